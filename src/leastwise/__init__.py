@@ -1,0 +1,39 @@
+"""Linear and logistic regression that is exact, fast, and says what is wrong with the data.
+
+>>> import leastwise as lw
+>>> lw.fit([[1], [2], [3]], [3, 5, 7]).coef["x0"]
+2.0
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from leastwise._version import __version__
+from leastwise.errors import DataError, FitError, LeastwiseError, UsageError
+
+if TYPE_CHECKING:
+    from leastwise.model.api import fit
+    from leastwise.model.model import Model, load
+
+__all__ = [
+    "DataError",
+    "FitError",
+    "LeastwiseError",
+    "Model",
+    "UsageError",
+    "__version__",
+    "fit",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """NumPy and Arrow load on first use, so the command line can catch Ctrl-C from its start."""
+    if name not in __all__:
+        raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
+    from leastwise.model import api, model
+
+    return getattr(api if name == "fit" else model, name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Summaries of rows, extended precision, rank and condition."""

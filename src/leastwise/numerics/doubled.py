@@ -1,0 +1,120 @@
+"""Double-double arithmetic on arrays: each value is an unevaluated sum hi + lo, about 32 digits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array
+
+DOUBLED_EPSILON = 2.0**-104
+
+
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded sum and its exact error (Knuth)."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _halves(a: Any) -> tuple[Any, Any]:
+    """Split into two numbers of 26 bits, whose products are exact (Veltkamp)."""
+    lifted = a * 134217729.0
+    upper = lifted - (lifted - a)
+    return upper, a - upper
+
+
+def two_product(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded product and its exact error (Dekker)."""
+    product = a * b
+    a1, a2 = _halves(a)
+    b1, b2 = _halves(b)
+    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2
+
+
+def _normalised(hi: Any, lo: Any) -> Doubled:
+    total = hi + lo
+    return Doubled(total, lo - (total - hi))
+
+
+class Doubled:
+    """An array of double-double numbers. `hi` alone is the value rounded to float64.
+
+    Addition uses only + and -, so it also serves pairs of sparse arrays.
+    """
+
+    __slots__ = ("hi", "lo")
+    __array_ufunc__ = None  # so that `array * doubled` is left to this class
+
+    def __init__(self, hi: Any, lo: Any = None) -> None:
+        self.hi = hi
+        self.lo = np.zeros(np.shape(hi)) if lo is None else lo
+
+    @classmethod
+    def zeros(cls, *shape: int) -> Doubled:
+        return cls(np.zeros(shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(np.shape(self.hi))
+
+    @property
+    def T(self) -> Doubled:
+        return Doubled(self.hi.T, self.lo.T)
+
+    def copy(self) -> Doubled:
+        return Doubled(np.array(self.hi), np.array(self.lo))
+
+    def scaled(self, power_of_two: Any) -> Doubled:
+        """Multiply by powers of two, which is exact."""
+        return Doubled(self.hi * power_of_two, self.lo * power_of_two)
+
+    def __getitem__(self, index: Any) -> Doubled:
+        return Doubled(self.hi[index], self.lo[index])
+
+    def __setitem__(self, index: Any, value: Doubled) -> None:
+        self.hi[index] = value.hi
+        self.lo[index] = value.lo
+
+    def __neg__(self) -> Doubled:
+        return Doubled(-self.hi, -self.lo)
+
+    def __add__(self, other: Doubled | Array | float) -> Doubled:
+        if isinstance(other, Doubled):
+            total, error = two_sum(self.hi, other.hi)
+            return _normalised(total, error + (self.lo + other.lo))
+        total, error = two_sum(self.hi, other)
+        return _normalised(total, error + self.lo)
+
+    def __sub__(self, other: Doubled | Array | float) -> Doubled:
+        return self + -other
+
+    def __mul__(self, other: Doubled | Array | float) -> Doubled:
+        if isinstance(other, Doubled):
+            product, error = two_product(self.hi, other.hi)
+            return _normalised(product, error + (self.hi * other.lo + self.lo * other.hi))
+        product, error = two_product(self.hi, other)
+        return _normalised(product, error + self.lo * other)
+
+    def __truediv__(self, other: Doubled) -> Doubled:
+        first = self.hi / other.hi
+        return _normalised(first, (self - other * first).hi / other.hi)
+
+    def sqrt(self) -> Doubled:
+        """The square root of positive values, by one Newton step from float64's."""
+        root = np.sqrt(self.hi)
+        return _normalised(root, (self - Doubled(*two_product(root, root))).hi / (2 * root))
+
+    def sum(self) -> Doubled:
+        """Add along the first axis, in pairs."""
+        if self.shape[0] == 0:
+            return Doubled.zeros(*self.shape[1:])
+        rest = self
+        while (count := rest.shape[0]) > 1:
+            half = count // 2
+            paired = rest[:half] + rest[half : 2 * half]
+            if count % 2:
+                paired[:1] = paired[:1] + rest[-1:]
+            rest = paired
+        return rest[0]

@@ -1,0 +1,165 @@
+"""Cholesky factors of the normal equations, and the columns that depend on earlier ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.numerics import slices
+from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.moments import power_of_two
+from leastwise.numerics.system import System
+
+# A number written with 15 significant digits, as spreadsheets and R do, is off by up to 23 epsilon.
+_INPUT_ROUNDING = 32 * EPSILON
+# However coarse a column's rounding, it is redundant only if the others explain nearly all of it.
+_UNEXPLAINED_SHARE = 1e-4
+# Up to this variance inflation, float64 inverts the matrix to 13 digits.
+_MILD_INFLATION = 200.0
+# Refinement gains five digits a step at this inflation; big systems settle for a 10-digit inverse.
+_REFINABLE_INFLATION = 1e5
+_BIG_SYSTEM = 400
+_PANEL = 32
+
+
+@dataclass(frozen=True)
+class Factor:
+    """The inverse of X'X + ridge on the kept terms, and the solution."""
+
+    kept: Array  # mask over the terms
+    root: Array  # terms by kept terms, upper triangular: root @ root.T is the inverse
+    coef: Doubled
+    # For each redundant term, weights (its own is 1) of the combination of columns that vanishes.
+    dependencies: dict[int, Array]
+    error: float  # bounds the error of coef * sqrt(diagonal), for the worst term
+
+
+def factorise(system: System, ridge: Array | None = None, among: Array | None = None) -> Factor:
+    """Solve (X'X + diag(ridge)) coef = X'y, leaving out each term that earlier ones explain."""
+    width = system.columns.width
+    used = np.append(np.flatnonzero(system.columns.usable if among is None else among), width)
+    gram = system.gram if len(used) == width + 1 else system.gram[np.ix_(used, used)]
+    if ridge is not None:
+        gram = gram.copy()
+        diagonal = (np.arange(len(used) - 1),) * 2
+        gram[diagonal] = gram[diagonal] + ridge[used[:-1]]
+    size = power_of_two(np.sqrt(np.maximum(np.diag(gram.hi), 0.0)))
+    noise = system.noise[used] / size
+    rounding = _INPUT_ROUNDING * np.sqrt(system.columns.weight) * system.magnitude[used] / size
+    if ridge is not None:
+        rounding[:] = 0.0  # a penalty decides between equal columns
+    scaled = _in_float64(gram, size, noise, rounding, system.precise)
+    if scaled is None:
+        scaled = _by_elimination(gram.scaled(1 / np.outer(size, size)), noise, rounding)
+    return _in_own_units(scaled, used[:-1], size, width)
+
+
+def _in_own_units(scaled: Factor, used: Array, size: Array, width: int) -> Factor:
+    def widened(values: Array) -> Array:
+        if len(used) == width:
+            return values
+        whole = np.zeros((width, *values.shape[1:]), dtype=values.dtype)
+        whole[used] = values
+        return whole
+
+    coef = scaled.coef.scaled(size[-1] / size[:-1])
+    return Factor(
+        widened(scaled.kept),
+        widened(scaled.root / size[:-1, None]),
+        Doubled(widened(coef.hi), widened(coef.lo)),
+        {int(used[j]): widened(v * size[j] / size[:-1]) for j, v in scaled.dependencies.items()},
+        scaled.error * float(size[-1]),
+    )
+
+
+def _error(root: Array, coef: Array, noise: Array) -> float:
+    """First-order bound on the solution's error: |inverse| |perturbation| |[coef, 1]|."""
+    if root.size == 0:
+        return 0.0
+    root = root * np.sqrt(noise[:-1, None] / noise[:-1].max())
+    # The longest row of an inverse is, within a small factor, one with a large diagonal entry.
+    worst = np.argsort(np.einsum("ij,ij->i", root, root))[-16:]
+    longest_row = np.linalg.norm(root[worst] @ root.T, axis=1).max()
+    return float(longest_row * noise[:-1].max() * np.linalg.norm(np.append(coef, 1.0) * noise))
+
+
+def _in_float64(
+    gram: Doubled, size: Array, noise: Array, rounding: Array, precise: bool
+) -> Factor | None:
+    """LAPACK's factor, or None when the condition calls for more."""
+    scaled = gram.hi / size[:, None]
+    scaled /= size
+    try:
+        root = _inverse_of_upper(np.linalg.cholesky(scaled[:-1, :-1]).T)
+    except np.linalg.LinAlgError:
+        return None
+    doubt = np.abs(root).T @ (4 * noise + rounding)[:-1]
+    if not np.all(doubt < 1):  # some pivot is no larger than its own uncertainty
+        return None
+    coef = Doubled(root @ (root.T @ scaled[:-1, -1]))
+    if precise:
+        inflation = np.einsum("ij,ij->i", root, root).max(initial=0.0)
+        if not inflation < (_REFINABLE_INFLATION if len(root) > _BIG_SYSTEM else _MILD_INFLATION):
+            return None
+        coef = _refined(gram.scaled(1 / np.outer(size, size)), root, coef)
+    return Factor(np.ones(len(root), bool), root, coef, {}, _error(root, coef.hi, noise))
+
+
+def _refined(gram: Doubled, root: Array, coef: Doubled) -> Doubled:
+    matrix = slices.dense_slices(gram[:-1, :-1])
+    for _ in range(3):
+        residual = gram[:-1, -1] - slices.cross(matrix, slices.dense_slices(coef[:, None]))[:, 0]
+        coef = coef + root @ (root.T @ residual.hi)
+    return coef
+
+
+def _inverse_of_upper(upper: Array) -> Array:
+    """By halves, in matrix products; scipy.linalg would do it, but is slow to import."""
+    count = len(upper)
+    if count <= 64:
+        return np.triu(np.linalg.inv(upper))
+    half = count // 2
+    inverse = np.zeros((count, count))
+    first = inverse[:half, :half] = _inverse_of_upper(upper[:half, :half])
+    second = inverse[half:, half:] = _inverse_of_upper(upper[half:, half:])
+    inverse[:half, half:] = -(first @ upper[:half, half:]) @ second
+    return inverse
+
+
+def _by_elimination(gram: Doubled, noise: Array, rounding: Array) -> Factor:
+    """Square-root-free Cholesky in double-double, which passes over redundant columns.
+
+    It is Gaussian elimination on [G | I], held in one matrix. When row j's turn comes, its left
+    part holds the weights v for which X v is column j less its fit on the earlier columns, and its
+    diagonal holds |X v|^2. The last row, that of y, ends as minus the coefficients.
+    """
+    count = gram.shape[0] - 1
+    work, own = gram.copy(), np.diag(gram.hi)
+    pivots, kept = np.ones(count), np.zeros(count, bool)
+    for start in range(0, count, _PANEL):
+        stop = min(start + _PANEL, count)
+        scaled_rows = Doubled.zeros(stop - start, count + 1)
+        reach = count + 1 if stop == count else stop  # the last panel takes y along
+        for j in range(start, stop):
+            pivot = work[j, j]
+            work[j, j] = Doubled(1.0)
+            weights = np.abs(work.hi[j, : j + 1])
+            by_rounding = min((weights @ rounding[: j + 1]) ** 2, _UNEXPLAINED_SHARE * own[j])
+            kept[j] = pivot.hi > max(by_rounding, (weights @ noise[: j + 1]) ** 2)
+            work[j + 1 :, j] = Doubled(0.0)
+            if kept[j]:
+                pivots[j] = pivot.hi
+                scaled_rows[j - start] = row = work[j] / pivot
+                work[j + 1 : reach] = work[j + 1 : reach] - work[j, j + 1 : reach, None] * row
+                scaled_rows[j - start, j + 1 : stop] = Doubled(0.0)  # these now belong to I
+        if reach <= count:
+            balance = power_of_two(np.sqrt(pivots[start:stop, None]))
+            multipliers = work[start:stop, stop:].scaled(1 / balance)
+            work[stop:] = work[stop:] - slices.product(multipliers, scaled_rows.scaled(balance))
+    combinations = np.tril(work.hi[:-1, :-1])
+    root = combinations[kept].T / np.sqrt(pivots[kept])
+    coef = -work[-1, :-1]
+    dependencies = {int(j): combinations[j] for j in np.flatnonzero(~kept)}
+    return Factor(kept, root, coef, dependencies, _error(root, coef.hi, noise))

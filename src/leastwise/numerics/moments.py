@@ -1,0 +1,181 @@
+"""Sums of products of [X, y, 1]: the summary of rows that a linear model needs, and its merge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.numerics import slices
+from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.doubled import DOUBLED_EPSILON, Doubled, two_sum
+from leastwise.numerics.matrix import TILE_ROWS, Matrix
+
+# Bounds on the relative error of a sum of products. BLAS adds runs of a few hundred terms, whose
+# errors line up when a column repeats few values; tests/test_accuracy.py holds that worst case.
+_PLAIN_NOISE = 16 * EPSILON
+_PRECISE_NOISE = 16 * DOUBLED_EPSILON
+_RUN_OF_TERMS = 256
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Z'WZ for Z = [X - shift, y - shift, 1], by blocks, so sparse columns stay sparse."""
+
+    rows: int
+    shift: Array  # for each term, then for y; zero for sparse columns
+    order: Array  # as in Matrix
+    dense: Doubled
+    mixed: Doubled | None  # sparse columns by dense ones: the group sums of a category
+    sparse: Doubled | None
+    noise: float
+    precise: bool
+    log_weights: float = 0.0  # their sum, where a likelihood will need it
+
+    def merge(self, other: Moments) -> Moments:
+        """The moments of both sets of rows, which must share one shift."""
+        return replace(
+            self,
+            rows=self.rows + other.rows,
+            dense=self.dense + other.dense,
+            mixed=self.mixed and other.mixed and self.mixed + other.mixed,
+            sparse=self.sparse and other.sparse and self.sparse + other.sparse,
+            noise=max(self.noise, other.noise),
+            log_weights=self.log_weights + other.log_weights,
+        )
+
+    @property
+    def finite(self) -> bool:
+        sparse_part = 0.0 if self.sparse is None else self.sparse.hi.diagonal().sum()
+        return bool(np.isfinite(self.dense.hi.trace() + sparse_part))
+
+    @property
+    def weight(self) -> float:
+        return float(self.dense.hi[-1, -1])
+
+    def products(self) -> Doubled:
+        """The whole matrix, with the terms in model order, then y, then the ones."""
+        if self.mixed is None or self.sparse is None:
+            return self.dense
+        width, dense_width = len(self.order), self.dense.shape[0] - 2
+        dense_at = np.append(self.order[:dense_width], [width, width + 1])
+        sparse_at = self.order[dense_width:]
+        whole = Doubled.zeros(width + 2, width + 2)
+        whole[np.ix_(dense_at, dense_at)] = self.dense
+        whole[np.ix_(sparse_at, dense_at)] = self.mixed
+        whole[np.ix_(dense_at, sparse_at)] = self.mixed.T
+        for target, source in ((whole.hi, self.sparse.hi), (whole.lo, self.sparse.lo)):
+            entries = source.tocoo()  # type: ignore[union-attr]
+            target[sparse_at[entries.row], sparse_at[entries.col]] = entries.data
+        return whole
+
+    def squared_errors(self, coef: Array, level: Doubled) -> Array:
+        """Sum of w (y - level - (x - shift) @ coef)^2, for each column of `coef`."""
+        products = self.products()
+        count = coef.shape[1]
+        offset = -(level - self.shift[-1])
+        mix = Doubled(np.vstack([-coef, np.ones(count), offset.hi]))
+        mix.lo[-1] = offset.lo
+        if self.precise:
+            size = power_of_two(np.sqrt(np.diag(products.hi)))[:, None]
+            mix, products = mix.scaled(size), products.scaled(1 / (size * size.T))
+            errors = (slices.product(products, mix) * mix).sum().hi
+        else:
+            errors = np.einsum("ij,ij->j", products.hi @ mix.hi, mix.hi)
+        return np.asarray(np.maximum(errors, 0.0))
+
+
+def power_of_two(values: Array) -> Array:
+    """The next power of two above each value; 1 for zero."""
+    return np.asarray(np.ldexp(1.0, np.frexp(values)[1]))
+
+
+def choose_shift(matrix: Matrix, y: Array) -> Array:
+    """A central value for each dense column and y, from some leading rows.
+
+    It has few bits, so whole numbers stay whole, and it is zero where centring would gain nothing.
+    """
+    head = np.column_stack([*(piece[:512] for piece in matrix.rounded_pieces()), y[:512]])
+    head = head.astype(np.float64)
+    deviation = head - head[0]
+    mean, spread = head[0] + deviation.mean(axis=0), deviation.std(axis=0)
+    grid = power_of_two(spread) / 2
+    centre = np.where(spread > 0, np.round(mean / grid) * grid, mean)
+    shift = np.zeros(matrix.width + 1)
+    shift[np.append(matrix.dense_at, -1)] = np.where(np.abs(mean) > spread, centre, 0.0)
+    return shift
+
+
+def summarise(
+    matrix: Matrix, y: Array, weights: Array | None, shift: Array, precise: bool
+) -> Moments:
+    """The moments of a block of rows."""
+    dense, mixed, sparse = (_precise if precise else _plain)(matrix, y, weights, shift)
+    noise = _PRECISE_NOISE if precise else _PLAIN_NOISE
+    if matrix.sparse is not None and not precise:
+        longest_sum = np.bincount(matrix.sparse.indices, minlength=1).max()
+        noise *= max(1.0, longest_sum / _RUN_OF_TERMS)
+    return Moments(matrix.rows, shift, matrix.order, dense, mixed, sparse, noise, precise)
+
+
+_Blocks = tuple[Doubled, Doubled | None, Doubled | None]
+
+
+def _plain(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _Blocks:
+    width = matrix.dense_width + 2
+    root = None if weights is None else np.sqrt(weights)
+    total = np.zeros((width, width))
+    whole = None if matrix.sparse is None else np.empty((matrix.rows, width))
+    for rows, tile in matrix.tiles(shift, spare=2):
+        np.subtract(y[rows], shift[-1], out=tile[:, -2])
+        tile[:, -1] = 1.0
+        if root is not None:
+            tile *= root[rows, None]
+        total += tile.T @ tile  # NumPy sees the symmetry and calls syrk
+        if whole is not None:
+            whole[rows] = tile
+    if (sparse := matrix.sparse) is None:
+        return Doubled(total), None, None
+    if root is not None:
+        sparse = slices.with_values(sparse, sparse.data * np.repeat(root, np.diff(sparse.indptr)))
+    square = (sparse.T @ sparse).tocsr()
+    return Doubled(total), Doubled(sparse.T @ whole), Doubled(square, square * 0.0)
+
+
+def _precise(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _Blocks:
+    root = None if weights is None else Doubled(weights).sqrt()
+    width = matrix.dense_width + 2
+    if (sparse := matrix.sparse) is None:
+        total = Doubled.zeros(width, width)
+        for start in range(0, matrix.rows, TILE_ROWS):
+            tile = _exact_rows(matrix, y, root, shift, slice(start, start + TILE_ROWS))
+            total = total + slices.square(slices.dense_slices(tile))
+        return total, None, None
+    values = Doubled(sparse.data)
+    if root is not None:
+        values = root[np.repeat(np.arange(matrix.rows), np.diff(sparse.indptr))] * sparse.data
+    left = slices.sparse_slices(sparse, values)
+    right = slices.dense_slices(_exact_rows(matrix, y, root, shift, slice(None)))
+    return slices.square(right), slices.cross(left, right), slices.square(left)
+
+
+def _exact_rows(
+    matrix: Matrix, y: Array, root: Doubled | None, shift: Array, rows: slice
+) -> Doubled:
+    """Rows of sqrt(w) [X - shift, y - shift, 1], with no rounding at float64's level."""
+    target = y[rows, None]
+    columns = [*(piece[rows] for piece in matrix.rounded_pieces()), target, np.ones_like(target)]
+    values = np.empty((len(target), matrix.dense_width + 2), order="F")
+    np.concatenate(columns, axis=1, out=values)
+    dense_shift = np.concatenate([shift[matrix.dense_at], [shift[-1], 0.0]])
+    if dense_shift.any():
+        tile = Doubled(*two_sum(values, -dense_shift))
+    else:
+        tile = Doubled(values, np.zeros_like(values))
+    start = 0
+    for piece in matrix.pieces:
+        place = np.s_[:, start : start + piece.shape[1]]
+        if isinstance(piece, Doubled):
+            tile[place] = tile[place] + piece.lo[rows]
+        start += piece.shape[1]
+    return tile if root is None else tile * root[rows, None]

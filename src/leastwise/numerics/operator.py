@@ -1,0 +1,108 @@
+"""A wide or sparse least-squares problem, worked on as the matrix itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.system import Columns
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A = sqrt(W) (X - centre) and b = sqrt(W) (y - centre), without ever forming A.
+
+    `x` is dense or CSC, and already has `shift` taken off, so the centre that remains is small.
+    Without an intercept the shift is zero.
+    """
+
+    x: Any
+    y: Array
+    weights: Array
+    shift: Array
+    intercept: bool
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.x, np.ndarray)
+
+    @cached_property
+    def root(self) -> Array:
+        return np.asarray(np.sqrt(self.weights))
+
+    @cached_property
+    def columns(self) -> Columns:
+        weight = float(self.weights.sum())
+        y = self.y - self.shift[-1]
+        offset = np.append(self.x.T @ self.weights, y @ self.weights) / weight
+        if self.is_sparse:
+            squares = self.x.multiply(self.x).T @ self.weights
+        else:
+            squares = np.einsum("ij,ij,i->j", self.x, self.x, self.weights)
+        squares = np.append(squares, y**2 @ self.weights) / weight
+        variance = squares - offset**2
+        spread = np.sqrt(np.where(variance > len(y) * EPSILON * squares, variance, 0.0))
+        through = Doubled(offset if self.intercept else -self.shift)
+        mean = offset + self.shift
+        return Columns(len(y), weight, self.intercept, self.shift, through, mean, spread)
+
+    @property
+    def centre(self) -> Array:
+        return np.asarray(self.columns.offset.hi[:-1])
+
+    @cached_property
+    def squares(self) -> Array:
+        """The diagonal of A'A."""
+        columns = self.columns
+        size = columns.spread if self.intercept else columns.magnitude
+        return np.asarray(columns.weight * size[:-1] ** 2)
+
+    @cached_property
+    def target(self) -> Array:
+        return np.asarray(self.root * (self.y - self.shift[-1] - self.columns.offset.hi[-1]))
+
+    def times(self, coef: Array) -> Array:
+        return np.asarray(self.root * (self.x @ coef - self.centre @ coef))
+
+    def transposed_times(self, values: Array) -> Array:
+        weighted = self.root * values
+        return np.asarray(self.x.T @ weighted - self.centre * weighted.sum())
+
+    def explained(self, coef: Array) -> float:
+        return float(np.sum(self.times(coef) ** 2))
+
+    @cached_property
+    def correlations(self) -> Array:
+        return self.transposed_times(self.target)
+
+    def gram(self, terms: Array) -> Array:
+        """A'A for a few terms."""
+        if not self.is_sparse:
+            block = self.dense_block(terms)
+            return np.asarray(block.T @ block)
+        block, centre = self.x[:, terms].multiply(self.root[:, None]).tocsc(), self.centre[terms]
+        cross = np.outer(block.T @ self.root, centre)
+        square = (block.T @ block).toarray()
+        return np.asarray(square - cross - cross.T + self.columns.weight * np.outer(centre, centre))
+
+    def dense_block(self, terms: Array | slice) -> Array:
+        return np.asarray((self.x[:, terms] - self.centre[terms]) * self.root[:, None])
+
+    def kernel(self, factor: Array) -> Array:
+        """(A F)(A F)' for F = diag(factor): rows by rows."""
+        if self.is_sparse:
+            scaled, centre = self.x.multiply(factor[None, :]).tocsr(), self.centre * factor
+            cross = scaled @ centre
+            kernel = (scaled @ scaled.T).toarray() - cross[:, None] - cross + centre @ centre
+            return np.asarray(kernel * np.outer(self.root, self.root))
+        kernel = np.zeros((len(self.y),) * 2)
+        for start in range(0, len(factor), 2048):
+            terms = slice(start, start + 2048)
+            block = self.dense_block(terms) * factor[terms]
+            kernel += block @ block.T
+        return np.asarray(kernel)

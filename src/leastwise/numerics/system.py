@@ -1,0 +1,142 @@
+"""The normal equations, made from moments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.numerics.arrays import EPSILON, Array, or_one
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.moments import Moments
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What is known of each term, and last of the target, on the training rows."""
+
+    rows: int
+    weight: float
+    intercept: bool
+    shift: Array
+    offset: Doubled  # the point that the fit passes through (the means, or zero), minus the shift
+    mean: Array
+    spread: Array  # the weighted deviation about the mean, with ddof=0
+
+    @property
+    def width(self) -> int:
+        return len(self.shift) - 1
+
+    @property
+    def magnitude(self) -> Array:
+        """The root mean square about zero, which sets the size of a column's rounding errors."""
+        return np.asarray(np.hypot(self.mean, self.spread))
+
+    @property
+    def varies(self) -> Array:
+        return self.spread > EPSILON * np.abs(self.mean)
+
+    @property
+    def usable(self) -> Array:
+        """The terms that can have a coefficient: not constant beside an intercept, never zero."""
+        return (self.varies if self.intercept else self.magnitude > 0)[:-1]
+
+    @property
+    def scale(self) -> Array:
+        """The unit of each standardised term: its spread, or the size of a constant one."""
+        return or_one(np.where(self.varies, self.spread, self.magnitude))[:-1]
+
+    @property
+    def sample_scale(self) -> Array:
+        """`scale` with ddof=1."""
+        return np.asarray(self.scale * np.sqrt(self.rows / max(self.rows - 1, 1)))
+
+    def level(self, coef: Doubled) -> Doubled:
+        """The prediction at x = shift of the best fit with these slopes."""
+        return self.offset[-1] - (self.offset[:-1] * coef).sum() + float(self.shift[-1])
+
+    def basis(self, root: Array) -> Array:
+        """From a root of the inverse of `System.gram`, one over the columns [1, x - shift]."""
+        first = int(self.intercept)
+        basis = np.zeros((self.width + 1, first + root.shape[1]))
+        basis[0, :first] = self.weight**-0.5
+        basis[0, first:], basis[1:, first:] = -self.offset.hi[:-1] @ root, root
+        return basis
+
+    def levels(self, coef: Array) -> Doubled:
+        """`level` for each column of a matrix of slopes."""
+        return self.offset[-1] + float(self.shift[-1]) - np.asarray(self.offset.hi[:-1] @ coef)
+
+
+@dataclass(frozen=True)
+class System:
+    """Products of [X, y], centred when there is an intercept."""
+
+    columns: Columns
+    gram: Doubled
+    noise: Array  # entry (i, j) of `gram` may be wrong by noise[i] * noise[j]
+    precise: bool
+    # The size of each column's rounding errors, in units of float64's epsilon.
+    magnitude: Array
+
+    @classmethod
+    def of(cls, moments: Moments, intercept: bool) -> System:
+        products, shift = moments.products(), moments.shift
+        weight, sums, about_shift = products[-1, -1], products[-1, :-1], products[:-1, :-1]
+        offset = sums / weight
+        squares = Doubled(np.diag(about_shift.hi), np.diag(about_shift.lo))
+        variation = (squares - sums * offset).hi
+        variation = np.where(variation > moments.noise * squares.hi, variation, 0.0)
+        mean = (offset + shift).hi
+        spread = np.sqrt(variation / weight.hi)
+        gram = _plus_outer(about_shift, -sums, offset, moments.precise)
+        if not intercept:
+            gram = _plus_outer(gram, (offset + shift) * weight, offset + shift, moments.precise)
+            offset = Doubled(-shift)
+        columns = Columns(moments.rows, float(weight.hi), intercept, shift, offset, mean, spread)
+        noise = np.sqrt(moments.noise * np.maximum(squares.hi, np.diag(gram.hi)))
+        return cls(columns, gram, noise, moments.precise, columns.magnitude)
+
+    @property
+    def total_squares(self) -> float:
+        """The residual sum of squares when all slopes are zero."""
+        return max(float(self.gram.hi[-1, -1]), 0.0)
+
+    def explained(self, coef: Array) -> float:
+        """|X coef|^2, with X weighted and centred as in `gram`."""
+        return max(float(coef @ self.gram.hi[:-1, :-1] @ coef), 0.0)
+
+    @property
+    def correlations(self) -> Array:
+        """X'y."""
+        return np.asarray(self.gram.hi[-1, :-1])
+
+    def inflation(self, root: Array) -> Array:
+        """Each term's variance inflation factor, 1 / (1 - R^2 on the other terms)."""
+        return np.asarray(np.einsum("ij,ij->i", root, root) * np.diag(self.gram.hi)[:-1])
+
+    def about(self, coef: Array, level: float) -> System:
+        """The system whose target is this one's plus level + (x - shift) @ coef.
+
+        A Newton step solves for a correction; this turns it into a problem in the coefficients
+        themselves, which is what a penalty applies to.
+        """
+        gram, offset = self.gram.copy(), self.columns.offset.copy()
+        if self.precise:
+            moved = (gram[:-1, :-1] * coef[:, None]).sum()
+        else:
+            moved = Doubled(coef @ gram.hi[:-1, :-1])
+        target = gram[-1, :-1] + moved
+        gram[-1, -1] = gram[-1, -1] + ((gram[-1, :-1] + target) * coef).sum()
+        gram[-1, :-1] = gram[:-1, -1] = target
+        if self.columns.intercept:
+            offset[-1] = offset[-1] + (offset[:-1] * coef).sum() + level
+        return replace(self, gram=gram, columns=replace(self.columns, offset=offset))
+
+
+def _plus_outer(matrix: Doubled, left: Doubled, right: Doubled, precise: bool) -> Doubled:
+    if precise:
+        return matrix + left[:, None] * right[None, :]
+    result = np.outer(left.hi, right.hi)
+    result += matrix.hi
+    return Doubled(result)
