@@ -1,0 +1,1 @@
+"""Files and frames as ordered blocks of columns that can be read again."""

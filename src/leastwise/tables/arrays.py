@@ -1,0 +1,86 @@
+"""A dense or sparse matrix of predictors, with any other columns beside it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.tables.frames import SOURCE, FrameTable, row_runs
+from leastwise.tables.labels import labels_of_numbers
+from leastwise.tables.table import (
+    NUMERIC_FORMS,
+    Block,
+    ColumnInfo,
+    Part,
+    Place,
+    Request,
+    Table,
+    slab_column,
+)
+
+_NUMBER = ColumnInfo("number")
+
+
+@dataclass(frozen=True)
+class MatrixRows(Part):
+    matrix: Any
+    positions: Mapping[str, int]
+    beside: Part
+    start: int
+    stop: int
+
+    def _rows(self) -> Any:
+        whole = self.stop - self.start == self.matrix.shape[0]
+        return self.matrix if whole else self.matrix[self.start : self.stop]
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        others = {name: form for name, form in request.items() if name not in self.positions}
+        [block] = self.beside.blocks(others)
+        rows = self._rows()
+        numbers = sum(form == "number" for form in request.values())
+        if numbers - sum(form == "number" for form in others.values()) == len(self.positions):
+            block.slab, block.slab_names = rows, self.positions
+        else:
+            for name in request.keys() - others.keys():
+                values = slab_column(rows, self.positions[name])
+                numeric = request[name] in NUMERIC_FORMS
+                block.columns[name] = values if numeric else labels_of_numbers(values)
+        yield block
+
+    def locate(self, row: int) -> Place:
+        return self.beside.locate(row)
+
+    def for_cluster(self) -> Part:
+        size = self.stop - self.start
+        beside = self.beside.for_cluster()
+        return replace(self, matrix=self._rows(), beside=beside, start=0, stop=size)
+
+
+class MatrixTable(Table):
+    """`beside` holds the columns that are not in the matrix, such as the target and weights."""
+
+    name = SOURCE
+    in_memory = True
+
+    def __init__(self, matrix: Any, names: Sequence[str], beside: FrameTable) -> None:
+        self._matrix, self._beside = matrix, beside
+        self._positions = {name: position for position, name in enumerate(names)}
+        self.names = [*names, *beside.names]
+
+    def info(self, name: str) -> ColumnInfo:
+        return _NUMBER if name in self._positions else self._beside.info(name)
+
+    def prepare(self, request: Request) -> None:
+        self._beside.prepare(
+            {name: request[name] for name in self._beside.names if name in request}
+        )
+
+    def parts(self) -> Sequence[Part]:
+        rows, width = self._matrix.shape
+        if not isinstance(self._matrix, np.ndarray):
+            width = self._matrix.nnz // max(rows, 1)
+        return [
+            MatrixRows(self._matrix, self._positions, self._beside.rows(*run), *run)
+            for run in row_runs(rows, width)
+        ]

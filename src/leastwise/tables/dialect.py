@@ -1,0 +1,227 @@
+"""The shape of a text table, found from its first lines: separator, title rows and header."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from leastwise.errors import DataError, counted, quoted
+from leastwise.tables.names import tidy
+from leastwise.tables.numerals import is_missing, is_number, is_quantity
+from leastwise.tables.records import Record, Syntax
+from leastwise.tables.table import ReadOptions
+
+SAMPLE_ROWS = 1000
+_HEADER_SEARCH_ROWS = 200
+# In order of preference: where two fit, the rarer character is less likely to be mere text.
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_NO_SEPARATOR = "\x1f"
+_SEPARATOR_NAMES = {
+    "\t": "tab-separated",
+    ";": "semicolon-separated",
+    ",": "comma-separated",
+    " ": "whitespace-aligned",
+    _NO_SEPARATOR: "one column",
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    syntax: Syntax
+    header: tuple[str, ...]  # as typed; all empty when the file has none
+    has_header: bool
+    title_lines: int
+    data_line: int  # the lines before the first row of data
+    padding: int  # empty cells that trailing separators add to each row
+    loose_end: bool  # whether rows may end in separators
+
+    def describe(self) -> list[str]:
+        separator = self.syntax.separator
+        notes = [_SEPARATOR_NAMES.get(separator, f"separated by {separator!r}")]
+        if self.title_lines:
+            notes.append(f"{counted(self.title_lines, 'line')} above the table skipped")
+        return notes if self.has_header else [*notes, "no header"]
+
+
+def sniff_dialect(
+    sample: bytes, source: str, options: ReadOptions
+) -> tuple[Dialect, list[list[str]]]:
+    """The dialect, and the leading rows of data, from whole lines of valid UTF-8."""
+    separator = options.separator or _separator(sample)
+    syntax = _syntax(sample, separator)
+    records = list(islice(_records(sample, syntax), SAMPLE_ROWS + _HEADER_SEARCH_ROWS))
+    if not records:
+        raise DataError(f"{source} is empty.")
+    width = _usual_width(records)
+    if options.skip_rows is not None:
+        first, has_header = 0, options.header
+    else:
+        first, has_header = _find_start(records[:_HEADER_SEARCH_ROWS], width, source, options)
+    top, body = records[first], records[first + has_header :][:SAMPLE_ROWS]
+    if not body:
+        raise DataError(f"{source} has a header but no rows.")
+    header = top.cells if has_header else [""] * len(top.cells)
+    if has_header and separator == " " and all(len(r.cells) == len(header) + 1 for r in body):
+        header = _with_row_labels(header, body)
+    named = len(header)
+    while named > 1 and not header[named - 1].strip() and not _any_filled(body, named - 1):
+        named -= 1
+    padded = [record for record in body if len(record.cells) > named]
+    loose = named < len(header) or (len(padded) == len(body) and not _any_filled(body, named))
+    padding = max(width - named, 0) if loose else 0
+    title_lines = top.line + (options.skip_rows or 0)
+    data_line = body[0].line + (options.skip_rows or 0)
+    dialect = Dialect(
+        syntax, tuple(header[:named]), has_header, title_lines, data_line, padding, loose
+    )
+    return dialect, [r.cells[:named] for r in body if named <= len(r.cells) <= named + padding + 1]
+
+
+def _with_row_labels(header: list[str], body: list[Record]) -> list[str]:
+    """R and pandas print row labels under no name; each row has its own."""
+    distinct = len({record.cells[0] for record in body}) == len(body)
+    labels = all(record.cells[0].isdigit() or not is_number(record.cells[0]) for record in body)
+    return ["", *header] if distinct and labels else header
+
+
+def _any_filled(records: list[Record], position: int) -> bool:
+    return any(cell.strip() for record in records for cell in record.cells[position:])
+
+
+def _syntax(sample: bytes, separator: str) -> Syntax:
+    edge = re.escape(separator)
+    spaced = re.search(f'{edge} +"[^"]*" *(?:[{edge}\r\n]|$)'.encode(), sample) is not None
+    return Syntax(separator, spaced and separator != " ")
+
+
+def _records(sample: bytes, syntax: Syntax) -> "filter[Record]":
+    records = syntax.records(syntax.normalised(sample).decode())
+    return filter(lambda record: any(map(str.strip, record.cells)), records)
+
+
+def _usual_width(records: list[Record]) -> int:
+    """Later rows count for more, so that a long preamble cannot outvote a short table."""
+    votes = Counter[int]()
+    for position, record in enumerate(records):
+        votes[len(record.cells)] += position + 1
+    return votes.most_common(1)[0][0]
+
+
+def _separator(sample: bytes) -> str:
+    sample = sample[:100_000].decode(errors="ignore").encode()
+    present = [separator for separator in _SEPARATORS if separator.encode() in sample]
+    if "\t" in present and " " not in present:
+        present.append(" ")
+    if present == [","] and b"." in sample:
+        return ","
+    return max([*present, _NO_SEPARATOR], key=lambda separator: _fit(sample, separator))
+
+
+def _fit(sample: bytes, separator: str) -> float:
+    """How much like a table the text is when cut at this separator."""
+    records = list(islice(_records(sample, _syntax(sample, separator)), _HEADER_SEARCH_ROWS))
+    if not records:
+        return 0.0
+    width = _usual_width(records)
+    regular = [record for record in records if len(record.cells) == width]
+    cells = [cell.strip() for record in regular[-20:] for cell in record.cells[:50]]
+    cells = [cell for cell in cells if not is_missing(cell)]
+    numbers = sum(map(is_number, cells)) / max(len(cells), 1)
+    if width == 1 and (separator != _NO_SEPARATOR or numbers < 0.5):
+        return 0.95 if separator == _NO_SEPARATOR and not re.search(b"[,;\t]", sample) else 0.0
+    headed = any(not any(is_number(c.strip()) for c in record.cells) for record in regular[:20])
+    score = len(regular) / len(records) + 0.3 * numbers + 0.2 * headed
+    # Spaces are common inside cells, so they must fit better to win.
+    return score - (0.5 if not headed else 0.1) * (separator == " " and numbers < 0.9)
+
+
+def _find_start(
+    records: list[Record], width: int, source: str, options: ReadOptions
+) -> tuple[int, bool]:
+    """The position of the table's first record, and whether that is a header."""
+    regular = [at for at, record in enumerate(records) if len(record.cells) == width]
+    rows = [[cell.strip() for cell in records[at].cells[:500]] for at in regular]
+    numeric = _numeric_positions(rows[-30:] if len(rows) < 4 else rows[len(rows) // 4 :][-30:])
+    data = next((at for at, row in zip(regular, rows, strict=True) if _is_data(row, numeric)), None)
+    if not options.header:
+        return _first_row(records, regular[0] if data is None else data), False
+    expected = {tidy(name).casefold() for name in options.expected}
+    for at, record in enumerate(records[: 50 if data is None else data + 20]):
+        holds_name = expected & {tidy(cell).casefold() for cell in record.cells}
+        if holds_name and record.filled >= min(2, width) and (data is None or at <= data):
+            if len(record.cells) == width or not _headers(records[at + 1 : data], width, numeric):
+                return at, True
+    if data is None:
+        fullest = max(records[at].filled for at in regular)
+        wide = (at for at, r in enumerate(records) if r.filled >= max(fullest - 1, min(2, fullest)))
+        return next(wide), True
+    if headers := _headers(records[:data], width, numeric):
+        return _choose_header(records, headers, source), True
+    for at in reversed(range(data)):
+        if records[at].filled > 1 and not records[at].cells[0].startswith("#"):
+            return at, True  # of another width, which the first row of data will be told
+    _refuse_numbered_header(records[data], rows, numeric, source)
+    return data, False
+
+
+def _first_row(records: list[Record], data: int) -> int:
+    """Go back over rows that are spoilt, but are no titles."""
+    while data and records[data - 1].filled > 1 and any(map(is_number, records[data - 1].cells)):
+        data -= 1
+    return data
+
+
+def _numeric_positions(rows: list[list[str]]) -> list[int]:
+    positions = []
+    for position, column in enumerate(zip(*rows, strict=True)):
+        cells = [cell for cell in column if not is_missing(cell)]
+        if cells and 2 * sum(map(is_quantity, cells)) >= len(cells):
+            positions.append(position)
+    return positions
+
+
+def _is_data(row: list[str], numeric: list[int]) -> bool:
+    cells = [row[position] for position in numeric if not is_missing(row[position])]
+    return bool(cells) and all(map(is_quantity, cells))
+
+
+def _headers(records: list[Record], width: int, numeric: list[int]) -> list[int]:
+    """The records above the data that name its columns: no title, comment or 'key: value'."""
+    named = {}
+    for at, record in enumerate(records):
+        if len(record.cells) == width and not record.cells[0].strip().endswith(":"):
+            cells = [record.cells[position].strip() for position in numeric]
+            named[at] = sum(not (is_missing(cell) or is_quantity(cell)) for cell in cells)
+    most = max(named.values(), default=0)
+    headers = [at for at, count in named.items() if count == most > 0]
+    fullest = max((records[at].filled for at in headers), default=0)
+    return [at for at in headers if records[at].filled == fullest]
+
+
+def _choose_header(records: list[Record], headers: list[int], source: str) -> int:
+    headers = [at for at in headers if not records[at].cells[0].startswith("#")] or headers
+    if len(headers) > 1:
+        upper, lower = records[headers[-2]], records[headers[-1]]
+        if lower.line == upper.line + 1 and upper.cells != lower.cells:
+            raise DataError(
+                f"{source}: lines {upper.line + 1} and {lower.line + 1} could each be the header. "
+                f"Add --skip-rows {lower.line} if it is the second; if that line holds units or "
+                "notes, delete it."
+            )
+    return headers[-1]
+
+
+def _refuse_numbered_header(
+    first: Record, rows: list[list[str]], numeric: list[int], source: str
+) -> None:
+    """A header such as 2019,2020,2021 or 0,1,2 looks like data."""
+    cells = [first.cells[position].strip() for position in numeric]
+    if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):
+        return
+    values = [int(cell) for cell in cells]
+    counting = all(after == before + 1 for before, after in pairwise(values))
+    if counting and (values[0] == 0 or values[0] > 1800) and len(rows) > 1:
+        raise DataError(
+            f"{source}: line {first.line + 1} ({quoted(','.join(first.cells))}) could be the "
+            f"header or data. Add --skip-rows {first.line} if it is the header, else --no-header."
+        )

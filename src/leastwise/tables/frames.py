@@ -1,0 +1,115 @@
+"""pandas, Polars and Arrow tables, and mappings of columns, read where they lie."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leastwise.errors import DataError, UsageError, quoted
+from leastwise.tables.labels import level_name
+from leastwise.tables.names import header_names
+from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
+from leastwise.tables.typed import TypedReader
+
+SOURCE = "the table"
+PART_CELLS = 1 << 22
+
+
+def row_runs(rows: int, width: int) -> list[tuple[int, int]]:
+    """Even runs of rows, set by the table's shape alone so that sums never depend on threads."""
+    height = min(max(PART_CELLS // max(width, 1), 8192), 1 << 16)
+    count = -(-rows // height)
+    if count > 2:
+        count += -count % 4  # an even load for two or four threads
+    return list(pairwise(rows * step // max(count, 1) for step in range(count + 1)))
+
+
+def columns_of(frame: Any) -> dict[str, Any]:
+    """Each column as a NumPy array of numbers or an Arrow array, sharing the frame's memory."""
+    if isinstance(frame, Mapping) or hasattr(frame, "iloc"):
+        pairs = [(str(name), column_of(values, str(name))) for name, values in frame.items()]
+    else:
+        table = pa.table(frame)
+        pairs = list(zip(table.column_names, table.columns, strict=True))
+    names = header_names([name for name, _ in pairs], SOURCE)
+    return {name: values for name, (_, values) in zip(names, pairs, strict=True)}
+
+
+def column_of(values: Any, name: str) -> Any:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    dtype = getattr(values, "dtype", None)
+    if np.ndim(values) != 1 and not hasattr(values, "__arrow_c_stream__"):
+        raise UsageError(f"Column {quoted(name)} must be a flat sequence of values.")
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not np.ma.is_masked(values):
+        return np.asarray(values)
+    if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
+        return pa.chunked_array(values)
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # values of several types
+        array = pa.array([None if v is None else level_name(v, "text") for v in values])
+    if pa.types.is_dictionary(array.type):  # pandas lists its categories in the order to use
+        return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
+    return array
+
+
+@dataclass(frozen=True)
+class FrameRows(Part):
+    columns: Mapping[str, Any]
+    reader: TypedReader
+    start: int
+    stop: int
+    first_row: int = 0
+
+    def _sliced(self, names: Any) -> dict[str, Any]:
+        return {name: self.columns[name][self.start : self.stop] for name in names}
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        yield self.reader.block(self._sliced(request), self.stop - self.start, request)
+
+    def locate(self, row: int) -> Place:
+        return Place(SOURCE, "row index", self.first_row + self.start + row)
+
+    def for_cluster(self) -> Part:
+        # A pickled slice of an Arrow array would carry the whole array along.
+        columns = {
+            name: values if isinstance(values, np.ndarray) else values.take(np.arange(len(values)))
+            for name, values in self._sliced(self.columns).items()
+        }
+        size = self.stop - self.start
+        return replace(self, columns=columns, start=0, stop=size, first_row=self.start)
+
+
+class FrameTable(Table):
+    name = SOURCE
+    in_memory = True
+
+    def __init__(self, columns: dict[str, Any], options: ReadOptions) -> None:
+        lengths = {len(values) for values in columns.values()}
+        if len(lengths) > 1:
+            raise DataError(f"The columns differ in length: {sorted(lengths)} rows.")
+        self.names, self._columns, self._rows = list(columns), columns, max(lengths, default=0)
+        self._reader = TypedReader(SOURCE, options)
+
+    def info(self, name: str) -> ColumnInfo:
+        values = self._columns[name]
+        info = self._reader.info(name, values)
+        if isinstance(values, np.ndarray):
+            empty = np.isnan(values[:16]).all() and np.isnan(values).all()
+        else:
+            empty = values.null_count == len(values)
+        return replace(info, unfit="empty") if empty else info
+
+    def prepare(self, request: Request) -> None:
+        for name in request:
+            self._reader.check(name, self._columns[name], request)
+
+    def rows(self, start: int, stop: int) -> Part:
+        return FrameRows(self._columns, self._reader, start, stop)
+
+    def parts(self) -> Sequence[Part]:
+        return [self.rows(*run) for run in row_runs(self._rows, len(self.names))]

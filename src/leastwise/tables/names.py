@@ -1,0 +1,78 @@
+"""Column names: cleaning them, and finding the one that a user means."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from leastwise.errors import DataError, did_you_mean, listing, quoted
+from leastwise.tables.table import Form
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def unnamed(position: int) -> str:
+    return f"column{position + 1}"
+
+
+def header_names(cells: Sequence[str], source: str) -> list[str]:
+    """Trimmed names, with one made up for each empty cell. Duplicates are refused."""
+    names = [tidy(cell) or unnamed(position) for position, cell in enumerate(cells)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            places = [str(place + 1) for place, other in enumerate(names) if other == name]
+            raise DataError(
+                f"{source} has a duplicate column name: columns {listing(places)} are each called "
+                f"{quoted(name)}. Rename all but one."
+            )
+    return names
+
+
+class Names:
+    """Matches exactly or, where that is unambiguous, ignoring case and outer spaces."""
+
+    def __init__(self, names: Sequence[str], source: str) -> None:
+        self.names, self.source, self._exact = names, source, set(names)
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        folded: dict[str, list[str]] = {}
+        for name in self.names:
+            folded.setdefault(name.casefold(), []).append(name)
+        return folded
+
+    def matches(self, wanted: str) -> list[str]:
+        for spelling in (wanted, tidy(wanted)):
+            if spelling in self._exact:
+                return [spelling]
+        return self._folded.get(tidy(wanted).casefold(), [])
+
+    def find(self, wanted: str) -> str:
+        matches = self.matches(wanted)
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            options = listing([quoted(match) for match in matches])
+            raise DataError(f"{quoted(wanted)} matches {options} in {self.source}. Mind the case.")
+        columns = listing([quoted(name) for name in self.names[:1000]], most=20)
+        raise DataError(
+            f"{self.source} has no column {quoted(wanted)}.{did_you_mean(wanted, self.names)} "
+            f"Its columns are {columns}."
+        )
+
+    def find_all(self, wanted: str | Sequence[str]) -> list[str]:
+        """Columns from a list, or from one text with commas between the names."""
+        if isinstance(wanted, str):
+            pieces = [wanted] if self.matches(wanted) else wanted.split(",")
+            wanted = [piece for piece in pieces if piece.strip()]
+        return list(dict.fromkeys(self.find(str(name)) for name in wanted))
+
+    def request(self, forms: Mapping[str, Form]) -> tuple[dict[str, Form], dict[str, str]]:
+        """A model's columns under this table's spelling, and how to rename them back."""
+        own = {self.find(name): name for name in forms}
+        if len(own) < len(forms):
+            raise DataError(f"{self.source} has one column for two that differ only in case.")
+        renamed = {found: name for found, name in own.items() if found != name}
+        return {found: forms[name] for found, name in own.items()}, renamed

@@ -1,0 +1,174 @@
+"""How a column of text writes its numbers: decimal mark, thousands separator and currency."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from leastwise.errors import quoted
+
+MISSING = (
+    *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NaT", "<NA>", "null", "NULL", "Null"),
+    *("?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+)
+_MISSING = frozenset(MISSING)
+CURRENCIES = "$€£¥￥₹₩₽"
+SPACES = " \u00a0\u202f\u2009"
+
+_PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_TRIMMINGS = f"{CURRENCIES}{SPACES}-+−–()"
+_NUMERAL = re.compile(
+    r"(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+−]?\d+)?"
+    rf"|[1-9]\d{{0,2}}(?P<group>[.,'’_{SPACES}])(?:\d{{2,3}}(?P=group))*\d{{3}}"
+    r"(?:(?!(?P=group))(?P<mark>[.,])\d+)?"
+)
+_EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_WITH_UNIT = re.compile(
+    rf"(?:(?P<code>[A-Z]{{3}}\s|[A-Z]{{0,2}}[{CURRENCIES}]\s?))?[-+−]?(?P<number>\d[\d.,]*)"
+    r"(?P<gap>\s?)(?P<unit>(?:[%°µ]|[^\W\d])[^\d\s]{0,9}[23]?(?: [^\W\d]{1,3})?)?"
+)
+_INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
+
+
+def is_missing(cell: str) -> bool:
+    return cell in _MISSING
+
+
+def is_plain(cell: str) -> bool:
+    """Whether `float` reads this cell as a finite-looking number."""
+    return bool(_PLAIN.fullmatch(cell))
+
+
+def is_number(cell: str) -> bool:
+    """Whether a person would take this trimmed cell for a number, however it is written."""
+    return bool(
+        _PLAIN.fullmatch(cell)
+        or _NUMERAL.fullmatch(cell.strip(_TRIMMINGS))
+        or _INFINITY.fullmatch(cell)
+    )
+
+
+def is_quantity(cell: str) -> bool:
+    """A number, with or without a unit."""
+    return is_number(cell) or bool(_WITH_UNIT.fullmatch(cell))
+
+
+def unit_example(cells: Sequence[str]) -> str | None:
+    """A cell that shows it, if these are mostly numbers with a unit and not codes like 2B."""
+    matches = [match for cell in cells if (match := _WITH_UNIT.fullmatch(cell))]
+    matches = [match for match in matches if match["unit"] not in ("st", "nd", "rd", "th")]
+    marked = [match for match in matches if match["unit"] or match["code"]]
+    numbers = len({match["number"] for match in matches})
+    units = len({(match["code"], match["unit"]) for match in marked})
+    if marked and 2 * len(matches) > len(cells) and numbers > 2 * units:
+        return marked[0][0]
+    return None
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    decimal: str = "."  # empty when unknown: then either mark is read where it is unambiguous
+    thousands: str = ""
+    currency: str = ""
+    problem: str | None = None
+    doubt: str | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a column's sample shows about its numbers."""
+
+    decimals: Counter[str]  # cells that prove a decimal mark
+    groups: Counter[str]  # cells that prove a thousands separator
+    either_way: dict[str, str]  # an example of 1.234 and of 1,234
+    fractions: bool  # whether some cell certainly has a fractional part
+    currencies: Counter[str]
+
+    @cached_property
+    def decimal(self) -> str | None:
+        return self.decimals.most_common(1)[0][0] if self.decimals else None
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+def examine(cells: Iterable[str]) -> Evidence:
+    decimals, groups, currencies = Counter[str](), Counter[str](), Counter[str]()
+    either_way: dict[str, str] = {}
+    fractions = False
+    for cell in cells:
+        body = cell.strip(_TRIMMINGS)
+        if not (match := _NUMERAL.fullmatch(body)):
+            continue
+        if len(cell) > len(body):
+            currencies.update(sign for sign in cell if sign in CURRENCIES)
+        if _EITHER_WAY.fullmatch(body):
+            either_way.setdefault(body[-4], cell)
+        elif group := match["group"]:
+            groups[group] += 1
+            fractions |= bool(match["mark"])
+            if mark := match["mark"] or (group in ".," and _other(group)):
+                decimals[mark] += 1
+        elif "." in body or "," in body:
+            decimals["." if "." in body else ","] += 1
+            fractions = True
+    return Evidence(decimals, groups, either_way, fractions, currencies)
+
+
+def number_format(
+    evidence: Evidence,
+    file_marks: set[str],
+    separator: str,
+    decimal: str | None,
+    thousands: str | None,
+) -> NumberFormat:
+    """Settle a column's format from the options, else its own cells, else the other columns'."""
+    currency = evidence.currencies.most_common(1)[0][0] if evidence.currencies else ""
+    told = decimal or (_other(thousands) if thousands in (".", ",") else None)
+    mark = told or evidence.decimal
+    doubt = None
+    if mark is None:
+        examples = evidence.either_way
+        mark = _borrowed_mark(set(examples), file_marks, separator)
+        if mark is None:
+            return NumberFormat(problem=_either_way_message(list(examples.values())))
+        if (example := examples.get(_other(mark))) and mark not in file_marks:
+            doubt = (
+                f"{quoted(example)} was read as a whole number with a thousands separator. "
+                f"If it has decimals, add --decimal '{_other(mark)}'."
+            )
+    if thousands is None:
+        thousands = _thousands(evidence, mark, told is not None)
+    return NumberFormat(mark, thousands, currency, doubt=doubt)
+
+
+def _borrowed_mark(unclear: set[str], file_marks: set[str], separator: str) -> str | None:
+    if len(unclear) == 2:
+        return None
+    if len(file_marks) == 1:
+        return next(iter(file_marks))
+    if separator == ";":
+        return None if unclear else ""
+    if "," in unclear and (separator != "," or file_marks):
+        return None
+    return None if unclear and file_marks else "."
+
+
+def _thousands(evidence: Evidence, mark: str, told: bool) -> str:
+    for group, _ in evidence.groups.most_common():
+        if group != mark:
+            return group
+    # Among numbers like 1.5, a lone 1,234 is as likely a slip as a thousand.
+    if mark and _other(mark) in evidence.either_way and (told or not evidence.fractions):
+        return _other(mark)
+    return ""
+
+
+def _either_way_message(examples: list[str]) -> str:
+    shown = " beside ".join(quoted(example) for example in examples)
+    return (
+        f"holds {shown}, which is ambiguous: the mark may set off decimals or thousands. "
+        "Settle it with --decimal '.' or --decimal ',' (and --thousands)."
+    )

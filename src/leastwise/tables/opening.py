@@ -1,0 +1,109 @@
+"""Turns whatever a caller passes as data into a Table."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from leastwise.errors import DataError, UsageError
+from leastwise.tables.arrays import MatrixTable
+from leastwise.tables.files import FileTable
+from leastwise.tables.frames import FrameTable, column_of, columns_of
+from leastwise.tables.table import ReadOptions, Table
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def open_table(
+    data: Any,
+    options: ReadOptions,
+    beside: Mapping[str, Any] | None = None,
+    array_names: Sequence[str] | None = None,
+) -> Table:
+    """`beside` adds columns given as values; `array_names` names a bare array's columns."""
+    paths = [data] if _is_path(data) else data
+    on_disk = isinstance(paths, list | tuple) and bool(paths) and all(map(_is_path, paths))
+    on_dask = hasattr(type(data), "to_delayed") and hasattr(data, "columns")
+    if (on_disk or on_dask) and beside:
+        raise UsageError(f"With files or Dask, give {next(iter(beside))} as a column's name.")
+    if on_disk:
+        return FileTable([os.fspath(path) for path in paths], options)
+    if on_dask:
+        from leastwise.tables.partitions import PartitionedTable
+
+        return PartitionedTable(data, options)
+    extra = {name: _vector(values, name) for name, values in (beside or {}).items()}
+    if (columns := _named_columns(data)) is not None:
+        return FrameTable(columns | extra, options)
+    return _matrix_table(data, options, extra, array_names)
+
+
+def _named_columns(data: Any) -> dict[str, Any] | None:
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        data = {name: [row.get(name) for row in data] for name in names}
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
+    elif hasattr(data, "to_frame"):
+        data = data.to_frame()
+    if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
+        if all(np.isscalar(value) or np.ndim(value) == 0 for value in data.values()):
+            data = {name: [value] for name, value in data.items()}  # one row
+        return columns_of(data)
+    is_frame = hasattr(data, "iloc") or hasattr(data, "__arrow_c_stream__")
+    return columns_of(data) if is_frame else None
+
+
+def _vector(values: Any, name: str) -> Any:
+    if len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1:
+        values = np.asarray(values)[:, 0]
+    return column_of(values, name)
+
+
+def _matrix(data: Any) -> Any:
+    if hasattr(data, "tocsr"):
+        from scipy import sparse
+
+        if data.dtype.kind == "c":
+            raise DataError("The predictors are complex numbers; they must be real.")
+        matrix = sparse.csr_array(data, dtype=np.float64)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+    try:
+        matrix = data.astype(float).filled(np.nan) if np.ma.is_masked(data) else np.asarray(data)
+    except ValueError:
+        raise DataError("The rows of the predictors differ in length.") from None
+    if matrix.ndim not in (1, 2):
+        raise UsageError(
+            "The data must be a path, a list of paths, a table, or an array of rows by columns; "
+            f"this is a {type(data).__name__} with {matrix.ndim} dimensions."
+        )
+    if matrix.dtype.kind in "US" and not isinstance(data, np.ndarray):
+        matrix = np.array(data, dtype=object)  # or NumPy would make text of the numbers too
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _matrix_table(
+    data: Any, options: ReadOptions, extra: dict[str, Any], names: Sequence[str] | None
+) -> Table:
+    matrix = _matrix(data)
+    rows, width = matrix.shape
+    if names is None:
+        names = [f"x{position}" for position in range(width)]
+    elif len(names) != width:
+        raise DataError(
+            f"The model needs {len(names)} columns, and the array has {width}. "
+            "One row goes in as [[...]]."
+        )
+    for name, values in extra.items():
+        if len(values) != rows:
+            raise DataError(f"The predictors have {rows:,} rows, but {name} has {len(values):,}.")
+    if isinstance(matrix, np.ndarray) and (matrix.dtype.kind not in "fiub" or options.na_values):
+        columns = {name: column_of(matrix[:, at], name) for at, name in enumerate(names)}
+        return FrameTable(columns | extra, options)
+    return MatrixTable(matrix, names, FrameTable(extra, options))

@@ -1,0 +1,103 @@
+"""A table in a Parquet file. Each row group is a part."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from leastwise.errors import DataError
+from leastwise.tables.dialect import SAMPLE_ROWS
+from leastwise.tables.names import header_names
+from leastwise.tables.source import Source
+from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
+from leastwise.tables.typed import TypedReader
+
+
+@contextmanager
+def _opened(source: Source, metadata: Any = None) -> Iterator[Any]:
+    # Given a path, Arrow might take it for a URL, so it gets an open file.
+    with source.opened() as file:
+        try:
+            yield pyarrow.parquet.ParquetFile(
+                file, metadata=metadata, buffer_size=1 << 18, pre_buffer=False
+            )
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(
+                f"{source.name} is not a whole Parquet file: it is damaged or cut short ({error})."
+            ) from None
+
+
+@dataclass(frozen=True)
+class RowGroup(Part):
+    source: Source
+    metadata: Any
+    reader: TypedReader
+    stored: dict[str, str]  # each column's name as the file spells it
+    index: int
+    first_row: int
+    verbatim: bool
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        names = list(self.stored if self.verbatim or not request else request)
+        rows = min(max((1 << 20) // len(names), 2048), 1 << 16)
+        with _opened(self.source, self.metadata) as file:
+            stored = [self.stored[name] for name in names]
+            for batch in file.iter_batches(rows, [self.index], stored, use_threads=False):
+                table = pa.Table.from_batches([batch]).select(stored).rename_columns(names)
+                block = self.reader.block(table, table.num_rows, request)
+                block.original = partial(table.select, names)
+                yield block
+
+    def locate(self, row: int) -> Place:
+        return Place(self.source.name, "row", self.first_row + row + 1)
+
+    def for_cluster(self) -> Part:
+        if self.source.private:
+            raise DataError(
+                f"With --scheduler, {self.source.name} must be a file on a shared path."
+            )
+        return self
+
+
+class ParquetTable(Table):
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.name, self._source, self._verbatim = source.name, source, options.verbatim
+        self._reader = TypedReader(source.name, options)
+        with _opened(source) as file:
+            self._metadata, schema = file.metadata, file.schema_arrow
+        if self._metadata.num_rows == 0:
+            raise DataError(f"{self.name} has no rows.")
+        self.names = header_names(schema.names, self.name)
+        self._stored = dict(zip(self.names, schema.names, strict=True))
+        pandas = json.loads((schema.metadata or {}).get(b"pandas", b"{}"))
+        self._index = pandas.get("index_columns", [])
+
+    @cached_property
+    def _sample(self) -> Any:
+        with _opened(self._source, self._metadata) as file:
+            batch = next(file.iter_batches(SAMPLE_ROWS, use_threads=False))
+        return batch.rename_columns(list(self.names))
+
+    def info(self, name: str) -> ColumnInfo:
+        info = self._reader.info(name, self._sample[name])
+        return ColumnInfo(info.form, unfit="row labels") if name in self._index else info
+
+    def prepare(self, request: Request) -> None:
+        for name in request:
+            self._reader.check(name, self._sample[name], request)
+
+    def parts(self) -> Sequence[Part]:
+        parts, first_row = [], 0
+        shared = self._source, self._metadata, self._reader, self._stored
+        for index in range(self._metadata.num_row_groups):
+            parts.append(RowGroup(*shared, index, first_row, self._verbatim))
+            first_row += self._metadata.row_group(index).num_rows
+        return parts
+
+    def notes(self) -> list[str]:
+        return [f"{self.name}: Parquet"]

@@ -1,0 +1,194 @@
+"""What every source of rows offers: named columns, cut into parts that are read as blocks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+# How a column is read. The last three give Labels: "boolean" spells true and false one way, and
+# "code" does so for numbers, so that 3 and 3.0 are one level.
+Form: TypeAlias = Literal["number", "date", "text", "boolean", "code"]
+Request: TypeAlias = Mapping[str, Form]
+NUMERIC_FORMS = ("number", "date")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    separator: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    na_values: tuple[str, ...] | None = None
+    skip_rows: int | None = None
+    header: bool = True
+    encoding: str | None = None
+    sheet: str | int | None = None
+    date_format: str | None = None
+    # Columns that the caller will ask for; a row that holds one is likely to be the header.
+    expected: tuple[str, ...] = ()
+    verbatim: bool = False  # whether the caller will ask for Block.original
+
+
+@dataclass(frozen=True)
+class ColumnInfo:
+    form: Form
+    order: tuple[str, ...] | None = None  # of the levels, where the data declares one
+    unfit: str | None = None  # why it is no predictor unless the user asks for it
+    doubt: str | None = None  # an assumption that the user should hear about
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A text column: `codes` index `names`, and -1 is a missing value."""
+
+    codes: Array
+    names: Sequence[str]
+
+    def __getitem__(self, rows: Array) -> Labels:
+        return Labels(self.codes[rows], self.names)
+
+    def lookup(self, values: Mapping[str, int], unknown: int = -1, missing: int = -1) -> Array:
+        table = [*(values.get(name, unknown) for name in self.names), missing]
+        return np.asarray(np.array(table, dtype=np.int32)[self.codes])
+
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:].tolist()
+        return {name: count for name, count in zip(self.names, counts, strict=True) if count}
+
+
+Column: TypeAlias = Array | Labels
+
+
+class Fault(NamedTuple):
+    """Rows that cannot be used, for one reason. `detail` describes the first of them."""
+
+    rows: Array
+    column: str | None
+    summary: str
+    detail: str
+
+
+class Place(NamedTuple):
+    source: str
+    unit: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.source}, {self.unit} {self.number}"
+
+
+@dataclass
+class Block:
+    """Some rows of the requested columns. Numbers are NaN where missing.
+
+    An array's columns stay together in `slab`, dense or CSR, so that they need no copy.
+    """
+
+    size: int
+    columns: dict[str, Column]
+    faults: list[Fault] = field(default_factory=list)
+    slab: Any = None
+    slab_names: Mapping[str, int] = field(default_factory=dict)
+    # All columns as the user typed them, as an Arrow table; and, for plain CSV, the lines.
+    original: Callable[[], Any] | None = None
+    lines: bytes | None = None
+
+    def numbers(self, name: str) -> Array:
+        if name in self.columns:
+            return np.asarray(self.columns[name], dtype=np.float64)
+        return slab_column(self.slab, self.slab_names[name])
+
+    def take(self, rows: Array) -> Block:
+        columns: dict[str, Column] = {name: values[rows] for name, values in self.columns.items()}
+        slab = None if self.slab is None else self.slab[rows]
+        return Block(len(rows), columns, slab=slab, slab_names=self.slab_names)
+
+    def renamed(self, names: Mapping[str, str]) -> Block:
+        if not names:
+            return self
+        return replace(self, columns={names.get(n, n): each for n, each in self.columns.items()})
+
+    def replacing(self, columns: dict[str, Column]) -> Block:
+        return replace(self, columns=self.columns | columns)
+
+
+def slab_column(slab: Any, index: int) -> Array:
+    column = slab[:, index] if isinstance(slab, np.ndarray) else slab[:, [index]].toarray()[:, 0]
+    return np.asarray(column, dtype=np.float64)
+
+
+def missing_in(column: Column) -> Array:
+    return np.asarray(column.codes < 0 if isinstance(column, Labels) else np.isnan(column))
+
+
+class Part(ABC):
+    """A run of rows that one thread or one worker can read by itself."""
+
+    @abstractmethod
+    def blocks(self, request: Request) -> Iterator[Block]: ...
+
+    @abstractmethod
+    def locate(self, row: int) -> Place:
+        """Where the user finds this part's row. It may read the source again."""
+
+    def for_cluster(self) -> Any:
+        """This part in a form that another machine can read: a Part, or a Dask task giving one."""
+        return self
+
+
+class MisalignedError(Exception):
+    """A part was cut inside a row. `Table.realign` mends it; earlier parts stay as they are."""
+
+
+class Table(ABC):
+    name: str
+    names: Sequence[str]
+    in_memory = False
+    # Whether values were rounded on their way from decimal text to binary.
+    from_text = False
+
+    @abstractmethod
+    def info(self, name: str) -> ColumnInfo: ...
+
+    @abstractmethod
+    def parts(self) -> Sequence[Part]: ...
+
+    def prepare(self, request: Request) -> None:  # noqa: B027
+        """Settle how these columns are read, or say why they cannot be."""
+
+    def notes(self) -> list[str]:
+        """How the source was read, for the summary."""
+        return []
+
+    def realign(self) -> None:  # noqa: B027
+        """Find the exact cuts between parts, after one has raised MisalignedError."""
+
+    def close(self) -> None:  # noqa: B027
+        """Remove any temporary files."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def leading_blocks(self, request: Request, rows: int) -> list[Block]:
+        """The first blocks that hold this many rows, or all."""
+        self.prepare(request)
+        blocks: list[Block] = []
+        try:
+            for part in self.parts():
+                for block in part.blocks(request):
+                    blocks.append(block)
+                    if sum(block.size for block in blocks) >= rows:
+                        return blocks
+        except MisalignedError:
+            self.realign()
+            return self.leading_blocks(request, rows)
+        return blocks

@@ -1,0 +1,156 @@
+"""A table in a UTF-8 text file."""
+
+import codecs
+from collections.abc import Sequence
+from itertools import islice
+
+from leastwise import limits
+from leastwise.errors import DataError, listing, quoted
+from leastwise.tables.cells import CellFormat, Markers, sniff_columns
+from leastwise.tables.dialect import SAMPLE_ROWS, Dialect, sniff_dialect
+from leastwise.tables.labels import labels_in
+from leastwise.tables.names import header_names
+from leastwise.tables.records import LINE_END, count_lines
+from leastwise.tables.source import Source, undecodable
+from leastwise.tables.table import ColumnInfo, Form, ReadOptions, Request, Table
+from leastwise.tables.text_parser import Parser
+from leastwise.tables.text_ranges import TextRange
+
+RANGE_BYTES = 2 << 20
+_SAMPLE_BYTES = 1 << 18
+# How far to read on for a column that the leading rows leave undecided.
+_LOOK_AHEAD_ROWS = 200_000
+
+
+class TextTable(Table):
+    from_text = True
+
+    def __init__(self, source: Source, options: ReadOptions, sheet: str | None = None) -> None:
+        self.name, self._options, self._sheet = source.name, options, sheet
+        top = 3 if source.read(0, 3) == codecs.BOM_UTF8 else 0
+        sample = _sample(source, _after_lines(source, top, options.skip_rows or 0), options)
+        dialect, rows = sniff_dialect(sample, self.name, options)
+        self.names = header_names(dialect.header, self.name)
+        self._samples = [list(cells) for cells in zip(*rows, strict=True)] or [[]] * len(self.names)
+        self._parser = Parser(dialect, {}, Markers.of(options), options.verbatim)
+        self._sniff()
+        self._looked_ahead = self._seen_all = len(sample) + top >= source.size and (
+            len(rows) < SAMPLE_ROWS
+        )
+        self._used: Request = {}
+        extent = _after_lines(source, top, dialect.data_line), _end_of_data(source, dialect)
+        # A range of a wide file holds enough rows to be worth a summary of its own.
+        size = min(max(RANGE_BYTES, len(self.names) << 14), 16 * RANGE_BYTES)
+        self._parts = [
+            TextRange(
+                source, self._parser, extent, at, min(at + size, extent[1]), by_rows=bool(sheet)
+            )
+            for at in range(*extent, size)
+        ]
+
+    def _sniff(self) -> None:
+        separator = self._parser.dialect.syntax.separator
+        formats = sniff_columns(self._samples, separator, self._options)
+        self._parser.formats = dict(zip(self.names, formats, strict=True))
+
+    def _format(self, name: str) -> CellFormat:
+        if self._parser.formats[name].unsettled and not self._looked_ahead:
+            self._look_ahead()
+        return self._parser.formats[name]
+
+    def _look_ahead(self) -> None:
+        self._looked_ahead = True
+        formats = self._parser.formats
+        request: dict[str, Form] = {name: "text" for name in formats if formats[name].unsettled}
+        rows = max(SAMPLE_ROWS, min(_LOOK_AHEAD_ROWS, 20_000_000 // len(self.names)))
+        blocks = self.leading_blocks(request, rows)
+        self._seen_all = sum(block.size for block in blocks) < rows
+        for position, name in enumerate(self.names):
+            if name in request:
+                cells = list({cell: 0 for block in blocks for cell in labels_in(block, name).names})
+                self._samples[position] = cells[:: 1 + len(cells) // (5 * SAMPLE_ROWS)]
+        self._sniff()
+
+    def info(self, name: str) -> ColumnInfo:
+        cells, dialect = self._format(name), self._parser.dialect
+        unfit = None
+        if cells.empty and self._seen_all:
+            unfit = "empty"
+        elif name == self.names[0] and dialect.has_header and not dialect.header[0].strip():
+            unfit = "row labels"
+        doubt = cells.number.doubt if cells.form == "number" else None
+        return ColumnInfo(cells.form, None, unfit, doubt)
+
+    def prepare(self, request: Request) -> None:
+        for name, form in request.items():
+            if form in ("number", "date") and (problem := self._format(name).problem(form)):
+                raise DataError(f"{self.name}: column {quoted(name)} {problem}")
+        self._used = {**self._used, **request}
+
+    def parts(self) -> Sequence[TextRange]:
+        return self._parts
+
+    def realign(self) -> None:
+        start = self._parts[0].start
+        for position, part in enumerate(self._parts):
+            self._parts[position] = part.made_exact(start)
+            start = self._parts[position].stop
+
+    def notes(self) -> list[str]:
+        notes = self._parser.dialect.describe()
+        if self._sheet:
+            notes[0] = self._sheet
+        formats = self._parser.formats
+        numbers = [formats[name].number for name, form in self._used.items() if form == "number"]
+        if any(number.decimal == "," for number in numbers):
+            notes.append("decimal comma")
+        for what, marks in (
+            ("thousands separator", {number.thousands for number in numbers}),
+            ("currency sign", {number.currency for number in numbers}),
+            (
+                "date format",
+                {formats[n].date.pattern for n, f in self._used.items() if f == "date"},
+            ),
+        ):
+            if shown := sorted(marks - {"", "iso"}):
+                notes.append(f"{what} {listing([repr(mark) for mark in shown])}")
+        return [f"{self.name}: {', '.join(notes)}"]
+
+
+def _after_lines(source: Source, start: int, lines: int) -> int:
+    reach = _SAMPLE_BYTES
+    while lines:
+        data = source.read(start, start + reach)
+        ends = [match.end() for match in islice(LINE_END.finditer(data), lines + 1)]
+        if len(ends) > lines or len(data) < reach:
+            return start + (ends[lines - 1] if len(ends) >= lines else len(data))
+        limits.ROW_BYTES.check(reach // 4, f"The text above the rows of {source.name}")
+        reach *= 4
+    return start
+
+
+def _sample(source: Source, start: int, options: ReadOptions) -> bytes:
+    """Whole leading lines: enough of them to judge the columns, however wide."""
+    reach = _SAMPLE_BYTES
+    while len(data := source.read(start, start + reach)) == reach:
+        if count_lines(data) > (8 if reach > 4 * _SAMPLE_BYTES else 200) or reach > 1 << 24:
+            data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
+            limits.ROW_BYTES.check(reach // max(count_lines(data), 1), f"A row of {source.name}")
+            break
+        reach *= 4
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = (options.skip_rows or 0) + count_lines(data[: error.start]) + 1
+        raise undecodable(source.name, "UTF-8", line) from None
+    if b"\0" in data[:64]:  # UTF-16 with no byte-order mark is valid UTF-8, but not text
+        raise undecodable(source.name, "UTF-8")
+    return data
+
+
+def _end_of_data(source: Source, dialect: Dialect) -> int:
+    """The file's end, less blank lines and the end-of-file mark that DOS programs write."""
+    tail = source.read(max(source.size - 65536, 0), source.size)
+    blank = len(tail) - len(tail.rstrip(b" \t\r\n\x1a" + dialect.syntax.separator.encode()))
+    line_end = LINE_END.search(tail, len(tail) - blank)
+    return source.size - (len(tail) - line_end.start() if line_end else 0)

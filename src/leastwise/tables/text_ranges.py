@@ -1,0 +1,124 @@
+"""Byte ranges of a text file that start and end at rows, so that each can be parsed alone."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.errors import DataError
+from leastwise.tables.records import LINE_END, count_lines
+from leastwise.tables.source import Source, undecodable
+from leastwise.tables.table import Block, Fault, MisalignedError, Part, Place, Request
+from leastwise.tables.text_parser import Parser
+
+_TOTALS = re.compile(
+    r'[\r\n][\s,;|"]*((?:grand )?totals?|sum|合计|总计)[\s:"]*[,;|\t][^\r\n]*\Z'.encode(),
+    re.IGNORECASE,
+)
+
+
+def _find(source: Source, pattern: re.Pattern[bytes], start: int, end: int) -> int:
+    """The offset just past the pattern's first match from `start`; `end` if there is none."""
+    reach = 4096
+    while True:
+        data = source.read(start, min(start + reach, end))
+        match = pattern.search(data)
+        if match and match.end() < len(data):
+            return start + match.end()
+        if start + reach >= end:
+            return end
+        limits.ROW_BYTES.check(reach + 1, f"A row of {source.name}", "Is a quote left open?")
+        reach *= 4
+
+
+def line_at(source: Source, offset: int) -> int:
+    """The physical line, counted from 1, that holds this byte."""
+    lines, after_return = 1, False
+    for start in range(0, offset, 1 << 22):
+        data = source.read(start, min(start + (1 << 22), offset))
+        lines += count_lines(data) - (after_return and data.startswith(b"\n"))
+        after_return = data.endswith(b"\r")
+    return lines
+
+
+@dataclass(frozen=True)
+class TextRange(Part):
+    """The rows between two cuts of a file's data, which spans `extent`.
+
+    Unless `exact`, a cut stands for the next line end. That needs no scan of the file beforehand,
+    and is right unless the line end is inside quotes, which the range before the cut notices.
+    """
+
+    source: Source
+    parser: Parser
+    extent: tuple[int, int]
+    start: int
+    stop: int
+    exact: bool = False
+    by_rows: bool = False  # a sheet's rows are numbered, whatever line breaks its cells hold
+    carried: tuple[int, bytes] | None = None
+
+    def _aligned(self, cut: int) -> int:
+        if self.exact or cut in self.extent:
+            return cut
+        return _find(self.source, LINE_END, cut, self.extent[1])
+
+    def _load(self) -> tuple[int, bytes]:
+        if self.carried is not None:
+            return self.carried
+        start = self._aligned(self.start)
+        return start, self.source.read(start, self._aligned(self.stop))
+
+    def for_cluster(self) -> Part:
+        return replace(self, carried=self._load()) if self.source.private else self
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        start, data = self._load()
+        last = start + len(data) == self.extent[1]
+        if bad := self.parser.dialect.syntax.bad_quote(data):
+            if bad.unclosed and not last and not self.exact:
+                raise MisalignedError
+            raise self._open_quote(start + bad.offset)
+        if not data:
+            return
+        try:
+            block = self.parser.parse(data, request)
+            if self.parser.verbatim and not data.isascii():
+                data.decode()  # the columns that the model does not read are passed on too
+        except UnicodeDecodeError as error:
+            line = line_at(self.source, start) + count_lines(error.object[: error.start])
+            raise undecodable(self.source.name, "UTF-8", line) from None
+        if last and (match := _TOTALS.search(data[-65536:])) and data.count(match[1]) == 1:
+            detail = "the last row looks like a row of totals. Delete it"
+            block.faults.insert(0, Fault(np.array([block.size - 1]), None, "totals", detail))
+        yield block
+
+    def _open_quote(self, offset: int) -> DataError:
+        return DataError(
+            f"{self.source.name}, line {line_at(self.source, offset)}: a quote opens here and is "
+            'not closed at the end of its cell. Close it; inside quotes, write a quote as "".'
+        )
+
+    def made_exact(self, start: int) -> "TextRange":
+        """This range from a known start of a row, up to the first row's end at or past its cut."""
+        scanned, stop = start, max(start, self._aligned(self.stop))
+        while bad := self.parser.dialect.syntax.bad_quote(self.source.read(scanned, stop)):
+            scanned += bad.offset
+            if not bad.unclosed or stop == self.extent[1] or stop - scanned > limits.ROW_BYTES.most:
+                raise self._open_quote(scanned)
+            quote = _find(self.source, re.compile(b'"'), stop, self.extent[1])
+            stop = _find(self.source, LINE_END, quote, self.extent[1])
+        return replace(self, start=start, stop=stop, exact=True)
+
+    def locate(self, row: int) -> Place:
+        start, data = self._load()
+        syntax = self.parser.dialect.syntax
+        readable = syntax.normalised(data).decode(errors="replace").encode()
+        position, record = next(islice(self.parser.rows(readable), row, None))
+        if self.by_rows:
+            before = sum(1 for _ in syntax.records(self.source.read(0, start).decode()))
+            return Place(self.source.name, "row", before + position + 1)
+        return Place(self.source.name, "line", line_at(self.source, start) + record.line)
