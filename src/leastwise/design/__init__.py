@@ -1,0 +1,1 @@
+"""From columns to a numeric matrix: formulas, terms and levels."""

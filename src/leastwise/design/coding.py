@@ -1,0 +1,129 @@
+"""Builds a Design from a Plan once the levels are known."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+
+from msgspec.structs import replace
+
+from leastwise import limits
+from leastwise.design.design import (
+    INTERCEPT,
+    Category,
+    Factor,
+    Number,
+    Term,
+    names_of,
+    width_of,
+)
+from leastwise.design.expression import Variable, columns_in
+from leastwise.design.formula import Atom, Product
+from leastwise.design.plan import Plan
+from leastwise.errors import DataError, did_you_mean, listing, quoted
+from leastwise.tables.labels import level_name
+
+# For each category of a term, whether it keeps every level (True) or leaves out its reference.
+_Coding = dict[Atom, bool]
+
+
+def ordered_levels(seen: Iterable[str], declared: tuple[str, ...] | None) -> tuple[str, ...]:
+    rank = {level: position for position, level in enumerate(declared or ())}
+    return tuple(sorted(seen, key=lambda level: (rank.get(level, len(rank)), level)))
+
+
+def find_level(wanted: object, levels: tuple[str, ...], column: str) -> str:
+    for spelling in (level_name(wanted, form) for form in ("text", "code", "boolean")):
+        if spelling in levels:
+            return spelling
+    raise DataError(
+        f"Column {quoted(column)} has no level {quoted(str(wanted))} in the training rows."
+        f"{did_you_mean(str(wanted), levels)} Its levels are {listing(list(map(quoted, levels)))}."
+    )
+
+
+def make_terms(
+    plan: Plan, levels: Mapping[str, tuple[str, ...]], degree: int, every_level: bool
+) -> tuple[Term, ...]:
+    products = plan.terms if degree == 1 else _with_powers(plan, degree)
+    references = {name: each[0] for name, each in levels.items()}
+    for name, wanted in plan.references.items():
+        if name in levels:
+            references[name] = find_level(wanted, levels[name], name)
+
+    def factor(atom: Atom, full: bool) -> Factor:
+        if not atom.categorical:
+            return Number(plan.name_of(atom), atom.expression, atom.power)
+        [name] = columns_in(atom.expression)
+        return Category(name, tuple(v for v in levels[name] if full or v != references[name]))
+
+    if every_level or not levels:
+        terms = [tuple(factor(atom, True) for atom in atoms) for atoms in products]
+    else:
+        terms = [
+            tuple(factor(a, coding.get(a, True)) for a in atoms if a in coding or not a.categorical)
+            for atoms, codings in zip(products, _codings(products, plan.intercept), strict=True)
+            for coding in codings
+        ]
+    if levels:
+        terms = [term for term in terms if width_of(term)]
+        limits.TERMS.check(sum(map(width_of, terms)), "The model", "Use fewer interactions.")
+    return _with_distinct_names(terms)
+
+
+def _with_powers(plan: Plan, degree: int) -> list[Product]:
+    return [
+        (Atom(atom.expression, power, atom.categorical),)
+        for (atom,) in plan.terms
+        for power in range(1, 2 if atom.categorical else degree + 1)
+    ]
+
+
+def _codings(products: list[Product], intercept: bool) -> list[list[_Coding]]:
+    """For each term, the codings that add exactly what simpler terms do not already span.
+
+    With every level, a:b spans 1, a, b and a:b taken without their references. Those already in
+    the model are struck out, and the rest are joined again where they can be: X + X:a = X:(all a).
+    """
+    spanned: set[frozenset[Atom]] = {frozenset()} if intercept else set()
+    result: list[list[_Coding]] = [[] for _ in products]
+    for position in sorted(range(len(products)), key=lambda at: len(products[at])):
+        categories = [atom for atom in products[position] if atom.categorical]
+        limits.INTERACTING_CATEGORIES.check(len(categories), "A term")
+        numbers = frozenset(products[position]).difference(categories)
+        for size in range(len(categories) + 1):
+            for subset in combinations(categories, size):
+                if (key := numbers.union(subset)) not in spanned:
+                    spanned.add(key)
+                    _add_coding(result[position], dict.fromkeys(subset, False))
+    return result
+
+
+def _add_coding(codings: list[_Coding], new: _Coding) -> None:
+    for old in sorted(codings, key=len):
+        extra = [atom for atom in new if atom not in old]
+        if len(extra) == 1 and not new[extra[0]] and old.items() <= new.items():
+            codings.remove(old)
+            return _add_coding(codings, new | {extra[0]: True})
+    codings.append(new)
+    return None
+
+
+def _with_distinct_names(terms: list[Term]) -> tuple[Term, ...]:
+    """Put backticks around a column whose name is also that of some other term."""
+
+    def clashes() -> set[str]:
+        counts = Counter([INTERCEPT, *(name for term in terms for name in names_of(term))])
+        return {name for name, count in counts.items() if count > 1}
+
+    def marked(factor: Factor) -> Factor:
+        if isinstance(factor, Number) and isinstance(factor.expression, Variable):
+            name = factor.expression.name
+            if name in clashing and factor.name.startswith(name):
+                return replace(factor, name=f"`{name}`{factor.name[len(name) :]}")
+        return factor
+
+    if clashing := clashes():
+        terms = [tuple(map(marked, term)) for term in terms]
+        if clashing := clashes():
+            raise DataError(f"Two terms would be called {quoted(min(clashing))}. Rename a column.")
+    return tuple(terms)

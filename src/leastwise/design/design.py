@@ -1,0 +1,128 @@
+"""The learned design: which columns a model reads, and the terms that it makes of them."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from itertools import product
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from leastwise import limits
+from leastwise.design.expression import Expression, Variable, columns_in
+from leastwise.tables.table import Form
+
+INTERCEPT = "intercept"
+
+
+class Input(Struct, frozen=True, omit_defaults=True):
+    """A column that prediction needs."""
+
+    name: str
+    form: Form
+    levels: tuple[str, ...] | None = None  # all that training saw, if it is used as a category
+    fill: float | str | None = None  # what stands in for a missing value
+
+
+class Number(Struct, frozen=True, tag="number", omit_defaults=True):
+    """(expression - centre)^power. Centred powers are far better conditioned than raw ones."""
+
+    name: str
+    expression: Expression
+    power: Annotated[int, Meta(ge=1, le=limits.DEGREE.most)] = 1
+    centre: float = 0.0
+
+    @property
+    def is_column(self) -> bool:
+        return isinstance(self.expression, Variable) and self.power == 1 and not self.centre
+
+
+class Category(Struct, frozen=True, tag="category"):
+    """An indicator for each of these levels."""
+
+    column: str
+    levels: tuple[str, ...]
+
+
+Factor = Number | Category
+Term = tuple[Factor, ...]
+
+
+def width_of(term: Term) -> int:
+    return math.prod(len(factor.levels) for factor in term if isinstance(factor, Category))
+
+
+def names_of(term: Term) -> list[str]:
+    """The last category's level varies fastest."""
+    if len(term) == 1 and isinstance(term[0], Number):
+        return [term[0].name]
+    choices = [
+        [f.name] if isinstance(f, Number) else [f"{f.column}[{level}]" for level in f.levels]
+        for f in term
+    ]
+    return [":".join(names) for names in product(*choices)]
+
+
+def columns_of_factor(factor: Factor) -> list[str]:
+    return [factor.column] if isinstance(factor, Category) else columns_in(factor.expression)
+
+
+class Target(Struct, frozen=True):
+    name: str
+    expression: Expression
+    form: Form
+    classes: tuple[str, str] | None = None  # the other class, then the modelled one
+
+
+class Design(Struct, frozen=True, dict=True):
+    target: Target
+    inputs: tuple[Input, ...]
+    terms: tuple[Term, ...]
+    intercept: bool
+    weights: str | None
+    na_values: tuple[str, ...] | None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the matrix's columns, which do not include the intercept."""
+        return [name for term in self.terms for name in names_of(term)]
+
+    @cached_property
+    def column_terms(self) -> list[Term]:
+        """The term behind each of the matrix's columns."""
+        return [term for term in self.terms for _ in range(1 if _plain(term) else width_of(term))]
+
+    @cached_property
+    def plain_columns(self) -> dict[str, int] | None:
+        """Each column's position, if the matrix is just the table's columns."""
+        if not all(_plain(term) for term in self.terms):
+            return None
+        return {columns_of_factor(term[0])[0]: at for at, term in enumerate(self.terms)}
+
+    @cached_property
+    def categories(self) -> list[Input]:
+        return [each for each in self.inputs if each.levels is not None]
+
+    @cached_property
+    def fills(self) -> dict[str, float | str]:
+        return {each.name: each.fill for each in self.inputs if each.fill is not None}
+
+    @cached_property
+    def transforms(self) -> dict[Expression, str]:
+        """The expressions that can fail on a row, with their names."""
+        return {
+            factor.expression: factor.name
+            for term in reversed(self.terms)
+            for factor in term
+            if isinstance(factor, Number) and not isinstance(factor.expression, Variable)
+        }
+
+    def sources(self, positions: list[int]) -> list[str]:
+        """The table's columns behind these columns of the matrix."""
+        terms = (self.column_terms[position] for position in positions)
+        return list(dict.fromkeys(c for term in terms for f in term for c in columns_of_factor(f)))
+
+
+def _plain(term: Term) -> bool:
+    return len(term) == 1 and isinstance(term[0], Number) and term[0].is_column

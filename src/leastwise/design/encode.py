@@ -1,0 +1,120 @@
+"""From a block of complete rows to the numeric matrix. Fitting and prediction share this."""
+
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.design import Category, Design, Number, Term, width_of
+from leastwise.design.expression import Expression, Variable, columns_in, evaluate, evaluate_exactly
+from leastwise.numerics.arrays import Array, Sparse
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.matrix import Matrix
+from leastwise.tables.labels import labels_in
+from leastwise.tables.table import Block
+
+# A category with more levels than this is kept as one entry a row.
+_DENSE_LEVELS = 24
+
+
+def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
+    """With `exact`, powers and products keep the digits that float64 would round away."""
+    slab = block.slab
+    if slab is not None and not block.columns.keys() & block.slab_names.keys():
+        if design.plain_columns == block.slab_names:
+            dense = isinstance(slab, np.ndarray)
+            order = np.arange(slab.shape[1])
+            return Matrix(block.size, (slab,) if dense else (), None if dense else slab, order)
+    pieces: list[Any] = []
+    sparse, places = [], (list[int](), list[int]())
+    position = 0
+    powers = _Powers(block, exact)
+    for term in design.terms:
+        width, values, codes = width_of(term), powers.product(term), _cells(term, block)
+        if codes is None:
+            pieces.append(values[:, None])
+        elif width <= _DENSE_LEVELS:
+            pieces.append(_indicators(codes, width, values))
+        else:
+            sparse.append(_sparse_indicators(codes, width, values))
+        places[width > _DENSE_LEVELS].extend(range(position, position + width))
+        position += width
+    order = np.array(places[0] + places[1], dtype=np.intp)
+    return Matrix(block.size, tuple(pieces), _side_by_side(sparse), order)
+
+
+def target_values(design: Design, block: Block) -> Array:
+    target = design.target
+    if target.classes is None:
+        return np.asarray(evaluate(target.expression, block.numbers))
+    labels = labels_in(block, columns_in(target.expression)[0])
+    codes = labels.lookup({name: code for code, name in enumerate(target.classes)})
+    return np.where(codes < 0, np.nan, codes)
+
+
+class _Powers:
+    """Each power is the one before it times the base, so a degree costs one product a term."""
+
+    def __init__(self, block: Block, exact: bool) -> None:
+        self._block, self._exact = block, exact
+        self._known: dict[tuple[Expression, float], list[Any]] = {}
+
+    def product(self, term: Term) -> Any:
+        numbers = [factor for factor in term if isinstance(factor, Number)]
+        if len(numbers) == 1 and numbers[0].is_column:
+            assert isinstance(numbers[0].expression, Variable)
+            return self._block.numbers(numbers[0].expression.name)
+        result = None
+        for number in numbers:
+            result = self._power(number) if result is None else result * self._power(number)
+        return result
+
+    def _power(self, number: Number) -> Any:
+        known = self._known.setdefault((number.expression, number.centre), [])
+        if not known:
+            value = evaluate_exactly if self._exact else evaluate
+            known.append(value(number.expression, self._block.numbers) - number.centre)
+        while len(known) < number.power:
+            known.append(known[-1] * known[0])
+        return known[number.power - 1]
+
+
+def _cells(term: Term, block: Block) -> Array | None:
+    """Which of the term's columns each row falls in; -1 for none."""
+    cells = None
+    for factor in term:
+        if isinstance(factor, Category):
+            places = {level: place for place, level in enumerate(factor.levels)}
+            codes = labels_in(block, factor.column).lookup(places)
+            if cells is not None:
+                codes = np.where((cells < 0) | (codes < 0), -1, cells * len(places) + codes)
+            cells = codes
+    return cells
+
+
+def _indicators(codes: Array, width: int, values: Any) -> Any:
+    indicators = (codes == np.arange(width, dtype=codes.dtype)[:, None]).T
+    if isinstance(values, Doubled):
+        return values[:, None].scaled(indicators)
+    return indicators if values is None else values[:, None] * indicators
+
+
+def _sparse_indicators(codes: Array, width: int, values: Any) -> Sparse:
+    from scipy import sparse
+
+    present = codes >= 0
+    columns = codes[present]
+    if values is None:
+        data = np.ones(len(columns))
+    else:
+        data = (values.hi if isinstance(values, Doubled) else values)[present]
+    starts = np.zeros(len(codes) + 1, np.int32)
+    np.cumsum(present, out=starts[1:])
+    return sparse.csr_array((data, columns, starts), shape=(len(codes), width))
+
+
+def _side_by_side(blocks: list[Sparse]) -> Sparse | None:
+    if len(blocks) <= 1:
+        return blocks[0] if blocks else None
+    from scipy import sparse
+
+    return sparse.hstack(blocks, format="csr")

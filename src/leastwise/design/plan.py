@@ -1,0 +1,191 @@
+"""Gives each column of a table its role, from the user's words and the leading rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from leastwise.design import formula
+from leastwise.design.expression import Expression, Variable, columns_in
+from leastwise.design.formula import Atom, Product
+from leastwise.errors import DataError, UsageError, listing, quoted
+from leastwise.tables.labels import labels_in
+from leastwise.tables.names import Names
+from leastwise.tables.table import NUMERIC_FORMS, Form, Labels, Table
+
+_IDENTIFIER_ROWS = 10_000
+_IDENTIFIER_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user said about the columns."""
+
+    target: str | None = None
+    features: str | Sequence[str] | None = None
+    drop: str | Sequence[str] | None = None
+    formula: str | None = None
+    categorical: str | Sequence[str] | None = None
+    intercept: bool = True
+    weights: str | None = None
+    cluster: str | None = None
+    groups: str | None = None
+    binary_target: bool = False
+
+
+@dataclass
+class Plan:
+    target: Expression
+    terms: list[Product]
+    intercept: bool
+    weights: str | None
+    cluster: str | None
+    groups: str | None
+    binary_target: bool
+    target_assumed: bool = False
+    names: dict[Atom, str] = field(default_factory=dict)
+    references: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # why, for each column
+    request: dict[str, Form] = field(default_factory=dict)
+    predictors: list[str] = field(default_factory=list)
+    categories: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # declared orders
+    doubts: dict[str, str] = field(default_factory=dict)
+
+    def name_of(self, atom: Atom) -> str:
+        if isinstance(atom.expression, Variable) and not (self.names and atom in self.names):
+            return formula.power_name(atom.expression.name, atom.power)
+        if atom in self.names:
+            return self.names[atom]
+        return formula.power_name(self.names[Atom(atom.expression)], atom.power)
+
+    @property
+    def required(self) -> list[str]:
+        """The columns that are never imputed."""
+        roles = (*columns_in(self.target), self.weights, self.cluster, self.groups)
+        return [name for name in dict.fromkeys(roles) if name is not None]
+
+
+def make_plan(table: Table, wishes: Wishes) -> Plan:
+    names = Names(table.names, table.name)
+    roles = [
+        None if name is None else names.find(name)
+        for name in (wishes.weights, wishes.cluster, wishes.groups)
+    ]
+    forced = names.find_all(wishes.categorical or ())
+    dropped = names.find_all(wishes.drop or ())
+    plan = Plan(
+        Variable(""), [], wishes.intercept, roles[0], roles[1], roles[2], wishes.binary_target
+    )
+
+    def others(target: set[str]) -> list[str]:
+        taken = {*target, *dropped, *(role for role in roles if role not in forced)}
+        return _fit_to_use(table, [n for n in table.names if n not in taken], forced, plan.left_out)
+
+    if wishes.formula is not None:
+        parsed = formula.parse(wishes.formula, names.find, others)
+        plan.target, plan.terms, plan.names = parsed.target, parsed.terms, parsed.names
+        plan.intercept, plan.references = parsed.intercept and plan.intercept, parsed.references
+        plan.left_out = {n: why for n, why in plan.left_out.items() if n not in parsed.mentioned}
+    else:
+        features = None if wishes.features is None else names.find_all(wishes.features)
+        plan.target_assumed = wishes.target is None
+        if wishes.target is None:
+            target = _last_free(table, {*roles, *dropped, *(features or ())})
+        else:
+            target = names.find(wishes.target)
+        chosen = others({target}) if features is None else [n for n in features if n not in dropped]
+        plan.target, plan.terms = Variable(target), [(Atom(Variable(name)),) for name in chosen]
+        if not chosen and features is None:
+            raise _no_predictors(table, plan)
+    _choose_forms(table, plan, set(forced))
+    table.prepare(plan.request)
+    return plan
+
+
+def _last_free(table: Table, taken: set[str | None]) -> str:
+    for name in reversed(table.names):
+        if name not in taken and table.info(name).unfit is None:
+            return name
+    raise DataError(f"{table.name} has no column left to be the target. Name it with -y.")
+
+
+def _no_predictors(table: Table, plan: Plan) -> DataError:
+    start = f"{table.name} has no column left to predict from."
+    if plan.left_out:
+        names = listing([quoted(name) for name in plan.left_out])
+        return DataError(f"{start} {names} would be of no use; name predictors with -x to insist.")
+    hint = " If it has more than one column, give --separator." if len(table.names) == 1 else ""
+    return DataError(start + hint)
+
+
+def _fit_to_use(
+    table: Table, names: list[str], forced: list[str], left_out: dict[str, str]
+) -> list[str]:
+    """Leave out the columns that nobody asked for and that can only do harm."""
+    texts: dict[str, Form] = {}
+    for name in names:
+        if name not in forced:
+            info = table.info(name)
+            if info.unfit:
+                left_out[name] = info.unfit
+            elif info.form == "text":
+                texts[name] = "text"
+    blocks = table.leading_blocks(texts, _IDENTIFIER_ROWS) if texts else []
+    for name in texts:
+        distinct: set[str] = set()
+        filled, room = 0, _IDENTIFIER_ROWS
+        for block in blocks:
+            labels = labels_in(block, name)
+            counts = Labels(labels.codes[: max(room, 0)], labels.names).counts()
+            distinct.update(counts)
+            filled, room = filled + sum(counts.values()), room - block.size
+        if filled >= 3 and len(distinct) > _IDENTIFIER_SHARE * filled:
+            left_out[name] = "identifier"
+    return [name for name in names if name not in left_out]
+
+
+def _choose_forms(table: Table, plan: Plan, forced: set[str]) -> None:
+    numeric: dict[str, None] = {}
+    predictors: dict[str, None] = {}
+
+    def resolved(atom: Atom) -> Atom:
+        columns = columns_in(atom.expression)
+        predictors.update(dict.fromkeys(columns))
+        if isinstance(atom.expression, Variable) and atom.power == 1:
+            info = table.info(columns[0])
+            if atom.categorical or columns[0] in forced or info.form not in NUMERIC_FORMS:
+                plan.categories[columns[0]] = info.order
+                return Atom(atom.expression, categorical=True)
+        numeric.update(dict.fromkeys(columns))
+        return atom
+
+    terms = [tuple(map(resolved, term)) for term in plan.terms]
+    if plan.categories:  # a and C(a) may have turned out to be the same
+        terms = list({frozenset(term): tuple(dict.fromkeys(term)) for term in terms}.values())
+    plan.terms, plan.predictors = terms, [name for name in table.names if name in predictors]
+    targets = columns_in(plan.target)
+    if not isinstance(plan.target, Variable):
+        if plan.binary_target:
+            raise UsageError("The target of a logistic model is a column, with no transform.")
+    elif targets[0] in predictors:
+        raise UsageError(f"{quoted(targets[0])} is the target, so it cannot be a predictor too.")
+    if not plan.terms and not plan.intercept:
+        raise UsageError("The model has no terms at all.")
+    numeric.update(dict.fromkeys([*(() if plan.binary_target else targets), plan.weights or ""]))
+    for name in (*predictors, *plan.required):
+        plan.request[name] = _form(table, plan, name, name in numeric)
+
+
+def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
+    info = table.info(name)
+    if info.doubt and (numeric or (name in plan.categories and info.form == "text")):
+        plan.doubts[name] = info.doubt
+    if not numeric:
+        return {"number": "code", "date": "text"}.get(info.form, info.form)  # type: ignore[return-value]
+    if info.form in NUMERIC_FORMS:
+        return info.form
+    if info.form in ("boolean", "code") or info.doubt:
+        return "number"
+    start = f"{table.name}: column {quoted(name)} holds text, where numbers are needed."
+    if plan.target == Variable(name):
+        assumed = " It was taken as the target; choose another with -y." * plan.target_assumed
+        raise DataError(f"{start}{assumed} For a target with two classes, add --family logistic.")
+    raise DataError(start)

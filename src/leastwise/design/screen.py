@@ -1,0 +1,91 @@
+"""Finds the rows of a block that cannot enter the matrix as they are, and fills gaps."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.design.expression import Expression, columns_in, evaluate
+from leastwise.errors import quoted
+from leastwise.numerics.arrays import Array
+from leastwise.tables.labels import labels_in
+from leastwise.tables.table import Block, Column, Fault, Labels
+
+
+def inspect(
+    block: Block, transforms: Mapping[Expression, str]
+) -> tuple[dict[str, Array], list[Fault]]:
+    """A mask of missing values for each column that has any, and the faults."""
+    gaps, faults = {}, list(block.faults)
+    for name in [*block.columns, *_suspects(block)]:
+        column = block.columns.get(name)
+        if isinstance(column, Labels):
+            missing = column.codes < 0
+        else:
+            values = block.numbers(name) if column is None else column
+            if np.isfinite(values).all():
+                continue
+            missing = np.isnan(values)
+            if len(infinite := np.flatnonzero(np.isinf(values))):
+                detail = f"column {quoted(name)} holds infinity, which is not a finite number"
+                faults.append(Fault(infinite, name, "not a finite number", f"{detail}. Mend it"))
+        if missing.any():
+            gaps[name] = missing
+    for expression, name in transforms.items():
+        if fault := _undefined(block, expression, name):
+            faults.append(fault)
+    return gaps, faults
+
+
+def _suspects(block: Block) -> list[str]:
+    """The slab's columns that may hold a NaN or an infinity, which spoil any sum."""
+    slab = block.slab
+    if slab is None or slab.dtype.kind != "f":
+        return []
+    if isinstance(slab, np.ndarray):
+        positions = np.flatnonzero(~np.isfinite(np.ones(block.size, slab.dtype) @ slab))
+    else:
+        positions = np.unique(slab.indices[~np.isfinite(slab.data)])
+    names = list(block.slab_names) if len(positions) else []
+    return [names[position] for position in positions]
+
+
+def _undefined(block: Block, expression: Expression, name: str) -> Fault | None:
+    failed = np.isnan(evaluate(expression, block.numbers))
+    if not failed.any():
+        return None
+    inputs = {column: block.numbers(column) for column in columns_in(expression)}
+    for values in inputs.values():
+        failed &= np.isfinite(values)
+    if not len(rows := np.flatnonzero(failed)):
+        return None
+    shown = ", ".join(
+        f"{quoted(column)} is {values[rows[0]]:g}" for column, values in inputs.items()
+    )
+    detail = f"{name} is undefined where {shown}. Change the formula, or mend the row"
+    return Fault(rows, name, "undefined", detail)
+
+
+def filled(block: Block, fills: Mapping[str, float | str], gaps: Mapping[str, Array]) -> Block:
+    columns: dict[str, Column] = {}
+    for name in gaps.keys() & fills.keys():
+        column, fill = block.columns.get(name), fills[name]
+        if isinstance(column, Labels):
+            names = [*column.names] if fill in column.names else [*column.names, str(fill)]
+            code = names.index(str(fill))
+            columns[name] = Labels(np.where(column.codes < 0, code, column.codes), names)
+        else:
+            values = block.numbers(name)
+            columns[name] = np.where(np.isnan(values), float(fill), values)
+    return block.replacing(columns) if columns else block
+
+
+def unseen_levels(design: Design, block: Block) -> dict[str, Array]:
+    """For each category that has any, a mask of the rows whose level training never saw."""
+    unseen = {}
+    for category in design.categories:
+        known = dict.fromkeys(category.levels or (), 0)
+        mask = labels_in(block, category.name).lookup(known, unknown=1, missing=0).astype(bool)
+        if mask.any():
+            unseen[category.name] = mask
+    return unseen
