@@ -1,0 +1,18 @@
+"""The normal equations X'X coef = X'y, by Cholesky's factorisation."""
+
+import math
+
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.factor import factorise
+from leastwise.numerics.system import System
+from leastwise.solvers.solution import Penalty, Solution
+
+
+def solve(system: System, penalty: Penalty, among: Array | None = None) -> Solution:
+    """A term that earlier ones explain is left out."""
+    factor = factorise(system, penalty.ridge, among)
+    error = factor.error / math.sqrt(system.columns.weight)
+    level = system.columns.level(factor.coef)
+    return Solution(
+        "cholesky", factor.coef, level, factor.kept, error, factor.root, factor.dependencies
+    )

@@ -1,0 +1,209 @@
+"""Compiled coordinate descent for the lasso and elastic net.
+
+Columns have unit length, and g = X'(y - X w). Each step minimises the objective in one
+coordinate: w_j <- soft(w_j + g_j, l1_j) / (1 + l2_j). The optimum is where, for every j,
+g_j - l2_j w_j equals l1_j sign(w_j), or lies within +-l1_j if w_j is zero.
+"""
+
+import math
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array
+from leastwise.solvers.compiled import compiled
+
+_SMALLEST_PIVOT = 1e-13
+
+
+@compiled
+def _best(value: float, l1: float, l2: float, positive: bool) -> float:
+    if value > l1:
+        return (value - l1) / (1 + l2)
+    if value < -l1 and not positive:
+        return (value + l1) / (1 + l2)
+    return 0.0
+
+
+@compiled
+def violations(gradient: Array, w: Array, l1: Array, l2: Array, positive: bool) -> Array:
+    """How far each coordinate is from its optimality condition."""
+    result = np.empty(len(w))
+    for j in range(len(w)):
+        slope = gradient[j] - l2[j] * w[j]
+        if w[j] != 0:
+            result[j] = abs(slope - math.copysign(l1[j], w[j]))
+        else:
+            result[j] = max((slope if positive else abs(slope)) - l1[j], 0.0)
+    return result
+
+
+@compiled
+def _move(gram: Array, gradient: Array, w: Array, j: int, value: float) -> None:
+    change, row = value - w[j], gram[j]
+    w[j] = value
+    for i in range(len(w)):
+        gradient[i] -= change * row[i]
+
+
+@compiled
+def _sweep(
+    gram: Array, gradient: Array, w: Array, l1: Array, l2: Array, positive: bool, active: bool
+) -> float:
+    largest = 0.0
+    for j in range(len(w)):
+        if w[j] != 0 or not active:
+            value = _best(w[j] + gradient[j], l1[j], l2[j], positive)
+            if value != w[j]:
+                largest = max(largest, abs(value - w[j]))
+                _move(gram, gradient, w, j, value)
+    return largest
+
+
+@compiled
+def _forward(lower: Array, count: int, values: Array) -> None:
+    for i in range(count):
+        total, row = 0.0, lower[i]
+        for k in range(i):
+            total += row[k] * values[k]
+        values[i] = (values[i] - total) / row[i]
+
+
+@compiled
+def _remove(lower: Array, members: Array, count: int, place: int) -> None:
+    """Delete a row of a Cholesky factor, and restore its triangle by Givens rotations."""
+    cosines, sines = np.empty(count), np.empty(count)
+    for i in range(place, count - 1):
+        members[i] = members[i + 1]
+        source, row = lower[i + 1], lower[i]
+        for k in range(place):
+            row[k] = source[k]
+        carried = source[place]
+        for k in range(place, i):
+            row[k] = cosines[k] * carried + sines[k] * source[k + 1]
+            carried = cosines[k] * source[k + 1] - sines[k] * carried
+        row[i] = math.hypot(carried, source[i + 1])
+        cosines[i], sines[i] = carried / row[i], source[i + 1] / row[i]
+
+
+@compiled
+def _follow_support(
+    gram: Array, w: Array, l2: Array, lower: Array, members: Array, count: int
+) -> int:
+    """Update the Cholesky factor so that its members are the non-zero coordinates."""
+    inside = np.zeros(len(w), np.bool_)
+    for place in range(count - 1, -1, -1):
+        inside[members[place]] = True
+        if w[members[place]] == 0:
+            _remove(lower, members, count, place)
+            count -= 1
+    for j in range(len(w)):
+        if w[j] != 0 and not inside[j]:
+            row, pivot = lower[count], 1 + l2[j]
+            for k in range(count):
+                row[k] = gram[j, members[k]]
+            _forward(lower, count, row)
+            for k in range(count):
+                pivot -= row[k] * row[k]
+            row[count], members[count] = math.sqrt(max(pivot, _SMALLEST_PIVOT)), j
+            count += 1
+    return count
+
+
+@compiled
+def _jump(
+    gram: Array, gradient: Array, w: Array, l1: Array, l2: Array, lower: Array, members: Array
+) -> bool:
+    """Go to the minimum for the present signs, or to the first sign change; True if all the way.
+
+    Coordinate steps alone crawl when columns are nearly equal.
+    """
+    count = len(members)
+    step = np.empty(count)
+    for k in range(count):
+        j = members[k]
+        step[k] = gradient[j] - l2[j] * w[j] - math.copysign(l1[j], w[j])
+    _forward(lower, count, step)
+    for i in range(count - 1, -1, -1):
+        row = lower[i]
+        value = step[i] = step[i] / row[i]
+        for k in range(i):
+            step[k] -= value * row[k]
+    length, blocked = 1.0, -1
+    for k in range(count):
+        if w[members[k]] * (w[members[k]] + length * step[k]) < 0:
+            length, blocked = -w[members[k]] / step[k], k
+    for k in range(count):
+        j = members[k]
+        _move(gram, gradient, w, j, 0.0 if k == blocked else w[j] + length * step[k])
+    return blocked < 0
+
+
+@compiled
+def descend_on_gram(
+    gram: Array,
+    products: Array,
+    l1: Array,
+    l2: Array,
+    positive: bool,
+    tolerance: float,
+    w: Array,
+    lower: Array,
+    members: Array,
+    count: int,
+) -> tuple[float, int]:
+    """One round, in place. Returns the worst violation, and the size of the factor in `lower`."""
+    gradient = products.copy()
+    for j in range(len(w)):
+        value, w[j] = w[j], 0.0
+        if value != 0:
+            _move(gram, gradient, w, j, value)
+    change = _sweep(gram, gradient, w, l1, l2, positive, False)
+    # Sweep the active set for as long as extending the factor would take, and no longer.
+    size = np.count_nonzero(w)
+    for _ in range((size**3 - count**3) // (6 * len(w) * size + 1)):
+        if change > tolerance / 100:
+            change = _sweep(gram, gradient, w, l1, l2, positive, True)
+    if change > tolerance / 100:
+        for _ in range(50):
+            count = _follow_support(gram, w, l2, lower, members, count)
+            if _jump(gram, gradient, w, l1, l2, lower, members[:count]):
+                break
+    worst = 0.0
+    for violation in violations(gradient, w, l1, l2, positive):
+        worst = max(worst, violation)
+    return worst, count
+
+
+@compiled
+def descend_on_residuals(
+    csc: tuple[Array, Array, Array],
+    weights: Array,
+    centre: Array,
+    length: Array,
+    residual: Array,
+    l1: Array,
+    l2: Array,
+    positive: bool,
+    w: Array,
+) -> float:
+    """One sweep over sparse columns, in place. Returns the largest change.
+
+    Centring would fill the columns, so it enters through the residual's weighted sum instead.
+    """
+    data, rows, starts = csc
+    total = weight = largest = 0.0
+    for i in range(len(residual)):
+        total += weights[i] * residual[i]
+        weight += weights[i]
+    for j in range(len(w)):
+        product = 0.0
+        for k in range(starts[j], starts[j + 1]):
+            product += data[k] * weights[rows[k]] * residual[rows[k]]
+        value = _best(w[j] + (product - centre[j] * total) / length[j], l1[j], l2[j], positive)
+        if value != w[j]:
+            largest, change = max(largest, abs(value - w[j])), (value - w[j]) / length[j]
+            w[j] = value
+            for k in range(starts[j], starts[j + 1]):
+                residual[rows[k]] -= change * data[k]
+            total -= change * weight * centre[j]
+    return largest

@@ -1,0 +1,113 @@
+"""Multinomial logistic regression on a matrix in memory.
+
+Minimises the weighted sum of log(sum_k exp(eta_k)) - eta_y, plus the penalty, by Newton steps
+that conjugate gradients solve. With an l1 penalty, L-BFGS-B first finds which coefficients are
+zero, and the Newton steps finish the rest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+from scipy.sparse.linalg import LinearOperator, cg
+
+from leastwise.numerics.arrays import Array, or_one
+from leastwise.numerics.operator import Operator
+
+_MOST_STEPS = 100
+_TOLERANCE = 1e-12
+
+
+class Classes(NamedTuple):
+    coef: Array  # terms by classes
+    intercepts: Array
+    iterations: int
+    converged: bool
+
+
+class _Objective:
+    """Per unit of weight, over centred and scaled terms, with the intercepts as the last row."""
+
+    def __init__(self, matrix: Operator, count: int, l1: float, l2: float) -> None:
+        columns = matrix.columns
+        self.matrix, self.shares = matrix, matrix.weights[:, None] / columns.weight
+        self.truth = matrix.y[:, None] == np.arange(count)
+        curvature = or_one(np.sqrt((matrix.squares + 4 * l2) / columns.weight))
+        self.unit = np.append(columns.usable / curvature, matrix.intercept)[:, None]
+        penalised = self.unit * (np.arange(columns.width + 1) < columns.width)[:, None]
+        self.l1, self.l2 = l1 / columns.weight * penalised, l2 / columns.weight * penalised**2
+
+    def predictors(self, w: Array) -> Array:
+        coef = w * self.unit
+        return np.asarray(self.matrix.x @ coef[:-1] - self.matrix.centre @ coef[:-1] + coef[-1])
+
+    def _back(self, values: Array) -> Array:
+        values = values * self.shares
+        total = values.sum(axis=0)
+        slopes = self.matrix.x.T @ values - np.outer(self.matrix.centre, total)
+        return np.asarray(np.vstack([slopes, total]) * self.unit)
+
+    def smooth(self, w: Array) -> tuple[float, Array, Array]:
+        """The value and the gradient without the l1 part, and the probabilities."""
+        logs = special.log_softmax(self.predictors(w), axis=1)
+        value = np.sum(self.l2 * w * w) / 2 - np.sum((logs * self.shares)[self.truth])
+        probabilities = np.exp(logs)
+        return float(value), self._back(probabilities - self.truth) + self.l2 * w, probabilities
+
+    def newton_step(self, gradient: Array, probabilities: Array, free: Array) -> Array:
+        def curve(flat: Array) -> Array:
+            step = flat.reshape(free.shape)
+            change = probabilities * self.predictors(step)
+            change -= probabilities * change.sum(axis=1, keepdims=True)
+            return np.asarray((self._back(change) + (self.l2 + 1e-14) * step) * free).ravel()
+
+        hessian = LinearOperator((free.size,) * 2, curve, dtype=np.float64)
+        accuracy = float(np.clip(np.sqrt(np.abs(gradient).max()), 1e-3, 0.1))
+        step = cg(hessian, -gradient.ravel(), rtol=accuracy, maxiter=2000)[0]
+        return np.asarray(step.reshape(free.shape))
+
+
+def _sparse_start(objective: _Objective, shape: tuple[int, int]) -> Array:
+    """With w = plus - minus and both at least zero, |w| is their sum, which is smooth."""
+
+    def value_and_gradient(flat: Array) -> tuple[float, Array]:
+        plus, minus = flat.reshape(2, *shape)
+        value, gradient, _ = objective.smooth(plus - minus)
+        both = np.array([objective.l1 + gradient, objective.l1 - gradient])
+        return value + float(np.sum(objective.l1 * (plus + minus))), both.ravel()
+
+    found = optimize.minimize(
+        value_and_gradient,
+        np.zeros(2 * shape[0] * shape[1]),
+        method="L-BFGS-B",
+        jac=True,
+        bounds=optimize.Bounds(0, np.inf),
+        options={"maxiter": 20_000, "maxfun": 40_000, "ftol": 0, "gtol": 1e-10},
+    )
+    return np.asarray(np.subtract(*found.x.reshape(2, *shape)))
+
+
+def solve(matrix: Operator, count: int, l1: float, l2: float) -> Classes:
+    """`matrix.y` holds each row's class, from 0 to count - 1."""
+    objective, shape = _Objective(matrix, count, l1, l2), (matrix.columns.width + 1, count)
+    w = _sparse_start(objective, shape) if l1 else np.zeros(shape)
+    pull, free = objective.l1 * np.sign(w), (w != 0) | (objective.l1 == 0)
+    value, gradient, probabilities = objective.smooth(w)
+    steps = 0
+    while steps < _MOST_STEPS and np.abs((gradient + pull) * free).max() > _TOLERANCE:
+        steps += 1
+        step = objective.newton_step((gradient + pull) * free, probabilities, free)
+        for halvings in range(30):
+            moved = w + step * 0.5**halvings
+            there = objective.smooth(moved)
+            if there[0] + np.sum(pull * (moved - w)) <= value + 1e-15 and np.all(pull * moved >= 0):
+                break
+        else:
+            break
+        w, (value, gradient, probabilities) = moved, there
+    slack = np.where(free, np.abs(gradient + pull), np.abs(gradient) - objective.l1).max()
+    separated = not (l1 or l2) and probabilities[objective.truth].max() > 1 - 1e-12
+    coef = w * objective.unit
+    intercepts = coef[-1] - (matrix.centre + matrix.shift[:-1]) @ coef[:-1]
+    converged = bool(slack < 1e-7) and not separated
+    return Classes(coef[:-1], intercepts - intercepts.mean(), max(steps, 1), converged)

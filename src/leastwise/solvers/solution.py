@@ -1,0 +1,80 @@
+"""What every solver takes and gives."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.operator import Operator
+from leastwise.numerics.system import System
+
+Problem: TypeAlias = System | Operator
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Added to half the sum of squares: l1 |s * coef|_1 + l2 / 2 |s * coef|^2, for s = scale."""
+
+    scale: Array
+    l1: float = 0.0
+    l2: float = 0.0
+    positive: bool = False
+
+    @property
+    def smooth(self) -> bool:
+        return not self.l1 and not self.positive
+
+    @property
+    def absent(self) -> bool:
+        return self.smooth and not self.l2
+
+    @property
+    def ridge(self) -> Array | None:
+        """What it adds to the diagonal of X'X."""
+        return self.l2 * self.scale**2 if self.l2 else None
+
+    def value(self, coef: Array) -> float:
+        scaled = self.scale * coef
+        return float(self.l1 * np.abs(scaled).sum() + self.l2 / 2 * scaled @ scaled)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The fit level + (x - shift) @ coef."""
+
+    name: str
+    coef: Doubled
+    level: Doubled
+    kept: Array  # mask of the terms that have a coefficient
+    error: float  # bounds the error of coef * spread; NaN if unknown
+    root: Array | None = None  # root @ root.T is the inverse of X'X
+    dependencies: dict[int, Array] = field(default_factory=dict)  # as in Factor
+    converged: bool = True
+    iterations: int | None = None
+    history: list[float] = field(default_factory=list)
+
+
+class Path(NamedTuple):
+    """Fits for several penalties: a column of `coef` and an entry of `level` for each."""
+
+    coef: Array
+    level: Doubled
+
+    @classmethod
+    def of(cls, solutions: list[Solution]) -> "Path":
+        level = Doubled(*np.array([(each.level.hi, each.level.lo) for each in solutions]).T)
+        return cls(np.column_stack([each.coef.hi for each in solutions]), level)
+
+
+class SingularError(Exception):
+    """These terms depend on each other, and the solver needs them not to."""
+
+    def __init__(self, terms: list[int]) -> None:
+        self.terms = terms
+
+
+def involved(weights: Array, share: float = 1e-7) -> list[int]:
+    """The terms with a real part in a dependency, given its weights in standardised units."""
+    return [int(at) for at in np.flatnonzero(np.abs(weights) > share * np.abs(weights).max())]

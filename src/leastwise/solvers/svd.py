@@ -1,0 +1,56 @@
+"""The pseudo-inverse: of all the best fits, the one with the shortest coefficients."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.numerics import slices
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.moments import power_of_two
+from leastwise.numerics.system import System
+from leastwise.solvers.solution import Penalty, Solution
+
+
+def solve(system: System, penalty: Penalty, exact: Solution) -> Array:
+    """coef = V S^-1 U' Q'y, from X = QR and R = U S V'.
+
+    R has the singular values of X, not their squares. It comes from the summary: with F the
+    inverse Cholesky factor, Q = X F, so [R, Q'y] = F' [X'X, X'y].
+    """
+    assert exact.root is not None
+    gram = system.gram[:-1].copy()
+    if (ridge := penalty.ridge) is not None:
+        diagonal = np.diag_indices(len(ridge))
+        gram[diagonal] = gram[diagonal] + ridge
+    size = power_of_two(np.sqrt(np.abs(np.diag(gram.hi))))[:, None]
+    reduced = slices.product(Doubled(exact.root * size), gram.scaled(1 / size)).hi
+    scale = np.where(system.columns.usable, system.columns.scale, np.inf)
+    left, values, right = np.linalg.svd(reduced[:, :-1] / scale, full_matrices=False)
+    coef: Array = right.T @ (left.T @ reduced[:, -1] / values) / scale
+    if np.array_equal(penalty.scale, system.columns.scale):
+        return coef
+    return _shortened(coef, exact, penalty.scale)
+
+
+def _shortened(coef: Array, exact: Solution, scale: Array) -> Array:
+    """Take away the part of `coef` that changes no prediction."""
+    if not exact.dependencies:
+        return coef
+    null = np.column_stack(list(exact.dependencies.values())) * scale[:, None]
+    basis = np.linalg.qr(null / np.linalg.norm(null, axis=0))[0]
+    scaled = coef * scale
+    for _ in range(2):
+        scaled = scaled - basis @ (basis.T @ scaled)
+    return np.asarray(scaled / scale)
+
+
+def shortest(system: System, penalty: Penalty, exact: Solution) -> Solution:
+    """The minimum-norm member of the family of fits that `exact` belongs to."""
+    solution = replace(exact, kept=np.ones_like(exact.kept))
+    if not exact.dependencies:
+        return solution
+    coef = Doubled(_shortened(exact.coef.hi, exact, penalty.scale))
+    longest = np.abs(exact.coef.hi * system.columns.scale).max()
+    error = exact.error + 1e-14 * longest
+    return replace(solution, coef=coef, level=system.columns.level(coef), error=error)
