@@ -1,0 +1,115 @@
+"""Findings about columns that repeat each other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.design import powers
+from leastwise.design.design import Design
+from leastwise.errors import counted, listing
+from leastwise.fitting.coefficients import raw_spread
+from leastwise.fitting.direct import underdetermined
+from leastwise.fitting.record import Finding
+from leastwise.fitting.study import Study
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.system import System
+from leastwise.solvers.solution import Solution, involved
+
+_INFLATION, _DIAGNOSED_INFLATION = 100.0, 10.0
+_MOST_FINDINGS = 10
+
+
+def collinearity_findings(study: Study, solution: Solution) -> Iterator[Finding]:
+    columns, design, options = study.training.columns, study.design, study.options
+    if len(constant := np.flatnonzero(~columns.usable)):
+        names = listing([design.names[term] for term in constant])
+        one = len(constant) == 1
+        fate = "left out" if not solution.kept[constant[0]] else "given a coefficient of 0"
+        message = (
+            f"{names} {'has' if one else 'each have'} one value in every training row, so "
+            f"{'it was' if one else 'they were'} {fate}."
+        )
+        yield Finding("constant", design.sources(constant.tolist()), message)
+    if not columns.varies[-1] and columns.rows > 1:
+        message = (
+            f"The target, {design.target.name}, has one value, so there is nothing to explain."
+        )
+        yield Finding("constant", [design.target.name], message)
+    if options.penalised and options.alpha != 0:
+        return
+    if underdetermined(columns):
+        yield Finding(
+            "underdetermined",
+            [],
+            f"There are {counted(columns.width + columns.intercept, 'term')} but only "
+            f"{counted(columns.rows, 'row')}, so many fits are exact. This is the one with the "
+            "smallest coefficients; expect it to predict badly. Use --penalty ridge or lasso.",
+        )
+        return
+    yield from _dependencies(study, solution)
+    if solution.root is not None:
+        limit = _DIAGNOSED_INFLATION if options.diagnose else _INFLATION
+        yield from _near_dependencies(design, study.training.system, solution.root, limit)
+
+
+def _dependencies(study: Study, solution: Solution) -> Iterator[Finding]:
+    design, found = study.design, list(solution.dependencies.items())
+    for term, weights in found[:_MOST_FINDINGS]:
+        equation, terms = _equation(study, term, weights)
+        if solution.kept[term]:
+            fate = "their coefficients are not unique; these are the smallest that fit"
+        else:
+            fate = f"{design.names[term]} was left out"
+        yield Finding("collinear", design.sources(terms), f"{equation}, so {fate}.")
+    if rest := [term for term, _ in found[_MOST_FINDINGS:]]:
+        names = listing([design.names[term] for term in rest])
+        message = f"Likewise, each of these is a combination of earlier terms: {names}."
+        yield Finding("collinear", design.sources(rest), message)
+
+
+def _equation(study: Study, term: int, weights: Array) -> tuple[str, list[int]]:
+    columns, names = study.training.columns, study.design.names
+    constant = -weights @ columns.mean[:-1] * columns.intercept
+    slopes, offset = powers.to_raw(study.design, Doubled(weights), Doubled(constant))
+    raw = -slopes.hi / slopes.hi[term]
+    size = raw_spread(study) if columns.intercept else columns.magnitude[:-1]
+    terms = sorted({*involved(raw * size), term})
+    pieces = [(raw[other], names[other]) for other in terms if other != term]
+    if abs(offset.hi) > 1e-9 * np.abs(weights) @ columns.magnitude[:-1]:
+        pieces.insert(0, (-offset.hi / slopes.hi[term], ""))
+    text = ""
+    for value, name in pieces[:12]:
+        number = f"{abs(value):.6g}"
+        product = number if not name else name if number == "1" else f"{number} * {name}"
+        text += (
+            f" {'-' if value < 0 else '+'} {product}" if text else "-" * int(value < 0) + product
+        )
+    return f"{names[term]} = {text or 0}{' + ...' * (len(pieces) > 12)}", terms
+
+
+def _near_dependencies(
+    design: Design, system: System, root: Array, limit: float
+) -> Iterator[Finding]:
+    factors, size = system.inflation(root), np.sqrt(np.abs(np.diag(system.gram.hi)[:-1]))
+    named: set[str] = set()
+    reported = 0
+    for term in np.argsort(-factors)[:50].tolist():
+        own = set(design.sources([term]))
+        if factors[term] < limit or reported == _MOST_FINDINGS // 2:
+            return
+        if own <= named:
+            continue
+        terms = sorted({*involved(root @ (root[term] * size[term]) * size, share=0.1), term})
+        # Powers, levels and interactions of one column overlap by their nature.
+        if all(own & set(design.sources([other])) for other in terms):
+            continue
+        named.update(sources := design.sources(terms))
+        reported += 1
+        yield Finding(
+            "near-collinear",
+            sources,
+            f"{listing([design.names[other] for other in terms])} carry nearly the same "
+            f"information (variance inflation {factors[term]:,.3g}). All were kept, but their "
+            "separate coefficients are unstable: --drop one, or use --penalty ridge.",
+        )

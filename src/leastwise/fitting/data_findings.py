@@ -1,0 +1,92 @@
+"""Findings about the rows and columns as they were read."""
+
+from collections.abc import Iterator
+
+from leastwise.errors import counted, listing, quoted
+from leastwise.fitting.census import Census
+from leastwise.fitting.record import Finding
+
+_LARGE_LOSS = 0.1
+_LEFT_OUT = {
+    "identifier": ("identifier", "is different in nearly every row, like a name or an ID"),
+    "row labels": ("identifier", "holds row labels"),
+    "empty": ("missing", "has no values"),
+}
+
+
+def data_findings(census: Census) -> Iterator[Finding]:
+    for name, why in census.plan.left_out.items():
+        code, cause = _LEFT_OUT[why]
+        insist = " To use it, name it with -x." * (code == "identifier")
+        yield Finding(code, [name], f"{name} {cause}, so it was left out.{insist}")
+    for name, doubt in census.plan.doubts.items():
+        yield Finding("reading", [name], f"{name}: {doubt}")
+    yield from _bad_rows(census)
+    yield from _missing(census)
+    yield from _levels(census)
+
+
+def _bad_rows(census: Census) -> Iterator[Finding]:
+    tally = census.count()
+    if tally.bad:
+        places = [(census.rows.locate(part, row), why) for part, row, why in tally.bad_examples]
+        several = len({place.source for place, _ in places} | {census.rows.table.name}) > 1
+        shown = [
+            f"{place if several else f'{place.unit} {place.number}'} ({why})"
+            for place, why in places
+        ]
+        more = [f"{tally.bad - len(shown):,} more"] * (tally.bad > len(shown))
+        message = f"Skipped {counted(tally.bad, 'bad row')}: {listing(shown + more)}."
+        yield Finding("bad-rows", list(tally.bad_columns), message)
+
+
+def _missing(census: Census) -> Iterator[Finding]:
+    tally = census.count()
+    if tally.incomplete:
+        share = tally.incomplete / tally.read
+        gaps = listing([f"{name} in {count:,}" for name, count in tally.missing.most_common()], 30)
+        message = f"Dropped {counted(tally.incomplete, 'row')} ({share:.1%}) with a gap: {gaps}."
+        if vanished := _vanished(census):
+            message += f" With them went every row of {listing(vanished)}."
+        if tally.imputable > _LARGE_LOSS * tally.read:
+            message += (
+                f" That is a large loss: --missing impute would keep {tally.imputable:,} of them, "
+                "or --drop the emptiest columns."
+            )
+        yield Finding("missing", [name for name, _ in tally.missing.most_common()], message)
+    if tally.filled:
+        gaps = listing([f"{name} in {count:,}" for name, count in tally.filled.most_common()], 30)
+        yield Finding(
+            "missing",
+            [name for name, _ in tally.filled.most_common()],
+            f"Filled gaps with the training mean or commonest level: {gaps}. Standard errors "
+            "treat the filled values as known.",
+        )
+
+
+def _vanished(census: Census) -> list[str]:
+    survey = census.everyone
+    return [
+        f"{name}[{level}]"
+        for name, read in (survey.read_levels if survey else {}).items()
+        for level in sorted(read - (survey.levels[name].keys() if survey else set()))
+    ]
+
+
+def _levels(census: Census) -> Iterator[Finding]:
+    for name in census.plan.categories:
+        assert census.training is not None
+        levels = sorted(census.training.levels[name])
+        if len(levels) == 1 and census.plan.intercept and not census.options.penalised:
+            message = f"{name} is {quoted(levels[0])} in every training row, so it was left out."
+            yield Finding("constant", [name], message)
+        spellings: dict[str, list[str]] = {}
+        for level in levels:
+            spellings.setdefault(level.casefold(), []).append(quoted(level))
+        if twins := [" / ".join(each) for each in spellings.values() if len(each) > 1]:
+            yield Finding(
+                "similar-levels",
+                [name],
+                f"{name} has levels that differ only in case: {listing(twins)}. They were kept "
+                "apart; if they mean the same, give them one spelling.",
+            )

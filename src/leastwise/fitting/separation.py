@@ -1,0 +1,86 @@
+"""Separation: a combination of columns that predicts some rows of a logistic model perfectly.
+
+Newton's method then walks off along that combination. The rows that it leaves in doubt say
+nothing about that direction, so their summary has a null space, and that is the proof.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from leastwise.fitting.estimate import Separation
+from leastwise.fitting.rows import Batch
+from leastwise.fitting.study import Sample
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.factor import factorise
+from leastwise.numerics.moments import Moments, summarise
+from leastwise.numerics.system import System
+from leastwise.solvers.solution import involved
+
+_CERTAIN_MARGIN = 14.0  # log-odds, or a probability within 1e-6 of the truth
+_SEARCH_ROWS = 5000
+_SEARCH_TERMS = 20
+
+
+def _in_doubt(shift: Array, coef: Array, level: float, batch: Batch) -> list[Moments]:
+    margin = (2 * batch.y - 1) * (level + batch.x.dot(coef, shift))
+    rows = np.flatnonzero(margin < _CERTAIN_MARGIN)
+    return [summarise(batch.x.take(rows), batch.y[rows], None, shift, True)] if len(rows) else []
+
+
+def _merge(left: list[Moments], right: list[Moments]) -> list[Moments]:
+    return [left[0].merge(right[0])] if left and right else left + right
+
+
+def find_separation(
+    sample: Sample, kept: Array | None, coef: Array, level: float
+) -> Separation | None:
+    columns = sample.columns
+    kept = columns.usable if kept is None else kept
+    strength = np.abs(coef * columns.scale)
+    if sample.study.wide:
+        return Separation(np.append(True, kept), _strongest(strength), columns.rows, True)
+    task = partial(_in_doubt, sample.study.shift, coef, level)
+    doubtful = sample.rows_for_iterating.reduce(task, _merge, "Checking for separation")
+    if not doubtful:
+        return Separation(np.append(True, kept), _fewest(sample, strength), columns.rows, True)
+    system = System.of(doubtful[0], columns.intercept)
+    factor = factorise(system, among=kept & system.columns.usable)
+    directions = list(factor.dependencies.values())
+    for term in np.flatnonzero(kept & ~system.columns.usable):
+        directions.append((np.arange(columns.width) == term) * 1.0)
+    terms = np.zeros(columns.width + 1, bool)
+    for direction in directions:
+        terms[1:][involved(direction * columns.scale)] = True
+        constant = abs(direction @ system.columns.mean[:-1])
+        terms[0] |= constant > 1e-7 * np.abs(direction) @ columns.magnitude[:-1]
+    culprits = np.flatnonzero(terms[1:]).tolist()
+    certain = columns.rows - doubtful[0].rows
+    return Separation(terms, culprits, certain, False) if directions else None
+
+
+def _strongest(strength: Array) -> list[int]:
+    return [int(term) for term in np.argsort(-strength)[:_SEARCH_TERMS] if strength[term] > 0]
+
+
+def _some_rows(terms: list[int], step: int, batch: Batch) -> Array:
+    rows = np.arange(0, batch.x.rows, step)
+    return np.column_stack([batch.x.take(rows).dense()[:, terms], batch.y[rows]])
+
+
+def _fewest(sample: Sample, strength: Array) -> list[int]:
+    """Strike out terms, weakest first, for as long as the rest still separate a sample of rows."""
+    from scipy.optimize import linprog
+
+    columns, terms = sample.columns, _strongest(strength)
+    task = partial(_some_rows, terms, 1 + columns.rows // _SEARCH_ROWS)
+    table = sample.rows_for_iterating.reduce(task, lambda a, b: np.vstack([a, b]), "Sampling")
+    x = (table[:, :-1] - columns.intercept * columns.mean[terms]) / columns.scale[terms]
+    signed = np.column_stack([x, np.full(len(x), columns.intercept)]) * (1 - 2 * table[:, -1:])
+    used = list(range(len(terms)))
+    for weakest in reversed(range(len(terms))):
+        rest = [place for place in used if place != weakest]
+        limits = signed[:, [*rest, -1]], -np.ones(len(x))
+        if rest and linprog(np.zeros(len(rest) + 1), *limits, bounds=(None, None)).status == 0:
+            used = rest
+    return sorted(terms[place] for place in used)

@@ -1,0 +1,81 @@
+"""A pass that learns what the design needs before any matrix exists: levels and fills."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.design.plan import Plan
+from leastwise.errors import DataError, quoted
+from leastwise.fitting.gate import Tally
+from leastwise.fitting.rows import Batch, Rows
+from leastwise.numerics.arrays import Array
+from leastwise.tables.labels import labels_in
+from leastwise.tables.table import NUMERIC_FORMS
+
+
+@dataclass
+class Survey:
+    levels: dict[str, Counter[str]] = field(default_factory=dict)
+    # Every level that was read, also in rows that were then dropped.
+    read_levels: dict[str, set[str]] = field(default_factory=dict)
+    sums: dict[str, Array] = field(default_factory=dict)  # of the values, and their count
+
+    def merge(self, other: Survey) -> Survey:
+        levels = {name: counts + other.levels[name] for name, counts in self.levels.items()}
+        for name, counts in levels.items():
+            _check_size(name, len(counts), name in self.read_levels)
+        read = {name: each | other.read_levels[name] for name, each in self.read_levels.items()}
+        return Survey(levels, read, {name: s + other.sums[name] for name, s in self.sums.items()})
+
+    def fills(self, plan: Plan) -> dict[str, float | str]:
+        """The mean, or the commonest level and of those the first."""
+        fills: dict[str, float | str] = {}
+        for name in plan.predictors:
+            if counts := self.levels.get(name) if name in plan.categories else None:
+                level = min(counts, key=lambda level: (-counts[level], level))
+                fills[name] = float(level) if plan.request[name] in NUMERIC_FORMS else level
+            elif name not in plan.categories and self.sums[name][1]:
+                fills[name] = float(self.sums[name][0] / self.sums[name][1])
+            else:
+                raise DataError(
+                    f"Column {quoted(name)} has no value in the training rows to impute from. "
+                    "Leave it out with --drop."
+                )
+        return fills
+
+
+def _check_size(name: str, count: int, is_category: bool) -> None:
+    limit = limits.LEVELS if is_category else limits.GROUPS
+    limit.check(count, f"Column {quoted(name)}", "Leave it out, or join its rare values.")
+
+
+def _survey(categories: list[str], roles: list[str], means: list[str], batch: Batch) -> Survey:
+    survey = Survey()
+    for name in dict.fromkeys([*categories, *roles]):
+        survey.levels[name] = Counter(labels_in(batch.block, name).counts())
+        _check_size(name, len(survey.levels[name]), name in categories)
+    for name in categories:
+        whole = batch.source.size == batch.block.size
+        read = survey.levels[name] if whole else labels_in(batch.source, name).counts()
+        survey.read_levels[name] = set(read)
+    for name in means:
+        values = batch.block.numbers(name)
+        survey.sums[name] = np.array([np.nansum(values), np.count_nonzero(~np.isnan(values))])
+    return survey
+
+
+def take_survey(rows: Rows, plan: Plan, impute: bool) -> tuple[Tally, Survey]:
+    roles = [name for name in (plan.cluster, plan.groups) if name is not None]
+    if plan.binary_target:
+        roles.append(plan.required[0])
+    means = [name for name in plan.predictors if name not in plan.categories] if impute else []
+    task = partial(_survey, list(plan.categories), roles, means)
+    tally, survey = rows.changed(design=None).counted(
+        task, Survey.merge, "Counting rows and levels"
+    )
+    return tally, survey or Survey()
