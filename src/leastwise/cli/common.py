@@ -1,0 +1,68 @@
+"""What the commands share: reading options, guarding outputs, and printing."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO
+
+from leastwise.errors import DataError
+from leastwise.fitting.options import read_options
+from leastwise.fitting.record import Fit
+from leastwise.model.api import READING_KEYWORDS
+from leastwise.model.atomic import replacing
+from leastwise.model.file import to_plain
+from leastwise.present.summary import summary
+from leastwise.tables.table import ReadOptions
+
+Given = dict[str, Any]
+
+
+def take_reading(given: Given) -> ReadOptions:
+    return read_options(**{name: given.pop(name) for name in READING_KEYWORDS if name in given})
+
+
+def _is_same(path: str, other: str) -> bool:
+    if other == "-":  # standard input may be redirected from the very file
+        try:
+            return os.path.isfile(path) and os.path.samestat(os.stat(path), os.fstat(0))
+        except OSError:
+            return False
+    if os.path.exists(path) and os.path.exists(other):
+        return os.path.isfile(path) and os.path.samefile(path, other)
+    return os.path.realpath(path) == os.path.realpath(other)
+
+
+@contextmanager
+def outputs(paths: list[str | None], inputs: list[str]) -> Iterator[list[BinaryIO | None]]:
+    """Opened before the work, so that a bad path costs no time; put in place only after it."""
+    named = [path for path in paths if path is not None]
+    for position, path in enumerate(named):
+        if any(_is_same(path, other) for other in inputs):
+            raise DataError(f"The output {path} is also an input. Choose another name for it.")
+        if any(_is_same(path, other) for other in named[:position]):
+            raise DataError(f"Two outputs are both {path}. Choose another name for one.")
+    with ExitStack() as stack:
+        files = [None if path is None else stack.enter_context(replacing(path)) for path in paths]
+        yield files
+        for file in filter(None, files):
+            file.flush()  # a full disk must show before any of them replaces an old file
+
+
+def say(text: str) -> None:
+    encoding = sys.stdout.encoding
+    if not "²".encode(encoding, "ignore"):
+        text = text.replace("R²", "R2")
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(to_plain(value), indent=1))
+
+
+def say_fit(fit: Fit, as_json: bool) -> None:
+    if as_json:
+        say_json(fit.result)
+    else:
+        say(summary(fit))

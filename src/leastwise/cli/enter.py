@@ -1,0 +1,82 @@
+"""leastwise enter"""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from leastwise.cli.common import Given, say
+from leastwise.errors import DataError, counted, quoted
+from leastwise.fitting.fit import fit_table, running
+from leastwise.fitting.options import Options
+from leastwise.present.summary import finding_lines
+from leastwise.present.wording import equation
+from leastwise.tables.frames import FrameTable
+from leastwise.tables.numerals import is_plain
+from leastwise.tables.table import ReadOptions
+
+Parse = Callable[[str], float]
+
+
+def _number(word: str) -> float:
+    if not (is_plain(word) and math.isfinite(float(word))):
+        raise DataError(f"{quoted(word)} is not a number")
+    return float(word)
+
+
+def _count(word: str) -> float:
+    if not (word.isdecimal() and 1 <= float(word) <= 1e7):
+        raise DataError(f"{quoted(word)} is not a whole number from 1 up")
+    return float(word)
+
+
+def _ask(prompt: str, count: int, parse: Parse) -> list[float]:
+    """At a terminal: one line a question, asked again after a typo."""
+    while True:
+        print(f"{prompt}: ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            raise DataError("The input ended before the table did.")
+        try:
+            if len(words := line.split()) != count:
+                raise DataError(f"Expected {counted(count, 'number')}, and got {len(words)}")
+            return [parse(word) for word in words]
+        except DataError as error:
+            print(f"{error}. Try again.", file=sys.stderr)
+
+
+def _take(words: Iterator[str], prompt: str, count: int, parse: Parse) -> list[float]:
+    """From a pipe: the next numbers, wherever the lines break."""
+    values: list[float] = []
+    try:
+        while len(values) < count:
+            if (word := next(words, None)) is None:
+                raise DataError(
+                    f"the input ended after {len(values)} of {counted(count, 'number')}"
+                )
+            values.append(parse(word))
+    except DataError as error:
+        raise DataError(f"{prompt}: {error}.") from None
+    return values
+
+
+def run(given: Given) -> None:
+    typed = sys.stdin.isatty()
+    words = iter([] if typed else sys.stdin.buffer.read().decode("utf-8-sig", "replace").split())
+
+    def read(prompt: str, count: int, parse: Parse) -> list[float]:
+        return _ask(prompt, count, parse) if typed else _take(words, prompt, count, parse)
+
+    samples = int(read("Number of samples m", 1, _count)[0])
+    features = int(read("Number of features n", 1, _count)[0])
+    layout = f"{'x1' if features == 1 else f'x1 .. x{features}'} y"
+    rows = [read(f"Row {row + 1} ({layout})", features + 1, _number) for row in range(samples)]
+    if (extra := next(words, None)) is not None:
+        raise DataError(f"{quoted(extra)} follows the last of the {samples} rows. Check m and n.")
+    names = [*(f"x{position + 1}" for position in range(features)), "y"]
+    table = FrameTable(dict(zip(names, np.array(rows).T, strict=True)), ReadOptions())
+    with running(Options()) as runner:
+        result = fit_table(table, Options(target="y"), runner).fit.result
+    say(equation(result, most_terms=None))
+    for line in finding_lines(result.findings):
+        print(line, file=sys.stderr)

@@ -1,0 +1,59 @@
+"""The entry point: runs a command, and turns every way it can end into an exit status."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from leastwise.errors import LeastwiseError, UsageError
+from leastwise.present.text import safe
+
+
+def run(arguments: Sequence[str]) -> int:
+    from leastwise.cli.parser import build_parser
+
+    try:
+        given = vars(build_parser().parse_args(arguments))
+        status: int = given.pop("command")(given) or 0
+        sys.stdout.flush()
+        return status
+    except LeastwiseError as error:
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except MemoryError:
+        return _fail("Not enough memory. Use fewer terms, folds or --threads.", 1)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        return _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror}.", 1)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {safe(message)}", file=sys.stderr)
+    return status
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    raise SystemExit(128 + number)  # unwinding removes the temporary files
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, _terminate)
+    # Each of our threads calls BLAS by itself, so BLAS need not start threads of its own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        status = 0
+    except SystemExit as stop:
+        if not isinstance(stop.code, int) or stop.code < 128:
+            raise
+        status = stop.code
+    else:
+        if status == 0:
+            sys.exit(0)
+    # Leave at once: Python would wait for busy threads, and flush a closed pipe noisily.
+    sys.stderr.flush()
+    os._exit(status)

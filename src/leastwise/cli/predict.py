@@ -1,0 +1,118 @@
+"""leastwise predict"""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from leastwise.cli.common import Given, outputs, take_reading
+from leastwise.cli.progress import progress
+from leastwise.errors import DataError, UsageError, listing, quoted
+from leastwise.fitting.fit import running
+from leastwise.fitting.options import Options, checked
+from leastwise.fitting.predict import OK, Interval, Prediction, Scored, check_interval
+from leastwise.model import file
+from leastwise.model.model import reading_for
+from leastwise.present import predictions
+from leastwise.present.text import safe
+from leastwise.tables.files import FileTable
+from leastwise.tables.table import Block, Table
+
+_PARQUET_GROUP_BYTES = 32 << 20
+
+
+def run(given: Given) -> int:
+    files, path = given["files"], given.get("output")
+    path = None if path == "-" else path
+    if len(files) > 1:
+        raise UsageError("predict takes one file. To name the output, put -o before it.")
+    if path is not None and path.lower().endswith((".xlsx", ".xls", ".ods", ".gz")):
+        raise UsageError("predict writes plain CSV or Parquet. End -o in .csv or .parquet.")
+    if "interval_kind" in given and "interval" not in given:
+        raise UsageError("--interval-kind needs --interval, such as --interval 0.95.")
+    fit, interval = file.read(given["model"]), None
+    if "interval" in given:
+        interval = Interval(given["interval"], given.get("interval_kind", "prediction"))
+        check_interval(fit, interval)
+    reading = replace(reading_for(fit, take_reading(given)), verbatim=True)
+    to_parquet = path is not None and path.lower().endswith((".parquet", ".pq"))
+    convert = predictions.as_table if to_parquet else predictions.as_csv
+    statuses = Counter[str]()
+
+    def finish(block: Block, scored: Scored) -> tuple[Any, Scored]:
+        return convert(fit, block, scored), scored
+
+    def counting(results: Iterator[tuple[Any, Scored]]) -> Iterator[Any]:
+        for piece, scored in results:
+            counts = np.bincount(scored.status).tolist()
+            statuses.update(Counter(dict(zip(scored.reasons, counts, strict=False))))
+            yield piece
+
+    with (
+        outputs([path], [*files, given["model"]]) as (output,),
+        progress(path is not None or not sys.stdout.isatty()) as monitor,
+        running(checked(Options(threads=given.get("threads"))), monitor) as runner,
+        FileTable(files, reading) as table,
+    ):
+        _refuse_our_names(table)
+        job = Prediction(fit, table, interval, not given.get("skip_bad_rows"))
+        pieces = counting(job.run(runner, finish))
+        if output is not None and to_parquet:
+            _write_parquet(pieces, output)
+        else:
+            _write_csv(
+                [*table.names, *predictions.added_names(fit, bool(interval))], pieces, output
+            )
+    return int(_tell_unscored(statuses) and given.get("strict", False))
+
+
+def _refuse_our_names(table: Table) -> None:
+    for name in table.names:
+        if name in predictions.RESERVED:
+            raise DataError(
+                f"{table.name} already has a column {quoted(name)}, which predict does not "
+                "overwrite. Rename or remove it."
+            )
+
+
+def _write_csv(names: list[str], pieces: Iterator[memoryview], output: BinaryIO | None) -> None:
+    on_screen = output is None and sys.stdout.isatty()
+
+    def write(data: bytes | memoryview) -> None:
+        shown = safe(bytes(data).decode(), keep="\n").encode() if on_screen else data
+        (output or sys.stdout.buffer).write(shown)
+
+    first = next(pieces, b"")  # so that a file that cannot be scored at all prints nothing
+    write(",".join(map(predictions.csv_cell, names)).encode())
+    write(first)
+    for piece in pieces:
+        write(piece)
+    write(b"\n")
+
+
+def _write_parquet(tables: Iterator[Any], output: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    waiting = [next(tables)]
+    with pyarrow.parquet.ParquetWriter(output, waiting[0].schema) as writer:
+        for table in tables:
+            if sum(each.nbytes for each in waiting) > _PARQUET_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting.clear()
+            waiting.append(table)
+        writer.write_table(pa.concat_tables(waiting))
+
+
+def _tell_unscored(statuses: Counter[str]) -> bool:
+    reasons = [f"{why} ({count:,})" for why, count in statuses.most_common() if count and why != OK]
+    if reasons:
+        total = statuses.total()
+        message = (
+            f"No prediction for {total - statuses[OK]:,} of {total:,} rows: {listing(reasons)}."
+        )
+        print(safe(message), file=sys.stderr)
+    return bool(reasons)

@@ -1,0 +1,8 @@
+"""leastwise show"""
+
+from leastwise.cli.common import Given, say_fit
+from leastwise.model import file
+
+
+def run(given: Given) -> None:
+    say_fit(file.read(given["model"]), given.get("json", False))

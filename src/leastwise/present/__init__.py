@@ -1,0 +1,1 @@
+"""A Fit record as text, plots, a page or SQL."""

@@ -1,0 +1,42 @@
+"""A fit as HTML. Everything that goes into a template is escaped."""
+
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from leastwise._version import __version__
+from leastwise.fitting.record import Fit
+from leastwise.present import wording
+from leastwise.present.text import safe
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("leastwise.present"),
+        autoescape=True,
+        finalize=lambda value: safe(value) if type(value) is str else value,
+    )
+
+
+def render(template: str, fit: Fit, **more: Any) -> str:
+    result = fit.result
+    coefficients, notes = wording.coefficient_table(result)
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            title=wording.title(result),
+            setting=wording.setting(fit),
+            findings=result.findings,
+            equation=wording.equation(result, most_terms=30),
+            coefficients=coefficients,
+            coefficient_notes=notes,
+            metrics=wording.metric_table(fit),
+            statistics=wording.statistics(result) + wording.method(result),
+            diagnostics=wording.diagnostic_tables(result),
+            version=__version__,
+            **more,
+        )
+    )

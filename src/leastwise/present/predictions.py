@@ -1,0 +1,105 @@
+"""Scored rows as CSV or as an Arrow table: the input's columns, then ours."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leastwise.errors import DataError, quoted
+from leastwise.fitting.predict import Scored
+from leastwise.fitting.record import Fit
+from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
+from leastwise.tables.numerals import is_plain
+from leastwise.tables.table import Block
+
+RESERVED = tuple(f"prediction{end}" for end in ("", "_lower", "_upper", "_probability", "_status"))
+
+
+def added_names(fit: Fit, with_interval: bool) -> list[str]:
+    wanted = (True, with_interval, with_interval, fit.design.target.classes is not None, True)
+    return [name for name, is_wanted in zip(RESERVED, wanted, strict=True) if is_wanted]
+
+
+def _added_columns(fit: Fit, scored: Scored, for_csv: bool) -> list[Any]:
+    def texts(choices: list[str] | tuple[str, ...], codes: Any) -> Any:
+        cells = [csv_cell(_inert(text)) for text in choices] if for_csv else choices
+        return from_strings(cells).take(codes)
+
+    scorable = scored.status == 0
+    columns = [from_numpy(values, scorable) for values in scored.values]
+    if (classes := fit.design.target.classes) is not None:
+        chosen = from_numpy((scored.values[0] >= 0.5).astype(np.int8), scorable)
+        columns = [texts(classes, chosen), *columns[1:], columns[0]]
+    return [*columns, texts(scored.reasons, from_numpy(scored.status))]
+
+
+def as_table(fit: Fit, block: Block, scored: Scored) -> Any:
+    assert block.original is not None
+    table, columns = block.original(), _added_columns(fit, scored, for_csv=False)
+    for name, column in zip(added_names(fit, len(scored.values) > 1), columns, strict=True):
+        table = table.append_column(name, column)
+    return table
+
+
+def _inert(text: str) -> str:
+    """A cell that we compose must not start a formula in a spreadsheet."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not is_plain(text) else text
+
+
+def csv_cell(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if any(c in text for c in ',"\r\n') else text
+
+
+def _scalar(text: str) -> Any:
+    return from_strings([text])[0]
+
+
+def _joined(pieces: list[Any], separator: str) -> Any:
+    return pc.binary_join_element_wise(
+        *pieces, _scalar(separator), null_handling="replace", null_replacement=""
+    )
+
+
+def _as_cells(column: Any, name: str) -> Any:
+    try:
+        text = whole(column).cast(pa.string())
+    except pa.ArrowException:
+        raise DataError(
+            f"Column {quoted(name)}, of type {column.type}, cannot be written as CSV. "
+            "Give -o a name that ends in .parquet."
+        ) from None
+    needs_quotes = pc.match_substring_regex(text, '[,"\r\n]')
+    if not to_numpy(needs_quotes, False).any():
+        return text
+    quote = _scalar('"')
+    return pc.if_else(
+        needs_quotes, _joined([quote, pc.replace_substring(text, '"', '""'), quote], ""), text
+    )
+
+
+def _own_lines(block: Block) -> Any | None:
+    """The block's lines, each after its line break, when they can be copied as they stand."""
+    if (data := block.lines) is None:
+        return None
+    if b"\r" in data:
+        if b'"' in data:
+            return None
+        data = data.replace(b"\r\n", b"\n")
+    data = b"\n" + data
+    starts = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    starts = starts if data.endswith(b"\n") else np.append(starts, len(data))
+    one_each = len(starts) == block.size + 1 and b"\r" not in data and np.diff(starts).min() > 1
+    return from_offsets(data, starts) if one_each else None
+
+
+def as_csv(fit: Fit, block: Block, scored: Scored) -> memoryview:
+    """The rows, each after its line break."""
+    if (lines := _own_lines(block)) is None:
+        assert block.original is not None
+        table = block.original()
+        cells = [_as_cells(table[name], name) for name in table.column_names]
+        lines = _joined([_scalar("\n"), _joined(cells, ",")], "")
+    added = [column.cast(pa.string()) for column in _added_columns(fit, scored, for_csv=True)]
+    _, offsets, data = _joined([lines, *added], ",").buffers()
+    return memoryview(data)[: np.frombuffer(offsets, np.int32)[block.size]]

@@ -1,0 +1,189 @@
+"""The sentences and tables that the terminal summary and the report share."""
+
+import math
+
+from leastwise.design.design import INTERCEPT
+from leastwise.design.expression import Variable, inverse
+from leastwise.errors import counted
+from leastwise.fitting.record import Fit, Result, TermRow
+from leastwise.present.text import number, p_value, share
+from leastwise.solvers.families import FAMILIES
+
+_EQUATION_TERMS = 12
+_TABLE_TERMS = 500
+_METRICS = {
+    "log_loss": "Log-loss",
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "r2": "R²",
+}
+_TESTS = {
+    "breusch_pagan": "Even spread (Breusch-Pagan)",
+    "reset": "No curvature (RESET)",
+    "durbin_watson": "Independence (Durbin-Watson)",
+    "jarque_bera": "Normality (Jarque-Bera)",
+}
+Rows = list[list[str]]
+
+
+def title(result: Result) -> str:
+    target = result.target
+    if result.positive_class is not None:
+        target = f"P({target} = {result.positive_class})"
+    return f"{FAMILIES[result.family].title} of {target}"
+
+
+def setting(fit: Fit) -> list[str]:
+    """How the data was read, and which rows were used."""
+    rows = fit.result.rows
+    counts = [f"{rows.read:,} read", f"{rows.used:,} used"]
+    counts += [f"{rows.held_out:,} held out"] * bool(rows.held_out)
+    counts += [f"{rows.dropped:,} dropped"] * bool(rows.dropped)
+    notes = [*fit.result.notes, f"Rows: {', '.join(counts)}"]
+    target = fit.design.target
+    if (rest := inverse(target.expression)[0]) != target.expression:
+        units = rest.name if isinstance(rest, Variable) else "the target"
+        notes.append(f"Errors are of {target.name}; predictions are in the units of {units}")
+    return notes
+
+
+def equation(result: Result, most_terms: int | None = _EQUATION_TERMS) -> str:
+    mse, r2 = result.metrics.train["mse"] or 0.0, result.metrics.train["r2"]
+    sizes = [abs(t.coef if t.std_coef is None else t.std_coef) for t in result.terms if t.coef]
+    largest = max(sizes, default=0.0)
+    spread = math.sqrt(mse / (1 - r2)) if r2 is not None and r2 < 1 - 1e-9 else largest
+    # Terms that nearly cancel need more digits, or the printed equation would predict wrongly.
+    cancelled = math.log10(largest / spread) if largest > spread > 0 else 0
+    digits = min(max(6, 5 + int(cancelled)), 16)
+    terms = [t for t in result.terms if t.coef and abs(t.std_coef or t.coef) > 1e-14 * spread]
+    text = ""
+    for term in terms[:most_terms]:
+        assert term.coef is not None
+        piece = number(abs(term.coef), digits) + ("" if term.name == INTERCEPT else f"*{term.name}")
+        negative = term.coef < 0
+        text += f" {'-' if negative else '+'} {piece}" if text else "-" * negative + piece
+    if more := len(terms) - len(terms[:most_terms]):
+        text += f" + ... ({counted(more, 'more term')})"
+    left = result.target if result.positive_class is None else "log-odds"
+    return f"{left} = {text or 0}"
+
+
+def coefficient_table(result: Result) -> tuple[Rows, list[str]]:
+    """The table with its header, and notes for under it."""
+    terms, notes, errors = result.terms, [], result.standard_errors
+    if result.l1_ratio and (zeros := sum(term.coef == 0 for term in terms)):
+        terms = [term for term in terms if term.coef != 0]
+        notes.append(f"Not shown: {counted(zeros, 'term')} with a coefficient of exactly 0")
+    if len(terms) > _TABLE_TERMS:
+        notes.append(f"The largest 50 of {len(terms):,} terms; --json has them all")
+        terms = sorted(terms, key=lambda t: (t.name != INTERCEPT, -abs(t.std_coef or 0)))[:50]
+    logistic = result.positive_class is not None
+    header = ["Term", "Coef", "Odds ratio" if logistic else "Std coef"]
+    if errors is not None:
+        header += ["Std err", "z" if errors.df is None else "t", "p", "95% low", "95% high"]
+        if errors.cluster is not None:
+            notes.append(f"Standard errors: clustered by {errors.cluster} ({errors.clusters:,})")
+        elif errors.kind != "classical":
+            notes.append(f"Standard errors: robust, {errors.kind.upper()}")
+    return [header, *(_term_cells(term, logistic)[: len(header)] for term in terms)], notes
+
+
+def _term_cells(term: TermRow, logistic: bool) -> list[str]:
+    if term.coef is None:
+        return [term.name, "left out"]
+    second = term.odds_ratio if logistic else term.std_coef
+    statistic = term.statistic
+    return [
+        term.name,
+        number(term.coef),
+        number(second if isinstance(second, float) else None, 4),
+        number(term.stderr, 4),
+        f"{statistic:.2f}"
+        if statistic is not None and abs(statistic) < 1000
+        else number(statistic, 2),
+        p_value(term.p_value),
+        number(term.ci_low, 4),
+        number(term.ci_high, 4),
+    ]
+
+
+def metric_table(fit: Fit) -> Rows:
+    metrics, logistic = fit.result.metrics, fit.result.positive_class is not None
+    keys = list(_METRICS)[:3] if logistic else list(_METRICS)[3:]
+    train = "Train" if fit.design.intercept or logistic else "Train (uncentred R²)"
+    rows = [["", *(_METRICS[key] for key in keys)]]
+    for name, scores in ((train, metrics.train), ("Test", metrics.test), ("CV", metrics.cv)):
+        if scores:
+            shown = (share if key in ("r2", "accuracy", "auc") else _six for key in keys)
+            rows.append([name, *(f(scores.get(k)) for f, k in zip(shown, keys, strict=True))])
+    return rows
+
+
+def _six(value: float | None) -> str:
+    return number(value, 6)
+
+
+def statistics(result: Result) -> list[str]:
+    figures, lines = result.statistics, []
+    if result.residual_sd is not None:
+        lines.append(
+            f"Residual SD {number(result.residual_sd)} on {result.df_residual:,} degrees of "
+            f"freedom, adjusted R² {share(figures.get('adj_r2'))}"
+        )
+    pieces = [
+        f"{label} {number(figures[key], 6)}"
+        for key, label in (("aic", "AIC"), ("bic", "BIC"))
+        if figures.get(key) is not None
+    ]
+    if figures.get("f_statistic") is not None:
+        pieces.insert(0, f"F {number(figures['f_statistic'])} (p {p_value(figures['f_p_value'])})")
+    return [*lines, ", ".join(pieces)] if pieces else lines
+
+
+def method(result: Result) -> list[str]:
+    lines, solver, validation = [], result.solver, result.validation
+    if result.penalty != "none":
+        mix = f", l1 ratio {result.l1_ratio:g}" if result.penalty == "elastic-net" else ""
+        how = " by cross-validation" if validation and validation.alphas else ""
+        lines.append(f"Penalty: {result.penalty}, alpha {number(result.alpha, 4)}{how}{mix}")
+    if validation is not None:
+        chooses = validation.alphas or validation.degrees
+        lines.append(
+            f"Cross-validation: {validation.scheme}" + f", rule {validation.rule}" * bool(chooses)
+        )
+        if validation.degrees:
+            losses = ", ".join(f"{d}: {number(loss)}" for d, loss in validation.degrees.items())
+            lines.append(f"Degree {result.degree} chosen; the error of each was {losses}")
+    pieces = [solver.name]
+    if solver.iterations is not None:
+        pieces.append(counted(solver.iterations, "epoch" if solver.batch_size else "iteration"))
+    if solver.learning_rate is not None:
+        pieces.append(f"learning rate {solver.learning_rate:.3g}")
+    pieces += ["not converged"] * (not solver.converged)
+    if solver.digits is not None:
+        pieces.append(f"{counted(solver.digits, 'digit')} correct")
+    return [*lines, f"Solver: {', '.join(pieces)}"]
+
+
+def diagnostic_tables(result: Result) -> list[Rows]:
+    if (found := result.diagnostics) is None:
+        return []
+    checks = [["Check", "Statistic", "p"]]
+    for key, label in _TESTS.items():
+        if test := found.tests.get(key):
+            checks.append([label, number(test["statistic"], 4), p_value(test["p_value"])])
+    checks.append(["Mean absolute error", number(found.mae, 4)])
+    if factors := {name: value for name, value in found.vif.items() if value}:
+        worst = max(factors, key=lambda name: factors[name])
+        checks.append([f"Largest variance inflation ({worst})", number(factors[worst], 4)])
+    rows = [
+        [
+            f"{row.unit} {row.number}",
+            *(number(value, 3) for value in (row.cooks_distance, row.leverage, row.residual)),
+        ]
+        for row in found.influential
+    ]
+    header = ["Most influential", "Cook's D", "Leverage", "Std residual"]
+    return [checks, [header, *rows]] if rows else [checks]
