@@ -1,0 +1,110 @@
+"""LinearRegression and Ridge, whose fits can be continued exactly."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from leastwise.errors import DataError, UsageError
+from leastwise.estimators.base import Data, Regressor
+from leastwise.fitting.options import Options, check_number
+from leastwise.numerics.moments import Moments
+
+
+class _Continuable(Regressor):
+    _moments: list[Moments | None]
+    _keeps_column = False
+
+    def _target_options(self, target: int, targets: int, weight: float) -> Options:
+        return self._options()
+
+    def _continue(self, data: Data, priors: list[Moments | None], continuable: bool) -> Self:
+        outcomes = []
+        for position, (target, prior) in enumerate(zip(data.targets, priors, strict=True)):
+            weight = data.weight + (prior.weight if prior else 0.0)
+            options = self._target_options(position, len(priors), weight)
+            outcomes.append(target.fit(replace(options, continuable=continuable), prior))
+        self._moments = [None if o.study.wide else o.study.training.moments for o in outcomes]
+        return self._keep([outcome.fit for outcome in outcomes], data, self._keeps_column)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to these rows alone."""
+        data = self._numbers(X, y, sample_weight)
+        return self._continue(data, [None] * len(data.targets), continuable=False)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of one fit to all the rows given so far."""
+        first = not hasattr(self, "_moments")
+        data = self._numbers(X, y, sample_weight, reset=first)
+        if first:
+            return self._continue(data, [None] * len(data.targets), continuable=True)
+        if (earlier := self._moments[0]) is None:
+            raise UsageError("The earlier fit was too wide to keep a summary to continue from.")
+        if len(self._moments) != len(data.targets):
+            raise DataError(f"y has {len(data.targets)} targets, and had {len(self._moments)}.")
+        if sparse.issparse(data.x) != (earlier.sparse is not None):
+            x = data.x.toarray() if earlier.sparse is None else sparse.csr_array(data.x)
+            data = replace(data, x=x)
+        return self._continue(data, self._moments, continuable=True)
+
+
+class LinearRegression(_Continuable):
+    """Least squares, with the minimum-norm answer where columns repeat each other.
+
+    The parameters are scikit-learn's. `copy_X`, `tol` and `n_jobs` have no effect.
+    """
+
+    _keeps_column = True
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept, self.positive = fit_intercept, positive
+        self.copy_X, self.tol, self.n_jobs = copy_X, tol, n_jobs
+
+    @property
+    def rank_(self) -> int:
+        """The rank of X, centred if there is an intercept."""
+        result = self._fits[0].result
+        if result.df_residual is None:
+            raise AttributeError("This fit did not find the rank.")
+        return result.rows.used - result.df_residual - self.fit_intercept
+
+
+class Ridge(_Continuable):
+    """Solves (X'X + alpha I) w = X'y. `alpha` may hold a value for each target.
+
+    The parameters are scikit-learn's. The answer is always exact, so `copy_X`, `max_iter`, `tol`,
+    `solver` and `random_state` have no effect.
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.positive = alpha, fit_intercept, positive
+        self.copy_X, self.max_iter, self.tol = copy_X, max_iter, tol
+        self.solver, self.random_state = solver, random_state
+
+    def _target_options(self, target: int, targets: int, weight: float) -> Options:
+        alphas = np.ravel(self.alpha).tolist()
+        if len(alphas) not in (1, targets):
+            raise UsageError(f"There are {len(alphas)} values of alpha for {targets} targets.")
+        alpha = alphas[target % len(alphas)]
+        check_number("alpha", alpha, 0)
+        return self._options(penalty="ridge", alpha=alpha / weight)

@@ -1,0 +1,100 @@
+"""RidgeCV."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from leastwise.errors import DataError, UsageError
+from leastwise.estimators.base import Data, Regressor
+from leastwise.estimators.least_squares import Ridge
+from leastwise.fitting.leave_one_out import left_out_errors
+from leastwise.fitting.options import check_number
+from leastwise.numerics.arrays import Array
+
+
+class _Echo(RegressorMixin, BaseEstimator):
+    """Hands a scorer predictions that are already made."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+
+class RidgeCV(Regressor):
+    """Ridge with alpha chosen by leave-one-out error in closed form, or by the folds in `cv`.
+
+    The parameters are scikit-learn's. `gcv_mode` has no effect.
+    """
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
+        self.gcv_mode, self.store_cv_results = gcv_mode, store_cv_results
+        self.alpha_per_target = alpha_per_target
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Choose alpha, then fit to all the rows."""
+        data, alphas = self._numbers(X, y, sample_weight), np.ravel(self.alphas).astype(float)
+        for alpha in alphas:
+            check_number("alphas", alpha, 0, kind="open" if self.cv is None else "closed")
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+            raise UsageError("store_cv_results and alpha_per_target need cv=None.")
+        if len(data.y) < 2:
+            raise DataError("Cross-validation needs more than 1 sample.")
+        scores = self._left_out(data, alphas) if self.cv is None else self._by_folds(data, alphas)
+        best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=-1)
+        self.alpha_, self.best_score_ = alphas[best], scores.max(axis=-1)
+        chosen = np.broadcast_to(self.alpha_, len(data.targets)) / data.weight
+        fits = [
+            target.fit(self._options(penalty="ridge", alpha=alpha)).fit
+            for target, alpha in zip(data.targets, chosen, strict=True)
+        ]
+        return self._keep(fits, data)
+
+    def _score(self, model: Any, x: Any, y: Array, weights: Array | None) -> float:
+        extra = {} if weights is None else {"sample_weight": weights}
+        return float(check_scoring(model, self.scoring)(model, x, y, **extra))
+
+    def _by_folds(self, data: Data, alphas: Array) -> Array:
+        scores = []
+        for train_rows, test_rows in check_cv(self.cv).split(data.x, data.y):
+            train, test = data.take(train_rows), data.take(test_rows)
+            models = (Ridge(alpha, fit_intercept=self.fit_intercept) for alpha in alphas)
+            fitted = (model.fit(train.x, train.y, train.weights) for model in models)
+            scores.append([self._score(model, test.x, test.y, test.weights) for model in fitted])
+        return np.asarray(np.mean(scores, axis=0))
+
+    def _left_out(self, data: Data, alphas: Array) -> Array:
+        """A score for each alpha; with `alpha_per_target`, a row of them for each target."""
+        weights = np.ones(len(data.y)) if data.weights is None else data.weights
+        errors = np.zeros((len(data.y), len(data.targets), len(alphas)))
+        for position, target in enumerate(data.targets):
+            with target.study(self._options(penalty="ridge", alpha=1.0)) as study:
+                scaled = (alphas / data.weight).tolist()
+                errors[weights > 0, position] = left_out_errors(study.training, scaled)
+        y = data.y.reshape(len(data.y), -1)
+        root = np.sqrt(np.where(weights > 0, weights, 1.0))[:, None, None]
+        results = errors**2 if self.scoring is None else y[:, :, None] - errors / root
+        if self.store_cv_results:
+            self.cv_results_ = results if data.y.ndim == 2 else results[:, 0]
+
+        def scores(targets: Any) -> list[float]:
+            each = np.moveaxis(results[:, targets], -1, 0)
+            if self.scoring is None:
+                return [-float(squares.mean()) for squares in each]
+            return [self._score(_Echo(), guess, y[:, targets], data.weights) for guess in each]
+
+        if self.alpha_per_target and y.shape[1] > 1:
+            return np.array([scores(target) for target in range(y.shape[1])])
+        return np.array(scores(slice(None)))
