@@ -20,6 +20,16 @@ class FitError(LeastwiseError):
     """The solver could not find an answer that deserves to be reported."""
 
 
+class MissingExtraError(LeastwiseError, ImportError):
+    """A feature's optional dependencies are not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs the extra {extra!r}. In the leastwise source folder, run: "
+            f'pip install ".[{extra}]"'
+        )
+
+
 def quoted(text: str, longest: int = 60) -> str:
     """A user's text for a message: shortened, in quotes, with control characters escaped."""
     return repr(text if len(text) <= longest else text[: longest - 3] + "...")
@@ -44,11 +54,3 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     near = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean {quoted(by_folded[near[0]])}?" if near else ""
-
-
-def missing_extra(feature: str, extra: str) -> str:
-    """The message for a feature whose optional dependencies are not installed."""
-    return (
-        f"{feature} needs the extra {extra!r}. In the leastwise source folder, run: "
-        f'pip install ".[{extra}]"'
-    )

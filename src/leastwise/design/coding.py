@@ -16,7 +16,7 @@ from leastwise.design.design import (
     names_of,
     width_of,
 )
-from leastwise.design.expression import Variable, columns_in
+from leastwise.design.expression import columns_in
 from leastwise.design.formula import Atom, Product
 from leastwise.design.plan import Plan
 from leastwise.errors import DataError, did_you_mean, listing, quoted
@@ -116,10 +116,8 @@ def _with_distinct_names(terms: list[Term]) -> tuple[Term, ...]:
         return {name for name, count in counts.items() if count > 1}
 
     def marked(factor: Factor) -> Factor:
-        if isinstance(factor, Number) and isinstance(factor.expression, Variable):
-            name = factor.expression.name
-            if name in clashing and factor.name.startswith(name):
-                return replace(factor, name=f"`{name}`{factor.name[len(name) :]}")
+        if isinstance(factor, Number) and factor.is_column and factor.name in clashing:
+            return replace(factor, name=f"`{factor.name}`")
         return factor
 
     if clashing := clashes():

@@ -7,15 +7,10 @@ array([1.])
 
 from importlib.util import find_spec
 
-from leastwise.errors import LeastwiseError, missing_extra
-
-
-class _MissingExtraError(LeastwiseError, ImportError):
-    pass
-
+from leastwise.errors import MissingExtraError
 
 if find_spec("sklearn") is None:
-    raise _MissingExtraError(missing_extra("leastwise.estimators", "sklearn"))
+    raise MissingExtraError("leastwise.estimators", "sklearn")
 
 from leastwise.estimators.descent import GradientDescentRegressor
 from leastwise.estimators.lasso import ElasticNet, Lasso

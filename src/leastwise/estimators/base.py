@@ -91,8 +91,8 @@ class Estimator(BaseEstimator):
     def _options(self, **options: Any) -> Options:
         """scikit-learn penalises coefficients in their own units, and leaves none out."""
         positive = bool(getattr(self, "positive", False))
-        shared = {"standardize": False, "minimum_norm": True, "positive": positive}
-        return Options(intercept=bool(self.fit_intercept), missing="error", **shared, **options)
+        options |= {"standardize": False, "minimum_norm": True, "positive": positive}
+        return Options(intercept=bool(self.fit_intercept), missing="error", **options)
 
     def _data(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> Data:
         x, y = validate_data(self, X, y, **_INPUT, **checks)

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import check_scoring
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from leastwise.errors import DataError, UsageError
@@ -64,7 +64,7 @@ class RidgeCV(Regressor):
 
     def _score(self, model: Any, x: Any, y: Array, weights: Array | None) -> float:
         extra = {} if weights is None else {"sample_weight": weights}
-        return float(check_scoring(model, self.scoring)(model, x, y, **extra))
+        return float(get_scorer(self.scoring or "r2")(model, x, y, **extra))
 
     def _by_folds(self, data: Data, alphas: Array) -> Array:
         scores = []

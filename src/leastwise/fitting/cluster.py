@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from leastwise.errors import FitError, UsageError, missing_extra
+from leastwise.errors import FitError, MissingExtraError
 from leastwise.fitting.runner import Monitor, Runner, merge_tree, one_blas_thread
 from leastwise.tables.table import MisalignedError, Part, Table
 
@@ -13,7 +13,7 @@ try:
     import dask
     import distributed
 except ImportError:
-    raise UsageError(missing_extra("--scheduler", "dask")) from None
+    raise MissingExtraError("--scheduler", "dask") from None
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from leastwise.numerics.distributions import critical_value, two_sided_p
 from leastwise.numerics.doubled import Doubled
 from leastwise.solvers.solution import Solution, involved
 
-_MOST_DIGITS = 14
+_MOST_DIGITS = 13  # past this, the rounding of the inputs themselves tends to matter
 _LEVEL = 0.95
 
 

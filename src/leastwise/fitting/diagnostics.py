@@ -156,8 +156,9 @@ def _influence(fit: Fit, candidates: list[InfluentialRow], rows: int) -> Iterato
 
     def matters(row: InfluentialRow) -> bool:
         cook, residual = row.cooks_distance or 0.0, np.array(row.residual or 0.0)
-        if cook > (0.5 if rows >= 15 * terms + 20 else 1.0) and rows >= 3 * terms:
-            return rows >= 10 * terms or bool(abs(residual) > 2)
+        # With few rows for each term, large distances are normal; more so for two classes.
+        if cook > max(0.5, (10 if linear else 25) * terms / rows):
+            return True
         # An outlier beyond all chance counts once it moves the fit by half a standard error.
         return bool(
             linear and cook * terms > 0.25 and two_sided_p(residual, None) * rows < _P_VALUE

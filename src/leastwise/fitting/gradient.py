@@ -42,7 +42,7 @@ def _stepper(surface: Surface, batch: int | None) -> Iterator[Advance]:
 
         def advance(state: State, gradient: Array, plan: Schedule) -> None:
             memory = state.w, state.first, state.second
-            rates = float(plan.rate), plan.decay, plan.momentum, plan.guard
+            rates = float(plan.rate), plan.decay, plan.hold, plan.momentum, plan.guard
             for pile, order in deck.epoch():
                 for start in range(0, len(order), stride):
                     rows = order[start : start + stride]

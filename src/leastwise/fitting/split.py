@@ -12,6 +12,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.tables.table import Labels
 
 HELD_OUT = -1
+_FEW_ROWS = 1 << 18
 
 
 def scramble(values: Array, key: int) -> Array:
@@ -25,11 +26,13 @@ def scramble(values: Array, key: int) -> Array:
 def shuffled(numbers: Array, count: int, seed: int) -> Array:
     """Where a seeded shuffle of `count` rows puts these rows.
 
-    A Feistel network permutes the numbers below a power of two. Applying it again to those that
-    land past the end leaves a permutation of the rows.
+    For many rows, a Feistel network permutes the numbers below a power of two. Applying it again
+    to those that land past the end leaves a permutation of the rows.
     """
-    bits = max((count - 1).bit_length(), 4)
-    keys = np.random.SeedSequence(seed).generate_state(6, np.uint64).tolist()
+    if count <= _FEW_ROWS:
+        return np.asarray(np.random.default_rng(seed).permutation(count)[numbers])
+    bits = (count - 1).bit_length()
+    keys = np.random.SeedSequence(seed).generate_state(4, np.uint64).tolist()
     places = numbers.astype(np.uint64)
     outside = np.arange(len(places))
     while len(outside):

@@ -80,6 +80,7 @@ class Surface:
         top = max(float(values[-1]), EPSILON)
         flattest = float(values[values > 1e-12 * top].min(initial=top))
         distance = float(columns.magnitude[-1]) or 1.0
+        spread = float(columns.spread[-1]) or distance
         if not self.family.squared_error:  # the curvature is below its bound nearly everywhere
-            distance, flattest = 1.0, flattest / 2
-        return Landscape(top, flattest, float(values.sum()), steepest * row, distance)
+            distance, spread, flattest = 1.0, 1.0, flattest / 2
+        return Landscape(top, flattest, float(values.sum()), steepest * row, distance, spread)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+_PATIENCE = 10  # epochs
+
 
 @dataclass(frozen=True)
 class Landscape:
@@ -13,14 +15,16 @@ class Landscape:
     typical_row: float  # the mean of one row's curvature: the Hessian's trace
     steepest_row: float
     distance: float  # roughly how far the minimum is from zero
+    spread: float  # the same, were the target centred
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Step t has the rate `rate / (1 + decay t)`."""
+    """Step t has the rate `rate / (1 + decay * max(t - hold, 0))`."""
 
     rate: float
     decay: float = 0.0
+    hold: float = 0.0
     momentum: float = 0.9
     guard: float = 1e-8
     patience: int | None = None  # iterations without progress, after which the rate halves
@@ -35,7 +39,7 @@ def safe_schedule(solver: str, land: Landscape, batch: int | None) -> Schedule:
         if batch is None:
             return Schedule(0.1 * land.distance, guard=guard, patience=50)
         return Schedule(
-            0.05 * land.distance * min(1.0, math.sqrt(batch) / 8), guard=guard, patience=3
+            0.05 * land.distance * min(1.0, math.sqrt(batch) / 8), guard=guard, patience=_PATIENCE
         )
     if batch is None:
         # This momentum damps the flattest direction critically.
@@ -44,7 +48,9 @@ def safe_schedule(solver: str, land: Landscape, batch: int | None) -> Schedule:
     # No single row may overshoot. The decay, towards 2 / (flattest t), averages the noise away.
     rate = 1 / (land.steepest + max(2 * land.typical_row, land.steepest_row / 2) / batch)
     decay = rate * land.flattest / 2
-    return Schedule(rate * (0.1 if solver == "momentum" else 1.0), decay, patience=3)
+    # The first steps, far from the minimum, are noisy; the rate holds until that has died away.
+    hold = (1 + math.log(land.distance / land.spread)) / decay
+    return Schedule(rate * (0.1 if solver == "momentum" else 1.0), decay, hold, patience=_PATIENCE)
 
 
 def stable_limit(solver: str, land: Landscape, momentum: float) -> float:

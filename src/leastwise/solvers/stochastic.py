@@ -28,12 +28,12 @@ def epoch_kernel(rule: Rule, slope: Callable[[float, float], float]) -> Any:
         state: tuple[Array, Array, Array],
         steps: int,
         batch: int,
-        schedule: tuple[float, float, float, float],
+        schedule: tuple[float, ...],
     ) -> int:
         x, y, weights = rows
         centre, unit, ridge, intercept = scaling
         w, first, second = state
-        rate, decay, momentum, guard = schedule
+        rate, decay, hold, momentum, guard = schedule
         size = len(w)
         z, total, held = np.full((_FETCH, size), intercept), np.zeros(size), 0
         targets, shares = np.empty(_FETCH), np.empty(_FETCH)
@@ -57,7 +57,7 @@ def epoch_kernel(rule: Rule, slope: Callable[[float, float], float]) -> Any:
                 held += 1
                 if held == batch or start + i + 1 == len(order):
                     # A short last batch counts for less, so that every row has the same say.
-                    now, share = rate / (1 + decay * steps), 1 / batch
+                    now, share = rate / (1 + decay * max(steps - hold, 0.0)), 1 / batch
                     steps += 1
                     for j in range(size):
                         gradient = (total[j] + held * ridge[j] * w[j]) * share

@@ -74,7 +74,14 @@ def sniff_dialect(
     dialect = Dialect(
         syntax, tuple(header[:named]), has_header, title_lines, data_line, padding, loose
     )
-    return dialect, [r.cells[:named] for r in body if named <= len(r.cells) <= named + padding + 1]
+    rows = [r.cells[:named] for r in body if named <= len(r.cells) <= named + padding + 1]
+    if not rows:
+        raise DataError(
+            f"{source}, line {data_line + 1}: the row has {counted(len(body[0].cells), 'cell')} "
+            f"where the header, on line {title_lines + 1}, has {named}. Mend the header, or give "
+            "--separator or --skip-rows."
+        )
+    return dialect, rows
 
 
 def _with_row_labels(header: list[str], body: list[Record]) -> list[str]:
@@ -127,12 +134,22 @@ def _fit(sample: bytes, separator: str) -> float:
     cells = [cell.strip() for record in regular[-20:] for cell in record.cells[:50]]
     cells = [cell for cell in cells if not is_missing(cell)]
     numbers = sum(map(is_number, cells)) / max(len(cells), 1)
-    if width == 1 and (separator != _NO_SEPARATOR or numbers < 0.5):
-        return 0.95 if separator == _NO_SEPARATOR and not re.search(b"[,;\t]", sample) else 0.0
-    headed = any(not any(is_number(c.strip()) for c in record.cells) for record in regular[:20])
-    score = len(regular) / len(records) + 0.3 * numbers + 0.2 * headed
+    names = [
+        record
+        for record in records[:20]
+        if width - (separator == " ") <= len(record.cells) <= width
+        and not any(is_number(cell.strip()) for cell in record.cells)
+    ]
+    if width == 1 and separator != _NO_SEPARATOR:
+        return 0.0
+    if width == 1:
+        if names and re.search("[,;\t]", names[-1].cells[0]):
+            return 0.0  # the header has a separator, so 1,2 is two cells and not one number
+        if numbers < 0.5:
+            return 0.0 if re.search(b"[,;\t]", sample) else 0.95
+    score = len(regular) / len(records) + 0.3 * numbers + 0.2 * bool(names)
     # Spaces are common inside cells, so they must fit better to win.
-    return score - (0.5 if not headed else 0.1) * (separator == " " and numbers < 0.9)
+    return score - (0.1 if names else 0.5) * (separator == " " and numbers < 0.9)
 
 
 def _find_start(

@@ -31,7 +31,7 @@ class TextTable(Table):
         sample = _sample(source, _after_lines(source, top, options.skip_rows or 0), options)
         dialect, rows = sniff_dialect(sample, self.name, options)
         self.names = header_names(dialect.header, self.name)
-        self._samples = [list(cells) for cells in zip(*rows, strict=True)] or [[]] * len(self.names)
+        self._samples = [list(cells) for cells in zip(*rows, strict=True)]
         self._parser = Parser(dialect, {}, Markers.of(options), options.verbatim)
         self._sniff()
         self._looked_ahead = self._seen_all = len(sample) + top >= source.size and (

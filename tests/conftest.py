@@ -1,0 +1,72 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from leastwise.cli.main import run
+from leastwise.fitting import study
+from leastwise.tables import frames, text
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def data():
+    """The folder of public tables with known answers, which is kept beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference tables are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def published(data):
+    return json.loads((data / "published.json").read_text())
+
+
+@pytest.fixture
+def cli(capfd):
+    def invoke(*arguments):
+        status = run([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return invoke
+
+
+@pytest.fixture
+def write(tmp_path):
+    def to_file(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return to_file
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Cut tables as finely as if they were huge."""
+    monkeypatch.setattr(text, "RANGE_BYTES", 256)
+    monkeypatch.setattr(frames, "PART_ROWS", (37, 37))
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Take away the extended precision that small tables get for free."""
+    monkeypatch.setattr(study, "_SMALL_WORK", 0)

@@ -1,0 +1,77 @@
+"""Independent answers to test against, and small helpers."""
+
+import math
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+ROOT = Path(__file__).parents[1]
+HOUSES = ROOT / "examples" / "houses.csv"
+COMMAND = [sys.executable, "-m", "leastwise"]
+
+
+def _integers(column):
+    ratios = [Fraction(value) for value in column]
+    scale = math.lcm(*{ratio.denominator for ratio in ratios})
+    return np.array([r.numerator * (scale // r.denominator) for r in ratios], dtype=object), scale
+
+
+def exact_ols(columns, y, weights=None, intercept=True):
+    """Coefficients and standard errors in rational arithmetic, rounded at the very end."""
+    listed = [c.tolist() if isinstance(c, np.ndarray) else c for c in (*columns, y)]
+    z = [_integers(column) for column in [[1] * len(y)] * intercept + listed]
+    w, w_scale = _integers([1] * len(y) if weights is None else weights.tolist())
+    gram = [[Fraction(int((a * w) @ b), s * t * w_scale) for b, t in z] for a, s in z]
+    k = len(z) - 1
+    rows = [gram[i] + [Fraction(i == j) for j in range(k)] for i in range(k)]
+    for i in range(k):
+        rows[i] = [value / rows[i][i] for value in rows[i]]
+        for other in set(range(k)) - {i}:
+            rows[other] = [
+                a - rows[other][i] * b for a, b in zip(rows[other], rows[i], strict=True)
+            ]
+    coef = [row[k] for row in rows]
+    variance = (gram[k][k] - sum(c * gram[k][i] for i, c in enumerate(coef))) / (len(y) - k)
+    stderr = [math.sqrt(variance * rows[i][k + 1 + i]) for i in range(k)]
+    return np.array([float(c) for c in coef]), np.array(stderr)
+
+
+def conditioned(rng, rows, width, condition, noise=1e-3):
+    """A problem whose X has about this condition number."""
+    rotation = np.linalg.qr(rng.normal(size=(width, width)))[0]
+    x = rng.normal(size=(rows, width)) * np.geomspace(1, 1 / condition, width) @ rotation
+    return x, x @ rng.normal(size=width) + noise * rng.normal(size=rows)
+
+
+def digits(found, true, spread):
+    """Correct digits, relative to the largest standardised coefficient."""
+    error = np.abs((found - true) * spread).max() / np.abs(true * spread).max()
+    return -math.log10(max(error, 1e-17))
+
+
+def coefs(model):
+    return np.array(list(model.coef.values()))
+
+
+def stderrs(model):
+    return np.array(list(model.stderr.values()))
+
+
+def findings(model):
+    return {finding["code"]: finding for finding in model.to_dict()["findings"]}
+
+
+def mixed_frame(rng, rows=120):
+    frame = pd.DataFrame(
+        {
+            "a": rng.normal(10, 3, rows).round(2),
+            "b": rng.uniform(1, 5, rows).round(4),
+            "city": rng.choice(["Oslo", "Paris", "Rome"], rows),
+            "w": rng.uniform(0.5, 3, rows).round(2),
+        }
+    )
+    signal = 20 + 2 * frame.a - frame.b + 3 * (frame.city == "Rome")
+    return frame.assign(y=(signal + rng.normal(size=rows)).round(2))

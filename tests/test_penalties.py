@@ -1,0 +1,193 @@
+"""Ridge, lasso and elastic net on tall, wide and sparse data, and cross-validation."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracles import coefs, conditioned, findings, mixed_frame
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.model_selection import TimeSeriesSplit
+
+import leastwise as lw
+from leastwise import limits
+from leastwise.fitting.split import deal_groups, shuffled
+from leastwise.solvers import coordinate, dual
+
+
+def problem(rng, rows, width, density=1.0):
+    x = (rng.normal(1, 1, (rows, width)) + rng.normal(size=(rows, 1))) * rng.uniform(0.5, 4, width)
+    x *= rng.random(x.shape) < density
+    return x, x[:, :5] @ [3, -2, 1, 0.5, 0.2] + rng.normal(size=rows)
+
+
+@pytest.fixture
+def narrow_summaries(monkeypatch):
+    """Send small problems down the routes that are meant for huge ones."""
+    monkeypatch.setattr("leastwise.fitting.study._NARROW", 5)
+    monkeypatch.setattr(limits, "SUMMARY_TERMS", limits.Limit(5, "terms"))
+    monkeypatch.setattr(dual, "MOST_ROWS", 5)
+    monkeypatch.setattr(coordinate, "_GRAM_TERMS", 3)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("ratio", [0.0, 0.3, 1.0])
+@pytest.mark.parametrize(
+    ("rows", "width", "density"), [(200, 15, 1), (40, 700, 1), (300, 60, 0.1), (60, 600, 0.1)]
+)
+def test_against_scikit_learn(rows, width, density, ratio, intercept, rng):
+    (x, y), weights = problem(rng, rows, width, density), rng.uniform(0.5, 2, rows)
+    x = x[:, x.any(axis=0)]
+    scale = np.sqrt(np.cov(x.T, aweights=weights, ddof=0).diagonal())
+    peer = linear_model.ElasticNet(0.2, l1_ratio=ratio, tol=1e-14, max_iter=10**6)
+    if ratio == 0:
+        peer = linear_model.Ridge(0.2 * weights.sum(), solver="svd")
+    peer.set_params(fit_intercept=intercept).fit(x / scale, y, weights)
+    given = x if density == 1 else sparse.csr_array(x)
+    options = {"penalty": "elastic-net", "alpha": 0.2, "l1_ratio": ratio, "intercept": intercept}
+    model = lw.fit(given, y, weights=weights, **options)
+    found = coefs(model)[intercept:]
+    assert_allclose(found, peer.coef_ / scale, atol=1e-8)
+    assert ((found == 0) == (peer.coef_ == 0)).all()
+    assert_allclose(model.predict(given), peer.predict(x / scale), atol=1e-7)
+    assert model.to_dict()["solver"]["converged"]
+    assert np.isnan(list(model.stderr.values())).all()
+
+
+@pytest.mark.parametrize("family", ["linear", "logistic"])
+@pytest.mark.parametrize("penalty", ["none", "ridge", "lasso"])
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_the_matrix_route_gives_the_summarys_answer(convert, penalty, family, rng, request):
+    x, y = problem(rng, 400, 20, 0.3)
+    y = y + rng.normal(0, 9, 400) > 1 if family == "logistic" else y
+    options = {
+        "penalty": penalty,
+        "family": family,
+        "alpha": None if penalty == "none" else 0.02,
+        "cv": 3,
+    }
+    summarised = lw.fit(x, y, **options)
+    request.getfixturevalue("narrow_summaries")
+    model = lw.fit(convert(x), y, **options)
+    assert "matrix itself" in model.to_dict()["solver"]["route"]
+    assert_allclose(coefs(model), coefs(summarised), atol=1e-8)
+    assert model.to_dict()["metrics"]["cv"] == pytest.approx(summarised.to_dict()["metrics"]["cv"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_lasso_meets_its_optimality_conditions(seed):
+    rng = np.random.default_rng(seed)
+    x, y = conditioned(rng, 30 + 40 * (seed % 2), 50, 10.0**seed, noise=0.1)
+    x[:, 1], alpha = x[:, 0], 10 ** rng.uniform(-5, -2)
+    model = lw.fit(x, y, penalty="lasso", alpha=alpha)
+    pull = (x / x.std(axis=0)).T @ (y - model.predict(x)) / len(y)
+    active = coefs(model)[1:] != 0
+    assert_allclose(pull[active], alpha * np.sign(coefs(model)[1:][active]), atol=1e-11)
+    assert np.abs(pull).max() <= alpha + 1e-11
+
+
+def test_a_penalised_fit_keeps_every_level(rng):
+    model = lw.fit(mixed_frame(rng), "y", penalty="ridge", alpha=0.1, features="city")
+    assert list(model.coef) == ["intercept", "city[Oslo]", "city[Paris]", "city[Rome]"]
+
+
+@pytest.mark.parametrize("count", [1, 17, 300_001, 1 << 19])
+def test_the_shuffle_is_a_permutation(count):
+    assert sorted(shuffled(np.arange(count), count, seed=3)) == list(range(count))
+
+
+def test_the_shuffle_of_many_rows_has_no_pattern():
+    chosen = shuffled(np.arange(600_000), 600_000, seed=1) < 180_000
+    for pattern in (chosen.reshape(100, -1).mean(axis=1), chosen.reshape(-1, 64).mean(axis=0)):
+        assert_allclose(pattern, 0.3, atol=0.025)
+    assert np.mean(chosen[1:] & chosen[:-1]) == pytest.approx(0.09, abs=0.002)
+
+
+def refitted(frame, pairs, **options):
+    """The error of a plain loop that refits on each fold."""
+    errors, weights = [], []
+    for train, test in pairs:
+        predicted, rows = (
+            lw.fit(frame.iloc[train], "y", **options).predict(frame.iloc[test]),
+            frame.iloc[test],
+        )
+        errors.append((predicted - rows.y) ** 2)
+        weights.append(rows.w)
+    return np.average(np.concatenate(errors), weights=np.concatenate(weights))
+
+
+@pytest.mark.parametrize("scheme", ["shuffled", "ordered", "groups"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        {},
+        {"penalty": "ridge"},
+        {"penalty": "lasso"},
+        {"solver": "gd", "max_iter": 5},
+        {"family": "logistic", "penalty": "ridge", "alpha": 0.1},
+    ],
+    ids=str,
+)
+def test_folds_equal_a_refit_loop(model, scheme, rng, small_parts):
+    frame = mixed_frame(rng, 203).assign(g=rng.integers(0, 12, 203).astype(str))
+    frame.loc[::9, "a"] = np.nan
+    if "family" in model:
+        frame["y"] = (frame.y > frame.y.median()) * 1
+    options = {"weights": "w", "missing": "impute", "drop": "g", **model}
+    extra = {"ordered": {"split": "ordered"}, "groups": {"groups": "g"}}.get(scheme, {})
+    result = lw.fit(frame, "y", cv=4, seed=2, **options, **extra).to_dict()
+    folds = shuffled(np.arange(203), 203, 2) * 4 // 203
+    if scheme == "groups":
+        folds = frame.g.map(deal_groups(frame.g.value_counts().to_dict(), 4, 2))
+    pairs = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(4)]
+    pairs = TimeSeriesSplit(4).split(frame) if scheme == "ordered" else pairs
+    expected = refitted(frame, pairs, **options | {"alpha": result["alpha"]})
+    assert result["metrics"]["cv"]["mse"] == pytest.approx(expected, rel=1e-7)
+
+
+def test_leave_one_out_equals_a_refit_loop(rng):
+    frame = mixed_frame(rng, 30)
+    pairs = [(np.delete(np.arange(30), row), [row]) for row in range(30)]
+    result = lw.fit(frame, "y", weights="w", cv="loo").to_dict()
+    assert result["metrics"]["cv"]["mse"] == pytest.approx(refitted(frame, pairs, weights="w"))
+
+
+@pytest.mark.parametrize("width", [8, 600])
+def test_leave_one_out_ridge(width, rng):
+    x, y = problem(rng, 40, width)
+    result = lw.fit(x, y, penalty="ridge", cv="loo").to_dict()
+    peer = linear_model.RidgeCV(40 * np.array(result["validation"]["alphas"])).fit(
+        x / x.std(axis=0), y
+    )
+    assert result["alpha"] == pytest.approx(peer.alpha_ / 40)
+    assert result["metrics"]["cv"]["mse"] == pytest.approx(-peer.best_score_)
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+def test_the_grid_follows_the_units(penalty, rng):
+    x, y = problem(rng, 80, 30)
+    plain, tiny = (lw.fit(x * s, y * s, penalty=penalty, standardize=False) for s in (1, 1e-7))
+    assert_allclose(coefs(tiny)[1:], coefs(plain)[1:], atol=1e-8)
+    assert not findings(plain)
+
+
+def test_the_rule_the_edge_and_the_path(rng):
+    x, y = problem(rng, 80, 30)
+    least, simplest = (
+        lw.fit(x, y, penalty="lasso", rule=rule).to_dict() for rule in ("min", "1se")
+    )
+    curve, path = simplest["validation"], least["path"]
+    best, chosen = (curve["alphas"].index(each["alpha"]) for each in (least, simplest))
+    assert (
+        curve["loss"][chosen]
+        <= curve["loss"][best] + curve["stderr"][best]
+        < curve["loss"][chosen - 1]
+    )
+    assert (len(path["alphas"]), path["nonzero"][0]) == (100, 0)
+    assert path["coef"]["x0"][best] == pytest.approx(least["terms"][1]["coef"])
+    assert "alpha-at-edge" in findings(lw.fit(x, x[:, 0], penalty="ridge"))
+
+
+def test_cross_validation_chooses_the_degree(rng):
+    x = np.sort(rng.uniform(-2, 2, 150))
+    result = lw.fit(x, x**2 + rng.normal(0, 0.3, 150), degree=[1, 2, 9], rule="1se").to_dict()
+    assert (result["degree"], len(result["terms"])) == (2, 3)
