@@ -16,7 +16,7 @@ from leastwise.tables.table import Form
 INTERCEPT = "intercept"
 
 
-class Input(Struct, frozen=True, omit_defaults=True):
+class Input(Struct, frozen=True, gc=False, omit_defaults=True):
     """A column that prediction needs."""
 
     name: str
@@ -25,7 +25,7 @@ class Input(Struct, frozen=True, omit_defaults=True):
     fill: float | str | None = None  # what stands in for a missing value
 
 
-class Number(Struct, frozen=True, tag="number", omit_defaults=True):
+class Number(Struct, frozen=True, gc=False, tag="number", omit_defaults=True):
     """(expression - centre)^power. Centred powers are far better conditioned than raw ones."""
 
     name: str

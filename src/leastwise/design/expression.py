@@ -13,7 +13,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 
 
-class Variable(Struct, frozen=True, tag="column"):
+class Variable(Struct, frozen=True, gc=False, tag="column"):
     name: str
 
 

@@ -22,7 +22,7 @@ from leastwise.errors import quoted
 FUNCTIONS = ("log", "log1p", "sqrt", "exp")
 
 
-class Atom(Struct, frozen=True):
+class Atom(Struct, frozen=True, gc=False):
     """One factor of a term, before the data has said whether a bare column is a category."""
 
     expression: Expression

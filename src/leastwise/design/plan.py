@@ -143,18 +143,17 @@ def _fit_to_use(
 
 
 def _choose_forms(table: Table, plan: Plan, forced: set[str]) -> None:
-    numeric: dict[str, None] = {}
-    predictors: dict[str, None] = {}
+    numeric, predictors = set[str](), set[str]()
 
     def resolved(atom: Atom) -> Atom:
         columns = columns_in(atom.expression)
-        predictors.update(dict.fromkeys(columns))
+        predictors.update(columns)
         if isinstance(atom.expression, Variable) and atom.power == 1:
             info = table.info(columns[0])
             if atom.categorical or columns[0] in forced or info.form not in NUMERIC_FORMS:
                 plan.categories[columns[0]] = info.order
                 return Atom(atom.expression, categorical=True)
-        numeric.update(dict.fromkeys(columns))
+        numeric.update(columns)
         return atom
 
     terms = [tuple(map(resolved, term)) for term in plan.terms]
@@ -169,8 +168,8 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str]) -> None:
         raise UsageError(f"{quoted(targets[0])} is the target, so it cannot be a predictor too.")
     if not plan.terms and not plan.intercept:
         raise UsageError("The model has no terms at all.")
-    numeric.update(dict.fromkeys([*(() if plan.binary_target else targets), plan.weights or ""]))
-    for name in (*predictors, *plan.required):
+    numeric.update(() if plan.binary_target else targets, [plan.weights or ""])
+    for name in (*plan.predictors, *plan.required):
         plan.request[name] = _form(table, plan, name, name in numeric)
 
 

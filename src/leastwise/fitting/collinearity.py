@@ -9,6 +9,7 @@ from leastwise.design.design import Design
 from leastwise.errors import counted, listing
 from leastwise.fitting.coefficients import raw_spread
 from leastwise.fitting.direct import underdetermined
+from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.record import Finding
 from leastwise.fitting.study import Study
 from leastwise.numerics.arrays import Array
@@ -20,7 +21,8 @@ _INFLATION, _DIAGNOSED_INFLATION = 100.0, 10.0
 _MOST_FINDINGS = 10
 
 
-def collinearity_findings(study: Study, solution: Solution) -> Iterator[Finding]:
+def collinearity_findings(study: Study, estimate: Estimate) -> Iterator[Finding]:
+    solution, problem = estimate.solution, estimate.problem
     columns, design, options = study.training.columns, study.design, study.options
     if len(constant := np.flatnonzero(~columns.usable)):
         names = listing([design.names[term] for term in constant])
@@ -48,9 +50,9 @@ def collinearity_findings(study: Study, solution: Solution) -> Iterator[Finding]
         )
         return
     yield from _dependencies(study, solution)
-    if solution.root is not None:
+    if solution.root is not None and isinstance(problem, System) and not estimate.separation:
         limit = _DIAGNOSED_INFLATION if options.diagnose else _INFLATION
-        yield from _near_dependencies(design, study.training.system, solution.root, limit)
+        yield from _near_dependencies(design, problem, solution.root, limit)
 
 
 def _dependencies(study: Study, solution: Solution) -> Iterator[Finding]:

@@ -122,7 +122,7 @@ def _describe(candidate: _Candidate) -> Fit:
     findings: list[Finding] = [
         *fit_findings.solver_findings(study, estimate, own_digits),
         *data_findings(study.census),
-        *collinearity_findings(study, solution),
+        *collinearity_findings(study, estimate),
         *fit_findings.inference_findings(study, inference),
         *fit_findings.unscored_findings(counts.held_out, test.rows if test else 0),
     ]

@@ -21,6 +21,7 @@ from leastwise.solvers.solution import Path, Penalty, Solution
 
 # A step this short leaves an error of about its square, which is plenty along a path.
 _PATH_TOLERANCE = 1e-3
+_HEAD_START_ROWS = 200_000
 # Past this relative error in the inverse, float64 sums would spoil the standard errors.
 _COARSEST_INVERSE = 1e-9
 
@@ -28,7 +29,9 @@ _COARSEST_INVERSE = 1e-9
 def _expand(
     family: Family, shift: Array, precise: bool, coef: Array, level: float, batch: Batch
 ) -> tuple[float, Moments]:
-    loss, residual, curvature = family.expand(level + batch.x.dot(coef, shift), batch.y)
+    loss, residual, curvature = family.expand(
+        level + batch.x.dot(coef, shift, family.tolerance), batch.y
+    )
     if batch.weights is not None:
         loss *= batch.weights
     weights = curvature if batch.weights is None else curvature * batch.weights
@@ -44,7 +47,7 @@ class Likelihood:
         self.sample, self.study = sample, sample.study
         self.precise = False
         self.separation: Separation | None = None
-        self.among: Array | None = sample.columns.usable
+        self.among: Array = sample.columns.usable
         self.tolerance: float | None = None
 
     def expand(self, coef: Array, level: float) -> Expansion:
@@ -77,11 +80,35 @@ class Likelihood:
         watch = monitor.descending if watched else lambda step, loss: None
         return Newton(self.expand, self.minimise, self.sample.problem, self._runs_away, watch)
 
-    def _start(self) -> Expansion:
+    def _null_level(self) -> float:
         columns = self.sample.columns
         mean = float(np.clip(columns.mean[-1], 1e-9, 1 - 1e-9))
-        level = self.study.family.link(mean) if columns.intercept else 0.0
-        return self.expand(np.zeros(columns.width), level)
+        return self.study.family.link(mean) if columns.intercept else 0.0
+
+    def _start(self) -> Expansion:
+        return self.expand(np.zeros(self.sample.columns.width), self._null_level())
+
+    def _head_start(self, penalty: Penalty) -> Expansion:
+        """A few steps on the leading rows save as many passes, unless those rows mislead."""
+        study, columns = self.study, self.sample.columns
+        if study.wide or columns.rows < _HEAD_START_ROWS or not penalty.smooth:
+            return self._start()
+        batch = self.sample.rows.first()
+        assert batch is not None
+        share = replace(penalty, l2=penalty.l2 * batch.block.size / columns.rows)
+        coef, level = np.zeros(columns.width), self._null_level()
+        for _ in range(4):
+            moments = _expand(study.family, study.shift, False, coef, level, batch)[1]
+            if not moments.finite:
+                return self._start()
+            system = System.of(moments, columns.intercept).about(coef, level)
+            step = cholesky.solve(system, share, self.among & system.columns.usable)
+            coef, level = step.coef.hi, float(step.level.hi)
+        there = self.expand(coef, level)
+        # The loss is linear in y, so the mean of y gives that of the model with no slopes.
+        null = study.family.loss(np.array([self._null_level()]), np.array([0.0, 1.0]))
+        ceiling = columns.weight * (null[0] + columns.mean[-1] * (null[1] - null[0]))
+        return there if there.loss + penalty.value(coef) < ceiling else self._start()
 
     def fit(self, penalty: Penalty) -> Estimate:
         options, rows = self.study.options, self.sample.problem
@@ -92,7 +119,7 @@ class Likelihood:
         own = not options.by_gradient  # otherwise --tol and --max-iter are the descent's
         tolerance = options.tol if own and options.tol is not None else newton.TOLERANCE
         steps = (own and options.max_iter) or newton.MOST_STEPS
-        solution, last = self._newton(own).run(self._start(), penalty, tolerance, steps)
+        solution, last = self._newton(own).run(self._head_start(penalty), penalty, tolerance, steps)
         if redundant is not None:
             solution = replace(solution, dependencies=redundant.dependencies)
         return Estimate(solution, last.problem, self.precise, self.separation)

@@ -68,7 +68,7 @@ def _ranked(score: Array, no: Array, yes: Array) -> Array:
 
 
 def _totals(family: Family, shift: Array, fits: Path, ranks: str, batch: Batch) -> Totals:
-    eta = batch.x.dot(fits.coef, shift) + fits.level.hi
+    eta = batch.x.dot(fits.coef, shift, family.tolerance) + fits.level.hi
     y, weights = batch.y, batch.weights_or_ones
     mean = float(y @ weights / weights.sum())
     totals = Totals(

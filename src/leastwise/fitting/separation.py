@@ -32,11 +32,8 @@ def _merge(left: list[Moments], right: list[Moments]) -> list[Moments]:
     return [left[0].merge(right[0])] if left and right else left + right
 
 
-def find_separation(
-    sample: Sample, kept: Array | None, coef: Array, level: float
-) -> Separation | None:
+def find_separation(sample: Sample, kept: Array, coef: Array, level: float) -> Separation | None:
     columns = sample.columns
-    kept = columns.usable if kept is None else kept
     strength = np.abs(coef * columns.scale)
     if sample.study.wide:
         return Separation(np.append(True, kept), _strongest(strength), columns.rows, True)

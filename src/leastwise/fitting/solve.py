@@ -65,7 +65,7 @@ def _needs_precision(sample: Sample, solution: Solution) -> bool:
     # A near-perfect fit leaves a residual sum that is mostly the rounding of the summary.
     rounding = np.linalg.norm(np.append(coef, 1.0) * system.noise) ** 2
     residual = system.total_squares - 2 * coef @ system.correlations + system.explained(coef)
-    return bool(rounding > 1e-8 * residual) and system.total_squares > 0
+    return bool(rounding > 2e-8 * residual) and system.total_squares > 0
 
 
 def _needs_raw_powers(sample: Sample, solution: Solution) -> bool:

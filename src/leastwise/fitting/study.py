@@ -214,6 +214,6 @@ def _starts_ill_conditioned(census: Census, first: Batch, shift: Array) -> bool:
 
 
 def too_coarse(columns: Columns, coef: Array, error: float) -> bool:
-    """Whether 12 digits are in doubt. The bound on the error is itself cautious by a digit."""
+    """Whether 12 digits are in doubt. The bound on the error is a digit or two cautious."""
     largest = np.abs(coef * columns.scale).max(initial=0.0)
-    return bool(error > 3e-12 * max(largest, 0.01 * columns.spread[-1]))
+    return bool(error > 4e-12 * max(largest, 0.01 * columns.spread[-1]))

@@ -16,7 +16,7 @@ from leastwise.solvers.solution import Penalty
 
 
 def _slope(family: Family, centre: Array, coef: Array, level: float, batch: Batch) -> Array:
-    loss, residual, _ = family.expand(level + batch.x.dot(coef, centre), batch.y)
+    loss, residual, _ = family.expand(level + batch.x.dot(coef, centre, family.tolerance), batch.y)
     weights = batch.weights_or_ones
     residual *= -weights
     return np.append(batch.x.transposed_dot(residual, centre), [residual.sum(), loss @ weights])
@@ -25,7 +25,7 @@ def _slope(family: Family, centre: Array, coef: Array, level: float, batch: Batc
 def _longest_row(centre: Array, unit: Array, batch: Batch) -> float:
     x, lengths = batch.x, np.zeros(batch.x.rows)
     for rows, tile in x.tiles(centre):
-        lengths[rows] = np.square(tile, out=tile) @ unit[x.dense_at] ** 2
+        lengths[rows] = np.square(tile) @ unit[x.dense_at] ** 2
     if x.sparse is not None:
         squares, middle = unit[x.sparse_at] ** 2, centre[x.sparse_at]
         lengths += x.sparse.power(2) @ squares - 2 * (x.sparse @ (middle * squares))

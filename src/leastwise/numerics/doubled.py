@@ -87,6 +87,15 @@ class Doubled:
         total, error = two_sum(self.hi, other)
         return _normalised(total, error + self.lo)
 
+    def plus_by_rows(self, other: Doubled) -> Doubled:
+        """The sum of large matrices, in strips, so that the ten temporary arrays stay in cache."""
+        total = Doubled(np.empty(self.shape), np.empty(self.shape))
+        height = max((1 << 14) // self.shape[1], 1)
+        for start in range(0, self.shape[0], height):
+            rows = slice(start, start + height)
+            total[rows] = self[rows] + other[rows]
+        return total
+
     def __sub__(self, other: Doubled | Array | float) -> Doubled:
         return self + -other
 

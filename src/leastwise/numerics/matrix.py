@@ -7,11 +7,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.numerics.arrays import Array, Sparse
+from leastwise.numerics.arrays import EPSILON, Array, Sparse
 from leastwise.numerics.doubled import Doubled
 
-# A tile of 100 columns stays in cache, and its sums are short enough for exact slices.
-TILE_ROWS = 2048
+# Sums run over this many rows before they are added to others, which bounds their rounding.
+RUN_ROWS = 256
+_FOLD = 32
+
+
+def _tile_rows(rows: int, width: int) -> Iterator[slice]:
+    """Tiles of whole runs, then what is left over. Fewer, taller tiles spend less time in Python."""
+    height = 8192 if width <= 32 else 4096 if width <= 2048 else RUN_ROWS
+    whole = rows - rows % RUN_ROWS
+    for start in range(0, whole, height):
+        yield slice(start, min(start + height, whole))
+    if whole < rows:
+        yield slice(whole, rows)
 
 
 @dataclass(frozen=True)
@@ -56,36 +67,56 @@ class Matrix:
         order = np.concatenate([self.dense_at, added, self.sparse_at])
         return replace(self, pieces=(*self.pieces, extra), order=order)
 
-    def tiles(self, shift: Array, spare: int = 0) -> Iterator[tuple[slice, Array]]:
-        """Runs of the dense rows minus `shift`, in one reused buffer with spare columns."""
-        pieces, width = self.rounded_pieces(), self.dense_width
-        by_rows = len(pieces) == 1 and abs(pieces[0].strides[1]) < abs(pieces[0].strides[0])
-        height = min(self.rows, TILE_ROWS)
-        buffer = np.zeros((height, width + spare), order="C" if by_rows else "F")
-        dense_shift = np.append(shift[self.dense_at], np.zeros(spare))
-        shifted = dense_shift.any()
-        for start in range(0, self.rows, TILE_ROWS):
-            rows = slice(start, min(start + TILE_ROWS, self.rows))
-            tile = buffer[: rows.stop - start]
-            if pieces:
-                np.concatenate([piece[rows] for piece in pieces], axis=1, out=tile[:, :width])
-            if shifted:
-                tile -= dense_shift
-            yield rows, tile
+    def tiles(self, shift: Array, factor: Array | None = None) -> Iterator[tuple[slice, Array]]:
+        """Runs of the dense rows, less `shift` and times each row's `factor`.
 
-    def dot(self, coef: Array, shift: Array) -> Array:
-        """(X - shift) @ coef, for a vector or a matrix of coefficients."""
-        dense_coef = coef[self.dense_at]
-        pieces = self.rounded_pieces()
-        if len(pieces) == 1 and pieces[0].dtype == np.float64 and not shift.any():
-            result: Array = pieces[0] @ dense_coef
-        else:
-            result = np.empty((self.rows, *coef.shape[1:]))
-            for rows, tile in self.tiles(shift):
-                np.matmul(tile, dense_coef, out=result[rows])
+        A tile is a reused buffer, or the caller's own memory when nothing has to change.
+        """
+        pieces, width = self.rounded_pieces(), self.dense_width
+        only = pieces[0] if len(pieces) == 1 else None
+        by_rows = only is not None and abs(only.strides[1]) < abs(only.strides[0])
+        usable = only is not None and only.dtype == np.float64 and 8 in only.strides
+        runs = list(_tile_rows(self.rows, width))
+        buffer = np.empty(
+            (max((run.stop - run.start for run in runs), default=0), width),
+            order="C" if by_rows else "F",
+        )
+        dense_shift = shift[self.dense_at]
+        shifted = dense_shift.any()
+        # Taking many short rows as one long one spares NumPy a loop for each.
+        packed = by_rows and pieces[0].flags.c_contiguous
+        long_shift = np.tile(dense_shift, _FOLD) if packed else None
+        for rows in runs:
+            tile = own = buffer[: rows.stop - rows.start]
+            if only is not None and (usable or shifted):
+                tile = only[rows]
+            elif pieces:
+                np.concatenate([piece[rows] for piece in pieces], axis=1, out=own)
+            if shifted and long_shift is not None and len(own) % _FOLD == 0:
+                shape = -1, len(long_shift)
+                np.subtract(tile.reshape(shape), long_shift, out=own.reshape(shape))
+                tile = own
+            elif shifted:
+                tile = np.subtract(tile, dense_shift, out=own)
+            yield rows, tile if factor is None else np.multiply(tile, factor[rows, None], out=own)
+
+    def dot(self, coef: Array, shift: Array, tolerance: float = 0.0) -> Array:
+        """(X - shift) @ coef, for a vector or a matrix of coefficients.
+
+        Taking the shift off afterwards is quicker, and is done if it errs within `tolerance`.
+        """
+        shift = shift[: self.width]
+        early = shift.copy()
+        early[self.sparse_at] = 0.0
+        if EPSILON * np.max(np.abs(shift) @ np.abs(coef), initial=0.0) < tolerance:
+            early[:] = 0.0
+        result, dense_coef = np.empty((self.rows, *coef.shape[1:])), coef[self.dense_at]
+        for rows, tile in self.tiles(early):
+            np.matmul(tile, dense_coef, out=result[rows])
         if self.sparse is not None:
-            sparse_coef = coef[self.sparse_at]
-            result += self.sparse @ sparse_coef - shift[self.sparse_at] @ sparse_coef
+            result += self.sparse @ coef[self.sparse_at]
+        if (late := shift - early).any():
+            result -= late @ coef
         return result
 
     def transposed_dot(self, values: Array, shift: Array) -> Array:

@@ -9,13 +9,13 @@ import numpy as np
 from leastwise.numerics import slices
 from leastwise.numerics.arrays import EPSILON, Array
 from leastwise.numerics.doubled import DOUBLED_EPSILON, Doubled, two_sum
-from leastwise.numerics.matrix import TILE_ROWS, Matrix
+from leastwise.numerics.matrix import RUN_ROWS, Matrix
 
 # Bounds on the relative error of a sum of products. BLAS adds runs of a few hundred terms, whose
 # errors line up when a column repeats few values; tests/test_accuracy.py holds that worst case.
-_PLAIN_NOISE = 16 * EPSILON
+_PLAIN_NOISE = RUN_ROWS / 4 * EPSILON
 _PRECISE_NOISE = 16 * DOUBLED_EPSILON
-_RUN_OF_TERMS = 256
+_SLICED_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Moments:
         return replace(
             self,
             rows=self.rows + other.rows,
-            dense=self.dense + other.dense,
+            dense=self.dense.plus_by_rows(other.dense),
             mixed=self.mixed and other.mixed and self.mixed + other.mixed,
             sparse=self.sparse and other.sparse and self.sparse + other.sparse,
             noise=max(self.noise, other.noise),
@@ -114,26 +114,38 @@ def summarise(
     noise = _PRECISE_NOISE if precise else _PLAIN_NOISE
     if matrix.sparse is not None and not precise:
         longest_sum = np.bincount(matrix.sparse.indices, minlength=1).max()
-        noise *= max(1.0, longest_sum / _RUN_OF_TERMS)
+        noise *= max(1.0, longest_sum / RUN_ROWS)
     return Moments(matrix.rows, shift, matrix.order, dense, mixed, sparse, noise, precise)
 
 
 _Blocks = tuple[Doubled, Doubled | None, Doubled | None]
 
 
+def _by_runs(left: Array, right: Array) -> Array:
+    """left' right, as a sum over short runs of rows. BLAS would add thin products in one go."""
+    runs = max(len(left) // RUN_ROWS, 1)
+    stacked = left.reshape(runs, len(left) // runs, left.shape[1]).transpose(0, 2, 1)
+    return np.asarray(
+        (stacked @ right.reshape(runs, len(left) // runs, right.shape[1])).sum(axis=0)
+    )
+
+
 def _plain(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _Blocks:
-    width = matrix.dense_width + 2
+    width = matrix.dense_width
     root = None if weights is None else np.sqrt(weights)
-    total = np.zeros((width, width))
-    whole = None if matrix.sparse is None else np.empty((matrix.rows, width))
-    for rows, tile in matrix.tiles(shift, spare=2):
-        np.subtract(y[rows], shift[-1], out=tile[:, -2])
-        tile[:, -1] = 1.0
-        if root is not None:
-            tile *= root[rows, None]
-        total += tile.T @ tile  # NumPy sees the symmetry and calls syrk
+    edge = np.empty((matrix.rows, 2), order="F")  # the columns y - shift and 1
+    edge[:, 0], edge[:, 1] = y - shift[-1], 1.0
+    if root is not None:
+        edge *= root[:, None]
+    total = np.zeros((width + 2, width + 2))
+    whole = None if matrix.sparse is None else np.empty((matrix.rows, width + 2))
+    for rows, tile in matrix.tiles(shift, root):
+        total[:-2, :-2] += tile.T @ tile  # NumPy sees the symmetry and calls syrk
+        total[-2:, :-2] += _by_runs(edge[rows], tile)
         if whole is not None:
-            whole[rows] = tile
+            whole[rows, :-2], whole[rows, -2:] = tile, edge[rows]
+    total[:-2, -2:] = total[-2:, :-2].T
+    total[-2:, -2:] = [[np.sum(one * other) for one in edge.T] for other in edge.T]
     if (sparse := matrix.sparse) is None:
         return Doubled(total), None, None
     if root is not None:
@@ -147,8 +159,8 @@ def _precise(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _
     width = matrix.dense_width + 2
     if (sparse := matrix.sparse) is None:
         total = Doubled.zeros(width, width)
-        for start in range(0, matrix.rows, TILE_ROWS):
-            tile = _exact_rows(matrix, y, root, shift, slice(start, start + TILE_ROWS))
+        for start in range(0, matrix.rows, _SLICED_ROWS):
+            tile = _exact_rows(matrix, y, root, shift, slice(start, start + _SLICED_ROWS))
             total = total + slices.square(slices.dense_slices(tile))
         return total, None, None
     values = Doubled(sparse.data)

@@ -21,7 +21,7 @@ PART_ROWS = 1 << 13, 1 << 16  # at least, and at most
 
 def row_runs(rows: int, width: int) -> list[tuple[int, int]]:
     """Even runs of rows, set by the table's shape alone so that sums never depend on threads."""
-    height = min(max(PART_CELLS // max(width, 1), PART_ROWS[0]), PART_ROWS[1])
+    height = min(max(PART_CELLS // max(width, 1), 16 * width, PART_ROWS[0]), PART_ROWS[1])
     count = -(-rows // height)
     if count > 2:
         count += -count % 4  # an even load for two or four threads

@@ -12,6 +12,8 @@ from leastwise.tables.table import Array, Block, Form, Labels
 
 
 def level_name(value: object, form: Form, decimal: str = ".") -> str:
+    if form == "text" and isinstance(value, str):
+        return tidy(value)
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, float | np.floating):

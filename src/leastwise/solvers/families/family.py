@@ -11,6 +11,7 @@ class Family(ABC):
     # A squared error needs no pass beyond the moments, and has a variance to estimate.
     squared_error = False
     binary = False
+    tolerance = 0.0  # an error in eta that is too small to matter
     steepest: float  # the largest curvature that a row can have
     sql: str  # the mean, with {} for eta
 

@@ -15,6 +15,7 @@ class Logistic(Family):
     title = "Logistic regression"
     loss_name = "log_loss"
     binary = True
+    tolerance = 1e-13
     steepest = 0.25
     sql = "1e0 / (1e0 + exp(-({})))"
 

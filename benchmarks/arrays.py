@@ -1,0 +1,72 @@
+"""Least squares in memory: against the fastest peer, and against the machine's own limits."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+from harness import race, regression, row, slopes
+from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_limits
+
+import leastwise as lw
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def peers():
+    from sklearn.linear_model import Ridge
+
+    for rows, width, factor in ((2_000_000, 13, 2), (1_000_000, 100, 3), (100_000, 1000, 1.2)):
+        x, y = regression(rows, width)
+        ridge = Ridge(alpha=1e-10, solver="cholesky")
+        times, (ours, peer) = race(partial(lw.fit, x, y), partial(ridge.fit, x, y))
+        assert_allclose(slopes(ours), peer.coef_, atol=1e-9)
+        row(
+            f"OLS, {rows:,} x {width:,}", times[0], "Ridge, cholesky", times[1], f"{factor}x faster"
+        )
+
+
+def on_every_core(work, pieces):
+    with threadpool_limits(1), ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(work, pieces))
+
+
+def limits():
+    x, y = regression(1_000_000, 100)
+    tile = x[:2000].copy()  # stays in cache, so this is the arithmetic alone
+
+    def syrk(_):
+        for _ in range(25):
+            tile.T @ tile
+
+    fortran, single = np.asfortranarray(x), x.astype(np.float32)
+    hard = x.copy()
+    hard[:, 1] = hard[:, 0] + 1e-6 * hard[:, 1]
+    times, _ = race(
+        partial(lw.fit, x, y),
+        partial(on_every_core, syrk, range(20)),
+        partial(on_every_core, lambda block: block @ np.ones(100), np.split(x, 20)),
+        partial(lw.fit, fortran, y),
+        partial(lw.fit, single, y),
+        partial(lw.fit, x, y, threads=2),
+        partial(lw.fit, x, y, threads=1),
+        repeats=7,
+    )
+    ours, work = times[0], "OLS, 1,000,000 x 100"
+    row(work, ours, f"bare syrk, {10.1 / times[1]:.0f} GFLOP/s", times[1], "within 1.5x")
+    row(work, ours, f"reading memory, {0.8 / times[2]:.0f} GB/s", times[2])
+    row("The same, Fortran order", times[3], "C order", ours, "within 1.3x")
+    row("The same, float32", times[4], "float64", ours, "within 1.3x")
+    row("The same, two threads", times[5], "one thread", times[6], "1.7x faster")
+    [precise], _ = race(partial(lw.fit, hard, y), repeats=2)
+    row("The same, condition 1e6", precise, "condition 1", ours)
+
+
+def threads():
+    x, y = regression(4_000_000, 100)
+    counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= CORES]
+    times, models = race(*(partial(lw.fit, x, y, threads=count) for count in counts), repeats=3)
+    assert all(model.coef == models[0].coef for model in models)
+    for count, seconds in zip(counts[1:], times[1:], strict=True):
+        row(f"OLS, 4,000,000 x 100, {count} threads", seconds, "one thread", times[0])

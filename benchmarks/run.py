@@ -1,0 +1,27 @@
+"""Prints the tables of docs/performance.md. Name benchmarks to run only those."""
+
+import sys
+from importlib import import_module
+from importlib.metadata import distributions
+
+BENCHMARKS = [
+    *("arrays.peers", "arrays.limits"),
+    *("files.peers", "files.limits", "files.predict", "files.growth", "files.categories"),
+    *("models.descent", "models.lasso", "models.logistic", "models.wide", "models.huge_sparse"),
+]
+ON_REQUEST = ["arrays.threads", "files.threads"]
+PACKAGES = "numpy scipy pyarrow numba scikit-learn statsmodels pandas polars polars-ols glum celer pyfixest"
+
+
+def main(wanted):
+    versions = {each.name.replace("_", "-"): each.version for each in distributions()}
+    print(", ".join(f"{name} {versions[name]}" for name in PACKAGES.split() if name in versions))
+    print("\n| Work | leastwise | Against | Its figure | Ratio | Target |\n" + "| --- " * 6 + "|")
+    for name in BENCHMARKS + [name for name in ON_REQUEST if name in wanted]:
+        module, function = name.split(".")
+        if not wanted or {name, module} & set(wanted):
+            getattr(import_module(module), function)()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
