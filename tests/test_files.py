@@ -191,6 +191,7 @@ REFUSED = {
     'x,y\n1.5,2\n"1,234",3\n2.25,4\n': "line 3.*'1,234'.*--thousands",
     "x,y\n01/02/2024,1\n03/04/2024,2\n05/06/2024,4\n": "day or month first.*--date-format",
     "x,y\n12 kg,1\n15 kg,2\n19 kg,4\n": "'x' holds numbers with a unit, such as '12 kg'",
+    "x,y\n(1.5),1\n2,2\n3,4\n": "line 2.*minus in front",
     "x,y\n12%,1\n15%,2\n19%,4\n": "'x' holds numbers with a unit",
     "x,y\n$12,1\n$15,2\n€19,4\n": "line 4: column 'x' holds '€19'",
     "x,y\nm2,USD\n1,2\n2,3\n4,4\n": "line 2: column 'x' holds 'm2'",
@@ -261,6 +262,11 @@ def test_levels_are_trimmed_and_normalised(write):
     model = lw.fit(path, "y")
     assert list(model.coef) == ["intercept", "c[Zürich]", "c[bern]"]
     assert findings(model)["similar-levels"]["columns"] == ["c"]
+
+
+@pytest.mark.parametrize("twin", ["oslo", "Oslo.", "Ｏｓｌｏ", "Oslo\0"])
+def test_levels_that_look_alike_are_pointed_out(twin):
+    assert "similar-levels" in findings(lw.fit({"c": ["Oslo", twin] * 3, "y": range(6)}))
 
 
 @pytest.mark.parametrize("name", ["cut.csv.gz", "cut.parquet", "cut.xlsx"])

@@ -1,5 +1,6 @@
 """Findings about the rows and columns as they were read."""
 
+import unicodedata
 from collections.abc import Iterator
 
 from leastwise.errors import counted, listing, quoted
@@ -82,11 +83,16 @@ def _levels(census: Census) -> Iterator[Finding]:
             yield Finding("constant", [name], message)
         spellings: dict[str, list[str]] = {}
         for level in levels:
-            spellings.setdefault(level.casefold(), []).append(quoted(level))
+            spellings.setdefault(_gist(level), []).append(quoted(level))
         if twins := [" / ".join(each) for each in spellings.values() if len(each) > 1]:
             yield Finding(
                 "similar-levels",
                 [name],
-                f"{name} has levels that differ only in case: {listing(twins)}. They were kept "
+                f"{name} has levels that differ only in case, width or punctuation: {listing(twins)}. They were kept "
                 "apart; if they mean the same, give them one spelling.",
             )
+
+
+def _gist(level: str) -> str:
+    letters = (char for char in unicodedata.normalize("NFKC", level) if char.isprintable())
+    return " ".join("".join(letters).casefold().rstrip(".,;").split())

@@ -67,7 +67,9 @@ def from_bytes(data: bytes, name: str) -> Fit:
         )
     try:
         _require(version == VERSION, "it has no valid version")
-        fit = msgspec.convert(document, Fit, dec_hook=lambda _, values: _array(values))
+        fit = msgspec.convert(
+            document, Fit, str_keys=True, dec_hook=lambda _, values: _array(values)
+        )
         _require(document.get("checksum") == checksum(document), "its checksum does not match")
         _check_design(fit.design)
         _check_shapes(fit)

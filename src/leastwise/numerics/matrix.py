@@ -73,7 +73,7 @@ class Matrix:
         A tile is a reused buffer, or the caller's own memory when nothing has to change.
         """
         pieces, width = self.rounded_pieces(), self.dense_width
-        only = pieces[0] if len(pieces) == 1 else None
+        only = pieces[0] if len(pieces) == 1 and width > 1 else None
         by_rows = only is not None and abs(only.strides[1]) < abs(only.strides[0])
         usable = only is not None and only.dtype == np.float64 and 8 in only.strides
         runs = list(_tile_rows(self.rows, width))

@@ -54,7 +54,10 @@ class MatrixRows(Part):
     def for_cluster(self) -> Part:
         size = self.stop - self.start
         beside = self.beside.for_cluster()
-        return replace(self, matrix=self._rows(), beside=beside, start=0, stop=size)
+        # Pickling would change a slice's layout, and with it the rounding of its sums.
+        rows = self._rows()
+        rows = np.copy(rows, order="K") if isinstance(rows, np.ndarray) else rows
+        return replace(self, matrix=rows, beside=beside, start=0, stop=size)
 
 
 class MatrixTable(Table):

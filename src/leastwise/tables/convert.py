@@ -87,6 +87,8 @@ def _complaint(name: str, cell: str, form: Form, number: NumberFormat) -> str:
         return f"{start} a date like the others. Mend it, or give --date-format"
     if cell.lstrip("+-").lower() in ("inf", "infinity"):
         return f"{start} a finite number. Mend it"
+    if is_number(cell) and cell.endswith((")", "-")):
+        return f"{start} a plain number. Write a negative one with a minus in front"
     if is_number(cell) and re.search(f"[.,'{SPACES}]", cell):
         return f"{start} written like the other numbers. Mend it, or give --decimal and --thousands"
     return f"{start} a number. Mend it, or list it in --na-values if it means 'missing'"

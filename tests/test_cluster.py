@@ -1,0 +1,96 @@
+"""A real Dask cluster on this machine gives the very same bits as threads."""
+
+import os
+import socket
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, WorkerPlugin
+from numpy.testing import assert_allclose
+from oracles import coefs, mixed_frame
+
+import leastwise as lw
+from leastwise.tables import text
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        with Client(cluster, set_as_default=False) as client:
+            yield client
+
+
+@pytest.fixture
+def frame(monkeypatch):
+    monkeypatch.setattr(text, "RANGE_BYTES", 1024)
+    rng = np.random.default_rng(0)
+    frame = mixed_frame(rng, 2500).assign(firm=rng.integers(0, 50, 2500))
+    frame.loc[::40, "a"] = np.nan
+    return frame.assign(won=frame.y + rng.normal(0, 9, 2500) > 38)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"se": "hc3", "weights": "w", "diagnose": True, "test_size": 0.2},
+        {"cluster": "firm", "categorical": "firm", "missing": "impute"},
+        {"penalty": "lasso", "cv": 3},
+        {"target": "won", "family": "logistic", "se": "hc1"},
+    ],
+    ids=["diagnostics", "clusters", "lasso", "logistic"],
+)
+def test_the_same_bits_everywhere(options, client, frame, write):
+    path, options = write(frame.to_csv(index=False)), {"target": "y", **options}
+    expected = lw.fit(path, threads=1, **options).to_dict()
+    assert lw.fit(path, threads=2, **options).to_dict() == expected
+    assert lw.fit(path, scheduler=client, **options).to_dict() == expected
+
+
+def test_other_sources(client, frame, tmp_path, small_parts):
+    frame = frame[:300]
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=70)
+    frame.assign(city=frame.city + "\n\n\nx").to_csv(tmp_path / "t.csv.gz", index=False)
+    expected = coefs(lw.fit(frame, "y"))
+    for source in (tmp_path / "t.parquet", tmp_path / "t.csv.gz", frame, dd.from_pandas(frame, 10)):
+        on_cluster = lw.fit(source, "y", scheduler=client.scheduler.address)
+        assert on_cluster.coef == lw.fit(source, "y").coef, type(source)
+        assert_allclose(coefs(on_cluster), expected, rtol=1e-10)
+    x, y = frame[["b", "w"]].to_numpy(), frame.y.to_numpy()
+    assert lw.fit(x, y, scheduler=client).coef == lw.fit(x, y).coef
+
+
+def test_a_bad_row_is_named_from_afar(client, frame, write, cli):
+    frame = frame.astype({"b": str})
+    frame.loc[[2000, 2400], "b"] = "oops"
+    done = cli(
+        "fit", write(frame.to_csv(index=False)), "-y", "y", "--scheduler", client.scheduler.address
+    )
+    assert done.status == 1 and "line 2002: column 'b' holds 'oops'" in done.err
+
+
+def test_a_killed_worker_changes_nothing(client, frame, write, tmp_path):
+    marker = tmp_path / "killed"
+
+    class Assassin(WorkerPlugin):
+        finished = 0
+
+        def transition(self, key, start, finish, **_):
+            self.finished += finish == "memory" and str(key).startswith("_run")
+            if self.finished == 3 and not marker.exists():
+                marker.touch()
+                os._exit(1)
+
+    path = write(frame.to_csv(index=False))
+    client.register_plugin(Assassin(), name="assassin")
+    assert lw.fit(path, "y", scheduler=client).to_dict() == lw.fit(path, "y").to_dict()
+    client.unregister_worker_plugin("assassin")
+    assert marker.exists()
+
+
+def test_an_unreachable_scheduler(frame):
+    with socket.socket() as closed:  # bound, so that nobody else can be listening there
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(lw.FitError, match="Cannot reach a Dask scheduler"):
+            lw.fit(frame, "y", scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")

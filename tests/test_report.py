@@ -1,0 +1,114 @@
+import base64
+import os
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+from oracles import HOUSES, mixed_frame
+
+import leastwise as lw
+
+HOSTILE = "<script>document.title='hacked'</script>"
+BROWSER = (
+    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+)
+
+
+def plot_texts(page):
+    images = re.findall(r"svg\+xml;base64,([^\"]+)", page)
+    return [
+        " ".join(ElementTree.fromstring(base64.b64decode(image)).itertext()) for image in images
+    ]
+
+
+@pytest.fixture
+def page(rng, tmp_path):
+    frame = mixed_frame(rng).rename(columns={"a": HOSTILE, "b": r"$\bad{$ cost", "y": "房价"})
+    lw.fit(frame, "房价").report(tmp_path / "report.html", data=frame)
+    return tmp_path / "report.html"
+
+
+def test_names_stay_text_and_nothing_is_fetched(page):
+    html = page.read_text(encoding="utf-8")
+    assert "<script" not in html and "&lt;script&gt;" in html
+    assert not re.search(r"(src|href)=\"(?!data:)", html)
+    assert html.index("Findings") < html.index("Equation")
+    drawn = " ".join(plot_texts(html))
+    assert "房价" in drawn and r"$\bad{$ cost" in drawn
+
+
+@pytest.mark.skipif(BROWSER is None, reason="no Chromium is installed")
+def test_a_browser_loads_the_page(page, tmp_path):
+    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-quic"
+    flags += " --disable-component-update --disable-sync --dump-dom"
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [BROWSER, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
+    assert "<title>Linear regression of 房价</title>" in dom
+    assert dom.count("<img") == 5
+
+
+@pytest.mark.parametrize(
+    ("options", "without_rows", "with_rows"),
+    [
+        ({}, "coefficients", "predicted residuals qq influence"),
+        (
+            {"features": "a", "degree": 2, "solver": "adam"},
+            "coefficients loss",
+            "curve predicted residuals qq influence",
+        ),
+        (
+            {"penalty": "lasso", "missing": "impute"},
+            "coefficients path cv",
+            "predicted residuals qq",
+        ),
+        ({"family": "logistic", "weights": "w"}, "coefficients", "roc calibration influence"),
+    ],
+)
+def test_each_model_gets_the_plots_that_apply(options, without_rows, with_rows, rng, tmp_path):
+    frame = mixed_frame(rng)
+    if "family" in options:
+        frame["y"] = frame.y + rng.normal(0, 5, 120) > frame.y.median()
+    lw.fit(frame, "y", **options).save(tmp_path / "model.json")
+    model = lw.load(tmp_path / "model.json")
+    frame.loc[0, "city"], frame.loc[1, "a"] = "Bern", np.nan
+    assert list(model.plot()) == without_rows.split()
+    assert (
+        list(model.plot(data=frame.rename(columns=str.upper)))
+        == f"{without_rows} {with_rows}".split()
+    )
+    model.report(tmp_path / "report.html", data=frame)
+    assert len(plot_texts((tmp_path / "report.html").read_text(encoding="utf-8"))) == len(
+        model.plot(data=frame)
+    )
+
+
+def test_a_huge_table_gives_a_small_page_with_its_outlier(rng, tmp_path):
+    x, y = rng.normal(size=(300_000, 2)), rng.normal(size=300_000)
+    y[123_456] = 500
+    model = lw.fit(x, y)
+    model.report(tmp_path / "report.html", data=(x, y))
+    assert (tmp_path / "report.html").stat().st_size < 600_000
+    figure = model.plot("predicted", data=(x, y))
+    points = figure.axes[0].collections[0].get_offsets()
+    assert isinstance(figure, Figure) and len(points) < 2200 and points[:, 0].max() == 500
+
+
+def test_the_report_option_implies_the_checks(cli, tmp_path):
+    assert "Breusch-Pagan" in cli("fit", HOUSES, "--report", tmp_path / "report.html").out
+    assert "Normal Q-Q" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_tables_and_notebooks(rng):
+    model = lw.fit(mixed_frame(rng).rename(columns={"a": HOSTILE}), "y")
+    for frame in (pd.DataFrame(model.table()), pl.DataFrame(model.table())):
+        assert dict(zip(frame["name"], frame["coef"], strict=True)) == model.coef
+    assert "<table>" in model._repr_html_() and "<script" not in model._repr_html_()
+    with pytest.raises(TypeError):
+        model.coef["b"] = 0

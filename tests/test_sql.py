@@ -1,0 +1,85 @@
+"""The exported expression gives `predict`'s numbers in both databases."""
+
+import sqlite3
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from oracles import mixed_frame
+
+import leastwise as lw
+
+ODD = 'it\'s "odd"; -- 名'
+
+
+def evaluated(sql, dialect, frame):
+    if dialect == "duckdb":
+        connection = duckdb.connect()
+        connection.register("frame", frame)
+        connection.execute("CREATE TABLE t AS SELECT * FROM frame")
+    else:
+        frame.to_sql("t", connection := sqlite3.connect(":memory:"), index=False)
+    values = [row[0] for row in connection.execute(f"SELECT {sql} FROM t").fetchall()]
+    connection.close()
+    assert all(value is None or np.isfinite(value) for value in values)
+    return np.array(values, dtype=float)
+
+
+@pytest.fixture
+def frame(rng):
+    frame = mixed_frame(rng, 150)
+    frame[ODD] = rng.choice(["O'Hare", 'say "hi"', "a\nb", "'); DROP TABLE t; --"], 150)
+    return frame.assign(
+        n=rng.integers(1, 4, 150),
+        year=rng.integers(2000, 2024, 150),
+        flag=rng.random(150) < 0.5,
+        day=pd.to_datetime(rng.integers(19_000 * 24, 19_900 * 24, 150), unit="h"),
+        won=frame.y + rng.normal(0, 5, 150) > frame.y.median(),
+    )
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"target": "y"},
+        {"target": "y", "missing": "impute", "categorical": "n"},
+        {"target": "y", "penalty": "lasso", "alpha": 0.5, "na_values": ["-1"]},
+        {"target": "won", "family": "logistic", "drop": "y"},
+        {
+            "formula": f"log(y) ~ log(b) + sqrt(a):city + city * `{ODD}` + I(year / n) + poly(year, 4)"
+        },
+        {"formula": "sqrt(y) ~ exp(w) + log1p(b) + I(1 / (n - 4)) + I(b^0.5) + flag:a - 1"},
+    ],
+    ids=range(6),
+)
+def test_sql_reproduces_predict(options, dialect, frame):
+    model = lw.fit(frame, **options)
+    frame.loc[0, "a"], frame.loc[1, "city"], frame.loc[2, "city"] = np.nan, None, "Bern"
+    frame.loc[3, "b"], frame.loc[4, "n"], frame.loc[5, "city"] = -1.0, 4, " Oslo "
+    frame.loc[6, "w"], frame.loc[7, "a"], frame.loc[8, "a"] = 1e4, np.inf, -1e6
+    expected = model.predict(frame)
+    assert 0 < np.isnan(expected).sum() < 10
+    assert_allclose(
+        evaluated(model.to_sql(dialect), dialect, frame), expected, rtol=1e-9, atol=1e-40
+    )
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+def test_more_terms_than_an_expression_may_be_deep(dialect, rng):
+    frame = pd.DataFrame(rng.normal(size=(20, 1200))).add_prefix("c")
+    model = lw.fit(frame, penalty="ridge", alpha=1)
+    assert_allclose(evaluated(model.to_sql(dialect), dialect, frame), model.predict(frame))
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+def test_text_is_no_zero_and_a_missing_column_is_an_error(dialect, cli, tmp_path):
+    lw.fit({"x": [1, 2, 3], "y": [3, 5, 7]}).save(tmp_path / "model.json")
+    sql = cli("export", tmp_path / "model.json", "--to", "sql", "--dialect", dialect).out
+    assert_allclose(
+        evaluated(sql, dialect, pd.DataFrame({"x": ["2.5", "NA", ""]})), [6, np.nan, np.nan]
+    )
+    with pytest.raises((duckdb.Error, sqlite3.Error)):
+        evaluated(sql, dialect, pd.DataFrame({"z": [1]}))
