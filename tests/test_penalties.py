@@ -85,6 +85,12 @@ def test_the_lasso_meets_its_optimality_conditions(seed):
     assert np.abs(pull).max() <= alpha + 1e-11
 
 
+def test_of_two_levels_the_lasso_takes_one(rng):
+    frame = mixed_frame(rng).assign(city=lambda f: f.city == "Rome")
+    model = lw.fit(frame, "y", penalty="lasso", alpha=0.01)
+    assert [model.coef["city[false]"] == 0, model.coef["city[true]"] == 0].count(True) == 1
+
+
 def test_a_penalised_fit_keeps_every_level(rng):
     model = lw.fit(mixed_frame(rng), "y", penalty="ridge", alpha=0.1, features="city")
     assert list(model.coef) == ["intercept", "city[Oslo]", "city[Paris]", "city[Rome]"]

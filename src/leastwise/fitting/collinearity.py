@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.design import powers
-from leastwise.design.design import Design
+from leastwise.design.design import Design, width_of
 from leastwise.errors import counted, listing
 from leastwise.fitting.coefficients import raw_spread
 from leastwise.fitting.direct import underdetermined
@@ -100,7 +100,8 @@ def _near_dependencies(
         own = set(design.sources([term]))
         if factors[term] < limit or reported == _MOST_FINDINGS // 2:
             return
-        if own <= named:
+        # A level's inflation mostly says that its category's reference level is rare.
+        if own <= named or width_of(design.column_terms[term]) > 1:
             continue
         terms = sorted({*involved(root @ (root[term] * size[term]) * size, share=0.1), term})
         # Powers, levels and interactions of one column overlap by their nature.

@@ -8,6 +8,7 @@ from leastwise.fitting.census import Census
 from leastwise.fitting.record import Finding
 
 _LARGE_LOSS = 0.1
+_ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
 _LEFT_OUT = {
     "identifier": ("identifier", "is different in nearly every row, like a name or an ID"),
     "row labels": ("identifier", "holds row labels"),
@@ -22,6 +23,11 @@ def data_findings(census: Census) -> Iterator[Finding]:
         yield Finding(code, [name], f"{name} {cause}, so it was left out.{insist}")
     for name, doubt in census.plan.doubts.items():
         yield Finding("reading", [name], f"{name}: {doubt}")
+    if census.options.features is None and census.options.formula is None:
+        for name in census.plan.predictors[:3]:
+            if name.casefold() in _ROW_NUMBERS and census.plan.request[name] == "number":
+                message = f"{name} was used as a number. If it only numbers the rows, --drop it."
+                yield Finding("reading", [name], message)
     yield from _bad_rows(census)
     yield from _missing(census)
     yield from _levels(census)

@@ -30,7 +30,7 @@ def render(template: str, fit: Fit, **more: Any) -> str:
             title=wording.title(result),
             setting=wording.setting(fit),
             findings=result.findings,
-            equation=wording.equation(result, most_terms=30),
+            equation=wording.equation_pieces(wording.equation(result, most_terms=30)),
             coefficients=coefficients,
             coefficient_notes=notes,
             metrics=wording.metric_table(fit),

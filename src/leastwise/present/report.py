@@ -15,7 +15,7 @@ from leastwise.present import plots, summary
 from leastwise.present.html import render
 
 _CAPTIONS = {
-    "coefficients": "Standardised coefficients, with 95% intervals where the fit has them.",
+    "coefficients": "Standardised coefficients; lines are 95% intervals.",
     "loss": "The loss should fall, then flatten.",
     "path": "How each coefficient shrinks as the penalty grows.",
     "cv": "The error on rows that each fit did not see.",

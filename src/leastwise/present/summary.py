@@ -1,7 +1,5 @@
 """The summary of a fit, and of a comparison of solvers, for an 80-column terminal."""
 
-import re
-
 from leastwise.fitting.compare import Trial
 from leastwise.fitting.record import Finding, Fit
 from leastwise.present import wording
@@ -20,7 +18,7 @@ def _joined(sections: list[list[str]]) -> str:
 
 def _equation_lines(equation: str) -> list[str]:
     """Break only between terms."""
-    first, *pieces = re.split(r"(?= [-+] [\d.])", safe(equation))
+    first, *pieces = wording.equation_pieces(safe(equation))
     lines = [first]
     for piece in pieces:
         if cells_wide(lines[-1] + piece) > WIDTH:
@@ -40,6 +38,8 @@ def finding_lines(findings: list[Finding]) -> list[str]:
 def summary(fit: Fit) -> str:
     result = fit.result
     coefficients, notes = wording.coefficient_table(result)
+    if len(table(coefficients)) > len(coefficients):  # fewer digits leave more room for names
+        coefficients, notes = wording.coefficient_table(result, digits=3)
     chart = []
     if result.solver.learning_rate is not None:
         chart = loss_chart({"*": result.solver.history})

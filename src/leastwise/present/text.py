@@ -1,5 +1,6 @@
 """Numbers, users' words and tables as plain text that is safe for a terminal."""
 
+import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -36,7 +37,9 @@ def number(value: float | None, digits: int = 5) -> str:
         return "-"
     if 10 ** (digits - 1) <= abs(value) < 1e8:
         return f"{value:.0f}"
-    return f"{value:.{digits}g}".replace("e+", "e").replace("e0", "e").replace("e-0", "e-")
+    small = 0 < abs(value) < 1e-3 and digits < 6  # shorter with an exponent
+    text = f"{value:.{digits - 1}e}" if small else f"{value:.{digits}g}"
+    return re.sub(r"\.?0*e", "e", text).replace("e+", "e").replace("e0", "e").replace("e-0", "e-")
 
 
 def share(value: float | None) -> str:

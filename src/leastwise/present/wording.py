@@ -1,6 +1,7 @@
 """The sentences and tables that the terminal summary and the report share."""
 
 import math
+import re
 
 from leastwise.design.design import INTERCEPT
 from leastwise.design.expression import Variable, inverse
@@ -70,7 +71,12 @@ def equation(result: Result, most_terms: int | None = _EQUATION_TERMS) -> str:
     return f"{left} = {text or 0}"
 
 
-def coefficient_table(result: Result) -> tuple[Rows, list[str]]:
+def equation_pieces(text: str) -> list[str]:
+    """Cut between terms, where a line may break."""
+    return re.split(r"(?= [-+] [\d.])", text)
+
+
+def coefficient_table(result: Result, digits: int = 4) -> tuple[Rows, list[str]]:
     """The table with its header, and notes for under it."""
     terms, notes, errors = result.terms, [], result.standard_errors
     if result.l1_ratio and (zeros := sum(term.coef == 0 for term in terms)):
@@ -87,26 +93,23 @@ def coefficient_table(result: Result) -> tuple[Rows, list[str]]:
             notes.append(f"Standard errors: clustered by {errors.cluster} ({errors.clusters:,})")
         elif errors.kind != "classical":
             notes.append(f"Standard errors: robust, {errors.kind.upper()}")
-    return [header, *(_term_cells(term, logistic)[: len(header)] for term in terms)], notes
+    return [header, *(_term_cells(term, logistic, digits)[: len(header)] for term in terms)], notes
 
 
-def _term_cells(term: TermRow, logistic: bool) -> list[str]:
+def _term_cells(term: TermRow, logistic: bool, digits: int) -> list[str]:
     if term.coef is None:
         return [term.name, "left out"]
-    second = term.odds_ratio if logistic else term.std_coef
-    statistic = term.statistic
-    return [
-        term.name,
-        number(term.coef),
-        number(second if isinstance(second, float) else None, 4),
-        number(term.stderr, 4),
-        f"{statistic:.2f}"
-        if statistic is not None and abs(statistic) < 1000
-        else number(statistic, 2),
-        p_value(term.p_value),
-        number(term.ci_low, 4),
-        number(term.ci_high, 4),
-    ]
+    second = number(term.std_coef, digits)
+    if logistic:
+        odds = term.odds_ratio if isinstance(term.odds_ratio, float) else None
+        second = f"{odds:.4f}" if odds is not None and 0.01 < odds < 100 else number(odds, digits)
+    size = abs(term.statistic or 0.0)
+    statistic = f"{term.statistic:.2f}" if 0 < size < 1000 else number(term.statistic, 2)
+    # The ends of a narrow interval need more digits to differ.
+    ends = min(max(digits, 2 + int(math.log10(size or 1.0))), 7)
+    cells = [number(term.coef, digits + 1), second, number(term.stderr, digits), statistic]
+    cells += [p_value(term.p_value), number(term.ci_low, ends), number(term.ci_high, ends)]
+    return [term.name, *cells]
 
 
 def metric_table(fit: Fit) -> Rows:

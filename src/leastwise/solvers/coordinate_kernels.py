@@ -47,11 +47,12 @@ def _move(gram: Array, gradient: Array, w: Array, j: int, value: float) -> None:
 
 @compiled
 def _sweep(
-    gram: Array, gradient: Array, w: Array, l1: Array, l2: Array, positive: bool, active: bool
+    gram: Array, gradient: Array, w: Array, l1: Array, l2: Array, positive: bool, entry: float
 ) -> float:
+    """A zero coordinate moves only by more than `entry`, so rounding cannot admit a twin."""
     largest = 0.0
     for j in range(len(w)):
-        if w[j] != 0 or not active:
+        if w[j] != 0 or abs(gradient[j]) - l1[j] > entry:
             value = _best(w[j] + gradient[j], l1[j], l2[j], positive)
             if value != w[j]:
                 largest = max(largest, abs(value - w[j]))
@@ -157,12 +158,12 @@ def descend_on_gram(
         value, w[j] = w[j], 0.0
         if value != 0:
             _move(gram, gradient, w, j, value)
-    change = _sweep(gram, gradient, w, l1, l2, positive, False)
+    change = _sweep(gram, gradient, w, l1, l2, positive, tolerance / 2)
     # Sweep the active set for as long as extending the factor would take, and no longer.
     size = np.count_nonzero(w)
     for _ in range((size**3 - count**3) // (6 * len(w) * size + 1)):
         if change > tolerance / 100:
-            change = _sweep(gram, gradient, w, l1, l2, positive, True)
+            change = _sweep(gram, gradient, w, l1, l2, positive, 1e300)
     if change > tolerance / 100:
         for _ in range(50):
             count = _follow_support(gram, w, l2, lower, members, count)
