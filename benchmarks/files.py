@@ -61,7 +61,7 @@ def parse_alone(path):
     import pyarrow.csv
 
     with path.open("rb") as file:
-        names = file.readline().decode().strip().split(",")
+        names = file.readline().decode().strip().replace('"', "").split(",")
         cuts = [file.tell()]
         while file.seek(2 << 20, 1) and file.readline():
             cuts.append(file.tell())

@@ -82,17 +82,18 @@ def regression(rows, width, correlation=0.0, used=None):
 @cache
 def csv_file(rows, width=20, levels=0):
     """Written once, and kept for later runs."""
-    import polars as pl
+    import pyarrow as pa
+    import pyarrow.csv
 
     path = FOLDER / f"{rows}x{width}-{levels}.csv"
     if not path.exists():
         FOLDER.mkdir(exist_ok=True)
         x, y = regression(rows, width)
-        frame = pl.DataFrame(x, [f"x{at}" for at in range(width)])
+        columns = {f"x{at}": x[:, at].round(5) for at in range(width)}
         if levels:
             codes = np.random.default_rng(1).integers(levels, size=rows)
-            frame = frame.with_columns(g="level, " + pl.Series(codes).cast(str))
+            columns["g"] = pa.array([f"level, {code}" for code in range(levels)]).take(codes)
             y += np.sin(codes)
-        frame.with_columns(y=y).write_csv(path.with_suffix(".part"), float_precision=5)
+        pa.csv.write_csv(pa.table(columns | {"y": y.round(5)}), path.with_suffix(".part"))
         os.replace(path.with_suffix(".part"), path)
     return path

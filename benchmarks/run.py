@@ -10,7 +10,8 @@ BENCHMARKS = [
     *("models.descent", "models.lasso", "models.logistic", "models.wide", "models.huge_sparse"),
 ]
 ON_REQUEST = ["arrays.threads", "files.threads"]
-PACKAGES = "numpy scipy pyarrow numba scikit-learn statsmodels pandas polars polars-ols glum celer pyfixest"
+PACKAGES = """numpy scipy pyarrow numba scikit-learn statsmodels pandas polars polars-ols glum celer
+pyfixest"""
 
 
 def main(wanted):

@@ -150,7 +150,8 @@ def test_predict_with_a_ragged_row_or_one_column(cli, write, model, tmp_path):
 def test_predict_between_formats(source, output, cli, model, tmp_path):
     frame = pd.read_csv(HOUSES).assign(seen=pd.Timestamp("2024-01-02"))
     getattr(frame, f"to_{source}")(path := tmp_path / f"in.{source}", index=False)
-    assert cli("predict", model, path, "-o", out := tmp_path / f"out.{output}").status == 0
+    out = tmp_path / f"out.{output}"
+    assert cli("predict", model, path, "-o", out).status == 0
     written = getattr(pd, f"read_{output}")(out)
     assert list(written) == [*frame, "prediction", "prediction_status"]
     assert_allclose(written.prediction, lw.load(model).predict(frame), rtol=1e-14)

@@ -17,9 +17,9 @@ from leastwise.tables import text
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        with Client(cluster, set_as_default=False) as client:
-            yield client
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
 
 
 @pytest.fixture

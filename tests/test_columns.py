@@ -45,7 +45,7 @@ def test_roles_and_names(rng):
     model = lw.fit(frame[["a", "y", "w"]], weights="w")
     assert model.to_dict()["target"] == "y"
     assert "the last column" in model.summary()
-    with pytest.raises(lw.DataError, match="no column 'citty'. Did you mean 'city'"):
+    with pytest.raises(lw.DataError, match=r"no column 'citty'\. Did you mean 'city'"):
         lw.fit(frame, "y", drop=["citty"])
     with pytest.raises(lw.DataError, match="--family logistic"):
         lw.fit(frame, "city")

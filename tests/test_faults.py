@@ -25,7 +25,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's si
 
 def limited(name, size, *arguments):
     """Runs a command under a resource limit, and a cap on time."""
-    code = f"import resource as r; r.setrlimit(r.{name}, ({size},) * 2); from leastwise.cli.main import main; main()"
+    code = f"import resource as r; r.setrlimit(r.{name}, ({size},) * 2)\n"
+    code += "from leastwise.cli.main import main; main()"
     return subprocess.run(
         [sys.executable, "-B", "-c", code, *arguments], capture_output=True, text=True, timeout=120
     )
@@ -84,9 +85,12 @@ def test_a_file_that_changes_between_passes(write):
         def passing(self, label, done, total):
             path.write_text(HOUSES.read_text()[:2000])
 
-    with running(Options(), Meddler()) as runner, FileTable([str(path)], ReadOptions()) as table:
-        with pytest.raises(lw.DataError, match="changed while it was being read"):
-            fit_table(table, Options(se="hc1"), runner)
+    with (
+        running(Options(), Meddler()) as runner,
+        FileTable([str(path)], ReadOptions()) as table,
+        pytest.raises(lw.DataError, match="changed while it was being read"),
+    ):
+        fit_table(table, Options(se="hc1"), runner)
 
 
 def test_fits_from_several_threads(rng):

@@ -19,7 +19,8 @@ from leastwise.model import file
 
 fuzzed = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "150")))
 FRAME = mixed_frame(np.random.default_rng(0), 25)
-WORDS = "a b city w y . 1 0 2 2.5 1e999 + + - * : / ^ ** ( ) ) , ~ = I( C( poly( log( exp( sqrt( ` ' 'Oslo' ² é"
+WORDS = "a b city w y . 1 0 2 2.5 1e999 + + - * : / ^ ** ( ) ) , ~ ="
+WORDS += " I( C( poly( log( exp( sqrt( ` ' 'Oslo' ² é"
 CELLS = [
     "1",
     "2",

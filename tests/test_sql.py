@@ -49,7 +49,8 @@ def frame(rng):
         {"target": "y", "penalty": "lasso", "alpha": 0.5, "na_values": ["-1"]},
         {"target": "won", "family": "logistic", "drop": "y"},
         {
-            "formula": f"log(y) ~ log(b) + sqrt(a):city + city * `{ODD}` + I(year / n) + poly(year, 4)"
+            "formula": f"log(y) ~ log(b) + sqrt(a):city + city * `{ODD}`"
+            " + I(year / n) + poly(year, 4)"
         },
         {"formula": "sqrt(y) ~ exp(w) + log1p(b) + I(1 / (n - 4)) + I(b^0.5) + flag:a - 1"},
     ],

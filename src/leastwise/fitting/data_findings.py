@@ -94,8 +94,9 @@ def _levels(census: Census) -> Iterator[Finding]:
             yield Finding(
                 "similar-levels",
                 [name],
-                f"{name} has levels that differ only in case, width or punctuation: {listing(twins)}. They were kept "
-                "apart; if they mean the same, give them one spelling.",
+                f"{name} has levels that differ only in case, width or punctuation: "
+                f"{listing(twins)}. They were kept apart; if they mean the same, give them one "
+                "spelling.",
             )
 
 

@@ -16,7 +16,7 @@ _FOLD = 32
 
 
 def _tile_rows(rows: int, width: int) -> Iterator[slice]:
-    """Tiles of whole runs, then what is left over. Fewer, taller tiles spend less time in Python."""
+    """Tiles of whole runs, then what is left over. Taller tiles spend less time in Python."""
     height = 8192 if width <= 32 else 4096 if width <= 2048 else RUN_ROWS
     whole = rows - rows % RUN_ROWS
     for start in range(0, whole, height):
