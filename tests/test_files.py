@@ -189,6 +189,8 @@ REFUSED = {
     "x;y\n1.234;2\n1,234;3\n5;4\n": "ambiguous.*--decimal",
     "x;y\n1.234;2\n2.500;3\n5;4\n": "ambiguous.*--decimal",
     'x,y\n1.5,2\n"1,234",3\n2.25,4\n': "line 3.*'1,234'.*--thousands",
+    "x,y\n6-Aug-09,1\n17-Sep-09,2\n2-Jan-10,4\n": "--date-format, such as '%d-%b-%y'",
+    "x,y\n6/13/09,1\n9/17/09,2\n1/2/10,4\n": "--date-format, such as '%m/%d/%y'",
     "x,y\n01/02/2024,1\n03/04/2024,2\n05/06/2024,4\n": "day or month first.*--date-format",
     "x,y\n12 kg,1\n15 kg,2\n19 kg,4\n": "'x' holds numbers with a unit, such as '12 kg'",
     "x,y\n(1.5),1\n2,2\n3,4\n": "line 2.*minus in front",

@@ -35,7 +35,7 @@ def _literal(value: float) -> str:
 class _Dialect(ABC):
     quote: str
     character: str
-    whole = "{}"
+    functions = _FUNCTIONS
 
     def name(self, column: str) -> str:
         return self.quote + column.replace(self.quote, self.quote * 2) + self.quote
@@ -63,7 +63,12 @@ class _Dialect(ABC):
 
 class _DuckDB(_Dialect):
     quote, character = '"', "chr"
-    whole = "TRY({})"  # the log or root of a negative number is an error, and becomes NULL
+    # Outside their domain ln and sqrt are errors, which would end the whole query.
+    functions = _FUNCTIONS | {
+        "log": "ln(NULLIF(greatest({}, 0e0), 0e0))",
+        "log1p": "ln(NULLIF(greatest(1e0 + {}, 0e0), 0e0))",
+        "sqrt": "pow({}, 0.5e0)",
+    }
 
     def number(self, column: str) -> str:
         return self.finite(f"TRY_CAST({column} AS DOUBLE)")
@@ -113,7 +118,7 @@ class _Writer:
             pieces.append(self.by_level([Category(unused.name, ())], None))
         mean = FAMILIES[self.fit.result.family].sql.format(_sum(pieces))
         undo = inverse(design.target.expression)[1]
-        return self.dialect.whole.format(mean if undo == Variable("") else self.value(undo, mean))
+        return mean if undo == Variable("") else self.value(undo, mean)
 
     def term(self, term: Term, coef: list[float], shift: list[float]) -> str:
         values = [self.power(factor) for factor in term if isinstance(factor, Number)]
@@ -161,7 +166,8 @@ class _Writer:
         if isinstance(node, Variable):
             return f"({predictor})" if predictor else self.column(self.inputs[node.name])
         if isinstance(node, Call):
-            return _FUNCTIONS[node.function].format(self.expression(node.argument, predictor))
+            argument = self.expression(node.argument, predictor)
+            return self.dialect.functions[node.function].format(argument)
         left, right = self.expression(node.left, predictor), self.expression(node.right, predictor)
         if node.operator == "^":
             return f"pow({left}, {right})"

@@ -91,7 +91,10 @@ def _complaint(name: str, cell: str, form: Form, number: NumberFormat) -> str:
         return f"{start} a plain number. Write a negative one with a minus in front"
     if is_number(cell) and re.search(f"[.,'{SPACES}]", cell):
         return f"{start} written like the other numbers. Mend it, or give --decimal and --thousands"
-    return f"{start} a number. Mend it, or list it in --na-values if it means 'missing'"
+    return (
+        f"{start} a number. Mend it, list it in --na-values if it means 'missing', "
+        "or add --categorical if the column holds codes"
+    )
 
 
 def _dates(text: Any, pattern: str) -> Array:

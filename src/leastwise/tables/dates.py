@@ -65,11 +65,18 @@ def date_format(cells: Sequence[str], given: str | None) -> DateFormat | None:
     return _best_reading(readings, distinct)
 
 
+def _suggestion(cells: list[str]) -> str:
+    """Two-digit years are never read unasked: neither their place nor their century shows."""
+    patterns = [day.replace("%Y", "%y") + time for day in reversed(_DAYS) for time in _TIMES]
+    patterns.sort(key=lambda pattern: pattern.startswith("%y"))
+    return max(patterns, key=lambda pattern: sum(days(c, pattern) is not None for c in cells))
+
+
 def _best_reading(readings: dict[str, list[float | None]], cells: list[str]) -> DateFormat:
     if not readings:
         return DateFormat(
             problem=f"holds dates like {quoted(cells[0])}, whose format is ambiguous. "
-            "Give it with --date-format, such as '%d/%m/%y'."
+            f"Give it with --date-format, such as '{_suggestion(cells[:50])}'."
         )
     first, *others = sorted(readings, key=lambda pattern: readings[pattern].count(None))
     for other in others:
