@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from leastwise.cli.main import run
-from leastwise.fitting import study
+from leastwise.fitting import planner
 from leastwise.tables import frames, text
 
 settings.register_profile(
@@ -69,4 +69,4 @@ def small_parts(monkeypatch):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Take away the extended precision that small tables get for free."""
-    monkeypatch.setattr(study, "_SMALL_WORK", 0)
+    monkeypatch.setattr(planner, "_SMALL_WORK", 0)

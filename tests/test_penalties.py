@@ -23,7 +23,7 @@ def problem(rng, rows, width, density=1.0):
 @pytest.fixture
 def narrow_summaries(monkeypatch):
     """Send small problems down the routes that are meant for huge ones."""
-    monkeypatch.setattr("leastwise.fitting.study._NARROW", 5)
+    monkeypatch.setattr("leastwise.fitting.planner._NARROW", 5)
     monkeypatch.setattr(limits, "SUMMARY_TERMS", limits.Limit(5, "terms"))
     monkeypatch.setattr(dual, "MOST_ROWS", 5)
     monkeypatch.setattr(coordinate, "_GRAM_TERMS", 3)

@@ -8,12 +8,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
 from leastwise.errors import DataError
-from leastwise.fitting.options import read_options
 from leastwise.fitting.record import Fit
-from leastwise.model.api import READING_KEYWORDS
 from leastwise.model.atomic import replacing
 from leastwise.model.file import to_plain
 from leastwise.present.summary import summary
+from leastwise.tables.reading import READING_KEYWORDS, read_options
 from leastwise.tables.table import ReadOptions
 
 Given = dict[str, Any]

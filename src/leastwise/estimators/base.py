@@ -15,8 +15,9 @@ from leastwise.errors import DataError
 from leastwise.fitting.census import take_census
 from leastwise.fitting.fit import Outcome, fit_table, running
 from leastwise.fitting.options import Options, checked
+from leastwise.fitting.planner import plan_study
 from leastwise.fitting.record import Fit
-from leastwise.fitting.study import Study, plan_study
+from leastwise.fitting.study import Study
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
 from leastwise.present.summary import summary

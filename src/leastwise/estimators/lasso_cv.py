@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from leastwise.checks import check_number
 from leastwise.errors import UsageError
 from leastwise.estimators.base import Data, Regressor, given
-from leastwise.fitting.options import check_number
 from leastwise.fitting.study import Sample
 from leastwise.numerics.arrays import Array
 from leastwise.solvers import least_squares

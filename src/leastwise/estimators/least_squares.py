@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
-from leastwise.fitting.options import Options, check_number
+from leastwise.fitting.options import Options
 from leastwise.numerics.moments import Moments
 
 

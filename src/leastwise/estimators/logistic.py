@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Estimator, coefficients
 from leastwise.fitting.gather import as_operator
-from leastwise.fitting.options import check_number
 from leastwise.numerics.arrays import Array
 from leastwise.present.text import number, table
 from leastwise.solvers import multinomial

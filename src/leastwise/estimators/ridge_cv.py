@@ -7,11 +7,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
+from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
 from leastwise.estimators.least_squares import Ridge
 from leastwise.fitting.leave_one_out import left_out_errors
-from leastwise.fitting.options import check_number
 from leastwise.numerics.arrays import Array
 
 

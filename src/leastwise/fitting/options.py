@@ -1,18 +1,18 @@
 """The options of a fit, checked against each other before any data is read."""
 
-import codecs
-import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from leastwise import limits
+from leastwise.checks import check_number, flag
 from leastwise.design.plan import Wishes
 from leastwise.errors import UsageError, did_you_mean
 from leastwise.solvers.families import FAMILIES
 from leastwise.solvers.rules import RULES
-from leastwise.tables.table import ReadOptions
 
 DIRECT_SOLVERS = ("cholesky", "svd", "gauss-jordan")
 CHOICES: dict[str, tuple[str, ...]] = {
@@ -23,15 +23,6 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "split": ("random", "ordered"),
     "solver": ("auto", *DIRECT_SOLVERS, *RULES),
     "se": ("classical", "hc0", "hc1", "hc2", "hc3"),
-}
-_SEPARATOR_WORDS = {
-    "tab": "\t",
-    "\\t": "\t",
-    "space": " ",
-    "whitespace": " ",
-    "\\s+": " ",
-    "comma": ",",
-    "semicolon": ";",
 }
 _DEFAULT_FOLDS = 10
 
@@ -115,30 +106,8 @@ class Options:
         return self.se != "classical" or self.cluster is not None
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def check_number(
-    name: str, value: object, low: float, high: float = math.inf, *, kind: str = "closed"
-) -> None:
-    """`kind` is 'closed', 'open' (the ends are not allowed) or 'whole'."""
-    if value is None:
-        return
-    wanted = numbers.Integral if kind == "whole" else numbers.Real
-    number: Any = value
-    if isinstance(value, wanted) and not isinstance(value, bool) and abs(number) < 1e300:
-        if low < number < high or (kind != "open" and number in (low, high)):
-            return
-    noun = "a whole number" if kind == "whole" else "a number"
-    if high < math.inf:
-        bounds = f"between {low:g} and {high:g}"
-    else:
-        bounds = f"above {low:g}" if kind == "open" else f"from {low:g} up"
-    raise UsageError(f"{flag(name)} must be {noun} {bounds}, not {value!r}.")
-
-
 def checked(options: Options) -> Options:
+    options = Options(**{name: _plain(name, value) for name, value in vars(options).items()})
     if options.penalty is None:
         options = replace(options, penalty="none")
     for name, choices in CHOICES.items():
@@ -152,6 +121,21 @@ def checked(options: Options) -> Options:
         if refused:
             raise UsageError(message)
     return options
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Python's own type for a value that may have come from NumPy or pandas."""
+    if isinstance(getattr(Options, name), bool):
+        if not isinstance(value, numbers.Integral | np.bool_ | None) or value not in (0, 1, None):
+            raise UsageError(f"{name} must be True or False, not {value!r}.")
+        return bool(value)
+    if isinstance(value, np.floating):
+        return float(str(value))  # a float32 0.2 means 0.2
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return value
 
 
 def _check_numbers(options: Options) -> None:
@@ -224,40 +208,3 @@ def _conflicts(o: Options) -> list[tuple[object, str]]:
             "--cv loo cannot learn the imputation anew for each row. Use --cv 10.",
         ),
     ]
-
-
-def read_options(
-    separator: str | None = None,
-    decimal: str | None = None,
-    thousands: str | None = None,
-    na_values: str | Sequence[object] | None = None,
-    skip_rows: int | None = None,
-    header: bool = True,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    date_format: str | None = None,
-) -> ReadOptions:
-    separator = _SEPARATOR_WORDS.get(separator or "", separator)
-    thousands = _SEPARATOR_WORDS.get(thousands or "", thousands)
-    if separator is not None and not (
-        len(separator) == 1 and separator.isascii() and separator not in '"\r\n\0'
-    ):
-        raise UsageError("--separator must be one ASCII character, or 'tab' or 'whitespace'.")
-    if decimal not in (None, ".", ","):
-        raise UsageError("--decimal must be '.' or ','.")
-    if thousands not in (None, "", ".", ",", " ", "'", "’", "_") or decimal == (thousands or 0):
-        raise UsageError("--thousands must be one of , . ' _ or a space, and not the decimal mark.")
-    check_number("skip_rows", skip_rows, 0, 10**7, kind="whole")
-    try:
-        "".encode(codecs.lookup(encoding or "utf-8").name)
-    except LookupError:
-        raise UsageError(
-            f"--encoding {encoding!r} is not known. Common ones are cp1252, gbk and utf-16."
-        ) from None
-    if na_values is not None:
-        cells = na_values if isinstance(na_values, list | tuple) else str(na_values).split(",")
-        na_values = [str(cell).strip() for cell in cells]
-    markers = None if na_values is None else tuple(map(str, na_values))
-    return ReadOptions(
-        separator, decimal, thousands, markers, skip_rows, header, encoding, sheet, date_format
-    )

@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from leastwise.checks import check_number
 from leastwise.design.encode import encode
 from leastwise.design.expression import evaluate, inverse
 from leastwise.design.screen import filled, inspect, unseen_levels
 from leastwise.errors import DataError, UsageError
-from leastwise.fitting.options import check_number
 from leastwise.fitting.record import Fit
 from leastwise.fitting.runner import Runner
 from leastwise.numerics.arrays import Array

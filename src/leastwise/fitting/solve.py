@@ -9,7 +9,8 @@ from leastwise.fitting import direct
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.gradient import fit_by_gradient
 from leastwise.fitting.likelihood import Likelihood
-from leastwise.fitting.study import Sample, Study, plan_study, too_coarse
+from leastwise.fitting.planner import plan_study, too_coarse
+from leastwise.fitting.study import Sample, Study
 from leastwise.solvers import cholesky, least_squares
 from leastwise.solvers.solution import Path, Solution
 

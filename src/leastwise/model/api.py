@@ -8,9 +8,10 @@ import numpy as np
 
 from leastwise.errors import DataError
 from leastwise.fitting.fit import fit_table, running
-from leastwise.fitting.options import Options, checked, read_options
+from leastwise.fitting.options import Options, checked
 from leastwise.model.model import Model
 from leastwise.tables.opening import open_table
+from leastwise.tables.reading import READING_KEYWORDS, read_options
 from leastwise.tables.table import ReadOptions
 
 
@@ -95,12 +96,6 @@ def fit(
     options = checked(Options(**given))
     with open_table(data, expecting(reading, options), beside) as table, running(options) as runner:
         return Model(fit_table(table, options, runner, reading.na_values).fit)
-
-
-READING_KEYWORDS = (
-    *("separator", "decimal", "thousands", "na_values", "skip_rows"),
-    *("header", "encoding", "sheet", "date_format"),
-)
 
 
 def expecting(reading: ReadOptions, options: Options) -> ReadOptions:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from leastwise.errors import UsageError
 from leastwise.fitting.fit import running
-from leastwise.fitting.options import Options, read_options
+from leastwise.fitting.options import Options
 from leastwise.fitting.predict import Interval, Prediction, check_interval
 from leastwise.fitting.record import Fit
 from leastwise.fitting.residuals import Points
@@ -22,6 +22,7 @@ from leastwise.model import file
 from leastwise.model.atomic import replacing
 from leastwise.present import summary
 from leastwise.tables.opening import open_table
+from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions
 
 if TYPE_CHECKING:

@@ -1,0 +1,60 @@
+"""The options that say how a file is read, checked."""
+
+import codecs
+from collections.abc import Iterable, Sequence
+
+from leastwise.checks import check_number
+from leastwise.errors import UsageError
+from leastwise.tables.table import ReadOptions
+
+READING_KEYWORDS = (
+    *("separator", "decimal", "thousands", "na_values", "skip_rows"),
+    *("header", "encoding", "sheet", "date_format"),
+)
+_SEPARATOR_WORDS = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "whitespace": " ",
+    "\\s+": " ",
+    "comma": ",",
+    "semicolon": ";",
+}
+
+
+def read_options(
+    separator: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    na_values: str | Sequence[object] | None = None,
+    skip_rows: int | None = None,
+    header: bool = True,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    date_format: str | None = None,
+) -> ReadOptions:
+    separator = _SEPARATOR_WORDS.get(separator or "", separator)
+    thousands = _SEPARATOR_WORDS.get(thousands or "", thousands)
+    if separator is not None and not (
+        len(separator) == 1 and separator.isascii() and separator not in '"\r\n\0'
+    ):
+        raise UsageError("--separator must be one ASCII character, or 'tab' or 'whitespace'.")
+    if decimal not in (None, ".", ","):
+        raise UsageError("--decimal must be '.' or ','.")
+    if thousands not in (None, "", ".", ",", " ", "'", "’", "_") or decimal == (thousands or 0):
+        raise UsageError("--thousands must be one of , . ' _ or a space, and not the decimal mark.")
+    check_number("skip_rows", skip_rows, 0, 10**7, kind="whole")
+    try:
+        "".encode(codecs.lookup(encoding or "utf-8").name)
+    except LookupError:
+        raise UsageError(
+            f"--encoding {encoding!r} is not known. Common ones are cp1252, gbk and utf-16."
+        ) from None
+    if na_values is not None:
+        several = isinstance(na_values, Iterable) and not isinstance(na_values, str)
+        cells = na_values if several else str(na_values).split(",")
+        na_values = [str(cell).strip() for cell in cells]
+    markers = None if na_values is None else tuple(map(str, na_values))
+    return ReadOptions(
+        separator, decimal, thousands, markers, skip_rows, header, encoding, sheet, date_format
+    )
