@@ -190,3 +190,45 @@ def test_a_plain_fit_loads_nothing_heavy_and_prints_nothing():
     heavy = {"pandas", "numba", "sklearn", "matplotlib", "dask", "rich", "jinja2", "scipy.stats"}
     assert not heavy & set(done.stdout.split())
     assert (done.stdout.count("\n"), done.stderr) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ("fit FILE --lasso", "Did you mean --penalty lasso?"),
+        ("fit FILE -x area age", "commas"),
+        ("fit FILE price", "write -y price"),
+        ("fit FILE -o out.csv", "saves the model"),
+        ("fit FILE --report out.pdf", "writes HTML"),
+        ("fit FILE -y price~area", "--formula"),
+        ("predict FILE model.json", "model comes first"),
+    ],
+)
+def test_likely_slips_get_their_remedy(arguments, hint, cli):
+    done = cli(*(HOUSES if word == "FILE" else word for word in arguments.split()))
+    assert done.status == 2 and hint in done.err
+
+
+def test_a_row_of_totals_gets_a_status(cli, model, write):
+    path = write("id,district,area,bedrooms,age\na,Hills,9,1,2\nb,Hills,8,1,2\nTotal,,17,2,4\n")
+    assert [row[-1] for row in rows_of(cli("predict", model, path).out)[1:]] == [
+        "ok",
+        "ok",
+        "totals",
+    ]
+
+
+def test_names_in_any_script_under_an_ascii_locale(write, tmp_path):
+    path = write("面积,价格\n1,3\n2,5\n3,7.5\n4,9\n", "房.csv")
+    model, page = tmp_path / "模.json", tmp_path / "页.html"
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    commands = [
+        ["fit", path, "-y", "价格", "-o", model, "--report", page],
+        ["export", model, "--to", "sql"],
+        ["predict", model, path],
+    ]
+    done = [subprocess.run([*COMMAND, *each], env=plain, capture_output=True) for each in commands]
+    assert [each.stderr for each in done] == [b""] * 3
+    assert all(
+        "面积".encode() in text for text in (page.read_bytes(), done[1].stdout, done[2].stdout)
+    )

@@ -179,3 +179,63 @@ def test_prediction_matches_by_name_and_marks_what_it_cannot_score(rng):
         model.predict(frame.drop(columns="b"))
     with pytest.raises(lw.DataError, match="needs 3 columns"):
         model.predict(np.ones((2, 4)))
+
+
+def test_a_bare_array_is_matched_as_it_was_fitted_or_refused(rng):
+    x = rng.normal(size=(30, 3))
+    y = 2 * x[:, 0] - x[:, 2]
+    for options in ({"drop": ["x1"]}, {"features": ["x2", "x0"]}):
+        assert_allclose(lw.fit(x, y, **options).predict(x), y)
+    assert_allclose(lw.fit(x, y, drop="x1").predict(x[:, [0, 2]]), y)
+    frame = pd.DataFrame(x, columns=[*"abc"])
+    with pytest.raises(lw.DataError, match="ambiguous"):
+        lw.fit(frame, y, features=["c", "a"]).predict(x[:, [2, 0]])
+
+
+def test_values_beside_a_frame(rng):
+    frame = mixed_frame(rng).set_axis(range(10, 130))
+    assert "took the place" in findings(lw.fit(frame, frame.y.shift(-1)))["reading"]["message"]
+    assert not lw.fit(frame, frame.y).findings
+    with pytest.raises(lw.DataError, match="other rows"):
+        lw.fit(frame.iloc[1:].drop(columns="y"), frame.y.iloc[:-1])
+    with pytest.raises(lw.UsageError, match="not in a list"):
+        lw.fit(frame, "y", cluster=["city", "a"])
+
+
+def test_options_from_numpy_and_pandas(rng, tmp_path):
+    frame = mixed_frame(rng)
+    plain = lw.fit(frame, "y", drop=["a", "b"], degree=[1, 2], intercept=False, test_size=0.2)
+    typed = {"drop": frame.columns[:2], "degree": np.arange(1, 3), "test_size": np.float32(0.2)}
+    lw.fit(frame, "y", intercept=0, **typed).save(tmp_path / "model.json")
+    assert lw.load(tmp_path / "model.json").to_dict() == plain.to_dict()
+    with pytest.raises(lw.UsageError, match="True or False"):
+        lw.fit(frame, "y", intercept="no")
+
+
+def test_levels_are_spelt_alike_in_a_frame_and_its_file(rng, write):
+    frame = pd.DataFrame({"dose": np.float32([0.1, 0.3] * 9), "y": rng.normal(size=18)})
+    frame["day"] = pd.to_datetime(["2024-01-01", "2024-02-01", "2024-03-01"] * 6)
+    frame["band"] = pd.cut(np.arange(18), [-1, 8, 20])
+    model = lw.fit(frame, "y", categorical=["dose", "day"])
+    assert list(model.coef)[1:] == [
+        "dose[0.3]",
+        "day[2024-02-01]",
+        "day[2024-03-01]",
+        "band[(8, 20]]",
+    ]
+    assert_allclose(
+        model.predict(write(frame.to_csv(index=False))), model.predict(frame), equal_nan=False
+    )
+
+
+def test_fills_that_go_wrong_are_named():
+    table = {"a": [9, 2, 3, 4, None], "b": [1, 1, 1, 1, 8], "y": [1, 2, 4, 3, 5]}
+    with pytest.raises(lw.DataError, match=r"row index 4: log.* once the gap is filled"):
+        lw.fit(table, formula="y ~ log(a - b)", missing="impute")
+    model = lw.fit(table | {"a": [9, None, 3, None, None]}, "y", missing="impute")
+    assert "60% of a is now 6" in findings(model)["missing"]["message"]
+
+
+def test_a_column_that_gives_the_target_away(rng):
+    frame = mixed_frame(rng)
+    assert findings(lw.fit(frame.assign(cents=frame.y * 100), "y"))["leak"]["columns"] == ["cents"]

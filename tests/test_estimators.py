@@ -144,3 +144,25 @@ def test_in_a_pipeline_and_a_search(rng):
     assert_allclose(
         search.predict(frame), linear_model.LinearRegression().fit(x, y[:, 0]).predict(x), atol=1e-6
     )
+
+
+def test_iterative_fits_give_the_minimum_norm(rng):
+    x = rng.normal(2, 1, (200, 2))
+    y, doubled = x[:, 0] + rng.normal(size=200), np.column_stack([x, 10 * x[:, 0]])
+    ours = estimators.GradientDescentRegressor().fit(doubled, y)
+    peer = linear_model.LinearRegression().fit(doubled, y)
+    assert_allclose([*ours.coef_, ours.intercept_], [*peer.coef_, peer.intercept_], atol=1e-6)
+    ours = estimators.LogisticRegression(C=np.inf).fit(doubled, y > 2)
+    peer = linear_model.LogisticRegression(C=np.inf, **TIGHT).fit(x, y > 2)
+    first, second = peer.coef_[0]
+    assert_allclose(ours.coef_[0], [first / 101, second, first * 10 / 101], atol=1e-6)
+    assert_allclose(ours.intercept_, peer.intercept_, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_far_out_row_is_not_separation(rng):
+    x = np.append(rng.normal(size=300), 80)
+    y = np.digitize(x + rng.normal(size=301), [-0.5, 0.5])
+    assert np.abs(estimators.LogisticRegression(C=np.inf).fit(x[:, None], y).coef_).max() < 3
+    with pytest.warns(match="no finite minimum"):
+        estimators.LogisticRegression(C=np.inf).fit(x[:, None], np.where(x > 1, 2, y > 0))

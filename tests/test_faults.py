@@ -60,13 +60,13 @@ def test_a_signal_leaves_the_old_file_whole(number, model, tmp_path):
 @linux_only
 @pytest.mark.parametrize("command", ["fit", "predict"])
 def test_a_full_disk_leaves_the_old_file_whole(command, model, write, tmp_path):
-    old = write("old", "out.csv")
+    old = write("old", "out")
     done = limited(
         "RLIMIT_FSIZE", 500, command, *[model] * (command == "predict"), HOUSES, "-o", old
     )
     assert done.returncode == 1 and done.stderr.startswith(f"error: Cannot write {old}")
     assert old.read_text() == "old"
-    assert sorted(os.listdir(tmp_path)) == ["model.json", "out.csv"]
+    assert sorted(os.listdir(tmp_path)) == ["model.json", "out"]
 
 
 def test_a_closed_pipe_is_quiet(model, write):

@@ -190,3 +190,30 @@ def test_intervals_cover_95_percent(rng):
         table, (low, high) = model.table(), model.interval(x[:1])
         covered.append([table["ci_low"][2] < 2 < table["ci_high"][2], low[0] < y[0] < high[0]])
     assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
+
+
+def test_a_clustered_error_that_is_only_rounding_is_not_reported(rng):
+    group = np.arange(400) % 40
+    frame = pd.DataFrame({"c": group, "x": rng.normal(size=400), "y": rng.normal(size=400)})
+    model = lw.fit(frame, formula="y ~ C(c)", cluster="c")
+    assert np.isnan(stderrs(model)).all() and "no-standard-errors" in findings(model)
+    assert model.to_dict()["statistics"]["f_statistic"] is None
+    within = lw.fit(frame, formula="y ~ x + C(c)", cluster="c")
+    peer = sm.formula.ols("y ~ x + C(c)", frame).fit(cov_type="cluster", cov_kwds={"groups": group})
+    assert_allclose(within.stderr["x"], peer.bse["x"])
+
+
+def test_logistic_weights_that_are_not_counts_get_a_finding(rng):
+    x, y, weights = rng.normal(size=200), rng.random(200) < 0.5, rng.uniform(500, 900, 200)
+    for options, expected in (({}, True), ({"se": "hc1"}, False)):
+        model = lw.fit(x, y, weights=weights, family="logistic", **options)
+        assert ("weights-as-counts" in findings(model)) == expected
+
+
+def test_an_interval_that_reaches_a_pole_is_open(rng):
+    x = rng.uniform(0, 1, 60)
+    inverse = 2 - 1.5 * x + rng.normal(0, 0.2, 60)
+    model, new = lw.fit({"x": x, "y": 1 / inverse}, formula="I(1/y) ~ x"), {"x": [0.0, 1.25]}
+    low, high = lw.fit({"x": x, "y": inverse}, "y").interval(new)
+    assert low[1] < 0 < model.predict(new)[1]
+    assert_allclose(model.interval(new), [1 / high, [1 / low[0], np.inf]])

@@ -197,3 +197,25 @@ def test_cross_validation_chooses_the_degree(rng):
     x = np.sort(rng.uniform(-2, 2, 150))
     result = lw.fit(x, x**2 + rng.normal(0, 0.3, 150), degree=[1, 2, 9], rule="1se").to_dict()
     assert (result["degree"], len(result["terms"])) == (2, 3)
+
+
+def test_folds_that_cannot_settle_a_coefficient_are_reported(rng):
+    frame = mixed_frame(rng)
+    assert not lw.fit(frame, "y", cv=5).findings
+    frame.loc[7, "city"] = "Quito"
+    assert "In 1 fold " in findings(lw.fit(frame, "y", cv=5))["unseen-levels"]["message"]
+    x = np.arange(40.0)
+    model = lw.fit(x, (x > 20) != (x == 3), family="logistic", cv=5)
+    assert "in 1 fold," in findings(model)["not-converged"]["message"]
+
+
+@pytest.mark.parametrize("size", [1e5, 1e9, 1e14])
+def test_an_unscaled_ridge_path_with_one_huge_column(size, rng):
+    x, y = problem(rng, 90, 40)
+    x[:, 7] *= size
+    x[:, 20] = x[:, 1]
+    options = {"penalty": "ridge", "standardize": False, "cv": 3}
+    found = lw.fit(x, y, **options).to_dict()["validation"]
+    for at in (20, 70, 90):
+        alone = lw.fit(x, y, alpha=found["alphas"][at], **options).to_dict()["metrics"]["cv"]
+        assert_allclose(found["loss"][at], alone["mse"], rtol=1e-7)

@@ -84,3 +84,23 @@ def test_text_is_no_zero_and_a_missing_column_is_an_error(dialect, cli, tmp_path
     )
     with pytest.raises((duckdb.Error, sqlite3.Error)):
         evaluated(sql, dialect, pd.DataFrame({"z": [1]}))
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize("formula", ["y ~ 0 + g:h", "y ~ g * h", "I(y^3) ~ g:h:x"])
+@pytest.mark.parametrize("empty", [("a", "u"), ("b", "v")])
+def test_an_empty_cell_has_no_prediction(empty, formula, dialect, rng, tmp_path):
+    frame = pd.DataFrame({"g": rng.choice([*"abc"], 90), "h": rng.choice([*"uv"], 90)})
+    frame = frame.assign(x=rng.uniform(1, 2, 90), y=rng.normal(-5, 1, 90))
+    unseen = (frame.g == empty[0]) & (frame.h == empty[1])
+    lw.fit(frame[~unseen], formula=formula).save(tmp_path / "model.json")
+    model = lw.load(tmp_path / "model.json")
+    predicted = model.predict(frame)
+    assert (np.isnan(predicted) == unseen).all() and (predicted[~unseen] < -3).all()
+    assert_allclose(evaluated(model.to_sql(dialect), dialect, frame), predicted)
+
+
+def test_yes_and_no_as_duckdb_reads_them(write):
+    path = write("paid,y\nyes,1\nno,2\nyes,3\nno,6\n")
+    query = f"SELECT {lw.fit(path, 'y').to_sql()} FROM read_csv(?)"
+    assert_allclose(duckdb.execute(query, [str(path)]).fetchall(), [[2], [4], [2], [4]])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
-from leastwise.errors import DataError
+from leastwise.errors import DataError, UsageError
 from leastwise.fitting.record import Fit
 from leastwise.model.atomic import replacing
 from leastwise.model.file import to_plain
@@ -20,6 +20,13 @@ Given = dict[str, Any]
 
 def take_reading(given: Given) -> ReadOptions:
     return read_options(**{name: given.pop(name) for name in READING_KEYWORDS if name in given})
+
+
+def take_report(given: Given) -> str | None:
+    path: str | None = given.pop("report", None)
+    if path is not None and path.lower().endswith((".pdf", ".docx", ".png")):
+        raise UsageError("--report writes HTML, so end its name in .html. A browser prints it.")
+    return path
 
 
 def _is_same(path: str, other: str) -> bool:

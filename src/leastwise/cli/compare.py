@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from leastwise.cli.common import Given, outputs, say, say_json, take_reading
+from leastwise.cli.common import Given, outputs, say, say_json, take_reading, take_report
 from leastwise.cli.progress import progress
 from leastwise.fitting.compare import Trial, compare, for_solver
 from leastwise.fitting.fit import running
@@ -15,7 +15,7 @@ from leastwise.tables.files import FileTable
 
 def run(given: Given) -> None:
     files, as_json, reading = given.pop("files"), given.pop("json", False), take_reading(given)
-    report_path = given.pop("report", None)
+    report_path = take_report(given)
     options = for_solver(Options(**given), "gd")
     with outputs([report_path], files) as (page,):
         with (

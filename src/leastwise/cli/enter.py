@@ -10,6 +10,7 @@ from leastwise.cli.common import Given, say
 from leastwise.errors import DataError, counted, quoted
 from leastwise.fitting.fit import fit_table, running
 from leastwise.fitting.options import Options
+from leastwise.fitting.record import Finding
 from leastwise.present.summary import finding_lines
 from leastwise.present.wording import equation
 from leastwise.tables.frames import FrameTable
@@ -78,5 +79,9 @@ def run(given: Given) -> None:
     with running(Options()) as runner:
         result = fit_table(table, Options(target="y"), runner).fit.result
     say(equation(result, most_terms=None))
-    for line in finding_lines(result.findings):
+    # Their remedies are options of fit, which this command does not have.
+    findings = [
+        Finding(f.code, f.columns, f.message.partition(" Use --")[0]) for f in result.findings
+    ]
+    for line in finding_lines(findings):
         print(line, file=sys.stderr)

@@ -1,7 +1,10 @@
 """leastwise fit"""
 
-from leastwise.cli.common import Given, outputs, say_fit, take_reading
+import os
+
+from leastwise.cli.common import Given, outputs, say_fit, take_reading, take_report
 from leastwise.cli.progress import progress
+from leastwise.errors import UsageError
 from leastwise.fitting.fit import fit_table, running
 from leastwise.fitting.options import Options, checked
 from leastwise.model.api import expecting
@@ -11,11 +14,12 @@ from leastwise.tables.files import FileTable
 
 def run(given: Given) -> None:
     files, as_json, reading = given.pop("files"), given.pop("json", False), take_reading(given)
-    paths = [given.pop("output", None), given.pop("report", None)]
+    paths = [given.pop("output", None), take_report(given)]
     if paths[1] is not None:
         given["diagnose"] = True
     options = checked(Options(**given))
     with outputs(paths, files) as (model, page):
+        _check_names(files, paths[0], options.target or options.formula)
         with (
             progress() as monitor,
             running(options, monitor) as runner,
@@ -29,3 +33,14 @@ def run(given: Given) -> None:
 
             page.write(report(fit, points).encode())
     say_fit(fit, as_json)
+
+
+def _check_names(files: list[str], output: str | None, target: str | None) -> None:
+    if output is not None and output.lower().endswith((".csv", ".xlsx", ".parquet", ".html")):
+        raise UsageError(
+            "-o saves the model, as JSON, so give it a name such as model.json. "
+            "predict writes scored rows, and --report a page."
+        )
+    last = files[-1]
+    if len(files) > 1 and not target and last.isidentifier() and not os.path.exists(last):
+        raise UsageError(f"There is no file {last}. If it is the target, write -y {last}.")

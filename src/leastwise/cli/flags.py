@@ -4,12 +4,13 @@ import argparse
 from typing import Any
 
 from leastwise.fitting.options import CHOICES
+from leastwise.tables.names import from_system
 
 Flag = tuple[list[str], dict[str, Any]]
 Topic = tuple[str, list[Flag]]
 
 
-def _value(names: str, metavar: str, about: str, kind: Any = str, **more: Any) -> Flag:
+def _value(names: str, metavar: str, about: str, kind: Any = from_system, **more: Any) -> Flag:
     return names.split(), {"metavar": metavar, "help": about, "type": kind, **more}
 
 
@@ -101,12 +102,12 @@ TRUST = (
     ],
 )
 JSON = _switch("--json", "print JSON in place of the summary")
-REPORT = _value("--report", "FILE.html", "write a page with plots")
-FIT_OUTPUT = ("output", [_value("-o --output", "MODEL", "save the model"), REPORT, JSON])
+REPORT = _value("--report", "FILE.html", "write a page with plots", str)
+FIT_OUTPUT = ("output", [_value("-o --output", "MODEL", "save the model", str), REPORT, JSON])
 PREDICT_OUTPUT = (
     "output",
     [
-        _value("-o --output", "OUT", "a .csv or .parquet file (default: standard output)"),
+        _value("-o --output", "OUT", "a .csv or .parquet file (default: standard output)", str),
         _value("--interval", "LEVEL", "add bounds at this level, such as 0.95", float),
         _choice("interval-kind", "for a new row, or for the mean", ("prediction", "confidence")),
         _switch("--strict", "exit with 1 if any row has no prediction"),

@@ -16,24 +16,36 @@ _EXAMPLES = {
     "predict": "  leastwise predict model.json new.csv --interval 0.95 -o scored.csv",
     "show": "  leastwise show model.json",
     "compare": "  leastwise compare houses.csv -y price --test-size 0.2",
-    "enter": "  echo 3 1  1 3  2 5  3 7 | leastwise enter",
+    "enter": """\
+  echo 3 1  1 3  2 5  3 7 | leastwise enter
+
+The numbers are the count of samples m, the count of features n, and then
+m rows, each of n features and the target.""",
     "export": "  leastwise export model.json --to sql --dialect sqlite",
 }
 
 
 class _Parser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Each command refuses its own extra words, so that the hint is among its own options."""
+        given, extra = super().parse_known_args(args, namespace)
+        if extra:
+            hint = self._hint(extra[0].partition("=")[0])
+            raise UsageError(
+                f"unrecognized arguments: {' '.join(extra)}.{hint} See: {self.prog} --help"
+            )
+        return given, extra
+
+    def _hint(self, word: str) -> str:
+        if not word.startswith("-"):
+            return " Put commas between names, and quotes around a name or formula with spaces."
+        for action in self._actions:
+            if action.option_strings and word.lstrip("-") in (action.choices or ()):
+                return f" Did you mean {action.option_strings[0]} {word.lstrip('-')}?"
+        return did_you_mean(word, (name for a in self._actions for name in a.option_strings))
+
     def error(self, message: str) -> NoReturn:
-        hint = ""
-        if message.startswith("unrecognized arguments: --"):
-            known = [f for each in _all(self) for a in each._actions for f in a.option_strings]
-            word = message.split()[2].partition("=")[0]
-            hint = did_you_mean(word, set(known) - {word})
-        raise UsageError(f"{message}.{hint} See: {self.prog} --help")
-
-
-def _all(parser: argparse.ArgumentParser) -> list[argparse.ArgumentParser]:
-    groups = [action.choices for action in parser._actions if isinstance(action.choices, dict)]
-    return [parser, *(command for group in groups for command in group.values())]
+        raise UsageError(f"{message}. See: {self.prog} --help")
 
 
 def build_parser() -> argparse.ArgumentParser:

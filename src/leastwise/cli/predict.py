@@ -17,7 +17,7 @@ from leastwise.fitting.predict import OK, Interval, Prediction, Scored, check_in
 from leastwise.model import file
 from leastwise.model.model import reading_for
 from leastwise.present import predictions
-from leastwise.present.text import safe
+from leastwise.present.text import paragraph, safe
 from leastwise.tables.files import FileTable
 from leastwise.tables.table import Block, Table
 
@@ -31,6 +31,8 @@ def run(given: Given) -> int:
         raise UsageError("predict takes one file. To name the output, put -o before it.")
     if path is not None and path.lower().endswith((".xlsx", ".xls", ".ods", ".gz")):
         raise UsageError("predict writes plain CSV or Parquet. End -o in .csv or .parquet.")
+    if files[0].lower().endswith(".json") and not given["model"].lower().endswith(".json"):
+        raise UsageError("The model comes first: leastwise predict MODEL FILE.")
     if "interval_kind" in given and "interval" not in given:
         raise UsageError("--interval-kind needs --interval, such as --interval 0.95.")
     fit, interval = file.read(given["model"]), None
@@ -66,6 +68,9 @@ def run(given: Given) -> int:
             _write_csv(
                 [*table.names, *predictions.added_names(fit, bool(interval))], pieces, output
             )
+    if interval and interval.kind == "prediction" and fit.design.weights:
+        if fit.result.residual_sd is not None:
+            _tell(f"The intervals are for new rows whose {fit.design.weights} is 1.")
     return int(_tell_unscored(statuses) and given.get("strict", False))
 
 
@@ -107,6 +112,10 @@ def _write_parquet(tables: Iterator[Any], output: BinaryIO) -> None:
         writer.write_table(pa.concat_tables(waiting))
 
 
+def _tell(message: str) -> None:
+    print("\n".join(paragraph(message)), file=sys.stderr)
+
+
 def _tell_unscored(statuses: Counter[str]) -> bool:
     reasons = [f"{why} ({count:,})" for why, count in statuses.most_common() if count and why != OK]
     if reasons:
@@ -114,5 +123,5 @@ def _tell_unscored(statuses: Counter[str]) -> bool:
         message = (
             f"No prediction for {total - statuses[OK]:,} of {total:,} rows: {listing(reasons)}."
         )
-        print(safe(message), file=sys.stderr)
+        _tell(message)
     return bool(reasons)

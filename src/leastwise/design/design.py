@@ -11,6 +11,8 @@ from msgspec import Meta, Struct
 
 from leastwise import limits
 from leastwise.design.expression import Expression, Variable, columns_in
+from leastwise.errors import DataError
+from leastwise.tables.names import array_names
 from leastwise.tables.table import Form
 
 INTERCEPT = "intercept"
@@ -75,6 +77,13 @@ class Target(Struct, frozen=True):
     classes: tuple[str, str] | None = None  # the other class, then the modelled one
 
 
+class Crossing(Struct, frozen=True):
+    """Interacting categories, of whose combinations of levels training saw only these."""
+
+    columns: tuple[str, ...]
+    seen: tuple[tuple[str, ...], ...]
+
+
 class Design(Struct, frozen=True, dict=True):
     target: Target
     inputs: tuple[Input, ...]
@@ -82,6 +91,8 @@ class Design(Struct, frozen=True, dict=True):
     intercept: bool
     weights: str | None
     na_values: tuple[str, ...] | None
+    crossings: tuple[Crossing, ...] = ()
+    array_width: int | None = None  # of the bare array that it was learned from
 
     @cached_property
     def names(self) -> list[str]:
@@ -117,6 +128,24 @@ class Design(Struct, frozen=True, dict=True):
             for factor in term
             if isinstance(factor, Number) and not isinstance(factor.expression, Variable)
         }
+
+    def array_names(self, width: int) -> list[str]:
+        """What the columns of a bare array are taken to be."""
+        names = [each.name for each in self.inputs]
+        if width == self.array_width:
+            return array_names(width)
+        if width != len(names):
+            raise DataError(
+                f"The model needs {self.array_width or len(names)} columns, and the array has "
+                f"{width}. One row goes in as [[...]]."
+            )
+        by_term = self.sources(list(range(len(self.names))))
+        if by_term != sorted(by_term, key={name: at for at, name in enumerate(names)}.__getitem__):
+            raise DataError(
+                "The model's terms are in another order than its table's columns were, so a bare "
+                "array is ambiguous. Pass a table or a dict with the columns' names."
+            )
+        return names
 
     def sources(self, positions: list[int]) -> list[str]:
         """The table's columns behind these columns of the matrix."""

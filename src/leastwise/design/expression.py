@@ -115,9 +115,17 @@ def _undo(node: Expression, value: Expression) -> tuple[Expression, Expression] 
     if not columns_in(node.right):
         if opposite:
             return node.left, Arithmetic(opposite, value, node.right)
-        return node.left, Arithmetic("^", value, Arithmetic("/", Constant(1.0), node.right))
+        return node.left, _root(value, node.right)
     if columns_in(node.left) or not opposite:
         return None
     if node.operator in "+*":
         return node.right, Arithmetic(opposite, value, node.left)
     return node.right, Arithmetic(node.operator, node.left, value)
+
+
+def _root(value: Expression, exponent: Expression) -> Expression:
+    power = float(evaluate(exponent, lambda _: np.zeros(0)))
+    if power % 2 == 1 and abs(power) > 1:  # an odd root keeps the sign: v (v v)^((1/p - 1) / 2)
+        size = Arithmetic("^", Arithmetic("*", value, value), Constant((1 / power - 1) / 2))
+        return Arithmetic("*", value, size)
+    return Arithmetic("^", value, Arithmetic("/", Constant(1.0), exponent))

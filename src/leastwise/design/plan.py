@@ -57,6 +57,15 @@ class Plan:
         return formula.power_name(self.names[Atom(atom.expression)], atom.power)
 
     @property
+    def crossed(self) -> list[tuple[str, ...]]:
+        """The sets of categories that interact."""
+        sets = (
+            tuple(sorted(columns_in(atom.expression)[0] for atom in term if atom.categorical))
+            for term in (self.terms if len(self.categories) > 1 else ())
+        )
+        return [columns for columns in dict.fromkeys(sets) if len(columns) > 1]
+
+    @property
     def required(self) -> list[str]:
         """The columns that are never imputed."""
         roles = (*columns_in(self.target), self.weights, self.cluster, self.groups)
@@ -89,6 +98,8 @@ def make_plan(table: Table, wishes: Wishes) -> Plan:
         plan.target_assumed = wishes.target is None
         if wishes.target is None:
             target = _last_free(table, {*roles, *dropped, *(features or ())})
+        elif "~" in wishes.target and not names.matches(wishes.target):
+            raise UsageError("The target is a column. Give a formula as --formula, or formula=.")
         else:
             target = names.find(wishes.target)
         chosen = others({target}) if features is None else [n for n in features if n not in dropped]

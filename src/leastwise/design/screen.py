@@ -11,6 +11,8 @@ from leastwise.numerics.arrays import Array
 from leastwise.tables.labels import labels_in
 from leastwise.tables.table import Block, Column, Fault, Labels
 
+Combination = tuple[str | None, ...]  # None is a missing value
+
 
 def inspect(
     block: Block, transforms: Mapping[Expression, str]
@@ -81,11 +83,28 @@ def filled(block: Block, fills: Mapping[str, float | str], gaps: Mapping[str, Ar
 
 
 def unseen_levels(design: Design, block: Block) -> dict[str, Array]:
-    """For each category that has any, a mask of the rows whose level training never saw."""
+    """For each category or crossing that has any, a mask of the rows new to the design."""
     unseen = {}
     for category in design.categories:
         known = dict.fromkeys(category.levels or (), 0)
         mask = labels_in(block, category.name).lookup(known, unknown=1, missing=0).astype(bool)
         if mask.any():
             unseen[category.name] = mask
+    for crossing in design.crossings:
+        found, places = combinations_in(block, crossing.columns)
+        seen = set(crossing.seen)
+        mask = np.array([None not in each and each not in seen for each in found], bool)[places]
+        if mask.any():
+            unseen[":".join(crossing.columns)] = mask
     return unseen
+
+
+def combinations_in(block: Block, columns: tuple[str, ...]) -> tuple[list[Combination], Array]:
+    """The distinct combinations of these columns' levels, and each row's place among them."""
+    labels = [labels_in(block, name) for name in columns]
+    places = np.zeros(block.size, np.int64)
+    for each in labels:
+        keys = places * (len(each.names) + 1) + each.codes + 1
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    levels = [np.array([*each.names, None], object)[each.codes[firsts]] for each in labels]
+    return list(zip(*levels, strict=True)), places

@@ -21,6 +21,7 @@ from leastwise.fitting.study import Study
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
 from leastwise.present.summary import summary
+from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import ReadOptions, Table
 
@@ -54,7 +55,7 @@ class Data:
                 while name in self.names:
                     name += "_"
                 beside[name], roles[role] = values, name
-        table = open_table(self.x, ReadOptions(), beside, self.names)
+        table = open_table(self.x, ReadOptions(), beside, lambda _: self.names)
         return table, checked(replace(options, **roles))
 
     def fit(self, options: Options, prior: Moments | None = None) -> Outcome:
@@ -97,7 +98,7 @@ class Estimator(BaseEstimator):
 
     def _data(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> Data:
         x, y = validate_data(self, X, y, **_INPUT, **checks)
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(x.shape[1])])
+        names = getattr(self, "feature_names_in_", array_names(x.shape[1]))
         return Data(x, y, _weights(sample_weight, len(y)), list(names))
 
     def _linear(self, X: Any) -> Array:

@@ -63,7 +63,7 @@ class ElasticNetCV(Regressor):
             test = data.take(folds[fold][1])
             for at, ratio in enumerate(ratios):
                 errors[at, :, fold] = _test_errors(train, test, grids[at], ratio)
-        best = np.unravel_index(errors.mean(axis=2).argmin(), grids.shape)
+        best = np.unravel_index(np.nanargmin(errors.mean(axis=2)), grids.shape)
         self.alpha_, self.l1_ratio_ = float(grids[best]), float(ratios[best[0]])
         self.alphas_ = grids if len(ratios) > 1 and self._makes_grid else grids[0]
         self.mse_path_ = np.squeeze(errors)
@@ -116,7 +116,7 @@ def _partition(data: Data, trains: list[Array], tests: list[Array]) -> Array | N
 def _test_errors(train: Sample, test: Data, alphas: Array, ratio: float) -> Array:
     none, strengths = train.penalty(None), alphas * train.columns.weight
     penalties = [replace(none, l1=each * ratio, l2=each * (1 - ratio)) for each in strengths]
-    coef, level = least_squares.path(train.problem, penalties)
+    coef, level, _ = least_squares.path(train.problem, penalties)
     residuals = test.x @ coef + (level.hi - train.study.shift[:-1] @ coef) - test.y[:, None]
     return np.asarray(np.average(residuals**2, axis=0, weights=test.weights))
 

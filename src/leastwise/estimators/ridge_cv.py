@@ -54,7 +54,7 @@ class RidgeCV(Regressor):
             raise DataError("Cross-validation needs more than 1 sample.")
         scores = self._left_out(data, alphas) if self.cv is None else self._by_folds(data, alphas)
         best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=-1)
-        self.alpha_, self.best_score_ = alphas[best], scores.max(axis=-1)
+        self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores, axis=-1)
         chosen = np.broadcast_to(self.alpha_, len(data.targets)) / data.weight
         fits = [
             target.fit(self._options(penalty="ridge", alpha=alpha)).fit

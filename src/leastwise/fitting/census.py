@@ -68,7 +68,10 @@ class Census:
         terms = make_terms(plan, levels, degree, every_level=self.options.penalised)
         form = plan.request[plan.required[0]]
         target = Target(plan.name_of(Atom(plan.target)), plan.target, form, self._classes())
-        return Design(target, inputs, terms, plan.intercept, plan.weights, self.na_values)
+        # A penalty gives every cell of an interaction a value, seen or not.
+        crossings = () if self.options.penalised else tuple(survey.crossings(fills))
+        rest = plan.weights, self.na_values, crossings, self.rows.table.array_width
+        return Design(target, inputs, terms, plan.intercept, *rest)
 
     def _classes(self) -> tuple[str, str] | None:
         if not self.plan.binary_target:

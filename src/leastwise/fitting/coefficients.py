@@ -64,6 +64,15 @@ def _unidentified(study: Study, estimate: Estimate) -> Array:
     return loose
 
 
+def vanished_errors(study: Study, inference: Inference) -> Array:
+    """The terms, intercept first, whose robust errors are zero but for rounding."""
+    if inference.root is None or inference.noise is None:
+        return np.zeros(len(study.design.names) + 1, bool)
+    vanished = _raw_errors(study, inference.root) < _raw_errors(study, inference.noise)
+    vanished[0] &= study.design.intercept
+    return np.asarray(vanished)
+
+
 def term_rows(study: Study, estimate: Estimate, inference: Inference) -> list[TermRow]:
     solution, rows = estimate.solution, study.training.columns.rows
     coef = raw_coefficients(study, solution) + 0.0  # or a zero could be -0.0
@@ -72,7 +81,8 @@ def term_rows(study: Study, estimate: Estimate, inference: Inference) -> list[Te
     stderr = statistic = p_value = margin = np.full(len(coef), np.nan)
     loose = _unidentified(study, estimate)
     if inference.root is not None and inference.errors is not None:
-        stderr = np.where(loose | np.isnan(coef), np.nan, _raw_errors(study, inference.root))
+        undefined = loose | np.isnan(coef) | vanished_errors(study, inference)
+        stderr = np.where(undefined, np.nan, _raw_errors(study, inference.root))
         statistic = np.where(stderr > 0, coef / stderr, np.nan)
         p_value = two_sided_p(statistic, inference.errors.df)
         margin = stderr * critical_value(_LEVEL, inference.errors.df)

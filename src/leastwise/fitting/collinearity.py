@@ -19,6 +19,7 @@ from leastwise.solvers.solution import Solution, involved
 
 _INFLATION, _DIAGNOSED_INFLATION = 100.0, 10.0
 _MOST_FINDINGS = 10
+_LEAK, _LEAK_ROWS = 0.99995, 30  # a correlation, and the rows that make it no accident
 
 
 def collinearity_findings(study: Study, estimate: Estimate) -> Iterator[Finding]:
@@ -55,6 +56,25 @@ def collinearity_findings(study: Study, estimate: Estimate) -> Iterator[Finding]
         yield from _near_dependencies(design, problem, solution.root, limit)
 
 
+def leak_findings(study: Study) -> Iterator[Finding]:
+    """One column among several that is the target in other units."""
+    design = study.design
+    if study.wide or not design.intercept or len(design.inputs) < 3:
+        return
+    system = study.training.system
+    squares = np.diag(system.gram.hi)
+    if system.columns.rows < _LEAK_ROWS or not system.columns.varies[-1]:
+        return
+    lengths = np.sqrt(np.where(system.columns.usable, squares[:-1], np.inf)) * np.sqrt(squares[-1])
+    for term in np.flatnonzero(np.abs(system.correlations) > _LEAK * lengths)[:1].tolist():
+        yield Finding(
+            "leak",
+            design.sources([term]),
+            f"{design.names[term]} alone gives {design.target.name} almost exactly. If it is "
+            "derived from the target, or is not known beforehand, --drop it.",
+        )
+
+
 def _dependencies(study: Study, solution: Solution) -> Iterator[Finding]:
     design, found = study.design, list(solution.dependencies.items())
     for term, weights in found[:_MOST_FINDINGS]:
@@ -63,6 +83,7 @@ def _dependencies(study: Study, solution: Solution) -> Iterator[Finding]:
             fate = "their coefficients are not unique; these are the smallest that fit"
         else:
             fate = f"{design.names[term]} was left out"
+            fate += ". Its effect goes to the others" * (len(terms) > 1)
         yield Finding("collinear", design.sources(terms), f"{equation}, so {fate}.")
     if rest := [term for term, _ in found[_MOST_FINDINGS:]]:
         names = listing([design.names[term] for term in rest])
@@ -114,5 +135,6 @@ def _near_dependencies(
             sources,
             f"{listing([design.names[other] for other in terms])} carry nearly the same "
             f"information (variance inflation {factors[term]:,.3g}). All were kept, but their "
-            "separate coefficients are unstable: --drop one, or use --penalty ridge.",
+            "separate coefficients are unstable: --drop one, or combine them. Predictions suffer "
+            "far less.",
         )

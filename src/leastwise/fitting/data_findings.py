@@ -7,7 +7,7 @@ from leastwise.errors import counted, listing, quoted
 from leastwise.fitting.census import Census
 from leastwise.fitting.record import Finding
 
-_LARGE_LOSS = 0.1
+_LARGE_LOSS, _LARGE_FILL = 0.1, 0.3
 _ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
 _LEFT_OUT = {
     "identifier": ("identifier", "is different in nearly every row, like a name or an ID"),
@@ -63,12 +63,25 @@ def _missing(census: Census) -> Iterator[Finding]:
         yield Finding("missing", [name for name, _ in tally.missing.most_common()], message)
     if tally.filled:
         gaps = listing([f"{name} in {count:,}" for name, count in tally.filled.most_common()], 30)
-        yield Finding(
-            "missing",
-            [name for name, _ in tally.filled.most_common()],
-            f"Filled gaps with the training mean or commonest level: {gaps}. Standard errors "
-            "treat the filled values as known.",
+        message = f"Filled gaps with the training mean or commonest level: {gaps}."
+        message += " Standard errors treat the filled values as known." * (
+            not census.options.penalised
         )
+        message += _heavy_fills(census)
+        yield Finding("missing", [name for name, _ in tally.filled.most_common()], message)
+
+
+def _heavy_fills(census: Census) -> str:
+    assert census.training is not None
+    tally, fills = census.count(), census.training.fills(census.plan)
+    heavy = [
+        f"{count / sum(tally.kept):.0%} of {name} is now "
+        + (quoted(fill) if isinstance(fill := fills[name], str) else f"{fill:.6g}")
+        for name, count in tally.filled.most_common()
+        if count > _LARGE_FILL * sum(tally.kept)
+    ]
+    remedy = "--drop such a column or, if NA is one of its levels, give --na-values ''."
+    return f" That is much: {listing(heavy)}. {remedy}" if heavy else ""
 
 
 def _vanished(census: Census) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.errors import counted
 from leastwise.fitting import coefficients, fit_findings
 from leastwise.fitting.census import Census
-from leastwise.fitting.collinearity import collinearity_findings
+from leastwise.fitting.collinearity import collinearity_findings, leak_findings
 from leastwise.fitting.data_findings import data_findings
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.inference import infer
@@ -58,7 +58,9 @@ def describe(candidate: Candidate) -> Fit:
         *fit_findings.solver_findings(study, estimate, own_digits),
         *data_findings(study.census),
         *collinearity_findings(study, estimate),
+        *leak_findings(study),
         *fit_findings.inference_findings(study, inference),
+        *fit_findings.vanished_findings(study, coefficients.vanished_errors(study, inference)),
         *fit_findings.unscored_findings(counts.held_out, test.rows if test else 0),
     ]
     result = Result(
@@ -133,7 +135,10 @@ def _notes(census: Census, counts: RowCounts) -> list[str]:
         notes.append(f"Dates count days since 1970-01-01: {', '.join(dates)}")
     if counts.held_out:
         ordered = census.options.split == "ordered"
-        notes.append(f"Held out {'the last rows' if ordered else 'rows at random'} for testing")
+        split = f"; a group of {plan.groups} may be on both sides" * (plan.groups is not None)
+        notes.append(
+            f"Held out {'the last rows' if ordered else 'rows at random'} for testing{split}"
+        )
     return notes
 
 
@@ -146,9 +151,7 @@ def add_validation(
     result.validation = Validation(
         validated.scheme, study.options.rule, alphas, loss, stderr, degrees
     )
-    result.findings += fit_findings.validation_findings(
-        validated, loss[validated.chosen] is not None
-    )
+    result.findings += fit_findings.validation_findings(study, candidate.estimate, validated)
     if alphas:
         result.path = _penalty_path(study, alphas)
 

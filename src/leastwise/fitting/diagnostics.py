@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.design.design import Design
+from leastwise.design.expression import Variable
 from leastwise.errors import DataError, listing
 from leastwise.fitting.auxiliary import Auxiliary, auxiliary_regressions
 from leastwise.fitting.record import Diagnostics, Finding, Fit, InfluentialRow, Scores, finite
@@ -101,11 +102,15 @@ def _findings(
     fit: Fit, found: Diagnostics, auxiliary: Auxiliary | None, rows: int
 ) -> Iterator[Finding]:
     design, errors, tests = fit.design, fit.result.standard_errors, found.tests
+    plain = isinstance(design.target.expression, Variable)
+    try_log = " If the target is positive, try its log in --formula." * plain
     if auxiliary is not None:
         yield from _curvature(design, auxiliary)
     if auxiliary is not None and _fires(tests.get("breusch_pagan"), _SPREAD_EFFECT):
         names = listing([design.names[term] for term in auxiliary.spread_terms])
-        remedy = "Prediction intervals assume one spread; a log of the target may even it out."
+        remedy = f"Some rows are predicted less surely than others.{try_log}"
+        if errors is not None:
+            remedy = f"Prediction intervals assume that it does not.{try_log}"
         if errors is not None and errors.kind == "classical":
             remedy = "The standard errors shown assume that it does not: use --se hc3."
         message = f"The spread of the residuals changes with {names}. {remedy}"
@@ -121,11 +126,11 @@ def _findings(
     shape = tests.get("jarque_bera")
     skewed = _fires(shape, _SKEWNESS, "skewness", _P_VALUE / 5)
     if skewed or _fires(shape, _KURTOSIS, "excess_kurtosis", _P_VALUE / 5):
+        harm = "a few rows weigh heavily" if errors is None else "prediction intervals will be off"
         yield Finding(
             "non-normal",
             [design.target.name],
-            f"The residuals are {'skewed' if skewed else 'heavy-tailed'}, so prediction intervals "
-            "will be off. If the target is positive, try its log in --formula.",
+            f"The residuals are {'skewed' if skewed else 'heavy-tailed'}, so {harm}.{try_log}",
         )
     yield from _influence(fit, found.influential, rows)
 

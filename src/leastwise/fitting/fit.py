@@ -11,6 +11,7 @@ from leastwise.fitting.describe import Candidate, add_validation, describe
 from leastwise.fitting.diagnostics import diagnose
 from leastwise.fitting.options import Options
 from leastwise.fitting.planner import plan_study
+from leastwise.fitting.ranges import check_estimate
 from leastwise.fitting.record import (
     Fit,
     finite,
@@ -75,6 +76,7 @@ def _fit_degree(census: Census, degree: int, prior: Moments | None) -> Candidate
         validated = cross_validate(study, alpha_grid(study.training))
         alpha = validated.alphas[validated.chosen]
     study, estimate = solve_training(study, degree, alpha)
+    check_estimate(estimate)
     if validated is None and (options.folds or options.cv):
         validated = cross_validate(study, [])
     return Candidate(degree, study, alpha, estimate, validated)

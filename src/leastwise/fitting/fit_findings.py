@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from leastwise.design.design import INTERCEPT
 from leastwise.errors import counted, listing
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.inference import Inference
 from leastwise.fitting.record import Finding
 from leastwise.fitting.study import Study
-from leastwise.fitting.validation import Validated
+from leastwise.fitting.validation import Validated, rank_of
+from leastwise.numerics.arrays import Array
 
 _FEW_CLUSTERS = 30
 _FEW_DIGITS = 6
@@ -66,6 +70,15 @@ def inference_findings(study: Study, inference: Inference) -> Iterator[Finding]:
             "coefficients' errors are too small. Join rare levels.",
         )
     columns = study.training.columns
+    weights, average = study.census.plan.weights, columns.weight / columns.rows
+    if weights and errors and not (study.family.squared_error or options.robust):
+        if not 0.9 < average < 1.1:
+            yield Finding(
+                "weights-as-counts",
+                [weights],
+                f"The standard errors take {weights} to count observations, {average:.3g} a row on "
+                "average. If it holds sampling or importance weights, use --se hc1.",
+            )
     if study.wide and not options.penalised and columns.width < columns.rows:
         yield Finding(
             "no-standard-errors",
@@ -75,7 +88,44 @@ def inference_findings(study: Study, inference: Inference) -> Iterator[Finding]:
         )
 
 
-def validation_findings(validated: Validated, scores_defined: bool) -> Iterator[Finding]:
+def vanished_findings(study: Study, vanished: Array) -> Iterator[Finding]:
+    if len(terms := np.flatnonzero(vanished)):
+        names = listing([[INTERCEPT, *study.design.names][term] for term in terms])
+        unit = "row" if study.census.plan.cluster is None else "cluster"
+        yield Finding(
+            "no-standard-errors",
+            study.design.sources([int(term) - 1 for term in terms if term]),
+            f"There is no standard error for {names}: the model fits the {unit}s concerned "
+            "exactly, which leaves nothing to estimate one from.",
+        )
+
+
+def _fold_findings(study: Study, estimate: Estimate, validated: Validated) -> Iterator[Finding]:
+    solution = estimate.solution
+    if (stalled := int(validated.stalled[validated.chosen])) and solution.converged:
+        cause = "" if study.family.squared_error else ", as when its rows' classes are separated"
+        message = (
+            f"The fit reached no minimum in {counted(stalled, 'fold')}{cause}, so the CV error is "
+            "unreliable. Use more folds, or a stronger penalty."
+        )
+        yield Finding("not-converged", [], message)
+    if study.options.cv == "loo" and not solution.converged:
+        message = "The leave-one-out error is that of the exact answer, not of these coefficients."
+        yield Finding("not-converged", [], message)
+    if short := sum(rank < rank_of(study.training, solution) for rank in validated.ranks):
+        yield Finding(
+            "unseen-levels",
+            [],
+            f"In {counted(short, 'fold')} the training rows do not settle every coefficient, as "
+            "when a rare level falls wholly in the fold. Its rows were predicted without that "
+            "term, which raises the CV error. Join rare levels, or use a penalty.",
+        )
+
+
+def validation_findings(
+    study: Study, estimate: Estimate, validated: Validated
+) -> Iterator[Finding]:
+    yield from _fold_findings(study, estimate, validated)
     alphas, chosen = validated.alphas, validated.chosen
     if alphas and chosen in (0, len(alphas) - 1):
         meaning = "the predictors add nothing that holds up on unseen rows."
@@ -87,7 +137,7 @@ def validation_findings(validated: Validated, scores_defined: bool) -> Iterator[
             f"Cross-validation chose the {'smallest' if chosen else 'largest'} alpha that it "
             f"tried, {alphas[chosen]:.3g}: {meaning}",
         )
-    if not scores_defined:
+    if not np.isfinite(validated.loss[chosen]):
         message = (
             "Some row alone decides a coefficient, so its leave-one-out error is undefined. "
             "Use --cv 10."

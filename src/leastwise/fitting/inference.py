@@ -14,6 +14,8 @@ from leastwise.fitting.study import Study
 from leastwise.numerics.arrays import Array, or_one
 from leastwise.numerics.distributions import f_tail
 
+_NOISE = 1e-6  # of the classical error
+
 
 @dataclass
 class Inference:
@@ -23,6 +25,9 @@ class Inference:
     errors: StandardErrors | None = None
     statistics: Scores = field(default_factory=dict)
     lone_rows: int = 0  # of leverage 1, which HC2 and HC3 cannot weigh
+    noise: Array | None = (
+        None  # a root whose errors a robust one must exceed to be more than rounding
+    )
 
 
 def infer(study: Study, estimate: Estimate, train: Totals) -> Inference:
@@ -55,6 +60,9 @@ def _add_covariance(
     df = inference.df_residual if study.family.squared_error else None
     inference.errors = StandardErrors(options.se, df, None, None)
     shared = sample, estimate.solution, basis, deviation or 1.0
+    if options.robust:
+        counts = 1.0 if study.family.squared_error else sample.columns.weight / sample.columns.rows
+        inference.noise = basis * (_NOISE * deviation * math.sqrt(counts))
     if cluster is not None:
         assert study.census.training is not None
         names = sorted(study.census.training.levels[cluster])
@@ -85,8 +93,10 @@ def _variance_statistics(
     slopes = rank - intercept
     statistic = p_value = None
     if inference.errors and inference.errors.df and inference.root is not None and slopes:
-        if study.options.robust:
-            statistic = _wald(inference.root[1:], estimate.solution.coef.hi, slopes)
+        if inference.noise is not None:
+            statistic = _wald(
+                inference.root[1:], inference.noise[1:], estimate.solution.coef.hi, slopes
+            )
         else:
             statistic = max(total - residual, 0.0) / slopes / (residual / df)
         p_value = f_tail(statistic, slopes, inference.errors.df)
@@ -98,8 +108,10 @@ def _variance_statistics(
     }
 
 
-def _wald(root: Array, coef: Array, slopes: int) -> float:
+def _wald(root: Array, noise: Array, coef: Array, slopes: int) -> float:
     """coef' Cov^-1 coef / slopes; undefined when there are too few clusters to invert Cov."""
+    if (np.abs(root).max(axis=1) < np.abs(noise).max(axis=1)).any():
+        return math.nan
     size = or_one(np.abs(root).max(axis=1))
     whitened, _, rank, _ = np.linalg.lstsq(root / size[:, None], coef / size, rcond=1e-14)
     return float(whitened @ whitened / slopes) if rank >= slopes else math.nan

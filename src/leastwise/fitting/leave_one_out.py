@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from leastwise.errors import UsageError
+from leastwise.fitting.gather import as_operator
 from leastwise.fitting.rows import Batch
 from leastwise.fitting.scores import Totals
 from leastwise.fitting.study import Sample
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.operator import Operator
-from leastwise.numerics.system import Columns
-from leastwise.solvers import cholesky, least_squares, ridge
-from leastwise.solvers.dual import Dual
+from leastwise.numerics.system import Columns, System
+from leastwise.solvers import cholesky, ridge
+from leastwise.solvers.dual import MOST_ROWS, Dual
 from leastwise.solvers.ridge import Spectrum
 
 Digest = Callable[[Array], Array]
@@ -53,10 +53,13 @@ def left_out_errors(sample: Sample, alphas: list[float], digest: Digest = np.asa
     """sqrt(w) times each row's left-out residual, rows by alphas; or digests of runs of them."""
     columns, problem = sample.columns, sample.problem
     strengths = np.array(alphas) * columns.weight
-    if not isinstance(problem, Operator):
+    if isinstance(problem, System) and all(alphas) and columns.rows <= columns.width + 1:
+        # Every leverage is near 1 here, and only the dual form keeps the digits of 1 - h.
+        problem = as_operator(sample.rows, columns.shift * columns.intercept, columns.intercept)
+    if isinstance(problem, System):
         task = partial(_errors, columns, _spectrum(sample, any(alphas)), strengths, digest)
         return sample.rows.reduce(task, lambda a, b: np.concatenate([a, b]), "Leaving out each row")
-    if not (least_squares.suits_dual(problem) and all(alphas)):
+    if columns.rows > MOST_ROWS or not all(alphas):
         raise UsageError("--cv loo has no closed form for a model this wide. Use --cv 10.")
     return digest(Dual(problem, sample.penalty(None).scale).left_out_residuals(strengths))
 

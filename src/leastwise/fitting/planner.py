@@ -1,6 +1,5 @@
 """Picks a fit's route (summary or matrix), its shift and its precision."""
 
-
 import numpy as np
 
 from leastwise import limits

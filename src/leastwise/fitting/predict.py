@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.checks import check_number
 from leastwise.design.encode import encode
-from leastwise.design.expression import evaluate, inverse
+from leastwise.design.expression import Variable, evaluate, inverse
 from leastwise.design.screen import filled, inspect, unseen_levels
 from leastwise.errors import DataError, UsageError
 from leastwise.fitting.record import Fit
@@ -73,13 +73,21 @@ def score(fit: Fit, block: Block, interval: Interval | None = None) -> Scored:
     values = [in_own_units(fit, eta)]
     if interval is not None and predictor.root is not None:
         margin = _margin(fit, x.variances(predictor.root, predictor.shift), interval)
-        values += list(
-            np.sort([in_own_units(fit, eta - margin), in_own_units(fit, eta + margin)], 0)
-        )
-    mark(np.flatnonzero(~(np.isfinite(values[0]) & np.isfinite(eta))), "out of range")
+        values += _bounds(fit, eta, margin)
+    mark(np.flatnonzero(~(np.isfinite(values[0]) & np.isfinite(eta))), "no finite value")
     for column in values:
         column[status > 0] = np.nan
     return Scored(values, status, reasons)
+
+
+def _bounds(fit: Fit, eta: Array, margin: Array) -> list[Array]:
+    """An end that lies past a pole of the target's transform, or outside its domain, is open."""
+    lower, centre, upper = (in_own_units(fit, eta + side * margin) for side in (-1, 0, 1))
+    if isinstance(fit.design.target.expression, Variable):
+        return [lower, upper]
+    falls = in_own_units(fit, eta + 1e-6 * margin) < in_own_units(fit, eta - 1e-6 * margin)
+    lower, upper = np.where(falls, [upper, lower], [lower, upper])
+    return [np.where(lower <= centre, lower, -np.inf), np.where(upper >= centre, upper, np.inf)]
 
 
 def _margin(fit: Fit, variance: Array, interval: Interval) -> Array:
@@ -120,7 +128,7 @@ class Prediction:
 
     def _check(self, block: Block, part: Part, first: int) -> None:
         for fault in block.faults:
-            if fault.column is None and self.stop_at_ragged_rows:
+            if fault.column is None and fault.summary != "totals" and self.stop_at_ragged_rows:
                 raise DataError(
                     f"{part.locate(first + int(fault.rows[0]))}: {fault.detail}. "
                     "--skip-bad-rows gives such rows no prediction."

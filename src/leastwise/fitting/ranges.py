@@ -3,7 +3,8 @@
 import numpy as np
 
 from leastwise.design.design import Design
-from leastwise.errors import DataError, quoted
+from leastwise.errors import DataError, FitError, quoted
+from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.rows import Batch
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
@@ -43,3 +44,12 @@ def check_moments(design: Design, moments: Moments) -> None:
 
 def check_columns(design: Design, columns: Columns) -> None:
     _check(design, columns.magnitude, columns.magnitude > 0)
+
+
+def check_estimate(estimate: Estimate) -> None:
+    solution = estimate.solution
+    if not (np.isfinite(solution.coef.hi).all() and np.isfinite(solution.level.hi)):
+        raise FitError(
+            f"{solution.name} found no finite coefficients. Rescale the largest and smallest "
+            "columns, or use a larger --alpha."
+        )

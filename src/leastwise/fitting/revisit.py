@@ -28,5 +28,10 @@ def revisit(fit: Fit, table: Table, runner: Runner) -> tuple[Fit, Points]:
     policy = "impute" if design.fills else "drop"
     gate = Gate(request, frozenset(roles), transforms, design.weights, policy, True, renamed)
     findings = [finding for finding in fit.result.findings if finding.code not in CODES]
-    copy = Fit(design, fit.predictor, msgspec.structs.replace(fit.result, findings=findings))
+    notes = [
+        *fit.result.notes,
+        f"Residual checks and plots are of the rows given later: {table.name}",
+    ]
+    result = msgspec.structs.replace(fit.result, findings=findings, notes=notes)
+    copy = Fit(design, fit.predictor, result)
     return copy, diagnose(copy, Rows(table, runner, Reader(gate, design, foreign=True)), seed=0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.design.encode import encode, target_values
-from leastwise.design.screen import filled, unseen_levels
+from leastwise.design.screen import filled, inspect, unseen_levels
 from leastwise.errors import DataError
 from leastwise.fitting.gate import Gate, RowError, Tally
 from leastwise.fitting.runner import Runner, merge_tree
@@ -69,6 +69,7 @@ class Reader:
             tally.read += block.size
             if self.design is not None and gaps:
                 block = filled(block, self.design.fills if self.fills is None else self.fills, gaps)
+                self._check_fills(block, mask, index, origin)
             if self.foreign:
                 mask = self._known(block) & (True if mask is None else mask)
             segments = None
@@ -83,6 +84,13 @@ class Reader:
                 segments = None if segments is None else segments[rows]
             yield self._encoded(Batch(block, index, origin, segments, source))
         tally.kept.append(kept)
+
+    def _check_fills(self, block: Block, kept: Array | None, part: int, origin: Array) -> None:
+        """A mean can fall outside a transform's domain, as in log(a - b)."""
+        for fault in inspect(block, self.gate.transforms)[1] if self.gate.transforms else ():
+            if len(rows := fault.rows if kept is None else fault.rows[kept[fault.rows]]):
+                detail = f"{fault.column} is undefined once the gap is filled. Use --missing drop."
+                raise RowError(part, int(origin[rows[0]]), detail)
 
     def _segments(self, block: Block, mask: Array, first: int) -> Array:
         """Each row's segment. Rows that were not chosen are struck from `mask`."""

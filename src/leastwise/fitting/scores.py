@@ -108,5 +108,5 @@ def _from_moments(sample: Sample, fits: Path) -> Totals:
     variation = float((squares - total * total / weight).hi)
     variation *= variation > moments.noise * squares.hi
     mean = float(total.hi / weight.hi + moments.shift[-1])
-    squared = moments.squared_errors(*fits)
+    squared = moments.squared_errors(fits.coef, fits.level)
     return Totals(moments.rows, moments.weight, mean, variation, squared, squared, 0 * squared)

@@ -11,7 +11,7 @@ from leastwise.fitting.gradient import fit_by_gradient
 from leastwise.fitting.likelihood import Likelihood
 from leastwise.fitting.planner import plan_study, too_coarse
 from leastwise.fitting.study import Sample, Study
-from leastwise.solvers import cholesky, least_squares
+from leastwise.solvers import cholesky, least_squares, svd
 from leastwise.solvers.solution import Path, Solution
 
 
@@ -19,10 +19,16 @@ def solve(sample: Sample, alpha: float | None) -> Estimate:
     study, penalty = sample.study, sample.penalty(alpha)
     if study.family.squared_error:
         solution = direct.solve(study, sample.problem, penalty)
-        exact = Estimate(solution, sample.problem, study.precise)
+        estimate = Estimate(solution, sample.problem, study.precise)
     else:
-        exact = Likelihood(sample).fit(penalty)
-    return fit_by_gradient(sample, penalty, exact) if study.options.by_gradient else exact
+        estimate = Likelihood(sample).fit(penalty)
+    if study.options.by_gradient:
+        estimate = fit_by_gradient(sample, penalty, estimate)
+    iterated = study.options.by_gradient or not study.family.squared_error
+    if iterated and study.options.minimum_norm and penalty.absent:
+        solution = svd.along_dependencies(sample.columns, estimate.solution, penalty.scale)
+        return replace(estimate, solution=solution)
+    return estimate
 
 
 def path(sample: Sample, alphas: list[float]) -> Path:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from leastwise import limits
+from leastwise.design.design import Crossing
 from leastwise.design.plan import Plan
+from leastwise.design.screen import Combination, combinations_in
 from leastwise.errors import DataError, quoted
 from leastwise.fitting.gate import Tally
 from leastwise.fitting.rows import Batch, Rows
 from leastwise.numerics.arrays import Array
-from leastwise.tables.labels import labels_in
+from leastwise.tables.labels import labels_in, level_name
 from leastwise.tables.table import NUMERIC_FORMS
 
 
@@ -24,13 +28,32 @@ class Survey:
     # Every level that was read, also in rows that were then dropped.
     read_levels: dict[str, set[str]] = field(default_factory=dict)
     sums: dict[str, Array] = field(default_factory=dict)  # of the values, and their count
+    combinations: dict[tuple[str, ...], set[Combination]] = field(default_factory=dict)
 
     def merge(self, other: Survey) -> Survey:
         levels = {name: counts + other.levels[name] for name, counts in self.levels.items()}
         for name, counts in levels.items():
             _check_size(name, len(counts), name in self.read_levels)
         read = {name: each | other.read_levels[name] for name, each in self.read_levels.items()}
-        return Survey(levels, read, {name: s + other.sums[name] for name, s in self.sums.items()})
+        sums = {name: each + other.sums[name] for name, each in self.sums.items()}
+        met = {key: each | other.combinations[key] for key, each in self.combinations.items()}
+        for each in met.values():
+            limits.TERMS.check(len(each), "The model", "Use fewer interactions.")
+        return Survey(levels, read, sums, met)
+
+    def crossings(self, fills: dict[str, float | str]) -> Iterator[Crossing]:
+        """The interactions that have an empty cell, about which the rows say nothing."""
+        for columns, found in self.combinations.items():
+            stand_ins = [level_name(fills.get(name, ""), "text") for name in columns]
+            seen = {
+                tuple(
+                    fill if level is None else level
+                    for level, fill in zip(each, stand_ins, strict=True)
+                )
+                for each in found
+            }
+            if len(seen) < math.prod(len(self.levels[name]) for name in columns):
+                yield Crossing(columns, tuple(sorted(seen)))
 
     def fills(self, plan: Plan) -> dict[str, float | str]:
         """The mean, or the commonest level and of those the first."""
@@ -54,8 +77,16 @@ def _check_size(name: str, count: int, is_category: bool) -> None:
     limit.check(count, f"Column {quoted(name)}", "Leave it out, or join its rare values.")
 
 
-def _survey(categories: list[str], roles: list[str], means: list[str], batch: Batch) -> Survey:
+def _survey(
+    categories: list[str],
+    roles: list[str],
+    means: list[str],
+    crossed: list[tuple[str, ...]],
+    batch: Batch,
+) -> Survey:
     survey = Survey()
+    for columns in crossed:
+        survey.combinations[columns] = set(combinations_in(batch.block, columns)[0])
     for name in dict.fromkeys([*categories, *roles]):
         survey.levels[name] = Counter(labels_in(batch.block, name).counts())
         _check_size(name, len(survey.levels[name]), name in categories)
@@ -74,7 +105,7 @@ def take_survey(rows: Rows, plan: Plan, impute: bool) -> tuple[Tally, Survey]:
     if plan.binary_target:
         roles.append(plan.required[0])
     means = [name for name in plan.predictors if name not in plan.categories] if impute else []
-    task = partial(_survey, list(plan.categories), roles, means)
+    task = partial(_survey, list(plan.categories), roles, means, plan.crossed)
     tally, survey = rows.changed(design=None).counted(
         task, Survey.merge, "Counting rows and levels"
     )

@@ -14,7 +14,7 @@ from leastwise.fitting.study import Sample, Study
 from leastwise.fitting.survey import take_survey
 from leastwise.numerics.arrays import Array
 from leastwise.solvers import least_squares
-from leastwise.solvers.solution import Path
+from leastwise.solvers.solution import Path, Solution
 
 GRID_SIZE = 100
 
@@ -25,6 +25,8 @@ class Validated:
     alphas: list[float]
     totals: Totals
     stderr: Array
+    stalled: Array  # for each alpha, the folds whose fit reached no minimum
+    ranks: list[int]  # of each fold's terms, where there is no penalty
     chosen: int = 0
 
     @property
@@ -68,27 +70,41 @@ def _fold_study(study: Study, training: tuple[int, ...]) -> Study:
 
 def cross_validate(study: Study, alphas: list[float]) -> Validated:
     """With no alphas, the one fit that the options describe is refitted by its own solver."""
-    options, split = study.options, study.census.split
+    options = study.options
     if options.cv == "loo":
         pooled, stderr = leave_one_out(study.training, alphas or [options.alpha or 0.0])
-        validated = Validated("leave-one-out", alphas, pooled, stderr)
+        validated = Validated("leave-one-out", alphas, pooled, stderr, np.zeros(len(stderr)), [])
     else:
-        assert split is not None
-        folds = []
-        for done, (training, fold) in enumerate(split.pairs()):
-            study.rows.runner.monitor.passing("Cross-validating", done, split.folds)
-            own = _fold_study(study, training)
-            sample = Sample(own, training)
-            fits = (
-                path(sample, alphas) if alphas else Path.of([solve(sample, options.alpha).solution])
-            )
-            scored = totals(Sample(own, (fold,)), fits)
-            assert scored is not None
-            folds.append(scored)
-        validated = Validated(split.describe(), alphas, reduce(Totals.merge, folds), _stderr(folds))
+        validated = _by_folds(study, alphas)
     if alphas and not np.isfinite(validated.loss).any():
         raise DataError("Cross-validation gave no finite error for any alpha. Give --alpha.")
     return replace(validated, chosen=choose(validated.loss, validated.stderr, options.rule))
+
+
+def _by_folds(study: Study, alphas: list[float]) -> Validated:
+    split, options = study.census.split, study.options
+    assert split is not None
+    folds, ranks, stalled = [], [], np.zeros(len(alphas) or 1, int)
+    for done, (training, fold) in enumerate(split.pairs()):
+        study.rows.runner.monitor.passing("Cross-validating", done, split.folds)
+        own = _fold_study(study, training)
+        sample = Sample(own, training)
+        if alphas:
+            fits = path(sample, alphas)
+        else:
+            solution = solve(sample, options.alpha).solution
+            fits = Path.of([solution])
+            ranks += [] if options.penalised else [rank_of(sample, solution)]
+        scored = totals(Sample(own, (fold,)), fits)
+        assert scored is not None
+        folds.append(scored)
+        stalled += ~fits.converged
+    pooled = reduce(Totals.merge, folds)
+    return Validated(split.describe(), alphas, pooled, _stderr(folds), stalled, ranks)
+
+
+def rank_of(sample: Sample, solution: Solution) -> int:
+    return int(sample.columns.usable.sum()) - len(solution.dependencies)
 
 
 def _stderr(folds: list[Totals]) -> Array:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.errors import DataError
+from leastwise.errors import DataError, UsageError
 from leastwise.fitting.fit import fit_table, running
 from leastwise.fitting.options import Options, checked
+from leastwise.fitting.record import Finding
 from leastwise.model.model import Model
 from leastwise.tables.opening import open_table
 from leastwise.tables.reading import READING_KEYWORDS, read_options
@@ -95,7 +96,15 @@ def fit(
         given[role] = _column_name(data, given[role], role, beside)
     options = checked(Options(**given))
     with open_table(data, expecting(reading, options), beside) as table, running(options) as runner:
-        return Model(fit_table(table, options, runner, reading.na_values).fit)
+        found = fit_table(table, options, runner, reading.na_values).fit
+    if (name := options.target) in beside and name in _names_in(data):
+        if not _is_column(data, name, beside[name]):
+            message = (
+                f"The target took the place of the table's own column {name}, which is therefore "
+                "no predictor. To make it one, give the target another name."
+            )
+            found.result.findings.append(Finding("reading", [name], message))
+    return Model(found)
 
 
 def expecting(reading: ReadOptions, options: Options) -> ReadOptions:
@@ -108,17 +117,18 @@ def _column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> s
     """Values given in place of a name join the table under a name that it does not have."""
     if column is None or isinstance(column, str | int):
         return None if column is None else str(column)
-    if _reordered(data, column):
+    if isinstance(column, list | tuple) and 0 < len(column) < 4:
+        if all(isinstance(each, str) and each in _names_in(data) for each in column):
+            raise UsageError(f"Give one column as the {role}, by its name and not in a list.")
+    if _misaligned(data, column):
         raise DataError(
-            f"The rows of the {role} are in another order than the table's, by their index. "
-            "Align them, or pass plain arrays to match rows by position."
+            f"By their index, the rows of the {role} are in another order than the table's, or are "
+            "other rows. Align them, or pass plain arrays to match rows by position."
         )
-    labels = getattr(data, "column_names", getattr(data, "columns", ()))
-    taken = set(map(str, data if isinstance(data, dict) else labels))
-    name = getattr(column, "name", None)
+    taken, name = _names_in(data), getattr(column, "name", None)
     if not (isinstance(name, str) and name.strip()):
         name = "y" if role == "target" else role
-    elif name in taken and (role == "target" or np.array_equal(data[name], column)):
+    elif name in taken and (role == "target" or _is_column(data, name, column)):
         taken.remove(name)  # it is that column, or for the target a transform of it
     while name in taken or name in beside:
         name += "_"
@@ -126,9 +136,25 @@ def _column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> s
     return name
 
 
-def _reordered(frame: Any, series: Any) -> bool:
-    """Whether two pandas objects hold the same rows in different orders."""
+def _names_in(data: Any) -> set[str]:
+    labels = getattr(data, "column_names", getattr(data, "columns", ()))
+    return set(map(str, data if isinstance(data, dict) else labels))
+
+
+def _is_column(data: Any, name: str, values: Any) -> bool:
+    if hasattr(values, "iloc") and hasattr(data, "iloc"):
+        return bool(data[name].reset_index(drop=True).equals(values.reset_index(drop=True)))
+    own, given = np.asarray(data[name]), np.asarray(values)
+    return np.array_equal(own, given, equal_nan=own.dtype.kind == given.dtype.kind == "f")
+
+
+def _misaligned(frame: Any, series: Any) -> bool:
+    """Whether the labels of two pandas objects pair the rows otherwise than their positions do."""
     if not all(hasattr(each, "iloc") and not hasattr(each, "dask") for each in (frame, series)):
         return False
-    differ = len(frame) == len(series) and not frame.index.equals(series.index)
-    return differ and bool(frame.index.isin(series.index).all())
+    if len(frame) != len(series) or frame.index.equals(series.index):
+        return False
+    shared = frame.index.isin(series.index)
+    # An index of 0, 1, 2, ... may be no more than a default.
+    default = any(np.array_equal(each.index, np.arange(len(each))) for each in (frame, series))
+    return bool(shared.all() if default else shared.any())

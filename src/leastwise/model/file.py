@@ -98,6 +98,14 @@ def _check_design(design: Design) -> None:
     for each in design.inputs:
         numeric = each.form in NUMERIC_FORMS
         _require(each.fill is None or isinstance(each.fill, str) != numeric, "a fill is wrong")
+    categories = {each.name for each in design.categories}
+    for crossing in design.crossings:
+        count = len(crossing.columns)
+        limits.INTERACTING_CATEGORIES.check(count, "a crossing")
+        _require(count and categories.issuperset(crossing.columns), "a crossing is wrong")
+        _require(all(len(each) == count for each in crossing.seen), "a crossing is wrong")
+    if design.array_width is not None:
+        _require(len(inputs) <= design.array_width, "its array's width is wrong")
     for term in design.terms:
         _require(term and width_of(term), "a term is empty")
         for factor in term:

@@ -75,6 +75,11 @@ class Model:
         """Each term's standard error; NaN where there is none."""
         return self._by_term("stderr")
 
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """What to know before trusting the model: a `code`, `columns` and a `message` for each."""
+        return list(file.to_plain(self._fit.result.findings))
+
     def summary(self) -> str:
         """The text that `leastwise fit` prints."""
         return summary.summary(self._fit)
@@ -117,7 +122,7 @@ class Model:
     def _score(self, data: Any, interval: Interval | None, reading: Reading) -> list[Floats]:
         options = reading_for(self._fit, read_options(**reading))
         with (
-            open_table(data, options, None, options.expected) as table,
+            open_table(data, options, None, self._fit.design.array_names) as table,
             running(Options()) as runner,
         ):
             blocks = list(Prediction(self._fit, table, interval).run(runner, lambda _, s: s.values))
@@ -133,7 +138,7 @@ class Model:
             beside = dict(zip((design.target.name, design.weights or ""), data[1:], strict=False))
             data = data[0]
         with (
-            open_table(data, options, beside, options.expected) as table,
+            open_table(data, options, beside, self._fit.design.array_names) as table,
             running(Options()) as runner,
         ):
             return revisit(self._fit, table, runner)

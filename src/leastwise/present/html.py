@@ -22,7 +22,7 @@ def _templates() -> jinja2.Environment:
 
 def render(template: str, fit: Fit, **more: Any) -> str:
     result = fit.result
-    coefficients, notes = wording.coefficient_table(result)
+    coefficients, notes = wording.coefficient_table(fit)
     return (
         _templates()
         .get_template(template)
@@ -34,7 +34,7 @@ def render(template: str, fit: Fit, **more: Any) -> str:
             coefficients=coefficients,
             coefficient_notes=notes,
             metrics=wording.metric_table(fit),
-            statistics=wording.statistics(result) + wording.method(result),
+            statistics=wording.statistics(fit) + wording.method(result),
             diagnostics=wording.diagnostic_tables(result),
             version=__version__,
             **more,

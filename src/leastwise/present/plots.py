@@ -175,11 +175,12 @@ def _influence(fit: Fit, points: Points) -> Any:
         return None
     axes = _axes("Influence", "Leverage", "Standardised residual")
     _dots(axes, points["leverage"], points["residual"])
-    for row in rows[:3]:
+    ranked = sorted(rows[:3], key=lambda row: row.residual or 0.0)
+    for row, lift in zip(ranked, (-11, -3, 5), strict=False):  # neighbours' labels stay apart
         place = row.leverage or 0.0, row.residual or 0.0
         axes.plot(*place, "o", color=ORANGE, markersize=5)
         label = f"{row.unit} {row.number}"
-        axes.annotate(label, place, (-5, 3), textcoords="offset points", ha="right", fontsize=8)
+        axes.annotate(label, place, (-5, lift), textcoords="offset points", ha="right", fontsize=8)
     axes.margins(0.1)
     return axes
 

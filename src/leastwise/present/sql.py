@@ -1,10 +1,20 @@
 """A model's prediction as one SQL expression."""
 
+import itertools
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from leastwise.design.design import Category, Input, Number, Term, columns_of_factor, width_of
+from leastwise.design.design import (
+    Category,
+    Crossing,
+    Input,
+    Number,
+    Term,
+    columns_of_factor,
+    width_of,
+)
 from leastwise.design.expression import Call, Constant, Expression, Variable, inverse
 from leastwise.errors import UsageError, quoted
 from leastwise.fitting.record import Fit
@@ -15,6 +25,8 @@ from leastwise.tables.table import ReadOptions
 
 # Both engines refuse deep expressions, and a flat sum is as deep as it is long.
 _TERMS_A_GROUP = 30
+# DuckDB reads a CSV column of these as booleans.
+_BOOLEAN_WORDS = {"yes": "true", "t": "true", "no": "false", "f": "false"}
 _FUNCTIONS = {
     "log": "ln({})",
     "log1p": "ln(1e0 + {})",
@@ -116,9 +128,16 @@ class _Writer:
         used = {name for term in design.terms for f in term for name in columns_of_factor(f)}
         for unused in (each for each in design.categories if each.name not in used):
             pieces.append(self.by_level([Category(unused.name, ())], None))
+        pieces += map(self.guard, design.crossings)
         mean = FAMILIES[self.fit.result.family].sql.format(_sum(pieces))
         undo = inverse(design.target.expression)[1]
         return mean if undo == Variable("") else self.value(undo, mean)
+
+    def guard(self, crossing: Crossing) -> str:
+        """Zero for a combination that training saw, and NULL for any other."""
+        levels, seen = [self.inputs[n].levels or () for n in crossing.columns], set(crossing.seen)
+        cells = (0.0 if cell in seen else None for cell in itertools.product(*levels))
+        return self.by_level(list(map(Category, crossing.columns, levels)), cells)
 
     def term(self, term: Term, coef: list[float], shift: list[float]) -> str:
         values = [self.power(factor) for factor in term if isinstance(factor, Number)]
@@ -130,10 +149,11 @@ class _Writer:
         offset = sum(c * s for c, s in zip(coef, shift, strict=True))
         return f"({text} - {_literal(offset)})" if offset else text
 
-    def by_level(self, categories: list[Category], coef: Iterator[float] | None) -> str:
+    def by_level(self, categories: list[Category], coef: Iterator[float | None] | None) -> str:
         """Every known level is listed, so that any other gives NULL."""
         if not categories:
-            return _literal(0.0 if coef is None else next(coef))
+            value = 0.0 if coef is None else next(coef)
+            return "NULL" if value is None else _literal(value)
         first, source = categories[0], self.inputs[categories[0].column]
         results = {level: self.by_level(categories[1:], coef) for level in first.levels}
         spelt = {level: level for level in source.levels or ()}
@@ -194,6 +214,11 @@ def _spellings(level: str, source: Input) -> list[str]:
         return {"true": ["1"], "false": ["0"]}.get(level, [])
     if source.form != "text" and level.lstrip("-").isdigit():
         return [f"{level}.0"]
+    if source.form != "text" and re.fullmatch(r"-?\de[-+]\d+", level):
+        return [level.replace("e", ".0e")]
+    truths = [_BOOLEAN_WORDS.get(each.lower(), "") for each in (source.levels or ())[:3]]
+    if sorted(truths) == ["false", "true"]:
+        return [_BOOLEAN_WORDS[level.lower()]]
     return [unicodedata.normalize("NFD", level)]
 
 

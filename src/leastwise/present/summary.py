@@ -37,9 +37,9 @@ def finding_lines(findings: list[Finding]) -> list[str]:
 
 def summary(fit: Fit) -> str:
     result = fit.result
-    coefficients, notes = wording.coefficient_table(result)
+    coefficients, notes = wording.coefficient_table(fit)
     if len(table(coefficients)) > len(coefficients):  # fewer digits leave more room for names
-        coefficients, notes = wording.coefficient_table(result, digits=3)
+        coefficients, notes = wording.coefficient_table(fit, digits=3)
     chart = []
     if result.solver.learning_rate is not None:
         chart = loss_chart({"*": result.solver.history})
@@ -52,7 +52,7 @@ def summary(fit: Fit) -> str:
             _equation_lines(wording.equation(result)),
             table(coefficients) + _paragraphs(notes),
             table(wording.metric_table(fit)),
-            _paragraphs(wording.statistics(result) + wording.method(result)),
+            _paragraphs(wording.statistics(fit) + wording.method(result)),
             ["Training loss", *chart] if chart else [],
             *map(table, wording.diagnostic_tables(result)),
             ["Findings", *finding_lines(result.findings)] if result.findings else [none],
@@ -74,7 +74,7 @@ def comparison_table(trials: list[Trial]) -> wording.Rows:
         errors = [number(scores.get(key), 8) for scores in (metrics.train, metrics.test)]
         name = trial.solver + " *" * (not solver.converged)
         rows.append([name, f"{trial.seconds:.3f}", steps, *errors, number(trial.distance, 2)])
-    return rows
+    return rows if trials[0].fit.result.metrics.test else [row[:4] + row[5:] for row in rows]
 
 
 def comparison_notes(trials: list[Trial]) -> list[str]:

@@ -3,9 +3,9 @@
 import math
 import re
 
-from leastwise.design.design import INTERCEPT
+from leastwise.design.design import INTERCEPT, Category, Design
 from leastwise.design.expression import Variable, inverse
-from leastwise.errors import counted
+from leastwise.errors import counted, listing
 from leastwise.fitting.record import Fit, Result, TermRow
 from leastwise.present.text import number, p_value, share
 from leastwise.solvers.families import FAMILIES
@@ -41,7 +41,9 @@ def setting(fit: Fit) -> list[str]:
     rows = fit.result.rows
     counts = [f"{rows.read:,} read", f"{rows.used:,} used"]
     counts += [f"{rows.held_out:,} held out"] * bool(rows.held_out)
-    counts += [f"{rows.dropped:,} dropped"] * bool(rows.dropped)
+    if rows.dropped:
+        large = f" ({rows.dropped / rows.read:.0%})" * (10 * rows.dropped > rows.read)
+        counts.append(f"{rows.dropped:,} dropped{large}")
     notes = [*fit.result.notes, f"Rows: {', '.join(counts)}"]
     target = fit.design.target
     if (rest := inverse(target.expression)[0]) != target.expression:
@@ -76,9 +78,21 @@ def equation_pieces(text: str) -> list[str]:
     return re.split(r"(?= [-+] [\d.])", text)
 
 
-def coefficient_table(result: Result, digits: int = 4) -> tuple[Rows, list[str]]:
+def _references(design: Design) -> list[str]:
+    known = {each.name: set(each.levels or ()) for each in design.categories}
+    names = [
+        f"{factor.column}[{level}]"
+        for factor in dict.fromkeys(f for term in design.terms for f in term)
+        if isinstance(factor, Category)
+        for level in known[factor.column].difference(factor.levels)
+    ]
+    return [f"Levels are measured against {listing(names, 50)}"] if names else []
+
+
+def coefficient_table(fit: Fit, digits: int = 4) -> tuple[Rows, list[str]]:
     """The table with its header, and notes for under it."""
-    terms, notes, errors = result.terms, [], result.standard_errors
+    result = fit.result
+    terms, notes, errors = result.terms, _references(fit.design), result.standard_errors
     if result.l1_ratio and (zeros := sum(term.coef == 0 for term in terms)):
         terms = [term for term in terms if term.coef != 0]
         notes.append(f"Not shown: {counted(zeros, 'term')} with a coefficient of exactly 0")
@@ -93,7 +107,10 @@ def coefficient_table(result: Result, digits: int = 4) -> tuple[Rows, list[str]]
             notes.append(f"Standard errors: clustered by {errors.cluster} ({errors.clusters:,})")
         elif errors.kind != "classical":
             notes.append(f"Standard errors: robust, {errors.kind.upper()}")
-    return [header, *(_term_cells(term, logistic, digits)[: len(header)] for term in terms)], notes
+    rows = [header, *(_term_cells(term, logistic, digits)[: len(header)] for term in terms)]
+    if logistic:  # last, so that the bounds are not taken for those of the odds ratio
+        rows = [[*row[:2], *row[3:], *row[2:3]] for row in rows]
+    return rows, notes
 
 
 def _term_cells(term: TermRow, logistic: bool, digits: int) -> list[str]:
@@ -102,7 +119,7 @@ def _term_cells(term: TermRow, logistic: bool, digits: int) -> list[str]:
     second = number(term.std_coef, digits)
     if logistic:
         odds = term.odds_ratio if isinstance(term.odds_ratio, float) else None
-        second = f"{odds:.4f}" if odds is not None and 0.01 < odds < 100 else number(odds, digits)
+        second = _odds(odds, digits)
     size = abs(term.statistic or 0.0)
     statistic = f"{term.statistic:.2f}" if 0 < size < 1000 else number(term.statistic, 2)
     # The ends of a narrow interval need more digits to differ.
@@ -110,6 +127,16 @@ def _term_cells(term: TermRow, logistic: bool, digits: int) -> list[str]:
     cells = [number(term.coef, digits + 1), second, number(term.stderr, digits), statistic]
     cells += [p_value(term.p_value), number(term.ci_low, ends), number(term.ci_high, ends)]
     return [term.name, *cells]
+
+
+def _odds(ratio: float | None, digits: int) -> str:
+    """With the places that it takes to differ from 1."""
+    if ratio is None or not 0.01 < ratio < 100:
+        return number(ratio, digits)
+    places = next(
+        (n for n in range(4, 9) if abs(ratio - 1) >= 10 ** (1 - n)), 8 if ratio != 1 else 4
+    )
+    return f"{ratio:.{places}f}"
 
 
 def metric_table(fit: Fit) -> Rows:
@@ -128,11 +155,12 @@ def _six(value: float | None) -> str:
     return number(value, 6)
 
 
-def statistics(result: Result) -> list[str]:
-    figures, lines = result.statistics, []
+def statistics(fit: Fit) -> list[str]:
+    result, figures, lines = fit.result, fit.result.statistics, []
     if result.residual_sd is not None:
+        unit = " at weight 1" * (fit.design.weights is not None)
         lines.append(
-            f"Residual SD {number(result.residual_sd)} on {result.df_residual:,} degrees of "
+            f"Residual SD {number(result.residual_sd)}{unit} on {result.df_residual:,} degrees of "
             f"freedom, adjusted R² {share(figures.get('adj_r2'))}"
         )
     pieces = [

@@ -74,6 +74,9 @@ class Descent(ABC):
         )
         return np.asarray(self.w * self.unit)
 
+    def reached(self, tolerance: float) -> bool:
+        return self.worst <= _reachable(max(tolerance, 1e-9) * self.size, self.w)
+
     def solution(self, penalty: Penalty, tolerance: float) -> Solution:
         coef = Doubled(self.coefficients(penalty, tolerance))
         return Solution(
@@ -82,7 +85,7 @@ class Descent(ABC):
             self.columns.level(coef),
             np.ones(len(self.w), bool),
             self._error(penalty),
-            converged=self.worst <= _reachable(max(tolerance, 1e-9) * self.size, self.w),
+            converged=self.reached(tolerance),
             iterations=self.iterations,
         )
 

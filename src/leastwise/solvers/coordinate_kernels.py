@@ -12,7 +12,8 @@ import numpy as np
 from leastwise.numerics.arrays import Array
 from leastwise.solvers.compiled import compiled
 
-_SMALLEST_PIVOT = 1e-13
+_DOUBTFUL_PIVOT = 1e-5
+_LEAST_CURVATURE = 5e-14  # below this, a combination of unit columns is rounding
 
 
 @compiled
@@ -70,6 +71,23 @@ def _forward(lower: Array, count: int, values: Array) -> None:
 
 
 @compiled
+def _backward(lower: Array, count: int, values: Array) -> None:
+    for i in range(count - 1, -1, -1):
+        row = lower[i]
+        value = values[i] = values[i] / row[i]
+        for k in range(i):
+            values[k] -= value * row[k]
+
+
+@compiled
+def _dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return total
+
+
+@compiled
 def _remove(lower: Array, members: Array, count: int, place: int) -> None:
     """Delete a row of a Cholesky factor, and restore its triangle by Givens rotations."""
     cosines, sines = np.empty(count), np.empty(count)
@@ -87,26 +105,91 @@ def _remove(lower: Array, members: Array, count: int, place: int) -> None:
 
 
 @compiled
-def _follow_support(
-    gram: Array, w: Array, l2: Array, lower: Array, members: Array, count: int
-) -> int:
-    """Update the Cholesky factor so that its members are the non-zero coordinates."""
-    inside = np.zeros(len(w), np.bool_)
+def _advance(gram: Array, gradient: Array, w: Array, terms: Array, step: Array) -> bool:
+    """Take the step, or as much of it as changes no sign; True if all of it."""
+    length, blocked = 1.0, -1
+    for k in range(len(terms)):
+        if w[terms[k]] * (w[terms[k]] + length * step[k]) < 0:
+            length, blocked = -w[terms[k]] / step[k], k
+    for k in range(len(terms)):
+        j = terms[k]
+        _move(gram, gradient, w, j, 0.0 if k == blocked else w[j] + length * step[k])
+    return blocked < 0
+
+
+@compiled
+def _slopes(gradient: Array, w: Array, l1: Array, l2: Array, terms: Array) -> Array:
+    slopes = np.empty(len(terms))
+    for k in range(len(terms)):
+        j = terms[k]
+        slopes[k] = gradient[j] - l2[j] * w[j] - math.copysign(l1[j], w[j])
+    return slopes
+
+
+@compiled
+def _drop_zeros(w: Array, lower: Array, members: Array, count: int) -> int:
     for place in range(count - 1, -1, -1):
-        inside[members[place]] = True
         if w[members[place]] == 0:
             _remove(lower, members, count, place)
             count -= 1
+    return count
+
+
+@compiled
+def _extend(gram: Array, l2: Array, lower: Array, members: Array, count: int, j: int) -> Array:
+    """Write coordinate j's row of the factor, and return nothing.
+
+    If the members explain j, return the weights with which they and j cancel.
+    """
+    row, pivot = lower[count], 1 + l2[j]
+    members[count] = j
+    for k in range(count):
+        row[k] = gram[j, members[k]]
+    _forward(lower, count, row)
+    for k in range(count):
+        pivot -= row[k] * row[k]
+    if pivot < _DOUBTFUL_PIVOT:
+        weights: Array = row[: count + 1].copy()
+        _backward(lower, count, weights)
+        weights[count] = -1.0
+        if pivot <= _LEAST_CURVATURE * _dot(weights, weights):
+            return weights
+    row[count] = math.sqrt(pivot)
+    return np.empty(0)
+
+
+@compiled
+def _follow_support(
+    gram: Array,
+    gradient: Array,
+    w: Array,
+    l1: Array,
+    l2: Array,
+    tolerance: float,
+    lower: Array,
+    members: Array,
+    count: int,
+) -> int:
+    """Update the Cholesky factor so that its members span the non-zero coordinates.
+
+    Along a dependency the fit stays and the penalty is linear, so going downhill there zeroes one
+    of its coordinates. That keeps the factor regular when there are more terms than rows.
+    """
+    count = _drop_zeros(w, lower, members, count)
+    inside = np.zeros(len(w), np.bool_)
+    for place in range(count):
+        inside[members[place]] = True
     for j in range(len(w)):
-        if w[j] != 0 and not inside[j]:
-            row, pivot = lower[count], 1 + l2[j]
-            for k in range(count):
-                row[k] = gram[j, members[k]]
-            _forward(lower, count, row)
-            for k in range(count):
-                pivot -= row[k] * row[k]
-            row[count], members[count] = math.sqrt(max(pivot, _SMALLEST_PIVOT)), j
-            count += 1
+        while w[j] != 0 and not inside[j]:
+            weights, terms = _extend(gram, l2, lower, members, count, j), members[: count + 1]
+            if not len(weights):
+                count += 1
+                break
+            slope = _dot(weights, _slopes(gradient, w, l1, l2, terms))
+            step = weights * (slope / (_LEAST_CURVATURE * _dot(weights, weights)))
+            if abs(slope) <= tolerance / 2 or _advance(gram, gradient, w, terms, step):
+                break
+            count = _drop_zeros(w, lower, members, count)
     return count
 
 
@@ -118,25 +201,10 @@ def _jump(
 
     Coordinate steps alone crawl when columns are nearly equal.
     """
-    count = len(members)
-    step = np.empty(count)
-    for k in range(count):
-        j = members[k]
-        step[k] = gradient[j] - l2[j] * w[j] - math.copysign(l1[j], w[j])
-    _forward(lower, count, step)
-    for i in range(count - 1, -1, -1):
-        row = lower[i]
-        value = step[i] = step[i] / row[i]
-        for k in range(i):
-            step[k] -= value * row[k]
-    length, blocked = 1.0, -1
-    for k in range(count):
-        if w[members[k]] * (w[members[k]] + length * step[k]) < 0:
-            length, blocked = -w[members[k]] / step[k], k
-    for k in range(count):
-        j = members[k]
-        _move(gram, gradient, w, j, 0.0 if k == blocked else w[j] + length * step[k])
-    return blocked < 0
+    step = _slopes(gradient, w, l1, l2, members)
+    _forward(lower, len(members), step)
+    _backward(lower, len(members), step)
+    return _advance(gram, gradient, w, members, step)
 
 
 @compiled
@@ -166,12 +234,12 @@ def descend_on_gram(
             change = _sweep(gram, gradient, w, l1, l2, positive, 1e300)
     if change > tolerance / 100:
         for _ in range(50):
-            count = _follow_support(gram, w, l2, lower, members, count)
+            count = _follow_support(gram, gradient, w, l1, l2, tolerance, lower, members, count)
             if _jump(gram, gradient, w, l1, l2, lower, members[:count]):
                 break
     worst = 0.0
     for violation in violations(gradient, w, l1, l2, positive):
-        worst = max(worst, violation)
+        worst = max(worst, violation) if math.isfinite(violation) else math.inf
     return worst, count
 
 

@@ -56,19 +56,22 @@ def path(problem: Problem, penalties: list[Penalty]) -> Path:
     """Fits for penalties of one kind and one scale, strongest first."""
     scale, strengths = penalties[0].scale, np.array([penalty.l2 for penalty in penalties])
     tolerance = _PATH_TOLERANCE if isinstance(problem, System) else _MATRIX_PATH_TOLERANCE
+    converged = np.ones(len(penalties), bool)
     if not all(penalty.smooth for penalty in penalties):
         from leastwise.solvers.coordinate import descent
 
-        solver = descent(problem)
-        coef = np.array([solver.coefficients(penalty, tolerance) for penalty in penalties]).T
+        solver, coef = descent(problem), np.empty((len(penalties), len(scale))).T
+        for at, penalty in enumerate(penalties):
+            coef[:, at] = solver.coefficients(penalty, tolerance)
+            converged[at] = solver.reached(tolerance)
     elif isinstance(problem, System):
         coef = ridge.spectrum(problem, scale).coefficients(strengths)
     elif suits_dual(problem):
         kernel = dual.Dual(problem, scale)
         coef = np.array([kernel.coefficients(l2) for l2 in strengths]).T
     else:
-        fits = [np.zeros(len(scale))]
+        fits: list[Solution] = []
         for penalty in penalties:
-            fits.append(lsmr.solve(problem, penalty, fits[-1], tolerance).coef.hi)
-        coef = np.array(fits[1:]).T
-    return Path(coef, problem.columns.levels(coef))
+            fits.append(lsmr.solve(problem, penalty, fits[-1].coef.hi if fits else None, tolerance))
+        return Path.of(fits)
+    return Path(coef, problem.columns.levels(coef), converged)

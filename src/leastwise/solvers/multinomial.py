@@ -107,6 +107,9 @@ def solve(matrix: Operator, count: int, l1: float, l2: float) -> Classes:
         w, (value, gradient, probabilities) = moved, there
     slack = np.where(free, np.abs(gradient + pull), np.abs(gradient) - objective.l1).max()
     separated = not (l1 or l2) and probabilities[objective.truth].max() > 1 - 1e-12
+    if separated:  # a far-out row is certain too, but only at infinity do the steps stay long
+        onward = objective.predictors(objective.newton_step(gradient, probabilities, free))
+        separated = np.ptp(onward, axis=1).max() > 1e-2
     coef = w * objective.unit
     intercepts = coef[-1] - (matrix.centre + matrix.shift[:-1]) @ coef[:-1]
     converged = bool(slack < 1e-7) and not separated

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, or_one
+from leastwise.numerics.spectra import LIKE_SIZE, eigenpairs, graded_svd
 from leastwise.numerics.system import System
 
 
@@ -26,8 +27,18 @@ class Spectrum(NamedTuple):
 def spectrum(system: System, scale: Array) -> Spectrum:
     factor = system.columns.usable / scale
     gram = system.gram.hi[:-1, :-1] * np.outer(factor, factor)
-    # LAPACK finds small eigenvalues well when the large entries come first.
-    order = np.argsort(-np.diag(gram))
-    values, vectors = np.linalg.eigh(gram[np.ix_(order, order)])
-    basis = vectors[np.argsort(order)] * factor[:, None]
+    squares = np.diag(gram)[system.columns.usable]
+    if len(squares) and squares.max() > LIKE_SIZE * squares.min():
+        return _graded(gram, system.correlations * factor, factor)
+    values, vectors = np.linalg.eigh(gram)
+    basis = vectors * factor[:, None]
     return Spectrum(basis, np.maximum(values, 0.0), system.correlations @ basis)
+
+
+def _graded(gram: Array, correlations: Array, factor: Array) -> Spectrum:
+    """From the SVD of a root of X'X, found with the columns at equal length."""
+    length = or_one(np.sqrt(np.maximum(np.diag(gram), 0.0)))
+    values, vectors = eigenpairs(gram / np.outer(length, length))
+    left, sizes, right = graded_svd((vectors * np.sqrt(values)).T * length, len(values))
+    target = correlations / length @ vectors / np.sqrt(values)
+    return Spectrum(right * factor[:, None], sizes**2, sizes * (target @ left))

@@ -57,15 +57,17 @@ class Solution:
 
 
 class Path(NamedTuple):
-    """Fits for several penalties: a column of `coef` and an entry of `level` for each."""
+    """Fits for several penalties: a column of `coef`, and an entry of the others, for each."""
 
     coef: Array
     level: Doubled
+    converged: Array
 
     @classmethod
     def of(cls, solutions: list[Solution]) -> "Path":
         level = Doubled(*np.array([(each.level.hi, each.level.lo) for each in solutions]).T)
-        return cls(np.column_stack([each.coef.hi for each in solutions]), level)
+        coef = np.column_stack([each.coef.hi for each in solutions])
+        return cls(coef, level, np.array([each.converged for each in solutions]))
 
 
 class SingularError(Exception):

@@ -8,7 +8,7 @@ from leastwise.numerics import slices
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.moments import power_of_two
-from leastwise.numerics.system import System
+from leastwise.numerics.system import Columns, System
 from leastwise.solvers.solution import Penalty, Solution
 
 
@@ -54,3 +54,10 @@ def shortest(system: System, penalty: Penalty, exact: Solution) -> Solution:
     longest = np.abs(exact.coef.hi * system.columns.scale).max()
     error = exact.error + 1e-14 * longest
     return replace(solution, coef=coef, level=system.columns.level(coef), error=error)
+
+
+def along_dependencies(columns: Columns, solution: Solution, scale: Array) -> Solution:
+    """The shortest coefficients with the same predictions, for a fit of any family."""
+    coef = _shortened(solution.coef.hi, solution, scale)
+    level = solution.level + float(columns.offset.hi[:-1] @ (solution.coef.hi - coef))
+    return replace(solution, coef=Doubled(coef), level=level, kept=np.ones_like(solution.kept))

@@ -28,6 +28,8 @@ def convert(
     """Read an Arrow column in the given form. Cells that will not go become faults, and NaN."""
     array = whole(column)
     if form not in NUMERIC_FORMS:
+        if pa.types.is_float32(array.type):  # 0.1, as it was typed, and not 0.10000000149
+            array = array.cast(pa.string()).cast(pa.float64())
         if not pa.types.is_dictionary(array.type):
             array = (array.cast(pa.string()) if is_text(array.type) else array).dictionary_encode()
         codes = to_numpy(array.indices.cast(pa.int32()), -1)

@@ -49,6 +49,8 @@ def column_of(values: Any, name: str) -> Any:
         return np.asarray(values)
     if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
         return pa.chunked_array(values)
+    if hasattr(values, "cat") and hasattr(values.cat.categories, "closed"):
+        values = values.cat.rename_categories(str)  # the intervals of pandas.cut
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # values of several types

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
 
@@ -19,6 +20,8 @@ def level_name(value: object, form: Form, decimal: str = ".") -> str:
     if isinstance(value, float | np.floating):
         return "" if value != value else _number_name(float(value))
     text = tidy(str(value))
+    if isinstance(value, datetime):
+        return text.removesuffix(" 00:00:00")  # as a file spells a day
     if form == "boolean" and text.casefold() in ("true", "false"):
         return text.casefold()
     if form == "code" and not re.fullmatch(r"-?[0-9]+", text):  # long or zero-led codes stay whole

@@ -13,8 +13,17 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
+def from_system(name: str) -> str:
+    """An argument or a file's name. Under an ASCII locale, it holds other text as escaped bytes."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def unnamed(position: int) -> str:
     return f"column{position + 1}"
+
+
+def array_names(width: int) -> list[str]:
+    return [f"x{position}" for position in range(width)]
 
 
 def header_names(cells: Sequence[str], source: str) -> list[str]:
@@ -56,11 +65,13 @@ class Names:
         if matches:
             options = listing([quoted(match) for match in matches])
             raise DataError(f"{quoted(wanted)} matches {options} in {self.source}. Mind the case.")
-        columns = listing([quoted(name) for name in self.names[:1000]], most=20)
         raise DataError(
             f"{self.source} has no column {quoted(wanted)}.{did_you_mean(wanted, self.names)} "
-            f"Its columns are {columns}."
+            f"{self._listed()}"
         )
+
+    def _listed(self) -> str:
+        return f"Its columns are {listing([quoted(name) for name in self.names[:1000]], 20)}."
 
     def find_all(self, wanted: str | Sequence[str]) -> list[str]:
         """Columns from a list, or from one text with commas between the names."""
@@ -71,6 +82,11 @@ class Names:
 
     def request(self, forms: Mapping[str, Form]) -> tuple[dict[str, Form], dict[str, str]]:
         """A model's columns under this table's spelling, and how to rename them back."""
+        if len(absent := [quoted(name) for name in forms if not self.matches(name)]) > 1:
+            raise DataError(
+                f"{self.source} has no column {listing(absent, 20)}, which the model needs. "
+                f"{self._listed()}"
+            )
         own = {self.find(name): name for name in forms}
         if len(own) < len(forms):
             raise DataError(f"{self.source} has one column for two that differ only in case.")

@@ -1,7 +1,7 @@
 """Turns whatever a caller passes as data into a Table."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,10 @@ from leastwise.errors import DataError, UsageError
 from leastwise.tables.arrays import MatrixTable
 from leastwise.tables.files import FileTable
 from leastwise.tables.frames import FrameTable, column_of, columns_of
+from leastwise.tables.names import array_names
 from leastwise.tables.table import ReadOptions, Table
+
+Namer = Callable[[int], Sequence[str]]
 
 
 def _is_path(value: object) -> bool:
@@ -21,9 +24,9 @@ def open_table(
     data: Any,
     options: ReadOptions,
     beside: Mapping[str, Any] | None = None,
-    array_names: Sequence[str] | None = None,
+    name_columns: Namer = array_names,
 ) -> Table:
-    """`beside` adds columns given as values; `array_names` names a bare array's columns."""
+    """`beside` adds columns given as values; `name_columns` names a bare array's."""
     paths = [data] if _is_path(data) else data
     on_disk = isinstance(paths, list | tuple) and bool(paths) and all(map(_is_path, paths))
     on_dask = hasattr(type(data), "to_delayed") and hasattr(data, "columns")
@@ -38,7 +41,7 @@ def open_table(
     extra = {name: _vector(values, name) for name, values in (beside or {}).items()}
     if (columns := _named_columns(data)) is not None:
         return FrameTable(columns | extra, options)
-    return _matrix_table(data, options, extra, array_names)
+    return _matrix_table(data, options, extra, name_columns)
 
 
 def _named_columns(data: Any) -> dict[str, Any] | None:
@@ -89,21 +92,18 @@ def _matrix(data: Any) -> Any:
 
 
 def _matrix_table(
-    data: Any, options: ReadOptions, extra: dict[str, Any], names: Sequence[str] | None
+    data: Any, options: ReadOptions, extra: dict[str, Any], name_columns: Namer
 ) -> Table:
     matrix = _matrix(data)
     rows, width = matrix.shape
-    if names is None:
-        names = [f"x{position}" for position in range(width)]
-    elif len(names) != width:
-        raise DataError(
-            f"The model needs {len(names)} columns, and the array has {width}. "
-            "One row goes in as [[...]]."
-        )
+    names = name_columns(width)
     for name, values in extra.items():
         if len(values) != rows:
             raise DataError(f"The predictors have {rows:,} rows, but {name} has {len(values):,}.")
     if isinstance(matrix, np.ndarray) and (matrix.dtype.kind not in "fiub" or options.na_values):
         columns = {name: column_of(matrix[:, at], name) for at, name in enumerate(names)}
-        return FrameTable(columns | extra, options)
-    return MatrixTable(matrix, names, FrameTable(extra, options))
+        table: Table = FrameTable(columns | extra, options)
+    else:
+        table = MatrixTable(matrix, names, FrameTable(extra, options))
+    table.array_width = width
+    return table

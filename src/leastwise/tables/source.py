@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from leastwise.errors import DataError
+from leastwise.tables.names import from_system
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Source:
 
     @classmethod
     def at(cls, path: str, name: str, private: bool = False) -> "Source":
-        status = os.stat(path)
+        status, name = os.stat(path), from_system(name)
         return cls(name, os.path.abspath(path), status.st_size, status.st_mtime_ns, private)
 
     @contextmanager

@@ -149,6 +149,7 @@ class MisalignedError(Exception):
 class Table(ABC):
     name: str
     names: Sequence[str]
+    array_width: int | None = None  # if it is a bare array, whose columns go by position
     in_memory = False
     # Whether values were rounded on their way from decimal text to binary.
     from_text = False
