@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +24,11 @@ def scramble(values: Array, key: int) -> Array:
     return np.asarray(mixed ^ (mixed >> np.uint64(31)))
 
 
+@lru_cache(maxsize=1)  # every block of every pass asks for the same one
+def _permutation(count: int, seed: int) -> Array:
+    return np.random.default_rng(seed).permutation(count)
+
+
 def shuffled(numbers: Array, count: int, seed: int) -> Array:
     """Where a seeded shuffle of `count` rows puts these rows.
 
@@ -30,7 +36,7 @@ def shuffled(numbers: Array, count: int, seed: int) -> Array:
     to those that land past the end leaves a permutation of the rows.
     """
     if count <= _FEW_ROWS:
-        return np.asarray(np.random.default_rng(seed).permutation(count)[numbers])
+        return np.asarray(_permutation(count, seed)[numbers])
     bits = (count - 1).bit_length()
     keys = np.random.SeedSequence(seed).generate_state(4, np.uint64).tolist()
     places = numbers.astype(np.uint64)
