@@ -122,12 +122,14 @@ _Blocks = tuple[Doubled, Doubled | None, Doubled | None]
 
 
 def _by_runs(left: Array, right: Array) -> Array:
-    """left' right, as a sum over short runs of rows. BLAS would add thin products in one go."""
+    """left' right, as a sum over short runs of rows. BLAS would add thin products in one go.
+
+    The few columns of `left` go one at a time: a matrix product would first copy all of `right`.
+    """
     runs = max(len(left) // RUN_ROWS, 1)
-    stacked = left.reshape(runs, len(left) // runs, left.shape[1]).transpose(0, 2, 1)
-    return np.asarray(
-        (stacked @ right.reshape(runs, len(left) // runs, right.shape[1])).sum(axis=0)
-    )
+    height = len(left) // runs
+    vectors = left.reshape(runs, 1, height, left.shape[1]).transpose(0, 3, 1, 2)
+    return np.asarray((vectors @ right.reshape(runs, 1, height, right.shape[1])).sum(axis=0)[:, 0])
 
 
 def _plain(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _Blocks:
