@@ -13,7 +13,9 @@ test: .venv/.test
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
 
+# pip byte-compiles the peers, but not an editable install.
 bench: .venv/.bench
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 # Dependency groups need pip 25.1.
