@@ -6,6 +6,7 @@ import pytest
 from oracles import HOUSES
 
 import leastwise as lw
+from leastwise.model.file import checksum
 
 
 @pytest.fixture
@@ -62,3 +63,40 @@ def test_a_damaged_or_newer_file_is_refused(spoil, words, path):
     path.write_text(spoil(path.read_text()))
     with pytest.raises(lw.DataError, match=words):
         lw.load(path)
+
+
+def edit_result(path, keys, value):
+    """As another program would, which keeps the checksum right."""
+    document = json.loads(path.read_text())
+    holder = document["result"]
+    for key in keys[:-1]:
+        holder = holder[key]
+    holder[keys[-1]] = value
+    path.write_text(json.dumps(document | {"checksum": checksum(document)}))
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "words"),
+    [
+        (["rows", "read"], 0, "row counts"),
+        (["metrics", "train", "mse"], -1, "negative"),
+        (["df_residual"], None, "degrees of freedom"),
+        (["penalty"], "elastic-net", "l1 ratio"),
+        (["standard_errors", "cluster"], "", "clusters"),
+        (["solver", "learning_rate"], 0.1, "loss history"),
+    ],
+)
+def test_fields_that_contradict_each_other_are_refused(keys, value, words, path):
+    edit_result(path, keys, value)
+    with pytest.raises(lw.DataError, match=words):
+        lw.load(path)
+
+
+def test_huge_figures_do_not_overflow(path):
+    lw.fit([[1.0], [2.0], [3.0], [4.0]], [0.1, 0.3, 0.2, 0.4]).save(path)
+    edit_result(path, ["residual_sd"], 1e200)
+    edit_result(path, ["terms", 0, "coef"], 1e308)
+    model = lw.load(path)
+    assert "y = 1e308 + " in model.summary()
+    # 4.3027 is the tabled 97.5% point of t on 2 degrees of freedom.
+    assert model.interval([[2.0]])[-1] == pytest.approx([4.3027e200], rel=1e-4)

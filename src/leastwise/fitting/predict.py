@@ -91,11 +91,11 @@ def _bounds(fit: Fit, eta: Array, margin: Array) -> list[Array]:
 
 
 def _margin(fit: Fit, variance: Array, interval: Interval) -> Array:
-    result = fit.result
+    result, deviation = fit.result, np.sqrt(variance)
     if interval.kind == "prediction":  # a logistic model has no residual deviation to add
-        variance = variance + (result.residual_sd or 0.0) ** 2
+        deviation = np.hypot(deviation, result.residual_sd or 0.0)
     df = result.standard_errors.df if result.standard_errors else None
-    return np.asarray(critical_value(interval.level, df) * np.sqrt(variance))
+    return np.asarray(critical_value(interval.level, df) * deviation)
 
 
 @dataclass(frozen=True)

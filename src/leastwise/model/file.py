@@ -13,7 +13,7 @@ from leastwise._version import __version__
 from leastwise.design.design import Category, Design, columns_of_factor, width_of
 from leastwise.design.expression import depth
 from leastwise.errors import DataError
-from leastwise.fitting.record import Fit
+from leastwise.fitting.record import Fit, Result
 from leastwise.solvers.families import FAMILIES
 from leastwise.tables.source import cannot_read
 from leastwise.tables.table import NUMERIC_FORMS
@@ -73,6 +73,7 @@ def from_bytes(data: bytes, name: str) -> Fit:
         _require(document.get("checksum") == checksum(document), "its checksum does not match")
         _check_design(fit.design)
         _check_shapes(fit)
+        _check_result(fit.result)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise DataError(f"{name} is damaged or was edited: {error}. Fit the model again.") from None
     return fit
@@ -129,4 +130,16 @@ def _check_shapes(fit: Fit) -> None:
         )
     _require(result.family in FAMILIES, "its family is unknown")
     _require(FAMILIES[result.family].binary == bool(fit.design.target.classes), "classes are wrong")
-    _require({"mse", "rmse", "r2"} <= result.metrics.train.keys(), "its scores are missing")
+
+
+def _check_result(result: Result) -> None:
+    """Fields that the summary reads together must agree."""
+    rows, train, errors = result.rows, result.metrics.train, result.standard_errors
+    _require(0 < rows.read == rows.used + rows.held_out + rows.dropped, "its row counts are wrong")
+    _require({"mse", "rmse", "r2"} <= train.keys(), "its scores are missing")
+    _require((train["mse"] or 0.0) >= 0, "its mean squared error is negative")
+    _require(result.residual_sd is None or result.df_residual, "its degrees of freedom are missing")
+    _require(result.penalty == "none" or result.l1_ratio is not None, "its l1 ratio is missing")
+    _require(not errors or errors.cluster is None or errors.clusters, "its clusters are missing")
+    solver = result.solver
+    _require(solver.learning_rate is None or solver.history, "its loss history is missing")

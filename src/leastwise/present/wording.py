@@ -58,7 +58,7 @@ def equation(result: Result, most_terms: int | None = _EQUATION_TERMS) -> str:
     largest = max(sizes, default=0.0)
     spread = math.sqrt(mse / (1 - r2)) if r2 is not None and r2 < 1 - 1e-9 else largest
     # Terms that nearly cancel need more digits, or the printed equation would predict wrongly.
-    cancelled = math.log10(largest / spread) if largest > spread > 0 else 0
+    cancelled = math.log10(largest) - math.log10(spread) if largest > spread > 0 else 0
     digits = min(max(6, 5 + int(cancelled)), 16)
     terms = [t for t in result.terms if t.coef and abs(t.std_coef or t.coef) > 1e-14 * spread]
     text = ""
