@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from oracles import coefs, conditioned, digits, exact_ols, findings, stderrs
 from scipy import sparse
@@ -32,6 +33,34 @@ def test_nist(name, source, data):
         assert result["statistics"]["f_statistic"] == pytest.approx(float(certified["f_statistic"]))
     spread = np.array([t["std_coef"] / t["coef"] for t in result["terms"][first:]])
     assert result["solver"]["digits"] <= digits(coefs(model)[first:], coef[first:], spread)
+
+
+# Wampler's sets 3 to 5 add multiples of these errors, which no quintic can fit any part of.
+WAMPLER_ERRORS = [759, -2048, 2048, -2048, 2523, -2048, 2048, -2048, 1838, -2048]
+WAMPLER_ERRORS = [*WAMPLER_ERRORS, 2048, *reversed(WAMPLER_ERRORS)]
+# NIST's certified standard errors for set 3.
+WAMPLER_STDERR = [2152.32624678170, 2363.55173469681, 779.343524331583]
+WAMPLER_STDERR += [101.475507550350, 5.64566512170752, 0.112324854679312]
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize(
+    ("ratio", "noise"),
+    [(1, 0), (Fraction(1, 10), 0), (1, 1), (1, 100), (1, 10_000)],
+    ids=[f"wampler{number}" for number in range(1, 6)],
+)
+def test_wamplers_polynomials(ratio, noise, large, write, request):
+    """y = 1 + r x + (r x)^2 + ... + (r x)^5 at x = 0 to 20, plus errors."""
+    if large:
+        request.getfixturevalue("as_if_large")
+    lines = ["x,y"]
+    for x, error in enumerate(WAMPLER_ERRORS):
+        y = sum((ratio * x) ** power for power in range(6)) + noise * error
+        lines.append(f"{x},{float(y):.5f}")
+    model = lw.fit(write("\n".join(lines)), "y", degree=5)
+    assert_allclose(coefs(model), [float(ratio**power) for power in range(6)], rtol=1e-13)
+    certified = noise * np.array(WAMPLER_STDERR)
+    assert_allclose(stderrs(model), certified, rtol=1e-12, atol=0 if noise else 1e-7)
 
 
 @pytest.mark.parametrize("name", ["boston", "portland"])
@@ -155,6 +184,23 @@ def test_a_large_category_equals_its_dummy_columns(weighted, large, rng, request
     design = np.column_stack([np.ones(600), level[:, None] == np.arange(11, 50), x])
     root = np.ones(600) if weights is None else np.sqrt(weights)
     assert_allclose(coefs(model), np.linalg.lstsq(design * root[:, None], y * root)[0], rtol=1e-9)
+
+
+@pytest.mark.parametrize("se", ["classical", "hc1"])
+@pytest.mark.parametrize("large", [False, True])
+def test_two_large_categories_equal_their_dummy_columns(large, se, rng, request):
+    if large:
+        request.getfixturevalue("small_parts")
+    frame = pd.DataFrame({"g": rng.integers(10, 50, 900), "x": rng.normal(100, 1, 900)})
+    frame["h"] = (frame.g + rng.integers(0, 12, 900)) % 30 + 10
+    frame["y"] = frame.x + np.sin(frame.g) + np.cos(frame.h) + rng.normal(size=900)
+    weights = rng.uniform(1, 2, 900)
+    model = lw.fit(frame, "y", categorical="g,h", weights=weights, se=se)
+    g, h = (pd.get_dummies(frame[name], drop_first=True) for name in "gh")
+    design = np.column_stack([np.ones(900), g, frame.x, h]).astype(float)
+    peer = sm.WLS(frame.y, design, weights).fit(cov_type="HC1" if se == "hc1" else "nonrobust")
+    assert_allclose(coefs(model), peer.params, atol=1e-8)
+    assert_allclose(stderrs(model), peer.bse, rtol=1e-8)
 
 
 @pytest.mark.parametrize("size", [1e200, 1e-200, 1e308])

@@ -68,9 +68,49 @@ def in_use(model, data):
     st.sampled_from(["y ~ ", "y ~ a + ", "log(y) ~ I(", ""]),
     st.lists(st.sampled_from(WORDS.split()), max_size=9) | st.text(max_size=12),
 )
-def test_formulas(start, words):
+def test_scrambled_formulas(start, words):
     with contextlib.suppress(lw.LeastwiseError):
         assert len(in_use(lw.fit(FRAME, formula=start + " ".join(words)), FRAME)) == 25
+
+
+def joined(left, operators, right):
+    return st.builds("({} {} {})".format, left, st.sampled_from(operators), right)
+
+
+# Every one of these is positive and of modest size on FRAME, so no formula below may fail.
+POSITIVE = st.recursive(
+    st.sampled_from(["a", "b", "w", "`w`"]),
+    lambda inner: (
+        st.builds("{}({})".format, st.sampled_from(["log1p", "sqrt", "I"]), inner)
+        | joined(inner, "+*/", inner | st.sampled_from(["2", "0.5", "1e1"]))
+        | joined(inner, "^", st.sampled_from(["2", "0.5", "-1"]))
+    ),
+    max_leaves=3,
+)
+FACTORS = (
+    st.sampled_from(["a", "b", "w", "city", "C(city)", "C(city, 'Rome')", "exp(w)"])
+    | st.builds("{}({})".format, st.sampled_from(["log", "sqrt", "I"]), POSITIVE)
+    | st.builds("poly({}, {})".format, POSITIVE, st.integers(1, 3))
+)
+TERMS = st.recursive(FACTORS, lambda inner: joined(inner, "++*:", inner), max_leaves=4)
+
+
+@fuzzed
+@given(
+    target=st.sampled_from(["y", "log(y)", "sqrt(y)", "I(y / 2 + 1)"]),
+    terms=TERMS,
+    ending=st.sampled_from(["", " - 1", " + 0", " + .", " - b"]),
+)
+def test_well_formed_formulas(target, terms, ending):
+    """Each one fits, and its predictions give the error that the fit reported."""
+    model = lw.fit(FRAME, formula=f"{target} ~ {terms}{ending}")
+    transform = {"log(y)": np.log, "sqrt(y)": np.sqrt, "I(y / 2 + 1)": lambda y: y / 2}.get(target)
+    predicted, actual = in_use(model, FRAME), FRAME.y.to_numpy()
+    assert np.isfinite(predicted).all()
+    if (predicted > 0).all():  # a root that comes out negative is predicted as zero
+        errors = transform(predicted) - transform(actual) if transform else predicted - actual
+        reported = model.to_dict()["metrics"]["train"]["rmse"]
+        assert np.sqrt(np.mean(errors**2)) == pytest.approx(reported, rel=1e-4, abs=1e-3)
 
 
 @st.composite

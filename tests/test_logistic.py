@@ -40,6 +40,20 @@ def test_against_statsmodels(intercept, rng, small_parts):
     assert train["accuracy"] == pytest.approx(metrics.accuracy_score(y, p > 0.5, **weighted))
 
 
+@pytest.mark.parametrize("order", ["shuffled", "sorted by class", "misleading at first"])
+def test_a_head_start_on_the_leading_rows_never_changes_the_answer(order, rng):
+    x, y = problem(rng, 220_000)
+    if order == "sorted by class":
+        x, y = x[np.argsort(y)], np.sort(y)
+    if order == "misleading at first":
+        y[:55_000] = x[:55_000, 0] < 0
+    model, peer = lw.fit(x, y, family="logistic"), sm.Logit(y, sm.add_constant(x)).fit(disp=0)
+    assert_allclose(coefs(model), peer.params, rtol=1e-8)
+    assert_allclose(stderrs(model), peer.bse, rtol=1e-8)
+    start, null = model.to_dict()["solver"]["history"][0], -peer.llnull / len(y)
+    assert start < 0.9 * null if order == "shuffled" else start == pytest.approx(null)
+
+
 def test_the_auc_of_a_huge_table_is_binned_finely(rng, monkeypatch):
     monkeypatch.setattr(scores, "_EXACT_RANKS", 0)
     x, y = problem(rng, 20_000)

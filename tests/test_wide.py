@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import leastwise as lw
-from leastwise import estimators
+from leastwise import estimators, limits
 
 
 def wide(seed, rows, width):
@@ -79,3 +79,25 @@ def test_leave_one_out_in_large_units(width):
         guess = others[1].mean() + (x[row] - others[0].mean(axis=0)) @ exact_ridge(*others, 0.1)
         errors.append((y[row] - guess) ** 2)
     assert_allclose(estimators.RidgeCV([0.1]).fit(x, y).best_score_, -np.mean(errors), rtol=1e-9)
+
+
+@pytest.mark.parametrize("penalty", ["none", "ridge"])
+def test_lsmr_solves_the_normal_equations_of_a_large_sparse_model(penalty, rng):
+    x = sparse.random_array((16_000, 5200), density=2e-3, format="csr", rng=rng)
+    y = x @ rng.normal(size=5200) + rng.normal(size=16_000)
+    alpha = 1e-4 if penalty == "ridge" else None
+    model = lw.fit(x, y, penalty=penalty, alpha=alpha, standardize=False)
+    solver, residual = model.to_dict()["solver"], y - model.predict(x)
+    assert (solver["name"], solver["converged"]) == ("lsmr", True)
+    assert_allclose(x.T @ residual / 16_000, (alpha or 0) * coefs(model)[1:], atol=1e-12)
+    assert abs(residual.mean()) < 1e-12
+
+
+def test_a_path_by_lsmr_equals_one_by_eigenvectors(rng, monkeypatch):
+    x, y = wide(2, 200, 30)
+    expected = lw.fit(x, y, penalty="ridge", cv=3).to_dict()
+    monkeypatch.setattr("leastwise.fitting.planner._NARROW", 5)
+    monkeypatch.setattr(limits, "SUMMARY_TERMS", limits.Limit(5, "terms"))
+    found = lw.fit(x, y, penalty="ridge", cv=3).to_dict()
+    assert (found["solver"]["name"], found["alpha"]) == ("lsmr", pytest.approx(expected["alpha"]))
+    assert_allclose(found["validation"]["loss"], expected["validation"]["loss"], rtol=1e-5)
