@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from leastwise.cli.main import run
 from leastwise.fitting import planner
-from leastwise.tables import frames, text
+from leastwise.tables.memory import frames
+from leastwise.tables.text import text_table
 
 settings.register_profile(
     "seeded",
@@ -62,7 +63,7 @@ def rng():
 @pytest.fixture
 def small_parts(monkeypatch):
     """Cut tables as finely as if they were huge."""
-    monkeypatch.setattr(text, "RANGE_BYTES", 256)
+    monkeypatch.setattr(text_table, "RANGE_BYTES", 256)
     monkeypatch.setattr(frames, "PART_ROWS", (37, 37))
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from oracles import coefs, mixed_frame
 
 import leastwise as lw
-from leastwise.tables import text
+from leastwise.tables.text import text_table
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def client():
 
 @pytest.fixture
 def frame(monkeypatch):
-    monkeypatch.setattr(text, "RANGE_BYTES", 1024)
+    monkeypatch.setattr(text_table, "RANGE_BYTES", 1024)
     rng = np.random.default_rng(0)
     frame = mixed_frame(rng, 2500).assign(firm=rng.integers(0, 50, 2500))
     frame.loc[::40, "a"] = np.nan

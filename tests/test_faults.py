@@ -17,7 +17,7 @@ from leastwise import limits
 from leastwise.fitting.fit import fit_table, running
 from leastwise.fitting.options import Options
 from leastwise.fitting.runner import Monitor
-from leastwise.tables.files import FileTable
+from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import ReadOptions
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")

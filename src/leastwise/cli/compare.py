@@ -10,7 +10,7 @@ from leastwise.fitting.options import Options
 from leastwise.model.api import expecting
 from leastwise.model.file import to_plain
 from leastwise.present.summary import comparison
-from leastwise.tables.files import FileTable
+from leastwise.tables.files.file_table import FileTable
 
 
 def run(given: Given) -> None:

@@ -13,8 +13,8 @@ from leastwise.fitting.options import Options
 from leastwise.fitting.record import Finding
 from leastwise.present.summary import finding_lines
 from leastwise.present.wording import equation
-from leastwise.tables.frames import FrameTable
-from leastwise.tables.numerals import is_plain
+from leastwise.tables.cells.numerals import is_plain
+from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions
 
 Parse = Callable[[str], float]

@@ -9,7 +9,7 @@ from leastwise.fitting.fit import fit_table, running
 from leastwise.fitting.options import Options, checked
 from leastwise.model.api import expecting
 from leastwise.model.file import to_bytes
-from leastwise.tables.files import FileTable
+from leastwise.tables.files.file_table import FileTable
 
 
 def run(given: Given) -> None:

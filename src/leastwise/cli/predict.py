@@ -18,7 +18,7 @@ from leastwise.model import file
 from leastwise.model.model import reading_for
 from leastwise.present import predictions
 from leastwise.present.text import paragraph, safe
-from leastwise.tables.files import FileTable
+from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import Block, Table
 
 _PARQUET_GROUP_BYTES = 32 << 20

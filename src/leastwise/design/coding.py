@@ -20,7 +20,7 @@ from leastwise.design.expression import columns_in
 from leastwise.design.formula import Atom, Product
 from leastwise.design.plan import Plan
 from leastwise.errors import DataError, did_you_mean, listing, quoted
-from leastwise.tables.labels import level_name
+from leastwise.tables.cells.labels import level_name
 
 # For each category of a term, whether it keeps every level (True) or leaves out its reference.
 _Coding = dict[Atom, bool]

@@ -9,7 +9,7 @@ from leastwise.design.expression import Expression, Variable, columns_in, evalua
 from leastwise.numerics.arrays import Array, Sparse
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.matrix import Matrix
-from leastwise.tables.labels import labels_in
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block
 
 # A category with more levels than this is kept as one entry a row.

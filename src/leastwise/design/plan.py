@@ -7,7 +7,7 @@ from leastwise.design import formula
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.formula import Atom, Product
 from leastwise.errors import DataError, UsageError, listing, quoted
-from leastwise.tables.labels import labels_in
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.names import Names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Labels, Table
 

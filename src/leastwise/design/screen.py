@@ -8,7 +8,7 @@ from leastwise.design.design import Design
 from leastwise.design.expression import Expression, columns_in, evaluate
 from leastwise.errors import quoted
 from leastwise.numerics.arrays import Array
-from leastwise.tables.labels import labels_in
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block, Column, Fault, Labels
 
 Combination = tuple[str | None, ...]  # None is a missing value

@@ -11,7 +11,7 @@ from leastwise.fitting.options import CHOICES, Options, checked
 from leastwise.fitting.record import Fit, finite
 from leastwise.fitting.runner import Runner
 from leastwise.solvers.rules import RULES
-from leastwise.tables.frames import FrameTable
+from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions, Table
 
 

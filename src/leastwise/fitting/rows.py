@@ -19,7 +19,7 @@ from leastwise.fitting.runner import Runner, merge_tree
 from leastwise.fitting.split import Split
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
-from leastwise.tables.labels import labels_in
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block, MisalignedError, Part, Place, Table
 
 T = TypeVar("T")

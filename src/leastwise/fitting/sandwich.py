@@ -17,7 +17,7 @@ from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.moments import Moments, power_of_two, summarise
 from leastwise.solvers.families import Family
 from leastwise.solvers.solution import Solution
-from leastwise.tables.labels import labels_in
+from leastwise.tables.cells.labels import labels_in
 
 
 class _Scores:

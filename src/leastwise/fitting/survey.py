@@ -18,7 +18,7 @@ from leastwise.errors import DataError, quoted
 from leastwise.fitting.gate import Tally
 from leastwise.fitting.rows import Batch, Rows
 from leastwise.numerics.arrays import Array
-from leastwise.tables.labels import labels_in, level_name
+from leastwise.tables.cells.labels import labels_in, level_name
 from leastwise.tables.table import NUMERIC_FORMS
 
 

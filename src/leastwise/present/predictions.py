@@ -10,7 +10,7 @@ from leastwise.errors import DataError, quoted
 from leastwise.fitting.predict import Scored
 from leastwise.fitting.record import Fit
 from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
-from leastwise.tables.numerals import is_plain
+from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.table import Block
 
 RESERVED = tuple(f"prediction{end}" for end in ("", "_lower", "_upper", "_probability", "_status"))

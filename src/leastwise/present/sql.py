@@ -19,8 +19,8 @@ from leastwise.design.expression import Call, Constant, Expression, Variable, in
 from leastwise.errors import UsageError, quoted
 from leastwise.fitting.record import Fit
 from leastwise.solvers.families import FAMILIES
-from leastwise.tables.cells import Markers
-from leastwise.tables.labels import level_name
+from leastwise.tables.cells.formats import Markers
+from leastwise.tables.cells.labels import level_name
 from leastwise.tables.table import ReadOptions
 
 # Both engines refuse deep expressions, and a flat sum is as deep as it is long.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.errors import DataError, UsageError
-from leastwise.tables.arrays import MatrixTable
-from leastwise.tables.files import FileTable
-from leastwise.tables.frames import FrameTable, column_of, columns_of
+from leastwise.tables.files.file_table import FileTable
+from leastwise.tables.memory.arrays import MatrixTable
+from leastwise.tables.memory.frames import FrameTable, column_of, columns_of
 from leastwise.tables.names import array_names
 from leastwise.tables.table import ReadOptions, Table
 
@@ -35,7 +35,7 @@ def open_table(
     if on_disk:
         return FileTable([os.fspath(path) for path in paths], options)
     if on_dask:
-        from leastwise.tables.partitions import PartitionedTable
+        from leastwise.tables.memory.partitions import PartitionedTable
 
         return PartitionedTable(data, options)
     extra = {name: _vector(values, name) for name, values in (beside or {}).items()}

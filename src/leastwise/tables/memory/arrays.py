@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.tables.frames import SOURCE, FrameTable, row_runs
-from leastwise.tables.labels import labels_of_numbers
+from leastwise.tables.cells.labels import labels_of_numbers
+from leastwise.tables.memory.frames import SOURCE, FrameTable, row_runs
 from leastwise.tables.table import (
     NUMERIC_FORMS,
     Block,

@@ -9,10 +9,10 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.errors import DataError
-from leastwise.tables.records import LINE_END, count_lines
 from leastwise.tables.source import Source, undecodable
 from leastwise.tables.table import Block, Fault, MisalignedError, Part, Place, Request
-from leastwise.tables.text_parser import Parser
+from leastwise.tables.text.parser import Parser
+from leastwise.tables.text.records import LINE_END, count_lines
 
 _TOTALS = re.compile(
     r'[\r\n][\s,;|"]*((?:grand )?totals?|sum|合计|总计)[\s:"]*[,;|\t][^\r\n]*\Z'.encode(),

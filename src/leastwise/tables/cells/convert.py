@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leastwise.errors import quoted
-from leastwise.tables import dates
 from leastwise.tables.buffers import from_strings, to_numpy, whole
-from leastwise.tables.cells import CellFormat, Markers
-from leastwise.tables.labels import labels_of
-from leastwise.tables.numerals import SPACES, NumberFormat, is_number
+from leastwise.tables.cells import dates
+from leastwise.tables.cells.formats import CellFormat, Markers
+from leastwise.tables.cells.labels import labels_of
+from leastwise.tables.cells.numerals import SPACES, NumberFormat, is_number
 from leastwise.tables.table import NUMERIC_FORMS, Array, Column, Fault, Form
 
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}

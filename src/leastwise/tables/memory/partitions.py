@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from leastwise.errors import DataError
-from leastwise.tables.frames import SOURCE, columns_of, row_runs
+from leastwise.tables.cells.typed import TypedReader
+from leastwise.tables.memory.frames import SOURCE, columns_of, row_runs
 from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
-from leastwise.tables.typed import TypedReader
 
 
 def _with_frame(part: "Partition", frame: Any) -> "Partition":

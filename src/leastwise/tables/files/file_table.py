@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from leastwise.errors import DataError, listing, quoted
 from leastwise.tables.source import Source, Spool, cannot_read, undecodable
 from leastwise.tables.table import ColumnInfo, Part, ReadOptions, Request, Table
-from leastwise.tables.text import TextTable
+from leastwise.tables.text.text_table import TextTable
 
 
 def _open_text(source: Source, options: ReadOptions, spool: Spool) -> Table:
@@ -38,13 +38,13 @@ def _open_gzip(source: Source, options: ReadOptions, spool: Spool) -> Table:
 
 
 def _open_parquet(source: Source, options: ReadOptions, spool: Spool) -> Table:
-    from leastwise.tables.parquet import ParquetTable
+    from leastwise.tables.files.parquet import ParquetTable
 
     return ParquetTable(source, options)
 
 
 def _open_workbook(source: Source, options: ReadOptions, spool: Spool) -> Table:
-    from leastwise.tables.workbook import open_workbook
+    from leastwise.tables.files.workbook import open_workbook
 
     return open_workbook(source, options, spool)
 

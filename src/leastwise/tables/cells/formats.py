@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leastwise.errors import quoted
-from leastwise.tables import numerals
-from leastwise.tables.dates import DateFormat, date_format
-from leastwise.tables.numerals import MISSING, NumberFormat
+from leastwise.tables.cells import numerals
+from leastwise.tables.cells.dates import DateFormat, date_format
+from leastwise.tables.cells.numerals import MISSING, NumberFormat
 from leastwise.tables.table import Form, ReadOptions
+
+# A column is judged by this many leading rows.
+SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,10 @@ import pyarrow as pa
 
 from leastwise.errors import DataError, quoted
 from leastwise.tables.buffers import whole
-from leastwise.tables.cells import CellFormat, Markers, sniff_columns
-from leastwise.tables.convert import convert, is_text, without_markers
-from leastwise.tables.dialect import SAMPLE_ROWS
-from leastwise.tables.labels import level_name
-from leastwise.tables.numerals import is_number
+from leastwise.tables.cells.convert import convert, is_text, without_markers
+from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, Markers, sniff_columns
+from leastwise.tables.cells.labels import level_name
+from leastwise.tables.cells.numerals import is_number
 from leastwise.tables.table import (
     NUMERIC_FORMS,
     Block,

@@ -6,15 +6,15 @@ from itertools import islice
 
 from leastwise import limits
 from leastwise.errors import DataError, listing, quoted
-from leastwise.tables.cells import CellFormat, Markers, sniff_columns
-from leastwise.tables.dialect import SAMPLE_ROWS, Dialect, sniff_dialect
-from leastwise.tables.labels import labels_in
+from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, Markers, sniff_columns
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.names import header_names
-from leastwise.tables.records import LINE_END, count_lines
 from leastwise.tables.source import Source, undecodable
 from leastwise.tables.table import ColumnInfo, Form, ReadOptions, Request, Table
-from leastwise.tables.text_parser import Parser
-from leastwise.tables.text_ranges import TextRange
+from leastwise.tables.text.dialect import Dialect, sniff_dialect
+from leastwise.tables.text.parser import Parser
+from leastwise.tables.text.ranges import TextRange
+from leastwise.tables.text.records import LINE_END, count_lines
 
 RANGE_BYTES = 2 << 20
 _SAMPLE_BYTES = 1 << 18

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from leastwise.errors import DataError, counted, quoted
+from leastwise.tables.cells.formats import SAMPLE_ROWS
+from leastwise.tables.cells.numerals import is_missing, is_number, is_quantity
 from leastwise.tables.names import tidy
-from leastwise.tables.numerals import is_missing, is_number, is_quantity
-from leastwise.tables.records import Record, Syntax
 from leastwise.tables.table import ReadOptions
+from leastwise.tables.text.records import Record, Syntax
 
-SAMPLE_ROWS = 1000
 _HEADER_SEARCH_ROWS = 200
 # In order of preference: where two fit, the rarer character is less likely to be mere text.
 _SEPARATORS = ("\t", ";", ",", "|", " ")

@@ -11,7 +11,7 @@ from leastwise import limits
 from leastwise.errors import DataError, did_you_mean, listing, quoted
 from leastwise.tables.source import Source, Spool
 from leastwise.tables.table import ReadOptions, Table
-from leastwise.tables.text import TextTable
+from leastwise.tables.text.text_table import TextTable
 
 _TOO_BIG = "Save the sheet as CSV, which may have any size."
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from leastwise.errors import DataError
-from leastwise.tables.dialect import SAMPLE_ROWS
+from leastwise.tables.cells.formats import SAMPLE_ROWS
+from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.names import header_names
 from leastwise.tables.source import Source
 from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
-from leastwise.tables.typed import TypedReader
 
 
 @contextmanager

@@ -16,11 +16,11 @@ import pyarrow.csv
 
 from leastwise.errors import counted
 from leastwise.tables.buffers import from_strings, to_numpy, whole
-from leastwise.tables.cells import CellFormat, Markers
-from leastwise.tables.convert import convert
-from leastwise.tables.dialect import Dialect
-from leastwise.tables.records import Record
+from leastwise.tables.cells.convert import convert
+from leastwise.tables.cells.formats import CellFormat, Markers
 from leastwise.tables.table import NUMERIC_FORMS, Block, Fault, Form, Request, missing_in
+from leastwise.tables.text.dialect import Dialect
+from leastwise.tables.text.records import Record
 
 
 @dataclass

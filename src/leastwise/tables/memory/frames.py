@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from leastwise.errors import DataError, UsageError, quoted
-from leastwise.tables.labels import level_name
+from leastwise.tables.cells.labels import level_name
+from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.names import header_names
 from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
-from leastwise.tables.typed import TypedReader
 
 SOURCE = "the table"
 PART_CELLS = 1 << 22

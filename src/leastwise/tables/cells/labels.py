@@ -6,9 +6,9 @@ from datetime import datetime
 
 import numpy as np
 
-from leastwise.tables.cells import Markers
+from leastwise.tables.cells.formats import Markers
+from leastwise.tables.cells.numerals import is_missing, is_plain
 from leastwise.tables.names import tidy
-from leastwise.tables.numerals import is_missing, is_plain
 from leastwise.tables.table import Array, Block, Form, Labels
 
 

@@ -1,0 +1,1 @@
+"""File formats, and several files as one table."""

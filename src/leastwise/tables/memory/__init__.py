@@ -1,0 +1,1 @@
+"""Tables that a Python caller already holds: frames, arrays and Dask partitions."""
