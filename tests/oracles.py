@@ -75,3 +75,27 @@ def mixed_frame(rng, rows=120):
     )
     signal = 20 + 2 * frame.a - frame.b + 3 * (frame.city == "Rome")
     return frame.assign(y=(signal + rng.normal(size=rows)).round(2))
+
+
+def correlated(rng, rows, width, density=1.0):
+    """Correlated columns in uneven units, of which five matter."""
+    x = (rng.normal(1, 1, (rows, width)) + rng.normal(size=(rows, 1))) * rng.uniform(0.5, 4, width)
+    x *= rng.random(x.shape) < density
+    return x, x[:, :5] @ [3, -2, 1, 0.5, 0.2] + rng.normal(size=rows)
+
+
+def planted(fault, rng, rows=400):
+    x, noise = rng.normal(size=(rows, 3)), rng.normal(size=rows)
+    if fault == "heteroskedastic":
+        noise *= np.exp(0.5 * x[:, 1])
+    elif fault == "nonlinear":
+        noise += 0.4 * x[:, 2] ** 2
+    elif fault == "autocorrelated":
+        noise += 0.6 * np.roll(noise, 1)
+    elif fault == "non-normal":
+        noise = rng.exponential(size=rows)
+    elif fault == "influential":
+        x[17], noise[17] = 6, 12
+    elif fault == "near-collinear":
+        x[:, 1] = x[:, 0] + 0.2 * x[:, 1]
+    return x, x @ [1, 2, 0] + noise

@@ -14,9 +14,11 @@ from oracles import COMMAND, HOUSES, conditioned
 
 import leastwise as lw
 from leastwise import limits
-from leastwise.fitting.fit import fit_table, running
-from leastwise.fitting.options import Options
-from leastwise.fitting.runner import Monitor
+from leastwise.passes.runner import Monitor
+from leastwise.passes.running import running
+from leastwise.pipeline.fit import fit_table
+from leastwise.spec.making import make_spec
+from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import ReadOptions
 
@@ -86,11 +88,11 @@ def test_a_file_that_changes_between_passes(write):
             path.write_text(HOUSES.read_text()[:2000])
 
     with (
-        running(Options(), Meddler()) as runner,
+        running(monitor=Meddler()) as runner,
         FileTable([str(path)], ReadOptions()) as table,
         pytest.raises(lw.DataError, match="changed while it was being read"),
     ):
-        fit_table(table, Options(se="hc1"), runner)
+        fit_table(table, make_spec(Options(se="hc1")), runner)
 
 
 def test_fits_from_several_threads(rng):

@@ -15,7 +15,7 @@ from oracles import HOUSES
 import leastwise as lw
 from leastwise import estimators
 from leastwise.cli.parser import build_parser
-from leastwise.model.file import VERSION
+from leastwise.model.migration import VERSION
 
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("models/format-*/*.json"))
@@ -111,8 +111,9 @@ def test_public_names_have_docstrings():
     assert [thing for thing in things if not thing.__doc__] == []
 
 
-def test_every_format_has_saved_models():
-    assert {path.parent.name for path in MODELS} == {f"format-{n + 1}" for n in range(VERSION)}
+def test_every_earlier_format_has_saved_models():
+    """The current format may still gain fields, and gets its files when it is released."""
+    assert {path.parent.name for path in MODELS} >= {f"format-{n}" for n in range(1, VERSION)}
 
 
 def assert_holds(now, then):

@@ -26,13 +26,16 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """NumPy and Arrow load on first use, so the command line can catch Ctrl-C from its start."""
-    if name not in __all__:
-        raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
-    from leastwise.model import api, model
+# Hidden from type checkers, which would otherwise take any misspelt name for one of ours.
+if not TYPE_CHECKING:
 
-    return getattr(api if name == "fit" else model, name)
+    def __getattr__(name: str) -> Any:
+        """NumPy and Arrow load on first use, so the command line can catch Ctrl-C at once."""
+        if name not in __all__:
+            raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
+        from leastwise.model import api, model
+
+        return getattr(api if name == "fit" else model, name)
 
 
 def __dir__() -> list[str]:

@@ -2,23 +2,30 @@
 
 import math
 import numbers
-from typing import Any
+from collections.abc import Collection
+from typing import Any, Literal
 
 import numpy as np
 
-from leastwise.errors import UsageError
+from leastwise.errors import UsageError, did_you_mean
 
 _HUGE = 1e300
 
 
 def flag(name: str) -> str:
+    """An option's name as the command line spells it."""
     return "--" + name.replace("_", "-")
 
 
 def check_number(
-    name: str, value: object, low: float, high: float = math.inf, *, kind: str = "closed"
+    name: str,
+    value: object,
+    low: float,
+    high: float = math.inf,
+    *,
+    kind: Literal["closed", "open", "whole"] = "closed",
 ) -> None:
-    """`kind` is 'closed', 'open' (the ends are not allowed) or 'whole'."""
+    """Refuse a value that is given but out of bounds. An 'open' range leaves out its ends."""
     if value is None:
         return
     wanted = numbers.Integral if kind == "whole" else numbers.Real
@@ -32,3 +39,12 @@ def check_number(
     else:
         bounds = f"above {low:g}" if kind == "open" else f"from {low:g} up"
     raise UsageError(f"{flag(name)} must be {noun} {bounds}, not {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is none of the choices, and offer the nearest."""
+    if value not in tuple(choices):
+        raise UsageError(
+            f"{flag(name)} must be one of {', '.join(choices)}, not {value!r}."
+            + did_you_mean(str(value), choices)
+        )

@@ -54,3 +54,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     near = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean {quoted(by_folded[near[0]])}?" if near else ""
+
+
+def with_term(text: str, term: str, negative: bool) -> str:
+    """A written sum with one more term: 'a' becomes 'a + b' or 'a - b', and '' just 'b' or '-b'."""
+    if not text:
+        return f"-{term}" if negative else term
+    return f"{text} {'-' if negative else '+'} {term}"

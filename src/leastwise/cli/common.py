@@ -8,11 +8,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
 from leastwise.errors import DataError, UsageError
-from leastwise.fitting.record import Fit
 from leastwise.model.atomic import replacing
 from leastwise.model.file import to_plain
 from leastwise.present.summary import summary
-from leastwise.tables.reading import READING_KEYWORDS, read_options
+from leastwise.results.record import Fit
+from leastwise.spec.options import READING_KEYWORDS
+from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions
 
 Given = dict[str, Any]

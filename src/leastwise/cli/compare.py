@@ -2,28 +2,28 @@
 
 from typing import Any
 
-from leastwise.cli.common import Given, outputs, say, say_json, take_reading, take_report
+from leastwise.cli.common import Given, outputs, say, say_json, take_report
 from leastwise.cli.progress import progress
-from leastwise.fitting.compare import Trial, compare, for_solver
-from leastwise.fitting.fit import running
-from leastwise.fitting.options import Options
-from leastwise.model.api import expecting
 from leastwise.model.file import to_plain
+from leastwise.passes.running import running
+from leastwise.pipeline.compare import Trial, compare, specs_to_compare
 from leastwise.present.summary import comparison
+from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
 
 
 def run(given: Given) -> None:
-    files, as_json, reading = given.pop("files"), given.pop("json", False), take_reading(given)
+    files, as_json = given.pop("files"), given.pop("json", False)
     report_path = take_report(given)
-    options = for_solver(Options(**given), "gd")
+    options = Options(**given)
+    specs = specs_to_compare(options)
     with outputs([report_path], files) as (page,):
         with (
             progress() as monitor,
-            running(options, monitor) as runner,
-            FileTable(files, expecting(reading, options)) as table,
+            running(options.threads, options.scheduler, monitor) as runner,
+            FileTable(files, specs[0].reading) as table,
         ):
-            trials = compare(table, options, runner, reading)
+            trials = compare(table, specs, runner)
         if page is not None:
             from leastwise.present.report import comparison_report
 

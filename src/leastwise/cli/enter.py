@@ -8,11 +8,13 @@ import numpy as np
 
 from leastwise.cli.common import Given, say
 from leastwise.errors import DataError, counted, quoted
-from leastwise.fitting.fit import fit_table, running
-from leastwise.fitting.options import Options
-from leastwise.fitting.record import Finding
+from leastwise.passes.running import running
+from leastwise.pipeline.fit import fit_table
 from leastwise.present.summary import finding_lines
 from leastwise.present.wording import equation
+from leastwise.results.record import Finding
+from leastwise.spec.making import make_spec
+from leastwise.spec.options import Options
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions
@@ -76,12 +78,12 @@ def run(given: Given) -> None:
         raise DataError(f"{quoted(extra)} follows the last of the {samples} rows. Check m and n.")
     names = [*(f"x{position + 1}" for position in range(features)), "y"]
     table = FrameTable(dict(zip(names, np.array(rows).T, strict=True)), ReadOptions())
-    with running(Options()) as runner:
-        result = fit_table(table, Options(target="y"), runner).fit.result
-    say(equation(result, most_terms=None))
+    with running() as runner:
+        fit = fit_table(table, make_spec(Options(target="y")), runner).fit
+    say(equation(fit, most_terms=None))
     # Their remedies are options of fit, which this command does not have.
     findings = [
-        Finding(f.code, f.columns, f.message.partition(" Use --")[0]) for f in result.findings
+        Finding(f.code, f.columns, f.message.partition(" Use --")[0]) for f in fit.result.findings
     ]
     for line in finding_lines(findings):
         print(line, file=sys.stderr)

@@ -2,30 +2,32 @@
 
 import os
 
-from leastwise.cli.common import Given, outputs, say_fit, take_reading, take_report
+from leastwise.cli.common import Given, outputs, say_fit, take_report
 from leastwise.cli.progress import progress
 from leastwise.errors import UsageError
-from leastwise.fitting.fit import fit_table, running
-from leastwise.fitting.options import Options, checked
-from leastwise.model.api import expecting
 from leastwise.model.file import to_bytes
+from leastwise.passes.running import running
+from leastwise.pipeline.fit import fit_table
+from leastwise.spec.making import make_spec
+from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
 
 
 def run(given: Given) -> None:
-    files, as_json, reading = given.pop("files"), given.pop("json", False), take_reading(given)
+    files, as_json = given.pop("files"), given.pop("json", False)
     paths = [given.pop("output", None), take_report(given)]
     if paths[1] is not None:
         given["diagnose"] = True
-    options = checked(Options(**given))
+    options = Options(**given)
+    spec = make_spec(options)
     with outputs(paths, files) as (model, page):
         _check_names(files, paths[0], options.target or options.formula)
         with (
             progress() as monitor,
-            running(options, monitor) as runner,
-            FileTable(files, expecting(reading, options)) as table,
+            running(options.threads, options.scheduler, monitor) as runner,
+            FileTable(files, spec.reading) as table,
         ):
-            fit, points, _ = fit_table(table, options, runner, reading.na_values)
+            fit, points, _ = fit_table(table, spec, runner)
         if model is not None:
             model.write(to_bytes(fit))
         if page is not None:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from leastwise._version import __version__
 from leastwise.cli import compare, enter, export, fit, flags, predict, show
 from leastwise.errors import UsageError, did_you_mean
+from leastwise.spec.options import COLUMNS, MACHINES, MODEL, READING, SOLVER, TESTING, TRUST
 
 _EXAMPLES = {
     "fit": """\
@@ -49,6 +50,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Flags that are not given stay out of the result, so the library's defaults apply."""
     # No abbreviations: a later flag could make one ambiguous, and break a script.
     style: dict[str, Any] = {
         "formatter_class": argparse.RawDescriptionHelpFormatter,
@@ -82,15 +84,15 @@ def build_parser() -> argparse.ArgumentParser:
         return own
 
     own = command("fit", "FILE... [options]", "fit a model and print its summary", fit.run)
-    flags.add(own, flags.COLUMNS, flags.MODEL, flags.TESTING, flags.SOLVER, flags.TRUST)
-    flags.add(own, flags.FIT_OUTPUT, flags.READING, flags.MACHINES)
+    flags.add(own, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, TRUST))
+    flags.add(own, [flags.SAVE, flags.REPORT, flags.JSON, *flags.of_topics(READING, MACHINES)])
     own = command("predict", "MODEL FILE [options]", "score each row of a file", predict.run)
-    flags.add(own, flags.PREDICT_OUTPUT, flags.READING, flags.THREADS)
+    flags.add(own, [*flags.PREDICT, *flags.of_topics(READING), flags.of_option("threads")])
     own = command("show", "MODEL [--json]", "print the summary of a saved model", show.run)
-    flags.add(own, ("output", [flags.JSON]))
+    flags.add(own, [flags.JSON])
     own = command("compare", "FILE... [options]", "run every solver on one table", compare.run)
-    flags.add(own, flags.COLUMNS, flags.MODEL, flags.TESTING, flags.DESCENT)
-    flags.add(own, ("output", [flags.REPORT, flags.JSON]), flags.READING, flags.MACHINES)
+    flags.add(own, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, without=["solver"]))
+    flags.add(own, [flags.REPORT, flags.JSON, *flags.of_topics(READING, MACHINES)])
     command("enter", "", "type a small table at prompts, and get the equation", enter.run)
     own = command("export", "MODEL --to sql", "print the prediction as SQL", export.run)
     flags.add(own, flags.EXPORT)

@@ -11,13 +11,13 @@ import numpy as np
 from leastwise.cli.common import Given, outputs, take_reading
 from leastwise.cli.progress import progress
 from leastwise.errors import DataError, UsageError, listing, quoted
-from leastwise.fitting.fit import running
-from leastwise.fitting.options import Options, checked
-from leastwise.fitting.predict import OK, Interval, Prediction, Scored, check_interval
 from leastwise.model import file
 from leastwise.model.model import reading_for
+from leastwise.passes.running import running
 from leastwise.present import predictions
 from leastwise.present.text import paragraph, safe
+from leastwise.results.prediction import OK, Interval, Prediction, Scored, check_interval
+from leastwise.spec.options import Options, checked
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import Block, Table
 
@@ -42,6 +42,7 @@ def run(given: Given) -> int:
     reading = replace(reading_for(fit, take_reading(given)), verbatim=True)
     to_parquet = path is not None and path.lower().endswith((".parquet", ".pq"))
     convert = predictions.as_table if to_parquet else predictions.as_csv
+    threads = checked(Options(threads=given.get("threads"))).threads
     statuses = Counter[str]()
 
     def finish(block: Block, scored: Scored) -> tuple[Any, Scored]:
@@ -56,7 +57,7 @@ def run(given: Given) -> int:
     with (
         outputs([path], [*files, given["model"]]) as (output,),
         progress(path is not None or not sys.stdout.isatty()) as monitor,
-        running(checked(Options(threads=given.get("threads"))), monitor) as runner,
+        running(threads, monitor=monitor) as runner,
         FileTable(files, reading) as table,
     ):
         _refuse_our_names(table)
@@ -69,7 +70,7 @@ def run(given: Given) -> int:
                 [*table.names, *predictions.added_names(fit, bool(interval))], pieces, output
             )
     if interval and interval.kind == "prediction" and fit.design.weights:
-        if fit.result.residual_sd is not None:
+        if fit.family.estimates_dispersion:
             _tell(f"The intervals are for new rows whose {fit.design.weights} is 1.")
     return int(_tell_unscored(statuses) and given.get("strict", False))
 

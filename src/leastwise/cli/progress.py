@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from leastwise.fitting.runner import Monitor
+from leastwise.passes.runner import Monitor
 
 _DELAY, _REFRESH = 0.3, 0.1  # seconds
 

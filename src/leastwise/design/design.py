@@ -7,18 +7,19 @@ from functools import cached_property
 from itertools import product
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from leastwise import limits
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.errors import DataError
+from leastwise.records import Record
 from leastwise.tables.names import array_names
 from leastwise.tables.table import Form
 
 INTERCEPT = "intercept"
 
 
-class Input(Struct, frozen=True, gc=False, omit_defaults=True):
+class Input(Record, frozen=True, gc=False, omit_defaults=True):
     """A column that prediction needs."""
 
     name: str
@@ -27,7 +28,7 @@ class Input(Struct, frozen=True, gc=False, omit_defaults=True):
     fill: float | str | None = None  # what stands in for a missing value
 
 
-class Number(Struct, frozen=True, gc=False, tag="number", omit_defaults=True):
+class Number(Record, frozen=True, gc=False, tag="number", omit_defaults=True):
     """(expression - centre)^power. Centred powers are far better conditioned than raw ones."""
 
     name: str
@@ -40,7 +41,7 @@ class Number(Struct, frozen=True, gc=False, tag="number", omit_defaults=True):
         return isinstance(self.expression, Variable) and self.power == 1 and not self.centre
 
 
-class Category(Struct, frozen=True, tag="category"):
+class Category(Record, frozen=True, tag="category"):
     """An indicator for each of these levels."""
 
     column: str
@@ -70,21 +71,21 @@ def columns_of_factor(factor: Factor) -> list[str]:
     return [factor.column] if isinstance(factor, Category) else columns_in(factor.expression)
 
 
-class Target(Struct, frozen=True):
+class Target(Record, frozen=True):
     name: str
     expression: Expression
     form: Form
     classes: tuple[str, str] | None = None  # the other class, then the modelled one
 
 
-class Crossing(Struct, frozen=True):
+class Crossing(Record, frozen=True):
     """Interacting categories, of whose combinations of levels training saw only these."""
 
     columns: tuple[str, ...]
     seen: tuple[tuple[str, ...], ...]
 
 
-class Design(Struct, frozen=True, dict=True):
+class Design(Record, frozen=True, dict=True):
     target: Target
     inputs: tuple[Input, ...]
     terms: tuple[Term, ...]

@@ -7,26 +7,26 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from msgspec import Struct
 
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
+from leastwise.records import Record
 
 
-class Variable(Struct, frozen=True, gc=False, tag="column"):
+class Variable(Record, frozen=True, gc=False, tag="column"):
     name: str
 
 
-class Constant(Struct, frozen=True, tag="constant"):
+class Constant(Record, frozen=True, tag="constant"):
     value: float
 
 
-class Call(Struct, frozen=True, tag="call"):
+class Call(Record, frozen=True, tag="call"):
     function: Literal["log", "log1p", "sqrt", "exp", "expm1", "positive_part"]
     argument: Expression
 
 
-class Arithmetic(Struct, frozen=True, tag="arithmetic"):
+class Arithmetic(Record, frozen=True, tag="arithmetic"):
     operator: Literal["+", "-", "*", "/", "^"]
     left: Expression
     right: Expression

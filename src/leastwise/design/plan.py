@@ -1,6 +1,6 @@
 """Gives each column of a table its role, from the user's words and the leading rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from leastwise.design import formula
@@ -16,7 +16,7 @@ _IDENTIFIER_SHARE = 0.9
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Roles:
     """What the user said about the columns."""
 
     target: str | None = None
@@ -29,10 +29,13 @@ class Wishes:
     cluster: str | None = None
     groups: str | None = None
     binary_target: bool = False
+    doubts: Mapping[str, str] = field(default_factory=dict)  # the caller's own, by column
 
 
 @dataclass
 class Plan:
+    """The role of each column, and the form in which it is read. Levels come later."""
+
     target: Expression
     terms: list[Product]
     intercept: bool
@@ -50,6 +53,7 @@ class Plan:
     doubts: dict[str, str] = field(default_factory=dict)
 
     def name_of(self, atom: Atom) -> str:
+        """As the user wrote it."""
         if isinstance(atom.expression, Variable) and not (self.names and atom in self.names):
             return formula.power_name(atom.expression.name, atom.power)
         if atom in self.names:
@@ -72,36 +76,44 @@ class Plan:
         return [name for name in dict.fromkeys(roles) if name is not None]
 
 
-def make_plan(table: Table, wishes: Wishes) -> Plan:
+def make_plan(table: Table, asked: Roles) -> Plan:
+    """Match the user's names to the table's, and settle what was left open."""
     names = Names(table.names, table.name)
-    roles = [
+    weights, cluster, groups = roles = [
         None if name is None else names.find(name)
-        for name in (wishes.weights, wishes.cluster, wishes.groups)
+        for name in (asked.weights, asked.cluster, asked.groups)
     ]
-    forced = names.find_all(wishes.categorical or ())
-    dropped = names.find_all(wishes.drop or ())
+    forced = names.find_all(asked.categorical or ())
+    dropped = names.find_all(asked.drop or ())
     plan = Plan(
-        Variable(""), [], wishes.intercept, roles[0], roles[1], roles[2], wishes.binary_target
+        target=Variable(""),
+        terms=[],
+        intercept=asked.intercept,
+        weights=weights,
+        cluster=cluster,
+        groups=groups,
+        binary_target=asked.binary_target,
+        doubts=dict(asked.doubts),
     )
 
     def others(target: set[str]) -> list[str]:
         taken = {*target, *dropped, *(role for role in roles if role not in forced)}
         return _fit_to_use(table, [n for n in table.names if n not in taken], forced, plan.left_out)
 
-    if wishes.formula is not None:
-        parsed = formula.parse(wishes.formula, names.find, others)
+    if asked.formula is not None:
+        parsed = formula.parse(asked.formula, names.find, others)
         plan.target, plan.terms, plan.names = parsed.target, parsed.terms, parsed.names
         plan.intercept, plan.references = parsed.intercept and plan.intercept, parsed.references
         plan.left_out = {n: why for n, why in plan.left_out.items() if n not in parsed.mentioned}
     else:
-        features = None if wishes.features is None else names.find_all(wishes.features)
-        plan.target_assumed = wishes.target is None
-        if wishes.target is None:
+        features = None if asked.features is None else names.find_all(asked.features)
+        plan.target_assumed = asked.target is None
+        if asked.target is None:
             target = _last_free(table, {*roles, *dropped, *(features or ())})
-        elif "~" in wishes.target and not names.matches(wishes.target):
+        elif "~" in asked.target and not names.matches(asked.target):
             raise UsageError("The target is a column. Give a formula as --formula, or formula=.")
         else:
-            target = names.find(wishes.target)
+            target = names.find(asked.target)
         chosen = others({target}) if features is None else [n for n in features if n not in dropped]
         plan.target, plan.terms = Variable(target), [(Atom(Variable(name)),) for name in chosen]
         if not chosen and features is None:
@@ -196,6 +208,7 @@ def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
         return "number"
     start = f"{table.name}: column {quoted(name)} holds text, where numbers are needed."
     if plan.target == Variable(name):
-        assumed = " It was taken as the target; choose another with -y." * plan.target_assumed
-        raise DataError(f"{start}{assumed} For a target with two classes, add --family logistic.")
+        if plan.target_assumed:
+            start += " It was taken as the target; choose another with -y."
+        raise DataError(f"{start} For a target with two classes, add --family logistic.")
     raise DataError(start)

@@ -63,6 +63,15 @@ def centred(design: Design, numbers: Callable[[str], Array]) -> Design:
     return replace(design, terms=terms)
 
 
+def uncentred(design: Design) -> Design:
+    """The design in raw powers."""
+    terms = tuple(
+        (replace(number, centre=0.0),) if (number := _lone_number(term)) else term
+        for term in design.terms
+    )
+    return replace(design, terms=terms)
+
+
 def to_raw(design: Design, slopes: Doubled, constant: Doubled) -> tuple[Doubled, Doubled]:
     """The same function in raw powers, by Horner's shift. Terms run along the first axis."""
     found = polynomials(design)

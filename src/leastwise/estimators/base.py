@@ -12,24 +12,30 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from leastwise.errors import DataError
-from leastwise.fitting.census import take_census
-from leastwise.fitting.fit import Outcome, fit_table, running
-from leastwise.fitting.options import Options, checked
-from leastwise.fitting.planner import plan_study
-from leastwise.fitting.record import Fit
-from leastwise.fitting.study import Study
+from leastwise.estimation.method import Method
+from leastwise.estimation.methods import method_for
+from leastwise.estimation.model_matrix import Sample
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
+from leastwise.passes.model_frame import ModelFrame, learn_design, make_frame, with_given_folds
+from leastwise.passes.running import running
+from leastwise.pipeline.fit import Outcome, fit_table
 from leastwise.present.summary import summary
+from leastwise.results.record import Fit
+from leastwise.spec.making import make_spec
+from leastwise.spec.model_spec import ModelSpec, SplitSpec
+from leastwise.spec.options import Options
 from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
-from leastwise.tables.table import ReadOptions, Table
+from leastwise.tables.table import Table
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 @dataclass(frozen=True)
 class Data:
+    """Arrays that scikit-learn has checked, and their way into the core."""
+
     x: Any
     y: Array
     weights: Array | None
@@ -41,45 +47,67 @@ class Data:
 
     @property
     def targets(self) -> list["Data"]:
+        """The same rows once for each column of y."""
         return [replace(self, y=y) for y in self.y.reshape(len(self.y), -1).T]
 
     def take(self, rows: Array) -> "Data":
+        """These rows alone."""
         weights = None if self.weights is None else self.weights[rows]
         return Data(self.x[rows], self.y[rows], weights, self.names)
 
-    def _table(self, options: Options, groups: Array | None = None) -> tuple[Table, Options]:
-        beside, roles = {}, dict[str, Any]()
-        for role, values in (("target", self.y), ("weights", self.weights), ("groups", groups)):
-            if values is not None:
-                name = "y" if role == "target" else role
-                while name in self.names:
-                    name += "_"
-                beside[name], roles[role] = values, name
-        table = open_table(self.x, ReadOptions(), beside, lambda _: self.names)
-        return table, checked(replace(options, **roles))
-
-    def fit(self, options: Options, prior: Moments | None = None) -> Outcome:
-        table, options = self._table(options)
-        with running(options) as runner:
-            outcome = fit_table(table, options, runner, prior=prior)
+    def fit(self, spec: ModelSpec, prior: Moments | None = None) -> Outcome:
+        """The whole pipeline. A fit that found no minimum also warns, as scikit-learn's would."""
+        table, spec = self._table(spec)
+        with running() as runner:
+            outcome = fit_table(table, spec, runner, prior)
         for finding in outcome.fit.result.findings:
             if finding.code in ("not-converged", "separation"):
                 warnings.warn(finding.message, ConvergenceWarning, stacklevel=3)
         return outcome
 
     @contextmanager
-    def study(self, options: Options, groups: Array | None = None) -> Iterator[Study]:
-        table, options = self._table(options, groups)
-        with running(options) as runner:
-            yield plan_study(take_census(table, options, runner, None), degree=1)
+    def frame(self, spec: ModelSpec) -> Iterator[tuple[ModelFrame, ModelSpec]]:
+        """The rows, for a caller that takes the steps of the pipeline itself."""
+        table, spec = self._table(replace(spec, split=SplitSpec()))
+        with running() as runner:
+            yield make_frame(table, spec, runner), spec
+
+    @contextmanager
+    def sample(
+        self, spec: ModelSpec, folds: Array | None = None
+    ) -> Iterator[tuple[Method, Sample]]:
+        """The rows, summed by their `folds` if those are given, and the method that fits them."""
+        with self.frame(spec) as (frame, spec):
+            if folds is not None:  # a row of weight zero is not kept
+                kept = folds if self.weights is None else folds[self.weights > 0]
+                frame = with_given_folds(frame, kept)
+            method = method_for(spec)
+            yield method, method.read(frame, learn_design(frame, spec, degree=1))
+
+    def _table(self, spec: ModelSpec) -> tuple[Table, ModelSpec]:
+        beside = {self._free_name("y"): self.y}
+        roles = replace(spec.roles, target=self._free_name("y"))
+        if self.weights is not None:
+            beside[self._free_name("weights")] = self.weights
+            roles = replace(roles, weights=self._free_name("weights"))
+        table = open_table(self.x, spec.reading, beside, lambda _: self.names)
+        return table, replace(spec, roles=roles)
+
+    def _free_name(self, name: str) -> str:
+        while name in self.names:
+            name += "_"
+        return name
 
 
 def coefficients(fit: Fit) -> tuple[Array, float]:
+    """The slopes and the intercept."""
     intercept = fit.result.terms[0].coef if fit.design.intercept else 0.0
     return fit.predictor.coef + 0.0, intercept or 0.0
 
 
 class Estimator(BaseEstimator):
+    """A linear predictor, whose fits come from the core."""
+
     fit_intercept: bool
     coef_: Any
     intercept_: Any
@@ -90,11 +118,17 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _options(self, **options: Any) -> Options:
+    def _spec(self, **options: Any) -> ModelSpec:
         """scikit-learn penalises coefficients in their own units, and leaves none out."""
-        positive = bool(getattr(self, "positive", False))
-        options |= {"standardize": False, "minimum_norm": True, "positive": positive}
-        return Options(intercept=bool(self.fit_intercept), missing="error", **options)
+        intercept = bool(self.fit_intercept)
+        spec = make_spec(
+            Options(intercept=intercept, missing="error", standardize=False, **options)
+        )
+        return replace(
+            spec,
+            penalty=replace(spec.penalty, positive=bool(getattr(self, "positive", False))),
+            solver=replace(spec.solver, minimum_norm=True),
+        )
 
     def _data(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> Data:
         x, y = validate_data(self, X, y, **_INPUT, **checks)
@@ -125,6 +159,8 @@ def _weights(given: Any, rows: int) -> Array | None:
 
 
 class Regressor(RegressorMixin, Estimator):
+    """An estimator of one or several numeric targets."""
+
     _several_targets = True
 
     def __sklearn_tags__(self) -> Any:

@@ -59,6 +59,6 @@ class GradientDescentRegressor(Regressor):
         settings = {name: getattr(self, name) for name in names}
         if self.alpha:
             settings |= {"penalty": "ridge", "alpha": self.alpha}
-        fit = data.fit(self._options(seed=seed, **settings)).fit
+        fit = data.fit(self._spec(seed=seed, **settings)).fit
         self.loss_curve_ = fit.result.solver.history
         return self._keep([fit], data)

@@ -37,8 +37,8 @@ class ElasticNet(Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target on its own."""
         data = self._numbers(X, y, sample_weight)
-        options = self._options(penalty="elastic-net", alpha=self.alpha, l1_ratio=self.l1_ratio)
-        return self._keep([target.fit(options).fit for target in data.targets], data)
+        spec = self._spec(penalty="elastic-net", alpha=self.alpha, l1_ratio=self.l1_ratio)
+        return self._keep([target.fit(spec).fit for target in data.targets], data)
 
     @property
     def sparse_coef_(self) -> Any:

@@ -1,8 +1,8 @@
 """LassoCV and ElasticNetCV."""
 
 import numbers
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +10,12 @@ from sklearn.model_selection import check_cv
 
 from leastwise.checks import check_number
 from leastwise.errors import UsageError
-from leastwise.estimators.base import Data, Regressor, given
-from leastwise.fitting.study import Sample
+from leastwise.estimation.method import Method
+from leastwise.estimation.model_matrix import Sample
+from leastwise.estimators.base import Regressor, given
+from leastwise.estimators.folds import fit_splits, partition
 from leastwise.numerics.arrays import Array
-from leastwise.solvers import least_squares
+from leastwise.solvers.solution import Path
 
 _RESOLUTION = 1e-15
 
@@ -54,21 +56,22 @@ class ElasticNetCV(Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose the penalty by the mean of the folds' errors, then fit to all the rows."""
         data, ratios = self._numbers(X, y, sample_weight), np.ravel(self.l1_ratio).astype(float)
-        folds = list(check_cv(self.cv).split(data.x, data.y))
-        samples = self._samples(data, [train for train, _ in folds], [test for _, test in folds])
-        whole = next(samples)
-        grids = np.array([self._grid(whole, ratio) for ratio in ratios])
-        errors = np.empty((*grids.shape, len(folds)))
-        for fold, train in enumerate(samples):
-            test = data.take(folds[fold][1])
-            for at, ratio in enumerate(ratios):
-                errors[at, :, fold] = _test_errors(train, test, grids[at], ratio)
+        splits, spec = (
+            list(check_cv(self.cv).split(data.x, data.y)),
+            self._spec(penalty="elastic-net"),
+        )
+        with data.sample(spec, partition(data, splits)) as (method, whole):
+            grids = np.array([self._grid(whole, ratio) for ratio in ratios])
+            paths = partial(_paths, method, ratios, grids)
+            folds = fit_splits(data, spec, splits, (method, whole), paths)
+            losses = [fold.totals.loss / fold.totals.weight for fold in folds]
+        errors = np.transpose(losses).reshape(*grids.shape, len(splits))
         best = np.unravel_index(np.nanargmin(errors.mean(axis=2)), grids.shape)
         self.alpha_, self.l1_ratio_ = float(grids[best]), float(ratios[best[0]])
         self.alphas_ = grids if len(ratios) > 1 and self._makes_grid else grids[0]
         self.mse_path_ = np.squeeze(errors)
-        options = self._options(penalty="elastic-net", alpha=self.alpha_, l1_ratio=self.l1_ratio_)
-        return self._keep([data.fit(options).fit], data)
+        spec = self._spec(penalty="elastic-net", alpha=self.alpha_, l1_ratio=self.l1_ratio_)
+        return self._keep([data.fit(spec).fit], data)
 
     @property
     def _makes_grid(self) -> bool:
@@ -81,44 +84,20 @@ class ElasticNetCV(Regressor):
             return np.sort(np.ravel(self.alphas).astype(float))[::-1]
         if ratio == 0:
             raise UsageError("With an l1_ratio of 0 there is no largest alpha. Give alphas.")
-        pull = whole.problem.correlations * whole.columns.usable / whole.columns.weight
+        pull = whole.problem.xty * whole.columns.usable / whole.columns.weight
         top = float((pull if self.positive else np.abs(pull)).max()) / ratio
         if top <= _RESOLUTION:
             return np.full(self.alphas or 100, _RESOLUTION)
         return np.geomspace(top, top * self.eps, self.alphas or 100)
 
-    def _samples(self, data: Data, trains: list[Array], tests: list[Array]) -> Iterator[Sample]:
-        """All the rows, then each fold's training rows: from one pass if the folds allow."""
-        options = self._options(penalty="lasso", alpha=1.0)
-        if (folds := _partition(data, trains, tests)) is not None:
-            with data.study(replace(options, cv=len(tests)), groups=folds) as study:
-                split = study.census.split
-                assert split is not None and split.group_folds is not None
-                yield study.training
-                for fold in range(len(tests)):
-                    yield Sample(study, split.pairs()[split.group_folds[str(fold)]][0])
-            return
-        for rows in (None, *trains):
-            with (data if rows is None else data.take(rows)).study(options) as study:
-                yield study.training
 
-
-def _partition(data: Data, trains: list[Array], tests: list[Array]) -> Array | None:
-    """Each row's fold, if each is tested once, and trained on in all the other folds."""
-    folds = np.full(len(data.y), -1)
-    for fold, rows in enumerate(tests):
-        folds[rows] = fold
-    whole = len(tests) > 1 and (folds >= 0).all() and (data.weights is None or data.weights.all())
-    others = (np.array_equal(rows, np.flatnonzero(folds != at)) for at, rows in enumerate(trains))
-    return folds if whole and len(tests) <= 100 and all(others) else None
-
-
-def _test_errors(train: Sample, test: Data, alphas: Array, ratio: float) -> Array:
-    none, strengths = train.penalty(None), alphas * train.columns.weight
-    penalties = [replace(none, l1=each * ratio, l2=each * (1 - ratio)) for each in strengths]
-    coef, level, _ = least_squares.path(train.problem, penalties)
-    residuals = test.x @ coef + (level.hi - train.study.shift[:-1] @ coef) - test.y[:, None]
-    return np.asarray(np.average(residuals**2, axis=0, weights=test.weights))
+def _paths(method: Method, ratios: Array, grids: Array, sample: Sample) -> Path:
+    """The path of each l1 ratio, one after another."""
+    paths = []
+    for ratio, alphas in zip(ratios, grids, strict=True):
+        own = replace(method, penalty=replace(method.penalty, l1_ratio=ratio))
+        paths.append(own.path(sample, alphas.tolist()))
+    return Path.joined(paths)
 
 
 class LassoCV(ElasticNetCV):

@@ -9,24 +9,25 @@ from scipy import sparse
 from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
-from leastwise.fitting.options import Options
 from leastwise.numerics.moments import Moments
+from leastwise.spec.model_spec import ModelSpec
 
 
 class _Continuable(Regressor):
     _moments: list[Moments | None]
     _keeps_column = False
 
-    def _target_options(self, target: int, targets: int, weight: float) -> Options:
-        return self._options()
+    def _target_spec(self, target: int, targets: int, weight: float) -> ModelSpec:
+        return self._spec()
 
     def _continue(self, data: Data, priors: list[Moments | None], continuable: bool) -> Self:
         outcomes = []
         for position, (target, prior) in enumerate(zip(data.targets, priors, strict=True)):
             weight = data.weight + (prior.weight if prior else 0.0)
-            options = self._target_options(position, len(priors), weight)
-            outcomes.append(target.fit(replace(options, continuable=continuable), prior))
-        self._moments = [None if o.study.wide else o.study.training.moments for o in outcomes]
+            spec = self._target_spec(position, len(priors), weight)
+            spec = replace(spec, solver=replace(spec.solver, continuable=continuable))
+            outcomes.append(target.fit(spec, prior))
+        self._moments = [outcome.moments for outcome in outcomes]
         return self._keep([outcome.fit for outcome in outcomes], data, self._keeps_column)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -102,10 +103,10 @@ class Ridge(_Continuable):
         self.copy_X, self.max_iter, self.tol = copy_X, max_iter, tol
         self.solver, self.random_state = solver, random_state
 
-    def _target_options(self, target: int, targets: int, weight: float) -> Options:
+    def _target_spec(self, target: int, targets: int, weight: float) -> ModelSpec:
         alphas = np.ravel(self.alpha).tolist()
         if len(alphas) not in (1, targets):
             raise UsageError(f"There are {len(alphas)} values of alpha for {targets} targets.")
         alpha = alphas[target % len(alphas)]
         check_number("alpha", alpha, 0)
-        return self._options(penalty="ridge", alpha=alpha / weight)
+        return self._spec(penalty="ridge", alpha=alpha / weight)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from msgspec import structs
 from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -15,8 +16,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Estimator, coefficients
-from leastwise.fitting.gather import as_operator
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.moments import choose_shift
+from leastwise.passes.gather import as_operator
+from leastwise.passes.model_frame import learn_design
 from leastwise.present.text import number, table
 from leastwise.solvers import multinomial
 
@@ -81,26 +84,37 @@ class LogisticRegression(ClassifierMixin, Estimator):
             weights = each[codes] * (1.0 if weights is None else weights)
         data = replace(data, y=codes, weights=weights)
         self._names = data.names
-        (self._fit_two if len(self.classes_) == 2 else self._fit_many)(data, *self._penalty())
+        strength, share = self._penalty()
+        if len(self.classes_) == 2:
+            self._fit_two(data, strength, share)
+        else:
+            self._fit_many(data, strength, share)
         return self
 
     def _fit_two(self, data: Data, strength: float, share: float) -> None:
-        options = self._options(family="logistic")
+        penalty: dict[str, Any] = {}
         if strength:
             kind = {0.0: "ridge", 1.0: "lasso"}.get(share, "elastic-net")
-            options = replace(options, penalty=kind, alpha=strength / data.weight, l1_ratio=share)
-        fit = data.fit(options).fit
-        fit.result.positive_class = str(self.classes_[1])
+            penalty = {"penalty": kind, "alpha": strength / data.weight, "l1_ratio": share}
+        fit = data.fit(self._spec(family="logistic", **penalty)).fit
+        # The core saw the classes as 0 and 1.
+        result = structs.replace(fit.result, positive_class=str(self.classes_[1]))
+        fit = structs.replace(fit, result=result)
         coef, intercept = coefficients(fit)
         self._fits, self.coef_, self.intercept_ = [fit], coef[None], np.array([intercept])
         self.n_iter_ = np.array([fit.result.solver.iterations])
 
     def _fit_many(self, data: Data, strength: float, share: float) -> None:
-        with data.study(self._options(penalty="ridge", alpha=1.0)) as study:
-            shift = study.shift * self.fit_intercept
-            matrix = as_operator(study.rows, shift, self.fit_intercept)
-            penalties = strength * share, strength * (1 - share)
-            found = multinomial.solve(matrix, len(self.classes_), *penalties)
+        with data.frame(self._spec()) as (frame, spec):
+            rows = frame.dataset.encoded(learn_design(frame, spec, degree=1))
+            first = rows.first()
+            assert first is not None
+            shift = choose_shift(first.x, first.y)
+            matrix = as_operator(
+                rows, shift if self.fit_intercept else 0 * shift, self.fit_intercept
+            )
+            l1, l2 = strength * share, strength * (1 - share)
+            found = multinomial.solve(matrix, len(self.classes_), l1, l2)
         if not found.converged:
             warnings.warn(_NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
         self._fits, self.coef_, self.intercept_ = [], found.coef.T, found.intercepts

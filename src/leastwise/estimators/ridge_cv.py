@@ -1,5 +1,6 @@
 """RidgeCV."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,14 @@ from sklearn.model_selection import check_cv
 
 from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
+from leastwise.estimation.method import Method
+from leastwise.estimation.model_matrix import Sample
 from leastwise.estimators.base import Data, Regressor
+from leastwise.estimators.folds import Splits, fit_splits, partition
 from leastwise.estimators.least_squares import Ridge
-from leastwise.fitting.leave_one_out import left_out_errors
 from leastwise.numerics.arrays import Array
+from leastwise.selection.leave_one_out import left_out_errors
+from leastwise.solvers.solution import Path
 
 
 class _Echo(RegressorMixin, BaseEstimator):
@@ -20,6 +25,12 @@ class _Echo(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Array) -> Array:
         return X
+
+
+def _solve_each(method: Method, alphas: Array, sample: Sample) -> Path:
+    """Exactly, since an alpha may be zero. scikit-learn's alpha stands beside a sum, not a mean."""
+    scaled = alphas / sample.columns.weight
+    return Path.of([method.solve(sample, alpha).solution for alpha in scaled])
 
 
 class RidgeCV(Regressor):
@@ -57,7 +68,7 @@ class RidgeCV(Regressor):
         self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores, axis=-1)
         chosen = np.broadcast_to(self.alpha_, len(data.targets)) / data.weight
         fits = [
-            target.fit(self._options(penalty="ridge", alpha=alpha)).fit
+            target.fit(self._spec(penalty="ridge", alpha=alpha)).fit
             for target, alpha in zip(data.targets, chosen, strict=True)
         ]
         return self._keep(fits, data)
@@ -67,22 +78,37 @@ class RidgeCV(Regressor):
         return float(get_scorer(self.scoring or "r2")(model, x, y, **extra))
 
     def _by_folds(self, data: Data, alphas: Array) -> Array:
-        scores = []
-        for train_rows, test_rows in check_cv(self.cv).split(data.x, data.y):
-            train, test = data.take(train_rows), data.take(test_rows)
-            models = (Ridge(alpha, fit_intercept=self.fit_intercept) for alpha in alphas)
-            fitted = (model.fit(train.x, train.y, train.weights) for model in models)
-            scores.append([self._score(model, test.x, test.y, test.weights) for model in fitted])
-        return np.asarray(np.mean(scores, axis=0))
+        """The mean score of each alpha. A scorer gets a `Ridge` with all the targets' fits."""
+        splits = list(check_cv(self.cv).split(data.x, data.y))
+        # By fold, then alpha, then target: the slopes, and last the intercept.
+        fits = np.stack([self._fit_folds(each, splits, alphas) for each in data.targets], axis=2)
+        fits = fits if data.y.ndim == 2 else fits[:, :, 0]
+        scores = np.empty((len(splits), len(alphas)))
+        for fold, (_, rows) in enumerate(splits):
+            test = data.take(rows)
+            for at, alpha in enumerate(alphas):
+                model = Ridge(alpha, fit_intercept=self.fit_intercept)
+                model.coef_, model.intercept_ = fits[fold, at, ..., :-1], fits[fold, at, ..., -1]
+                scores[fold, at] = self._score(model, test.x, test.y, test.weights)
+        return np.asarray(scores.mean(axis=0))
+
+    def _fit_folds(self, data: Data, splits: Splits, alphas: Array) -> Array:
+        spec, found = self._spec(penalty="ridge"), []
+        with data.sample(spec, partition(data, splits)) as (method, whole):
+            solve = partial(_solve_each, method, alphas)
+            for fits, _, sample in fit_splits(data, spec, splits, (method, whole), solve):
+                intercepts = fits.anchor.hi - sample.layout.shift[:-1] @ fits.coef
+                found.append(np.column_stack([fits.coef.T, intercepts]))
+        return np.array(found)
 
     def _left_out(self, data: Data, alphas: Array) -> Array:
         """A score for each alpha; with `alpha_per_target`, a row of them for each target."""
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
         errors = np.zeros((len(data.y), len(data.targets), len(alphas)))
         for position, target in enumerate(data.targets):
-            with target.study(self._options(penalty="ridge", alpha=1.0)) as study:
-                scaled = (alphas / data.weight).tolist()
-                errors[weights > 0, position] = left_out_errors(study.training, scaled)
+            with target.sample(self._spec(penalty="ridge", cv="loo")) as (method, sample):
+                scale, scaled = method.penalty.scale(sample.columns), alphas / data.weight
+                errors[weights > 0, position] = left_out_errors(sample, scale, scaled.tolist())
         y = data.y.reshape(len(data.y), -1)
         root = np.sqrt(np.where(weights > 0, weights, 1.0))[:, None, None]
         results = errors**2 if self.scoring is None else y[:, :, None] - errors / root

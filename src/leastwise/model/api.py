@@ -2,18 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from leastwise.errors import DataError, UsageError
-from leastwise.fitting.fit import fit_table, running
-from leastwise.fitting.options import Options, checked
-from leastwise.fitting.record import Finding
+from leastwise.families import FamilyName
 from leastwise.model.model import Model
+from leastwise.passes.running import running
+from leastwise.pipeline.fit import fit_table
+from leastwise.spec.making import make_spec
+from leastwise.spec.options import (
+    ErrorsName,
+    MissingPolicy,
+    Options,
+    PenaltyName,
+    RuleName,
+    SolverName,
+    SplitName,
+    checked,
+)
 from leastwise.tables.opening import open_table
-from leastwise.tables.reading import READING_KEYWORDS, read_options
-from leastwise.tables.table import ReadOptions
 
 
 def fit(
@@ -27,7 +36,7 @@ def fit(
     degree: int | Sequence[int] = 1,
     intercept: bool = True,
     weights: Any = None,
-    missing: str = "drop",
+    missing: MissingPolicy = "drop",
     skip_bad_rows: bool = False,
     separator: str | None = None,
     decimal: str | None = None,
@@ -38,30 +47,30 @@ def fit(
     encoding: str | None = None,
     sheet: str | int | None = None,
     date_format: str | None = None,
-    family: str = "linear",
+    family: FamilyName = "linear",
     positive_class: object = None,
-    penalty: str = "none",
+    penalty: PenaltyName | None = "none",
     alpha: float | None = None,
     l1_ratio: float | None = None,
     standardize: bool = True,
-    cv: int | str | None = None,
-    rule: str = "min",
+    cv: int | Literal["loo"] | None = None,
+    rule: RuleName = "min",
     groups: Any = None,
     test_size: float | None = None,
-    split: str = "random",
+    split: SplitName = "random",
     seed: int = 0,
-    solver: str = "auto",
+    solver: SolverName = "auto",
     learning_rate: float | None = None,
     max_iter: int | None = None,
     tol: float | None = None,
     batch_size: int | None = None,
-    se: str = "classical",
+    se: ErrorsName = "classical",
     cluster: Any = None,
     diagnose: bool = False,
     threads: int | None = None,
     scheduler: Any = None,
 ) -> Model:
-    """Fit a linear or logistic model.
+    """Fit a regression model to a table.
 
     Parameters
     ----------
@@ -90,27 +99,29 @@ def fit(
     """
     given = dict(locals())
     del given["data"]
-    reading = read_options(**{name: given.pop(name) for name in READING_KEYWORDS})
     beside: dict[str, Any] = {}
     for role in ("target", "weights", "cluster", "groups"):
         given[role] = _column_name(data, given[role], role, beside)
     options = checked(Options(**given))
-    with open_table(data, expecting(reading, options), beside) as table, running(options) as runner:
-        found = fit_table(table, options, runner, reading.na_values).fit
-    if (name := options.target) in beside and name in _names_in(data):
-        if not _is_column(data, name, beside[name]):
-            message = (
-                f"The target took the place of the table's own column {name}, which is therefore "
-                "no predictor. To make it one, give the target another name."
-            )
-            found.result.findings.append(Finding("reading", [name], message))
-    return Model(found)
+    spec = make_spec(options)
+    spec = replace(spec, roles=replace(spec.roles, doubts=_displaced(data, options.target, beside)))
+    with (
+        open_table(data, spec.reading, beside) as table,
+        running(options.threads, options.scheduler) as runner,
+    ):
+        return Model(fit_table(table, spec, runner).fit)
 
 
-def expecting(reading: ReadOptions, options: Options) -> ReadOptions:
-    """Tell the reader which names mark the header."""
-    target = options.target or (options.formula or "").partition("~")[0].strip(" `")
-    return replace(reading, expected=tuple(name for name in (target, options.weights) if name))
+def _displaced(data: Any, target: str | None, beside: dict[str, Any]) -> dict[str, str]:
+    """A warning if the target's values have the name of another column of the table."""
+    if target not in beside or target not in _names_in(data):
+        return {}
+    if _is_column(data, target, beside[target]):
+        return {}
+    return {
+        target: "The target took the place of the table's own column of this name, which is "
+        "therefore no predictor. To make it one, give the target another name."
+    }
 
 
 def _column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> str | None:

@@ -6,21 +6,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise.diagnostics.residuals import Points
 from leastwise.errors import UsageError
-from leastwise.fitting.fit import running
-from leastwise.fitting.options import Options
-from leastwise.fitting.predict import Interval, Prediction, check_interval
-from leastwise.fitting.record import Fit
-from leastwise.fitting.residuals import Points
-from leastwise.fitting.revisit import revisit
 from leastwise.model import file
 from leastwise.model.atomic import replacing
+from leastwise.passes.running import running
+from leastwise.pipeline.revisit import revisit
 from leastwise.present import summary
+from leastwise.results.prediction import Interval, Prediction, check_interval
+from leastwise.results.record import Fit
 from leastwise.tables.opening import open_table
 from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions
@@ -29,6 +28,20 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Floats = NDArray[np.float64]
+IntervalKind = Literal["prediction", "confidence"]
+PlotKind = Literal[
+    "coefficients",
+    "loss",
+    "path",
+    "cv",
+    "curve",
+    "predicted",
+    "residuals",
+    "qq",
+    "influence",
+    "roc",
+    "calibration",
+]
 _TABLE_COLUMNS = ("coef", "std_coef", "stderr", "statistic", "p_value", "ci_low", "ci_high")
 
 
@@ -91,7 +104,9 @@ class Model:
 
     def table(self) -> dict[str, list[Any]]:
         """The coefficient table by columns, for `pandas.DataFrame` or `polars.DataFrame`."""
-        fields = [*_TABLE_COLUMNS, *["odds_ratio"] * (self._fit.result.positive_class is not None)]
+        fields = list(_TABLE_COLUMNS)
+        if (ratio := self._fit.family.ratio) is not None:
+            fields.append(ratio.key)
         return {"name": list(self.coef)} | {f: list(self._by_term(f).values()) for f in fields}
 
     def predict(self, data: Any, **reading: Unpack[Reading]) -> Floats:
@@ -108,7 +123,11 @@ class Model:
         return self._score(data, None, reading)[0]
 
     def interval(
-        self, data: Any, level: float = 0.95, kind: str = "prediction", **reading: Unpack[Reading]
+        self,
+        data: Any,
+        level: float = 0.95,
+        kind: IntervalKind = "prediction",
+        **reading: Unpack[Reading],
     ) -> tuple[Floats, Floats]:
         """Lower and upper bounds for each row.
 
@@ -123,7 +142,7 @@ class Model:
         options = reading_for(self._fit, read_options(**reading))
         with (
             open_table(data, options, None, self._fit.design.array_names) as table,
-            running(Options()) as runner,
+            running() as runner,
         ):
             blocks = list(Prediction(self._fit, table, interval).run(runner, lambda _, s: s.values))
         count = 1 if interval is None else 3
@@ -139,7 +158,7 @@ class Model:
             data = data[0]
         with (
             open_table(data, options, beside, self._fit.design.array_names) as table,
-            running(Options()) as runner,
+            running() as runner,
         ):
             return revisit(self._fit, table, runner)
 
@@ -149,9 +168,11 @@ class Model:
     ) -> "dict[str, Figure]": ...
 
     @overload
-    def plot(self, kind: str, *, data: Any = None, **reading: Unpack[Reading]) -> "Figure": ...
+    def plot(self, kind: PlotKind, *, data: Any = None, **reading: Unpack[Reading]) -> "Figure": ...
 
-    def plot(self, kind: str | None = None, *, data: Any = None, **reading: Unpack[Reading]) -> Any:
+    def plot(
+        self, kind: PlotKind | None = None, *, data: Any = None, **reading: Unpack[Reading]
+    ) -> Any:
         """The Matplotlib figure of one kind, or a dict of all that apply.
 
         "coefficients", "loss", "path" and "cv" need no rows. "curve", "predicted", "residuals",
@@ -164,7 +185,7 @@ class Model:
             raise UsageError("Give the rows to plot by keyword: model.plot(data=...).")
         drawn = figures(*self._with_rows(data, reading))
         if kind is not None and kind not in drawn:
-            hint = " Plots of rows need data=." * (data is None)
+            hint = " Plots of rows need data=." if data is None else ""
             raise UsageError(f"This model's plots are {', '.join(drawn)}, not {kind!r}.{hint}")
         return drawn if kind is None else drawn[kind]
 
@@ -178,7 +199,7 @@ class Model:
         with replacing(path) as output:
             output.write(page.encode())
 
-    def to_sql(self, dialect: str = "duckdb") -> str:
+    def to_sql(self, dialect: Literal["duckdb", "sqlite"] = "duckdb") -> str:
         """The prediction as one SQL expression, for "duckdb" or "sqlite"."""
         from leastwise.present.sql import to_sql
 

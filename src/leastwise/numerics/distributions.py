@@ -18,9 +18,9 @@ def two_sided_p(statistic: Array, df: int | None) -> Array:
     return np.asarray(2 * (_special().ndtr(tail) if df is None else _special().stdtr(df, tail)))
 
 
-def critical_value(level: float, df: int | None) -> float:
+def critical_value(coverage: float, df: int | None) -> float:
     """The half-width, in standard errors, of an interval that covers with this probability."""
-    tail = (1 - level) / 2
+    tail = (1 - coverage) / 2
     return -float(_special().ndtri(tail) if df is None else _special().stdtrit(df, tail))
 
 

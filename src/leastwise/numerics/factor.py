@@ -25,7 +25,7 @@ _PANEL = 32
 
 
 @dataclass(frozen=True)
-class Factor:
+class Cholesky:
     """The inverse of X'X + ridge on the kept terms, and the solution."""
 
     kept: Array  # mask over the terms
@@ -36,7 +36,7 @@ class Factor:
     error: float  # bounds the error of coef * sqrt(diagonal), for the worst term
 
 
-def factorise(system: System, ridge: Array | None = None, among: Array | None = None) -> Factor:
+def factorise(system: System, ridge: Array | None = None, among: Array | None = None) -> Cholesky:
     """Solve (X'X + diag(ridge)) coef = X'y, leaving out each term that earlier ones explain."""
     width = system.columns.width
     used = np.append(np.flatnonzero(system.columns.usable if among is None else among), width)
@@ -56,7 +56,7 @@ def factorise(system: System, ridge: Array | None = None, among: Array | None = 
     return _in_own_units(scaled, used[:-1], size, width)
 
 
-def _in_own_units(scaled: Factor, used: Array, size: Array, width: int) -> Factor:
+def _in_own_units(scaled: Cholesky, used: Array, size: Array, width: int) -> Cholesky:
     def widened(values: Array) -> Array:
         if len(used) == width:
             return values
@@ -65,7 +65,7 @@ def _in_own_units(scaled: Factor, used: Array, size: Array, width: int) -> Facto
         return whole
 
     coef = scaled.coef.scaled(size[-1] / size[:-1])
-    return Factor(
+    return Cholesky(
         widened(scaled.kept),
         widened(scaled.root / size[:-1, None]),
         Doubled(widened(coef.hi), widened(coef.lo)),
@@ -87,7 +87,7 @@ def _error(root: Array, coef: Array, noise: Array) -> float:
 
 def _in_float64(
     gram: Doubled, size: Array, noise: Array, rounding: Array, precise: bool
-) -> Factor | None:
+) -> Cholesky | None:
     """LAPACK's factor, or None when the condition calls for more."""
     scaled = gram.hi / size[:, None]
     scaled /= size
@@ -104,7 +104,7 @@ def _in_float64(
         if not inflation < (_REFINABLE_INFLATION if len(root) > _BIG_SYSTEM else _MILD_INFLATION):
             return None
         coef = _refined(gram.scaled(1 / np.outer(size, size)), root, coef)
-    return Factor(np.ones(len(root), bool), root, coef, {}, _error(root, coef.hi, noise))
+    return Cholesky(np.ones(len(root), bool), root, coef, {}, _error(root, coef.hi, noise))
 
 
 def _refined(gram: Doubled, root: Array, coef: Doubled) -> Doubled:
@@ -128,7 +128,7 @@ def _inverse_of_upper(upper: Array) -> Array:
     return inverse
 
 
-def _by_elimination(gram: Doubled, noise: Array, rounding: Array) -> Factor:
+def _by_elimination(gram: Doubled, noise: Array, rounding: Array) -> Cholesky:
     """Square-root-free Cholesky in double-double, which passes over redundant columns.
 
     It is Gaussian elimination on [G | I], held in one matrix. When row j's turn comes, its left
@@ -162,4 +162,4 @@ def _by_elimination(gram: Doubled, noise: Array, rounding: Array) -> Factor:
     root = combinations[kept].T / np.sqrt(pivots[kept])
     coef = -work[-1, :-1]
     dependencies = {int(j): combinations[j] for j in np.flatnonzero(~kept)}
-    return Factor(kept, root, coef, dependencies, _error(root, coef.hi, noise))
+    return Cholesky(kept, root, coef, dependencies, _error(root, coef.hi, noise))

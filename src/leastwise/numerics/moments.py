@@ -69,11 +69,11 @@ class Moments:
             target[sparse_at[entries.row], sparse_at[entries.col]] = entries.data
         return whole
 
-    def squared_errors(self, coef: Array, level: Doubled) -> Array:
-        """Sum of w (y - level - (x - shift) @ coef)^2, for each column of `coef`."""
+    def squared_errors(self, coef: Array, anchor: Doubled) -> Array:
+        """Sum of w (y - anchor - (x - shift) @ coef)^2, for each column of `coef`."""
         products = self.products()
         count = coef.shape[1]
-        offset = -(level - self.shift[-1])
+        offset = -(anchor - self.shift[-1])
         mix = Doubled(np.vstack([-coef, np.ones(count), offset.hi]))
         mix.lo[-1] = offset.lo
         if self.precise:

@@ -32,7 +32,7 @@ class Operator:
         return not isinstance(self.x, np.ndarray)
 
     @cached_property
-    def root(self) -> Array:
+    def sqrt_weights(self) -> Array:
         return np.asarray(np.sqrt(self.weights))
 
     @cached_property
@@ -64,20 +64,22 @@ class Operator:
 
     @cached_property
     def target(self) -> Array:
-        return np.asarray(self.root * (self.y - self.shift[-1] - self.columns.offset.hi[-1]))
+        return np.asarray(
+            self.sqrt_weights * (self.y - self.shift[-1] - self.columns.offset.hi[-1])
+        )
 
     def times(self, coef: Array) -> Array:
-        return np.asarray(self.root * (self.x @ coef - self.centre @ coef))
+        return np.asarray(self.sqrt_weights * (self.x @ coef - self.centre @ coef))
 
     def transposed_times(self, values: Array) -> Array:
-        weighted = self.root * values
+        weighted = self.sqrt_weights * values
         return np.asarray(self.x.T @ weighted - self.centre * weighted.sum())
 
     def explained(self, coef: Array) -> float:
         return float(np.sum(self.times(coef) ** 2))
 
     @cached_property
-    def correlations(self) -> Array:
+    def xty(self) -> Array:
         return self.transposed_times(self.target)
 
     def gram(self, terms: Array) -> Array:
@@ -85,13 +87,16 @@ class Operator:
         if not self.is_sparse:
             block = self.dense_block(terms)
             return np.asarray(block.T @ block)
-        block, centre = self.x[:, terms].multiply(self.root[:, None]).tocsc(), self.centre[terms]
-        cross = np.outer(block.T @ self.root, centre)
+        block, centre = (
+            self.x[:, terms].multiply(self.sqrt_weights[:, None]).tocsc(),
+            self.centre[terms],
+        )
+        cross = np.outer(block.T @ self.sqrt_weights, centre)
         square = (block.T @ block).toarray()
         return np.asarray(square - cross - cross.T + self.columns.weight * np.outer(centre, centre))
 
     def dense_block(self, terms: Array | slice) -> Array:
-        return np.asarray((self.x[:, terms] - self.centre[terms]) * self.root[:, None])
+        return np.asarray((self.x[:, terms] - self.centre[terms]) * self.sqrt_weights[:, None])
 
     def kernel(self, factor: Array) -> Array:
         """(A F)(A F)' for F = diag(factor): rows by rows."""
@@ -99,7 +104,7 @@ class Operator:
             scaled, centre = self.x.multiply(factor[None, :]).tocsr(), self.centre * factor
             cross = scaled @ centre
             kernel = (scaled @ scaled.T).toarray() - cross[:, None] - cross + centre @ centre
-            return np.asarray(kernel * np.outer(self.root, self.root))
+            return np.asarray(kernel * np.outer(self.sqrt_weights, self.sqrt_weights))
         kernel = np.zeros((len(self.y),) * 2)
         for start in range(0, len(factor), 2048):
             terms = slice(start, start + 2048)

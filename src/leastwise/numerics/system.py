@@ -51,7 +51,7 @@ class Columns:
         """`scale` with ddof=1."""
         return np.asarray(self.scale * np.sqrt(self.rows / max(self.rows - 1, 1)))
 
-    def level(self, coef: Doubled) -> Doubled:
+    def anchor(self, coef: Doubled) -> Doubled:
         """The prediction at x = shift of the best fit with these slopes."""
         return self.offset[-1] - (self.offset[:-1] * coef).sum() + float(self.shift[-1])
 
@@ -63,8 +63,8 @@ class Columns:
         basis[0, first:], basis[1:, first:] = -self.offset.hi[:-1] @ root, root
         return basis
 
-    def levels(self, coef: Array) -> Doubled:
-        """`level` for each column of a matrix of slopes."""
+    def anchors(self, coef: Array) -> Doubled:
+        """`anchor` for each column of a matrix of slopes."""
         return self.offset[-1] + float(self.shift[-1]) - np.asarray(self.offset.hi[:-1] @ coef)
 
 
@@ -107,7 +107,7 @@ class System:
         return max(float(coef @ self.gram.hi[:-1, :-1] @ coef), 0.0)
 
     @property
-    def correlations(self) -> Array:
+    def xty(self) -> Array:
         """X'y."""
         return np.asarray(self.gram.hi[-1, :-1])
 
@@ -115,8 +115,8 @@ class System:
         """Each term's variance inflation factor, 1 / (1 - R^2 on the other terms)."""
         return np.asarray(np.einsum("ij,ij->i", root, root) * np.diag(self.gram.hi)[:-1])
 
-    def about(self, coef: Array, level: float) -> System:
-        """The system whose target is this one's plus level + (x - shift) @ coef.
+    def about(self, coef: Array, anchor: float) -> System:
+        """The system whose target is this one's plus anchor + (x - shift) @ coef.
 
         A Newton step solves for a correction; this turns it into a problem in the coefficients
         themselves, which is what a penalty applies to.
@@ -130,7 +130,7 @@ class System:
         gram[-1, -1] = gram[-1, -1] + ((gram[-1, :-1] + target) * coef).sum()
         gram[-1, :-1] = gram[:-1, -1] = target
         if self.columns.intercept:
-            offset[-1] = offset[-1] + (offset[:-1] * coef).sum() + level
+            offset[-1] = offset[-1] + (offset[:-1] * coef).sum() + anchor
         return replace(self, gram=gram, columns=replace(self.columns, offset=offset))
 
 

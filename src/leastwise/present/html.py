@@ -6,9 +6,9 @@ from typing import Any
 import jinja2
 
 from leastwise._version import __version__
-from leastwise.fitting.record import Fit
 from leastwise.present import wording
 from leastwise.present.text import safe
+from leastwise.results.record import Fit
 
 
 @cache
@@ -27,10 +27,10 @@ def render(template: str, fit: Fit, **more: Any) -> str:
         _templates()
         .get_template(template)
         .render(
-            title=wording.title(result),
+            title=wording.title(fit),
             setting=wording.setting(fit),
             findings=result.findings,
-            equation=wording.equation_pieces(wording.equation(result, most_terms=30)),
+            equation=wording.equation_pieces(wording.equation(fit, most_terms=30)),
             coefficients=coefficients,
             coefficient_notes=notes,
             metrics=wording.metric_table(fit),

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
 from leastwise.design.expression import Variable, inverse
-from leastwise.fitting.predict import in_own_units, score
-from leastwise.fitting.record import Fit
-from leastwise.fitting.residuals import Points, fair_sample
+from leastwise.diagnostics.residuals import Points, fair_sample
 from leastwise.numerics.distributions import normal_quantiles
 from leastwise.present.text import safe
+from leastwise.results.prediction import in_own_units, score
+from leastwise.results.record import Fit
 from leastwise.tables.table import Block
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9731a", "#8a929c"
@@ -134,11 +134,7 @@ def _curve(fit: Fit, points: Points) -> Any:
         return None
     grid = np.linspace(points["input"].min(), points["input"].max(), 200)
     axes = _axes("Fitted curve", inputs[0].name, _own_name(fit))
-    _dots(
-        axes,
-        points["input"],
-        points["y"] if fit.design.target.classes else in_own_units(fit, points["y"]),
-    )
+    _dots(axes, points["input"], in_own_units(fit, points["y"]))
     axes.plot(grid, score(fit, Block(len(grid), {inputs[0].name: grid})).values[0], color=ORANGE)
     return axes
 
@@ -214,15 +210,14 @@ _OF_MODEL: dict[str, Callable[[Fit], Any]] = {
     "path": _path,
     "cv": _validation,
 }
-_OF_ROWS: dict[bool, dict[str, Callable[[Fit, Points], Any]]] = {
-    False: {
-        "curve": _curve,
-        "predicted": _predicted,
-        "residuals": _residuals,
-        "qq": _quantiles,
-        "influence": _influence,
-    },
-    True: {"curve": _curve, "roc": _roc, "calibration": _calibration, "influence": _influence},
+_OF_ROWS: dict[str, Callable[[Fit, Points], Any]] = {
+    "curve": _curve,
+    "predicted": _predicted,
+    "residuals": _residuals,
+    "qq": _quantiles,
+    "roc": _roc,
+    "calibration": _calibration,
+    "influence": _influence,
 }
 
 
@@ -230,6 +225,5 @@ def figures(fit: Fit, points: Points | None) -> dict[str, Figure]:
     """The figures that apply to this fit; without `points`, those that need no rows."""
     drawn = {name: draw(fit) for name, draw in _OF_MODEL.items()}
     if points is not None:
-        binary = fit.design.target.classes is not None
-        drawn |= {name: draw(fit, points) for name, draw in _OF_ROWS[binary].items()}
+        drawn |= {name: _OF_ROWS[name](fit, points) for name in fit.family.plots}
     return {name: axes.figure for name, axes in drawn.items() if axes is not None}

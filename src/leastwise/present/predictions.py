@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leastwise.errors import DataError, quoted
-from leastwise.fitting.predict import Scored
-from leastwise.fitting.record import Fit
+from leastwise.results.prediction import Scored
+from leastwise.results.record import Fit
 from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.table import Block

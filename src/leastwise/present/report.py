@@ -8,11 +8,11 @@ import warnings
 import matplotlib
 from matplotlib.figure import Figure
 
-from leastwise.fitting.compare import Trial
-from leastwise.fitting.record import Fit
-from leastwise.fitting.residuals import SAMPLE_ROWS, Points
+from leastwise.diagnostics.residuals import SAMPLE_ROWS, Points
+from leastwise.pipeline.compare import Trial
 from leastwise.present import plots, summary
 from leastwise.present.html import render
+from leastwise.results.record import Fit
 
 _CAPTIONS = {
     "coefficients": "Standardised coefficients; lines are 95% intervals.",
@@ -43,8 +43,9 @@ def _plot(name: str, figure: Figure) -> dict[str, str]:
 
 def report(fit: Fit, points: Points | None) -> str:
     drawn = [_plot(name, figure) for name, figure in plots.figures(fit, points).items()]
-    sampled = points is not None and len(points) > SAMPLE_ROWS
-    notes = [f"Plots show {SAMPLE_ROWS:,} rows drawn at random, and the most extreme."] * sampled
+    notes = []
+    if points is not None and len(points) > SAMPLE_ROWS:
+        notes.append(f"Plots show {SAMPLE_ROWS:,} rows drawn at random, and the most extreme.")
     return render("report.html", fit, plots=drawn, plot_notes=notes)
 
 

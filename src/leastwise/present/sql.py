@@ -17,8 +17,7 @@ from leastwise.design.design import (
 )
 from leastwise.design.expression import Call, Constant, Expression, Variable, inverse
 from leastwise.errors import UsageError, quoted
-from leastwise.fitting.record import Fit
-from leastwise.solvers.families import FAMILIES
+from leastwise.results.record import Fit
 from leastwise.tables.cells.formats import Markers
 from leastwise.tables.cells.labels import level_name
 from leastwise.tables.table import ReadOptions
@@ -57,7 +56,8 @@ class _Dialect(ABC):
         for char in text:
             control = unicodedata.category(char) == "Cc"
             pieces.append(f"' || {self.character}({ord(char)}) || '" if control else char)
-            pieces.append("'" * (char == "'"))
+            if char == "'":
+                pieces.append("'")
         return "".join(pieces) + "'"
 
     def text(self, column: str) -> str:
@@ -119,9 +119,10 @@ class _Writer:
 
     def prediction(self) -> str:
         design, predictor = self.fit.design, self.fit.predictor
-        pieces, position = [_literal(predictor.level)], 0
+        pieces, position = [_literal(predictor.anchor)], 0
         for term in design.terms:
-            span = slice(position, position := position + width_of(term))
+            span = slice(position, position + width_of(term))
+            position = span.stop
             pieces.append(
                 self.term(term, predictor.coef[span].tolist(), predictor.shift[span].tolist())
             )
@@ -129,7 +130,7 @@ class _Writer:
         for unused in (each for each in design.categories if each.name not in used):
             pieces.append(self.by_level([Category(unused.name, ())], None))
         pieces += map(self.guard, design.crossings)
-        mean = FAMILIES[self.fit.result.family].sql.format(_sum(pieces))
+        mean = self.fit.family.link.sql.format(_sum(pieces))
         undo = inverse(design.target.expression)[1]
         return mean if undo == Variable("") else self.value(undo, mean)
 

@@ -1,11 +1,10 @@
 """The summary of a fit, and of a comparison of solvers, for an 80-column terminal."""
 
-from leastwise.fitting.compare import Trial
-from leastwise.fitting.record import Finding, Fit
+from leastwise.pipeline.compare import Trial
 from leastwise.present import wording
 from leastwise.present.chart import loss_chart
 from leastwise.present.text import WIDTH, cells_wide, number, paragraph, safe, table
-from leastwise.solvers.families import FAMILIES
+from leastwise.results.record import Finding, Fit
 
 
 def _paragraphs(texts: list[str]) -> list[str]:
@@ -43,13 +42,13 @@ def summary(fit: Fit) -> str:
     chart = []
     if result.solver.learning_rate is not None:
         chart = loss_chart({"*": result.solver.history})
-    none = "Findings: none" + "; --diagnose also checks the residuals" * (
-        result.diagnostics is None
-    )
+    none = "Findings: none"
+    if result.diagnostics is None:
+        none += "; the option diagnose also checks the residuals"
     return _joined(
         [
-            _paragraphs([wording.title(result), *wording.setting(fit)]),
-            _equation_lines(wording.equation(result)),
+            _paragraphs([wording.title(fit), *wording.setting(fit)]),
+            _equation_lines(wording.equation(fit)),
             table(coefficients) + _paragraphs(notes),
             table(wording.metric_table(fit)),
             _paragraphs(wording.statistics(fit) + wording.method(result)),
@@ -60,9 +59,9 @@ def summary(fit: Fit) -> str:
     )
 
 
-def comparison_table(trials: list[Trial]) -> wording.Rows:
+def comparison_table(trials: list[Trial]) -> wording.Cells:
     assert trials[0].fit is not None
-    key = FAMILIES[trials[0].fit.result.family].loss_name
+    key = trials[0].fit.family.loss_name
     label = "MSE" if key == "mse" else "loss"
     rows = [["Solver", "Seconds", "Iterations", f"Train {label}", f"Test {label}", "Distance"]]
     for trial in trials:
@@ -72,7 +71,7 @@ def comparison_table(trials: list[Trial]) -> wording.Rows:
         solver, metrics = trial.fit.result.solver, trial.fit.result.metrics
         steps = "-" if solver.iterations is None else f"{solver.iterations:,}"
         errors = [number(scores.get(key), 8) for scores in (metrics.train, metrics.test)]
-        name = trial.solver + " *" * (not solver.converged)
+        name = trial.solver if solver.converged else f"{trial.solver} *"
         rows.append([name, f"{trial.seconds:.3f}", steps, *errors, number(trial.distance, 2)])
     return rows if trials[0].fit.result.metrics.test else [row[:4] + row[5:] for row in rows]
 
@@ -97,7 +96,7 @@ def comparison(trials: list[Trial]) -> str:
     findings = exact.result.findings
     return _joined(
         [
-            _paragraphs([wording.title(exact.result), *wording.setting(exact)]),
+            _paragraphs([wording.title(exact), *wording.setting(exact)]),
             table(comparison_table(trials)),
             _paragraphs(comparison_notes(trials)),
             [f"Training loss ({legend}; sgd counts epochs)", *chart] if chart else [],

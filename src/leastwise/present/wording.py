@@ -5,10 +5,10 @@ import re
 
 from leastwise.design.design import INTERCEPT, Category, Design
 from leastwise.design.expression import Variable, inverse
-from leastwise.errors import counted, listing
-from leastwise.fitting.record import Fit, Result, TermRow
+from leastwise.errors import counted, listing, with_term
+from leastwise.families.family import Ratio
 from leastwise.present.text import number, p_value, share
-from leastwise.solvers.families import FAMILIES
+from leastwise.results.record import Fit, Result, TermRow
 
 _EQUATION_TERMS = 12
 _TABLE_TERMS = 500
@@ -16,6 +16,7 @@ _METRICS = {
     "log_loss": "Log-loss",
     "accuracy": "Accuracy",
     "auc": "AUC",
+    "mean_deviance": "Mean deviance",
     "mse": "MSE",
     "rmse": "RMSE",
     "r2": "R²",
@@ -26,24 +27,27 @@ _TESTS = {
     "durbin_watson": "Independence (Durbin-Watson)",
     "jarque_bera": "Normality (Jarque-Bera)",
 }
-Rows = list[list[str]]
+Cells = list[list[str]]
 
 
-def title(result: Result) -> str:
-    target = result.target
+def title(fit: Fit) -> str:
+    """Such as 'Linear regression of price'."""
+    result, target = fit.result, fit.result.target
     if result.positive_class is not None:
         target = f"P({target} = {result.positive_class})"
-    return f"{FAMILIES[result.family].title} of {target}"
+    return f"{fit.family.title} of {target}"
 
 
 def setting(fit: Fit) -> list[str]:
     """How the data was read, and which rows were used."""
     rows = fit.result.rows
     counts = [f"{rows.read:,} read", f"{rows.used:,} used"]
-    counts += [f"{rows.held_out:,} held out"] * bool(rows.held_out)
-    if rows.dropped:
-        large = f" ({rows.dropped / rows.read:.0%})" * (10 * rows.dropped > rows.read)
-        counts.append(f"{rows.dropped:,} dropped{large}")
+    if rows.held_out:
+        counts.append(f"{rows.held_out:,} held out")
+    if 10 * rows.dropped > rows.read:
+        counts.append(f"{rows.dropped:,} dropped ({rows.dropped / rows.read:.0%})")
+    elif rows.dropped:
+        counts.append(f"{rows.dropped:,} dropped")
     notes = [*fit.result.notes, f"Rows: {', '.join(counts)}"]
     target = fit.design.target
     if (rest := inverse(target.expression)[0]) != target.expression:
@@ -52,11 +56,15 @@ def setting(fit: Fit) -> list[str]:
     return notes
 
 
-def equation(result: Result, most_terms: int | None = _EQUATION_TERMS) -> str:
+def equation(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> str:
+    """The linear predictor written out, with enough digits to predict by."""
+    result = fit.result
     mse, r2 = result.metrics.train["mse"] or 0.0, result.metrics.train["r2"]
     sizes = [abs(t.coef if t.std_coef is None else t.std_coef) for t in result.terms if t.coef]
     largest = max(sizes, default=0.0)
-    spread = math.sqrt(mse / (1 - r2)) if r2 is not None and r2 < 1 - 1e-9 else largest
+    spread = largest
+    if r2 is not None and r2 < 1 - 1e-9:
+        spread = fit.family.link.in_eta(math.sqrt(mse / (1 - r2)))
     # Terms that nearly cancel need more digits, or the printed equation would predict wrongly.
     cancelled = math.log10(largest) - math.log10(spread) if largest > spread > 0 else 0
     digits = min(max(6, 5 + int(cancelled)), 16)
@@ -65,12 +73,10 @@ def equation(result: Result, most_terms: int | None = _EQUATION_TERMS) -> str:
     for term in terms[:most_terms]:
         assert term.coef is not None
         piece = number(abs(term.coef), digits) + ("" if term.name == INTERCEPT else f"*{term.name}")
-        negative = term.coef < 0
-        text += f" {'-' if negative else '+'} {piece}" if text else "-" * negative + piece
+        text = with_term(text, piece, negative=term.coef < 0)
     if more := len(terms) - len(terms[:most_terms]):
         text += f" + ... ({counted(more, 'more term')})"
-    left = result.target if result.positive_class is None else "log-odds"
-    return f"{left} = {text or 0}"
+    return f"{fit.family.link.label.format(result.target)} = {text or 0}"
 
 
 def equation_pieces(text: str) -> list[str]:
@@ -89,7 +95,7 @@ def _references(design: Design) -> list[str]:
     return [f"Levels are measured against {listing(names, 50)}"] if names else []
 
 
-def coefficient_table(fit: Fit, digits: int = 4) -> tuple[Rows, list[str]]:
+def coefficient_table(fit: Fit, digits: int = 4) -> tuple[Cells, list[str]]:
     """The table with its header, and notes for under it."""
     result = fit.result
     terms, notes, errors = result.terms, _references(fit.design), result.standard_errors
@@ -99,27 +105,27 @@ def coefficient_table(fit: Fit, digits: int = 4) -> tuple[Rows, list[str]]:
     if len(terms) > _TABLE_TERMS:
         notes.append(f"The largest 50 of {len(terms):,} terms; --json has them all")
         terms = sorted(terms, key=lambda t: (t.name != INTERCEPT, -abs(t.std_coef or 0)))[:50]
-    logistic = result.positive_class is not None
-    header = ["Term", "Coef", "Odds ratio" if logistic else "Std coef"]
+    ratio = fit.family.ratio
+    header = ["Term", "Coef", ratio.heading if ratio else "Std coef"]
     if errors is not None:
         header += ["Std err", "z" if errors.df is None else "t", "p", "95% low", "95% high"]
         if errors.cluster is not None:
             notes.append(f"Standard errors: clustered by {errors.cluster} ({errors.clusters:,})")
         elif errors.kind != "classical":
             notes.append(f"Standard errors: robust, {errors.kind.upper()}")
-    rows = [header, *(_term_cells(term, logistic, digits)[: len(header)] for term in terms)]
-    if logistic:  # last, so that the bounds are not taken for those of the odds ratio
+    rows = [header, *(_term_cells(term, ratio, digits)[: len(header)] for term in terms)]
+    if ratio:  # last, so that the bounds are not taken for those of the ratio
         rows = [[*row[:2], *row[3:], *row[2:3]] for row in rows]
     return rows, notes
 
 
-def _term_cells(term: TermRow, logistic: bool, digits: int) -> list[str]:
+def _term_cells(term: TermRow, ratio: Ratio | None, digits: int) -> list[str]:
     if term.coef is None:
         return [term.name, "left out"]
     second = number(term.std_coef, digits)
-    if logistic:
-        odds = term.odds_ratio if isinstance(term.odds_ratio, float) else None
-        second = _odds(odds, digits)
+    if ratio:
+        value = getattr(term, ratio.key)
+        second = _ratio(value if isinstance(value, float) else None, digits)
     size = abs(term.statistic or 0.0)
     statistic = f"{term.statistic:.2f}" if 0 < size < 1000 else number(term.statistic, 2)
     # The ends of a narrow interval need more digits to differ.
@@ -129,7 +135,7 @@ def _term_cells(term: TermRow, logistic: bool, digits: int) -> list[str]:
     return [term.name, *cells]
 
 
-def _odds(ratio: float | None, digits: int) -> str:
+def _ratio(ratio: float | None, digits: int) -> str:
     """With the places that it takes to differ from 1."""
     if ratio is None or not 0.01 < ratio < 100:
         return number(ratio, digits)
@@ -139,10 +145,11 @@ def _odds(ratio: float | None, digits: int) -> str:
     return f"{ratio:.{places}f}"
 
 
-def metric_table(fit: Fit) -> Rows:
-    metrics, logistic = fit.result.metrics, fit.result.positive_class is not None
-    keys = list(_METRICS)[:3] if logistic else list(_METRICS)[3:]
-    train = "Train" if fit.design.intercept or logistic else "Train (uncentred R²)"
+def metric_table(fit: Fit) -> Cells:
+    """The family's metrics on the training rows, the held-out rows and the folds."""
+    metrics, keys = fit.result.metrics, fit.family.metrics
+    uncentred = "variance" in fit.family.statistics and not fit.design.intercept
+    train = "Train (uncentred R²)" if uncentred else "Train"
     rows = [["", *(_METRICS[key] for key in keys)]]
     for name, scores in ((train, metrics.train), ("Test", metrics.test), ("CV", metrics.cv)):
         if scores:
@@ -156,12 +163,18 @@ def _six(value: float | None) -> str:
 
 
 def statistics(fit: Fit) -> list[str]:
+    """Lines on the model as a whole."""
     result, figures, lines = fit.result, fit.result.statistics, []
     if result.residual_sd is not None:
-        unit = " at weight 1" * (fit.design.weights is not None)
+        unit = " at weight 1" if fit.design.weights else ""
         lines.append(
             f"Residual SD {number(result.residual_sd)}{unit} on {result.df_residual:,} degrees of "
             f"freedom, adjusted R² {share(figures.get('adj_r2'))}"
+        )
+    if figures.get("dispersion") is not None:
+        lines.append(
+            f"Deviance {number(figures.get('deviance'), 6)} on {result.df_residual or 0:,} degrees "
+            f"of freedom, Pearson dispersion {number(figures['dispersion'], 4)}"
         )
     pieces = [
         f"{label} {number(figures[key], 6)}"
@@ -174,16 +187,15 @@ def statistics(fit: Fit) -> list[str]:
 
 
 def method(result: Result) -> list[str]:
+    """Lines on the penalty, the cross-validation and the solver."""
     lines, solver, validation = [], result.solver, result.validation
     if result.penalty != "none":
         mix = f", l1 ratio {result.l1_ratio:g}" if result.penalty == "elastic-net" else ""
         how = " by cross-validation" if validation and validation.alphas else ""
         lines.append(f"Penalty: {result.penalty}, alpha {number(result.alpha, 4)}{how}{mix}")
     if validation is not None:
-        chooses = validation.alphas or validation.degrees
-        lines.append(
-            f"Cross-validation: {validation.scheme}" + f", rule {validation.rule}" * bool(chooses)
-        )
+        rule = f", rule {validation.rule}" if validation.alphas or validation.degrees else ""
+        lines.append(f"Cross-validation: {validation.scheme}{rule}")
         if validation.degrees:
             losses = ", ".join(f"{d}: {number(loss)}" for d, loss in validation.degrees.items())
             lines.append(f"Degree {result.degree} chosen; the error of each was {losses}")
@@ -192,13 +204,15 @@ def method(result: Result) -> list[str]:
         pieces.append(counted(solver.iterations, "epoch" if solver.batch_size else "iteration"))
     if solver.learning_rate is not None:
         pieces.append(f"learning rate {solver.learning_rate:.3g}")
-    pieces += ["not converged"] * (not solver.converged)
+    if not solver.converged:
+        pieces.append("not converged")
     if solver.digits is not None:
         pieces.append(f"{counted(solver.digits, 'digit')} correct")
     return [*lines, f"Solver: {', '.join(pieces)}"]
 
 
-def diagnostic_tables(result: Result) -> list[Rows]:
+def diagnostic_tables(result: Result) -> list[Cells]:
+    """The checks of the residuals, and the rows that pull the fit most."""
     if (found := result.diagnostics) is None:
         return []
     checks = [["Check", "Statistic", "p"]]

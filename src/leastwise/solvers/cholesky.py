@@ -12,7 +12,7 @@ def solve(system: System, penalty: Penalty, among: Array | None = None) -> Solut
     """A term that earlier ones explain is left out."""
     factor = factorise(system, penalty.ridge, among)
     error = factor.error / math.sqrt(system.columns.weight)
-    level = system.columns.level(factor.coef)
+    anchor = system.columns.anchor(factor.coef)
     return Solution(
-        "cholesky", factor.coef, level, factor.kept, error, factor.root, factor.dependencies
+        "cholesky", factor.coef, anchor, factor.kept, error, factor.root, factor.dependencies
     )

@@ -56,7 +56,7 @@ class Descent(ABC):
     def __init__(self, problem: Problem, squares: Array, total: float, start: Array | None) -> None:
         self.columns, self.length = problem.columns, or_one(np.sqrt(np.maximum(squares, 0.0)))
         self.unit = self.columns.usable / self.length
-        self.products = problem.correlations * self.unit
+        self.products = problem.xty * self.unit
         self.size = math.sqrt(total)
         self.w = np.zeros(len(squares)) if start is None else start * self.length * (self.unit > 0)
         self.worst, self.iterations, self.most_iterations = 0.0, 0, _MOST_SWEEPS
@@ -82,7 +82,7 @@ class Descent(ABC):
         return Solution(
             "coordinate-descent",
             coef,
-            self.columns.level(coef),
+            self.columns.anchor(coef),
             np.ones(len(self.w), bool),
             self._error(penalty),
             converged=self.reached(tolerance),
@@ -128,7 +128,7 @@ class _OnMatrix(Descent):
         support = np.flatnonzero(self.w)
         coef = (self.w * self.unit)[support]
         fitted = self.matrix.x[:, support] @ coef - self.matrix.centre[support] @ coef
-        return np.asarray(self.matrix.target - self.matrix.root * fitted)
+        return np.asarray(self.matrix.target - self.matrix.sqrt_weights * fitted)
 
     def _gradient(self) -> Array:
         return np.asarray(self.matrix.transposed_times(self._residual()) * self.unit)
@@ -172,7 +172,7 @@ class _OnMatrix(Descent):
         block = sparse.csc_array(matrix.x[:, terms])
         csc = block.data, block.indices.astype(np.int64), block.indptr.astype(np.int64)
         fixed = csc, matrix.weights, matrix.centre[terms], self.length[terms]
-        residual = self._residual() / matrix.root
+        residual = self._residual() / matrix.sqrt_weights
         for _ in range(200):
             self.iterations += 1
             change = kernels.descend_on_residuals(*fixed, residual, l1, l2, positive, w)

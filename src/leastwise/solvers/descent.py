@@ -12,7 +12,17 @@ from leastwise.solvers.rules import Rule
 from leastwise.solvers.schedule import Schedule
 
 
-class Reading(NamedTuple):
+class Stopping(NamedTuple):
+    """When to stop. Unless `early`, every iteration runs, and the tolerance only judges the end."""
+
+    tolerance: float
+    most_iterations: int
+    early: bool
+
+
+class Evaluation(NamedTuple):
+    """The loss function at one point."""
+
     loss: float  # as reported: without the penalty
     gradient: Array  # with it
     unit: float  # the size of a residual, against which the gradient is judged
@@ -33,7 +43,9 @@ class State:
 
 
 @dataclass
-class Outcome:
+class Trace:
+    """The loss at the start and after each iteration, and how the run ended."""
+
     history: list[float] = field(default_factory=list)
     converged: bool = False
     diverged: bool = False
@@ -43,6 +55,8 @@ Advance = Callable[[State, Array, Schedule], None]
 
 
 def full_batch(rule: Rule) -> Advance:
+    """One step of the rule for each iteration, on the gradient of all the rows."""
+
     def advance(state: State, gradient: Array, plan: Schedule) -> None:
         state.steps += 1
         change, state.first, state.second = rule(
@@ -54,31 +68,30 @@ def full_batch(rule: Rule) -> Advance:
 
 
 def descend(
-    read: Callable[[Array], Reading],
+    evaluate: Callable[[Array], Evaluation],
     advance: Advance,
     state: State,
     schedule: Schedule,
-    tolerance: float,
-    stop_early: bool,
-    most_iterations: int,
+    stopping: Stopping,
     watch: Callable[[int, float], None],
-) -> Outcome:
-    outcome = Outcome()
+) -> Trace:
+    """Advance `state` in place until the gradient is small, the loss explodes, or time is up."""
+    trace = Trace()
     best_loss = best_slope = math.inf
     waited = 0
-    for iteration in range(most_iterations + 1):
-        loss, gradient, unit = read(state.w)
-        outcome.history.append(loss)
+    for iteration in range(stopping.most_iterations + 1):
+        loss, gradient, unit = evaluate(state.w)
+        trace.history.append(loss)
         watch(iteration, loss)
         slope = float(np.abs(gradient).max())
-        outcome.diverged = not loss <= 1e12 * outcome.history[0]
-        outcome.converged = slope <= tolerance * unit
-        if outcome.diverged or (outcome.converged and stop_early):
-            return outcome
+        trace.diverged = not loss <= 1e12 * trace.history[0]
+        trace.converged = slope <= stopping.tolerance * unit
+        if trace.diverged or (trace.converged and stopping.early):
+            return trace
         waited = 0 if loss < best_loss or slope < best_slope else waited + 1
         best_loss, best_slope = min(best_loss, loss), min(best_slope, slope)
         if waited == schedule.patience:
             schedule, waited, best_loss, best_slope = schedule.halved(), 0, loss, slope
-        if iteration < most_iterations:
+        if iteration < stopping.most_iterations:
             advance(state, gradient, schedule)
-    return outcome
+    return trace

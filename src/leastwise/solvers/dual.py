@@ -75,8 +75,8 @@ class Dual:
             condition = min(plain, self._balanced[-1] / self._balanced[0] * LIKE_SIZE)
         floor = 100 * EPSILON * math.sqrt(condition) * np.abs(coef * scale).max()
         error = float(10 * np.abs(correction * scale).max() + floor)
-        level = matrix.columns.level(Doubled(coef))
-        return Solution("dual", Doubled(coef), level, np.ones(len(coef), bool), error)
+        anchor = matrix.columns.anchor(Doubled(coef))
+        return Solution("dual", Doubled(coef), anchor, np.ones(len(coef), bool), error)
 
     def left_out_residuals(self, strengths: Array) -> Array:
         """sqrt(w) times each row's error when it is left out: rows by strengths.

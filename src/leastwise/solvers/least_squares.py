@@ -22,7 +22,7 @@ def suits_dual(matrix: Operator) -> bool:
 
 def largest_l1(problem: Problem, scale: Array) -> float:
     """The smallest l1 at which every coefficient is zero."""
-    return float(np.abs(problem.correlations * problem.columns.usable / scale).max(initial=0.0))
+    return float(np.abs(problem.xty * problem.columns.usable / scale).max(initial=0.0))
 
 
 def solve(
@@ -74,4 +74,4 @@ def path(problem: Problem, penalties: list[Penalty]) -> Path:
         for penalty in penalties:
             fits.append(lsmr.solve(problem, penalty, fits[-1].coef.hi if fits else None, tolerance))
         return Path.of(fits)
-    return Path(coef, problem.columns.levels(coef), converged)
+    return Path(coef, problem.columns.anchors(coef), converged)

@@ -40,5 +40,11 @@ def solve(
     )
     coef, kept = Doubled(w * unit), np.ones(columns.width, bool)
     return Solution(
-        "lsmr", coef, columns.level(coef), kept, math.nan, converged=stop < 6, iterations=int(steps)
+        "lsmr",
+        coef,
+        columns.anchor(coef),
+        kept,
+        math.nan,
+        converged=stop < 6,
+        iterations=int(steps),
     )

@@ -5,6 +5,7 @@ that conjugate gradients solve. With an l1 penalty, L-BFGS-B first finds which c
 zero, and the Newton steps finish the rest.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +14,22 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from leastwise.numerics.arrays import Array, or_one
 from leastwise.numerics.operator import Operator
+from leastwise.solvers import newton
 
 _MOST_STEPS = 100
 _TOLERANCE = 1e-12
 
 
 class Classes(NamedTuple):
+    """A linear predictor for each class. The intercepts sum to zero."""
+
     coef: Array  # terms by classes
     intercepts: Array
     iterations: int
     converged: bool
 
 
-class _Objective:
+class _Loss:
     """Per unit of weight, over centred and scaled terms, with the intercepts as the last row."""
 
     def __init__(self, matrix: Operator, count: int, l1: float, l2: float) -> None:
@@ -67,14 +71,14 @@ class _Objective:
         return np.asarray(step.reshape(free.shape))
 
 
-def _sparse_start(objective: _Objective, shape: tuple[int, int]) -> Array:
+def _sparse_start(loss: _Loss, shape: tuple[int, int]) -> Array:
     """With w = plus - minus and both at least zero, |w| is their sum, which is smooth."""
 
     def value_and_gradient(flat: Array) -> tuple[float, Array]:
         plus, minus = flat.reshape(2, *shape)
-        value, gradient, _ = objective.smooth(plus - minus)
-        both = np.array([objective.l1 + gradient, objective.l1 - gradient])
-        return value + float(np.sum(objective.l1 * (plus + minus))), both.ravel()
+        value, gradient, _ = loss.smooth(plus - minus)
+        both = np.array([loss.l1 + gradient, loss.l1 - gradient])
+        return value + float(np.sum(loss.l1 * (plus + minus))), both.ravel()
 
     found = optimize.minimize(
         value_and_gradient,
@@ -87,30 +91,53 @@ def _sparse_start(objective: _Objective, shape: tuple[int, int]) -> Array:
     return np.asarray(np.subtract(*found.x.reshape(2, *shape)))
 
 
+class _Point(NamedTuple):
+    w: Array
+    value: float
+    gradient: Array
+    probabilities: Array
+
+
+class _WithFixedSigns(newton.Objective[_Point, Array]):
+    """Once it is known which coefficients are zero, and the others' signs, l1 is linear."""
+
+    def __init__(self, loss: _Loss, start: Array) -> None:
+        self.loss = loss
+        self.pull = loss.l1 * np.sign(start)
+        self.free = (start != 0) | (loss.l1 == 0)
+
+    def at(self, w: Array) -> _Point:
+        value, gradient, probabilities = self.loss.smooth(w)
+        return _Point(w, value, gradient, probabilities)
+
+    def value(self, point: _Point) -> float:
+        l1 = self.pull * point.w
+        return point.value + float(l1.sum()) if np.all(l1 >= 0) else math.inf
+
+    def step(self, point: _Point) -> newton.Step[Array]:
+        gradient = (point.gradient + self.pull) * self.free
+        move = self.loss.newton_step(gradient, point.probabilities, self.free)
+        return newton.Step(move, float(np.abs(gradient).max()))
+
+    def moved(self, point: _Point, move: Array, share: float) -> _Point:
+        return self.at(point.w + share * move)
+
+    def violation(self, point: _Point) -> float:
+        """How far the worst coefficient is from its optimality condition."""
+        at_zero = np.abs(point.gradient) - self.loss.l1
+        return float(np.where(self.free, np.abs(point.gradient + self.pull), at_zero).max())
+
+
 def solve(matrix: Operator, count: int, l1: float, l2: float) -> Classes:
     """`matrix.y` holds each row's class, from 0 to count - 1."""
-    objective, shape = _Objective(matrix, count, l1, l2), (matrix.columns.width + 1, count)
-    w = _sparse_start(objective, shape) if l1 else np.zeros(shape)
-    pull, free = objective.l1 * np.sign(w), (w != 0) | (objective.l1 == 0)
-    value, gradient, probabilities = objective.smooth(w)
-    steps = 0
-    while steps < _MOST_STEPS and np.abs((gradient + pull) * free).max() > _TOLERANCE:
-        steps += 1
-        step = objective.newton_step((gradient + pull) * free, probabilities, free)
-        for halvings in range(30):
-            moved = w + step * 0.5**halvings
-            there = objective.smooth(moved)
-            if there[0] + np.sum(pull * (moved - w)) <= value + 1e-15 and np.all(pull * moved >= 0):
-                break
-        else:
-            break
-        w, (value, gradient, probabilities) = moved, there
-    slack = np.where(free, np.abs(gradient + pull), np.abs(gradient) - objective.l1).max()
-    separated = not (l1 or l2) and probabilities[objective.truth].max() > 1 - 1e-12
+    loss, shape = _Loss(matrix, count, l1, l2), (matrix.columns.width + 1, count)
+    start = _sparse_start(loss, shape) if l1 else np.zeros(shape)
+    objective = _WithFixedSigns(loss, start)
+    run = newton.minimise(objective, objective.at(start), _TOLERANCE, _MOST_STEPS)
+    separated = not (l1 or l2) and run.point.probabilities[loss.truth].max() > 1 - 1e-12
     if separated:  # a far-out row is certain too, but only at infinity do the steps stay long
-        onward = objective.predictors(objective.newton_step(gradient, probabilities, free))
-        separated = np.ptp(onward, axis=1).max() > 1e-2
-    coef = w * objective.unit
+        separated = np.ptp(loss.predictors(run.step.move), axis=1).max() > 1e-2
+    coef = run.point.w * loss.unit
     intercepts = coef[-1] - (matrix.centre + matrix.shift[:-1]) @ coef[:-1]
-    converged = bool(slack < 1e-7) and not separated
-    return Classes(coef[:-1], intercepts - intercepts.mean(), max(steps, 1), converged)
+    converged = objective.violation(run.point) < 1e-7 and not separated
+    return Classes(coef[:-1], intercepts - intercepts.mean(), run.iterations, converged)

@@ -1,86 +1,87 @@
-"""Newton's method with step-halving, for any smooth loss and any penalty.
+"""Newton's method with step-halving: the one loop behind every model that is fitted by it.
 
-Near a point, the loss is a weighted least-squares problem. Its minimum is the next point.
+The loop knows nothing of rows or penalties. An `Objective` says what a point is worth and where
+its quadratic approximation is least. The loop goes there or, if that is worse, part of the way.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from leastwise.numerics.arrays import Array
-from leastwise.solvers.solution import Penalty, Problem, Solution
+Point = TypeVar("Point")
+Move = TypeVar("Move")
 
 MOST_STEPS = 200
-# The root mean square change of the linear predictor below which a step counts as none.
-TOLERANCE = 1e-9
-
-
-class Expansion(NamedTuple):
-    """The summed loss at a point, and the least-squares problem that matches it there."""
-
-    coef: Array
-    level: float
-    loss: float
-    problem: Problem
+_MOST_HALVINGS = 40
 
 
 @dataclass(frozen=True)
-class Newton:
-    expand: Callable[[Array, float], Expansion]
-    minimise: Callable[[Expansion, Penalty], Solution]
-    rows: Problem  # the same rows under their own weights, to measure steps by
-    # Asked when steps stay long but gain nothing: is the minimum at infinity?
-    runs_away: Callable[[Expansion], bool]
-    watch: Callable[[int, float], None]
+class Step(Generic[Move]):
+    """A full Newton step, and how far from the minimum it shows its start to be."""
 
-    def run(
-        self, here: Expansion, penalty: Penalty, tolerance: float, most_steps: int
-    ) -> tuple[Solution, Expansion]:
-        """The solution, and the last expansion, which can start a fit with another penalty."""
-        weight = self.rows.columns.weight
-        history, converged, last_length = [here.loss / weight], False, math.inf
-        for steps in range(1, most_steps + 1):
-            solution = self.minimise(here, penalty)
-            step = solution.coef.hi - here.coef, float(solution.level.hi) - here.level
-            length = math.sqrt(_squared_change(self.rows, *step) / weight)
-            # Short steps shrink quadratically; once they do not, only rounding is left.
-            if converged := length <= tolerance or last_length / 2 < length < 1e-6:
-                break
-            gain = _squared_change(here.problem, *step) * self.rows.columns.rows / weight
-            if gain < 1e-8 and length > 1e-6 and penalty.absent and self.runs_away(here):
-                break
-            if (better := self._search(here, step, penalty)) is None:
-                break
-            here, last_length = better, length
-            history.append(here.loss / weight)
-            self.watch(steps, history[-1])
-        remaining = abs(step[0] * self.rows.columns.scale).max(initial=0.0)
-        solution = replace(
-            solution,
-            name="newton",
-            error=float(remaining + solution.error),
-            converged=converged and solution.converged,
-            iterations=steps,
-            history=history,
-        )
-        return solution, here
-
-    def _search(
-        self, here: Expansion, step: tuple[Array, float], penalty: Penalty
-    ) -> Expansion | None:
-        ceiling = (here.loss + penalty.value(here.coef)) * (1 + 1e-11)
-        for halvings in range(40):
-            share = 0.5**halvings
-            there = self.expand(here.coef + share * step[0], here.level + share * step[1])
-            if there.loss + penalty.value(there.coef) <= ceiling:
-                return there
-        return None
+    move: Move
+    distance: float  # in the units of the tolerance
+    # So close that the approximation is exact but for rounding, which could hide the gain.
+    close: bool = False
 
 
-def _squared_change(problem: Problem, coef: Array, level: float) -> float:
-    """The weighted sum of (level + (x - shift) @ coef)^2."""
-    columns = problem.columns
-    return (
-        problem.explained(coef) + columns.weight * float(level + columns.offset.hi[:-1] @ coef) ** 2
-    )
+@dataclass(frozen=True)
+class Run(Generic[Point, Move]):
+    """Where the loop stopped, with the step from there that it did not take."""
+
+    point: Point
+    step: Step[Move]
+    iterations: int
+    converged: bool
+
+
+class Objective(ABC, Generic[Point, Move]):
+    """A convex function to minimise."""
+
+    @abstractmethod
+    def value(self, point: Point) -> float:
+        """The function at a point; infinite where the point is not allowed."""
+
+    @abstractmethod
+    def step(self, point: Point) -> Step[Move]:
+        """The step to the minimum of the quadratic approximation at this point."""
+
+    @abstractmethod
+    def moved(self, point: Point, move: Move, share: float) -> Point:
+        """The point after this share of a move."""
+
+    def runs_away(self, point: Point, step: Step[Move]) -> bool:
+        """Whether the minimum is now known to lie at infinity."""
+        return False
+
+    def arrived(self, iteration: int, point: Point) -> None:
+        """Hears of each point that the loop accepts."""
+
+
+def minimise(
+    objective: Objective[Point, Move], start: Point, tolerance: float, most_steps: int = MOST_STEPS
+) -> Run[Point, Move]:
+    """Step from `start` until the distance left is within the tolerance."""
+    point, last_distance = start, math.inf
+    for iteration in range(1, most_steps + 1):
+        step = objective.step(point)
+        # Close to the minimum, distances shrink quadratically; once they do not, rounding is left.
+        stalled = step.close and step.distance > last_distance / 2
+        if step.distance <= tolerance or stalled:
+            return Run(point, step, iteration, converged=True)
+        if objective.runs_away(point, step) or (better := _halve(objective, point, step)) is None:
+            break
+        point, last_distance = better, step.distance
+        objective.arrived(iteration, point)
+    return Run(point, step, iteration, converged=False)
+
+
+def _halve(objective: Objective[Point, Move], point: Point, step: Step[Move]) -> Point | None:
+    """The first of the whole step, half of it, a quarter, ... that is no worse."""
+    ceiling = objective.value(point) * (1 + 1e-11)
+    for halvings in range(_MOST_HALVINGS):
+        there = objective.moved(point, step.move, 0.5**halvings)
+        if step.close or objective.value(there) <= ceiling:
+            return there
+    return None

@@ -29,16 +29,16 @@ def spectrum(system: System, scale: Array) -> Spectrum:
     gram = system.gram.hi[:-1, :-1] * np.outer(factor, factor)
     squares = np.diag(gram)[system.columns.usable]
     if len(squares) and squares.max() > LIKE_SIZE * squares.min():
-        return _graded(gram, system.correlations * factor, factor)
+        return _graded(gram, system.xty * factor, factor)
     values, vectors = np.linalg.eigh(gram)
     basis = vectors * factor[:, None]
-    return Spectrum(basis, np.maximum(values, 0.0), system.correlations @ basis)
+    return Spectrum(basis, np.maximum(values, 0.0), system.xty @ basis)
 
 
-def _graded(gram: Array, correlations: Array, factor: Array) -> Spectrum:
+def _graded(gram: Array, xty: Array, factor: Array) -> Spectrum:
     """From the SVD of a root of X'X, found with the columns at equal length."""
     length = or_one(np.sqrt(np.maximum(np.diag(gram), 0.0)))
     values, vectors = eigenpairs(gram / np.outer(length, length))
     left, sizes, right = graded_svd((vectors * np.sqrt(values)).T * length, len(values))
-    target = correlations / length @ vectors / np.sqrt(values)
+    target = xty / length @ vectors / np.sqrt(values)
     return Spectrum(right * factor[:, None], sizes**2, sizes * (target @ left))

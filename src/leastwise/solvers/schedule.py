@@ -7,7 +7,7 @@ _PATIENCE = 10  # epochs
 
 
 @dataclass(frozen=True)
-class Landscape:
+class Curvature:
     """What bounds the loss's curvature in standardised units."""
 
     steepest: float  # the largest eigenvalue of the Hessian
@@ -33,28 +33,33 @@ class Schedule:
         return replace(self, rate=self.rate / 2)
 
 
-def safe_schedule(solver: str, land: Landscape, batch: int | None) -> Schedule:
+def safe_schedule(solver: str, curvature: Curvature, batch: int | None) -> Schedule:
+    """The fastest schedule that cannot diverge, for batches of this size or for all the rows."""
     if solver == "adam":  # its steps have the size of the rate, in the target's units
-        guard = 1e-8 * land.distance
+        guard = 1e-8 * curvature.distance
         if batch is None:
-            return Schedule(0.1 * land.distance, guard=guard, patience=50)
+            return Schedule(0.1 * curvature.distance, guard=guard, patience=50)
         return Schedule(
-            0.05 * land.distance * min(1.0, math.sqrt(batch) / 8), guard=guard, patience=_PATIENCE
+            0.05 * curvature.distance * min(1.0, math.sqrt(batch) / 8),
+            guard=guard,
+            patience=_PATIENCE,
         )
     if batch is None:
         # This momentum damps the flattest direction critically.
-        momentum = (1 - math.sqrt(land.flattest / land.steepest)) ** 2
-        return Schedule(1 / land.steepest, momentum=min(max(momentum, 0.1), 0.999))
+        momentum = (1 - math.sqrt(curvature.flattest / curvature.steepest)) ** 2
+        return Schedule(1 / curvature.steepest, momentum=min(max(momentum, 0.1), 0.999))
     # No single row may overshoot. The decay, towards 2 / (flattest t), averages the noise away.
-    rate = 1 / (land.steepest + max(2 * land.typical_row, land.steepest_row / 2) / batch)
-    decay = rate * land.flattest / 2
+    rate = 1 / (
+        curvature.steepest + max(2 * curvature.typical_row, curvature.steepest_row / 2) / batch
+    )
+    decay = rate * curvature.flattest / 2
     # The first steps, far from the minimum, are noisy; the rate holds until that has died away.
-    hold = (1 + math.log(land.distance / land.spread)) / decay
+    hold = (1 + math.log(curvature.distance / curvature.spread)) / decay
     return Schedule(rate * (0.1 if solver == "momentum" else 1.0), decay, hold, patience=_PATIENCE)
 
 
-def stable_limit(solver: str, land: Landscape, momentum: float) -> float:
+def stable_limit(solver: str, curvature: Curvature, momentum: float) -> float:
     """The rate above which full-batch descent on a quadratic must diverge."""
     if solver == "adam":
         return math.inf
-    return 2 * (1 + momentum * (solver == "momentum")) / land.steepest
+    return (2 * (1 + momentum) if solver == "momentum" else 2) / curvature.steepest

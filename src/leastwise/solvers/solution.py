@@ -42,15 +42,15 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Solution:
-    """The fit level + (x - shift) @ coef."""
+    """The fit anchor + (x - shift) @ coef."""
 
     name: str
     coef: Doubled
-    level: Doubled
+    anchor: Doubled
     kept: Array  # mask of the terms that have a coefficient
     error: float  # bounds the error of coef * spread; NaN if unknown
     root: Array | None = None  # root @ root.T is the inverse of X'X
-    dependencies: dict[int, Array] = field(default_factory=dict)  # as in Factor
+    dependencies: dict[int, Array] = field(default_factory=dict)  # as in Cholesky
     converged: bool = True
     iterations: int | None = None
     history: list[float] = field(default_factory=list)
@@ -60,14 +60,23 @@ class Path(NamedTuple):
     """Fits for several penalties: a column of `coef`, and an entry of the others, for each."""
 
     coef: Array
-    level: Doubled
+    anchor: Doubled
     converged: Array
 
     @classmethod
     def of(cls, solutions: list[Solution]) -> "Path":
-        level = Doubled(*np.array([(each.level.hi, each.level.lo) for each in solutions]).T)
+        """The path of these solutions, in this order."""
+        anchor = Doubled(*np.array([(each.anchor.hi, each.anchor.lo) for each in solutions]).T)
         coef = np.column_stack([each.coef.hi for each in solutions])
-        return cls(coef, level, np.array([each.converged for each in solutions]))
+        return cls(coef, anchor, np.array([each.converged for each in solutions]))
+
+    @classmethod
+    def joined(cls, paths: list["Path"]) -> "Path":
+        """Several paths, one after another."""
+        hi = np.concatenate([path.anchor.hi for path in paths])
+        lo = np.concatenate([path.anchor.lo for path in paths])
+        converged = np.concatenate([path.converged for path in paths])
+        return cls(np.hstack([path.coef for path in paths]), Doubled(hi, lo), converged)
 
 
 class SingularError(Exception):

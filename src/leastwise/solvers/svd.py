@@ -53,11 +53,11 @@ def shortest(system: System, penalty: Penalty, exact: Solution) -> Solution:
     coef = Doubled(_shortened(exact.coef.hi, exact, penalty.scale))
     longest = np.abs(exact.coef.hi * system.columns.scale).max()
     error = exact.error + 1e-14 * longest
-    return replace(solution, coef=coef, level=system.columns.level(coef), error=error)
+    return replace(solution, coef=coef, anchor=system.columns.anchor(coef), error=error)
 
 
 def along_dependencies(columns: Columns, solution: Solution, scale: Array) -> Solution:
     """The shortest coefficients with the same predictions, for a fit of any family."""
     coef = _shortened(solution.coef.hi, solution, scale)
-    level = solution.level + float(columns.offset.hi[:-1] @ (solution.coef.hi - coef))
-    return replace(solution, coef=Doubled(coef), level=level, kept=np.ones_like(solution.kept))
+    anchor = solution.anchor + float(columns.offset.hi[:-1] @ (solution.coef.hi - coef))
+    return replace(solution, coef=Doubled(coef), anchor=anchor, kept=np.ones_like(solution.kept))

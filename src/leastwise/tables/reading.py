@@ -7,10 +7,6 @@ from leastwise.checks import check_number
 from leastwise.errors import UsageError
 from leastwise.tables.table import ReadOptions
 
-READING_KEYWORDS = (
-    *("separator", "decimal", "thousands", "na_values", "skip_rows"),
-    *("header", "encoding", "sheet", "date_format"),
-)
 _SEPARATOR_WORDS = {
     "tab": "\t",
     "\\t": "\t",
@@ -33,6 +29,7 @@ def read_options(
     sheet: str | int | None = None,
     date_format: str | None = None,
 ) -> ReadOptions:
+    """The user's reading options, checked, with words such as 'tab' turned into characters."""
     separator = _SEPARATOR_WORDS.get(separator or "", separator)
     thousands = _SEPARATOR_WORDS.get(thousands or "", thousands)
     if separator is not None and not (
@@ -56,5 +53,13 @@ def read_options(
         na_values = [str(cell).strip() for cell in cells]
     markers = None if na_values is None else tuple(map(str, na_values))
     return ReadOptions(
-        separator, decimal, thousands, markers, skip_rows, header, encoding, sheet, date_format
+        separator=separator,
+        decimal=decimal,
+        thousands=thousands,
+        na_values=markers,
+        skip_rows=skip_rows,
+        header=header,
+        encoding=encoding,
+        sheet=sheet,
+        date_format=date_format,
     )

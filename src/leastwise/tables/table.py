@@ -72,6 +72,7 @@ class Fault(NamedTuple):
     column: str | None
     summary: str
     detail: str
+    advise_skipping: bool = True  # not where the rows are sound, and losing them would bias a fit
 
 
 class Place(NamedTuple):

@@ -1,0 +1,1 @@
+"""Measurements and tests of a model's residuals."""

@@ -1,0 +1,1 @@
+"""Methods that fit a model to its rows, and the estimate that they give."""

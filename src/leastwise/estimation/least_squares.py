@@ -1,0 +1,110 @@
+"""Least squares. The summary of the rows gives the fit, its errors and its folds, with no pass."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.estimation import direct
+from leastwise.estimation.estimate import Estimate, Scores
+from leastwise.estimation.loss_functions import FromSummary, LossFunction
+from leastwise.estimation.method import Method
+from leastwise.estimation.model_matrix import ModelMatrix, Sample
+from leastwise.estimation.optimum import Optimum
+from leastwise.estimation.planner import Needs, too_coarse
+from leastwise.estimation.totals import Totals
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.moments import Moments
+from leastwise.numerics.system import System
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+from leastwise.solvers import least_squares
+from leastwise.solvers.solution import Path, Penalty, Solution
+
+
+@dataclass(frozen=True)
+class _LeastSquaresEstimate(Estimate):
+    def scores(self, batch: Batch) -> Scores:
+        """The anchor comes off y first, or a large one would cost the residuals digits."""
+        predictor, weights = self.predictor, batch.weights_or_ones
+        residual = batch.y - predictor.anchor - replace(predictor, anchor=0.0)(batch.x)
+        return Scores(batch.x, weights * residual, weights)
+
+
+class LeastSquares(Method):
+    """For a family whose deviance is the squared error."""
+
+    def minimise(self, sample: Sample, penalty: Penalty) -> Optimum:
+        problem, solver = sample.problem, self.solver
+        if isinstance(problem, System) and penalty.smooth:
+            solution = direct.solve(solver, sample.design, problem, penalty)
+        else:
+            solution = least_squares.solve(problem, penalty, None, solver.tol, solver.max_iter)
+        return Optimum(solution, problem, sample.layout.precise)
+
+    def minimise_along(self, sample: Sample, penalties: list[Penalty]) -> Path:
+        return least_squares.path(sample.problem, penalties)
+
+    def largest_l1(self, sample: Sample, scale: Array) -> float:
+        return least_squares.largest_l1(sample.problem, scale)
+
+    def loss_function(self, sample: Sample, penalty: Penalty) -> LossFunction:
+        return FromSummary(self.family, sample, penalty)
+
+    def needs(self) -> Needs:
+        return replace(super().needs(), forecast_precision=not self.penalty.present)
+
+    def needs_precision(self, sample: Sample, trial: Solution) -> bool:
+        system, coef = sample.system, trial.coef.hi
+        if trial.root is not None:
+            if trial.dependencies or too_coarse(system.columns, coef, trial.error):
+                return True
+        # A near-perfect fit leaves a residual sum that is mostly the rounding of the summary.
+        rounding = np.linalg.norm(np.append(coef, 1.0) * system.noise) ** 2
+        residual = system.total_squares - 2 * coef @ system.xty + system.explained(coef)
+        return bool(rounding > 2e-8 * residual) and system.total_squares > 0
+
+    def solve_accurately(self, sample: Sample, alpha: float | None) -> tuple[Sample, Optimum]:
+        """Under the default solver, the trial is the answer itself."""
+        if sample.layout.wide or not self.solver.by_cholesky:
+            return super().solve_accurately(sample, alpha)
+        optimum = self.solve(sample, alpha)
+        revised = self.revised(sample, optimum.solution)
+        return (sample, optimum) if revised is None else self.solve_accurately(revised, alpha)
+
+    def totals(
+        self, matrix: ModelMatrix, rows: Dataset, fits: Path, reported: bool = False
+    ) -> Totals | None:
+        if matrix.layout.wide:
+            return super().totals(matrix, rows, fits, reported)
+        moments = matrix.moments(rows.reader.segments or ())
+        return None if moments is None else _totals(moments, fits)
+
+    def training_totals(self, sample: Sample, solution: Solution) -> Totals:
+        """Without an intercept, R^2 compares the fit with predicting zero."""
+        if sample.moments is None:
+            totals = super().training_totals(sample, solution)
+        else:
+            totals = _totals(sample.moments, Path.of([solution]))
+        if sample.design.intercept:
+            return totals
+        return replace(totals, variation=totals.variation + totals.weight * totals.mean**2)
+
+    def estimate(self, sample: Sample, optimum: Optimum, totals: Totals) -> Estimate:
+        plain = super().estimate(sample, optimum, totals)
+        return _LeastSquaresEstimate(plain.family, plain.predictor, plain.scale, plain.bread)
+
+
+def _totals(moments: Moments, fits: Path) -> Totals:
+    squares, total, weight = moments.dense[-2, -2], moments.dense[-2, -1], moments.dense[-1, -1]
+    variation = float((squares - total * total / weight).hi)
+    errors = moments.squared_errors(fits.coef, fits.anchor)
+    return Totals(
+        rows=moments.rows,
+        weight=moments.weight,
+        mean=float(total.hi / weight.hi + moments.shift[-1]),
+        variation=variation if variation > moments.noise * squares.hi else 0.0,
+        loss=errors,
+        sums={"mse": errors},
+        pearson=float(errors[0]),
+        likelihood_constant=moments.log_weights,
+    )

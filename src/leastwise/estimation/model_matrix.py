@@ -1,0 +1,173 @@
+"""The model matrix, which is never held whole: how to stream it, and the sums of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.design import powers
+from leastwise.design.design import Design
+from leastwise.estimation.magnitudes import check_columns, check_moments
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.moments import Moments, summarise
+from leastwise.numerics.system import Columns, System
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+from leastwise.passes.gather import as_operator
+from leastwise.passes.model_frame import ModelFrame, count_rows
+from leastwise.passes.row_filter import FilterCounts
+from leastwise.solvers.solution import Problem
+
+_REMEMBERED_BYTES = 128 << 20
+
+Summaries = dict[int, Moments]  # by segment
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the matrix is worked on. `planner` chooses it."""
+
+    design: Design
+    shift: Array  # for each term, then for y
+    wide: bool  # whether to work on the matrix itself, and not on its p x p summary
+    precise: bool  # whether to sum in double-double
+    fills: dict[str, float | str] | None = None  # a fold's own, in place of the design's
+    prior: Moments | None = None  # of rows from earlier calls, when a fit is being continued
+
+    @property
+    def route(self) -> str:
+        """What is worked on and why, for the record."""
+        terms = len(self.design.names)
+        if not self.wide:
+            return "a summary of the rows"
+        if terms > limits.SUMMARY_TERMS.most:
+            return f"the matrix itself, since {terms:,} terms are too many for a summary"
+        return "the matrix itself, since it has more terms than rows"
+
+
+@dataclass(frozen=True)
+class ModelMatrix:
+    """A frame under a layout. A wide one has no summaries."""
+
+    frame: ModelFrame
+    counts: FilterCounts
+    layout: Layout
+    summaries: Summaries
+
+    def rows(self, segments: tuple[int, ...]) -> Dataset:
+        """The encoded rows of these segments."""
+        return _encoded(self.frame, self.layout).subset(segments)
+
+    def moments(self, segments: tuple[int, ...]) -> Moments | None:
+        """The summary of these segments; None if they have no row that can be encoded."""
+        found = [self.summaries[each] for each in segments if each in self.summaries]
+        return reduce(Moments.merge, found) if found else None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that one fit is made on, and the least-squares problem that they pose."""
+
+    matrix: ModelMatrix
+    segments: tuple[int, ...]
+    problem: Problem
+    moments: Moments | None  # None for a wide matrix
+
+    @property
+    def layout(self) -> Layout:
+        return self.matrix.layout
+
+    @property
+    def design(self) -> Design:
+        return self.layout.design
+
+    @property
+    def columns(self) -> Columns:
+        return self.problem.columns
+
+    @property
+    def system(self) -> System:
+        """The normal equations, which a wide matrix does not have."""
+        assert isinstance(self.problem, System)
+        return self.problem
+
+    @property
+    def rows(self) -> Dataset:
+        return self.matrix.rows(self.segments)
+
+    @cached_property
+    def rows_for_iterating(self) -> Dataset:
+        """`rows` for a job of many passes: the first keeps them in memory, if that is cheap."""
+        rows, columns = self.rows, self.columns
+        uncopied = rows.is_own_matrix and rows.reader.split is None and not rows.reader.filters
+        small = 16 * columns.rows * (columns.width + 2) <= _REMEMBERED_BYTES
+        if rows.runner.local and not self.layout.wide and (uncopied or small):
+            return rows.remembering()
+        return rows
+
+
+def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
+    """One pass, which sums each segment's rows and, if no pass has yet, counts them."""
+    if layout.wide:
+        frame, counts = count_rows(frame)
+        return ModelMatrix(frame, counts, layout, {})
+    counts, summaries = _sum_segments(frame, layout)
+    if frame.counts is None:
+        frame = frame.with_counts(counts)
+    assert summaries is not None and frame.counts is not None
+    if layout.prior is not None:
+        summaries = _merge({0: layout.prior}, summaries)
+    return ModelMatrix(frame, frame.counts, layout, summaries)
+
+
+def draw_sample(matrix: ModelMatrix, segments: tuple[int, ...] | None = None) -> Sample:
+    """These segments, or all the training rows. A wide matrix takes a pass, to gather them."""
+    design, segments = matrix.layout.design, segments or matrix.frame.training_segments
+    if matrix.layout.wide:
+        operator = as_operator(matrix.rows(segments), matrix.layout.shift, design.intercept)
+        check_columns(design, operator.columns)
+        return Sample(matrix, segments, operator, None)
+    moments = matrix.moments(segments)
+    assert moments is not None
+    check_moments(design, moments)
+    system = System.of(moments, design.intercept)
+    system = replace(system, magnitude=powers.magnitudes(design, system.magnitude))
+    return Sample(matrix, segments, system, moments)
+
+
+def _encoded(frame: ModelFrame, layout: Layout) -> Dataset:
+    return frame.dataset.changed(design=layout.design, fills=layout.fills)
+
+
+def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, Summaries | None]:
+    rows = _encoded(frame, layout).changed(exact=layout.precise)
+    task = partial(_summarise, layout.shift, layout.precise)
+    if frame.counts is None and rows.table.in_memory and not rows.reader.row_filter.checks_values:
+        # Any NaN or infinity shows in the sums, so clean arrays need no check of their own.
+        counts, summaries = rows.changed(filters=False).reduce_and_count(task, _merge, "Reading")
+        if summaries and summaries[0].finite:
+            return counts, summaries
+    return rows.reduce_and_count(task, _merge, "Reading")
+
+
+def _summarise(shift: Array, precise: bool, batch: Batch) -> Summaries:
+    def of(rows: Array | None) -> Moments:
+        x, y, weights = batch.x, batch.y, batch.weights
+        if rows is not None and len(rows) < len(y):
+            x, y, weights = x.take(rows), y[rows], None if weights is None else weights[rows]
+        moments = summarise(x, y, weights, shift, precise)
+        if weights is None:
+            return moments
+        return replace(moments, log_weights=float(np.log(weights).sum()))
+
+    if (segments := batch.segments) is None:
+        return {0: of(None)}
+    return {int(each): of(np.flatnonzero(segments == each)) for each in np.unique(segments)}
+
+
+def _merge(left: Summaries, right: Summaries) -> Summaries:
+    both = {segment: left[segment].merge(right[segment]) for segment in left.keys() & right.keys()}
+    return left | right | both

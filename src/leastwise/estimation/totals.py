@@ -1,0 +1,117 @@
+"""How well fits predict some rows: sums that merge, and the metrics that follow from them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.estimation.estimate import LinearPredictor
+from leastwise.families import Family
+from leastwise.numerics.arrays import Array, finite
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+
+# Up to this many rows the AUC is exact; past it, scores within 1 part in 4,000 count as ties.
+_EXACT_RANKS = 200_000
+_BIN_SHIFT = np.uint64(40)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Weighted sums over rows. The arrays have an entry for each fit."""
+
+    rows: int
+    weight: float
+    mean: float
+    variation: float  # the sum of squares about the mean, which R^2 compares with
+    loss: Array
+    sums: dict[str, Array]  # of `Family.row_metrics`
+    # These are for a fit that is reported, and stay empty in cross-validation.
+    pearson: float = 0.0
+    likelihood_constant: float = 0.0
+    ranks: Array | None = None  # a column for each score: itself, and each class's weight there
+
+    def merge(self, other: Totals) -> Totals:
+        """The totals of both sets of rows."""
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        between = gap * gap * self.weight * other.weight / weight
+        ranks = None
+        if self.ranks is not None and other.ranks is not None:
+            score, no, yes = np.hstack([self.ranks, other.ranks])
+            ranks = _ranked(score, no, yes)
+        return Totals(
+            rows=self.rows + other.rows,
+            weight=weight,
+            mean=self.mean + gap * other.weight / weight,
+            variation=self.variation + other.variation + between,
+            loss=self.loss + other.loss,
+            sums={name: sums + other.sums[name] for name, sums in self.sums.items()},
+            pearson=self.pearson + other.pearson,
+            likelihood_constant=self.likelihood_constant + other.likelihood_constant,
+            ranks=ranks,
+        )
+
+    def metrics(self, family: Family, fit: int = 0) -> dict[str, float | None]:
+        """The metrics of one of the fits, by their names in JSON."""
+        squares = self.sums["mse"][fit]
+        metrics = {
+            "mse": squares / self.weight,
+            "rmse": math.sqrt(squares / self.weight),
+            "r2": 1 - squares / self.variation if self.variation > 0 else None,
+            family.loss_name: self.loss[fit] / self.weight,
+        }
+        metrics |= {name: sums[fit] / self.weight for name, sums in self.sums.items()}
+        if self.ranks is not None:
+            _, no, yes = self.ranks
+            metrics["auc"] = yes @ (np.cumsum(no) - no / 2) / (yes.sum() * no.sum())
+        return {name: finite(value) for name, value in metrics.items()}
+
+
+def measure(
+    rows: Dataset, family: Family, fits: LinearPredictor, table_rows: int, reported: bool
+) -> Totals | None:
+    """One pass. None if no row can be scored. A `reported` fit must be the only one."""
+    task = partial(_measure, family, fits, reported, table_rows > _EXACT_RANKS)
+    return rows.reduce_and_count(task, Totals.merge, "Scoring")[1]
+
+
+def _measure(
+    family: Family, fits: LinearPredictor, reported: bool, binned: bool, batch: Batch
+) -> Totals:
+    eta, y, weights = fits(batch.x, family.link.tolerance), batch.y, batch.weights_or_ones
+    mean = float(y @ weights / weights.sum())
+    totals = Totals(
+        rows=len(y),
+        weight=float(weights.sum()),
+        mean=mean,
+        variation=float((y - mean) ** 2 @ weights),
+        loss=weights @ family.deviance(eta, y[:, None]) * family.loss_per_deviance,
+        sums={name: weights @ each for name, each in family.row_metrics(eta, y[:, None]).items()},
+    )
+    if not reported:
+        return totals
+    eta = np.ascontiguousarray(eta[:, 0])
+    ranks = None
+    if "auc" in family.metrics:
+        score = _binned(eta - fits.anchor) if binned else eta
+        ranks = _ranked(score, weights * (1 - y), weights * y)
+    pearson = family.derivatives(eta, y).score ** 2 / family.information(eta)
+    return replace(
+        totals,
+        pearson=float(pearson @ weights),
+        likelihood_constant=family.likelihood_constant(y, weights),
+        ranks=ranks,
+    )
+
+
+def _binned(values: Array) -> Array:
+    """Each value with all but 12 bits of its fraction cleared."""
+    return np.asarray((values.view(np.uint64) >> _BIN_SHIFT << _BIN_SHIFT).view(float))
+
+
+def _ranked(score: Array, no: Array, yes: Array) -> Array:
+    distinct, places = np.unique(score, return_inverse=True)
+    return np.array([distinct, np.bincount(places, no), np.bincount(places, yes)])

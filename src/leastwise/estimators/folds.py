@@ -1,0 +1,57 @@
+"""Runs the folds of a scikit-learn splitter through the core's cross-validation."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from leastwise.errors import DataError
+from leastwise.estimation.method import Method
+from leastwise.estimation.model_matrix import Sample
+from leastwise.estimators.base import Data
+from leastwise.numerics.arrays import Array
+from leastwise.passes.split import Fold
+from leastwise.selection.folds import FoldResult, fit_folds
+from leastwise.solvers.solution import Path
+from leastwise.spec.model_spec import ModelSpec
+
+Splits = list[tuple[Array, Array]]  # the rows that each fold trains on, and is tested on
+_MOST_SHARED_FOLDS = 100  # each keeps a summary in memory
+
+
+def partition(data: Data, splits: Splits) -> Array | None:
+    """Each row's fold, if each is tested once, and trained on in all the other folds.
+
+    One pass then sums the rows of every fold.
+    """
+    if data.weights is not None:
+        if not all(data.weights[rows].any() for split in splits for rows in split):
+            raise DataError("sample_weight is zero in all the training or test rows of a fold.")
+    folds = np.full(len(data.y), -1)
+    for fold, (_, test) in enumerate(splits):
+        folds[test] = fold
+    if not 1 < len(splits) <= _MOST_SHARED_FOLDS or (folds < 0).any():
+        return None
+    for fold, (train, test) in enumerate(splits):
+        if len(train) + len(test) != len(folds):
+            return None
+        if not np.array_equal(train, np.flatnonzero(folds != fold)):
+            return None
+    return folds
+
+
+def fit_splits(
+    data: Data,
+    spec: ModelSpec,
+    splits: Splits,
+    whole: tuple[Method, Sample],
+    fit: Callable[[Sample], Path],
+) -> Iterator[FoldResult]:
+    """`whole` has all the rows, summed by the folds of their `partition` if they have one."""
+    method, sample = whole
+    if (split := sample.matrix.frame.split) is not None:
+        yield from fit_folds(method, sample.matrix, split.folds(), fit)
+        return
+    for train, test in splits:
+        segments = np.repeat([0, 1], [len(train), len(test)])
+        with data.take(np.concatenate([train, test])).sample(spec, segments) as (method, own):
+            yield from fit_folds(method, own.matrix, [Fold((0,), 1)], fit)

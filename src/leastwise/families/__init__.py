@@ -1,0 +1,12 @@
+"""The distributions that a target can have. Another one is a file, and its name in this table."""
+
+from typing import Literal
+
+from leastwise.families.family import Family
+from leastwise.families.linear import Linear
+from leastwise.families.logistic import Logistic
+
+FamilyName = Literal["linear", "logistic"]
+FAMILIES: dict[str, type[Family]] = {family.name: family for family in (Linear, Logistic)}
+
+__all__ = ["FAMILIES", "Family", "FamilyName"]

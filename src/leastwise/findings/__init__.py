@@ -1,0 +1,1 @@
+"""What the user should know before trusting a model, in plain words. One topic a file."""

@@ -1,0 +1,143 @@
+"""Findings about columns that repeat each other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.design import powers
+from leastwise.design.design import Design, width_of
+from leastwise.errors import counted, listing, with_term
+from leastwise.estimation.direct import underdetermined
+from leastwise.estimation.method import Fitted
+from leastwise.estimation.model_matrix import Sample
+from leastwise.inference.coefficients import raw_spread
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.system import System
+from leastwise.results.record import Finding
+from leastwise.solvers.solution import Solution, involved
+
+_INFLATION, _DIAGNOSED_INFLATION = 100.0, 10.0
+_MOST_FINDINGS = 10
+_LEAK, _LEAK_ROWS = 0.99995, 30  # a correlation, and the rows that make it no accident
+
+
+def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
+    """Constant terms and, unless a penalty decides between them, terms that repeat others."""
+    sample, optimum = fitted.sample, fitted.optimum
+    solution, problem = optimum.solution, optimum.problem
+    columns, design = sample.columns, sample.design
+    if len(constant := np.flatnonzero(~columns.usable)):
+        names = listing([design.names[term] for term in constant])
+        one = len(constant) == 1
+        fate = "left out" if not solution.kept[constant[0]] else "given a coefficient of 0"
+        message = (
+            f"{names} {'has' if one else 'each have'} one value in every training row, so "
+            f"{'it was' if one else 'they were'} {fate}."
+        )
+        yield Finding("constant", design.sources(constant.tolist()), message)
+    if not columns.varies[-1] and columns.rows > 1:
+        message = (
+            f"The target, {design.target.name}, has one value, so there is nothing to explain."
+        )
+        yield Finding("constant", [design.target.name], message)
+    if fitted.alpha:
+        return
+    if underdetermined(columns):
+        yield Finding(
+            "underdetermined",
+            [],
+            f"There are {counted(columns.width + columns.intercept, 'term')} but only "
+            f"{counted(columns.rows, 'row')}, so many fits are exact. This is the one with the "
+            "smallest coefficients; expect it to predict badly. Use --penalty ridge or lasso.",
+        )
+        return
+    yield from _dependencies(sample, solution)
+    if solution.root is not None and isinstance(problem, System) and not optimum.separation:
+        limit = _DIAGNOSED_INFLATION if diagnosed else _INFLATION
+        yield from _near_dependencies(design, problem, solution.root, limit)
+
+
+def leak_findings(sample: Sample) -> Iterator[Finding]:
+    """One column among several that is the target in other units."""
+    design = sample.design
+    if sample.layout.wide or not design.intercept or len(design.inputs) < 3:
+        return
+    system = sample.system
+    squares = np.diag(system.gram.hi)
+    if system.columns.rows < _LEAK_ROWS or not system.columns.varies[-1]:
+        return
+    lengths = np.sqrt(np.where(system.columns.usable, squares[:-1], np.inf)) * np.sqrt(squares[-1])
+    for term in np.flatnonzero(np.abs(system.xty) > _LEAK * lengths)[:1].tolist():
+        yield Finding(
+            "leak",
+            design.sources([term]),
+            f"{design.names[term]} alone gives {design.target.name} almost exactly. If it is "
+            "derived from the target, or is not known beforehand, leave it out with --drop.",
+        )
+
+
+def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:
+    design, found = sample.design, list(solution.dependencies.items())
+    for term, weights in found[:_MOST_FINDINGS]:
+        equation, terms = _equation(sample, term, weights)
+        if solution.kept[term]:
+            fate = "their coefficients are not unique; these are the smallest that fit"
+        else:
+            fate = f"{design.names[term]} was left out"
+            if len(terms) > 1:
+                fate += ". Its effect goes to the others"
+        yield Finding("collinear", design.sources(terms), f"{equation}, so {fate}.")
+    if rest := [term for term, _ in found[_MOST_FINDINGS:]]:
+        names = listing([design.names[term] for term in rest])
+        message = f"Likewise, each of these is a combination of earlier terms: {names}."
+        yield Finding("collinear", design.sources(rest), message)
+
+
+def _equation(sample: Sample, term: int, weights: Array) -> tuple[str, list[int]]:
+    columns, names = sample.columns, sample.design.names
+    constant = -weights @ columns.mean[:-1] if columns.intercept else 0.0
+    slopes, offset = powers.to_raw(sample.design, Doubled(weights), Doubled(constant))
+    raw = -slopes.hi / slopes.hi[term]
+    size = raw_spread(sample) if columns.intercept else columns.magnitude[:-1]
+    terms = sorted({*involved(raw * size), term})
+    pieces = [(raw[other], names[other]) for other in terms if other != term]
+    if abs(offset.hi) > 1e-9 * np.abs(weights) @ columns.magnitude[:-1]:
+        pieces.insert(0, (-offset.hi / slopes.hi[term], ""))
+    text = ""
+    for value, name in pieces[:12]:
+        number = f"{abs(value):.6g}"
+        product = number if not name else name if number == "1" else f"{number} * {name}"
+        text = with_term(text, product, negative=value < 0)
+    if len(pieces) > 12:
+        text += " + ..."
+    return f"{names[term]} = {text or 0}", terms
+
+
+def _near_dependencies(
+    design: Design, system: System, root: Array, limit: float
+) -> Iterator[Finding]:
+    factors, size = system.inflation(root), np.sqrt(np.abs(np.diag(system.gram.hi)[:-1]))
+    named: set[str] = set()
+    reported = 0
+    for term in np.argsort(-factors)[:50].tolist():
+        own = set(design.sources([term]))
+        if factors[term] < limit or reported == _MOST_FINDINGS // 2:
+            return
+        # A level's inflation mostly says that its category's reference level is rare.
+        if own <= named or width_of(design.column_terms[term]) > 1:
+            continue
+        terms = sorted({*involved(root @ (root[term] * size[term]) * size, share=0.1), term})
+        # Powers, levels and interactions of one column overlap by their nature.
+        if all(own & set(design.sources([other])) for other in terms):
+            continue
+        named.update(sources := design.sources(terms))
+        reported += 1
+        yield Finding(
+            "near-collinear",
+            sources,
+            f"{listing([design.names[other] for other in terms])} carry nearly the same "
+            f"information (variance inflation {factors[term]:,.3g}). All were kept, but their "
+            "separate coefficients are unstable: leave one out with --drop, or combine them. "
+            "Predictions suffer far less.",
+        )

@@ -1,0 +1,118 @@
+"""Findings about the rows and columns as they were read."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from leastwise.errors import counted, listing, quoted
+from leastwise.passes.model_frame import ModelFrame
+from leastwise.passes.row_filter import FilterCounts
+from leastwise.results.record import Finding
+from leastwise.spec.model_spec import ModelSpec
+
+_LARGE_LOSS, _LARGE_FILL = 0.1, 0.3
+_ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
+_INSIST = "To use it, name it with -x."
+_LEFT_OUT = {
+    "identifier": "is different in nearly every row, like a name or an ID",
+    "row labels": "holds row labels",
+}
+
+
+def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> Iterator[Finding]:
+    """Columns left out or read on an assumption, rows dropped or filled, and suspect levels."""
+    plan = frame.plan
+    for name, why in plan.left_out.items():
+        if why == "empty":
+            yield Finding("missing", [name], f"{name} has no values, so it was left out.")
+        else:
+            message = f"{name} {_LEFT_OUT[why]}, so it was left out. {_INSIST}"
+            yield Finding("identifier", [name], message)
+    for name, doubt in plan.doubts.items():
+        yield Finding("reading", [name], f"{name}: {doubt}")
+    if spec.roles.features is None and spec.roles.formula is None:
+        for name in plan.predictors[:3]:
+            if name.casefold() in _ROW_NUMBERS and plan.request[name] == "number":
+                remedy = "If it only numbers the rows, leave it out with --drop."
+                yield Finding("reading", [name], f"{name} was used as a number. {remedy}")
+    if counts.bad:
+        yield _bad_rows(frame, counts)
+    if counts.incomplete:
+        yield _dropped(frame, counts)
+    if counts.filled:
+        yield _filled(frame, counts, spec.penalty.present)
+    yield from _levels(frame, spec.penalty.present)
+
+
+def _bad_rows(frame: ModelFrame, counts: FilterCounts) -> Finding:
+    places = [(frame.dataset.locate(part, row), why) for part, row, why in counts.bad_examples]
+    several = len({place.source for place, _ in places} | {frame.dataset.table.name}) > 1
+    shown = [
+        f"{place if several else f'{place.unit} {place.number}'} ({why})" for place, why in places
+    ]
+    if counts.bad > len(shown):
+        shown.append(f"{counts.bad - len(shown):,} more")
+    message = f"Skipped {counted(counts.bad, 'bad row')}: {listing(shown)}."
+    return Finding("bad-rows", list(counts.bad_columns), message)
+
+
+def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
+    share = counts.incomplete / counts.read
+    gaps = listing([f"{name} in {count:,}" for name, count in counts.missing.most_common()], 30)
+    message = f"Dropped {counted(counts.incomplete, 'row')} ({share:.1%}) with a gap: {gaps}."
+    vanished = [
+        f"{name}[{level}]"
+        for name, read in frame.whole.read_levels.items()
+        for level in sorted(read - frame.whole.levels[name].keys())
+    ]
+    if vanished:
+        message += f" With them went every row of {listing(vanished)}."
+    if counts.imputable > _LARGE_LOSS * counts.read:
+        message += (
+            f" That is a large loss: --missing impute would keep {counts.imputable:,} of them. "
+            "Or leave out the emptiest columns with --drop."
+        )
+    return Finding("missing", [name for name, _ in counts.missing.most_common()], message)
+
+
+def _filled(frame: ModelFrame, counts: FilterCounts, penalised: bool) -> Finding:
+    gaps = listing([f"{name} in {count:,}" for name, count in counts.filled.most_common()], 30)
+    message = f"Filled gaps with the training mean or commonest level: {gaps}."
+    if not penalised:
+        message += " Standard errors treat the filled values as known."
+    rows, fills = sum(counts.kept), frame.training.fills(frame.plan)
+    heavy = [
+        f"{count / rows:.0%} of {name} is now "
+        + (quoted(fill) if isinstance(fill := fills[name], str) else f"{fill:.6g}")
+        for name, count in counts.filled.most_common()
+        if count > _LARGE_FILL * rows
+    ]
+    if heavy:
+        message += (
+            f" That is much: {listing(heavy)}. Leave such a column out with --drop or, if NA is "
+            "one of its levels, give --na-values ''."
+        )
+    return Finding("missing", [name for name, _ in counts.filled.most_common()], message)
+
+
+def _levels(frame: ModelFrame, penalised: bool) -> Iterator[Finding]:
+    for name in frame.plan.categories:
+        levels = sorted(frame.training.levels[name])
+        if len(levels) == 1 and frame.plan.intercept and not penalised:
+            message = f"{name} is {quoted(levels[0])} in every training row, so it was left out."
+            yield Finding("constant", [name], message)
+        spellings: dict[str, list[str]] = {}
+        for level in levels:
+            spellings.setdefault(_gist(level), []).append(quoted(level))
+        if twins := [" / ".join(each) for each in spellings.values() if len(each) > 1]:
+            yield Finding(
+                "similar-levels",
+                [name],
+                f"{name} has levels that differ only in case, width or punctuation: "
+                f"{listing(twins)}. They were kept apart; if they mean the same, give them one "
+                "spelling.",
+            )
+
+
+def _gist(level: str) -> str:
+    letters = (char for char in unicodedata.normalize("NFKC", level) if char.isprintable())
+    return " ".join("".join(letters).casefold().rstrip(".,;").split())

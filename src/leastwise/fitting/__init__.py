@@ -1,1 +1,0 @@
-"""Passes over a table, and all that turns them into a Fit record."""

@@ -1,0 +1,1 @@
+"""Covariances, the table of coefficients, and the statistics of a whole model."""

@@ -1,0 +1,33 @@
+"""Brings the content of an older model file up to the current format, one version at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+Content = dict[str, Any]
+
+
+def _from_format_1(content: Content) -> Content:
+    """Format 1 named its family in the result alone, and took the dispersion from there too."""
+    result = content["result"]
+    scale = 1.0
+    if result["family"] == "linear":
+        scale = result["residual_sd"] or result["metrics"]["train"]["rmse"] or 0.0
+    if "family" in content or "scale" in content["predictor"]:
+        raise ValueError("it has a field that its format does not")
+    predictor = content["predictor"] | {"scale": scale}
+    return content | {"family": {"name": result["family"]}, "predictor": predictor}
+
+
+# Each takes the content of the format that it is listed under, and gives that of the next.
+_STEPS: dict[int, Callable[[Content], Content]] = {1: _from_format_1}
+VERSION = max(_STEPS) + 1
+
+
+def migrated(content: Content, version: int) -> Content:
+    """The same model in the current format. Raises ValueError if a needed field is wrong."""
+    for step in range(version, VERSION):
+        try:
+            content = _STEPS[step](content)
+        except (KeyError, TypeError):
+            raise ValueError(f"a field of format {step} is missing or of the wrong type") from None
+    return content

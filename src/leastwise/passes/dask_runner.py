@@ -1,0 +1,116 @@
+"""The same passes on Dask Distributed. Workers read their own parts, and only summaries travel."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from leastwise.errors import FitError, MissingExtraError
+from leastwise.passes.blas import one_blas_thread
+from leastwise.passes.runner import Monitor, Runner, merge_tree
+from leastwise.tables.table import MisalignedError, Part, Table
+
+try:
+    import dask
+    import distributed
+except ImportError:
+    raise MissingExtraError("--scheduler", "dask") from None
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 3
+_SECONDS_WITHOUT_WORKERS = 30
+_TASKS_A_THREAD = 16
+
+
+class _Failure(NamedTuple):
+    """An error as a value, so that the one raised is the first in the table, as on threads."""
+
+    error: Exception
+
+
+def _merge(merge: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    for side in (left, right):
+        if isinstance(side, _Failure):
+            return side
+    with one_blas_thread():
+        return merge(left, right)
+
+
+def _run(function: Any, merge: Any, first: int, *parts: Part) -> Any:
+    try:
+        with one_blas_thread():
+            return merge_tree((function(*pair) for pair in enumerate(parts, first)), merge)
+    except Exception as error:
+        return _Failure(error)
+
+
+class DaskRunner(Runner):
+    """`scheduler` is an address, or a Client, which is then left open."""
+
+    local = False
+
+    def __init__(self, scheduler: Any, threads: int | None, monitor: Monitor) -> None:
+        super().__init__(threads, monitor)
+        self._own = not isinstance(scheduler, distributed.Client)
+        try:
+            self._client = scheduler
+            if self._own:
+                self._client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise FitError(
+                f"Cannot reach a Dask scheduler at {scheduler} ({error}). Check the address, which "
+                "looks like tcp://127.0.0.1:8786, or leave out --scheduler to use this machine."
+            ) from None
+
+    def close(self) -> None:
+        super().close()
+        if self._own:
+            self._client.close()
+
+    def reduce(
+        self,
+        table: Table,
+        function: Callable[[int, Part], T],
+        merge: Callable[[T, T], T],
+        label: str,
+    ) -> T:
+        try:
+            result = self._compute(self._graph(table, function, merge), label)
+        except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
+            raise FitError(f"The Dask cluster could not finish the job: {error}") from None
+        if not isinstance(result, _Failure):
+            return result  # type: ignore[no-any-return]
+        if not isinstance(result.error, MisalignedError):
+            raise result.error
+        table.realign()
+        return self.reduce(table, function, merge, label)
+
+    def _graph(self, table: Table, function: Any, merge: Any) -> Any:
+        parts = [part.for_cluster() for part in table.parts()]
+        # A task takes a power of two of parts, so its own merges are a branch of the one tree.
+        tasks = _TASKS_A_THREAD * max(sum(self._client.nthreads().values()), 1)
+        size = 1 << max((len(parts) // tasks).bit_length() - 1, 0)
+        run = dask.delayed(_run)
+        shared = dask.delayed(function, traverse=False), dask.delayed(merge, traverse=False)
+        inputs = [dask.delayed(part, traverse=False) for part in parts]
+        leaves = [run(*shared, at, *inputs[at : at + size]) for at in range(0, len(parts), size)]
+        return merge_tree(leaves, partial(dask.delayed(_merge), shared[1]))
+
+    def _compute(self, graph: Any, label: str) -> Any:
+        future = self._client.compute(graph)
+        last_worker_seen = time.monotonic()
+        try:
+            while True:
+                self.monitor.passing(f"{label} on the cluster", 0, 0)
+                try:
+                    return future.result(timeout=0.5)
+                except TimeoutError:
+                    if self._client.status != "running":
+                        raise OSError("the scheduler is gone") from None
+                    if self._client.nthreads():
+                        last_worker_seen = time.monotonic()
+                    elif time.monotonic() - last_worker_seen > _SECONDS_WITHOUT_WORKERS:
+                        raise OSError("it has no workers") from None
+        finally:
+            future.release()

@@ -1,0 +1,145 @@
+"""The one primitive: map a task over chosen rows of a table, and merge the results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from leastwise.design.design import Design
+from leastwise.errors import DataError
+from leastwise.passes.batches import Batch, BatchReader
+from leastwise.passes.row_filter import FilterCounts, RowError
+from leastwise.passes.runner import Runner
+from leastwise.tables.table import MisalignedError, Part, Place, Table
+
+T = TypeVar("T")
+Task = Callable[[Batch], T]
+Merge = Callable[[T, T], T]
+_ReadPart = tuple[FilterCounts, list[Batch]]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Some rows of a table, and the way to read them. Making one reads nothing.
+
+    Each call of `reduce`, `reduce_and_count` or `by_part` is one pass over the rows.
+    """
+
+    table: Table
+    runner: Runner
+    reader: BatchReader
+    memory: dict[int, _ReadPart] | None = None  # by part; see `remembering`
+
+    @property
+    def is_own_matrix(self) -> bool:
+        """Whether the model matrix is just the columns of a table that is in memory."""
+        design = self.reader.design
+        return self.table.in_memory and design is not None and design.plain_columns is not None
+
+    def changed(self, **changes: Any) -> Dataset:
+        """The same table, read with these fields of the `BatchReader` changed."""
+        return Dataset(self.table, self.runner, replace(self.reader, **changes))
+
+    def subset(self, segments: tuple[int, ...]) -> Dataset:
+        """The rows of these segments alone."""
+        return self.changed(segments=segments)
+
+    def encoded(self, design: Design) -> Dataset:
+        """The same rows, with the matrix, target and weights that this design makes of them."""
+        return self.changed(design=design)
+
+    def remembering(self) -> Dataset:
+        """The same rows, which the first pass keeps in memory for those that follow."""
+        return replace(self, memory={})
+
+    def reduce(self, task: Task[T], merge: Merge[T], label: str) -> T:
+        """The merged results of `task` on every batch. There must be at least one row."""
+        result = self.reduce_and_count(task, merge, label)[1]
+        assert result is not None
+        return result
+
+    def reduce_and_count(
+        self, task: Task[T], merge: Merge[T], label: str
+    ) -> tuple[FilterCounts, T | None]:
+        """As `reduce`, with what the filter did. The result is None if it kept no row."""
+        if self.memory is None:
+            run = partial(_run_part, self.reader, task, merge)
+        else:
+            run = partial(self._run_remembered, task, merge)
+        with self._naming_rows():
+            counts, result = self.runner.reduce(
+                self.table, run, partial(_merge_parts, merge), label
+            )
+        return counts, result
+
+    def by_part(self, label: str) -> Iterator[list[Batch]]:
+        """The batches themselves, in order and on this machine."""
+        with self._naming_rows():
+            for _, batches in self.runner.scan(self.table, self._read, label):
+                yield batches
+
+    def first(self) -> Batch | None:
+        """The first batch, for choices that leading rows can settle; None without rows."""
+        try:
+            with self._naming_rows():
+                for index, part in enumerate(self.table.parts()):
+                    for batch in self.reader.batches(index, part, FilterCounts()):
+                        return batch
+        except MisalignedError:
+            self.table.realign()
+            return self.first()
+        return None
+
+    def locate(self, part: int, row: int) -> Place:
+        """Where the user finds this row of this part."""
+        return self.table.parts()[part].locate(row)
+
+    def _read(self, index: int, part: Part) -> _ReadPart:
+        counts = FilterCounts()
+        batches = self.reader.batches(index, part, counts)
+        return counts, [replace(batch, source=batch.block) for batch in batches]
+
+    def _run_remembered(
+        self, task: Task[T], merge: Merge[T], index: int, part: Part
+    ) -> tuple[FilterCounts, T | None]:
+        assert self.memory is not None
+        if index not in self.memory:
+            self.memory[index] = self._read(index, part)
+        counts, batches = self.memory[index]
+        return counts, _merged(batches, task, merge)
+
+    @contextmanager
+    def _naming_rows(self) -> Iterator[None]:
+        try:
+            yield
+        except RowError as error:
+            raise DataError(f"{self.locate(error.part, error.row)}: {error.detail}") from None
+
+
+def _either(merge: Merge[T], left: T | None, right: T | None) -> T | None:
+    if left is None or right is None:
+        return right if left is None else left
+    return merge(left, right)
+
+
+def _merged(batches: Iterable[Batch], task: Task[T], merge: Merge[T]) -> T | None:
+    result = None
+    for batch in batches:
+        result = _either(merge, result, task(batch))
+    return result
+
+
+def _run_part(
+    reader: BatchReader, task: Task[T], merge: Merge[T], index: int, part: Part
+) -> tuple[FilterCounts, T | None]:
+    counts = FilterCounts()
+    return counts, _merged(reader.batches(index, part, counts), task, merge)
+
+
+def _merge_parts(
+    merge: Merge[T], left: tuple[FilterCounts, T | None], right: tuple[FilterCounts, T | None]
+) -> tuple[FilterCounts, T | None]:
+    return left[0].merge(right[0]), _either(merge, left[1], right[1])

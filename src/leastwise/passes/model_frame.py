@@ -1,0 +1,187 @@
+"""The model frame: the rows and columns that a model uses, and how the rows are split."""
+
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+from leastwise.design.coding import find_level, make_terms, ordered_levels
+from leastwise.design.design import Design, Input, Target
+from leastwise.design.expression import Expression, Variable
+from leastwise.design.formula import Atom
+from leastwise.design.plan import Plan, make_plan
+from leastwise.errors import DataError, counted, listing, quoted
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import BatchReader
+from leastwise.passes.dataset import Dataset
+from leastwise.passes.profile import ColumnProfile, profile_columns
+from leastwise.passes.row_filter import FilterCounts, RowFilter, TargetRange
+from leastwise.passes.runner import Runner
+from leastwise.passes.split import Split, deal_groups
+from leastwise.spec.model_spec import ModelSpec, SplitSpec
+from leastwise.tables.table import Table
+
+
+@dataclass(frozen=True)
+class ModelFrame:
+    """As R's model frame, but the rows stay in their table.
+
+    A model of plain numbers needs nothing counted beforehand. Its `counts` are then None, and come
+    from the pass that sums its rows.
+    """
+
+    plan: Plan
+    dataset: Dataset
+    counts: FilterCounts | None = None
+    whole: ColumnProfile = field(default_factory=ColumnProfile)  # of all the rows kept
+    training: ColumnProfile = field(default_factory=ColumnProfile)
+
+    @property
+    def split(self) -> Split | None:
+        return self.dataset.reader.split
+
+    @property
+    def training_segments(self) -> tuple[int, ...]:
+        return (0,) if self.split is None else self.split.training_segments
+
+    @property
+    def imputes(self) -> bool:
+        return self.dataset.reader.row_filter.policy.missing == "impute"
+
+    def with_counts(self, counts: FilterCounts) -> "ModelFrame":
+        """The frame once a pass has counted its rows. With none left, it is an error."""
+        if not sum(counts.kept):
+            raise _no_rows(self.dataset.table, counts)
+        return replace(self, counts=counts, dataset=self.dataset.changed(filters=not counts.clean))
+
+
+def make_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
+    """Give the columns their roles and, where the model needs it, count and split the rows."""
+    plan = make_plan(table, spec.roles)
+    if not table.parts():
+        raise _no_rows(table, FilterCounts())
+    frame = ModelFrame(plan, Dataset(table, runner, BatchReader(_row_filter(plan, spec))))
+    splits = spec.split.test_size or spec.split.folds
+    if splits or plan.categories or plan.cluster or plan.binary_target or frame.imputes:
+        frame, counts = count_rows(frame)
+        if splits:
+            frame = _split(frame, counts, spec.split)
+    return frame
+
+
+def count_rows(frame: ModelFrame) -> tuple[ModelFrame, FilterCounts]:
+    """The frame with its counts and levels, which takes a pass unless it has them."""
+    if frame.counts is not None:
+        return frame, frame.counts
+    counts, profile = profile_columns(frame.dataset, frame.plan, frame.imputes)
+    return replace(frame.with_counts(counts), whole=profile, training=profile), counts
+
+
+def with_given_folds(frame: ModelFrame, folds: Array) -> ModelFrame:
+    """The frame split by the caller: `folds` numbers each kept row's fold, from 0."""
+    frame, counts = count_rows(frame)
+    split = Split(len(folds), len(folds), int(folds.max()) + 1, given=folds)
+    return _with_split(frame, counts, split)
+
+
+def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
+    atoms = [Atom(plan.target), *(atom for term in plan.terms for atom in term)]
+    transforms: dict[Expression, str] = {
+        atom.expression: plan.name_of(atom)
+        for atom in reversed(atoms)
+        if not isinstance(atom.expression, Variable)
+    }
+    return RowFilter(
+        request=plan.request,
+        required=frozenset(plan.required),
+        transforms=transforms,
+        weights=plan.weights,
+        policy=spec.rows,
+        target_range=TargetRange.of(plan.name_of(Atom(plan.target)), plan.target, spec.family),
+    )
+
+
+def _with_split(frame: ModelFrame, counts: FilterCounts, split: Split) -> ModelFrame:
+    before = [0, *accumulate(counts.kept)]
+    return replace(frame, dataset=frame.dataset.changed(split=split, before=before))
+
+
+def _split(frame: ModelFrame, counts: FilterCounts, spec: SplitSpec) -> ModelFrame:
+    split, groups = Split.of(sum(counts.kept), spec), frame.plan.groups
+    frame = _with_split(frame, counts, split)
+    if spec.test_size and (frame.whole.levels or frame.imputes):
+        rows = frame.dataset.subset(split.training_segments)
+        frame = replace(frame, training=profile_columns(rows, frame.plan, frame.imputes)[1])
+    if groups is None:
+        return frame
+    sizes = frame.training.levels[groups]
+    folds = split.fold_count if spec.folds_given else max(min(split.fold_count, len(sizes)), 2)
+    if len(sizes) < folds:
+        raise DataError(
+            f"{quoted(groups)} has {counted(len(sizes), 'group')}, too few for {folds} folds. "
+            "Lower --cv."
+        )
+    dealt = deal_groups(sizes, folds, spec.seed)
+    split = replace(split, fold_count=folds, groups=groups, group_folds=dealt)
+    return _with_split(frame, counts, split)
+
+
+def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
+    """The terms, with the levels and fills that the training rows give them."""
+    plan, profile = frame.plan, frame.training
+    fills = profile.fills(plan) if frame.imputes else {}
+    levels = {
+        name: ordered_levels(profile.levels[name], order) for name, order in plan.categories.items()
+    }
+    target = Target(
+        name=plan.name_of(Atom(plan.target)),
+        expression=plan.target,
+        form=plan.request[plan.required[0]],
+        classes=_classes(frame, spec.positive_class) if plan.binary_target else None,
+    )
+    return Design(
+        target=target,
+        inputs=tuple(
+            Input(name, plan.request[name], levels.get(name), fills.get(name))
+            for name in plan.predictors
+        ),
+        terms=make_terms(plan, levels, degree, every_level=spec.penalty.present),
+        intercept=plan.intercept,
+        weights=plan.weights,
+        na_values=spec.reading.na_values,
+        # A penalty gives every cell of an interaction a value, seen or not.
+        crossings=() if spec.penalty.present else tuple(profile.crossings(fills)),
+        array_width=frame.dataset.table.array_width,
+    )
+
+
+def _classes(frame: ModelFrame, wanted: object) -> tuple[str, str]:
+    """The other class, then the modelled one."""
+    name = frame.plan.required[0]
+    seen = ordered_levels(frame.whole.levels[name], frame.dataset.table.info(name).order)
+    found = seen if len(seen) != 2 else tuple(frame.training.levels[name])
+    if len(found) != 2:
+        raise DataError(
+            f"A logistic model needs two classes, but {quoted(name)} has "
+            f"{counted(len(found), 'value')} to train on: {listing(list(map(quoted, found)))}."
+        )
+    if wanted is None:
+        positive = next((level for level in seen if level in ("1", "true")), seen[1])
+    else:
+        positive = find_level(wanted, seen, name)
+    [other] = (level for level in seen if level != positive)
+    return other, positive
+
+
+def _no_rows(table: Table, counts: FilterCounts) -> DataError:
+    if not counts.read:
+        return DataError(f"{table.name} has no rows.")
+    causes = [f"{quoted(name)} is missing in {n:,}" for name, n in counts.missing.most_common(5)]
+    if counts.bad:
+        causes.append(f"{counts.bad:,} are malformed")
+    if counts.weightless:
+        causes.append(f"{counts.weightless:,} have a weight of zero")
+    message = (
+        f"None of the {counted(counts.read, 'row')} of {table.name} can be used: {listing(causes)}."
+    )
+    if counts.imputable:
+        message += " Use --missing impute, or leave out the emptiest columns with --drop."
+    return DataError(message)

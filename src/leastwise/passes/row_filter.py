@@ -1,0 +1,176 @@
+"""Decides which rows enter the fit, and counts the rest."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastwise.design.expression import Expression, evaluate
+from leastwise.design.screen import inspect
+from leastwise.errors import quoted
+from leastwise.families import Family
+from leastwise.numerics.arrays import Array
+from leastwise.spec.model_spec import RowSpec
+from leastwise.tables.table import Block, Fault, Request
+
+_BAD_ROWS_SHOWN = 5
+
+
+class RowError(Exception):
+    """A row stops the fit. Its line is looked up later, where the table is at hand."""
+
+    def __init__(self, part: int, row: int, detail: str) -> None:
+        super().__init__(part, row, detail)
+        self.part, self.row, self.detail = part, row, detail
+
+
+@dataclass
+class FilterCounts:
+    """What the filter did with the rows of a pass."""
+
+    read: int = 0
+    kept: list[int] = field(default_factory=list)  # for each part
+    weightless: int = 0
+    bad: int = 0
+    incomplete: int = 0  # rows dropped for a missing value
+    imputable: int = 0  # those of them that imputing would keep
+    missing: Counter[str] = field(default_factory=Counter)  # the dropped rows' gaps, by column
+    filled: Counter[str] = field(default_factory=Counter)  # the kept rows' gaps
+    bad_columns: Counter[str] = field(default_factory=Counter)
+    bad_examples: list[tuple[int, int, str]] = field(default_factory=list)  # part, row, cause
+
+    def merge(self, other: FilterCounts) -> FilterCounts:
+        """The counts of both. Every field adds: numbers, counters and lists alike."""
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        merged = FilterCounts(**sums)
+        del merged.bad_examples[_BAD_ROWS_SHOWN:]
+        return merged
+
+    @property
+    def clean(self) -> bool:
+        """Whether every row went through as it was, so that later passes need no filter."""
+        return self.read == sum(self.kept) and not self.filled
+
+
+@dataclass(frozen=True)
+class TargetRange:
+    """The values that the family allows the target."""
+
+    name: str
+    expression: Expression
+    family: Family
+
+    @classmethod
+    def of(cls, name: str, expression: Expression, family: Family) -> TargetRange | None:
+        """None if the family allows any value."""
+        return cls(name, expression, family) if family.requirement else None
+
+    def faults(self, block: Block) -> list[Fault]:
+        """The rows whose target is out of range, if there are any."""
+        y = evaluate(self.expression, block.numbers)
+        if not len(rows := np.flatnonzero(self.family.out_of_range(y))):
+            return []
+        detail = f"the target {quoted(self.name)} is {y[rows[0]]:g}. {self.family.requirement}"
+        return [Fault(rows, self.name, "out of range", detail, advise_skipping=False)]
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    """The columns to read, and the rules that a row of them must meet."""
+
+    request: Request
+    required: frozenset[str]  # the columns that are never imputed
+    transforms: Mapping[Expression, str]
+    weights: str | None
+    policy: RowSpec
+    target_range: TargetRange | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)  # from the table's spelling
+
+    @property
+    def checks_values(self) -> bool:
+        """Whether a row of finite numbers can still be refused."""
+        return self.weights is not None or self.target_range is not None
+
+    def admit(
+        self, block: Block, counts: FilterCounts, part: int
+    ) -> tuple[Array | None, dict[str, Array]]:
+        """The mask of rows to keep, or None for all; and the masks of gaps.
+
+        `counts` is that of the part's earlier blocks, and gains what is left out of this one.
+        """
+        gaps, faults = inspect(block, self.transforms)
+        if self.target_range is not None:
+            faults += self.target_range.faults(block)
+        if not gaps and not faults and self.weights is None:
+            return None, gaps
+        keep = self._weighted(block, counts, part)
+        self._pass_over(faults, keep, counts, part)
+        if self.policy.missing == "error":
+            _refuse_gaps(gaps, keep, part, counts.read)
+        keep = self._without_gaps(gaps, keep, counts)
+        return None if keep.all() else keep, gaps
+
+    def _weighted(self, block: Block, counts: FilterCounts, part: int) -> Array:
+        if self.weights is None:
+            return np.ones(block.size, bool)
+        weights = block.numbers(self.weights)
+        if len(negative := np.flatnonzero(weights < 0)):
+            detail = (
+                f"the weight in column {quoted(self.weights)} is {weights[negative[0]]:g}. "
+                "Weights cannot be negative; a weight of 0 leaves a row out."
+            )
+            raise RowError(part, counts.read + int(negative[0]), detail)
+        counts.weightless += int((weights == 0).sum())
+        return np.asarray(weights != 0)
+
+    def _pass_over(self, faults: list[Fault], keep: Array, counts: FilterCounts, part: int) -> None:
+        for fault in sorted(faults, key=lambda fault: fault.rows[0]):
+            if not len(rows := fault.rows[keep[fault.rows]]):
+                continue
+            if not self.policy.skip_bad_rows:
+                raise RowError(part, counts.read + int(rows[0]), _refusal(fault, int(rows[0])))
+            keep[rows] = False
+            counts.bad += len(rows)
+            if fault.column:
+                counts.bad_columns[fault.column] += len(rows)
+            shown = rows[:_BAD_ROWS_SHOWN].tolist()
+            counts.bad_examples += [(part, counts.read + row, _cause(fault)) for row in shown]
+        counts.bad_examples.sort()
+
+    def _without_gaps(self, gaps: dict[str, Array], keep: Array, counts: FilterCounts) -> Array:
+        imputes = self.policy.missing == "impute"
+        complete, has_required = keep.copy(), keep.copy()
+        for name, mask in gaps.items():
+            complete &= ~mask
+            if name in self.required:
+                has_required &= ~mask
+        kept = has_required if imputes else complete
+        counts.incomplete += int(keep.sum() - kept.sum())
+        counts.imputable += int(has_required.sum() - kept.sum())
+        for name, mask in gaps.items():
+            if not imputes or name in self.required:
+                counts.missing += Counter({name: int((mask & keep).sum())})
+            counts.filled += Counter({name: int((mask & kept).sum())})
+        return kept
+
+
+def _refuse_gaps(gaps: dict[str, Array], keep: Array, part: int, first: int) -> None:
+    found = [(int(np.argmax(m & keep)), name) for name, m in gaps.items() if (m & keep).any()]
+    if found:
+        row, name = min(found)
+        detail = f"column {quoted(name)} has no value. Use --missing drop or --missing impute."
+        raise RowError(part, first + row, detail)
+
+
+def _refusal(fault: Fault, row: int) -> str:
+    detail = fault.detail if row == fault.rows[0] else f"{_cause(fault)}. Mend it"
+    if fault.advise_skipping:
+        return f"{detail}. --skip-bad-rows leaves such rows out."
+    return f"{detail}."
+
+
+def _cause(fault: Fault) -> str:
+    return f"{quoted(fault.column)} is {fault.summary}" if fault.column else fault.summary

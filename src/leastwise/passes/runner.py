@@ -1,0 +1,100 @@
+"""Runs a function over the parts of a table on local threads, and merges in a fixed order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from leastwise.tables.table import MisalignedError, Part, Table
+
+T = TypeVar("T")
+
+
+class Monitor:
+    """Hears how a long job is going. This one says nothing."""
+
+    def passing(self, label: str, done: int, total: int) -> None:
+        """`done` of the `total` steps of a stage are over."""
+
+    def descending(self, iteration: int, loss: float) -> None:
+        """An iterative solver has reached this loss."""
+
+
+def merge_tree(values: Iterable[T], merge: Callable[[T, T], T]) -> T:
+    """Merge neighbours in pairs, then pairs of pairs, so rounding never depends on timing."""
+    stack: list[T] = []
+    for count, value in enumerate(values, 1):
+        stack.append(value)
+        while count % 2 == 0:
+            stack[-2:] = [merge(*stack[-2:])]
+            count //= 2
+    while len(stack) > 1:
+        stack[-2:] = [merge(*stack[-2:])]
+    return stack[0]
+
+
+def quietly(function: Callable[..., T], *arguments: Any) -> T:
+    """Overflow is looked for in the results, so NumPy's warnings about it are only noise."""
+    with np.errstate(all="ignore"):
+        return function(*arguments)
+
+
+class Runner:
+    """Maps over parts on a pool of threads. `DaskRunner` does the same on a cluster."""
+
+    local = True
+
+    def __init__(self, threads: int | None, monitor: Monitor) -> None:
+        usable = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        )
+        self.threads, self.monitor = threads or usable or 1, monitor
+        self._pool = ThreadPoolExecutor(self.threads, "leastwise")
+
+    def close(self) -> None:
+        """Let the threads go, without waiting for work that nobody wants any more."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+        """Results in order. Only a few are ever waiting, which bounds the memory."""
+        if self.threads == 1 or len(items) == 1:
+            yield from (quietly(function, item) for item in items)
+            return
+        waiting: deque[Future[T]] = deque()
+        try:
+            for item in items:
+                waiting.append(self._pool.submit(quietly, function, item))
+                if len(waiting) > 2 * self.threads:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            for future in waiting:
+                future.cancel()
+
+    def scan(self, table: Table, function: Callable[[int, Part], T], label: str) -> Iterator[T]:
+        """Each part's result, in order. `function` takes the part's number and the part."""
+        done = 0
+        while parts := list(enumerate(table.parts()))[done:]:
+            total = done + len(parts)
+            try:
+                for result in self.map(lambda numbered: function(*numbered), parts):
+                    done += 1
+                    self.monitor.passing(label, done, total)
+                    yield result
+                return
+            except MisalignedError:
+                table.realign()
+
+    def reduce(
+        self,
+        table: Table,
+        function: Callable[[int, Part], T],
+        merge: Callable[[T, T], T],
+        label: str,
+    ) -> T:
+        """One pass: the parts' results, merged."""
+        return merge_tree(self.scan(table, function, label), merge)

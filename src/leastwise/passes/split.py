@@ -1,0 +1,146 @@
+"""Deals rows into folds and the held-out part, from their numbers alone, in bounded memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.errors import DataError, counted
+from leastwise.numerics.arrays import Array
+from leastwise.spec.model_spec import SplitSpec
+from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.table import Block
+
+HELD_OUT = -1
+_FEW_ROWS = 1 << 18
+
+
+def scramble(values: Array, key: int) -> Array:
+    """A keyed hash of 64-bit integers (the finaliser of SplitMix64)."""
+    mixed = values.astype(np.uint64) + np.uint64(key)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)))
+
+
+@lru_cache(maxsize=1)  # every block of every pass asks for the same one
+def _permutation(count: int, seed: int) -> Array:
+    return np.random.default_rng(seed).permutation(count)
+
+
+def shuffled(numbers: Array, count: int, seed: int) -> Array:
+    """Where a seeded shuffle of `count` rows puts these rows.
+
+    For many rows, a Feistel network permutes the numbers below a power of two. Applying it again
+    to those that land past the end leaves a permutation of the rows.
+    """
+    if count <= _FEW_ROWS:
+        return np.asarray(_permutation(count, seed)[numbers])
+    bits = (count - 1).bit_length()
+    keys = np.random.SeedSequence(seed).generate_state(4, np.uint64).tolist()
+    places = numbers.astype(np.uint64)
+    outside = np.arange(len(places))
+    while len(outside):
+        sizes = [bits // 2, bits - bits // 2]
+        left, right = np.divmod(places[outside], np.uint64(1 << sizes[1]))
+        for key in keys:
+            left, right = right, left ^ (scramble(right, key) >> np.uint64(64 - sizes[0]))
+            sizes.reverse()
+        places[outside] = left << np.uint64(sizes[1]) | right
+        outside = outside[places[outside] >= count]
+    return places.astype(np.int64)
+
+
+class Fold(NamedTuple):
+    """The segments that one fit of a cross-validation trains on, and the one that checks it."""
+
+    training: tuple[int, ...]
+    checked: int
+
+
+@dataclass(frozen=True)
+class Split:
+    """Gives each row a segment: HELD_OUT, or the number of its fold.
+
+    Rows are numbered from 0 in the table's order, after those that the filter drops.
+    """
+
+    rows: int
+    training: int
+    fold_count: int
+    ordered: bool = False
+    seed: int = 0
+    groups: str | None = None  # the column whose groups `group_folds` deals out
+    group_folds: Mapping[str, int] | None = None
+    given: Array | None = None  # each row's fold, where the caller has dealt them
+
+    @classmethod
+    def of(cls, rows: int, spec: SplitSpec) -> "Split":
+        """The split that the user asked for, or the reason why this many rows are too few."""
+        training = int(rows * (1 - Fraction(str(spec.test_size))))
+        if spec.test_size and training < 2:
+            raise DataError(
+                f"--test-size {spec.test_size} leaves {counted(training, 'row')} to train on."
+            )
+        most = training - 1 if spec.ordered else training  # a chain starts with a segment more
+        folds = spec.folds if spec.folds_given else min(spec.folds, most)
+        if spec.folds and not 2 <= folds <= most:
+            raise DataError(
+                f"Cross-validation in {spec.folds} folds needs more than the "
+                f"{counted(training, 'training row')} here. Lower --cv, or give --alpha."
+            )
+        return cls(rows, training, folds, spec.ordered, spec.seed)
+
+    @property
+    def held_out(self) -> int:
+        return self.rows - self.training
+
+    @property
+    def chained(self) -> bool:
+        """Whether each fold trains on the rows before it alone, as a forecast must."""
+        return self.ordered and self.fold_count > 0 and self.group_folds is None
+
+    @property
+    def training_segments(self) -> tuple[int, ...]:
+        return tuple(range(self.fold_count + 1 if self.chained else max(self.fold_count, 1)))
+
+    def folds(self) -> list[Fold]:
+        """What each fit of the cross-validation trains on, and is checked on."""
+        every = self.training_segments
+        if self.chained:
+            return [Fold(every[:fold], fold) for fold in every[1:]]
+        return [Fold(every[:fold] + every[fold + 1 :], fold) for fold in every]
+
+    def segments(self, numbers: Array, block: Block, rows: Array) -> Array:
+        """The segments of these `rows` of a block, which have these `numbers` in the table."""
+        if self.given is not None:
+            return np.asarray(self.given[numbers])
+        rank = numbers if self.ordered else shuffled(numbers, self.rows, self.seed)
+        if self.groups is not None and self.group_folds is not None:
+            fold = labels_in(block, self.groups)[rows].lookup(self.group_folds)
+        elif self.chained:  # equal segments, but for the first, which takes what is left over
+            size = self.training // (self.fold_count + 1)
+            fold = np.maximum(self.fold_count - (self.training - 1 - rank) // size, 0)
+        else:
+            fold = rank * self.fold_count // self.training
+        return np.where(rank < self.training, fold, HELD_OUT)
+
+    def describe(self) -> str:
+        """The scheme of cross-validation, for the summary."""
+        if self.group_folds is not None:
+            return f"{self.fold_count} folds of whole groups"
+        return f"{self.fold_count} {'forward-chained' if self.chained else 'shuffled'} folds"
+
+
+def deal_groups(sizes: Mapping[str, int], folds: int, seed: int) -> dict[str, int]:
+    """Largest groups first, in shuffled order among equals, each to the emptiest fold."""
+    names = sorted(sizes)
+    shuffle = np.random.default_rng(seed).permutation(len(names))
+    loads, dealt = [0] * folds, {}
+    for name in sorted((names[at] for at in shuffle), key=lambda name: -sizes[name]):
+        dealt[name] = fold = loads.index(min(loads))
+        loads[fold] += sizes[name]
+    return dealt

@@ -1,0 +1,91 @@
+"""Every solver on one table."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.design.plan import Roles
+from leastwise.errors import LeastwiseError, UsageError
+from leastwise.numerics.arrays import finite
+from leastwise.passes.runner import Runner
+from leastwise.pipeline.fit import fit_table
+from leastwise.results.record import Fit
+from leastwise.solvers.rules import RULES
+from leastwise.spec.making import make_spec
+from leastwise.spec.model_spec import ModelSpec
+from leastwise.spec.options import Options, SolverName, checked
+from leastwise.tables.memory.frames import FrameTable
+from leastwise.tables.table import ReadOptions, Table
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One solver's turn: its fit and its distance from the exact one, or why it failed."""
+
+    solver: str
+    seconds: float
+    fit: Fit | None = None
+    distance: float | None = None
+    error: str | None = None
+
+
+def specs_to_compare(options: Options) -> list[ModelSpec]:
+    """A specification for each solver, the exact one first, with the options that apply to it."""
+    options = checked(options)
+    if options.penalty == "lasso" or (options.penalty == "elastic-net" and options.l1_ratio != 0):
+        raise UsageError("compare takes the ridge penalty only, since most solvers do.")
+    return [make_spec(_for_solver(options, solver)) for solver in get_args(SolverName)]
+
+
+def _for_solver(options: Options, solver: SolverName) -> Options:
+    if solver not in RULES:
+        options = replace(options, learning_rate=None, max_iter=None, tol=None, batch_size=None)
+    batch_size = None if solver == "sgd" else options.batch_size
+    return replace(options, solver=solver, batch_size=batch_size)
+
+
+def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]:
+    """The first trial is the exact answer. If that fails, the data is at fault, and it raises."""
+    trials: list[Trial] = []
+    for spec in specs:
+        solver = spec.solver.name
+        _warm_up(spec, runner)
+        start = time.perf_counter()
+        try:
+            fit = fit_table(table, spec, runner).fit
+        except LeastwiseError as error:
+            if not trials:
+                raise
+            trials.append(Trial(solver, time.perf_counter() - start, error=str(error)))
+            continue
+        seconds = time.perf_counter() - start
+        exact = (trials[0].fit if trials else None) or fit
+        trials.append(Trial(solver, seconds, _named(fit, solver), _distance(fit, exact)))
+    return trials
+
+
+def _named(fit: Fit, solver: str) -> Fit:
+    """Under the name that was asked for, such as auto, and not that of the method it chose."""
+    report = structs.replace(fit.result.solver, name=solver)
+    return structs.replace(fit, result=structs.replace(fit.result, solver=report))
+
+
+def _warm_up(spec: ModelSpec, runner: Runner) -> None:
+    """Import and compile on a tiny table, so that the time shown is the solver's own."""
+    table = FrameTable({"x": np.arange(4.0), "y": np.array([1.0, 2, 1, 2])}, ReadOptions())
+    tiny = replace(
+        make_spec(Options()),
+        roles=Roles(binary_target=spec.roles.binary_target),
+        family=spec.family,
+        solver=replace(spec.solver, learning_rate=None, max_iter=1),
+    )
+    fit_table(table, tiny, runner)
+
+
+def _distance(fit: Fit, exact: Fit) -> float | None:
+    own, true = ({t.name: t.std_coef or 0.0 for t in each.result.terms} for each in (fit, exact))
+    gap = max(abs(own.get(name, 0.0) - true.get(name, 0.0)) for name in own | true)
+    return finite(gap / (max(map(abs, true.values())) or 1.0))

@@ -1,0 +1,186 @@
+"""Builds the Fit record, once, from all that was computed. It reads no rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.diagnostics.checks import Checked
+from leastwise.errors import counted
+from leastwise.estimation.method import Fitted
+from leastwise.estimation.model_matrix import ModelMatrix, Sample
+from leastwise.estimation.totals import Totals
+from leastwise.findings.collinearity import collinearity_findings, leak_findings
+from leastwise.findings.data import data_findings
+from leastwise.findings.residuals import residual_findings
+from leastwise.findings.solver import solver_findings
+from leastwise.findings.standard_errors import error_findings
+from leastwise.findings.validation import hold_out_findings, validation_findings
+from leastwise.inference.coefficients import term_rows
+from leastwise.inference.covariance import Vcov
+from leastwise.inference.digits import reported_digits
+from leastwise.inference.statistics import model_statistics
+from leastwise.numerics.arrays import finite
+from leastwise.results.record import (
+    Finding,
+    Fit,
+    Metrics,
+    PenaltyPath,
+    Predictor,
+    Result,
+    RowCounts,
+    SolverReport,
+    Validation,
+)
+from leastwise.selection.choice import Candidate
+from leastwise.solvers.solution import Path
+from leastwise.spec.model_spec import ModelSpec
+
+_PATH_TERMS = 200
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the passes after the fit found. Each is None where it was not asked for or possible."""
+
+    vcov: Vcov | None
+    held_out: Totals | None
+    path: Path | None
+    checked: Checked | None
+
+
+def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
+    """The record of the chosen candidate."""
+    fitted, vcov = best.fitted, evidence.vcov
+    estimate, design = fitted.estimate, fitted.sample.design
+    rows, statistics = _row_counts(fitted), model_statistics(fitted, vcov)
+    result = Result(
+        target=design.target.name,
+        rows=rows,
+        terms=term_rows(fitted, vcov),
+        metrics=_metrics(best, evidence.held_out),
+        residual_sd=statistics.pop("residual_sd", None),
+        df_residual=estimate.bread.df_residual if estimate.bread else None,
+        alpha=finite(fitted.alpha),
+        solver=_solver_report(fitted),
+        findings=list(_findings(spec, best, evidence, rows)),
+        family=estimate.family.name,
+        positive_class=design.target.classes[1] if design.target.classes else None,
+        penalty=spec.penalty.kind,
+        l1_ratio=float(spec.penalty.l1_ratio) if spec.penalty.present else None,
+        degree=int(best.degree),
+        statistics=statistics,
+        standard_errors=vcov.errors if vcov else None,
+        validation=_validation(best, spec.split.rule),
+        path=_penalty_path(fitted.sample, best, evidence.path),
+        diagnostics=evidence.checked.diagnostics if evidence.checked else None,
+        notes=_notes(fitted.sample.matrix),
+    )
+    predictor = Predictor(
+        shift=estimate.predictor.shift,
+        coef=estimate.predictor.coef,
+        anchor=float(estimate.predictor.anchor),
+        scale=estimate.scale,
+        vcov_root=vcov.root if vcov and not fitted.optimum.separation else None,
+    )
+    return Fit(design, estimate.family, predictor, result)
+
+
+def _findings(
+    spec: ModelSpec, best: Candidate, evidence: Evidence, rows: RowCounts
+) -> Iterator[Finding]:
+    fitted, vcov, matrix = best.fitted, evidence.vcov, best.fitted.sample.matrix
+    yield from solver_findings(fitted, spec.solver)
+    yield from data_findings(spec, matrix.frame, matrix.counts)
+    yield from collinearity_findings(fitted, spec.diagnose)
+    yield from leak_findings(fitted.sample)
+    yield from error_findings(fitted, vcov, spec.penalty.present)
+    yield from hold_out_findings(rows.held_out, evidence.held_out.rows if evidence.held_out else 0)
+    if best.validated is not None:
+        yield from validation_findings(fitted, best.validated, spec.split.leave_one_out)
+    if evidence.checked is not None:
+        yield from residual_findings(
+            fitted.sample.design,
+            fitted.estimate.family,
+            evidence.checked,
+            errors=vcov.errors if vcov else None,
+            training_r2=fitted.totals.metrics(fitted.estimate.family)["r2"],
+            separated=fitted.optimum.separation is not None,
+        )
+
+
+def _row_counts(fitted: Fitted) -> RowCounts:
+    """`used` comes from the totals, since a continued fit also has the rows of earlier calls."""
+    counts, split = fitted.sample.matrix.counts, fitted.sample.matrix.frame.split
+    used, held_out = fitted.totals.rows, split.held_out if split else 0
+    dropped = counts.read - sum(counts.kept)
+    return RowCounts(read=used + held_out + dropped, used=used, held_out=held_out, dropped=dropped)
+
+
+def _metrics(best: Candidate, held_out: Totals | None) -> Metrics:
+    family, validated = best.fitted.estimate.family, best.validated
+    return Metrics(
+        train=best.fitted.totals.metrics(family),
+        test=held_out.metrics(family) if held_out else {},
+        cv=validated.totals.metrics(family, validated.chosen) if validated else {},
+    )
+
+
+def _solver_report(fitted: Fitted) -> SolverReport:
+    optimum, solution = fitted.optimum, fitted.optimum.solution
+    return SolverReport(
+        name=solution.name,
+        converged=bool(solution.converged) and optimum.separation is None,
+        iterations=solution.iterations,
+        history=solution.history,
+        digits=reported_digits(fitted),
+        learning_rate=finite(optimum.learning_rate),
+        batch_size=optimum.batch_size,
+        precision="double-double" if optimum.precise else "float64",
+        route=fitted.sample.layout.route,
+    )
+
+
+def _notes(matrix: ModelMatrix) -> list[str]:
+    plan, split, notes = matrix.frame.plan, matrix.frame.split, matrix.frame.dataset.table.notes()
+    if plan.target_assumed:
+        notes.append(f"The target is {plan.required[0]}, the last column; choose another with -y")
+    if plan.weights is not None:
+        notes.append(f"Weighted by {plan.weights}")
+        if matrix.counts.weightless:
+            notes[-1] += f"; {counted(matrix.counts.weightless, 'row')} of weight 0 dropped"
+    if dates := [name for name in plan.predictors if plan.request[name] == "date"]:
+        notes.append(f"Dates count days since 1970-01-01: {', '.join(dates)}")
+    if split is not None and split.held_out:
+        which = "the last rows" if split.ordered else "rows at random"
+        notes.append(f"Held out {which} for testing")
+        if plan.groups is not None:
+            notes[-1] += f"; a group of {plan.groups} may be on both sides"
+    return notes
+
+
+def _validation(best: Candidate, rule: str) -> Validation | None:
+    if (validated := best.validated) is None:
+        return None
+    return Validation(
+        scheme=validated.scheme,
+        rule=rule,
+        alphas=validated.alphas,
+        loss=list(map(finite, validated.loss)),
+        stderr=list(map(finite, validated.stderr)),
+        degrees=best.rivals,
+    )
+
+
+def _penalty_path(sample: Sample, best: Candidate, path: Path | None) -> PenaltyPath | None:
+    if path is None or best.validated is None:
+        return None
+    coef, scale, names = path.coef, sample.columns.sample_scale, sample.design.names
+    peak = np.abs(coef).max(axis=1) * scale
+    shown = sorted(term for term in np.argsort(-peak)[:_PATH_TERMS] if peak[term] > 0)
+    return PenaltyPath(
+        alphas=best.validated.alphas,
+        nonzero=np.count_nonzero(coef, axis=0).tolist(),
+        coef={names[term]: coef[term].tolist() for term in shown},
+        std_coef={names[term]: (coef[term] * scale[term]).tolist() for term in shown},
+    )

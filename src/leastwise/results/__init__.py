@@ -1,0 +1,1 @@
+"""The record of a fitted model, and prediction from it."""

@@ -1,0 +1,151 @@
+"""Applies a fit to new rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from leastwise.checks import check_number
+from leastwise.design.encode import encode
+from leastwise.design.expression import Variable, evaluate, inverse
+from leastwise.design.screen import filled, inspect, unseen_levels
+from leastwise.errors import DataError, UsageError
+from leastwise.families.family import Uncertainty
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.matrix import Matrix
+from leastwise.passes.runner import Runner
+from leastwise.results.record import Fit
+from leastwise.tables.names import Names
+from leastwise.tables.table import Block, Part, Table
+
+T = TypeVar("T")
+OK = "ok"
+
+
+class Interval(NamedTuple):
+    """Bounds for a new row ("prediction") or for the mean ("confidence"), with their coverage."""
+
+    coverage: float
+    kind: str
+
+
+class Scored(NamedTuple):
+    """The predictions for a block, and why any row has none."""
+
+    values: list[Array]  # the prediction, then any lower and upper bounds
+    status: Array  # indexes `reasons`, whose first is OK
+    reasons: list[str]
+
+
+def check_interval(fit: Fit, interval: Interval) -> None:
+    """Refuse an interval that makes no sense, or that this model cannot give."""
+    check_number("interval", interval.coverage, 0, 1, kind="open")
+    if interval.kind not in ("prediction", "confidence"):
+        raise UsageError(
+            f"The kind of interval is prediction or confidence, not {interval.kind!r}."
+        )
+    if fit.predictor.vcov_root is None:
+        why = "a penalised fit has none" if fit.result.penalty != "none" else "see its findings"
+        raise UsageError(f"Intervals need standard errors, which this model lacks: {why}.")
+
+
+def in_own_units(fit: Fit, values: Array) -> Array:
+    """Values of the modelled target, such as log(price), with the formula's transform undone."""
+    return np.array(evaluate(inverse(fit.design.target.expression)[1], lambda _: values))
+
+
+def score(fit: Fit, block: Block, interval: Interval | None = None) -> Scored:
+    """Predict each row of a block, in the target's own units."""
+    design = fit.design
+    status, reasons = np.zeros(block.size, np.int32), [OK]
+
+    def mark(rows: Array, reason: str) -> None:
+        """Each row keeps its first reason. All begin with our own word, never the user's."""
+        status[rows[status[rows] == 0]] = len(reasons)
+        reasons.append(reason)
+
+    gaps, faults = inspect(block, design.transforms)
+    for fault in faults:
+        mark(fault.rows, f"{fault.summary}: {fault.column}" if fault.column else fault.summary)
+    for name, mask in gaps.items():
+        if name not in design.fills:
+            mark(np.flatnonzero(mask), f"missing value: {name}")
+    block = filled(block, design.fills, gaps)
+    for name, mask in unseen_levels(design, block).items():
+        mark(np.flatnonzero(mask), f"unseen level: {name}")
+    x = encode(design, block)
+    eta = fit.estimate.linear_predictor(x)
+    mean = fit.family.link.mean(eta)
+    values = [in_own_units(fit, mean)]
+    if interval is not None:
+        lower, upper = _bounds(fit, x, eta, interval)
+        values += _bounds_in_own_units(fit, lower, mean, upper)
+    mark(np.flatnonzero(~(np.isfinite(values[0]) & np.isfinite(eta))), "no finite value")
+    for column in values:
+        column[status > 0] = np.nan
+    return Scored(values, status, reasons)
+
+
+def _bounds(fit: Fit, x: Matrix, eta: Array, interval: Interval) -> tuple[Array, Array]:
+    predictor, errors = fit.predictor, fit.result.standard_errors
+    assert predictor.vcov_root is not None
+    doubt = Uncertainty(
+        eta_sd=np.sqrt(x.variances(predictor.vcov_root, predictor.shift)),
+        scale=predictor.scale,
+        df=errors.df if errors else None,
+        coverage=interval.coverage,
+    )
+    if interval.kind == "prediction":
+        return fit.family.prediction_interval(eta, doubt)
+    return fit.family.confidence_interval(eta, doubt)
+
+
+def _bounds_in_own_units(fit: Fit, low: Array, mean: Array, high: Array) -> list[Array]:
+    """An end that lies past a pole of the target's transform, or outside its domain, is open."""
+    lower, centre, upper = (in_own_units(fit, each) for each in (low, mean, high))
+    if isinstance(fit.design.target.expression, Variable):
+        return [lower, upper]
+    nudge = 1e-6 * (high - low)
+    falls = in_own_units(fit, mean + nudge) < in_own_units(fit, mean - nudge)
+    lower, upper = np.where(falls, [upper, lower], [lower, upper])
+    lower = np.where((lower <= centre) | (low > mean), lower, -np.inf)
+    return [lower, np.where((upper >= centre) | (high < mean), upper, np.inf)]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Scores a table part by part; `finish` runs on the part's own thread."""
+
+    fit: Fit
+    table: Table
+    interval: Interval | None = None
+    stop_at_ragged_rows: bool = True
+
+    def run(self, runner: Runner, finish: Callable[[Block, Scored], T]) -> Iterator[T]:
+        """What `finish` makes of each block and its predictions, in the table's order."""
+        forms = {each.name: each.form for each in self.fit.design.inputs}
+        request, renamed = Names(self.table.names, self.table.name).request(forms)
+        self.table.prepare(request)
+
+        def work(index: int, part: Part) -> list[T]:
+            results, first = [], 0
+            for block in part.blocks(request):
+                self._check(block, part, first)
+                if block.size:
+                    results.append(
+                        finish(block, score(self.fit, block.renamed(renamed), self.interval))
+                    )
+                first += block.size
+            return results
+
+        for results in runner.scan(self.table, work, "Predicting"):
+            yield from results
+
+    def _check(self, block: Block, part: Part, first: int) -> None:
+        for fault in block.faults:
+            if fault.column is None and fault.summary != "totals" and self.stop_at_ragged_rows:
+                raise DataError(
+                    f"{part.locate(first + int(fault.rows[0]))}: {fault.detail}. "
+                    "--skip-bad-rows gives such rows no prediction."
+                )

@@ -1,0 +1,117 @@
+"""A model's specification: what to fit, in parts, so that each layer sees only its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.design.plan import Roles
+from leastwise.families import Family
+from leastwise.numerics.system import Columns
+from leastwise.solvers.rules import RULES
+from leastwise.solvers.solution import Penalty
+from leastwise.spec.options import (
+    ErrorsName,
+    MissingPolicy,
+    PenaltyName,
+    RuleName,
+    SolverName,
+)
+from leastwise.tables.table import ReadOptions
+
+
+@dataclass(frozen=True)
+class RowSpec:
+    """What becomes of rows with a gap, and of malformed ones."""
+
+    missing: MissingPolicy = "drop"
+    skip_bad_rows: bool = False
+
+
+@dataclass(frozen=True)
+class PenaltySpec:
+    """alpha * (l1_ratio |w|_1 + (1 - l1_ratio) / 2 |w|^2), beside half the mean deviance."""
+
+    kind: PenaltyName = "none"
+    alpha: float | None = None  # None leaves it to cross-validation
+    l1_ratio: float = 0.0
+    standardize: bool = True
+    positive: bool = False  # whether the coefficients are held at zero or above
+
+    @property
+    def present(self) -> bool:
+        return self.kind != "none"
+
+    @property
+    def chooses_alpha(self) -> bool:
+        return self.present and self.alpha is None
+
+    def scale(self, columns: Columns) -> np.ndarray:
+        """The unit in which each coefficient is penalised."""
+        return columns.scale if self.standardize else np.ones(columns.width)
+
+    def on(self, columns: Columns, alpha: float | None) -> Penalty:
+        """The penalty as solvers take it: beside a sum over these rows, not a mean."""
+        strength = (alpha or 0.0) * columns.weight
+        return Penalty(
+            scale=self.scale(columns),
+            l1=strength * self.l1_ratio,
+            l2=strength * (1 - self.l1_ratio),
+            positive=self.positive,
+        )
+
+
+@dataclass(frozen=True)
+class SolverSpec:
+    """How the minimum is to be found. None leaves a setting to the solver."""
+
+    name: SolverName = "auto"
+    learning_rate: float | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    batch_size: int | None = None
+    seed: int = 0
+    minimum_norm: bool = False  # whether redundant terms share their effect, or are left out
+    needs_summary: bool = False  # whether a later step needs X'X, however wide the model is
+    continuable: bool = False  # more rows will come, and nothing is known of their condition
+
+    @property
+    def by_gradient(self) -> bool:
+        return self.name in RULES
+
+    @property
+    def by_cholesky(self) -> bool:
+        return self.name in ("auto", "cholesky")
+
+
+@dataclass(frozen=True)
+class SplitSpec:
+    """The hold-out and the cross-validation."""
+
+    test_size: float = 0.0
+    folds: int = 0  # none for leave-one-out, which has a closed form
+    folds_given: bool = False  # a default number of folds gives way in a small table
+    leave_one_out: bool = False
+    ordered: bool = False
+    rule: RuleName = "min"
+    seed: int = 0
+
+    @property
+    def cross_validates(self) -> bool:
+        return self.folds > 0 or self.leave_one_out
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that the user asked for, checked. `make_spec` builds it."""
+
+    reading: ReadOptions
+    roles: Roles
+    rows: RowSpec
+    degrees: tuple[int, ...]
+    family: Family
+    positive_class: object
+    penalty: PenaltySpec
+    solver: SolverSpec
+    split: SplitSpec
+    errors: ErrorsName
+    diagnose: bool

@@ -1,0 +1,225 @@
+"""The one table of options. It gives each its default, its checks, its flag and its help."""
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+import numpy as np
+
+from leastwise.checks import check_choice, check_number
+from leastwise.errors import UsageError
+from leastwise.families import FamilyName
+
+MissingPolicy = Literal["drop", "impute", "error"]
+PenaltyName = Literal["none", "ridge", "lasso", "elastic-net"]
+RuleName = Literal["min", "1se"]
+SplitName = Literal["random", "ordered"]
+SolverName = Literal["auto", "cholesky", "svd", "gauss-jordan", "gd", "momentum", "adam", "sgd"]
+ErrorsName = Literal["classical", "hc0", "hc1", "hc2", "hc3"]
+
+# The headings of --help.
+COLUMNS = "columns and rows"
+MODEL = "model"
+TESTING = "testing"
+SOLVER = "solver"
+TRUST = "standard errors and checks"
+READING = "reading files"
+MACHINES = "machines"
+
+
+class Bounds(NamedTuple):
+    """The arguments of `check_number`."""
+
+    low: float
+    high: float = math.inf
+    kind: Literal["closed", "open", "whole"] = "closed"
+
+
+@dataclass(frozen=True)
+class Option:
+    """What is known of an option besides its name, type and default."""
+
+    topic: str
+    help: str
+    metavar: str | None = None  # "A,B" marks a list, which a repeated flag adds to
+    short: str | None = None
+    parse: Callable[[str], Any] | None = None  # from the command line's text
+    bounds: Bounds | None = None
+
+
+def _option(default: Any, topic: str, help: str, metavar: str | None = None, **more: Any) -> Any:
+    return field(default=default, metadata={"option": Option(topic, help, metavar, **more)})
+
+
+def _number(default: Any, topic: str, help: str, metavar: str, bounds: Bounds) -> Any:
+    parse = int if bounds.kind == "whole" else float
+    return _option(default, topic, help, metavar, parse=parse, bounds=bounds)
+
+
+def degrees(text: str) -> list[int]:
+    """Parses --degree. argparse puts this function's name in its complaint."""
+    return [int(piece) for piece in text.split(",")]
+
+
+def folds(text: str) -> int | str:
+    """Parses --cv."""
+    return "loo" if text.lower() == "loo" else int(text)
+
+
+_FROM_ONE = Bounds(1, kind="whole")
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `leastwise.fit`, which are also the flags of `leastwise fit`.
+
+    A `Literal` type lists an option's choices. A switch that is on by default gets a --no- flag.
+    """
+
+    target: str | None = _option(
+        None, COLUMNS, "the column to predict (default: the last)", "COL", short="-y"
+    )
+    features: Names = _option(
+        None, COLUMNS, "the predictors (default: all others)", "A,B", short="-x"
+    )
+    drop: Names = _option(None, COLUMNS, "predictors to leave out", "A,B")
+    formula: str | None = _option(
+        None, COLUMNS, "in place of -y and -x, such as 'log(y) ~ a + b:c'", "TEXT"
+    )
+    categorical: Names = _option(None, COLUMNS, "treat these columns as categories", "A,B")
+    weights: str | None = _option(None, COLUMNS, "analytic weights", "COL")
+    missing: MissingPolicy = _option(
+        "drop", COLUMNS, "what to do with gaps (default: drop the row)"
+    )
+
+    degree: int | Sequence[int] = _option(
+        1, MODEL, "powers 1..D of each number; 1,2,3 lets CV choose", "D", parse=degrees
+    )
+    intercept: bool = _option(True, MODEL, "fit through the origin")
+    family: FamilyName = _option("linear", MODEL, "the kind of target (default: linear)")
+    positive_class: object = _option(
+        None, MODEL, "the class to model (default: 1, true or the last)", "V"
+    )
+    penalty: PenaltyName = _option("none", MODEL, "shrink the coefficients (default: none)")
+    alpha: float | None = _number(
+        None, MODEL, "the size of the penalty (default: chosen by CV)", "A", Bounds(0)
+    )
+    l1_ratio: float | None = _number(
+        None, MODEL, "the lasso's share of an elastic net (default: 0.5)", "R", Bounds(0, 1)
+    )
+    standardize: bool = _option(True, MODEL, "penalise coefficients in their own units")
+
+    test_size: float | None = _number(
+        None, TESTING, "the share of rows to hold out, such as 0.2", "F", Bounds(0, 1, "open")
+    )
+    split: SplitName = _option(
+        "random", TESTING, "ordered holds out the last rows, and chains the folds"
+    )
+    cv: int | Literal["loo"] | None = _option(
+        None, TESTING, "cross-validate in K folds, or leave one out", "K|loo", parse=folds
+    )
+    rule: RuleName = _option(
+        "min", TESTING, "take the least CV error, or the simplest within one SE"
+    )
+    groups: str | None = _option(None, TESTING, "keep each group's rows in one fold", "COL")
+    seed: int = _number(
+        0, TESTING, "for splits and shuffles (default: 0)", "N", Bounds(0, kind="whole")
+    )
+
+    solver: SolverName = _option("auto", SOLVER, "the method (default: auto, which is exact)")
+    learning_rate: float | None = _number(
+        None, SOLVER, "a constant rate (default: a safe schedule)", "R", Bounds(0, kind="open")
+    )
+    max_iter: int | None = _number(None, SOLVER, "the most iterations, or epochs", "N", _FROM_ONE)
+    tol: float | None = _number(
+        None, SOLVER, "stop at this relative gradient; 0 never stops early", "T", Bounds(0)
+    )
+    batch_size: int | None = _number(None, SOLVER, "rows a step (default: all)", "N", _FROM_ONE)
+
+    se: ErrorsName = _option(
+        "classical", TRUST, "hc0 to hc3 allow for uneven spread (default: classical)"
+    )
+    cluster: str | None = _option(None, TRUST, "allow for dependence within these groups", "COL")
+    diagnose: bool = _option(False, TRUST, "check the residuals, which reads the rows again")
+
+    separator: str | None = _option(
+        None, READING, "a character, 'tab' or 'whitespace' (default: detected)", "C"
+    )
+    decimal: str | None = _option(
+        None, READING, "the decimal mark, . or , (default: detected)", "C"
+    )
+    thousands: str | None = _option(
+        None, READING, "the thousands separator (default: detected)", "C"
+    )
+    na_values: str | Sequence[object] | None = _option(
+        None, READING, "cells that mean 'missing'", "A,B"
+    )
+    skip_rows: int | None = _option(
+        None, READING, "lines above the header (default: detected)", "N", parse=int
+    )
+    header: bool = _option(
+        True, READING, "the first row is data; columns are column1, column2, ..."
+    )
+    encoding: str | None = _option(
+        None, READING, "such as cp1252, gbk or utf-16 (default: utf-8)", "NAME"
+    )
+    sheet: str | int | None = _option(
+        None, READING, "a workbook's sheet, by name or by number from 1", "NAME"
+    )
+    date_format: str | None = _option(
+        None, READING, "such as %d/%m/%Y (default: detected)", "FORMAT"
+    )
+    skip_bad_rows: bool = _option(False, READING, "pass over malformed rows, and count them")
+
+    threads: int | None = _number(
+        None, MACHINES, "local threads (default: all cores)", "N", Bounds(1, 1024, "whole")
+    )
+    scheduler: Any = _option(None, MACHINES, "run on a Dask cluster", "ADDRESS")
+
+
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)}
+CHOICES: dict[str, tuple[str, ...]] = {
+    each.name: get_args(each.type) for each in fields(Options) if get_origin(each.type) is Literal
+}
+SWITCHES: dict[str, bool] = {  # with their defaults
+    each.name: each.default for each in fields(Options) if isinstance(each.default, bool)
+}
+# The options that `tables.reading` checks, and that every reader of new rows takes too.
+READING_KEYWORDS = tuple(
+    name for name, option in OPTIONS.items() if option.topic == READING and name != "skip_bad_rows"
+)
+
+
+def checked(options: Options) -> Options:
+    """The options in Python's own types, each checked by itself."""
+    values = dict(vars(options))
+    if values["penalty"] is None:
+        values["penalty"] = "none"
+    for name, option in OPTIONS.items():
+        if name in READING_KEYWORDS:
+            continue
+        value = values[name] = _plain(name, values[name])
+        if name in CHOICES:
+            check_choice(name, value, CHOICES[name])
+        holds_nothing_out = name == "test_size" and not value
+        if (bounds := option.bounds) is not None and not holds_nothing_out:
+            check_number(name, value, bounds.low, bounds.high, kind=bounds.kind)
+    return Options(**values)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Python's own type for a value that may have come from NumPy or pandas."""
+    if name in SWITCHES:
+        if not isinstance(value, numbers.Integral | np.bool_ | None) or value not in (0, 1, None):
+            raise UsageError(f"{name} must be True or False, not {value!r}.")
+        return bool(value)
+    if isinstance(value, np.floating):
+        return float(str(value))  # a float32 0.2 means 0.2
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return value
