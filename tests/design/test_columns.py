@@ -47,7 +47,7 @@ def test_roles_and_names(rng):
     assert "the last column" in model.summary()
     with pytest.raises(lw.DataError, match=r"no column 'citty'\. Did you mean 'city'"):
         lw.fit(frame, "y", drop=["citty"])
-    with pytest.raises(lw.DataError, match="--family logistic"):
+    with pytest.raises(lw.DataError, match='family="logistic"'):
         lw.fit(frame, "city")
 
 

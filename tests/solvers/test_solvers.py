@@ -122,7 +122,7 @@ def test_divergence_names_a_rate_that_works(solver, batch, rng):
     frame = mixed_frame(rng)
     with pytest.raises(lw.FitError, match="diverged") as error:
         lw.fit(frame, "y", solver=solver, batch_size=batch, learning_rate=5)
-    rate = float(re.search(r"--learning-rate (\S+),", str(error.value))[1])
+    rate = float(re.search(r"learning_rate=(\S+),", str(error.value))[1])
     model = lw.fit(frame, "y", solver=solver, batch_size=batch, learning_rate=rate)
     assert model.to_dict()["metrics"]["train"]["r2"] > 0.95
 

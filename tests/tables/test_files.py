@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import subprocess
 import unicodedata
 
@@ -165,7 +166,7 @@ def test_no_header(header, write):
 def test_encodings_are_named_and_never_guessed(encoding, write):
     level = "北京" if encoding == "gbk" else "Zürich"
     path = write(CLEAN.replace("Rome", level).encode(encoding))
-    with pytest.raises(lw.DataError, match="--encoding"):
+    with pytest.raises(lw.DataError, match="encoding="):
         lw.fit(path, "y")
     assert (
         lw.fit(path, "y", encoding=encoding).coef[f"city[{level}]"] == EXPECTED.coef["city[Rome]"]
@@ -204,9 +205,9 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("content", REFUSED, ids=REFUSED.values())
-def test_refusals_name_the_cause(content, write):
-    with pytest.raises(lw.DataError, match=REFUSED[content]):
-        lw.fit(write(content), "y")
+def test_refusals_name_the_cause(content, write, cli):
+    done = cli("fit", write(content))
+    assert done.status == 1 and re.search(REFUSED[content], done.err)
 
 
 def test_lines_are_counted_across_parts(write, small_parts):

@@ -20,8 +20,10 @@ from leastwise.numerics.moments import Moments
 from leastwise.passes.model_frame import ModelFrame, learn_design, make_frame, with_given_folds
 from leastwise.passes.running import running
 from leastwise.pipeline.fit import Outcome, fit_table
+from leastwise.present.python import with_keywords
 from leastwise.present.summary import summary
 from leastwise.results.record import Fit
+from leastwise.spec.keywords import as_keywords
 from leastwise.spec.making import make_spec
 from leastwise.spec.model_spec import ModelSpec, SplitSpec
 from leastwise.spec.options import Options
@@ -62,7 +64,7 @@ class Data:
             outcome = fit_table(table, spec, runner, prior)
         for finding in outcome.fit.result.findings:
             if finding.code in ("not-converged", "separation"):
-                warnings.warn(finding.message, ConvergenceWarning, stacklevel=3)
+                warnings.warn(as_keywords(finding.message), ConvergenceWarning, stacklevel=3)
         return outcome
 
     @contextmanager
@@ -143,7 +145,7 @@ class Estimator(BaseEstimator):
     def summary(self) -> str:
         """The text that `leastwise fit` would print, findings included; one for each target."""
         check_is_fitted(self)
-        return "\n\n".join(map(summary, self._fits))
+        return "\n\n".join(summary(with_keywords(fit)) for fit in self._fits)
 
 
 def _weights(given: Any, rows: int) -> Array | None:

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 from leastwise.errors import UsageError
 from leastwise.estimators.base import Regressor
 from leastwise.solvers.rules import RULES
+from leastwise.spec.keywords import speaking_python
 
 
 class GradientDescentRegressor(Regressor):
@@ -48,6 +49,7 @@ class GradientDescentRegressor(Regressor):
         self.learning_rate, self.max_iter, self.tol = learning_rate, max_iter, tol
         self.batch_size, self.random_state = batch_size, random_state
 
+    @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Descend from zero. Divergence is an error; stopping short is a ConvergenceWarning."""
         data, seed = self._numbers(X, y, sample_weight), self.random_state

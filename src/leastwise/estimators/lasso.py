@@ -5,6 +5,7 @@ from typing import Any, Self
 from scipy import sparse
 
 from leastwise.estimators.base import Regressor, given
+from leastwise.spec.keywords import speaking_python
 
 
 class ElasticNet(Regressor):
@@ -34,6 +35,7 @@ class ElasticNet(Regressor):
         self.precompute, self.max_iter, self.copy_X, self.tol = precompute, max_iter, copy_X, tol
         self.warm_start, self.random_state, self.selection = warm_start, random_state, selection
 
+    @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target on its own."""
         data = self._numbers(X, y, sample_weight)

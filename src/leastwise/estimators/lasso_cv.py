@@ -16,6 +16,7 @@ from leastwise.estimators.base import Regressor, given
 from leastwise.estimators.folds import fit_splits, partition
 from leastwise.numerics.arrays import Array
 from leastwise.solvers.solution import Path
+from leastwise.spec.keywords import speaking_python
 
 _RESOLUTION = 1e-15
 
@@ -53,6 +54,7 @@ class ElasticNetCV(Regressor):
         self.verbose, self.n_jobs = verbose, n_jobs
         self.random_state, self.selection = random_state, selection
 
+    @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose the penalty by the mean of the folds' errors, then fit to all the rows."""
         data, ratios = self._numbers(X, y, sample_weight), np.ravel(self.l1_ratio).astype(float)

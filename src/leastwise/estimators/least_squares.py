@@ -10,6 +10,7 @@ from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
 from leastwise.numerics.moments import Moments
+from leastwise.spec.keywords import speaking_python
 from leastwise.spec.model_spec import ModelSpec
 
 
@@ -30,11 +31,13 @@ class _Continuable(Regressor):
         self._moments = [outcome.moments for outcome in outcomes]
         return self._keep([outcome.fit for outcome in outcomes], data, self._keeps_column)
 
+    @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to these rows alone."""
         data = self._numbers(X, y, sample_weight)
         return self._continue(data, [None] * len(data.targets), continuable=False)
 
+    @speaking_python()
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of one fit to all the rows given so far."""
         first = not hasattr(self, "_moments")

@@ -22,6 +22,7 @@ from leastwise.passes.gather import as_operator
 from leastwise.passes.model_frame import learn_design
 from leastwise.present.text import number, table
 from leastwise.solvers import multinomial
+from leastwise.spec.keywords import speaking_python
 
 _NOT_CONVERGED = "The multinomial fit found no finite minimum. Are the classes separated? Lower C."
 
@@ -70,6 +71,7 @@ class LogisticRegression(ClassifierMixin, Estimator):
         check_number("C", self.C, 0, kind="open")
         return 1 / self.C, shares[self.penalty]
 
+    @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit by Newton's method. Separation without a penalty is a ConvergenceWarning."""
         data = self._data(X, y, sample_weight)

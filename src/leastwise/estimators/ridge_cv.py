@@ -18,6 +18,7 @@ from leastwise.estimators.least_squares import Ridge
 from leastwise.numerics.arrays import Array
 from leastwise.selection.leave_one_out import left_out_errors
 from leastwise.solvers.solution import Path
+from leastwise.spec.keywords import speaking_python
 
 
 class _Echo(RegressorMixin, BaseEstimator):
@@ -54,6 +55,7 @@ class RidgeCV(Regressor):
         self.gcv_mode, self.store_cv_results = gcv_mode, store_cv_results
         self.alpha_per_target = alpha_per_target
 
+    @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose alpha, then fit to all the rows."""
         data, alphas = self._numbers(X, y, sample_weight), np.ravel(self.alphas).astype(float)

@@ -11,6 +11,7 @@ from leastwise.families import FamilyName
 from leastwise.model.model import Model
 from leastwise.passes.running import running
 from leastwise.pipeline.fit import fit_table
+from leastwise.spec.keywords import speaking_python
 from leastwise.spec.making import make_spec
 from leastwise.spec.options import (
     ErrorsName,
@@ -25,6 +26,7 @@ from leastwise.spec.options import (
 from leastwise.tables.opening import open_table
 
 
+@speaking_python()
 def fit(
     data: Any,
     target: Any = None,

@@ -81,7 +81,7 @@ def _document(data: bytes, name: str) -> dict[str, Any]:
     except (ValueError, RecursionError, msgspec.DecodeError):
         raise DataError(f"{name} is damaged, or is not a leastwise model file.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise DataError(f"{name} is not a leastwise model file. Save one with: fit -o MODEL")
+        raise DataError(f"{name} is not a leastwise model file. fit -o and Model.save write one.")
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise DataError(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise.checks import check_number
 from leastwise.diagnostics.residuals import Points
 from leastwise.errors import UsageError
 from leastwise.model import file
@@ -18,8 +19,10 @@ from leastwise.model.atomic import replacing
 from leastwise.passes.running import running
 from leastwise.pipeline.revisit import revisit
 from leastwise.present import summary
+from leastwise.present.python import with_keywords
 from leastwise.results.prediction import Interval, Prediction, check_interval
 from leastwise.results.record import Fit
+from leastwise.spec.keywords import speaking_python
 from leastwise.tables.opening import open_table
 from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions
@@ -91,11 +94,11 @@ class Model:
     @property
     def findings(self) -> list[dict[str, Any]]:
         """What to know before trusting the model: a `code`, `columns` and a `message` for each."""
-        return list(file.to_plain(self._fit.result.findings))
+        return list(file.to_plain(with_keywords(self._fit).result.findings))
 
     def summary(self) -> str:
-        """The text that `leastwise fit` prints."""
-        return summary.summary(self._fit)
+        """The text that `leastwise fit` prints, with options spelt as keywords."""
+        return summary.summary(with_keywords(self._fit))
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `leastwise fit --json` prints."""
@@ -109,6 +112,7 @@ class Model:
             fields.append(ratio.key)
         return {"name": list(self.coef)} | {f: list(self._by_term(f).values()) for f in fields}
 
+    @speaking_python()
     def predict(self, data: Any, **reading: Unpack[Reading]) -> Floats:
         """One prediction for each row, in the target's own units; NaN where there is none.
 
@@ -122,6 +126,7 @@ class Model:
         """
         return self._score(data, None, reading)[0]
 
+    @speaking_python()
     def interval(
         self,
         data: Any,
@@ -134,6 +139,7 @@ class Model:
         A "prediction" interval is for a new row of weight 1, and a "confidence" interval for the
         mean of such rows. For a logistic model both bound the probability.
         """
+        check_number("level", level, 0, 1, kind="open")
         check_interval(self._fit, Interval(level, kind))
         _, lower, upper = self._score(data, Interval(level, kind), reading)
         return lower, upper
@@ -148,6 +154,7 @@ class Model:
         count = 1 if interval is None else 3
         return [np.concatenate([np.zeros(0), *(b[at] for b in blocks)]) for at in range(count)]
 
+    @speaking_python()
     def _with_rows(self, data: Any, reading: Reading) -> tuple[Fit, Points | None]:
         if data is None:
             return self._fit, None
@@ -183,7 +190,8 @@ class Model:
 
         if not isinstance(kind, str | None):
             raise UsageError("Give the rows to plot by keyword: model.plot(data=...).")
-        drawn = figures(*self._with_rows(data, reading))
+        fit, points = self._with_rows(data, reading)
+        drawn = figures(fit, points)
         if kind is not None and kind not in drawn:
             hint = " Plots of rows need data=." if data is None else ""
             raise UsageError(f"This model's plots are {', '.join(drawn)}, not {kind!r}.{hint}")
@@ -195,10 +203,12 @@ class Model:
         """Write one self-contained HTML page. With `data`, as in `plot`, it checks those rows."""
         from leastwise.present.report import report
 
-        page = report(*self._with_rows(data, reading))
+        fit, points = self._with_rows(data, reading)
+        page = report(with_keywords(fit), points)
         with replacing(path) as output:
             output.write(page.encode())
 
+    @speaking_python()
     def to_sql(self, dialect: Literal["duckdb", "sqlite"] = "duckdb") -> str:
         """The prediction as one SQL expression, for "duckdb" or "sqlite"."""
         from leastwise.present.sql import to_sql
@@ -216,7 +226,7 @@ class Model:
     def _repr_html_(self) -> str:
         from leastwise.present.html import render
 
-        return render("notebook.html", self._fit)
+        return render("notebook.html", with_keywords(self._fit))
 
 
 def load(path: str | os.PathLike[str]) -> Model:

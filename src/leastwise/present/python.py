@@ -1,0 +1,17 @@
+"""A fit as a Python caller should read it."""
+
+from msgspec.structs import replace
+
+from leastwise.results.record import Fit
+from leastwise.spec.keywords import as_keywords
+
+
+def with_keywords(fit: Fit) -> Fit:
+    """The fit with the options in its findings and notes spelt as keywords."""
+    result = fit.result
+    findings = [
+        replace(finding, message=as_keywords(finding.message, finding.columns))
+        for finding in result.findings
+    ]
+    notes = [as_keywords(note) for note in result.notes]
+    return replace(fit, result=replace(result, findings=findings, notes=notes))
