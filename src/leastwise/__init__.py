@@ -1,4 +1,4 @@
-"""Linear and logistic regression that is exact, fast, and says what is wrong with the data.
+"""Regression that is exact, fast, and says what is wrong with the data.
 
 >>> import leastwise as lw
 >>> lw.fit([[1], [2], [3]], [3, 5, 7]).coef["x0"]

@@ -206,7 +206,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("content", REFUSED, ids=REFUSED.values())
 def test_refusals_name_the_cause(content, write, cli):
-    done = cli("fit", write(content))
+    done = cli("fit", write(content), "-y", "y")
     assert done.status == 1 and re.search(REFUSED[content], done.err)
 
 

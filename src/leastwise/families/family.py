@@ -82,6 +82,8 @@ class Family(ABC):
     ordinary_influence: ClassVar[float] = 25.0
     # Says, with {rows} and {terms}, that rows are separated. None where they cannot be.
     separation: ClassVar[str | None] = None
+    # What else to do about more variance than the family allows. None where that is no question.
+    overdispersion: ClassVar[str | None] = None
 
     def out_of_range(self, y: Array) -> Array:
         """A mask of the targets that this family cannot have. Asked if it has a `requirement`."""

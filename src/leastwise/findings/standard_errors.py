@@ -1,5 +1,6 @@
 """Findings about standard errors that are missing, or that cannot be taken at their word."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +13,7 @@ from leastwise.inference.covariance import Vcov
 from leastwise.results.record import Finding
 
 _FEW_CLUSTERS = 30
+_OVERDISPERSION = 0.25  # more than this makes standard errors 12% too small
 
 
 def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterator[Finding]:
@@ -45,6 +47,7 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
         )
     if errors.kind == "classical" and not fitted.estimate.family.estimates_dispersion:
         yield from _weights_as_counts(fitted)
+    yield from _overdispersed(fitted, vcov)
     yield from _vanished(fitted, vcov)
 
 
@@ -56,6 +59,31 @@ def _weights_as_counts(fitted: Fitted) -> Iterator[Finding]:
             [weights],
             f"The standard errors take {weights} to count observations, {average:.3g} a row on "
             "average. If it holds sampling or importance weights, use --se hc1.",
+        )
+
+
+def _overdispersed(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
+    """Pearson's statistic over its degrees of freedom, where the family takes that to be 1."""
+    family, bread, totals = fitted.estimate.family, fitted.estimate.bread, fitted.totals
+    if family.overdispersion is None or bread is None or not totals.mean > 0:
+        return
+    # Weights may count rows or measure exposure. Whichever reading is kinder is taken.
+    df = max(bread.df_residual, totals.weight - bread.rank)
+    ratio, mean = totals.pearson / df, totals.mean * totals.weight / totals.rows
+    by_chance = math.sqrt((2 + 1 / min(mean, totals.mean)) / bread.df_residual)
+    if ratio > 1 + max(_OVERDISPERSION, 3.5 * by_chance):
+        harm = "Prediction intervals are"
+        if vcov.errors.kind == "classical":
+            harm = (
+                f"The standard errors are about {math.sqrt(ratio):.2g} times too small, which "
+                "--se hc1 corrects. Prediction intervals are"
+            )
+        name = fitted.sample.design.target.name
+        yield Finding(
+            "overdispersed",
+            [name],
+            f"{name} varies {ratio:,.3g} times as much as this model allows. {harm} too narrow. "
+            f"{family.overdispersion}",
         )
 
 

@@ -34,3 +34,41 @@ def f_tail(statistic: float, numerator_df: int, denominator_df: int) -> float:
 
 def chi_square_tail(statistic: float, df: int) -> float:
     return float(_special().chdtrc(df, statistic))
+
+
+def log_gamma(values: Array) -> Array:
+    """log(Gamma(x)), which is log((x - 1)!) for a whole x."""
+    return np.asarray(_special().gammaln(values))
+
+
+def count_interval(mean: Array, excess: Array, coverage: float) -> tuple[Array, Array]:
+    """Whole bounds that hold at least this share of a negative binomial distribution.
+
+    Its variance is mean + excess * mean^2, so with no excess it is the Poisson.
+    """
+    from scipy.stats import nbinom
+
+    tail = (1 - coverage) / 2
+    size = 1 / np.maximum(excess, 1e-8 / np.maximum(mean, 1.0))
+    # Past this mean the counts' own noise is normal, and the search for a quantile is slow.
+    huge = mean > 1e9
+    chance = size / (size + np.where(huge, 1.0, mean))
+    shape = 1 / (1 / size + 1 / np.maximum(mean, 1.0))
+    lower, upper = (
+        np.where(
+            huge,
+            np.round(mean * _special().gammaincinv(shape, share) / shape),
+            nbinom.ppf(share, size, chance),
+        )
+        for share in (tail, 1 - tail)
+    )
+    return lower, upper
+
+
+def f_interval(
+    numerator_df: Any, denominator_df: Any, coverage: float, df: int | None
+) -> tuple[Array, Array]:
+    """The central bounds of F, with tails as far out as t's on `df` are beside the normal's."""
+    tail = _special().ndtr(-critical_value(coverage, df))
+    top, bottom = np.minimum(numerator_df, 1e12), np.minimum(denominator_df, 1e12)
+    return _special().fdtri(top, bottom, tail), 1 / _special().fdtri(bottom, top, tail)

@@ -39,7 +39,9 @@ class TermRow(Record, frozen=True, gc=False):
     p_value: float | None
     ci_low: float | None
     ci_high: float | None
+    # exp(coef), under the one name that the family's link gives it.
     odds_ratio: float | UnsetType | None = UNSET
+    rate_ratio: float | UnsetType | None = UNSET
 
 
 Figures = dict[str, float | None]  # by name; None where a figure is undefined

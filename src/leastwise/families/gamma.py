@@ -1,0 +1,60 @@
+"""Gamma regression, for positive targets whose spread grows with their size: log(mean) = eta."""
+
+import math
+
+import numpy as np
+
+from leastwise.families.family import Derivatives, Family, LikelihoodSums, Ratio, Uncertainty
+from leastwise.families.links import Log
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.distributions import f_interval
+
+_LEAST_GAP = -320.0  # below this log(y / mean) is held fixed, so that the curvature is never zero
+
+
+class Gamma(Family):
+    """The variance is the dispersion times the square of the mean."""
+
+    name = "gamma"
+    title = "Gamma regression"
+    link = Log()
+    requirement = (
+        "A gamma model needs a target above 0. Mend it or, if zeros are real, use --family poisson "
+        "with --se hc1"
+    )
+    estimates_dispersion = True
+    extra_parameters = 1
+    ratio = Ratio("rate_ratio", "Mean ratio")
+
+    def out_of_range(self, y: Array) -> Array:
+        return y <= 0
+
+    def deviance(self, eta: Array, y: Array) -> Array:
+        """2 (y / mean - 1 - log(y / mean))"""
+        return self.derivatives(eta, y).deviance
+
+    def derivatives(self, eta: Array, y: Array) -> Derivatives:
+        gap = np.log(y) - eta
+        score = np.expm1(gap)
+        return Derivatives(2 * (score - gap), score, np.exp(np.maximum(gap, _LEAST_GAP)))
+
+    def information(self, eta: Array) -> Array:
+        return np.ones_like(eta)
+
+    def likelihood_constant(self, y: Array, weights: Array) -> float:
+        return float(np.log(y) @ weights)
+
+    def log_likelihood(self, sums: LikelihoodSums) -> float:
+        """As in R, at a dispersion of the mean deviance; the shape is its inverse."""
+        if not sums.deviance > 0:
+            return math.inf
+        shape = sums.weight / sums.deviance
+        each = shape * math.log(shape) - shape - math.lgamma(shape) - 0.5
+        return sums.weight * each - sums.constant
+
+    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
+        """A new target and its estimated mean are both near gamma, so their ratio is near F."""
+        shapes = 1 / np.float64(doubt.scale) ** 2, 1 / doubt.eta_sd**2
+        lower, upper = f_interval(2 * shapes[0], 2 * shapes[1], doubt.coverage, doubt.df)
+        mean = self.link.mean(eta)
+        return mean * lower, mean * upper
