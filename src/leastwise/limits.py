@@ -7,10 +7,13 @@ from leastwise.errors import DataError
 
 @dataclass(frozen=True)
 class Limit:
+    """The most that is allowed of something, with words for it."""
+
     most: int
     unit: str
 
     def check(self, size: int, subject: str, remedy: str = "") -> None:
+        """Refuse a size past the limit, saying what has it and what to do."""
         if size > self.most:
             message = f"{subject} is past the limit of {self.most:,} {self.unit}. {remedy}"
             raise DataError(message.strip())

@@ -20,10 +20,12 @@ Given = dict[str, Any]
 
 
 def take_reading(given: Given) -> ReadOptions:
+    """Remove the reading options from what was given, and check them."""
     return read_options(**{name: given.pop(name) for name in READING_KEYWORDS if name in given})
 
 
 def take_report(given: Given) -> str | None:
+    """Remove the report's path from what was given, and check its ending."""
     path: str | None = given.pop("report", None)
     if path is not None and path.lower().endswith((".pdf", ".docx", ".png")):
         raise UsageError("--report writes HTML, so end its name in .html. A browser prints it.")
@@ -58,6 +60,7 @@ def outputs(paths: list[str | None], inputs: list[str]) -> Iterator[list[BinaryI
 
 
 def say(text: str) -> None:
+    """Print, in what the terminal's encoding can show."""
     encoding = sys.stdout.encoding
     if not "²".encode(encoding, "ignore"):
         text = text.replace("R²", "R2")
@@ -65,10 +68,12 @@ def say(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
+    """Print a record as JSON, with all its digits."""
     print(json.dumps(to_plain(value), indent=1))
 
 
 def say_fit(fit: Fit, as_json: bool) -> None:
+    """Print a model's summary, or its JSON object."""
     if as_json:
         say_json(fit.result)
     else:

@@ -13,6 +13,7 @@ from leastwise.tables.files.file_table import FileTable
 
 
 def run(given: Given) -> None:
+    """Fit with each solver in turn, and print how they compare."""
     files, as_json = given.pop("files"), given.pop("json", False)
     report_path = take_report(given)
     options = Options(**given)

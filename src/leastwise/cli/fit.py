@@ -14,6 +14,7 @@ from leastwise.tables.files.file_table import FileTable
 
 
 def run(given: Given) -> None:
+    """Fit, write the outputs that were asked for, and print the result."""
     files, as_json = given.pop("files"), given.pop("json", False)
     paths = [given.pop("output", None), take_report(given)]
     if paths[1] is not None:

@@ -11,6 +11,7 @@ from leastwise.present.text import safe
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status. An error of ours becomes one line."""
     from leastwise.cli.parser import build_parser
 
     try:
@@ -38,6 +39,7 @@ def _terminate(number: int, frame: object) -> NoReturn:
 
 
 def main() -> NoReturn:
+    """The whole process, with its signals."""
     signal.signal(signal.SIGTERM, _terminate)
     # Each of our threads calls BLAS by itself, so BLAS need not start threads of its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -25,6 +25,7 @@ _PARQUET_GROUP_BYTES = 32 << 20
 
 
 def run(given: Given) -> int:
+    """Score a file as it streams by, and return the exit status."""
     files, path = given["files"], given.get("output")
     path = None if path == "-" else path
     if len(files) > 1:

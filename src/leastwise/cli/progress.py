@@ -49,6 +49,7 @@ class _Bar(Monitor):
 
 @contextmanager
 def progress(wanted: bool = True) -> Iterator[Monitor]:
+    """A monitor that draws a bar on a terminal, and a silent one elsewhere."""
     bar = _Bar()
     try:
         yield bar if wanted and sys.stderr.isatty() else Monitor()

@@ -27,11 +27,13 @@ _Coding = dict[Atom, bool]
 
 
 def ordered_levels(seen: Iterable[str], declared: tuple[str, ...] | None) -> tuple[str, ...]:
+    """In the order that the data declares, and else by code point. The first is the reference."""
     rank = {level: position for position, level in enumerate(declared or ())}
     return tuple(sorted(seen, key=lambda level: (rank.get(level, len(rank)), level)))
 
 
 def find_level(wanted: object, levels: tuple[str, ...], column: str) -> str:
+    """The level that a user means by this value, so that 1.0 finds '1' and True 'true'."""
     for spelling in (level_name(wanted, form) for form in ("text", "code", "boolean")):
         if spelling in levels:
             return spelling
@@ -44,6 +46,7 @@ def find_level(wanted: object, levels: tuple[str, ...], column: str) -> str:
 def make_terms(
     plan: Plan, levels: Mapping[str, tuple[str, ...]], degree: int, every_level: bool
 ) -> tuple[Term, ...]:
+    """With `every_level` no category leaves out its reference, as a penalty needs."""
     products = plan.terms if degree == 1 else _with_powers(plan, degree)
     references = {name: each[0] for name, each in levels.items()}
     for name, wanted in plan.references.items():

@@ -53,6 +53,7 @@ Term = tuple[Factor, ...]
 
 
 def width_of(term: Term) -> int:
+    """How many columns of the matrix a term takes."""
     return math.prod(len(factor.levels) for factor in term if isinstance(factor, Category))
 
 
@@ -68,10 +69,13 @@ def names_of(term: Term) -> list[str]:
 
 
 def columns_of_factor(factor: Factor) -> list[str]:
+    """The table's columns that a factor reads."""
     return [factor.column] if isinstance(factor, Category) else columns_in(factor.expression)
 
 
 class Target(Record, frozen=True):
+    """What is predicted: a column, or an expression such as log(price)."""
+
     name: str
     expression: Expression
     form: Form
@@ -86,6 +90,8 @@ class Crossing(Record, frozen=True):
 
 
 class Design(Record, frozen=True, dict=True):
+    """All that turns a table's rows into the model matrix. Fitting and prediction share it."""
+
     target: Target
     inputs: tuple[Input, ...]
     terms: tuple[Term, ...]

@@ -43,6 +43,7 @@ def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
 
 
 def target_values(design: Design, block: Block) -> Array:
+    """y for each row. Classes are 0 and 1, and one that the design lacks is NaN."""
     target = design.target
     if target.classes is None:
         return np.asarray(evaluate(target.expression, block.numbers))

@@ -14,19 +14,27 @@ from leastwise.records import Record
 
 
 class Variable(Record, frozen=True, gc=False, tag="column"):
+    """A column of the table."""
+
     name: str
 
 
 class Constant(Record, frozen=True, tag="constant"):
+    """A number written in the formula."""
+
     value: float
 
 
 class Call(Record, frozen=True, tag="call"):
+    """One of a few functions, of one argument."""
+
     function: Literal["log", "log1p", "sqrt", "exp", "expm1", "positive_part"]
     argument: Expression
 
 
 class Arithmetic(Record, frozen=True, tag="arithmetic"):
+    """An operator between two expressions."""
+
     operator: Literal["+", "-", "*", "/", "^"]
     left: Expression
     right: Expression
@@ -53,6 +61,7 @@ PREDICTOR = Variable("")  # stands for the linear predictor in an `inverse`
 
 
 def columns_in(node: Expression) -> list[str]:
+    """The columns that an expression reads, from left to right."""
     if isinstance(node, Variable):
         return [node.name]
     if isinstance(node, Call):
@@ -61,6 +70,7 @@ def columns_in(node: Expression) -> list[str]:
 
 
 def depth(node: Expression) -> int:
+    """How deeply an expression nests, which a limit bounds."""
     if isinstance(node, Call):
         return 1 + depth(node.argument)
     return 1 + max(depth(node.left), depth(node.right)) if isinstance(node, Arithmetic) else 0

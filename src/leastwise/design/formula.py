@@ -36,6 +36,8 @@ _Terms: TypeAlias = dict[frozenset[Atom], Product]
 
 
 class Formula(Struct):
+    """A parsed formula, whose columns have been found in the table."""
+
     target: Expression
     terms: list[Product]
     intercept: bool
@@ -52,6 +54,7 @@ def parse(
 
 
 def power_name(name: str, power: int) -> str:
+    """'x' or 'x^2'."""
     return name if power == 1 else f"{name}^{power}"
 
 

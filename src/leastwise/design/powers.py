@@ -14,6 +14,8 @@ from leastwise.numerics.moments import power_of_two
 
 
 class Polynomial(NamedTuple):
+    """The powers of one expression, and the value that they are taken about."""
+
     positions: list[int]  # of the powers 1, 2, ... among the matrix's columns
     centre: float
 
@@ -42,6 +44,7 @@ def _complete(design: Design) -> dict[Expression, Polynomial]:
 
 
 def polynomials(design: Design) -> list[Polynomial]:
+    """Those that were centred, and so have to be mapped back to raw powers."""
     return [polynomial for polynomial in _complete(design).values() if polynomial.centre]
 
 

@@ -69,6 +69,7 @@ def _undefined(block: Block, expression: Expression, name: str) -> Fault | None:
 
 
 def filled(block: Block, fills: Mapping[str, float | str], gaps: Mapping[str, Array]) -> Block:
+    """The block with the gaps filled in each column that has a fill."""
     columns: dict[str, Column] = {}
     for name in gaps.keys() & fills.keys():
         column, fill = block.columns.get(name), fills[name]

@@ -20,6 +20,8 @@ _TOKEN = re.compile(
 
 
 class Token(NamedTuple):
+    """A word of a formula, with its place in the text."""
+
     kind: str
     text: str
     start: int
@@ -27,6 +29,8 @@ class Token(NamedTuple):
 
 
 class Tokens:
+    """A cursor over the words of a formula, for a recursive-descent parser."""
+
     def __init__(self, formula: str) -> None:
         self.formula = formula
         self._tokens = [_token(match) for match in _TOKEN.finditer(formula.rstrip())]
@@ -34,27 +38,34 @@ class Tokens:
         self._position = self._depth = 0
 
     def peek(self, ahead: int = 0) -> Token:
+        """A coming token, without moving."""
         return self._tokens[self._position + ahead]
 
     def next(self) -> Token:
+        """Take one token. The end can be taken any number of times."""
         token = self.peek()
         self._position += token.kind != "end"
         return token
 
     def at(self, symbol: str, ahead: int = 0) -> bool:
+        """Whether a coming token is this symbol."""
         return self.peek(ahead)[:2] == ("symbol", symbol)
 
     def accept(self, *symbols: str) -> str | None:
+        """Take the next token if it is one of these symbols, and say which."""
         return self.next().text if any(map(self.at, symbols)) else None
 
     def expect(self, symbol: str) -> None:
+        """Take this symbol, or fail."""
         if not self.accept(symbol):
             raise self.error(f"expected {symbol!r}")
 
     def typed_since(self, token: Token) -> str:
+        """The user's own text, from this token to the last one taken."""
         return self.formula[token.start : self._tokens[self._position - 1].stop]
 
     def error(self, problem: str, token: Token | None = None) -> UsageError:
+        """An error that quotes the formula, and the place of the token or of the cursor."""
         start = (token or self.peek()).start
         rest = self.formula[start:].strip()
         where = f"at {quoted(rest, 30)}" if rest else "at its end"
@@ -62,6 +73,7 @@ class Tokens:
 
     @contextmanager
     def nested(self) -> Iterator[None]:
+        """Count one more open bracket, so that no formula can exhaust the stack."""
         self._depth += 1
         limits.FORMULA_DEPTH.check(self._depth, "The formula")
         yield

@@ -14,6 +14,7 @@ def _special() -> Any:
 
 
 def two_sided_p(statistic: Array, df: int | None) -> Array:
+    """The chance of a t or z at least this far from zero."""
     tail = -np.abs(statistic)
     return np.asarray(2 * (_special().ndtr(tail) if df is None else _special().stdtr(df, tail)))
 
@@ -25,14 +26,17 @@ def critical_value(coverage: float, df: int | None) -> float:
 
 
 def normal_quantiles(probabilities: Array) -> Array:
+    """The values below which the standard normal has these probabilities."""
     return np.asarray(_special().ndtri(probabilities))
 
 
 def f_tail(statistic: float, numerator_df: int, denominator_df: int) -> float:
+    """The chance of an F at least this large."""
     return float(_special().fdtrc(numerator_df, denominator_df, statistic))
 
 
 def chi_square_tail(statistic: float, df: int) -> float:
+    """The chance of a chi-square at least this large."""
     return float(_special().chdtrc(df, statistic))
 
 

@@ -53,6 +53,7 @@ class Doubled:
 
     @classmethod
     def zeros(cls, *shape: int) -> Doubled:
+        """An array of zeros with this shape."""
         return cls(np.zeros(shape))
 
     @property
@@ -64,6 +65,7 @@ class Doubled:
         return Doubled(self.hi.T, self.lo.T)
 
     def copy(self) -> Doubled:
+        """A copy that can be written to without changing this one."""
         return Doubled(np.array(self.hi), np.array(self.lo))
 
     def scaled(self, power_of_two: Any) -> Doubled:

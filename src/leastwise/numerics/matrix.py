@@ -55,9 +55,11 @@ class Matrix:
         return self.order[self.dense_width :]
 
     def rounded_pieces(self) -> list[Array]:
+        """The dense pieces, without the low halves of exact powers."""
         return [piece.hi if isinstance(piece, Doubled) else piece for piece in self.pieces]
 
     def take(self, rows: Array) -> Matrix:
+        """A copy of these rows."""
         sparse = None if self.sparse is None else self.sparse[rows]
         return Matrix(len(rows), tuple(piece[rows] for piece in self.pieces), sparse, self.order)
 

@@ -69,13 +69,16 @@ class Operator:
         )
 
     def times(self, coef: Array) -> Array:
+        """A @ coef."""
         return np.asarray(self.sqrt_weights * (self.x @ coef - self.centre @ coef))
 
     def transposed_times(self, values: Array) -> Array:
+        """A' @ values."""
         weighted = self.sqrt_weights * values
         return np.asarray(self.x.T @ weighted - self.centre * weighted.sum())
 
     def explained(self, coef: Array) -> float:
+        """|A coef|^2."""
         return float(np.sum(self.times(coef) ** 2))
 
     @cached_property
@@ -96,6 +99,7 @@ class Operator:
         return np.asarray(square - cross - cross.T + self.columns.weight * np.outer(centre, centre))
 
     def dense_block(self, terms: Array | slice) -> Array:
+        """Some columns of A, for a dense `x`."""
         return np.asarray((self.x[:, terms] - self.centre[terms]) * self.sqrt_weights[:, None])
 
     def kernel(self, factor: Array) -> Array:

@@ -40,6 +40,7 @@ def _cut(values: Doubled, largest: Array, rows: int) -> Slices:
 
 
 def dense_slices(matrix: Doubled) -> Slices:
+    """Each column cut on a grid of its own."""
     return _cut(matrix, np.abs(matrix.hi).max(axis=0, initial=0.0), matrix.shape[0])
 
 
@@ -52,6 +53,7 @@ def sparse_slices(pattern: Sparse, values: Doubled) -> Slices:
 
 
 def with_values(pattern: Sparse, values: Array) -> Sparse:
+    """A sparse matrix with the same entries as `pattern`, holding these values."""
     return type(pattern)((values, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 

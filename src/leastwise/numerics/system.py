@@ -81,6 +81,7 @@ class System:
 
     @classmethod
     def of(cls, moments: Moments, intercept: bool) -> System:
+        """Move the products from the shift to the means, or to zero without an intercept."""
         products, shift = moments.products(), moments.shift
         weight, sums, about_shift = products[-1, -1], products[-1, :-1], products[:-1, :-1]
         offset = sums / weight

@@ -21,6 +21,7 @@ def _templates() -> jinja2.Environment:
 
 
 def render(template: str, fit: Fit, **more: Any) -> str:
+    """Fill a template with the fit's sentences and tables, and with anything `more`."""
     result = fit.result
     coefficients, notes = wording.coefficient_table(fit)
     return (

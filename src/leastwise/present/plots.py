@@ -78,6 +78,7 @@ def _coefficients(fit: Fit) -> Any:
 
 
 def loss_figure(curves: Mapping[str, Sequence[float]]) -> Figure:
+    """The training loss of one or several solvers, by name."""
     axes = _axes("Training loss", "Iteration or epoch, from 1 at the start", "Loss")
     for name, curve in curves.items():
         steps = np.unique(np.geomspace(1, len(curve), 300).round().astype(int))

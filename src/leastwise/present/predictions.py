@@ -17,6 +17,7 @@ RESERVED = tuple(f"prediction{end}" for end in ("", "_lower", "_upper", "_probab
 
 
 def added_names(fit: Fit, with_interval: bool) -> list[str]:
+    """The columns that `predict` adds for this model."""
     wanted = (True, with_interval, with_interval, fit.design.target.classes is not None, True)
     return [name for name, is_wanted in zip(RESERVED, wanted, strict=True) if is_wanted]
 
@@ -35,6 +36,7 @@ def _added_columns(fit: Fit, scored: Scored, for_csv: bool) -> list[Any]:
 
 
 def as_table(fit: Fit, block: Block, scored: Scored) -> Any:
+    """The rows as an Arrow table, for Parquet."""
     assert block.original is not None
     table, columns = block.original(), _added_columns(fit, scored, for_csv=False)
     for name, column in zip(added_names(fit, len(scored.values) > 1), columns, strict=True):
@@ -48,6 +50,7 @@ def _inert(text: str) -> str:
 
 
 def csv_cell(text: str) -> str:
+    """The text, in quotes if it needs them."""
     return '"' + text.replace('"', '""') + '"' if any(c in text for c in ',"\r\n') else text
 
 

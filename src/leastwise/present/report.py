@@ -42,6 +42,7 @@ def _plot(name: str, figure: Figure) -> dict[str, str]:
 
 
 def report(fit: Fit, points: Points | None) -> str:
+    """The page for a fit. Without `points` it has no plots of rows."""
     drawn = [_plot(name, figure) for name, figure in plots.figures(fit, points).items()]
     notes = []
     if points is not None and len(points) > SAMPLE_ROWS:
@@ -50,6 +51,7 @@ def report(fit: Fit, points: Points | None) -> str:
 
 
 def comparison_report(trials: list[Trial]) -> str:
+    """The page of the exact fit, with the table and the loss curves of all the solvers."""
     assert trials[0].fit is not None
     curves = summary.loss_curves(trials)
     return render(

@@ -231,6 +231,7 @@ def _sum(pieces: list[str]) -> str:
 
 
 def to_sql(fit: Fit, dialect: str) -> str:
+    """An expression that gives what `predict` gives, and NULL where that gives nothing."""
     if dialect not in DIALECTS:
         raise UsageError(f"--dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}.")
     folded: dict[str, str] = {}

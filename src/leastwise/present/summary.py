@@ -27,6 +27,7 @@ def _equation_lines(equation: str) -> list[str]:
 
 
 def finding_lines(findings: list[Finding]) -> list[str]:
+    """The findings as a wrapped list."""
     return [
         line
         for finding in findings
@@ -35,6 +36,7 @@ def finding_lines(findings: list[Finding]) -> list[str]:
 
 
 def summary(fit: Fit) -> str:
+    """What `leastwise fit` prints."""
     result = fit.result
     coefficients, notes = wording.coefficient_table(fit)
     if len(table(coefficients)) > len(coefficients):  # fewer digits leave more room for names
@@ -60,6 +62,7 @@ def summary(fit: Fit) -> str:
 
 
 def comparison_table(trials: list[Trial]) -> wording.Cells:
+    """A row for each solver, under a header."""
     assert trials[0].fit is not None
     key = trials[0].fit.family.loss_name
     label = "MSE" if key == "mse" else "loss"
@@ -77,6 +80,7 @@ def comparison_table(trials: list[Trial]) -> wording.Cells:
 
 
 def comparison_notes(trials: list[Trial]) -> list[str]:
+    """What the table's marks mean, and why any solver failed."""
     notes = ["Distance: from the exact standardised coefficients, relative to the largest"]
     if any(trial.fit and not trial.fit.result.solver.converged for trial in trials):
         notes.append("* stopped before it converged")
@@ -84,11 +88,13 @@ def comparison_notes(trials: list[Trial]) -> list[str]:
 
 
 def loss_curves(trials: list[Trial]) -> dict[str, list[float]]:
+    """The history of each gradient solver, by name."""
     reports = {trial.solver: trial.fit.result.solver for trial in trials if trial.fit}
     return {name: each.history for name, each in reports.items() if each.learning_rate is not None}
 
 
 def comparison(trials: list[Trial]) -> str:
+    """What `leastwise compare` prints."""
     exact, curves = trials[0].fit, loss_curves(trials)
     assert exact is not None
     chart = loss_chart({name[0]: curve for name, curve in curves.items()}) if curves else []

@@ -24,6 +24,7 @@ def _steers(char: str) -> bool:
 
 
 def cells_wide(text: str) -> int:
+    """The terminal cells that text takes: two for an East Asian letter, none for an accent."""
     if text.isascii():
         return len(text)
     return sum(
@@ -33,6 +34,7 @@ def cells_wide(text: str) -> int:
 
 
 def number(value: float | None, digits: int = 5) -> str:
+    """A number to about this many significant digits; a dash if it is undefined."""
     if value is None:
         return "-"
     if 10 ** (digits - 1) <= abs(value) < 1e8:
@@ -51,10 +53,12 @@ def share(value: float | None) -> str:
 
 
 def p_value(value: float | None) -> str:
+    """To three places, and never as zero."""
     return "-" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def paragraph(text: str, first: str = "", rest: str = "  ") -> list[str]:
+    """Text wrapped to the terminal, with these starts for its first and its other lines."""
     text = safe(text)
     width = WIDTH - min(cells_wide(text) - len(text), WIDTH // 3)
     return textwrap.wrap(

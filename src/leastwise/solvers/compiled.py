@@ -14,6 +14,7 @@ _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "
 
 
 def compiled(function: _Function) -> _Function:
+    """Compile on first use, and keep the machine code on disk where that is possible."""
     try:
         return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no folder for the cache can be written

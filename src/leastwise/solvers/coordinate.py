@@ -68,6 +68,7 @@ class Descent(ABC):
     def _gram(self, terms: Array) -> Array: ...
 
     def coefficients(self, penalty: Penalty, tolerance: float) -> Array:
+        """Descend from the last answer to this penalty's, and give it in the data's units."""
         scale = penalty.scale / self.length
         self._descend(
             penalty.l1 * scale, penalty.l2 * scale**2, penalty.positive, tolerance * self.size
@@ -75,9 +76,11 @@ class Descent(ABC):
         return np.asarray(self.w * self.unit)
 
     def reached(self, tolerance: float) -> bool:
+        """Whether the last descent met the optimality conditions."""
         return self.worst <= _reachable(max(tolerance, 1e-9) * self.size, self.w)
 
     def solution(self, penalty: Penalty, tolerance: float) -> Solution:
+        """As `coefficients`, with a bound on their error."""
         coef = Doubled(self.coefficients(penalty, tolerance))
         return Solution(
             "coordinate-descent",
@@ -182,4 +185,5 @@ class _OnMatrix(Descent):
 
 
 def descent(problem: Problem, start: Array | None = None) -> Descent:
+    """The solver that suits a summary or a matrix, at `start` or at zero."""
     return _OnSummary(problem, start) if isinstance(problem, System) else _OnMatrix(problem, start)

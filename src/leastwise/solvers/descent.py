@@ -39,6 +39,7 @@ class State:
 
     @classmethod
     def zero(cls, size: int) -> "State":
+        """Where every descent starts."""
         return cls(np.zeros(size), np.zeros(size), np.zeros(size))
 
 

@@ -60,9 +60,11 @@ class Dual:
         return np.asarray(sum(parts))
 
     def coefficients(self, l2: float) -> Array:
+        """One quick solve, which is enough along a path."""
         return self._primal(self.matrix.target @ self.vectors / (self.values + l2))
 
     def solution(self, l2: float) -> Solution:
+        """The refined answer, with a bound on its error."""
         matrix, values = self.matrix, self.values
         weights, coef = np.zeros(len(values)), np.zeros(matrix.columns.width)
         for _ in range(3):  # the kernel squared the condition; refinement wins the digits back

@@ -17,6 +17,7 @@ _MATRIX_PATH_TOLERANCE = 1e-7
 
 
 def suits_dual(matrix: Operator) -> bool:
+    """Whether the rows-by-rows kernel is the smaller problem, and small enough."""
     return len(matrix.y) <= min(dual.MOST_ROWS, matrix.columns.width)
 
 
@@ -32,6 +33,7 @@ def solve(
     tolerance: float | None = None,
     most_iterations: int | None = None,
 ) -> Solution:
+    """One fit. `start` and the limits matter only to the methods that iterate."""
     tolerance = tolerance or _TOLERANCE
     if not penalty.smooth:
         from leastwise.solvers.coordinate import descent

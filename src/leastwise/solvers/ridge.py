@@ -17,6 +17,7 @@ class Spectrum(NamedTuple):
     projections: Array  # basis' X'y
 
     def shrinkage(self, strengths: Array) -> Array:
+        """1 / (values + l2), a column for each l2."""
         return np.asarray(1 / (self.values[:, None] + strengths))
 
     def coefficients(self, strengths: Array) -> Array:
@@ -25,6 +26,7 @@ class Spectrum(NamedTuple):
 
 
 def spectrum(system: System, scale: Array) -> Spectrum:
+    """It costs p^3 once, and then p^2 for each alpha."""
     factor = system.columns.usable / scale
     gram = system.gram.hi[:-1, :-1] * np.outer(factor, factor)
     squares = np.diag(gram)[system.columns.usable]

@@ -30,6 +30,7 @@ class Schedule:
     patience: int | None = None  # iterations without progress, after which the rate halves
 
     def halved(self) -> "Schedule":
+        """The same at half the rate."""
         return replace(self, rate=self.rate / 2)
 
 

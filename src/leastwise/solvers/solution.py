@@ -36,6 +36,7 @@ class Penalty:
         return self.l2 * self.scale**2 if self.l2 else None
 
     def value(self, coef: Array) -> float:
+        """What it adds to the objective at these coefficients."""
         scaled = self.scale * coef
         return float(self.l1 * np.abs(scaled).sum() + self.l2 / 2 * scaled @ scaled)
 

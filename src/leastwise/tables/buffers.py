@@ -38,6 +38,7 @@ def to_numpy(array: Any, null: float) -> Array:
 
 
 def from_numpy(values: Array, valid: Array | None = None) -> Any:
+    """An Arrow array that is null where `valid` is false."""
     validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
     data = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
@@ -50,5 +51,6 @@ def from_offsets(data: bytes, offsets: Array) -> Any:
 
 
 def from_strings(texts: list[str] | tuple[str, ...]) -> Any:
+    """An Arrow array of these texts."""
     encoded = [text.encode() for text in texts]
     return from_offsets(b"".join(encoded), np.cumsum([0, *map(len, encoded)]))

@@ -10,6 +10,7 @@ from leastwise.tables.table import Form
 
 
 def tidy(text: str) -> str:
+    """Without outer spaces, and with one encoding for each accented letter."""
     return unicodedata.normalize("NFC", text).strip()
 
 
@@ -19,10 +20,12 @@ def from_system(name: str) -> str:
 
 
 def unnamed(position: int) -> str:
+    """The name of a file's column that has none, counted from 1."""
     return f"column{position + 1}"
 
 
 def array_names(width: int) -> list[str]:
+    """The names of a bare array's columns, counted from 0."""
     return [f"x{position}" for position in range(width)]
 
 
@@ -53,12 +56,14 @@ class Names:
         return folded
 
     def matches(self, wanted: str) -> list[str]:
+        """Every column that the name could mean."""
         for spelling in (wanted, tidy(wanted)):
             if spelling in self._exact:
                 return [spelling]
         return self._folded.get(tidy(wanted).casefold(), [])
 
     def find(self, wanted: str) -> str:
+        """The one column that the name means, or an error that lists the columns."""
         matches = self.matches(wanted)
         if len(matches) == 1:
             return matches[0]

@@ -14,6 +14,8 @@ from leastwise.tables.names import from_system
 
 @dataclass(frozen=True)
 class Source:
+    """A file, with the size and time that it must keep."""
+
     name: str  # as the user gave it
     path: str
     size: int
@@ -22,11 +24,13 @@ class Source:
 
     @classmethod
     def at(cls, path: str, name: str, private: bool = False) -> "Source":
+        """The file as it is now."""
         status, name = os.stat(path), from_system(name)
         return cls(name, os.path.abspath(path), status.st_size, status.st_mtime_ns, private)
 
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
+        """The open file, checked for changes before and after its use."""
         try:
             file = open(self.path, "rb")  # noqa: SIM115
         except OSError as error:
@@ -44,18 +48,21 @@ class Source:
             )
 
     def read(self, start: int, stop: int) -> bytes:
+        """The bytes between two offsets."""
         with self.opened() as file:
             file.seek(start)
             return file.read(stop - start)
 
 
 def cannot_read(name: str, error: OSError) -> DataError:
+    """The system's complaint about a file, as an error of ours."""
     if isinstance(error, FileNotFoundError):
         return DataError(f"Cannot read {name}: no such file.")
     return DataError(f"Cannot read {name}: {(error.strerror or str(error)).lower()}.")
 
 
 def undecodable(name: str, encoding: str, line: int | None = None) -> DataError:
+    """The error for bytes that are not text in this encoding."""
     where = name if line is None else f"{name}, line {line},"
     return DataError(
         f"{where} is not {encoding} text. Name the file's encoding with --encoding "
@@ -70,6 +77,7 @@ class Spool:
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def new_path(self) -> str:
+        """A path in the temporary folder, which is made on first use."""
         if self._folder is None:
             self._folder = tempfile.TemporaryDirectory(
                 prefix="leastwise-", ignore_cleanup_errors=True
@@ -77,11 +85,13 @@ class Spool:
         return os.path.join(self._folder.name, str(len(os.listdir(self._folder.name))))
 
     def keep(self, stream: Any, name: str, text: bool = False) -> Source:
+        """Copy a stream to a temporary file. Text is written as UTF-8."""
         path = self.new_path()
         with open(path, "w", encoding="utf-8", newline="") if text else open(path, "wb") as copy:
             shutil.copyfileobj(stream, copy, 1 << 20)
         return Source.at(path, name, private=True)
 
     def close(self) -> None:
+        """Remove the folder, and all that is in it."""
         if self._folder is not None:
             self._folder.cleanup()

@@ -21,6 +21,8 @@ NUMERIC_FORMS = ("number", "date")
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """What the user said about the source. None leaves a setting to be detected."""
+
     separator: str | None = None
     decimal: str | None = None
     thousands: str | None = None
@@ -37,6 +39,8 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class ColumnInfo:
+    """What a column holds, as far as the leading rows show."""
+
     form: Form
     order: tuple[str, ...] | None = None  # of the levels, where the data declares one
     unfit: str | None = None  # why it is no predictor unless the user asks for it
@@ -54,10 +58,12 @@ class Labels:
         return Labels(self.codes[rows], self.names)
 
     def lookup(self, values: Mapping[str, int], unknown: int = -1, missing: int = -1) -> Array:
+        """Each row's entry in `values`, with one look-up for each name and none for a row."""
         table = [*(values.get(name, unknown) for name in self.names), missing]
         return np.asarray(np.array(table, dtype=np.int32)[self.codes])
 
     def counts(self) -> dict[str, int]:
+        """The rows of each level that has any."""
         counts = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:].tolist()
         return {name: count for name, count in zip(self.names, counts, strict=True) if count}
 
@@ -76,6 +82,8 @@ class Fault(NamedTuple):
 
 
 class Place(NamedTuple):
+    """Where a user finds a row, such as line 7 of a file."""
+
     source: str
     unit: str
     number: int
@@ -101,30 +109,36 @@ class Block:
     lines: bytes | None = None
 
     def numbers(self, name: str) -> Array:
+        """A numeric column as float64."""
         if name in self.columns:
             return np.asarray(self.columns[name], dtype=np.float64)
         return slab_column(self.slab, self.slab_names[name])
 
     def take(self, rows: Array) -> Block:
+        """A copy of these rows, without the faults."""
         columns: dict[str, Column] = {name: values[rows] for name, values in self.columns.items()}
         slab = None if self.slab is None else self.slab[rows]
         return Block(len(rows), columns, slab=slab, slab_names=self.slab_names)
 
     def renamed(self, names: Mapping[str, str]) -> Block:
+        """The block with some columns under other names."""
         if not names:
             return self
         return replace(self, columns={names.get(n, n): each for n, each in self.columns.items()})
 
     def replacing(self, columns: dict[str, Column]) -> Block:
+        """The block with these columns in place of its own."""
         return replace(self, columns=self.columns | columns)
 
 
 def slab_column(slab: Any, index: int) -> Array:
+    """One column of a dense or sparse matrix, as float64."""
     column = slab[:, index] if isinstance(slab, np.ndarray) else slab[:, [index]].toarray()[:, 0]
     return np.asarray(column, dtype=np.float64)
 
 
 def missing_in(column: Column) -> Array:
+    """A mask of a column's gaps."""
     return np.asarray(column.codes < 0 if isinstance(column, Labels) else np.isnan(column))
 
 
@@ -132,7 +146,8 @@ class Part(ABC):
     """A run of rows that one thread or one worker can read by itself."""
 
     @abstractmethod
-    def blocks(self, request: Request) -> Iterator[Block]: ...
+    def blocks(self, request: Request) -> Iterator[Block]:
+        """The requested columns of the rows, in order."""
 
     @abstractmethod
     def locate(self, row: int) -> Place:
@@ -148,6 +163,8 @@ class MisalignedError(Exception):
 
 
 class Table(ABC):
+    """A source of rows that can be read any number of times, each time in the same parts."""
+
     name: str
     names: Sequence[str]
     array_width: int | None = None  # if it is a bare array, whose columns go by position
@@ -156,10 +173,12 @@ class Table(ABC):
     from_text = False
 
     @abstractmethod
-    def info(self, name: str) -> ColumnInfo: ...
+    def info(self, name: str) -> ColumnInfo:
+        """What the column holds."""
 
     @abstractmethod
-    def parts(self) -> Sequence[Part]: ...
+    def parts(self) -> Sequence[Part]:
+        """The runs of rows, in order. They depend on the data alone, never on the threads."""
 
     def prepare(self, request: Request) -> None:  # noqa: B027
         """Settle how these columns are read, or say why they cannot be."""

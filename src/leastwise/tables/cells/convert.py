@@ -19,6 +19,7 @@ _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
 def is_text(kind: Any) -> bool:
+    """Whether this is one of Arrow's types for strings."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
@@ -44,6 +45,7 @@ def convert(
 
 
 def without_markers(values: Array, markers: Markers) -> Array:
+    """The values, with NaN for the numbers that the user said mean 'missing'."""
     numbers = markers.numbers
     return np.where(np.isin(values, numbers), np.nan, values) if numbers else values
 

@@ -26,6 +26,8 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 @dataclass(frozen=True)
 class DateFormat:
+    """A column's `strptime` pattern, or the reason why it has none."""
+
     pattern: str = ISO
     problem: str | None = None
 

@@ -22,6 +22,7 @@ class Markers:
 
     @classmethod
     def of(cls, options: ReadOptions, typed: bool = False) -> "Markers":
+        """A `typed` table has nulls of its own, so 'NA' in its text is a level."""
         given = options.na_values
         usual_in_text = MISSING if given is None and not typed else ("",)
         return cls((*MISSING, *(given or ())), (*usual_in_text, *(given or ())))
@@ -35,12 +36,15 @@ class Markers:
 
 @dataclass(frozen=True)
 class CellFormat:
+    """What a column of text holds, and how it writes that."""
+
     form: Form = "number"
     number: NumberFormat = NumberFormat()  # noqa: RUF009
     date: DateFormat = DateFormat()  # noqa: RUF009
     empty: bool = False
 
     def problem(self, form: Form) -> str | None:
+        """Why the column cannot be read in this form, if it cannot."""
         return {"number": self.number.problem, "date": self.date.problem}.get(form)
 
     @property
@@ -52,6 +56,7 @@ class CellFormat:
 def sniff_columns(
     samples: Sequence[Sequence[str]], separator: str, options: ReadOptions
 ) -> list[CellFormat]:
+    """The format of each column. One whose own cells leave a mark open borrows the others'."""
     markers = set(Markers.of(options).in_numbers)
     columns = [
         [cell for cell in map(str.strip, sample) if cell not in markers] for sample in samples

@@ -13,6 +13,7 @@ from leastwise.tables.table import Array, Block, Form, Labels
 
 
 def level_name(value: object, form: Form, decimal: str = ".") -> str:
+    """A value as a level, spelt the same from a file as from a frame."""
     if form == "text" and isinstance(value, str):
         return tidy(value)
     if isinstance(value, bool | np.bool_):
@@ -49,6 +50,7 @@ def labels_of(
 
 
 def labels_of_numbers(values: Array) -> Labels:
+    """Each distinct number as a level."""
     distinct, codes = np.unique(values, return_inverse=True)
     return labels_of(codes, distinct.tolist(), "code", Markers((), ("",)))
 

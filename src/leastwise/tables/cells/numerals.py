@@ -32,6 +32,7 @@ _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 
 
 def is_missing(cell: str) -> bool:
+    """Whether this trimmed cell is one of the usual ways to write a gap."""
     return cell in _MISSING
 
 
@@ -68,6 +69,8 @@ def unit_example(cells: Sequence[str]) -> str | None:
 
 @dataclass(frozen=True)
 class NumberFormat:
+    """How a column writes its numbers, with any `problem` that stops a fit or `doubt` to tell."""
+
     decimal: str = "."  # empty when unknown: then either mark is read where it is unambiguous
     thousands: str = ""
     currency: str = ""
@@ -95,6 +98,7 @@ def _other(mark: str) -> str:
 
 
 def examine(cells: Iterable[str]) -> Evidence:
+    """Gather the evidence in a column's distinct cells."""
     decimals, groups, currencies = Counter[str](), Counter[str](), Counter[str]()
     either_way: dict[str, str] = {}
     fractions = False

@@ -38,6 +38,7 @@ class TypedReader:
     formats: dict[str, CellFormat] = field(default_factory=dict)
 
     def info(self, name: str, sample: Any) -> ColumnInfo:
+        """What a column holds, from its type or, for text, from its leading cells."""
         if isinstance(sample, np.ndarray):
             return ColumnInfo("number")
         kind, types = sample.type, pa.types
@@ -78,6 +79,7 @@ class TypedReader:
         return ColumnInfo(found.form, doubt=found.number.doubt)
 
     def check(self, name: str, sample: Any, request: Request) -> None:
+        """Refuse a column that cannot be read in the form that is asked for."""
         held, wanted = self.info(name, sample).form, request[name]
         problem = self.formats[name].problem(wanted) if name in self.formats else None
         if {held, wanted} == {"number", "date"} and name not in self.formats:
@@ -86,6 +88,7 @@ class TypedReader:
             raise DataError(f"{self.source}: column {quoted(name)} {problem}")
 
     def block(self, columns: Mapping[str, Any], size: int, request: Request) -> Block:
+        """The requested columns, each in its form."""
         markers, plain = Markers.of(self.options, typed=True), CellFormat()
         faults: list[Fault] = []
         read: dict[str, Column] = {}

@@ -34,6 +34,8 @@ def _opened(source: Source, metadata: Any = None) -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class RowGroup(Part):
+    """One row group, read in batches of about a million cells."""
+
     source: Source
     metadata: Any
     reader: TypedReader
@@ -65,6 +67,8 @@ class RowGroup(Part):
 
 
 class ParquetTable(Table):
+    """Only the requested columns are ever decoded."""
+
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.name, self._source, self._verbatim = source.name, source, options.verbatim
         self._reader = TypedReader(source.name, options)

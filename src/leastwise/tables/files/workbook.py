@@ -17,6 +17,7 @@ _TOO_BIG = "Save the sheet as CSV, which may have any size."
 
 
 def open_workbook(source: Source, options: ReadOptions, spool: Spool) -> Table:
+    """The sheet that was asked for, or the first visible one with a table."""
     path = spool.new_path()
     try:
         with source.opened() as file:

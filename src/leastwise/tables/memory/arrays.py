@@ -24,6 +24,8 @@ _NUMBER = ColumnInfo("number")
 
 @dataclass(frozen=True)
 class MatrixRows(Part):
+    """A run of a matrix's rows, with the same run of the columns beside it."""
+
     matrix: Any
     positions: Mapping[str, int]
     beside: Part

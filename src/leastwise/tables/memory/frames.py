@@ -40,6 +40,7 @@ def columns_of(frame: Any) -> dict[str, Any]:
 
 
 def column_of(values: Any, name: str) -> Any:
+    """One column as a NumPy array of numbers, or as an Arrow array."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     dtype = getattr(values, "dtype", None)
@@ -62,6 +63,8 @@ def column_of(values: Any, name: str) -> Any:
 
 @dataclass(frozen=True)
 class FrameRows(Part):
+    """A run of a frame's rows, which copies nothing until it is sent to a cluster."""
+
     columns: Mapping[str, Any]
     reader: TypedReader
     start: int
@@ -88,6 +91,8 @@ class FrameRows(Part):
 
 
 class FrameTable(Table):
+    """Columns by name, as `columns_of` gives them."""
+
     name = SOURCE
     in_memory = True
 
@@ -112,6 +117,7 @@ class FrameTable(Table):
             self._reader.check(name, self._columns[name], request)
 
     def rows(self, start: int, stop: int) -> Part:
+        """Any run of rows, as a part."""
         return FrameRows(self._columns, self._reader, start, stop)
 
     def parts(self) -> Sequence[Part]:

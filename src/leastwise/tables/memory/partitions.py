@@ -16,11 +16,14 @@ def _with_frame(part: "Partition", frame: Any) -> "Partition":
 
 @dataclass(frozen=True)
 class Partition(Part):
+    """One partition of a Dask frame."""
+
     frame: Any  # a pandas frame, or the Dask task that makes it
     reader: TypedReader
     number: int
 
     def columns(self) -> dict[str, Any]:
+        """Its columns, which computes it if it is still a task."""
         return columns_of(self.frame if hasattr(type(self.frame), "iloc") else self.frame.compute())
 
     def blocks(self, request: Request) -> Iterator[Block]:
@@ -40,6 +43,8 @@ class Partition(Part):
 
 
 class PartitionedTable(Table):
+    """The columns are judged by the first partition that has rows."""
+
     name = SOURCE
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:

@@ -27,6 +27,8 @@ _SEPARATOR_NAMES = {
 
 @dataclass(frozen=True)
 class Dialect:
+    """Where the table is in a text file, and what separates its cells."""
+
     syntax: Syntax
     header: tuple[str, ...]  # as typed; all empty when the file has none
     has_header: bool
@@ -36,6 +38,7 @@ class Dialect:
     loose_end: bool  # whether rows may end in separators
 
     def describe(self) -> list[str]:
+        """In words, for the summary."""
         separator = self.syntax.separator
         notes = [_SEPARATOR_NAMES.get(separator, f"separated by {separator!r}")]
         if self.title_lines:

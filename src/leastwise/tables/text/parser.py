@@ -25,6 +25,8 @@ from leastwise.tables.text.records import Record
 
 @dataclass
 class Parser:
+    """All that a thread or a worker needs to turn a file's bytes into a block."""
+
     dialect: Dialect
     formats: dict[str, CellFormat]  # by column, in the file's order
     markers: Markers

@@ -14,6 +14,8 @@ _QUOTED_BYTES = re.compile(_QUOTED.encode())
 
 
 class Record(NamedTuple):
+    """The cells of one row, which quotes may spread over several lines."""
+
     line: int  # line ends before it
     cells: list[str]
 
@@ -23,11 +25,14 @@ class Record(NamedTuple):
 
 
 class BadQuote(NamedTuple):
+    """A quote that would swallow the rows after it."""
+
     offset: int
     unclosed: bool  # otherwise it closes on a later line, in the middle of a cell
 
 
 def count_lines(data: bytes) -> int:
+    """Line ends of any of the three kinds."""
     if b"\r" not in data:
         return data.count(b"\n")
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")

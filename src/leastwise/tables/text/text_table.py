@@ -23,6 +23,8 @@ _LOOK_AHEAD_ROWS = 200_000
 
 
 class TextTable(Table):
+    """Opening it reads only the leading rows. The rest is cut into ranges of bytes."""
+
     from_text = True
 
     def __init__(self, source: Source, options: ReadOptions, sheet: str | None = None) -> None:
