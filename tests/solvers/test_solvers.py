@@ -154,7 +154,7 @@ def test_a_chosen_solver_owns_up_to_its_digits(solver, condition, rng):
 
 def test_a_singular_system(rng):
     frame = mixed_frame(rng).assign(twice=lambda f: 2 * f.a)[["a", "b", "twice", "y"]]
-    with pytest.raises(lw.FitError, match=r"singular: a and twice .* --solver svd"):
+    with pytest.raises(lw.FitError, match=r"singular: a and twice .* solver=.svd"):
         lw.fit(frame, solver="gauss-jordan")
     x = frame[["a", "b", "twice"]] - frame[["a", "b", "twice"]].mean()
     assert_allclose(
