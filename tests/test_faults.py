@@ -147,3 +147,36 @@ def test_oversized_workbooks_and_models(model, tmp_path, monkeypatch):
     for attempt in (lambda: lw.fit(path), lambda: lw.load(model)):
         with pytest.raises(lw.DataError, match="limit of 1,000 bytes"):
             attempt()
+
+
+def test_a_blas_that_loads_late_is_held_too():
+    code = """
+import leastwise as lw, threadpoolctl
+from leastwise.numerics.blas import one_blas_thread
+lw.fit([1, 2, 4], [1, 2, 3])
+import scipy.linalg
+with threadpoolctl.threadpool_limits(2), one_blas_thread():
+    print({each["num_threads"] for each in threadpoolctl.threadpool_info()})
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stdout == b"{1}\n"
+
+
+@pytest.mark.parametrize("fault", ["emptied", "unwritable"])
+def test_a_broken_cache_of_compiled_code_only_costs_time(fault, tmp_path, monkeypatch):
+    from leastwise.solvers.compiled import compiled
+
+    def double(x):
+        return 2 * x
+
+    def full_disk(*arguments):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", str(tmp_path))
+    if fault == "unwritable":
+        monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", full_disk)
+    assert compiled(double)(2) == 4
+    indexes = list(tmp_path.rglob("*.nbi"))
+    assert bool(indexes) == (fault == "emptied")
+    for index in indexes:
+        index.write_bytes(b"")
+    assert compiled(double)(3) == 6

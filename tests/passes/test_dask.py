@@ -94,3 +94,11 @@ def test_an_unreachable_scheduler(frame):
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(lw.FitError, match="Cannot reach a Dask scheduler"):
             lw.fit(frame, "y", scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_polars_text_and_a_workbook_reach_the_workers(client, frame, tmp_path):
+    import polars as pl
+
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    for source in (pl.from_pandas(frame), tmp_path / "t.xlsx"):
+        assert lw.fit(source, "y", scheduler=client).coef == lw.fit(source, "y").coef

@@ -104,3 +104,47 @@ def test_yes_and_no_as_duckdb_reads_them(write):
     path = write("paid,y\nyes,1\nno,2\nyes,3\nno,6\n")
     query = f"SELECT {lw.fit(path, 'y').to_sql()} FROM read_csv(?)"
     assert_allclose(duckdb.execute(query, [str(path)]).fetchall(), [[2], [4], [2], [4]])
+
+
+TYPED = {
+    "decimal levels": ("(i % 3 * 1.5)::DECIMAL(6, 2)", {"categorical": "x"}),
+    "float32 levels": ("(i % 3 / 10)::FLOAT", {"categorical": "x"}),
+    "timestamp levels": (
+        "TIMESTAMP '2024-01-01' + to_milliseconds(i % 3 * 43200250)",
+        {"categorical": "x"},
+    ),
+    "offsets": ("'2024-01-0' || (1 + i % 9) || ' 10:00:00+0' || i % 4 || ':00'", {}),
+    "durations": ("to_hours(i * 7)", {}),
+    "times": ("TIME '00:00:00' + to_minutes(i * 37)", {}),
+    "months": ("(2001 + i) || '-0' || (1 + i % 7)", {}),
+    "quarters": ("(2001 + i) || '-Q' || (1 + i % 4)", {}),
+    "NaN": ("CASE WHEN i % 5 = 0 THEN -'NaN'::DOUBLE ELSE i END", {"missing": "impute"}),
+    "NaN level": (
+        "CASE WHEN i % 5 = 0 THEN 'NaN'::DOUBLE ELSE i % 2 END",
+        {"missing": "impute", "categorical": "x"},
+    ),
+    "spaces": ("['a' || chr(9), 'b' || chr(160), 'a'][1 + i % 3]", {}),
+}
+
+
+@pytest.mark.parametrize("kind", TYPED)
+def test_a_databases_own_types(kind):
+    column, options = TYPED[kind]
+    connection = duckdb.connect()
+    connection.execute("SET TimeZone = 'Asia/Kolkata'")
+    connection.execute(f"CREATE TABLE t AS SELECT {column} AS x, sin(i) AS y FROM range(20) r(i)")
+    table = connection.sql("FROM t").to_arrow_table()
+    model = lw.fit(table, **options)
+    by_sql = np.array(connection.sql(f"SELECT {model.to_sql()} FROM t").fetchall(), float)
+    assert_allclose(by_sql.ravel(), model.predict(table), atol=1e-9, equal_nan=False)
+
+
+def test_a_level_of_a_third_in_sqlite():
+    frame = pd.DataFrame({"x": [1 / 3, 1, 1e-7] * 3, "y": range(9)})
+    model = lw.fit(frame, categorical="x")
+    assert_allclose(evaluated(model.to_sql("sqlite"), "sqlite", frame), model.predict(frame))
+
+
+def test_a_name_that_could_steer_a_terminal_is_refused():
+    with pytest.raises(lw.UsageError, match="control character"):
+        lw.fit({"a\x1b[2J": [1, 2, 4], "y": [1, 2, 3]}).to_sql()

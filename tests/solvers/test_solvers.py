@@ -205,3 +205,10 @@ def test_enter_asks_again_at_a_terminal():
     os.close(keyboard), os.close(terminal)
     assert done.stdout == "y = 1 + 2*x1\n"
     assert done.stderr.count("Try again") == 2
+
+
+def test_compare_takes_any_answer_to_a_singular_problem_as_exact(cli, write, rng):
+    frame = mixed_frame(rng).assign(twice=lambda f: 2 * f.a)
+    trials = json.loads(cli("compare", write(frame.to_csv(index=False)), "-y", "y", "--json").out)
+    distances = {each["solver"]["name"]: each["distance"] for each in trials}
+    assert distances["svd"] < 1e-12 and distances["gd"] < 1e-6

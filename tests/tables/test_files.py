@@ -194,7 +194,6 @@ REFUSED = {
     "x,y\n6/13/09,1\n9/17/09,2\n1/2/10,4\n": "--date-format, such as '%m/%d/%y'",
     "x,y\n01/02/2024,1\n03/04/2024,2\n05/06/2024,4\n": "day or month first.*--date-format",
     "x,y\n12 kg,1\n15 kg,2\n19 kg,4\n": "'x' holds numbers with a unit, such as '12 kg'",
-    "x,y\n(1.5),1\n2,2\n3,4\n": "line 2.*minus in front",
     "x,y\n12%,1\n15%,2\n19%,4\n": "'x' holds numbers with a unit",
     "x,y\n$12,1\n$15,2\n€19,4\n": "line 4: column 'x' holds '€19'",
     "x,y\nm2,USD\n1,2\n2,3\n4,4\n": "line 2: column 'x' holds 'm2'",

@@ -69,13 +69,18 @@ JSON = _output("--json", "print JSON in place of the summary", action="store_tru
 REPORT = _output("--report", "write a page with plots", metavar="FILE.html")
 SAVE = _output("-o --output", "save the model", metavar="MODEL")
 PREDICT = [
-    _output("-o --output", "a .csv or .parquet file (default: standard output)", metavar="OUT"),
+    _output(
+        "-o --output", "a .csv, .tsv or .parquet file (default: standard output)", metavar="OUT"
+    ),
     _output("--interval", "add bounds at this level, such as 0.95", metavar="LEVEL", type=float),
     _output(
         "--interval-kind",
         "for a new row, or for the mean",
         choices=("prediction", "confidence"),
         type=str.lower,
+    ),
+    _output(
+        "--within-range", "give rows outside the training range no prediction", action="store_true"
     ),
     _output("--strict", "exit with 1 if any row has no prediction", action="store_true"),
 ]

@@ -1,6 +1,7 @@
 """The commands, and the arguments that are their own."""
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -29,13 +30,24 @@ m rows, each of n features and the target.""",
 class _Parser(argparse.ArgumentParser):
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """Each command refuses its own extra words, so that the hint is among its own options."""
-        given, extra = super().parse_known_args(args, namespace)
+        given, extra = super().parse_known_args(self._with_values_attached(args), namespace)
         if extra:
             hint = self._hint(extra[0].partition("=")[0])
             raise UsageError(
                 f"unrecognized arguments: {' '.join(extra)}.{hint} See: {self.prog} --help"
             )
         return given, extra
+
+    def _with_values_attached(self, words: list[str]) -> list[str]:
+        """argparse would take the value in `--na-values -999,-99` for an option."""
+        takes_value = {name for a in self._actions if a.nargs != 0 for name in a.option_strings}
+        joined: list[str] = []
+        for word in words:
+            if joined and joined[-1] in takes_value and re.match(r"-[\d.,]|--+,|---+$", word):
+                joined[-1] += f"={word}"
+            else:
+                joined.append(word)
+        return joined
 
     def _hint(self, word: str) -> str:
         if not word.startswith("-"):

@@ -31,7 +31,7 @@ def run(given: Given) -> int:
     if len(files) > 1:
         raise UsageError("predict takes one file. To name the output, put -o before it.")
     if path is not None and path.lower().endswith((".xlsx", ".xls", ".ods", ".gz")):
-        raise UsageError("predict writes plain CSV or Parquet. End -o in .csv or .parquet.")
+        raise UsageError("predict writes text or Parquet. End -o in .csv, .tsv or .parquet.")
     if files[0].lower().endswith(".json") and not given["model"].lower().endswith(".json"):
         raise UsageError("The model comes first: leastwise predict MODEL FILE.")
     if "interval_kind" in given and "interval" not in given:
@@ -42,17 +42,20 @@ def run(given: Given) -> int:
         check_interval(fit, interval)
     reading = replace(reading_for(fit, take_reading(given)), verbatim=True)
     to_parquet = path is not None and path.lower().endswith((".parquet", ".pq"))
-    convert = predictions.as_table if to_parquet else predictions.as_csv
+    separator = "\t" if path is not None and path.lower().endswith(".tsv") else ","
     threads = checked(Options(threads=given.get("threads"))).threads
-    statuses = Counter[str]()
+    statuses, outside = Counter[str](), Counter[str | None]()
 
     def finish(block: Block, scored: Scored) -> tuple[Any, Scored]:
-        return convert(fit, block, scored), scored
+        if to_parquet:
+            return predictions.as_table(fit, block, scored), scored
+        return predictions.as_text(fit, block, scored, separator), scored
 
     def counting(results: Iterator[tuple[Any, Scored]]) -> Iterator[Any]:
         for piece, scored in results:
             counts = np.bincount(scored.status).tolist()
             statuses.update(Counter(dict(zip(scored.reasons, counts, strict=False))))
+            outside.update(scored.outside)
             yield piece
 
     with (
@@ -62,17 +65,24 @@ def run(given: Given) -> int:
         FileTable(files, reading) as table,
     ):
         _refuse_our_names(table)
-        job = Prediction(fit, table, interval, not given.get("skip_bad_rows"))
+        job = Prediction(
+            fit,
+            table,
+            interval,
+            outside="withhold" if given.get("within_range") else "count",
+            stop_at_ragged_rows=not given.get("skip_bad_rows"),
+        )
         pieces = counting(job.run(runner, finish))
         if output is not None and to_parquet:
             _write_parquet(pieces, output)
         else:
-            _write_csv(
-                [*table.names, *predictions.added_names(fit, bool(interval))], pieces, output
-            )
+            names = [*table.names, *predictions.added_names(fit, bool(interval))]
+            header = separator.join(predictions.csv_cell(name, separator) for name in names)
+            _write_text(header, pieces, output)
     if interval and interval.kind == "prediction" and fit.design.weights:
         if fit.family.estimates_dispersion:
             _tell(f"The intervals are for new rows whose {fit.design.weights} is 1.")
+    _tell_outside(outside, statuses.total())
     return int(_tell_unscored(statuses) and given.get("strict", False))
 
 
@@ -85,7 +95,7 @@ def _refuse_our_names(table: Table) -> None:
             )
 
 
-def _write_csv(names: list[str], pieces: Iterator[memoryview], output: BinaryIO | None) -> None:
+def _write_text(header: str, pieces: Iterator[memoryview], output: BinaryIO | None) -> None:
     on_screen = output is None and sys.stdout.isatty()
 
     def write(data: bytes | memoryview) -> None:
@@ -93,7 +103,7 @@ def _write_csv(names: list[str], pieces: Iterator[memoryview], output: BinaryIO 
         (output or sys.stdout.buffer).write(shown)
 
     first = next(pieces, b"")  # so that a file that cannot be scored at all prints nothing
-    write(",".join(map(predictions.csv_cell, names)).encode())
+    write(header.encode())
     write(first)
     for piece in pieces:
         write(piece)
@@ -116,6 +126,16 @@ def _write_parquet(tables: Iterator[Any], output: BinaryIO) -> None:
 
 def _tell(message: str) -> None:
     print("\n".join(paragraph(message)), file=sys.stderr)
+
+
+def _tell_outside(outside: Counter[str | None], total: int) -> None:
+    if rows := outside[None]:
+        columns = [f"{name} ({count:,})" for name, count in outside.most_common() if name and count]
+        _tell(
+            f"outside-range: {rows:,} of {total:,} rows lie well outside the training range of "
+            f"{listing(columns)}, where nothing supports the model. --within-range gives them no "
+            "prediction."
+        )
 
 
 def _tell_unscored(statuses: Counter[str]) -> bool:

@@ -14,7 +14,7 @@ from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.errors import DataError
 from leastwise.records import Record
 from leastwise.tables.names import array_names
-from leastwise.tables.table import Form
+from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
 
 INTERCEPT = "intercept"
 
@@ -26,6 +26,7 @@ class Input(Record, frozen=True, gc=False, omit_defaults=True):
     form: Form
     levels: tuple[str, ...] | None = None  # all that training saw, if it is used as a category
     fill: float | str | None = None  # what stands in for a missing value
+    notation: Notation | None = None
 
 
 class Number(Record, frozen=True, gc=False, tag="number", omit_defaults=True):
@@ -73,13 +74,14 @@ def columns_of_factor(factor: Factor) -> list[str]:
     return [factor.column] if isinstance(factor, Category) else columns_in(factor.expression)
 
 
-class Target(Record, frozen=True):
+class Target(Record, frozen=True, omit_defaults=True):
     """What is predicted: a column, or an expression such as log(price)."""
 
     name: str
     expression: Expression
     form: Form
-    classes: tuple[str, str] | None = None  # the other class, then the modelled one
+    classes: tuple[str, str] | None  # the other class, then the modelled one
+    notation: Notation | None = None
 
 
 class Crossing(Record, frozen=True):
@@ -109,18 +111,29 @@ class Design(Record, frozen=True, dict=True):
     @cached_property
     def column_terms(self) -> list[Term]:
         """The term behind each of the matrix's columns."""
-        return [term for term in self.terms for _ in range(1 if _plain(term) else width_of(term))]
+        return [term for term in self.terms for _ in range(1 if is_plain(term) else width_of(term))]
 
     @cached_property
     def plain_columns(self) -> dict[str, int] | None:
         """Each column's position, if the matrix is just the table's columns."""
-        if not all(_plain(term) for term in self.terms):
+        if not all(is_plain(term) for term in self.terms):
             return None
         return {columns_of_factor(term[0])[0]: at for at, term in enumerate(self.terms)}
 
     @cached_property
     def categories(self) -> list[Input]:
         return [each for each in self.inputs if each.levels is not None]
+
+    @cached_property
+    def numeric_inputs(self) -> list[str]:
+        """The inputs that are used as numbers or dates."""
+        return [each.name for each in self.inputs if each.form in NUMERIC_FORMS]
+
+    @cached_property
+    def numeric_columns(self) -> list[str]:
+        """The numeric inputs, and then the columns of a numeric target."""
+        target = [] if self.target.classes else columns_in(self.target.expression)
+        return list(dict.fromkeys([*self.numeric_inputs, *target]))
 
     @cached_property
     def fills(self) -> dict[str, float | str]:
@@ -135,6 +148,13 @@ class Design(Record, frozen=True, dict=True):
             for factor in term
             if isinstance(factor, Number) and not isinstance(factor.expression, Variable)
         }
+
+    @property
+    def notations(self) -> dict[str, Notation]:
+        """How the training rows were written, as `ReadOptions.remembered` takes it."""
+        pairs = [(each.name, each.notation) for each in self.inputs]
+        pairs.append((columns_in(self.target.expression)[0], self.target.notation))
+        return {name.casefold(): notation for name, notation in pairs if notation}
 
     def array_names(self, width: int) -> list[str]:
         """What the columns of a bare array are taken to be."""
@@ -160,5 +180,6 @@ class Design(Record, frozen=True, dict=True):
         return list(dict.fromkeys(c for term in terms for f in term for c in columns_of_factor(f)))
 
 
-def _plain(term: Term) -> bool:
+def is_plain(term: Term) -> bool:
+    """Whether a term is one of the table's numeric columns, as it is."""
     return len(term) == 1 and isinstance(term[0], Number) and term[0].is_column

@@ -76,7 +76,13 @@ class _Parser:
         if not tokens.accept("~"):
             raise tokens.error("expected '~'; arithmetic on the target goes inside I(...)")
         terms = self._sum({frozenset(): ()})
-        if tokens.at("^") or tokens.at("/"):
+        if tokens.at("/"):
+            raise tokens.error("for b within each level of a, write a + a:b; for a ratio, I(a / b)")
+        if tokens.at("^") and tokens.formula[: tokens.peek().start].rstrip().endswith(")"):
+            raise tokens.error(
+                "for R's (a + b)^2, write a * b; for the square of a term, poly(x, 2)"
+            )
+        if tokens.at("^"):
             raise tokens.error("arithmetic goes inside I(...), as in I(x^2); or use poly(x, 2)")
         if tokens.peek().kind != "end":
             raise tokens.error("expected +, -, * or :, or backticks around an odd name")

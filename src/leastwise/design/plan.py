@@ -1,5 +1,6 @@
 """Gives each column of a table its role, from the user's words and the leading rows."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,12 +8,13 @@ from leastwise.design import formula
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.formula import Atom, Product
 from leastwise.errors import DataError, UsageError, listing, quoted
+from leastwise.tables.cells.formats import DISTINCT_SHARE
 from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.cells.numerals import is_number
 from leastwise.tables.names import Names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Labels, Table
 
 _IDENTIFIER_ROWS = 10_000
-_IDENTIFIER_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Roles:
     groups: str | None = None
     binary_target: bool = False
     doubts: Mapping[str, str] = field(default_factory=dict)  # the caller's own, by column
+    # Columns whose leading rows looked like text, but that turned out to hold mostly numbers.
+    numbers: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -51,6 +55,7 @@ class Plan:
     predictors: list[str] = field(default_factory=list)
     categories: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # declared orders
     doubts: dict[str, str] = field(default_factory=dict)
+    guessed: list[str] = field(default_factory=list)  # the categories that nobody declared
 
     def name_of(self, atom: Atom) -> str:
         """As the user wrote it."""
@@ -83,8 +88,8 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         None if name is None else names.find(name)
         for name in (asked.weights, asked.cluster, asked.groups)
     ]
-    forced = names.find_all(asked.categorical or ())
-    dropped = names.find_all(asked.drop or ())
+    forced = names.find_all(asked.categorical)
+    dropped = names.find_all(asked.drop)
     plan = Plan(
         target=Variable(""),
         terms=[],
@@ -98,7 +103,8 @@ def make_plan(table: Table, asked: Roles) -> Plan:
 
     def others(target: set[str]) -> list[str]:
         taken = {*target, *dropped, *(role for role in roles if role not in forced)}
-        return _fit_to_use(table, [n for n in table.names if n not in taken], forced, plan.left_out)
+        free = [name for name in table.names if name not in taken]
+        return _fit_to_use(table, free, [*forced, *asked.numbers], plan.left_out)
 
     if asked.formula is not None:
         parsed = formula.parse(asked.formula, names.find, others)
@@ -118,14 +124,14 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         plan.target, plan.terms = Variable(target), [(Atom(Variable(name)),) for name in chosen]
         if not chosen and features is None:
             raise _no_predictors(table, plan)
-    _choose_forms(table, plan, set(forced))
+    _choose_forms(table, plan, set(forced), asked.numbers)
     table.prepare(plan.request)
     return plan
 
 
 def _last_free(table: Table, taken: set[str | None]) -> str:
     for name in reversed(table.names):
-        if name not in taken and table.info(name).unfit is None:
+        if name not in taken and not (table.info(name).unfit or table.info(name).from_path):
             return name
     raise DataError(f"{table.name} has no column left to be the target. Name it with -y.")
 
@@ -134,7 +140,7 @@ def _no_predictors(table: Table, plan: Plan) -> DataError:
     start = f"{table.name} has no column left to predict from."
     if plan.left_out:
         names = listing([quoted(name) for name in plan.left_out])
-        return DataError(f"{start} {names} would be of no use; name predictors with -x to insist.")
+        return DataError(f"{start} {names} would be of no use.")
     hint = " If it has more than one column, give --separator." if len(table.names) == 1 else ""
     return DataError(start + hint)
 
@@ -153,28 +159,35 @@ def _fit_to_use(
                 texts[name] = "text"
     blocks = table.leading_blocks(texts, _IDENTIFIER_ROWS) if texts else []
     for name in texts:
-        distinct: set[str] = set()
-        filled, room = 0, _IDENTIFIER_ROWS
+        counts, room = Counter[str](), _IDENTIFIER_ROWS
         for block in blocks:
             labels = labels_in(block, name)
-            counts = Labels(labels.codes[: max(room, 0)], labels.names).counts()
-            distinct.update(counts)
-            filled, room = filled + sum(counts.values()), room - block.size
-        if filled >= 3 and len(distinct) > _IDENTIFIER_SHARE * filled:
-            left_out[name] = "identifier"
+            counts.update(Labels(labels.codes[: max(room, 0)], labels.names).counts())
+            room -= block.size
+        if counts.total() >= 3 and len(counts) > DISTINCT_SHARE * counts.total():
+            if not (table.info(name).guessed and holds_numbers(counts)):
+                left_out[name] = "identifier"
     return [name for name in names if name not in left_out]
 
 
-def _choose_forms(table: Table, plan: Plan, forced: set[str]) -> None:
-    numeric, predictors = set[str](), set[str]()
+def holds_numbers(levels: Counter[str]) -> bool:
+    """Whether most rows of a column that was taken for text are numbers."""
+    return 2 * sum(rows for level, rows in levels.items() if is_number(level)) > levels.total()
+
+
+def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset[str]) -> None:
+    numeric, predictors, undeclared = set[str](), set[str](), set[str]()
 
     def resolved(atom: Atom) -> Atom:
         columns = columns_in(atom.expression)
         predictors.update(columns)
         if isinstance(atom.expression, Variable) and atom.power == 1:
-            info = table.info(columns[0])
-            if atom.categorical or columns[0] in forced or info.form not in NUMERIC_FORMS:
-                plan.categories[columns[0]] = info.order
+            name, info = columns[0], table.info(columns[0])
+            declared = atom.categorical or name in forced
+            if declared or not (info.form in NUMERIC_FORMS or name in numbers):
+                plan.categories[name] = info.order
+                if not declared:
+                    undeclared.add(name)
                 return Atom(atom.expression, categorical=True)
         numeric.update(columns)
         return atom
@@ -183,6 +196,7 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str]) -> None:
     if plan.categories:  # a and C(a) may have turned out to be the same
         terms = list({frozenset(term): tuple(dict.fromkeys(term)) for term in terms}.values())
     plan.terms, plan.predictors = terms, [name for name in table.names if name in predictors]
+    plan.guessed = [n for n in plan.categories if n in undeclared and table.info(n).guessed]
     targets = columns_in(plan.target)
     if not isinstance(plan.target, Variable):
         if plan.binary_target:
@@ -193,19 +207,24 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str]) -> None:
         raise UsageError("The model has no terms at all.")
     numeric.update(() if plan.binary_target else targets, [plan.weights or ""])
     for name in (*plan.predictors, *plan.required):
-        plan.request[name] = _form(table, plan, name, name in numeric)
+        info = table.info(name)
+        form = "number" if name in numbers else _form(table, plan, name, name in numeric)
+        plan.request[name] = form
+        # A column that the user calls a category needs no word on being taken for one.
+        if form in info.doubts and (form != "text" or name in undeclared):
+            plan.doubts[name] = info.doubts[form]
 
 
 def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
     info = table.info(name)
-    if info.doubt and (numeric or (name in plan.categories and info.form == "text")):
-        plan.doubts[name] = info.doubt
     if not numeric:
-        return {"number": "code", "date": "text"}.get(info.form, info.form)  # type: ignore[return-value]
+        if info.form != "number":
+            return "text" if info.form == "date" else info.form
+        return "code" if name in plan.categories or plan.target == Variable(name) else "key"
     if info.form in NUMERIC_FORMS:
         return info.form
-    if info.form in ("boolean", "code") or info.doubt:
-        return "number"
+    if info.form in ("boolean", "code") or info.also:
+        return info.also or "number"
     start = f"{table.name}: column {quoted(name)} holds text, where numbers are needed."
     if plan.target == Variable(name):
         if plan.target_assumed:

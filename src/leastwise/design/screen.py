@@ -64,8 +64,12 @@ def _undefined(block: Block, expression: Expression, name: str) -> Fault | None:
     shown = ", ".join(
         f"{quoted(column)} is {values[rows[0]]:g}" for column, values in inputs.items()
     )
-    detail = f"{name} is undefined where {shown}. Change the formula, or mend the row"
-    return Fault(rows, name, "undefined", detail)
+    remedy = "Change the formula, or mend the row"
+    if "log(" in name and any(values[rows[0]] == 0 for values in inputs.values()):
+        remedy = "To keep the zeros use log1p or, for a target, --family poisson without the log"
+    # The rows are sound, and a fit without them would be of other data.
+    detail = f"{name} is undefined where {shown}. {remedy}"
+    return Fault(rows, name, "undefined", detail, advise_skipping=False)
 
 
 def filled(block: Block, fills: Mapping[str, float | str], gaps: Mapping[str, Array]) -> Block:

@@ -88,3 +88,9 @@ def _token(match: re.Match[str]) -> Token:
     if kind == "text":
         return Token(kind, text[1:-1], start, stop)
     return Token("symbol" if text == "." else kind, "^" if text == "**" else text, start, stop)
+
+
+def in_formula(name: str) -> str:
+    """A column's name as a formula has to write it."""
+    plain = (match := _TOKEN.fullmatch(name)) and match.lastgroup == "name" and name != "."
+    return name if plain else "`" + name.replace("`", "``") + "`"

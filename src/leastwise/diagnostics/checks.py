@@ -28,6 +28,7 @@ class Checked:
     auxiliary: Auxiliary | None  # None for a model with about as many terms as rows, or more
     points: Points
     rows: int
+    least_y: float
 
 
 def check_residuals(
@@ -59,7 +60,9 @@ def check_residuals(
         vif={name: finite(value or None) for name, value in inflation.items()},
         influential=[] if bread_root is None else _most_influential(residuals.points, rows),
     )
-    return Checked(diagnostics, auxiliary, residuals.points, int(residuals.powers[0]))
+    return Checked(
+        diagnostics, auxiliary, residuals.points, int(residuals.powers[0]), residuals.least_y
+    )
 
 
 def _order_and_shape(residuals: Residuals) -> dict[str, Figures]:

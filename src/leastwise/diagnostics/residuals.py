@@ -60,6 +60,7 @@ class Residuals:
     weight: float
     steps: float  # the sum of squared differences between neighbours
     ends: tuple[float, float]
+    least_y: float
     points: Points
 
     def merge(self, other: Residuals) -> Residuals:
@@ -70,6 +71,7 @@ class Residuals:
             weight=self.weight + other.weight,
             steps=self.steps + other.steps + (other.ends[0] - self.ends[1]) ** 2,
             ends=(self.ends[0], other.ends[1]),
+            least_y=min(self.least_y, other.least_y),
             points=_thinned(np.concatenate([self.points, other.points])),
         )
 
@@ -101,5 +103,6 @@ def examine(
         weight=float(points["weight"].sum()),
         steps=float(np.square(np.diff(scaled)).sum()),
         ends=(float(scaled[0]), float(scaled[-1])),
+        least_y=float(batch.y.min()),
         points=_thinned(points),
     )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +18,11 @@ from leastwise.numerics.moments import Moments, summarise
 from leastwise.numerics.system import Columns, System
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
+from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.gather import as_operator
-from leastwise.passes.model_frame import ModelFrame, count_rows
+from leastwise.passes.model_frame import ModelFrame, with_counts
 from leastwise.passes.row_filter import FilterCounts
+from leastwise.passes.split import HELD_OUT
 from leastwise.solvers.solution import Problem
 
 _REMEMBERED_BYTES = 128 << 20
@@ -56,6 +60,7 @@ class ModelMatrix:
     counts: FilterCounts
     layout: Layout
     summaries: Summaries
+    extremes: Extremes  # of the training rows
 
     def rows(self, segments: tuple[int, ...]) -> Dataset:
         """The encoded rows of these segments."""
@@ -111,16 +116,16 @@ class Sample:
 
 def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
     """One pass, which sums each segment's rows and, if no pass has yet, counts them."""
-    if layout.wide:
-        frame, counts = count_rows(frame)
-        return ModelMatrix(frame, counts, layout, {})
-    counts, summaries = _sum_segments(frame, layout)
+    counts, sums = _sum_segments(frame, layout)
     if frame.counts is None:
-        frame = frame.with_counts(counts)
-    assert summaries is not None and frame.counts is not None
+        frame = with_counts(frame, counts)
+        if frame.counts is None:
+            return read_matrix(frame, layout)  # without a row of totals that it found
+    assert sums is not None and sums.extremes is not None
+    summaries = sums.summaries
     if layout.prior is not None:
         summaries = _merge({0: layout.prior}, summaries)
-    return ModelMatrix(frame, frame.counts, layout, summaries)
+    return ModelMatrix(frame, frame.counts, layout, summaries, sums.extremes)
 
 
 def draw_sample(matrix: ModelMatrix, segments: tuple[int, ...] | None = None) -> Sample:
@@ -142,15 +147,39 @@ def _encoded(frame: ModelFrame, layout: Layout) -> Dataset:
     return frame.dataset.changed(design=layout.design, fills=layout.fills)
 
 
-def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, Summaries | None]:
+class _Sums(NamedTuple):
+    summaries: Summaries
+    extremes: Extremes | None  # of the training rows, of which a batch may have none
+
+    def merge(self, other: _Sums) -> _Sums:
+        extremes = self.extremes or other.extremes
+        if self.extremes and other.extremes:
+            extremes = self.extremes.merge(other.extremes)
+        return _Sums(_merge(self.summaries, other.summaries), extremes)
+
+
+def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sums | None]:
     rows = _encoded(frame, layout).changed(exact=layout.precise)
-    task = partial(_summarise, layout.shift, layout.precise)
-    if frame.counts is None and rows.table.in_memory and not rows.reader.row_filter.checks_values:
+    design, gaps = layout.design, frame.counts.filled if frame.counts else ()
+    fills = {name: fill for name, fill in (layout.fills or design.fills).items() if name in gaps}
+    task = partial(_sum_batch, layout, design.numeric_columns, fills)
+    unchecked = rows.table.in_memory and not rows.reader.row_filter.checks_values
+    if frame.counts is None and unchecked and not layout.wide:
         # Any NaN or infinity shows in the sums, so clean arrays need no check of their own.
-        counts, summaries = rows.changed(filters=False).reduce_and_count(task, _merge, "Reading")
-        if summaries and summaries[0].finite:
-            return counts, summaries
-    return rows.reduce_and_count(task, _merge, "Reading")
+        counts, sums = rows.changed(filters=False).reduce_and_count(task, _Sums.merge, "Reading")
+        if sums and sums.summaries[0].finite:
+            return counts, sums
+    return rows.reduce_and_count(task, _Sums.merge, "Reading")
+
+
+def _sum_batch(
+    layout: Layout, names: list[str], fills: Mapping[str, object], batch: Batch
+) -> _Sums:
+    summaries = {} if layout.wide else _summarise(layout.shift, layout.precise, batch)
+    training = batch.block
+    if batch.segments is not None and HELD_OUT in batch.segments:
+        training = training.take(np.flatnonzero(batch.segments != HELD_OUT))
+    return _Sums(summaries, find_extremes(training, names, fills) if training.size else None)
 
 
 def _summarise(shift: Array, precise: bool, batch: Batch) -> Summaries:

@@ -15,6 +15,7 @@ from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise
 from leastwise.numerics.moments import Moments, summarise
+from leastwise.numerics.operator import Operator
 from leastwise.numerics.system import System
 from leastwise.passes.batches import Batch
 from leastwise.solvers.solution import involved
@@ -43,9 +44,11 @@ def find_separation(
     """One pass over the rows, at the point where Newton's method has stopped gaining."""
     columns = sample.columns
     strength = np.abs(predictor.coef * columns.scale)
-    if sample.layout.wide:
-        return Separation(np.append(True, kept), _strongest(strength), columns.rows, True)
-    task = partial(_in_doubt, family, predictor, family.link.eta(float(columns.mean[-1])))
+    typical_eta = family.link.eta(float(columns.mean[-1]))
+    if isinstance(matrix := sample.problem, Operator):
+        eta = predictor.anchor + matrix.x @ predictor.coef
+        return _in_matrix(matrix, family.at_boundary(eta, matrix.y, typical_eta), strength)
+    task = partial(_in_doubt, family, predictor, typical_eta)
     doubtful = sample.rows_for_iterating.reduce(task, _merge, "Checking for separation")
     if not doubtful:
         return Separation(np.append(True, kept), _fewest(sample, strength), columns.rows, True)
@@ -62,6 +65,20 @@ def find_separation(
     culprits = np.flatnonzero(terms[1:]).tolist()
     certain = columns.rows - doubtful[0].rows
     return Separation(terms, culprits, certain, False) if directions else None
+
+
+def _in_matrix(matrix: Operator, certain: Array, strength: Array) -> Separation | None:
+    """Without a summary there is no null space, but a term that only certain rows have is one."""
+    if not certain.any():
+        return None
+    every_term = np.append(True, matrix.columns.usable)
+    if certain.all():
+        return Separation(every_term, _strongest(strength), len(certain), complete=True)
+    alone = matrix.columns.usable & (abs(matrix.x).T @ ~certain == 0)
+    if not alone.any():
+        return Separation(every_term, _strongest(strength), int(certain.sum()), complete=False)
+    culprits = np.flatnonzero(alone).tolist()
+    return Separation(np.append(False, alone), culprits, int(certain.sum()), complete=False)
 
 
 def _strongest(strength: Array) -> list[int]:

@@ -130,6 +130,7 @@ class Estimator(BaseEstimator):
             spec,
             penalty=replace(spec.penalty, positive=bool(getattr(self, "positive", False))),
             solver=replace(spec.solver, minimum_norm=True),
+            rows=replace(spec.rows, seeks_totals=False),  # every row of an array is data
         )
 
     def _data(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> Data:

@@ -19,7 +19,6 @@ from leastwise.solvers.solution import Solution, involved
 
 _INFLATION, _DIAGNOSED_INFLATION = 100.0, 10.0
 _MOST_FINDINGS = 10
-_LEAK, _LEAK_ROWS = 0.99995, 30  # a correlation, and the rows that make it no accident
 
 
 def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
@@ -56,25 +55,6 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
     if solution.root is not None and isinstance(problem, System) and not optimum.separation:
         limit = _DIAGNOSED_INFLATION if diagnosed else _INFLATION
         yield from _near_dependencies(design, problem, solution.root, limit)
-
-
-def leak_findings(sample: Sample) -> Iterator[Finding]:
-    """One column among several that is the target in other units."""
-    design = sample.design
-    if sample.layout.wide or not design.intercept or len(design.inputs) < 3:
-        return
-    system = sample.system
-    squares = np.diag(system.gram.hi)
-    if system.columns.rows < _LEAK_ROWS or not system.columns.varies[-1]:
-        return
-    lengths = np.sqrt(np.where(system.columns.usable, squares[:-1], np.inf)) * np.sqrt(squares[-1])
-    for term in np.flatnonzero(np.abs(system.xty) > _LEAK * lengths)[:1].tolist():
-        yield Finding(
-            "leak",
-            design.sources([term]),
-            f"{design.names[term]} alone gives {design.target.name} almost exactly. If it is "
-            "derived from the target, or is not known beforehand, leave it out with --drop.",
-        )
 
 
 def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:

@@ -1,6 +1,5 @@
 """Findings about the rows and columns as they were read."""
 
-import unicodedata
 from collections.abc import Iterator
 
 from leastwise.errors import counted, listing, quoted
@@ -8,13 +7,13 @@ from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.row_filter import FilterCounts
 from leastwise.results.record import Finding
 from leastwise.spec.model_spec import ModelSpec
+from leastwise.tables.cells.labels import look_alikes
 
 _LARGE_LOSS, _LARGE_FILL = 0.1, 0.3
 _ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
-_INSIST = "To use it, name it with -x."
 _LEFT_OUT = {
-    "identifier": "is different in nearly every row, like a name or an ID",
-    "row labels": "holds row labels",
+    "identifier": "is different in nearly every row, like a name or an ID, so it was left out.",
+    "row labels": "holds row labels, so it was left out.",
 }
 
 
@@ -25,8 +24,8 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
         if why == "empty":
             yield Finding("missing", [name], f"{name} has no values, so it was left out.")
         else:
-            message = f"{name} {_LEFT_OUT[why]}, so it was left out. {_INSIST}"
-            yield Finding("identifier", [name], message)
+            doubt = frame.dataset.table.info(name).doubts.get("text", "")
+            yield Finding("identifier", [name], f"{name} {_LEFT_OUT[why]} {doubt}".strip())
     for name, doubt in plan.doubts.items():
         yield Finding("reading", [name], f"{name}: {doubt}")
     if spec.roles.features is None and spec.roles.formula is None:
@@ -71,6 +70,7 @@ def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
             f" That is a large loss: --missing impute would keep {counts.imputable:,} of them. "
             "Or leave out the emptiest columns with --drop."
         )
+        message += _if_a_level(frame, [name for name, _ in counts.missing.most_common(3)])
     return Finding("missing", [name for name, _ in counts.missing.most_common()], message)
 
 
@@ -80,18 +80,25 @@ def _filled(frame: ModelFrame, counts: FilterCounts, penalised: bool) -> Finding
     if not penalised:
         message += " Standard errors treat the filled values as known."
     rows, fills = sum(counts.kept), frame.training.fills(frame.plan)
-    heavy = [
-        f"{count / rows:.0%} of {name} is now "
+    heavy = {
+        name: f"{count / rows:.0%} of {name} is now "
         + (quoted(fill) if isinstance(fill := fills[name], str) else f"{fill:.6g}")
         for name, count in counts.filled.most_common()
         if count > _LARGE_FILL * rows
-    ]
+    }
     if heavy:
-        message += (
-            f" That is much: {listing(heavy)}. Leave such a column out with --drop or, if NA is "
-            "one of its levels, give --na-values ''."
-        )
+        message += f" That is much: {listing(list(heavy.values()))}."
+        message += f" Leave such a column out with --drop.{_if_a_level(frame, list(heavy))}"
     return Finding("missing", [name for name, _ in counts.filled.most_common()], message)
+
+
+def _if_a_level(frame: ModelFrame, names: list[str]) -> str:
+    """A gap in a category often means 'none', as for a house with no garage."""
+    for name in (name for name in names if name in frame.plan.categories):
+        if word := frame.dataset.table.info(name).gap_word:
+            return f" If {word} is a level of {name}, give --na-values ''."
+        return f" If a gap in {name} means 'none', write that word in those cells."
+    return ""
 
 
 def _levels(frame: ModelFrame, penalised: bool) -> Iterator[Finding]:
@@ -100,10 +107,7 @@ def _levels(frame: ModelFrame, penalised: bool) -> Iterator[Finding]:
         if len(levels) == 1 and frame.plan.intercept and not penalised:
             message = f"{name} is {quoted(levels[0])} in every training row, so it was left out."
             yield Finding("constant", [name], message)
-        spellings: dict[str, list[str]] = {}
-        for level in levels:
-            spellings.setdefault(_gist(level), []).append(quoted(level))
-        if twins := [" / ".join(each) for each in spellings.values() if len(each) > 1]:
+        if twins := look_alikes(levels):
             yield Finding(
                 "similar-levels",
                 [name],
@@ -111,8 +115,3 @@ def _levels(frame: ModelFrame, penalised: bool) -> Iterator[Finding]:
                 f"{listing(twins)}. They were kept apart; if they mean the same, give them one "
                 "spelling.",
             )
-
-
-def _gist(level: str) -> str:
-    letters = (char for char in unicodedata.normalize("NFKC", level) if char.isprintable())
-    return " ".join("".join(letters).casefold().rstrip(".,;").split())

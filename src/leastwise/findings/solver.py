@@ -50,5 +50,6 @@ def _separation(fitted: Fitted, separation: Separation) -> Finding:
         design.sources(separation.culprits),
         f"{statement} ({'complete' if separation.complete else 'quasi-complete'} separation). The "
         "affected coefficients have no finite best value: their sizes mean nothing, and they get "
-        "no p-value. Use --penalty ridge.",
+        "no p-value. For finite ones to predict by, use --penalty ridge, which gives no standard "
+        "errors at all.",
     )

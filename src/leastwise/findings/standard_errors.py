@@ -43,7 +43,7 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
             [],
             f"Rows that alone decide a coefficient (leverage 1): {vcov.lone_rows:,}. "
             f"{errors.kind.upper()} is undefined for them and counts them as exact, so those "
-            "coefficients' errors are too small. Join rare levels.",
+            "coefficients' errors are too small. The classical errors do not have that fault.",
         )
     if errors.kind == "classical" and not fitted.estimate.family.estimates_dispersion:
         yield from _weights_as_counts(fitted)

@@ -63,5 +63,5 @@ def _fold_findings(fitted: Fitted, validated: Validated) -> Iterator[Finding]:
             [],
             f"In {counted(short, 'fold')} the training rows do not settle every coefficient, as "
             "when a rare level falls wholly in the fold. Its rows were predicted without that "
-            "term, which raises the CV error. Join rare levels, or use a penalty.",
+            "term, which raises the CV error. With --penalty ridge every level has one.",
         )

@@ -8,6 +8,7 @@ from leastwise.design import powers
 from leastwise.estimation.method import Fitted
 from leastwise.inference.coefficients import raw_coefficients, raw_spread
 from leastwise.numerics.arrays import EPSILON, or_one, row_lengths
+from leastwise.tables.table import NUMERIC_FORMS
 
 _MOST_DIGITS = 13  # past this, the rounding of the inputs themselves tends to matter
 
@@ -45,9 +46,12 @@ def _digits(fitted: Fitted, error: float) -> int | None:
 
 
 def _input_error(fitted: Fitted) -> float:
-    """How far rounding a file's decimals to binary can move the standardised coefficients."""
+    """How far rounding decimals, times and huge integers to float64 can move the coefficients."""
     sample, solution, columns = fitted.sample, fitted.optimum.solution, fitted.sample.columns
-    if not sample.rows.table.from_text or solution.root is None or not solution.root.size:
+    if solution.root is None or not solution.root.size:
+        return 0.0
+    table, request = sample.rows.table, sample.matrix.frame.plan.request
+    if not any(table.info(name).rounded for name in request if request[name] in NUMERIC_FORMS):
         return 0.0
     magnitude, weight = sample.system.magnitude, fitted.optimum.problem.columns.weight
     reach = row_lengths(solution.root * columns.scale[:, None]).max() * math.sqrt(weight)

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
-from leastwise.errors import DataError, UsageError
 from leastwise.families import FamilyName
+from leastwise.model.beside import column_name, displaced
 from leastwise.model.model import Model
 from leastwise.passes.running import running
 from leastwise.pipeline.fit import fit_table
@@ -103,71 +101,12 @@ def fit(
     del given["data"]
     beside: dict[str, Any] = {}
     for role in ("target", "weights", "cluster", "groups"):
-        given[role] = _column_name(data, given[role], role, beside)
+        given[role] = column_name(data, given[role], role, beside)
     options = checked(Options(**given))
     spec = make_spec(options)
-    spec = replace(spec, roles=replace(spec.roles, doubts=_displaced(data, options.target, beside)))
+    spec = replace(spec, roles=replace(spec.roles, doubts=displaced(data, options.target, beside)))
     with (
         open_table(data, spec.reading, beside) as table,
         running(options.threads, options.scheduler) as runner,
     ):
         return Model(fit_table(table, spec, runner).fit)
-
-
-def _displaced(data: Any, target: str | None, beside: dict[str, Any]) -> dict[str, str]:
-    """A warning if the target's values have the name of another column of the table."""
-    if target not in beside or target not in _names_in(data):
-        return {}
-    if _is_column(data, target, beside[target]):
-        return {}
-    return {
-        target: "The target took the place of the table's own column of this name, which is "
-        "therefore no predictor. To make it one, give the target another name."
-    }
-
-
-def _column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> str | None:
-    """Values given in place of a name join the table under a name that it does not have."""
-    if column is None or isinstance(column, str | int):
-        return None if column is None else str(column)
-    if isinstance(column, list | tuple) and 0 < len(column) < 4:
-        if all(isinstance(each, str) and each in _names_in(data) for each in column):
-            raise UsageError(f"Give one column as the {role}, by its name and not in a list.")
-    if _misaligned(data, column):
-        raise DataError(
-            f"By their index, the rows of the {role} are in another order than the table's, or are "
-            "other rows. Align them, or pass plain arrays to match rows by position."
-        )
-    taken, name = _names_in(data), getattr(column, "name", None)
-    if not (isinstance(name, str) and name.strip()):
-        name = "y" if role == "target" else role
-    elif name in taken and (role == "target" or _is_column(data, name, column)):
-        taken.remove(name)  # it is that column, or for the target a transform of it
-    while name in taken or name in beside:
-        name += "_"
-    beside[name] = column
-    return name
-
-
-def _names_in(data: Any) -> set[str]:
-    labels = getattr(data, "column_names", getattr(data, "columns", ()))
-    return set(map(str, data if isinstance(data, dict) else labels))
-
-
-def _is_column(data: Any, name: str, values: Any) -> bool:
-    if hasattr(values, "iloc") and hasattr(data, "iloc"):
-        return bool(data[name].reset_index(drop=True).equals(values.reset_index(drop=True)))
-    own, given = np.asarray(data[name]), np.asarray(values)
-    return np.array_equal(own, given, equal_nan=own.dtype.kind == given.dtype.kind == "f")
-
-
-def _misaligned(frame: Any, series: Any) -> bool:
-    """Whether the labels of two pandas objects pair the rows otherwise than their positions do."""
-    if not all(hasattr(each, "iloc") and not hasattr(each, "dask") for each in (frame, series)):
-        return False
-    if len(frame) != len(series) or frame.index.equals(series.index):
-        return False
-    shared = frame.index.isin(series.index)
-    # An index of 0, 1, 2, ... may be no more than a default.
-    default = any(np.array_equal(each.index, np.arange(len(each))) for each in (frame, series))
-    return bool(shared.all() if default else shared.any())

@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.design.design import Category, Design, columns_of_factor, width_of
-from leastwise.design.expression import depth
+from leastwise.design.expression import columns_in, depth
 from leastwise.results.record import Fit, Result
 from leastwise.tables.table import NUMERIC_FORMS
 
@@ -25,6 +25,7 @@ def _check_design(design: Design) -> None:
     inputs = {each.name: each for each in design.inputs}
     limits.TERMS.check(sum(map(width_of, design.terms)), "its design")
     limits.FORMULA_DEPTH.check(depth(design.target.expression), "its target")
+    _require(columns_in(design.target.expression), "its target names no column")
     for each in design.inputs:
         numeric = each.form in NUMERIC_FORMS
         _require(each.fill is None or isinstance(each.fill, str) != numeric, "a fill is wrong")
@@ -55,6 +56,9 @@ def _check_shapes(fit: Fit) -> None:
     _require(len(result.terms) == width + fit.design.intercept, "terms are missing")
     if (root := predictor.vcov_root) is not None:
         _require(root.ndim == 2 and len(root) == width + 1, "errors are missing")
+    if (ranges := fit.ranges) is not None:
+        count = len(fit.design.numeric_inputs)
+        _require(np.shape(ranges.low) == np.shape(ranges.high) == (count,), "ranges are missing")
     _require(result.family == fit.family.name, "it names two families")
     _require(fit.family.has_classes == bool(fit.design.target.classes), "classes are wrong")
 

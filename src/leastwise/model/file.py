@@ -19,7 +19,7 @@ from leastwise.tables.source import cannot_read
 
 FORMAT = "leastwise-model"
 _HEADER = ("format", "version", "written_by", "checksum")
-_CONTENT = ("design", "family", "predictor", "result")  # format 1 has no family
+_CONTENT = ("design", "family", "predictor", "result", "ranges")  # format 1 lacks two of these
 
 
 def to_plain(value: Any) -> Any:

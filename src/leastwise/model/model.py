@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
@@ -16,6 +15,7 @@ from leastwise.diagnostics.residuals import Points
 from leastwise.errors import UsageError
 from leastwise.model import file
 from leastwise.model.atomic import replacing
+from leastwise.model.read_only import ReadOnly
 from leastwise.passes.running import running
 from leastwise.pipeline.revisit import revisit
 from leastwise.present import summary
@@ -63,9 +63,24 @@ class Reading(TypedDict, total=False):
 
 
 def reading_for(fit: Fit, options: ReadOptions) -> ReadOptions:
-    """New rows mean by their missing-value markers what the training rows meant."""
-    markers = fit.design.na_values if options.na_values is None else options.na_values
-    return replace(options, na_values=markers, expected=tuple(i.name for i in fit.design.inputs))
+    """Where they leave it open, new rows mean by their markers and marks what training did."""
+    design = fit.design
+    return replace(
+        options,
+        na_values=design.na_values if options.na_values is None else options.na_values,
+        expected=tuple(each.name for each in design.inputs),
+        remembered=design.notations,
+    )
+
+
+def _is_one_row(data: Any, fit: Fit) -> bool:
+    """A pandas Series is a column, unless its labels are the model's columns, as in iloc[0]."""
+    if not (hasattr(data, "iloc") and data.ndim == 1) or hasattr(data, "dask"):
+        return False
+    names = {each.name for each in fit.design.inputs}
+    if len(names) == 1 and (str(data.name) in names or fit.design.array_width):
+        return False
+    return names <= set(map(str, data.index))
 
 
 class Model:
@@ -79,7 +94,7 @@ class Model:
 
     def _by_term(self, field: str) -> Mapping[str, float]:
         pairs = ((term.name, getattr(term, field)) for term in self._fit.result.terms)
-        return MappingProxyType({name: math.nan if v is None else v for name, v in pairs})
+        return ReadOnly({name: math.nan if v is None else v for name, v in pairs})
 
     @cached_property
     def coef(self) -> Mapping[str, float]:
@@ -113,18 +128,21 @@ class Model:
         return {"name": list(self.coef)} | {f: list(self._by_term(f).values()) for f in fields}
 
     @speaking_python()
-    def predict(self, data: Any, **reading: Unpack[Reading]) -> Floats:
+    def predict(
+        self, data: Any, *, within_range: bool = False, **reading: Unpack[Reading]
+    ) -> Floats:
         """One prediction for each row, in the target's own units; NaN where there is none.
 
         A logistic model gives probabilities. A table's columns are matched by name, and a bare
-        array's by position.
+        array's by position. With `within_range`, a row whose numbers lie well outside those of the
+        training rows gets none.
 
         >>> import leastwise as lw
         >>> model = lw.fit({"x": [1, 2, 3], "y": [3, 5, 7]}, "y")
         >>> model.predict({"x": [10, None]})
         array([21., nan])
         """
-        return self._score(data, None, reading)[0]
+        return self._score(data, None, within_range, reading)[0]
 
     @speaking_python()
     def interval(
@@ -132,6 +150,8 @@ class Model:
         data: Any,
         level: float = 0.95,
         kind: IntervalKind = "prediction",
+        *,
+        within_range: bool = False,
         **reading: Unpack[Reading],
     ) -> tuple[Floats, Floats]:
         """Lower and upper bounds for each row.
@@ -141,16 +161,21 @@ class Model:
         """
         check_number("level", level, 0, 1, kind="open")
         check_interval(self._fit, Interval(level, kind))
-        _, lower, upper = self._score(data, Interval(level, kind), reading)
+        _, lower, upper = self._score(data, Interval(level, kind), within_range, reading)
         return lower, upper
 
-    def _score(self, data: Any, interval: Interval | None, reading: Reading) -> list[Floats]:
+    def _score(
+        self, data: Any, interval: Interval | None, within_range: bool, reading: Reading
+    ) -> list[Floats]:
+        if _is_one_row(data, self._fit):
+            data = data.to_dict()
         options = reading_for(self._fit, read_options(**reading))
         with (
             open_table(data, options, None, self._fit.design.array_names) as table,
             running() as runner,
         ):
-            blocks = list(Prediction(self._fit, table, interval).run(runner, lambda _, s: s.values))
+            job = Prediction(self._fit, table, interval, "withhold" if within_range else "ignore")
+            blocks = list(job.run(runner, lambda _, scored: scored.values))
         count = 1 if interval is None else 3
         return [np.concatenate([np.zeros(0), *(b[at] for b in blocks)]) for at in range(count)]
 
@@ -211,7 +236,7 @@ class Model:
     @speaking_python()
     def to_sql(self, dialect: Literal["duckdb", "sqlite"] = "duckdb") -> str:
         """The prediction as one SQL expression, for "duckdb" or "sqlite"."""
-        from leastwise.present.sql import to_sql
+        from leastwise.present.sql.prediction import to_sql
 
         return to_sql(self._fit, dialect)
 

@@ -12,6 +12,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.passes.row_filter import FilterCounts, RowError, RowFilter
 from leastwise.passes.split import Split
+from leastwise.passes.totals_row import Ends
 from leastwise.tables.table import Block, Part
 
 
@@ -46,6 +47,7 @@ class BatchReader:
     exact: bool = False  # whether powers and products keep the digits that float64 would lose
     foreign: bool = False  # whether the rows may hold levels or classes that the design lacks
     fills: Mapping[str, float | str] | None = None  # a fold's own, in place of the design's
+    end_parts: frozenset[int] = frozenset()  # whose end rows are kept, to look for totals
 
     def batches(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
         """The batches of the part with this index, counted into `counts` as they go."""
@@ -53,6 +55,9 @@ class BatchReader:
         for source in part.blocks(self.row_filter.request):
             origin = np.arange(counts.read, counts.read + source.size)
             block, mask = self._filtered(source.renamed(self.row_filter.renamed), counts, index)
+            if index in self.end_parts and block.size:
+                ends = Ends.of(source, self.row_filter.request, index, counts.read, mask)
+                counts.ends[1:] = [ends]  # only a part's first and last blocks matter
             counts.read += block.size
             segments = None
             admitted = block.size if mask is None else int(mask.sum())

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from leastwise.errors import FitError, MissingExtraError
-from leastwise.passes.blas import one_blas_thread
+from leastwise.numerics.blas import one_blas_thread
 from leastwise.passes.runner import Monitor, Runner, merge_tree
 from leastwise.tables.table import MisalignedError, Part, Table
 

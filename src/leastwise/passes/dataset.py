@@ -86,7 +86,9 @@ class Dataset:
         try:
             with self._naming_rows():
                 for index, part in enumerate(self.table.parts()):
-                    for batch in self.reader.batches(index, part, FilterCounts()):
+                    for batch in replace(self.reader, end_parts=frozenset()).batches(
+                        index, part, FilterCounts()
+                    ):
                         return batch
         except MisalignedError:
             self.table.realign()

@@ -7,17 +7,19 @@ from leastwise.design.coding import find_level, make_terms, ordered_levels
 from leastwise.design.design import Design, Input, Target
 from leastwise.design.expression import Expression, Variable
 from leastwise.design.formula import Atom
-from leastwise.design.plan import Plan, make_plan
+from leastwise.design.plan import Plan, holds_numbers, make_plan
 from leastwise.errors import DataError, counted, listing, quoted
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import BatchReader
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.profile import ColumnProfile, profile_columns
-from leastwise.passes.row_filter import FilterCounts, RowFilter, TargetRange
+from leastwise.passes.row_filter import TOTALS, FilterCounts, RowFilter, TargetRange
 from leastwise.passes.runner import Runner
 from leastwise.passes.split import Split, deal_groups
+from leastwise.passes.totals_row import end_parts, totals_rows
 from leastwise.spec.model_spec import ModelSpec, SplitSpec
-from leastwise.tables.table import Table
+from leastwise.tables.cells.labels import look_alikes
+from leastwise.tables.table import NUMERIC_FORMS, Notation, Table
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,27 @@ class ModelFrame:
     def imputes(self) -> bool:
         return self.dataset.reader.row_filter.policy.missing == "impute"
 
-    def with_counts(self, counts: FilterCounts) -> "ModelFrame":
-        """The frame once a pass has counted its rows. With none left, it is an error."""
-        if not sum(counts.kept):
-            raise _no_rows(self.dataset.table, counts)
-        return replace(self, counts=counts, dataset=self.dataset.changed(filters=not counts.clean))
+
+def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
+    """The frame once its first pass is over. With no row left, or a row of totals, it is an error.
+
+    If bad rows are to be skipped, a row of totals is marked instead. The frame then still has no
+    counts, and the pass has to run again.
+    """
+    dataset, rules = frame.dataset.changed(end_parts=frozenset()), frame.dataset.reader.row_filter
+    if not sum(counts.kept):
+        raise _no_rows(dataset.table, counts)
+    totals = list(
+        totals_rows(dataset.table, dataset.runner, rules.request, counts.ends, counts.read)
+    )
+    if not totals:
+        return replace(frame, counts=counts, dataset=dataset.changed(filters=not counts.clean))
+    if not rules.policy.skip_bad_rows:
+        part, row = totals[0]
+        raise DataError(f"{dataset.locate(part, row)}: {TOTALS}, or add --skip-bad-rows.")
+    return replace(
+        frame, dataset=dataset.changed(row_filter=replace(rules, totals=frozenset(totals)))
+    )
 
 
 def make_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
@@ -58,10 +76,17 @@ def make_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
     plan = make_plan(table, spec.roles)
     if not table.parts():
         raise _no_rows(table, FilterCounts())
-    frame = ModelFrame(plan, Dataset(table, runner, BatchReader(_row_filter(plan, spec))))
+    ends = end_parts(table) if spec.rows.seeks_totals else frozenset()
+    reader = BatchReader(_row_filter(plan, spec), end_parts=ends)
+    frame = ModelFrame(plan, Dataset(table, runner, reader))
     splits = spec.split.test_size or spec.split.folds
     if splits or plan.categories or plan.cluster or plan.binary_target or frame.imputes:
         frame, counts = count_rows(frame)
+        levels = frame.whole.levels
+        if numbers := {name for name in plan.guessed if holds_numbers(levels[name])}:
+            # Read as numbers, their other cells get the error that they would get further down.
+            roles = replace(spec.roles, numbers=spec.roles.numbers | numbers)
+            return make_frame(table, replace(spec, roles=roles), runner)
         if splits:
             frame = _split(frame, counts, spec.split)
     return frame
@@ -69,10 +94,10 @@ def make_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
 
 def count_rows(frame: ModelFrame) -> tuple[ModelFrame, FilterCounts]:
     """The frame with its counts and levels, which takes a pass unless it has them."""
-    if frame.counts is not None:
-        return frame, frame.counts
-    counts, profile = profile_columns(frame.dataset, frame.plan, frame.imputes)
-    return replace(frame.with_counts(counts), whole=profile, training=profile), counts
+    while frame.counts is None:
+        counts, profile = profile_columns(frame.dataset, frame.plan, frame.imputes)
+        frame = replace(with_counts(frame, counts), whole=profile, training=profile)
+    return frame, frame.counts
 
 
 def with_given_folds(frame: ModelFrame, folds: Array) -> ModelFrame:
@@ -136,11 +161,14 @@ def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
         expression=plan.target,
         form=plan.request[plan.required[0]],
         classes=_classes(frame, spec.positive_class) if plan.binary_target else None,
+        notation=_notation(frame, plan.required[0]),
     )
     return Design(
         target=target,
         inputs=tuple(
-            Input(name, plan.request[name], levels.get(name), fills.get(name))
+            Input(
+                name, plan.request[name], levels.get(name), fills.get(name), _notation(frame, name)
+            )
             for name in plan.predictors
         ),
         terms=make_terms(plan, levels, degree, every_level=spec.penalty.present),
@@ -153,16 +181,24 @@ def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
     )
 
 
+def _notation(frame: ModelFrame, name: str) -> Notation | None:
+    numeric = frame.plan.request[name] in NUMERIC_FORMS
+    return frame.dataset.table.info(name).notation if numeric else None
+
+
 def _classes(frame: ModelFrame, wanted: object) -> tuple[str, str]:
     """The other class, then the modelled one."""
     name = frame.plan.required[0]
     seen = ordered_levels(frame.whole.levels[name], frame.dataset.table.info(name).order)
     found = seen if len(seen) != 2 else tuple(frame.training.levels[name])
     if len(found) != 2:
-        raise DataError(
+        message = (
             f"A logistic model needs two classes, but {quoted(name)} has "
             f"{counted(len(found), 'value')} to train on: {listing(list(map(quoted, found)))}."
         )
+        if twins := look_alikes(found):
+            message += f" Give {listing(twins)} one spelling each."
+        raise DataError(message)
     if wanted is None:
         positive = next((level for level in seen if level in ("1", "true")), seen[1])
     else:

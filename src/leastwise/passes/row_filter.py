@@ -13,10 +13,12 @@ from leastwise.design.screen import inspect
 from leastwise.errors import quoted
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array
+from leastwise.passes.totals_row import Ends
 from leastwise.spec.model_spec import RowSpec
 from leastwise.tables.table import Block, Fault, Request
 
 _BAD_ROWS_SHOWN = 5
+TOTALS = "the row is the sum of all the others, so it holds totals, not data. Delete it"
 
 
 class RowError(Exception):
@@ -41,6 +43,7 @@ class FilterCounts:
     filled: Counter[str] = field(default_factory=Counter)  # the kept rows' gaps
     bad_columns: Counter[str] = field(default_factory=Counter)
     bad_examples: list[tuple[int, int, str]] = field(default_factory=list)  # part, row, cause
+    ends: list[Ends] = field(default_factory=list)  # from the first pass alone
 
     def merge(self, other: FilterCounts) -> FilterCounts:
         """The counts of both. Every field adds: numbers, counters and lists alike."""
@@ -88,11 +91,12 @@ class RowFilter:
     policy: RowSpec
     target_range: TargetRange | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)  # from the table's spelling
+    totals: frozenset[tuple[int, int]] = frozenset()  # the part and row of each row of totals
 
     @property
     def checks_values(self) -> bool:
         """Whether a row of finite numbers can still be refused."""
-        return self.weights is not None or self.target_range is not None
+        return self.weights is not None or self.target_range is not None or bool(self.totals)
 
     def admit(
         self, block: Block, counts: FilterCounts, part: int
@@ -104,6 +108,9 @@ class RowFilter:
         gaps, faults = inspect(block, self.transforms)
         if self.target_range is not None:
             faults += self.target_range.faults(block)
+        for row in (row - counts.read for at, row in self.totals if at == part):
+            if 0 <= row < block.size:
+                faults.append(Fault(np.array([row]), None, "totals", TOTALS))
         if not gaps and not faults and self.weights is None:
             return None, gaps
         keep = self._weighted(block, counts, part)

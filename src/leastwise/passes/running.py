@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from leastwise.passes.blas import one_blas_thread
+from leastwise.numerics.blas import one_blas_thread
 from leastwise.passes.runner import Monitor, Runner
 
 

@@ -10,6 +10,9 @@ from msgspec import structs
 from leastwise.design.plan import Roles
 from leastwise.errors import LeastwiseError, UsageError
 from leastwise.numerics.arrays import finite
+from leastwise.numerics.factor import factorise
+from leastwise.numerics.moments import Moments
+from leastwise.numerics.system import System
 from leastwise.passes.runner import Runner
 from leastwise.pipeline.fit import fit_table
 from leastwise.results.record import Fit
@@ -55,7 +58,7 @@ def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]
         _warm_up(spec, runner)
         start = time.perf_counter()
         try:
-            fit = fit_table(table, spec, runner).fit
+            fit, _, moments = fit_table(table, spec, runner)
         except LeastwiseError as error:
             if not trials:
                 raise
@@ -63,7 +66,7 @@ def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]
             continue
         seconds = time.perf_counter() - start
         exact = (trials[0].fit if trials else None) or fit
-        trials.append(Trial(solver, seconds, _named(fit, solver), _distance(fit, exact)))
+        trials.append(Trial(solver, seconds, _named(fit, solver), _distance(fit, exact, moments)))
     return trials
 
 
@@ -85,7 +88,20 @@ def _warm_up(spec: ModelSpec, runner: Runner) -> None:
     fit_table(table, tiny, runner)
 
 
-def _distance(fit: Fit, exact: Fit) -> float | None:
+def _distance(fit: Fit, exact: Fit, moments: Moments | None) -> float | None:
+    """Where terms repeat each other, all ways to share their effect are equally near."""
     own, true = ({t.name: t.std_coef or 0.0 for t in each.result.terms} for each in (fit, exact))
+    if moments is not None and any(term.coef is None for term in exact.result.terms):
+        if all(term.coef is not None for term in fit.result.terms):
+            own = _with_redundant_terms_at_zero(fit, moments)
     gap = max(abs(own.get(name, 0.0) - true.get(name, 0.0)) for name in own | true)
     return finite(gap / (max(map(abs, true.values())) or 1.0))
+
+
+def _with_redundant_terms_at_zero(fit: Fit, moments: Moments) -> dict[str, float]:
+    """The standardised coefficients that predict the same, and leave out what Cholesky does."""
+    system, coef = System.of(moments, fit.design.intercept), fit.predictor.coef
+    for term, weights in factorise(system).dependencies.items():
+        coef = coef - coef[term] * weights
+    standardised = coef * system.columns.sample_scale * system.columns.varies[:-1]
+    return dict(zip(fit.design.names, standardised.tolist(), strict=True))

@@ -10,12 +10,15 @@ from leastwise.errors import counted
 from leastwise.estimation.method import Fitted
 from leastwise.estimation.model_matrix import ModelMatrix, Sample
 from leastwise.estimation.totals import Totals
-from leastwise.findings.collinearity import collinearity_findings, leak_findings
+from leastwise.findings.collinearity import collinearity_findings
 from leastwise.findings.data import data_findings
+from leastwise.findings.leaks import leak_findings
 from leastwise.findings.residuals import residual_findings
 from leastwise.findings.solver import solver_findings
 from leastwise.findings.standard_errors import error_findings
+from leastwise.findings.support import support_findings
 from leastwise.findings.validation import hold_out_findings, validation_findings
+from leastwise.findings.values import value_findings
 from leastwise.inference.coefficients import term_rows
 from leastwise.inference.covariance import Vcov
 from leastwise.inference.digits import reported_digits
@@ -27,6 +30,7 @@ from leastwise.results.record import (
     Metrics,
     PenaltyPath,
     Predictor,
+    Ranges,
     Result,
     RowCounts,
     SolverReport,
@@ -83,7 +87,9 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         scale=estimate.scale,
         vcov_root=vcov.root if vcov and not fitted.optimum.separation else None,
     )
-    return Fit(design, estimate.family, predictor, result)
+    extremes, count = fitted.sample.matrix.extremes, len(design.numeric_inputs)
+    ranges = Ranges(extremes.low[:count], extremes.high[:count])
+    return Fit(design, estimate.family, predictor, result, ranges)
 
 
 def _findings(
@@ -92,6 +98,8 @@ def _findings(
     fitted, vcov, matrix = best.fitted, evidence.vcov, best.fitted.sample.matrix
     yield from solver_findings(fitted, spec.solver)
     yield from data_findings(spec, matrix.frame, matrix.counts)
+    yield from value_findings(spec, matrix)
+    yield from support_findings(fitted)
     yield from collinearity_findings(fitted, spec.diagnose)
     yield from leak_findings(fitted.sample)
     yield from error_findings(fitted, vcov, spec.penalty.present)
@@ -106,6 +114,8 @@ def _findings(
             errors=vcov.errors if vcov else None,
             training_r2=fitted.totals.metrics(fitted.estimate.family)["r2"],
             separated=fitted.optimum.separation is not None,
+            used_rows=rows.used,
+            by_degree=spec.roles.formula is None and best.degree == 1,
         )
 
 

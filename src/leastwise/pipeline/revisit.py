@@ -59,6 +59,7 @@ def revisit(fit: Fit, table: Table, runner: Runner) -> tuple[Fit, Points]:
         errors=result.standard_errors,
         training_r2=result.metrics.train["r2"],
         separated=any(finding.code == "separation" for finding in result.findings),
+        used_rows=result.rows.used,
     )
     notes = [*result.notes, f"Residual checks and plots are of the rows given later: {table.name}"]
     result = replace(result, findings=findings, notes=notes, diagnostics=checked.diagnostics)

@@ -22,9 +22,11 @@ def added_names(fit: Fit, with_interval: bool) -> list[str]:
     return [name for name, is_wanted in zip(RESERVED, wanted, strict=True) if is_wanted]
 
 
-def _added_columns(fit: Fit, scored: Scored, for_csv: bool) -> list[Any]:
+def _added_columns(fit: Fit, scored: Scored, separator: str | None) -> list[Any]:
+    """With a `separator`, our texts are made ready for a delimited file."""
+
     def texts(choices: list[str] | tuple[str, ...], codes: Any) -> Any:
-        cells = [csv_cell(_inert(text)) for text in choices] if for_csv else choices
+        cells = [csv_cell(_inert(text), separator) for text in choices] if separator else choices
         return from_strings(cells).take(codes)
 
     scorable = scored.status == 0
@@ -38,7 +40,7 @@ def _added_columns(fit: Fit, scored: Scored, for_csv: bool) -> list[Any]:
 def as_table(fit: Fit, block: Block, scored: Scored) -> Any:
     """The rows as an Arrow table, for Parquet."""
     assert block.original is not None
-    table, columns = block.original(), _added_columns(fit, scored, for_csv=False)
+    table, columns = block.original(), _added_columns(fit, scored, None)
     for name, column in zip(added_names(fit, len(scored.values) > 1), columns, strict=True):
         table = table.append_column(name, column)
     return table
@@ -49,9 +51,10 @@ def _inert(text: str) -> str:
     return f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not is_plain(text) else text
 
 
-def csv_cell(text: str) -> str:
+def csv_cell(text: str, separator: str) -> str:
     """The text, in quotes if it needs them."""
-    return '"' + text.replace('"', '""') + '"' if any(c in text for c in ',"\r\n') else text
+    needs_quotes = any(char in text for char in separator + '"\r\n')
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
 
 def _scalar(text: str) -> Any:
@@ -64,7 +67,7 @@ def _joined(pieces: list[Any], separator: str) -> Any:
     )
 
 
-def _as_cells(column: Any, name: str) -> Any:
+def _as_cells(column: Any, name: str, separator: str) -> Any:
     try:
         text = whole(column).cast(pa.string())
     except pa.ArrowException:
@@ -72,7 +75,7 @@ def _as_cells(column: Any, name: str) -> Any:
             f"Column {quoted(name)}, of type {column.type}, cannot be written as CSV. "
             "Give -o a name that ends in .parquet."
         ) from None
-    needs_quotes = pc.match_substring_regex(text, '[,"\r\n]')
+    needs_quotes = pc.match_substring_regex(text, f'[{separator}"\r\n]')
     if not to_numpy(needs_quotes, False).any():
         return text
     quote = _scalar('"')
@@ -96,13 +99,14 @@ def _own_lines(block: Block) -> Any | None:
     return from_offsets(data, starts) if one_each else None
 
 
-def as_csv(fit: Fit, block: Block, scored: Scored) -> memoryview:
+def as_text(fit: Fit, block: Block, scored: Scored, separator: str) -> memoryview:
     """The rows, each after its line break."""
-    if (lines := _own_lines(block)) is None:
+    lines = _own_lines(block) if separator == "," else None
+    if lines is None:
         assert block.original is not None
         table = block.original()
-        cells = [_as_cells(table[name], name) for name in table.column_names]
-        lines = _joined([_scalar("\n"), _joined(cells, ",")], "")
-    added = [column.cast(pa.string()) for column in _added_columns(fit, scored, for_csv=True)]
-    _, offsets, data = _joined([lines, *added], ",").buffers()
+        cells = [_as_cells(table[name], name, separator) for name in table.column_names]
+        lines = _joined([_scalar("\n"), _joined(cells, separator)], "")
+    added = [column.cast(pa.string()) for column in _added_columns(fit, scored, separator)]
+    _, offsets, data = _joined([lines, *added], separator).buffers()
     return memoryview(data)[: np.frombuffer(offsets, np.int32)[block.size]]

@@ -1,8 +1,9 @@
 """Applies a fit to new rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from leastwise.errors import DataError, UsageError
 from leastwise.families.family import Uncertainty
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
+from leastwise.passes.extremes import bounds_of
 from leastwise.passes.runner import Runner
 from leastwise.results.record import Fit
 from leastwise.tables.names import Names
@@ -21,6 +23,10 @@ from leastwise.tables.table import Block, Part, Table
 
 T = TypeVar("T")
 OK = "ok"
+_MARGIN = 0.25  # of the training range, by which a value may pass either end of it
+
+# What to do about rows outside the training range.
+Outside = Literal["ignore", "count", "withhold"]
 
 
 class Interval(NamedTuple):
@@ -36,6 +42,7 @@ class Scored(NamedTuple):
     values: list[Array]  # the prediction, then any lower and upper bounds
     status: Array  # indexes `reasons`, whose first is OK
     reasons: list[str]
+    outside: Counter[str | None]  # predicted rows outside each column's range; under None, any's
 
 
 def check_interval(fit: Fit, interval: Interval) -> None:
@@ -55,7 +62,9 @@ def in_own_units(fit: Fit, values: Array) -> Array:
     return np.array(evaluate(inverse(fit.design.target.expression)[1], lambda _: values))
 
 
-def score(fit: Fit, block: Block, interval: Interval | None = None) -> Scored:
+def score(
+    fit: Fit, block: Block, interval: Interval | None = None, outside: Outside = "ignore"
+) -> Scored:
     """Predict each row of a block, in the target's own units."""
     design = fit.design
     status, reasons = np.zeros(block.size, np.int32), [OK]
@@ -82,9 +91,30 @@ def score(fit: Fit, block: Block, interval: Interval | None = None) -> Scored:
         lower, upper = _bounds(fit, x, eta, interval)
         values += _bounds_in_own_units(fit, lower, mean, upper)
     mark(np.flatnonzero(~(np.isfinite(values[0]) & np.isfinite(eta))), "no finite value")
+    masks = {} if outside == "ignore" else _outside_range(fit, block)
+    if outside == "withhold":
+        for name, mask in masks.items():
+            mark(np.flatnonzero(mask), f"outside range: {name}")
+    scored = [mask & (status == 0) for mask in masks.values()]
+    counts = Counter[str | None](dict(zip(masks, map(np.count_nonzero, scored), strict=True)))
+    counts[None] = int(np.any(scored, axis=0).sum())
     for column in values:
         column[status > 0] = np.nan
-    return Scored(values, status, reasons)
+    return Scored(values, status, reasons, counts)
+
+
+def _outside_range(fit: Fit, block: Block) -> dict[str, Array]:
+    """For each column that has any, a mask of the values well past those of the training rows."""
+    if fit.ranges is None:
+        return {}
+    names, margin = fit.design.numeric_inputs, _MARGIN * (fit.ranges.high - fit.ranges.low)
+    floor, ceiling = fit.ranges.low - margin, fit.ranges.high + margin
+    low, high = bounds_of(block, names)
+    masks = {}
+    for at in np.flatnonzero((low < floor) | (high > ceiling)):
+        values = block.numbers(names[at])
+        masks[names[at]] = (values < floor[at]) | (values > ceiling[at])
+    return masks
 
 
 def _bounds(fit: Fit, x: Matrix, eta: Array, interval: Interval) -> tuple[Array, Array]:
@@ -120,7 +150,15 @@ class Prediction:
     fit: Fit
     table: Table
     interval: Interval | None = None
+    outside: Outside = "ignore"
     stop_at_ragged_rows: bool = True
+
+    def __post_init__(self) -> None:
+        if self.outside == "withhold" and self.fit.ranges is None:
+            raise UsageError(
+                "This model was first saved in format 1, which has no training ranges. Fit it "
+                "again to use --within-range."
+            )
 
     def run(self, runner: Runner, finish: Callable[[Block, Scored], T]) -> Iterator[T]:
         """What `finish` makes of each block and its predictions, in the table's order."""
@@ -133,9 +171,9 @@ class Prediction:
             for block in part.blocks(request):
                 self._check(block, part, first)
                 if block.size:
-                    results.append(
-                        finish(block, score(self.fit, block.renamed(renamed), self.interval))
-                    )
+                    own = block.renamed(renamed)
+                    scored = score(self.fit, own, self.interval, self.outside)
+                    results.append(finish(block, scored))
                 first += block.size
             return results
 

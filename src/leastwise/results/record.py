@@ -158,6 +158,13 @@ class Predictor(Record, frozen=True):
     vcov_root: np.ndarray | None = field(default=None, name="root")
 
 
+class Ranges(Record, frozen=True):
+    """The least and greatest training value of each of the design's `numeric_inputs`."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+
 class Fit(Record, frozen=True):
     """A fitted model, whole: all that `present` and the model file see."""
 
@@ -165,6 +172,7 @@ class Fit(Record, frozen=True):
     family: Family
     predictor: Predictor
     result: Result
+    ranges: Ranges | None = None  # a model of format 1 has none
 
     @property
     def estimate(self) -> Estimate:

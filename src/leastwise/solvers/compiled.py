@@ -1,10 +1,13 @@
 """Compiles the loops that BLAS cannot do. Importing this imports Numba, which is slow."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -13,12 +16,28 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """The cache only saves time, so a damaged one or a full disk must not end a fit."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise nearly anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(signature, result)
+
+
 def compiled(function: _Function) -> _Function:
     """Compile on first use, and keep the machine code on disk where that is possible."""
-    try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no folder for the cache can be written
-        return cast(_Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder for the cache can be written
+        dispatcher._cache = _ForgivingCache(function)
+    return cast(_Function, dispatcher)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -42,7 +42,7 @@ def as_keywords(message: str, names: Collection[str] = ()) -> str:
 def _keyword(flag: str, rest: str) -> tuple[str, int]:
     """The keyword with any value that follows the flag, and how much of `rest` that took."""
     name = _SHORT.get(flag) or flag[2:].replace("-", "_")
-    if name in SWITCHES:
+    if name in SWITCHES or name == "within_range":
         return f"{name}=True", 0
     if name.removeprefix("no_") in SWITCHES:
         return f"{name.removeprefix('no_')}=False", 0

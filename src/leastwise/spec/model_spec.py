@@ -25,6 +25,7 @@ class RowSpec:
 
     missing: MissingPolicy = "drop"
     skip_bad_rows: bool = False
+    seeks_totals: bool = True
 
 
 @dataclass(frozen=True)

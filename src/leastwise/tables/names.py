@@ -78,8 +78,12 @@ class Names:
     def _listed(self) -> str:
         return f"Its columns are {listing([quoted(name) for name in self.names[:1000]], 20)}."
 
-    def find_all(self, wanted: str | Sequence[str]) -> list[str]:
+    def find_all(self, wanted: str | int | Sequence[str | int] | None) -> list[str]:
         """Columns from a list, or from one text with commas between the names."""
+        if wanted is None:
+            return []
+        if isinstance(wanted, int):  # a frame's columns may be named by numbers
+            wanted = [wanted]
         if isinstance(wanted, str):
             pieces = [wanted] if self.matches(wanted) else wanted.split(",")
             wanted = [piece for piece in pieces if piece.strip()]

@@ -10,13 +10,28 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise.errors import DataError, listing, quoted
+from leastwise.records import Record
+
 Array: TypeAlias = NDArray[Any]
 
-# How a column is read. The last three give Labels: "boolean" spells true and false one way, and
-# "code" does so for numbers, so that 3 and 3.0 are one level.
-Form: TypeAlias = Literal["number", "date", "text", "boolean", "code"]
+# How a column is read. All but the first two give Labels: "boolean" spells true and false one way,
+# and "code" does so for numbers, so that 3 and 3.0 are one level. "key" is for clusters and groups.
+# It joins the spellings of whole numbers alone, so that 1.1 and 1.10 stay apart.
+Form: TypeAlias = Literal["number", "date", "text", "boolean", "code", "key"]
 Request: TypeAlias = Mapping[str, Form]
 NUMERIC_FORMS = ("number", "date")
+
+
+class Notation(Record, frozen=True, omit_defaults=True):
+    """How a column's numbers or dates were written. A field is empty where nothing showed it."""
+
+    decimal: str = ""
+    thousands: str = ""
+    currency: str = ""
+    accounting: bool = False  # negatives as (12.50) or 12.50-
+    date_format: str = ""
+    duration: bool = False  # typed durations or times of day, which count in days
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,15 @@ class ReadOptions:
     # Columns that the caller will ask for; a row that holds one is likely to be the header.
     expected: tuple[str, ...] = ()
     verbatim: bool = False  # whether the caller will ask for Block.original
+    # How a model's training rows were written, by case-folded name. It settles what is left open.
+    remembered: Mapping[str, Notation] = field(default_factory=dict)
+
+    def notation_of(self, name: str) -> Notation:
+        """What is remembered of this column, which may be nothing."""
+        return self.remembered.get(name.casefold(), _UNKNOWN)
+
+
+_UNKNOWN = Notation()
 
 
 @dataclass(frozen=True)
@@ -44,7 +68,14 @@ class ColumnInfo:
     form: Form
     order: tuple[str, ...] | None = None  # of the levels, where the data declares one
     unfit: str | None = None  # why it is no predictor unless the user asks for it
-    doubt: str | None = None  # an assumption that the user should hear about
+    # What the user should hear if the column is read in one of these forms.
+    doubts: Mapping[Form, str] = field(default_factory=dict)
+    notation: Notation | None = None
+    guessed: bool = False  # whether the form was judged from leading cells of text, and no type
+    also: Form | None = None  # a numeric form in which a column of text can be read, if need be
+    rounded: bool = False  # whether its values lose digits on their way to float64
+    gap_word: str | None = None  # a word such as NA that was taken for a gap, and could be a level
+    from_path: bool = False  # a partition of a folder, which is never the default target
 
 
 @dataclass(frozen=True)
@@ -131,6 +162,18 @@ class Block:
         return replace(self, columns=self.columns | columns)
 
 
+def refuse_problems(source: str, problems: Mapping[str, str]) -> None:
+    """One error for all the columns that cannot be read, so that one run shows them all."""
+    if not problems:
+        return
+    (first, problem), *others = problems.items()
+    message = f"{source}: column {quoted(first)} {problem}"
+    if others:
+        names = listing([quoted(name) for name, _ in others], 30)
+        message += f" Nor can {names} be read without a change."
+    raise DataError(message)
+
+
 def slab_column(slab: Any, index: int) -> Array:
     """One column of a dense or sparse matrix, as float64."""
     column = slab[:, index] if isinstance(slab, np.ndarray) else slab[:, [index]].toarray()[:, 0]
@@ -169,8 +212,6 @@ class Table(ABC):
     names: Sequence[str]
     array_width: int | None = None  # if it is a bare array, whose columns go by position
     in_memory = False
-    # Whether values were rounded on their way from decimal text to binary.
-    from_text = False
 
     @abstractmethod
     def info(self, name: str) -> ColumnInfo:
@@ -179,6 +220,10 @@ class Table(ABC):
     @abstractmethod
     def parts(self) -> Sequence[Part]:
         """The runs of rows, in order. They depend on the data alone, never on the threads."""
+
+    def sections(self) -> list[range]:
+        """The parts of each file. Any file may start or end with a row of totals."""
+        return [range(len(self.parts()))]
 
     def prepare(self, request: Request) -> None:  # noqa: B027
         """Settle how these columns are read, or say why they cannot be."""

@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leastwise.errors import quoted
-from leastwise.tables.buffers import from_strings, to_numpy, whole
+from leastwise.tables.buffers import from_numpy, from_strings, to_numpy, whole
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.formats import CellFormat, Markers
 from leastwise.tables.cells.labels import labels_of
-from leastwise.tables.cells.numerals import SPACES, NumberFormat, is_number
+from leastwise.tables.cells.mixed import MIXED, typed_values
+from leastwise.tables.cells.numerals import CURRENCIES, SPACES, NumberFormat, is_number
 from leastwise.tables.table import NUMERIC_FORMS, Array, Column, Fault, Form
 
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_BRACKETED = rf"^([{CURRENCIES}]?)\s*\(\s*([^-+()]*?)\s*\)$"
 
 
 def is_text(kind: Any) -> bool:
@@ -28,6 +30,10 @@ def convert(
 ) -> Column:
     """Read an Arrow column in the given form. Cells that will not go become faults, and NaN."""
     array = whole(column)
+    if array.type == MIXED:
+        return _from_mixed(array, name, form, cells, markers, faults)
+    if pa.types.is_dictionary(array.type) and array.type.value_type == pa.string_view():
+        array = array.cast(pa.dictionary(pa.int32(), pa.string()))  # Arrow cannot take from views
     if form not in NUMERIC_FORMS:
         if pa.types.is_float32(array.type):  # 0.1, as it was typed, and not 0.10000000149
             array = array.cast(pa.string()).cast(pa.float64())
@@ -37,11 +43,31 @@ def convert(
         return labels_of(codes, array.dictionary.to_pylist(), form, markers, cells.number.decimal)
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
-    if is_text(array.type):
+    if is_text(array.type) or (form == "date" and _is_number_type(array.type)):
         values = _from_text(array.cast(pa.string()), name, form, cells, markers, faults)
     else:
         values = _from_typed(array)
     return without_markers(values, markers)
+
+
+def _from_mixed(
+    array: Any, name: str, form: Form, cells: CellFormat, markers: Markers, faults: list[Fault]
+) -> Column:
+    """Typed cells keep their values, and only the others are read as text."""
+    text = array.field("text")
+    if form not in NUMERIC_FORMS:
+        return convert(text, name, form, cells, markers, faults)
+    values = typed_values(array, form)
+    untyped = np.isnan(values)
+    if untyped.any():
+        rest = text.take(from_numpy(np.arange(len(text)), valid=untyped))
+        values = np.where(untyped, _from_text(rest, name, form, cells, markers, faults), values)
+    return without_markers(values, markers)
+
+
+def _is_number_type(kind: Any) -> bool:
+    """Dates such as 20231231 come as integers, or as the floats that pandas makes of them."""
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def without_markers(values: Array, markers: Markers) -> Array:
@@ -54,6 +80,11 @@ def _from_typed(array: Any) -> Array:
     kind = array.type
     if pa.types.is_date32(kind):
         return to_numpy(array.view(pa.int32()), np.nan).astype(np.float64)
+    if pa.types.is_interval(kind):  # with a month as 30 days, as databases count it
+        fields = [("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")]
+        spans = np.frombuffer(array.buffers()[1], fields, len(array), 16 * array.offset)
+        days = 30.0 * spans["months"] + spans["days"] + spans["nanoseconds"] / _PER_DAY["ns"]
+        return np.where(to_numpy(array.is_valid(), False), days, np.nan)
     if pa.types.is_temporal(kind):
         ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
         return np.asarray(to_numpy(ticks, np.nan) / _PER_DAY[getattr(kind, "unit", "ms")])
@@ -70,7 +101,7 @@ def _from_text(
     text = pc.utf8_trim_whitespace(text)
     present = ~to_numpy(pc.is_in(text, value_set=from_strings(markers.in_numbers)), True)
     present &= to_numpy(text.is_valid(), False)
-    filled = text if present.all() else text.filter(pa.array(present))
+    filled = text if present.all() else text.take(from_numpy(np.flatnonzero(present)))
     values = np.full(len(text), np.nan)
     if cells.form == "boolean":
         filled = pc.replace_substring_regex(filled, "(?i)^true$", "1")
@@ -81,7 +112,9 @@ def _from_text(
         values[present] = _numbers(filled, cells.number)
     if len(bad := np.flatnonzero(present & np.isnan(values))):
         detail = _complaint(name, text[int(bad[0])].as_py(), form, cells.number)
-        faults.append(Fault(bad, name, f"not a {form}", detail))
+        # Where the cells are sound numbers in another notation, skipping them would bias a fit.
+        skippable = form == "date" or not is_number(text[int(bad[0])].as_py())
+        faults.append(Fault(bad, name, f"not a {form}", detail, advise_skipping=skippable))
     return values
 
 
@@ -91,8 +124,9 @@ def _complaint(name: str, cell: str, form: Form, number: NumberFormat) -> str:
         return f"{start} a date like the others. Mend it, or give --date-format"
     if cell.lstrip("+-").lower() in ("inf", "infinity"):
         return f"{start} a finite number. Mend it"
-    if is_number(cell) and cell.endswith((")", "-")):
-        return f"{start} a plain number. Write a negative one with a minus in front"
+    if signs := set(cell).intersection(CURRENCIES).difference(number.currency):
+        if number.currency:
+            return f"{start} in {number.currency} like the others. Convert the {min(signs)} amounts"
     if is_number(cell) and re.search(f"[.,'{SPACES}]", cell):
         return f"{start} written like the other numbers. Mend it, or give --decimal and --thousands"
     return (
@@ -115,6 +149,10 @@ def _dates(text: Any, pattern: str) -> Array:
 
 def _numbers(text: Any, number: NumberFormat) -> Array:
     text = pc.replace_substring(text, "−", "-")
+    if pc.any(pc.or_(pc.ends_with(text, ")"), pc.ends_with(text, "-"))).as_py():
+        # Accounts write -12.50 as (12.50), $(12.50), ($12.50) or 12.50-.
+        text = pc.replace_substring_regex(text, _BRACKETED, r"-\1\2")
+        text = pc.replace_substring_regex(text, r"^([^-+]*\d)\s*-$", r"-\1")
     if number.currency:
         sign = f"[{number.currency}]"
         text = pc.replace_substring_regex(text, f"^([-+]?){sign}[{SPACES}]?", r"\1")

@@ -10,11 +10,13 @@ from leastwise.errors import quoted
 ISO = "iso"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
+_BASIC_TIME = r"\d{8}T\d{4}(?:\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?"  # 20140624T093000
+_IS_BASIC_TIME = re.compile(_BASIC_TIME)
 _LOOKS_LIKE_DATE = re.compile(
     r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2(?:\d\d){1,2}|\d\d?\.\d\d?\.\d{4}"
     r"|\d\d\.\d\d\.\d\d|\d{4}年\d\d?月\d\d?日"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ](?:\d\d){1,2}|[A-Za-z]{3,9} \d\d?,? \d{4})"
-    r"(?:,?[ T]\d\d?:\d\d.*)?"
+    rf"(?:,?[ T]\d\d?:\d\d.*)?|{_BASIC_TIME}"
 )
 _DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y"),
@@ -22,6 +24,14 @@ _DAYS = (
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+# Months and quarters, which count from their first day. %q, the quarter, is ours, not strptime's.
+_PERIODS = (
+    *("%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%YM%m", "%Y年%m月"),
+    *("%b %Y", "%B %Y", "%b-%Y", "%B-%Y", "%Y %b", "%Y %B", "%Y-%b"),
+    *("%Y-Q%q", "%YQ%q", "%Y Q%q", "%Y/Q%q", "Q%q %Y", "Q%q-%Y", "Q%q/%Y"),
+    *("%b-%y", "%b %y"),
+)
+_YEARS = range(1600, 2200)  # outside these, digits in the shape of a date are some other code
 
 
 @dataclass(frozen=True)
@@ -32,31 +42,48 @@ class DateFormat:
     problem: str | None = None
 
 
+def _parsed(cell: str, pattern: str) -> datetime:
+    if pattern == ISO:
+        if cell[4:5] != "-" and not _IS_BASIC_TIME.fullmatch(cell):
+            raise ValueError(cell)
+        return datetime.fromisoformat(cell.replace(" UTC", "Z"))
+    moment = datetime.strptime(cell, pattern.replace("%q", "%m"))
+    if "%q" in pattern:
+        return moment.replace(month=3 * moment.month - 2)  # a fifth quarter is a ValueError
+    # strptime would take the price 123456 for 6 May 1234.
+    if cell.isdigit() and (
+        moment.year not in _YEARS or len(moment.strftime(pattern)) > len(cell) + 1
+    ):
+        raise ValueError(cell)
+    return moment
+
+
 def days(cell: str, pattern: str) -> float | None:
     """None when the cell is no such date. A time with no zone is taken as UTC."""
     try:
-        if pattern != ISO:
-            moment = datetime.strptime(cell, pattern)
-        elif cell[4:5] == "-":
-            moment = datetime.fromisoformat(cell.replace(" UTC", "Z"))
-        else:
-            return None
-    except ValueError:
+        moment = _parsed(cell, pattern)
+    except (ValueError, re.error):
         return None
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / _DAY
 
 
+def fits(cells: Sequence[str], pattern: str) -> bool:
+    """Whether most of the cells are dates in this pattern."""
+    return 2 * sum(days(cell, pattern) is not None for cell in cells) > len(cells)
+
+
 def date_format(cells: Sequence[str], given: str | None) -> DateFormat | None:
-    """The format of a column's non-missing cells, or None if most are not dates."""
-    if given is not None and 2 * sum(days(cell, given) is not None for cell in cells) > len(cells):
-        return DateFormat(given)
+    """The format of cells that name days or moments, or None if most do not.
+
+    A `given` format that reads some of them is kept, so that the others are an error.
+    """
     dated = [cell for cell in cells if _LOOKS_LIKE_DATE.fullmatch(cell)]
     if 2 * len(dated) <= len(cells):
         return None
     distinct = list(dict.fromkeys(dated))
-    if 2 * sum(days(cell, ISO) is not None for cell in distinct) > len(distinct):
+    if fits(distinct, ISO):
         return DateFormat()
-    if given is not None:
+    if given is not None and any(days(cell, given) is not None for cell in distinct):
         return DateFormat(given)
     probes = distinct[:: max(1, len(distinct) // 3)]
     readings = {
@@ -65,6 +92,44 @@ def date_format(cells: Sequence[str], given: str | None) -> DateFormat | None:
         if any(days(cell, pattern) is not None for cell in probes)
     }
     return _best_reading(readings, distinct)
+
+
+def period_format(cells: Sequence[str]) -> str | None:
+    """The pattern of cells that nearly all name months or quarters, such as 2021-01 or Q1 2021."""
+    distinct = list(dict.fromkeys(cells))
+    probes = [cell for cell in distinct[:3] if len(cell) <= 14 and re.search(r"\d\d", cell)]
+    for pattern in _PERIODS if probes else ():
+        if any(_in_our_era(cell, pattern) for cell in probes):
+            if sum(_in_our_era(cell, pattern) for cell in cells) >= 0.9 * len(cells):
+                return None if _are_seasons(distinct) else pattern
+    return None
+
+
+def compact_format(cells: Sequence[str]) -> str | None:
+    """The pattern of whole numbers that could all be dates, such as 20231231 or 202312."""
+    distinct = set(cells)
+    length = len(cells[0])
+    pattern = {8: "%Y%m%d", 6: "%Y%m"}.get(length)
+    if pattern is None or len(distinct) < (3 if length == 8 else 6):
+        return None
+    dated = (
+        len(cell) == length and cell.startswith(("19", "20")) and _in_our_era(cell, pattern)
+        for cell in distinct
+    )
+    return pattern if all(dated) else None
+
+
+def _in_our_era(cell: str, pattern: str) -> bool:
+    try:
+        return _parsed(cell, pattern).year in _YEARS
+    except ValueError:
+        return False
+
+
+def _are_seasons(cells: list[str]) -> bool:
+    """School and football years, 2008-09 and 2009-10, look like months."""
+    spans = [re.fullmatch(r"(\d{4})[-/](\d\d)", cell) for cell in cells]
+    return len(cells) > 1 and all(s and (int(s[1]) + 1) % 100 == int(s[2]) for s in spans)
 
 
 def _suggestion(cells: list[str]) -> str:

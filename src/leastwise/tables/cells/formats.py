@@ -1,16 +1,18 @@
 """What a column of text holds, judged from a sample of its cells."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from leastwise.errors import quoted
-from leastwise.tables.cells import numerals
-from leastwise.tables.cells.dates import DateFormat, date_format
+from leastwise.errors import listing, quoted
+from leastwise.tables.cells import dates, numerals
+from leastwise.tables.cells.dates import ISO, DateFormat
 from leastwise.tables.cells.numerals import MISSING, NumberFormat
-from leastwise.tables.table import Form, ReadOptions
+from leastwise.tables.table import ColumnInfo, Form, Notation, ReadOptions, Request
 
 # A column is judged by this many leading rows.
 SAMPLE_ROWS = 1000
+# Text that differs in more than this share of its rows is no category.
+DISTINCT_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class CellFormat:
     number: NumberFormat = NumberFormat()  # noqa: RUF009
     date: DateFormat = DateFormat()  # noqa: RUF009
     empty: bool = False
+    also: Form | None = None  # as in ColumnInfo
+    doubts: Mapping[Form, str] = field(default_factory=dict)
+    gap_word: str | None = None
 
     def problem(self, form: Form) -> str | None:
         """Why the column cannot be read in this form, if it cannot."""
@@ -52,25 +57,85 @@ class CellFormat:
         """Whether more cells could decide what these did not."""
         return self.empty or "ambiguous" in (self.problem(self.form) or "")
 
+    def info(self, unfit: str | None = None) -> ColumnInfo:
+        """What the rest of leastwise needs to know of the column."""
+        number, doubts = self.number, dict(self.doubts)
+        if number.doubt:
+            doubts["number"] = number.doubt
+        notation = Notation(
+            decimal=number.decimal if number.settled else "",
+            thousands=number.thousands,
+            currency=number.currency,
+            accounting=number.accounting,
+        )
+        if "date" in (self.form, self.also):
+            notation = Notation(date_format="" if self.date.pattern == ISO else self.date.pattern)
+        return ColumnInfo(
+            form=self.form,
+            unfit=unfit,
+            doubts=doubts,
+            notation=None if notation == Notation() else notation,
+            guessed=True,
+            also=self.also,
+            rounded=True,
+            gap_word=self.gap_word,
+        )
+
 
 def sniff_columns(
-    samples: Sequence[Sequence[str]], separator: str, options: ReadOptions
-) -> list[CellFormat]:
+    samples: Mapping[str, Sequence[str]], separator: str, options: ReadOptions
+) -> dict[str, CellFormat]:
     """The format of each column. One whose own cells leave a mark open borrows the others'."""
     markers = set(Markers.of(options).in_numbers)
-    columns = [
-        [cell for cell in map(str.strip, sample) if cell not in markers] for sample in samples
-    ]
-    numeric = [2 * sum(map(numerals.is_number, cells)) > len(cells) for cells in columns]
-    evidence = [numerals.examine(dict.fromkeys(cells)) for cells in columns]
-    marks = {
-        each.decimal for each, used in zip(evidence, numeric, strict=True) if used and each.decimal
+    columns = {
+        name: [cell for cell in map(str.strip, sample) if cell not in markers]
+        for name, sample in samples.items()
     }
-    formats = []
-    for cells, is_numeric, shown in zip(columns, numeric, evidence, strict=True):
-        number = numerals.number_format(shown, marks, separator, options.decimal, options.thousands)
-        formats.append(_cell_format(cells, is_numeric, number, options.date_format))
+    numeric = {name for name, cells in columns.items() if mostly_numbers(cells)}
+    evidence = {name: numerals.examine(list(dict.fromkeys(columns[name]))) for name in columns}
+    marks = {mark for name in numeric if (mark := evidence[name].decimal)}
+    formats = {}
+    for name, cells in columns.items():
+        remembered = options.notation_of(name)
+        others = _lent(marks, remembered, options)
+        number = numerals.number_format(evidence[name], others, separator, options, remembered)
+        found = _cell_format(cells, name in numeric, number, options.date_format)
+        if found.form == "text":
+            words = (cell for cell in map(str.strip, samples[name]) if cell in MISSING[1:])
+            found = replace(found, gap_word=next(words, None))
+        formats[name] = _with_remembered_dates(found, cells, remembered.date_format)
     return formats
+
+
+def describe_formats(formats: Mapping[str, CellFormat], used: Request) -> list[str]:
+    """What was unusual in the way that the used columns are written, for the summary."""
+    numbers = [formats[name].number for name, form in used.items() if form == "number"]
+    patterns = {formats[name].date.pattern for name, form in used.items() if form == "date"}
+    notes = []
+    if any(number.decimal == "," for number in numbers):
+        notes.append("decimal comma")
+    for what, marks in (
+        ("thousands separator", {number.thousands for number in numbers}),
+        ("currency sign", {number.currency for number in numbers}),
+        ("date format", patterns),
+    ):
+        if shown := sorted(marks - {"", ISO}):
+            notes.append(f"{what} {listing([repr(mark) for mark in shown])}")
+    if any(number.accounting for number in numbers):
+        notes.append("negatives as in accounts")
+    return notes
+
+
+def mostly_numbers(cells: Sequence[str]) -> bool:
+    """Whether over half of these trimmed cells are numbers."""
+    return 2 * sum(map(numerals.is_number, cells)) > len(cells)
+
+
+def _lent(marks: set[str], remembered: Notation, options: ReadOptions) -> set[str]:
+    """The other columns' marks, unless a model's training rows too had columns of both kinds."""
+    if remembered.decimal and {".", ","} <= {each.decimal for each in options.remembered.values()}:
+        return set()
+    return marks
 
 
 def _cell_format(
@@ -78,16 +143,69 @@ def _cell_format(
 ) -> CellFormat:
     if not cells:
         return CellFormat(number=number, empty=True)
-    if (pattern or not numeric) and (date := date_format(cells, pattern)):
-        return CellFormat("date", number, date)
+    if pattern and dates.fits(cells, pattern):
+        return CellFormat("date", number, DateFormat(pattern))
     if numeric:
-        return CellFormat("number", number)
+        return CellFormat("number", number, doubts=number_doubts(cells))
+    if date := dates.date_format(cells, pattern):
+        return CellFormat("date", number, date)
+    if period := dates.period_format(cells):
+        return _periods(cells, number, period)
     if 2 * sum(cell.casefold() in ("true", "false") for cell in cells) > len(cells):
         return CellFormat("boolean", number)
     if example := numerals.unit_example(cells):
         problem = (
             f"holds numbers with a unit, such as {quoted(example)}. Take the unit out of the "
-            "cells, or add --categorical or --drop with the column's name."
+            "cells, or name the column with --drop or --categorical."
         )
         return CellFormat("number", NumberFormat(problem=problem))
     return CellFormat("text", number)
+
+
+def _periods(cells: list[str], number: NumberFormat, pattern: str) -> CellFormat:
+    """Months that come once each are dates. Repeated ones, as in a panel, stay levels."""
+    doubt = (
+        f"Its cells look like dates, such as {quoted(cells[0])}, but were taken as labels. For a "
+        f"trend in time, add --date-format '{pattern}'."
+    )
+    if "%y" in pattern:  # Jan-21 could be a day, and its century does not show
+        return CellFormat("text", number, doubts={"text": doubt})
+    if len(set(cells)) > DISTINCT_SHARE * len(cells):
+        return CellFormat("date", number, DateFormat(pattern))
+    return CellFormat("text", number, DateFormat(pattern), also="date", doubts={"text": doubt})
+
+
+def _with_remembered_dates(found: CellFormat, cells: list[str], pattern: str) -> CellFormat:
+    settled = "date" in (found.form, found.also) and not found.date.problem
+    if pattern and not settled and (found.empty or dates.fits(cells, pattern)):
+        return replace(found, form="date", date=DateFormat(pattern))
+    return found
+
+
+def number_doubts(cells: Sequence[str]) -> dict[Form, str]:
+    """Signs that a column of numbers holds dates or codes, and codes that would be merged."""
+    if not all(map(str.isdecimal, cells)):
+        return _twin_doubts(cells)
+    if pattern := dates.compact_format(cells):
+        return {
+            "number": f"Values such as {cells[0]} look like dates, but were used as plain numbers, "
+            f"which jump at each new year. To read them as dates, add --date-format '{pattern}'."
+        }
+    if code := next((cell for cell in cells if cell[0] == "0" and int(cell)), None):
+        return {
+            "number": f"Values such as {code} have leading zeros, as codes do, but were used as "
+            "numbers. If they are codes, name the column with --categorical."
+        }
+    return {}
+
+
+def _twin_doubts(cells: Sequence[str]) -> dict[Form, str]:
+    distinct = dict.fromkeys(cells)
+    for cell in distinct:
+        if cell[-1] == "0" and "." in cell and cell.rstrip("0") in distinct:
+            if not cell.rstrip("0").endswith("."):
+                return {
+                    "code": f"{cell.rstrip('0')} and {cell} were taken as one level. If they "
+                    "differ, put a letter in front of each code."
+                }
+    return {}

@@ -1,11 +1,13 @@
 """One spelling for each level of a category."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
 
+from leastwise.errors import quoted
 from leastwise.tables.cells.formats import Markers
 from leastwise.tables.cells.numerals import is_missing, is_plain
 from leastwise.tables.names import tidy
@@ -25,6 +27,8 @@ def level_name(value: object, form: Form, decimal: str = ".") -> str:
         return text.removesuffix(" 00:00:00")  # as a file spells a day
     if form == "boolean" and text.casefold() in ("true", "false"):
         return text.casefold()
+    if form == "key":
+        return re.sub(r"^(-?[0-9]+)[.,]0*$", r"\1", text)
     if form == "code" and not re.fullmatch(r"-?[0-9]+", text):  # long or zero-led codes stay whole
         number = text.replace(decimal or ",", ".")
         return _number_name(float(number)) if is_plain(number) else text
@@ -59,3 +63,16 @@ def labels_in(block: Block, name: str) -> Labels:
     """A column as levels, also where a formula uses it as numbers too."""
     column = block.columns.get(name)
     return column if isinstance(column, Labels) else labels_of_numbers(block.numbers(name))
+
+
+def look_alikes(levels: Sequence[str]) -> list[str]:
+    """Each set of levels that differ only in case, width or end punctuation, written out."""
+    spellings: dict[str, list[str]] = {}
+    for level in levels:
+        spellings.setdefault(_gist(level), []).append(quoted(level))
+    return [" / ".join(each) for each in spellings.values() if len(each) > 1]
+
+
+def _gist(level: str) -> str:
+    letters = (char for char in unicodedata.normalize("NFKC", level) if char.isprintable())
+    return " ".join("".join(letters).casefold().rstrip(".,;").split())

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median
 
 from leastwise.errors import quoted
+from leastwise.tables.table import Notation, ReadOptions
 
 MISSING = (
     *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NaT", "<NA>", "null", "NULL", "Null"),
@@ -76,6 +78,8 @@ class NumberFormat:
     currency: str = ""
     problem: str | None = None
     doubt: str | None = None
+    accounting: bool = False  # whether some negatives are written (12.50) or 12.50-
+    settled: bool = False  # whether anything but the default stands behind the decimal mark
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ class Evidence:
     either_way: dict[str, str]  # an example of 1.234 and of 1,234
     fractions: bool  # whether some cell certainly has a fractional part
     currencies: Counter[str]
+    cells: list[str]
 
     @cached_property
     def decimal(self) -> str | None:
@@ -97,7 +102,7 @@ def _other(mark: str) -> str:
     return "," if mark == "." else "."
 
 
-def examine(cells: Iterable[str]) -> Evidence:
+def examine(cells: list[str]) -> Evidence:
     """Gather the evidence in a column's distinct cells."""
     decimals, groups, currencies = Counter[str](), Counter[str](), Counter[str]()
     either_way: dict[str, str] = {}
@@ -118,34 +123,80 @@ def examine(cells: Iterable[str]) -> Evidence:
         elif "." in body or "," in body:
             decimals["." if "." in body else ","] += 1
             fractions = True
-    return Evidence(decimals, groups, either_way, fractions, currencies)
+    return Evidence(decimals, groups, either_way, fractions, currencies, cells)
 
 
 def number_format(
     evidence: Evidence,
     file_marks: set[str],
     separator: str,
-    decimal: str | None,
-    thousands: str | None,
+    options: ReadOptions,
+    remembered: Notation,
 ) -> NumberFormat:
-    """Settle a column's format from the options, else its own cells, else the other columns'."""
-    currency = evidence.currencies.most_common(1)[0][0] if evidence.currencies else ""
-    told = decimal or (_other(thousands) if thousands in (".", ",") else None)
+    """A column's format, from the first of these that settles it.
+
+    They are the options, its own cells, the other columns' cells, the way that a model's training
+    rows were written, and the habits of files with this separator.
+    """
+    thousands, unclear = options.thousands, evidence.either_way
+    told = options.decimal or (_other(thousands) if thousands in (".", ",") else None)
+    if told is None and evidence.decimal is None and len(file_marks) != 1:
+        told = _remembered_mark(set(unclear), remembered)
     mark = told or evidence.decimal
     doubt = None
     if mark is None:
-        examples = evidence.either_way
-        mark = _borrowed_mark(set(examples), file_marks, separator)
+        mark = _borrowed_mark(set(unclear), file_marks, separator)
         if mark is None:
-            return NumberFormat(problem=_either_way_message(list(examples.values())))
-        if (example := examples.get(_other(mark))) and mark not in file_marks:
-            doubt = (
-                f"{quoted(example)} was read as a whole number with a thousands separator. "
-                f"If it has decimals, add --decimal '{_other(mark)}'."
-            )
+            return NumberFormat(problem=_either_way_message(list(unclear.values())))
+        doubt = _mark_doubt(evidence, mark, file_marks, separator)
     if thousands is None:
         thousands = _thousands(evidence, mark, told is not None)
-    return NumberFormat(mark, thousands, currency, doubt=doubt)
+        if not thousands and mark == remembered.decimal and not evidence.fractions:
+            thousands = remembered.thousands
+    currency = evidence.currencies.most_common(1)[0][0] if evidence.currencies else ""
+    bracketed = [cell for cell in evidence.cells if cell[-1] in ")-" and is_number(cell)]
+    return NumberFormat(
+        decimal=mark,
+        thousands=thousands,
+        currency=currency and (remembered.currency or currency),  # euros are no dollars
+        doubt=doubt or _bracket_doubt(bracketed, evidence.cells),
+        accounting=bool(bracketed),
+        settled=bool(told or evidence.decimal or unclear or len(file_marks) == 1),
+    )
+
+
+def _remembered_mark(unclear: set[str], remembered: Notation) -> str | None:
+    """Beside a decimal comma a point can only mark thousands. The reverse must have been seen."""
+    marks = {".", ","} if remembered.decimal == "," else {remembered.decimal, remembered.thousands}
+    return remembered.decimal if remembered.decimal and unclear <= marks else None
+
+
+def _mark_doubt(evidence: Evidence, mark: str, file_marks: set[str], separator: str) -> str | None:
+    """For a column whose own cells, like 1.234, can be read either way."""
+    if example := evidence.either_way.get(_other(mark)):
+        if mark in file_marks and not mark == separator == ",":
+            return None
+        return (
+            f"{quoted(example)} was read as a whole number with a thousands separator. "
+            f"If it has decimals, add --decimal '{_other(mark)}'."
+        )
+    if not (example := evidence.either_way.get(mark)) or mark in file_marks:
+        return None
+    whole = [int(cell) for cell in evidence.cells if cell.isdecimal() and len(cell) <= 3]
+    marked = [int(cell[:-4]) for cell in evidence.cells if _EITHER_WAY.fullmatch(cell)]
+    if whole and marked and max(whole) >= 100 and median(whole) > 10 * median(marked):
+        return (
+            f"{quoted(example)} was read as a number with decimals, beside whole numbers such as "
+            f"{max(whole)}. If the mark sets off thousands, add --thousands '{mark}'."
+        )
+    return None
+
+
+def _bracket_doubt(bracketed: list[str], cells: list[str]) -> str | None:
+    """Brackets also mark footnotes and standard errors, and then stand alone or beside minuses."""
+    if bracketed and (len(bracketed) == len(cells) or any(cell[0] in "-−" for cell in cells)):
+        return f"{quoted(bracketed[0])} was read as a negative number, as accounts write them."
+    return None
 
 
 def _borrowed_mark(unclear: set[str], file_marks: set[str], separator: str) -> str | None:

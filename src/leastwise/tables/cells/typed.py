@@ -1,26 +1,30 @@
 """Columns that declare their types, as in frames and Parquet files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from leastwise.errors import DataError, quoted
-from leastwise.tables.buffers import whole
+from leastwise.tables.buffers import to_numpy, whole
+from leastwise.tables.cells import dates
 from leastwise.tables.cells.convert import convert, is_text, without_markers
 from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, Markers, sniff_columns
 from leastwise.tables.cells.labels import level_name
-from leastwise.tables.cells.numerals import is_number
+from leastwise.tables.cells.mixed import MIXED, has_durations, sniff_mixed, whole_numbers
 from leastwise.tables.table import (
-    NUMERIC_FORMS,
+    Array,
     Block,
     Column,
     ColumnInfo,
     Fault,
+    Form,
+    Notation,
     ReadOptions,
     Request,
+    refuse_problems,
 )
 
 _AS_TEXT = (
@@ -31,38 +35,64 @@ _AS_TEXT = (
 
 @dataclass
 class TypedReader:
-    """Reads NumPy and Arrow columns. `formats` has the text columns that hold numbers or dates."""
+    """Reads NumPy and Arrow columns. `formats` has those whose type does not settle their form."""
 
     source: str
     options: ReadOptions
     formats: dict[str, CellFormat] = field(default_factory=dict)
+    has_nulls: bool = True  # whether the source has gaps of its own, so that 'NA' is a level
+    _infos: dict[str, ColumnInfo] = field(default_factory=dict)
 
     def info(self, name: str, sample: Any) -> ColumnInfo:
         """What a column holds, from its type or, for text, from its leading cells."""
+        if name not in self._infos:
+            self._infos[name] = self._judge(name, sample)
+        return self._infos[name]
+
+    def _judge(self, name: str, sample: Any) -> ColumnInfo:
         if isinstance(sample, np.ndarray):
-            return ColumnInfo("number")
+            return self._numbers(name, sample[:SAMPLE_ROWS])
         kind, types = sample.type, pa.types
         if types.is_dictionary(kind):
             return self._category(sample)
         if is_text(kind):
             return self._text(name, sample)
+        if kind == MIXED:
+            return self._mixed(name, sample)
         if types.is_boolean(kind):
             return ColumnInfo("boolean")
         if types.is_date(kind) or types.is_timestamp(kind):
-            return ColumnInfo("date")
+            return ColumnInfo("date", rounded=types.is_timestamp(kind))
         if types.is_null(kind):
             return ColumnInfo("number", unfit="empty")
-        for test in (types.is_integer, types.is_floating, types.is_decimal, types.is_temporal):
-            if test(kind):
-                return ColumnInfo("number")
+        if types.is_integer(kind) or types.is_floating(kind):
+            return self._numbers(name, to_numpy(whole(sample[:SAMPLE_ROWS]).drop_null(), 0))
+        if types.is_decimal(kind):
+            return ColumnInfo("number", rounded=True)
+        if types.is_temporal(kind):
+            return ColumnInfo("number", notation=Notation(duration=True), rounded=True)
         raise DataError(
             f"{self.source}: column {quoted(name)} has the type {kind}, which is neither numbers, "
             "dates nor text. Leave it out with --drop."
         )
 
+    def _numbers(self, name: str, values: Array) -> ColumnInfo:
+        """Only whole numbers from 1000 up can be dates, so most columns need no second look."""
+        if values.dtype.kind == "f" and not (len(values) and values[0] < 1000):
+            values = values[np.isfinite(values)]
+        if values.dtype.kind != "f" and len(values) and np.abs(values).max() > 2**53:
+            return ColumnInfo("number", rounded=True)
+        if not len(values) or values[0] < 1000 or np.any(values % 1) or values.max() > 1e14:
+            return ColumnInfo("number")
+        cells = [str(value) for value in values.astype(np.int64).tolist()]
+        found = whole_numbers(CellFormat(), cells, name, self.options)
+        if found.form == "date":
+            self.formats[name] = found
+        return replace(found.info(), guessed=False, rounded=False)
+
     def _category(self, sample: Any) -> ColumnInfo:
         kind = sample.type
-        form: Any = "text" if is_text(kind.value_type) else "code"
+        form: Form = "text" if is_text(kind.value_type) else "code"
         if not kind.ordered or not len(sample):
             return ColumnInfo(form)
         values = whole(sample[:1]).dictionary.to_pylist()
@@ -70,34 +100,49 @@ class TypedReader:
 
     def _text(self, name: str, sample: Any) -> ColumnInfo:
         cells = [cell for cell in sample[:SAMPLE_ROWS].to_pylist() if cell is not None]
-        found = self.formats[name] = sniff_columns([cells], ",", self.options)[0]
+        found = self.formats[name] = sniff_columns({name: cells}, ",", self.options)[name]
+        info = replace(found.info(), gap_word=None)  # in a typed table, NA is already a level
         if found.empty:
-            return ColumnInfo("text")
+            return replace(info, form="text")
         # Text that is all digits was made text on purpose; with a stray cell, by that cell.
-        if found.form == "number" and all(is_number(cell) and cell.isdigit() for cell in cells):
-            return ColumnInfo("text", doubt=_AS_TEXT)
-        return ColumnInfo(found.form, doubt=found.number.doubt)
+        if found.form == "number" and all(cell.isascii() and cell.isdigit() for cell in cells):
+            doubts: dict[Form, str] = {"text": _AS_TEXT}
+            if pattern := dates.compact_format(cells):
+                doubts["text"] += f" If it holds dates, add --date-format '{pattern}'."
+            return replace(info, form="text", also="number", doubts=doubts, guessed=False)
+        return info
 
-    def check(self, name: str, sample: Any, request: Request) -> None:
-        """Refuse a column that cannot be read in the form that is asked for."""
-        held, wanted = self.info(name, sample).form, request[name]
-        problem = self.formats[name].problem(wanted) if name in self.formats else None
-        if {held, wanted} == {"number", "date"} and name not in self.formats:
-            problem = f"holds {held}s, where the model needs {wanted}s."
-        if problem:
-            raise DataError(f"{self.source}: column {quoted(name)} {problem}")
+    def _mixed(self, name: str, sample: Any) -> ColumnInfo:
+        if name not in self.formats:
+            self.formats |= sniff_mixed({name: sample}, self.options)
+        info = self.formats[name].info()
+        if info.form == "number" and has_durations(sample):
+            return replace(info, notation=Notation(duration=True))
+        return info
+
+    def check(self, samples: Any, request: Request) -> None:
+        """Refuse the columns that cannot be read in the forms that are asked for."""
+        problems = {}
+        for name, wanted in request.items():
+            held = self.info(name, samples[name]).form
+            problem = self.formats[name].problem(wanted) if name in self.formats else None
+            if {held, wanted} == {"number", "date"} and name not in self.formats:
+                problem = f"holds {held}s, where the model needs {wanted}s."
+            if problem:
+                problems[name] = problem
+        refuse_problems(self.source, problems)
 
     def block(self, columns: Mapping[str, Any], size: int, request: Request) -> Block:
         """The requested columns, each in its form."""
-        markers, plain = Markers.of(self.options, typed=True), CellFormat()
+        markers, plain = Markers.of(self.options, typed=self.has_nulls), CellFormat()
         faults: list[Fault] = []
         read: dict[str, Column] = {}
         for name, form in request.items():
             values = columns[name]
             if isinstance(values, np.ndarray):
-                if form in NUMERIC_FORMS:
+                if form == "number":
                     read[name] = without_markers(values, markers)
                     continue
-                values = pa.array(values)
+                values = pa.array(values, from_pandas=True)
             read[name] = convert(values, name, form, self.formats.get(name, plain), markers, faults)
         return Block(size, read, faults)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import pyarrow.parquet
 
 from leastwise.errors import DataError
 from leastwise.tables.cells.formats import SAMPLE_ROWS
+from leastwise.tables.cells.labels import level_name
 from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.names import header_names
 from leastwise.tables.source import Source
@@ -24,7 +25,11 @@ def _opened(source: Source, metadata: Any = None) -> Iterator[Any]:
     with source.opened() as file:
         try:
             yield pyarrow.parquet.ParquetFile(
-                file, metadata=metadata, buffer_size=1 << 18, pre_buffer=False
+                file,
+                metadata=metadata,
+                buffer_size=1 << 18,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 would wrap round
             )
         except (pa.ArrowException, OSError) as error:
             raise DataError(
@@ -80,6 +85,10 @@ class ParquetTable(Table):
         self._stored = dict(zip(self.names, schema.names, strict=True))
         pandas = json.loads((schema.metadata or {}).get(b"pandas", b"{}"))
         self._index = pandas.get("index_columns", [])
+        declared = (
+            each for each in pandas.get("columns", []) if each.get("pandas_type") == "categorical"
+        )
+        self._categorical = {each.get("field_name") for each in declared}
 
     @cached_property
     def _sample(self) -> Any:
@@ -89,11 +98,20 @@ class ParquetTable(Table):
 
     def info(self, name: str) -> ColumnInfo:
         info = self._reader.info(name, self._sample[name])
-        return ColumnInfo(info.form, unfit="row labels") if name in self._index else info
+        if self._stored[name] in self._categorical and info.form == "number":
+            info = ColumnInfo("code", self._levels(name))  # Parquet keeps only text as a category
+        return replace(info, unfit="row labels") if name in self._index else info
+
+    def _levels(self, name: str) -> tuple[str, ...]:
+        """By value, as pandas orders a category of numbers."""
+        values = set()
+        with _opened(self._source, self._metadata) as file:
+            for batch in file.iter_batches(columns=[self._stored[name]], use_threads=False):
+                values.update(batch[0].unique().drop_null().to_pylist())
+        return tuple(level_name(value, "code") for value in sorted(values))
 
     def prepare(self, request: Request) -> None:
-        for name in request:
-            self._reader.check(name, self._sample[name], request)
+        self._reader.check(self._sample, request)
 
     def parts(self) -> Sequence[Part]:
         parts, first_row = [], 0

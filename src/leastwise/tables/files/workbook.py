@@ -1,24 +1,137 @@
-"""A sheet of an Excel or OpenDocument workbook, read through the same path as a CSV file."""
+"""A sheet of an Excel or OpenDocument workbook. Typed cells keep their values."""
 
 import csv
+import io
+import re
 import zipfile
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import python_calamine
 
 from leastwise import limits
 from leastwise.errors import DataError, did_you_mean, listing, quoted
-from leastwise.tables.source import Source, Spool
-from leastwise.tables.table import ReadOptions, Table
-from leastwise.tables.text.text_table import TextTable
+from leastwise.tables.buffers import from_numpy
+from leastwise.tables.cells.formats import SAMPLE_ROWS, describe_formats
+from leastwise.tables.cells.mixed import mixed_column, sniff_mixed
+from leastwise.tables.cells.typed import TypedReader
+from leastwise.tables.names import header_names
+from leastwise.tables.source import Source
+from leastwise.tables.table import (
+    Array,
+    Block,
+    ColumnInfo,
+    Fault,
+    Part,
+    Place,
+    ReadOptions,
+    Request,
+    Table,
+)
+from leastwise.tables.text.dialect import Dialect, sniff_dialect
+from leastwise.tables.text.ranges import TOTAL_LABEL, labelled_totals
 
 _TOO_BIG = "Save the sheet as CSV, which may have any size."
+_PART_ROWS = 1 << 15
+
+Grid = list[list[Any]]
 
 
-def open_workbook(source: Source, options: ReadOptions, spool: Spool) -> Table:
-    """The sheet that was asked for, or the first visible one with a table."""
-    path = spool.new_path()
+@dataclass(frozen=True)
+class SheetRows(Part):
+    """A run of a sheet's rows, each with the number that the spreadsheet shows."""
+
+    columns: Mapping[str, Any]
+    reader: TypedReader
+    numbers: Array
+    overlong: Array  # a mask of the rows with a cell to the right of the table
+    ends_in_totals: bool
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        block = self.reader.block(self.columns, len(self.numbers), request)
+        block.original = self._as_text
+        if self.overlong.any():
+            detail = "the row has a cell to the right of the table, under no name. Mend it"
+            rows = np.flatnonzero(self.overlong)
+            block.faults.insert(0, Fault(rows, None, "wrong number of cells", detail))
+        if self.ends_in_totals:
+            block.faults.insert(0, labelled_totals(block))
+        yield block
+
+    def _as_text(self) -> Any:
+        texts = [column.field("text") for column in self.columns.values()]
+        return pa.Table.from_arrays(texts, list(self.columns))
+
+    def locate(self, row: int) -> Place:
+        return Place(self.reader.source, "row", int(self.numbers[row]))
+
+
+class WorkbookTable(Table):
+    """The sheet that was asked for, or the first visible one with a table. It is read whole."""
+
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.name, self._used = source.name, dict[str, Any]()
+        grid, merged, self._note = _read_sheet(source, options.sheet)
+        self._dialect = _find_table(grid, source.name, options)
+        self.names = header_names(self._dialect.header, self.name)
+        width, top = len(self.names), self._dialect.data_line
+        kept = [at for at in range(top, len(grid)) if any(map(_is_filled, grid[at]))]
+        _carry_down(grid, merged, top)
+        self._numbers = np.array(kept) + 1
+        self._overlong = np.array([any(map(_is_filled, grid[at][width:])) for at in kept])
+        self._columns = {
+            name: mixed_column((grid[at][place] for at in kept), _text)
+            for place, name in enumerate(self.names)
+        }
+        self._ends_in_totals = _ends_in_totals([grid[at] for at in kept[-SAMPLE_ROWS:]])
+        formats = sniff_mixed(self._columns, options)
+        self._reader = TypedReader(self.name, options, formats, has_nulls=False)
+
+    def info(self, name: str) -> ColumnInfo:
+        info = self._reader.info(name, self._columns[name])
+        if self._reader.formats[name].empty:
+            return replace(info, unfit="empty")
+        if (
+            name == self.names[0]
+            and self._dialect.has_header
+            and not self._dialect.header[0].strip()
+        ):
+            return replace(info, unfit="row labels")
+        return info
+
+    def prepare(self, request: Request) -> None:
+        self._reader.check(self._columns, request)
+        self._used |= request
+
+    def parts(self) -> Sequence[Part]:
+        return self._parts
+
+    @cached_property
+    def _parts(self) -> list[SheetRows]:
+        parts, count = [], len(self._numbers)
+        for start in range(0, count, _PART_ROWS):
+            rows = np.arange(start, min(start + _PART_ROWS, count))
+            part = SheetRows(
+                columns={name: each.take(from_numpy(rows)) for name, each in self._columns.items()},
+                reader=self._reader,
+                numbers=self._numbers[rows],
+                overlong=self._overlong[rows],
+                ends_in_totals=self._ends_in_totals and rows[-1] == count - 1,
+            )
+            parts.append(part)
+        return parts
+
+    def notes(self) -> list[str]:
+        formats = describe_formats(self._reader.formats, self._used)
+        return [f"{self.name}: {', '.join([self._note, *self._dialect.describe()[1:], *formats])}"]
+
+
+def _read_sheet(source: Source, wanted: str | int | None) -> tuple[Grid, list[Any], str]:
+    """The cells from the sheet's first row on, its merged ranges, and a note that names it."""
     try:
         with source.opened() as file:
             if zipfile.is_zipfile(file):
@@ -26,19 +139,21 @@ def open_workbook(source: Source, options: ReadOptions, spool: Spool) -> Table:
                 limits.WORKBOOK_BYTES.check(unpacked, source.name, _TOO_BIG)
             file.seek(0)
             book = python_calamine.CalamineWorkbook.from_filelike(file)
-            sheet = _choose_sheet(book, source.name, options.sheet)
+            sheet = _choose_sheet(book, source.name, wanted)
             last_row, last_column = sheet.end or (0, 0)
             limits.WORKBOOK_CELLS.check(last_row * (last_column + 1), source.name, _TOO_BIG)
-            _write_csv(sheet, path, options.decimal or ".")
+            top, left = sheet.start or (0, 0)
+            grid: Grid = [[] for _ in range(top)] + sheet.to_python()
+            ranges = sheet.merged_cell_ranges or []
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
         raise DataError(
             f"{source.name} cannot be opened as a workbook ({error}). Is it damaged or locked?"
         ) from None
     note = f"sheet {quoted(sheet.name)}"
-    if len(book.sheet_names) > 1 and options.sheet is None:
+    if len(book.sheet_names) > 1 and wanted is None:
         note += f" of {len(book.sheet_names)} (choose with --sheet)"
-    copy = Source.at(path, source.name, private=True)
-    return TextTable(copy, replace(options, separator=","), sheet=note)
+    merged = [(first, last, column - left) for (first, column), (last, _) in ranges]
+    return grid, merged, note
 
 
 def _choose_sheet(book: Any, source: str, wanted: str | int | None) -> Any:
@@ -62,17 +177,41 @@ def _choose_sheet(book: Any, source: str, wanted: str | int | None) -> Any:
     )
 
 
-def _write_csv(sheet: Any, path: str, decimal: str) -> None:
-    def text(cell: object) -> object:
-        if not isinstance(cell, float):
-            return cell
-        if cell.is_integer() and abs(cell) < 1e16:
-            return int(cell)
-        typed = repr(cell)
-        # A fourth decimal keeps a true number, 1.234, from looking like one with thousands.
-        return (typed + "0" * (decimal != "." and typed[-4:-3] == ".")).replace(".", decimal)
+def _find_table(grid: Grid, source: str, options: ReadOptions) -> Dialect:
+    """Titles and the header are told from data as in a text file, by the look of the first rows."""
+    skipped, text = options.skip_rows or 0, io.StringIO()
+    filled = [at for at in range(skipped, len(grid)) if any(map(_is_filled, grid[at]))]
+    rows = grid[skipped : filled[:SAMPLE_ROWS][-1] + 1] if filled else []
+    # Each row stays one line, so that lines count as rows do.
+    lines = ([re.sub(r"[\r\n]", " ", _text(cell)) for cell in row] for row in rows)
+    csv.writer(text).writerows(lines)
+    dialect, _ = sniff_dialect(text.getvalue().encode(), source, replace(options, separator=","))
+    if not dialect.has_header:
+        return dialect
+    header = [_text(cell) for cell in grid[dialect.title_lines][: len(dialect.header)]]
+    return replace(dialect, header=tuple(header))
 
-    with open(path, "w", encoding="utf-8", newline="") as file:
-        # Blank lines stand for the rows above the table, so that rows keep their numbers.
-        file.write("\n" * (sheet.start or (0, 0))[0])
-        csv.writer(file).writerows([text(cell) for cell in row] for row in sheet.to_python())
+
+def _carry_down(grid: Grid, merged: list[Any], top: int) -> None:
+    """A merged cell shows its value beside every row that it spans, and holds it in the first."""
+    for first, last, column in merged:
+        if top <= first < len(grid) and 0 <= column < len(grid[first]):
+            for row in grid[first + 1 : last + 1]:
+                row[column] = grid[first][column]
+
+
+def _ends_in_totals(rows: Grid) -> bool:
+    label = _text(next(filter(_is_filled, rows[-1]))).strip(" :")
+    if not re.fullmatch(TOTAL_LABEL, label, re.IGNORECASE):
+        return False
+    return not any(label in row for row in rows[:-1])  # or it is a level like any other
+
+
+def _is_filled(cell: object) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
+        return str(int(cell))
+    return str(cell)

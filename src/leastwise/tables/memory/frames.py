@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from leastwise.errors import DataError, UsageError, quoted
+from leastwise.tables.buffers import whole
 from leastwise.tables.cells.labels import level_name
+from leastwise.tables.cells.mixed import mixed_column
 from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.names import header_names
 from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
@@ -32,6 +35,8 @@ def columns_of(frame: Any) -> dict[str, Any]:
     """Each column as a NumPy array of numbers or an Arrow array, sharing the frame's memory."""
     if isinstance(frame, Mapping) or hasattr(frame, "iloc"):
         pairs = [(str(name), column_of(values, str(name))) for name, values in frame.items()]
+    elif hasattr(frame, "get_columns"):  # Polars, some of whose types Arrow lacks
+        pairs = [(each.name, column_of(each, each.name)) for each in frame.get_columns()]
     else:
         table = pa.table(frame)
         pairs = list(zip(table.column_names, table.columns, strict=True))
@@ -44,21 +49,43 @@ def column_of(values: Any, name: str) -> Any:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     dtype = getattr(values, "dtype", None)
-    if np.ndim(values) != 1 and not hasattr(values, "__arrow_c_stream__"):
+    if not hasattr(values, "__arrow_c_stream__") and np.ndim(values) != 1:
         raise UsageError(f"Column {quoted(name)} must be a flat sequence of values.")
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not np.ma.is_masked(values):
         return np.asarray(values)
     if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
+        if str(dtype) in ("Int128", "UInt128"):
+            values = values.cast(float)
         return pa.chunked_array(values)
     if hasattr(values, "cat") and hasattr(values.cat.categories, "closed"):
         values = values.cat.rename_categories(str)  # the intervals of pandas.cut
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # values of several types
-        array = pa.array([None if v is None else level_name(v, "text") for v in values])
+        return mixed_column(values, _spelt)
+    if pa.types.is_date(array.type) and getattr(dtype, "pyarrow_dtype", None) is None:
+        if any(isinstance(value, datetime) and _spelt(value) for value in values):
+            return mixed_column(values, _spelt)  # Arrow went by the first, and dropped the times
     if pa.types.is_dictionary(array.type):  # pandas lists its categories in the order to use
+        array = whole(array)
         return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
     return array
+
+
+def _spelt(value: object) -> str:
+    """An object's text; none for None, and for pandas' NA and NaT."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    return level_name(value, "text")
+
+
+def compacted(values: Any) -> Any:
+    """A slice that can be pickled without the whole array that it was cut from."""
+    if isinstance(values, np.ndarray):
+        return values
+    if values.type == pa.string_view():
+        values = values.cast(pa.large_string())
+    return values.take(np.arange(len(values)))
 
 
 @dataclass(frozen=True)
@@ -81,11 +108,7 @@ class FrameRows(Part):
         return Place(SOURCE, "row index", self.first_row + self.start + row)
 
     def for_cluster(self) -> Part:
-        # A pickled slice of an Arrow array would carry the whole array along.
-        columns = {
-            name: values if isinstance(values, np.ndarray) else values.take(np.arange(len(values)))
-            for name, values in self._sliced(self.columns).items()
-        }
+        columns = {name: compacted(values) for name, values in self._sliced(self.columns).items()}
         size = self.stop - self.start
         return replace(self, columns=columns, start=0, stop=size, first_row=self.start)
 
@@ -113,8 +136,7 @@ class FrameTable(Table):
         return replace(info, unfit="empty") if empty else info
 
     def prepare(self, request: Request) -> None:
-        for name in request:
-            self._reader.check(name, self._columns[name], request)
+        self._reader.check(self._columns, request)
 
     def rows(self, start: int, stop: int) -> Part:
         """Any run of rows, as a part."""

@@ -63,8 +63,7 @@ class PartitionedTable(Table):
         return self._reader.info(name, self._sample[name])
 
     def prepare(self, request: Request) -> None:
-        for name in request:
-            self._reader.check(name, self._sample[name], request)
+        self._reader.check(self._sample, request)
 
     def parts(self) -> Sequence[Part]:
         return self._parts

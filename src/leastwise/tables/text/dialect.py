@@ -55,6 +55,8 @@ def sniff_dialect(
     records = list(islice(_records(sample, syntax), SAMPLE_ROWS + _HEADER_SEARCH_ROWS))
     if not records:
         raise DataError(f"{source} is empty.")
+    if options.skip_rows is None:
+        records = _without_comments(records, separator, options)
     width = _usual_width(records)
     if options.skip_rows is not None:
         first, has_header = 0, options.header
@@ -85,6 +87,39 @@ def sniff_dialect(
             "--separator or --skip-rows."
         )
     return dialect, rows
+
+
+def _without_comments(records: list[Record], separator: str, options: ReadOptions) -> list[Record]:
+    """Leave out the lines that start with # above the data, unless one of them is its header."""
+    width, lines = _usual_width(records), records[:_HEADER_SEARCH_ROWS]
+    plain = [record for record in records if not record.cells[0].startswith("#")]
+    numbers = (r for r in plain if len(r.cells) == width and any(map(is_number, r.cells)))
+    if (data := next(numbers, None)) is None:
+        return records
+    expected = {tidy(name).casefold() for name in options.expected}
+    has_header = any(r.line < data.line and len(r.cells) == width for r in plain[: len(lines)])
+    kept = []
+    for record in records:
+        if record.line >= data.line or not record.cells[0].startswith("#"):
+            kept.append(record)
+            continue
+        named = not has_header and bool(expected & {tidy(c).casefold() for c in record.cells})
+        if separator == " " and named and record.cells[0] == "#" and len(record.cells) > width:
+            record = record._replace(cells=record.cells[1:])  # as numpy.savetxt writes a header
+        if len(record.cells) == width and (named or not _is_prose(record, data, separator)):
+            kept.append(record)
+    return kept
+
+
+def _is_prose(record: Record, data: Record, separator: str) -> bool:
+    """Whether a line that starts with # and has the table's width is a comment all the same."""
+    first, *rest = record.cells
+    if separator == " ":  # there, # by itself may also head a column that numbers the rows
+        return first == "#" and data.cells[0] not in ("0", "1")
+    if first.rstrip().endswith(":") or re.match(r"#\s*\w[\w ]*[:=]", first):
+        return True
+    spaced = any(c.startswith(" ") for c in rest) and not any(c[:1] == " " for c in data.cells)
+    return spaced and any(" " in cell.strip("# ") for cell in record.cells)
 
 
 def _with_row_labels(header: list[str], body: list[Record]) -> list[str]:
@@ -119,6 +154,8 @@ def _usual_width(records: list[Record]) -> int:
 
 def _separator(sample: bytes) -> str:
     sample = sample[:100_000].decode(errors="ignore").encode()
+    # Comments say nothing of the table's separator, but the last of them may be its header.
+    sample = re.sub(rb"\A(?:#[^\r\n]*[\r\n]+(?=# ))+", b"", sample)
     present = [separator for separator in _SEPARATORS if separator.encode() in sample]
     if "\t" in present and " " not in present:
         present.append(" ")
@@ -178,7 +215,8 @@ def _find_start(
     if headers := _headers(records[:data], width, numeric):
         return _choose_header(records, headers, source), True
     for at in reversed(range(data)):
-        if records[at].filled > 1 and not records[at].cells[0].startswith("#"):
+        record = records[at]
+        if record.filled > 1 and not (record.cells[0].startswith("#") or _is_metadata(record)):
             return at, True  # of another width, which the first row of data will be told
     _refuse_numbered_header(records[data], rows, numeric, source)
     return data, False
@@ -209,13 +247,19 @@ def _headers(records: list[Record], width: int, numeric: list[int]) -> list[int]
     """The records above the data that name its columns: no title, comment or 'key: value'."""
     named = {}
     for at, record in enumerate(records):
-        if len(record.cells) == width and not record.cells[0].strip().endswith(":"):
+        if len(record.cells) == width and not _is_metadata(record):
             cells = [record.cells[position].strip() for position in numeric]
             named[at] = sum(not (is_missing(cell) or is_quantity(cell)) for cell in cells)
     most = max(named.values(), default=0)
     headers = [at for at, count in named.items() if count == most > 0]
     fullest = max((records[at].filled for at in headers), default=0)
     return [at for at in headers if records[at].filled == fullest]
+
+
+def _is_metadata(record: Record) -> bool:
+    """As in 'Station:,Oslo', or 'year=2020,unit=mm', where every value is set."""
+    settings = all(re.fullmatch(r"[^=]+=[^=]+", cell) for cell in record.cells)
+    return settings or record.cells[0].strip().endswith(":")
 
 
 def _choose_header(records: list[Record], headers: list[int], source: str) -> int:

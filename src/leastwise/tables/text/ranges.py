@@ -14,10 +14,17 @@ from leastwise.tables.table import Block, Fault, MisalignedError, Part, Place, R
 from leastwise.tables.text.parser import Parser
 from leastwise.tables.text.records import LINE_END, count_lines
 
+TOTAL_LABEL = "(?:grand )?totals?|sum|合计|总计"
 _TOTALS = re.compile(
-    r'[\r\n][\s,;|"]*((?:grand )?totals?|sum|合计|总计)[\s:"]*[,;|\t][^\r\n]*\Z'.encode(),
+    rf'[\r\n][\s,;|"]*({TOTAL_LABEL})[\s:"]*[,;|\t][^\r\n]*\Z'.encode(),
     re.IGNORECASE,
 )
+
+
+def labelled_totals(block: Block) -> Fault:
+    """The fault of a last row that calls itself a total."""
+    detail = "the last row looks like a row of totals. Delete it"
+    return Fault(np.array([block.size - 1]), None, "totals", detail)
 
 
 def _find(source: Source, pattern: re.Pattern[bytes], start: int, end: int) -> int:
@@ -58,7 +65,6 @@ class TextRange(Part):
     start: int
     stop: int
     exact: bool = False
-    by_rows: bool = False  # a sheet's rows are numbered, whatever line breaks its cells hold
     carried: tuple[int, bytes] | None = None
 
     def _aligned(self, cut: int) -> int:
@@ -92,8 +98,7 @@ class TextRange(Part):
             line = line_at(self.source, start) + count_lines(error.object[: error.start])
             raise undecodable(self.source.name, "UTF-8", line) from None
         if last and (match := _TOTALS.search(data[-65536:])) and data.count(match[1]) == 1:
-            detail = "the last row looks like a row of totals. Delete it"
-            block.faults.insert(0, Fault(np.array([block.size - 1]), None, "totals", detail))
+            block.faults.insert(0, labelled_totals(block))
         yield block
 
     def _open_quote(self, offset: int) -> DataError:
@@ -117,8 +122,5 @@ class TextRange(Part):
         start, data = self._load()
         syntax = self.parser.dialect.syntax
         readable = syntax.normalised(data).decode(errors="replace").encode()
-        position, record = next(islice(self.parser.rows(readable), row, None))
-        if self.by_rows:
-            before = sum(1 for _ in syntax.records(self.source.read(0, start).decode()))
-            return Place(self.source.name, "row", before + position + 1)
+        _, record = next(islice(self.parser.rows(readable), row, None))
         return Place(self.source.name, "line", line_at(self.source, start) + record.line)

@@ -5,12 +5,25 @@ from collections.abc import Sequence
 from itertools import islice
 
 from leastwise import limits
-from leastwise.errors import DataError, listing, quoted
-from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, Markers, sniff_columns
+from leastwise.tables.cells.formats import (
+    SAMPLE_ROWS,
+    CellFormat,
+    Markers,
+    describe_formats,
+    sniff_columns,
+)
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.names import header_names
 from leastwise.tables.source import Source, undecodable
-from leastwise.tables.table import ColumnInfo, Form, ReadOptions, Request, Table
+from leastwise.tables.table import (
+    NUMERIC_FORMS,
+    ColumnInfo,
+    Form,
+    ReadOptions,
+    Request,
+    Table,
+    refuse_problems,
+)
 from leastwise.tables.text.dialect import Dialect, sniff_dialect
 from leastwise.tables.text.parser import Parser
 from leastwise.tables.text.ranges import TextRange
@@ -25,10 +38,8 @@ _LOOK_AHEAD_ROWS = 200_000
 class TextTable(Table):
     """Opening it reads only the leading rows. The rest is cut into ranges of bytes."""
 
-    from_text = True
-
-    def __init__(self, source: Source, options: ReadOptions, sheet: str | None = None) -> None:
-        self.name, self._options, self._sheet = source.name, options, sheet
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.name, self._options = source.name, options
         top = 3 if source.read(0, 3) == codecs.BOM_UTF8 else 0
         sample = _sample(source, _after_lines(source, top, options.skip_rows or 0), options)
         dialect, rows = sniff_dialect(sample, self.name, options)
@@ -44,16 +55,14 @@ class TextTable(Table):
         # A range of a wide file holds enough rows to be worth a summary of its own.
         size = min(max(RANGE_BYTES, len(self.names) << 14), 16 * RANGE_BYTES)
         self._parts = [
-            TextRange(
-                source, self._parser, extent, at, min(at + size, extent[1]), by_rows=bool(sheet)
-            )
+            TextRange(source, self._parser, extent, at, min(at + size, extent[1]))
             for at in range(*extent, size)
         ]
 
     def _sniff(self) -> None:
         separator = self._parser.dialect.syntax.separator
-        formats = sniff_columns(self._samples, separator, self._options)
-        self._parser.formats = dict(zip(self.names, formats, strict=True))
+        samples = dict(zip(self.names, self._samples, strict=True))
+        self._parser.formats = sniff_columns(samples, separator, self._options)
 
     def _format(self, name: str) -> CellFormat:
         if self._parser.formats[name].unsettled and not self._looked_ahead:
@@ -80,13 +89,12 @@ class TextTable(Table):
             unfit = "empty"
         elif name == self.names[0] and dialect.has_header and not dialect.header[0].strip():
             unfit = "row labels"
-        doubt = cells.number.doubt if cells.form == "number" else None
-        return ColumnInfo(cells.form, None, unfit, doubt)
+        return cells.info(unfit)
 
     def prepare(self, request: Request) -> None:
-        for name, form in request.items():
-            if form in ("number", "date") and (problem := self._format(name).problem(form)):
-                raise DataError(f"{self.name}: column {quoted(name)} {problem}")
+        numeric = {name: form for name, form in request.items() if form in NUMERIC_FORMS}
+        problems = {name: self._format(name).problem(form) for name, form in numeric.items()}
+        refuse_problems(self.name, {name: each for name, each in problems.items() if each})
         self._used = {**self._used, **request}
 
     def parts(self) -> Sequence[TextRange]:
@@ -99,23 +107,7 @@ class TextTable(Table):
             start = self._parts[position].stop
 
     def notes(self) -> list[str]:
-        notes = self._parser.dialect.describe()
-        if self._sheet:
-            notes[0] = self._sheet
-        formats = self._parser.formats
-        numbers = [formats[name].number for name, form in self._used.items() if form == "number"]
-        if any(number.decimal == "," for number in numbers):
-            notes.append("decimal comma")
-        for what, marks in (
-            ("thousands separator", {number.thousands for number in numbers}),
-            ("currency sign", {number.currency for number in numbers}),
-            (
-                "date format",
-                {formats[n].date.pattern for n, f in self._used.items() if f == "date"},
-            ),
-        ):
-            if shown := sorted(marks - {"", "iso"}):
-                notes.append(f"{what} {listing([repr(mark) for mark in shown])}")
+        notes = self._parser.dialect.describe() + describe_formats(self._parser.formats, self._used)
         return [f"{self.name}: {', '.join(notes)}"]
 
 

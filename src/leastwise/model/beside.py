@@ -1,0 +1,110 @@
+"""A target, weights, clusters or groups that are given as values, and not by a column's name."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leastwise.errors import DataError, UsageError
+
+
+def displaced(data: Any, target: str | None, beside: dict[str, Any]) -> dict[str, str]:
+    """A warning if the target's values have the name of another column of the table."""
+    if target not in beside or target not in _names_in(data):
+        return {}
+    if _is_column(data, target, beside[target]):
+        return {}
+    return {
+        target: "The target took the place of the table's own column of this name, which is "
+        "therefore no predictor. To make it one, give the target another name."
+    }
+
+
+def column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> str | None:
+    """Values given in place of a name join the table under a name that it does not have."""
+    if column is None or isinstance(column, str | int):
+        return None if column is None else str(column)
+    if isinstance(column, list | tuple) and 0 < len(column) < 4:
+        if all(isinstance(each, str) and each in _names_in(data) for each in column):
+            raise UsageError(f"Give one column as the {role}, by its name and not in a list.")
+    if len(getattr(column, "shape", ())) == 2 and hasattr(column, "columns"):
+        column = _only_column(column, role)
+    if _misaligned(data, column):
+        raise DataError(
+            f"By their index, the rows of the {role} are in another order than the table's, or are "
+            "other rows. Align them, or pass plain arrays to match rows by position."
+        )
+    taken, name = _names_in(data), _own_name(data, column, role)
+    if not (isinstance(name, str) and name.strip()):
+        name = "y" if role == "target" else role
+    elif name in taken and (role == "target" or _is_column(data, name, column)):
+        taken.remove(name)  # it is that column, or for the target a transform of it
+    while name in taken or name in beside:
+        name += "_"
+    beside[name] = column
+    return name
+
+
+def _only_column(frame: Any, role: str) -> Any:
+    """As from frame[["y"]]."""
+    if frame.shape[1] != 1:
+        raise UsageError(f"Give one column as the {role}; this table has {frame.shape[1]}.")
+    return _column(frame, next(iter(_names_in(frame))))
+
+
+def _own_name(data: Any, column: Any, role: str) -> object:
+    """The name that a column has or, for a target without one, that of the column which it is."""
+    name = getattr(column, "name", None)
+    if isinstance(name, numbers.Integral) and str(name) in _names_in(data):
+        return str(name) if _is_column(data, str(name), column) else None
+    if name is None and role == "target" and not hasattr(data, "dask"):
+        return next((str(n) for n in _labels(data) if _is_same(data[n], column)), None)
+    return name
+
+
+def _is_same(own: Any, given: Any) -> bool:
+    """Whether values are a table's own column itself, and not merely equal to it."""
+    if isinstance(given, pa.Array | pa.ChunkedArray):
+        return own is given or (type(own) is type(given) and bool(own.equals(given)))
+    if isinstance(given, np.ndarray) and isinstance(getattr(own, "dtype", None), np.dtype):
+        own = np.asarray(own)
+        alike = (own.shape, own.strides, own.dtype) == (given.shape, given.strides, given.dtype)
+        return alike and own.ctypes.data == given.ctypes.data
+    return own is given
+
+
+def _column(data: Any, name: str) -> Any:
+    """By its name as text, although a frame's labels may be numbers."""
+    return data[next(label for label in _labels(data) if str(label) == name)]
+
+
+def _labels(data: Any) -> Any:
+    if isinstance(data, dict):
+        return data
+    return getattr(data, "column_names", getattr(data, "columns", ()))
+
+
+def _names_in(data: Any) -> set[str]:
+    return set(map(str, _labels(data)))
+
+
+def _is_column(data: Any, name: str, values: Any) -> bool:
+    if hasattr(values, "iloc") and hasattr(data, "iloc"):
+        return bool(
+            _column(data, name).reset_index(drop=True).equals(values.reset_index(drop=True))
+        )
+    own, given = np.asarray(_column(data, name)), np.asarray(values)
+    return np.array_equal(own, given, equal_nan=own.dtype.kind == given.dtype.kind == "f")
+
+
+def _misaligned(frame: Any, series: Any) -> bool:
+    """Whether the labels of two pandas objects pair the rows otherwise than their positions do."""
+    if not all(hasattr(each, "iloc") and not hasattr(each, "dask") for each in (frame, series)):
+        return False
+    if len(frame) != len(series) or frame.index.equals(series.index):
+        return False
+    shared = frame.index.isin(series.index)
+    # An index of 0, 1, 2, ... may be no more than a default.
+    default = any(np.array_equal(each.index, np.arange(len(each))) for each in (frame, series))
+    return bool(shared.all() if default else shared.any())

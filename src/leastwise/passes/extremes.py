@@ -1,0 +1,126 @@
+"""Each number's least and greatest value, and codes such as -999 that lie at those ends.
+
+They are gathered beside the sums of a pass that runs anyway.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array
+from leastwise.tables.table import Block
+
+# The values that people write for 'missing'. Only an extreme that is one of these is looked into.
+_NINES = [10**digits - less for digits in range(2, 13) for less in (1, 2, 3)]
+_REPEATED = [int(digit * count) for digit in "78" for count in range(2, 10)]
+_WITH_DECIMALS = [
+    float(f"{'9' * whole}.{'9' * part}") for whole in range(1, 7) for part in (1, 2, 3)
+]
+_OF_MACHINES = [255, 32767, 32768, 65535, 2**31 - 1, 2**31, 1e20, 1e30, 1e36]
+_ROUND = [digit * 10**power for digit in range(1, 10) for power in range(7)]
+MARKED_CODES = frozenset(map(float, [9, *_NINES, *_REPEATED, *_WITH_DECIMALS, *_OF_MACHINES]))
+_CODES = MARKED_CODES | {-float(value) for value in (*MARKED_CODES, *_ROUND)}
+_CODES_AT_AN_END = 3  # such as -999, -998 and -997
+_MOST_SEARCHED = 1000  # columns
+_TILE_CELLS, _LONG_ROW = 1 << 16, 2048
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """An entry for each of `names`. The inner bounds are those of the values that are no codes."""
+
+    names: Sequence[str]
+    low: Array
+    high: Array
+    inner_low: Array
+    inner_high: Array
+    codes: Counter[tuple[str, float]]  # the rows of each column that hold each possible code
+
+    def merge(self, other: Extremes) -> Extremes:
+        """The extremes of both sets of rows."""
+        return Extremes(
+            names=self.names,
+            low=np.fmin(self.low, other.low),
+            high=np.fmax(self.high, other.high),
+            inner_low=np.fmin(self.inner_low, other.inner_low),
+            inner_high=np.fmax(self.inner_high, other.inner_high),
+            codes=self.codes + other.codes,
+        )
+
+    def of(self, name: str) -> tuple[float, float]:
+        """The least and the greatest value of one column."""
+        at = self.names.index(name)
+        return float(self.low[at]), float(self.high[at])
+
+
+def find_extremes(block: Block, names: Sequence[str], fills: Mapping[str, object]) -> Extremes:
+    """Those of one block. A filled gap is no value of the column's own."""
+    low, high = bounds_of(block, names)
+    inner_low, inner_high, codes = low.copy(), high.copy(), Counter[tuple[str, float]]()
+    searched = zip(names, low.tolist(), high.tolist(), strict=True)
+    for at, (name, least, most) in enumerate(searched if len(names) <= _MOST_SEARCHED else ()):
+        if least in _CODES or most in _CODES or name in fills:
+            values = block.numbers(name)
+            if name in fills:
+                values = values[values != fills[name]]
+            inner_low[at], inner_high[at] = _peeled(values, name, codes)
+    return Extremes(names, low, high, inner_low, inner_high, codes)
+
+
+def _peeled(values: Array, name: str, codes: Counter[tuple[str, float]]) -> tuple[float, float]:
+    """The bounds of what is left once the codes at each end are counted and taken off."""
+    for end in (np.min, np.max):
+        for _ in range(_CODES_AT_AN_END):
+            if not len(values) or (extreme := float(end(values))) not in _CODES:
+                break
+            rest = values[values != extreme]
+            codes[name, extreme] += len(values) - len(rest)
+            values = rest
+    return (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+
+
+def bounds_of(block: Block, names: Sequence[str]) -> tuple[Array, Array]:
+    """The least and the greatest value of each of these columns, gaps aside."""
+    low, high = np.empty(len(names)), np.empty(len(names))
+    if block.slab is not None and block.slab.shape[1]:
+        places = np.array([block.slab_names.get(name, 0) for name in names], np.intp)
+        dense = isinstance(block.slab, np.ndarray)
+        least, most = _of_dense(block.slab) if dense else _of_sparse(block.slab)
+        low[:], high[:] = least[places], most[places]
+    for at, name in enumerate(names):
+        if name in block.columns:
+            values = block.numbers(name)
+            low[at], high[at] = np.fmin.reduce(values), np.fmax.reduce(values)
+    return low, high
+
+
+def _of_dense(slab: Array) -> tuple[Array, Array]:
+    """In tiles that stay in the cache for both looks, with many short rows as one long one."""
+    rows, width = slab.shape
+    if not slab.flags.c_contiguous:
+        step = max(_TILE_CELLS // rows, 1) if slab.strides[0] < slab.strides[1] else width
+        tiles = (slab[:, at : at + step] for at in range(0, width, step))
+        low, high = np.hstack([(np.fmin.reduce(tile), np.fmax.reduce(tile)) for tile in tiles])
+        return low, high
+    fold = max(_LONG_ROW // width, 1)
+    whole = rows - rows % fold
+    folded, height = slab[:whole].reshape(-1, fold * width), max(_TILE_CELLS // (fold * width), 16)
+    lows, highs = [slab[whole:]], [slab[whole:]]
+    for start in range(0, len(folded), height):
+        tile = folded[start : start + height]
+        lows.append(np.fmin.reduce(tile).reshape(fold, width))
+        highs.append(np.fmax.reduce(tile).reshape(fold, width))
+    return np.fmin.reduce(np.concatenate(lows)), np.fmax.reduce(np.concatenate(highs))
+
+
+def _of_sparse(slab: Any) -> tuple[Array, Array]:
+    full = np.bincount(slab.indices, minlength=slab.shape[1]) == slab.shape[0]
+    low, high = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
+    np.fmin.at(low, slab.indices, slab.data)
+    np.fmax.at(high, slab.indices, slab.data)
+    return low, high

@@ -1,0 +1,157 @@
+"""Finds a first or last row that is the sum of the others, whatever its label.
+
+The first pass keeps a few rows from each end of each file. They settle a small file, and clear a
+large one unless an end row stands far out. Only then are the columns summed, in a pass of its own.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array
+from leastwise.passes.runner import Runner
+from leastwise.tables.table import Block, Part, Request, Table
+
+_END_ROWS = 256
+_LEAST_SHARE = 1 / 3  # of the columns. A total has no sum under a year, a price or a rate.
+_CHANCE = 1e-3
+
+
+class Ends(NamedTuple):
+    """The numbers in the first and last rows of a block."""
+
+    part: int
+    first_row: int
+    size: int
+    head: Array
+    tail: Array
+    used: tuple[bool, bool]  # whether the filter kept the very first row, and the very last
+
+    @classmethod
+    def of(cls, block: Block, request: Request, part: int, first: int, kept: Array | None) -> Ends:
+        """`first` is the block's first row in its part, and `kept` the filter's mask."""
+        head, tail = (
+            _numbers(block, request, rows) for rows in (np.s_[:_END_ROWS], np.s_[-_END_ROWS:])
+        )
+        used = (True, True) if kept is None else (bool(kept[0]), bool(kept[-1]))
+        return cls(part, first, block.size, head, tail, used)
+
+
+def end_parts(table: Table) -> frozenset[int]:
+    """The parts in which a file's rows may start or end. A file's last part can be empty."""
+    return frozenset(at for parts in table.sections() for at in (*parts[:1], *parts[-2:]))
+
+
+def totals_rows(
+    table: Table, runner: Runner, request: Request, ends: list[Ends], rows: int
+) -> Iterator[tuple[int, int]]:
+    """The part and the row of each row of totals that would be fitted."""
+    by_part: dict[int, _Sums] = {}
+    for section in table.sections():
+        own = [each for each in ends if each.part in section]
+        if not own or not own[0].head.shape[1]:
+            continue
+        first, last = own[0], own[-1]
+        whole = len(section) == 1 and len(own) == 1 and first.size <= _END_ROWS
+        sample = first.head if whole else np.vstack([first.head, last.tail])
+        for used, values, place in (
+            (last.used[1], last.tail[-1], (last.part, last.first_row + last.size - 1)),
+            (first.used[0], first.head[0], (first.part, 0)),
+        ):
+            count = rows * len(section) / len(table.parts())
+            if not used or not (whole or _stands_out(values, sample[1:-1], count)):
+                continue
+            if not whole and not by_part:
+                task = partial(_sum_part, request)
+                by_part = runner.reduce(table, task, operator.or_, "Checking for totals")
+            found = (
+                [_Sums.of(sample)] if whole else [by_part[at] for at in section if at in by_part]
+            )
+            if _is_total(values, reduce(_Sums.merge, found), sample):
+                yield place
+                break
+
+
+def _numbers(block: Block, request: Request, rows: slice) -> Array:
+    """Some rows of the columns that hold plain numbers, with zero for a gap."""
+    names = sorted(name for name in block.columns if request[name] == "number")
+    pieces = [np.asarray(block.columns[name])[rows, None] for name in names]
+    if isinstance(block.slab, np.ndarray):
+        pieces.append(block.slab[rows])
+    if not pieces:
+        return np.zeros((1, 0))
+    return np.nan_to_num(np.hstack(pieces, dtype=np.float64), posinf=0.0, neginf=0.0)
+
+
+def _stands_out(values: Array, others: Array, rows: float) -> bool:
+    """Even a sum of signed values is some sqrt(rows) times the size of one of them."""
+    typical = np.sqrt(np.mean(others**2, axis=0))
+    large = np.abs(values) > 0.2 * math.sqrt(rows) * typical
+    return bool(large.mean() >= _LEAST_SHARE)
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Over all the rows, the suspect too, for each column."""
+
+    rows: int
+    total: Array
+    absolute: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, values: Array) -> _Sums:
+        return cls(len(values), values.sum(0), np.abs(values).sum(0), np.square(values).sum(0))
+
+    def merge(self, other: _Sums) -> _Sums:
+        return _Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+def _sum_part(request: Request, index: int, part: Part) -> dict[int, _Sums]:
+    sums = [_Sums.of(_numbers(block, request, np.s_[:])) for block in part.blocks(request)]
+    return {index: reduce(_Sums.merge, sums)} if sums else {}
+
+
+def _is_total(values: Array, sums: _Sums, sample: Array) -> bool:
+    """Whether so many columns add up to these values that chance will not explain it.
+
+    A value that is a multiple of a step hits a given sum with a chance of about step / size.
+    """
+    others, width = sums.rows - 1, len(values)
+    size = sums.absolute - np.abs(values)
+    miss = np.abs(sums.total - 2 * values)
+    if np.mean(miss <= np.maximum(1e-9 * size, 0.05 * math.sqrt(others))) < _LEAST_SHARE:
+        return False  # not even within the rounding of one decimal
+    step, rounded = _steps(sample)
+    tolerance = np.maximum(1e-9 * size, rounded * step * math.sqrt(others) / 2)
+    repeated = (sample == values).sum(axis=0) > 1  # as when a column has just two ones
+    doubling = (sample == values / 2).any(axis=0)  # 1, 1, 2, 4, 8
+    matches = (miss <= tolerance) & (values != 0) & ~repeated & ~doubling
+    if others < 3 or matches.sum() < _LEAST_SHARE * width:
+        return False
+    one_signed = np.abs(values) >= size - tolerance
+    # A row of data is seldom as large as all the others together, and less so as they grow.
+    spread = np.where(one_signed, size * others / 3, np.sqrt(np.abs(sums.squares - values**2)))
+    chances = np.minimum(np.maximum(step, 2 * tolerance) / spread, 1.0)[matches]
+    ways = math.log(math.comb(width, len(chances)))
+    return bool(np.log(chances).sum() + ways < math.log(_CHANCE))
+
+
+def _steps(sample: Array) -> tuple[Array, Array]:
+    """What each column's values are multiples of, and whether they may be rounded to that."""
+    steps, rounded = np.zeros(sample.shape[1]), np.zeros(sample.shape[1], bool)
+    for decimals in range(6, -1, -1):
+        scaled = sample * 10.0**decimals
+        whole = np.round(scaled)
+        fits = (np.abs(scaled - whole) < 1e-4).all(axis=0) & (np.abs(whole) < 2**50).all(axis=0)
+        divisor = np.gcd.reduce(np.where(fits, whole, 0).astype(np.int64))
+        steps = np.where(fits, divisor / 10.0**decimals, steps)
+        rounded = np.where(fits, (decimals > 0) & (divisor == 1), rounded)
+    return steps, rounded

@@ -1,0 +1,1 @@
+"""A model as SQL: the dialects, the reading of columns, and the prediction."""

@@ -1,0 +1,123 @@
+"""Columns whose cells have types of their own, as in a workbook or a pandas column of objects.
+
+Such a column is an Arrow struct. Every cell has its `text`, for use as a level. A typed cell also
+has its value, as a `number` or in `days`, and that value is never read back from the text.
+"""
+
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leastwise.tables.buffers import from_numpy, from_strings, to_numpy, whole
+from leastwise.tables.cells import dates
+from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, number_doubts, sniff_columns
+from leastwise.tables.cells.numerals import is_missing, is_number
+from leastwise.tables.table import Array, Form, ReadOptions
+
+MIXED = pa.struct(
+    [("text", pa.string()), ("number", pa.float64()), ("days", pa.float64()), ("span", pa.int8())]
+)
+_DAY = timedelta(days=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def mixed_column(cells: Iterable[object], spell: Callable[[object], str]) -> Any:
+    """The struct for these cells. `spell` gives a cell's text, which is empty for a gap."""
+    cells = list(cells)
+    number, days = np.full(len(cells), np.nan), np.full(len(cells), np.nan)
+    span = np.zeros(len(cells), np.int8)  # marks durations and times of day
+    texts = [spell(cell) for cell in cells]
+    for row, cell in enumerate(cells):
+        if type(cell) is float:
+            number[row] = cell
+        elif not texts[row] or isinstance(cell, str | bool):
+            continue
+        elif isinstance(cell, date):
+            days[row] = _since_epoch(cell) / _DAY
+        elif isinstance(cell, time | timedelta):
+            number[row], span[row] = _as_duration(cell) / _DAY, 1
+        elif isinstance(cell, numbers.Real | Decimal):
+            with suppress(OverflowError):
+                number[row] = float(cell)
+    fields = [from_strings(texts), from_numpy(number), from_numpy(days), from_numpy(span)]
+    return pa.StructArray.from_arrays(fields, fields=list(MIXED))
+
+
+def _since_epoch(day: date) -> timedelta:
+    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
+    return moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+
+
+def _as_duration(cell: time | timedelta) -> timedelta:
+    if isinstance(cell, timedelta):
+        return cell
+    return datetime.combine(date.min, cell.replace(tzinfo=None)) - datetime.min
+
+
+def typed_values(column: Any, form: Form) -> Array:
+    """The cells whose type suits a numeric form, with NaN for all the others."""
+    return to_numpy(column.field("days" if form == "date" else "number"), np.nan)
+
+
+def has_durations(column: Any) -> bool:
+    """Whether any of the leading cells is a duration or a time of day."""
+    return bool(to_numpy(whole(column)[:SAMPLE_ROWS].field("span"), 0).any())
+
+
+def sniff_mixed(columns: Mapping[str, Any], options: ReadOptions) -> dict[str, CellFormat]:
+    """The formats of the columns' text cells, under the form that most of all their cells have."""
+    texts, typed = {}, {}
+    for name, column in columns.items():
+        column = whole(column)
+        cells = np.array(column.field("text").to_pylist(), object)
+        filled = np.flatnonzero(cells != "")[:SAMPLE_ROWS]
+        cells = cells[filled]
+        is_typed = [~np.isnan(typed_values(column, form)[filled]) for form in ("number", "date")]
+        texts[name] = cells[~(is_typed[0] | is_typed[1])].tolist()
+        typed[name] = cells[is_typed[0]].tolist(), int(is_typed[1].sum())
+    formats = sniff_columns(texts, ",", options)
+    for name, (typed_numbers, typed_dates) in typed.items():
+        formats[name] = _with_typed_cells(
+            formats[name], texts[name], typed_numbers, typed_dates, name, options
+        )
+    return formats
+
+
+def _with_typed_cells(
+    found: CellFormat,
+    texts: list[str],
+    typed_numbers: list[str],
+    typed_dates: int,
+    name: str,
+    options: ReadOptions,
+) -> CellFormat:
+    texts = [cell for cell in map(str.strip, texts) if not is_missing(cell)]
+    count = len(texts) + len(typed_numbers) + typed_dates
+    if count == len(texts):
+        return found
+    found = replace(found, empty=False)
+    if 2 * (typed_dates + (len(texts) if found.form == "date" else 0)) > count:
+        if typed_dates and not options.date_format:
+            # Where a spreadsheet typed only some dates, it has often swapped their day and month.
+            return replace(found, form="date", date=dates.DateFormat())
+        return replace(found, form="date")
+    if 2 * (len(typed_numbers) + sum(map(is_number, texts))) > count:
+        return whole_numbers(found, [*texts, *typed_numbers], name, options)
+    return replace(found, form="text" if found.form in ("number", "date") else found.form)
+
+
+def whole_numbers(
+    found: CellFormat, cells: list[str], name: str, options: ReadOptions
+) -> CellFormat:
+    """A format for typed numbers, which are dates such as 20231231 if a format says so."""
+    pattern = options.date_format or options.notation_of(name).date_format
+    if pattern and dates.fits(cells, pattern):
+        return replace(found, form="date", date=dates.DateFormat(pattern))
+    return replace(found, form="number", doubts=number_doubts(cells) if cells else {})
