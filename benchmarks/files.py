@@ -121,8 +121,9 @@ def predict():
 
 def growth():
     jobs = [fit(csv_file(rows), "--cv", 5, "--se", "hc1") for rows in (5_000_000, 500_000)]
-    times, (large, small) = race(*jobs, repeats=2)
-    row("--cv 5 --se hc1, 5,000,000 rows", times[0], "500,000 rows", times[1], "within 11x")
+    times, (large, small, _) = race(*jobs, fit(csv_file(5_000_000)), repeats=2)
+    row("--cv 5 --se hc1, 5,000,000 rows", times[0], "the plain fit", times[2], "within 2x")
+    row("The same", times[0], "500,000 rows", times[1], "within 11x")
     row("Its peak memory", large[1], "500,000 rows", small[1], "within 1.2x", "MB")
 
 

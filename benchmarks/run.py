@@ -5,9 +5,12 @@ from importlib import import_module
 from importlib.metadata import distributions
 
 BENCHMARKS = [
+    *("real.numeric", "real.flights"),
     *("arrays.peers", "arrays.limits"),
     *("files.peers", "files.limits", "files.predict", "files.growth", "files.categories"),
     *("models.descent", "models.lasso", "models.logistic", "models.wide", "models.huge_sparse"),
+    *("cliffs.logistic_lasso", "cliffs.sparse_ridge", "cliffs.nested", "cliffs.clusters"),
+    *("cliffs.folds", "cliffs.saving", "cliffs.first_lasso", "cliffs.row_group"),
 ]
 ON_REQUEST = ["arrays.threads", "files.threads"]
 PACKAGES = """numpy scipy pyarrow numba scikit-learn statsmodels pandas polars polars-ols glum celer

@@ -268,3 +268,60 @@ class TestSingular:
         model = lw.fit([[1.0], [2.0], [4.0]], [0.1] * 3)
         assert dict(model.coef) == {"intercept": 0.1, "x0": 0.0}
         assert model.to_dict()["metrics"]["train"]["r2"] is None
+
+
+@pytest.mark.parametrize(
+    "kind", ["plain", "weights", "origin", "offset", "ridge", "levels", "sparse"]
+)
+@pytest.mark.parametrize("condition", [300, 5e3, 1e6])
+def test_a_corrected_solve_keeps_every_digit(condition, kind, rng, as_if_large):
+    """Repeated rows line up the rounding errors, and have the answer of the distinct ones."""
+    x, y = conditioned(rng, 240, 5, condition, noise=0.3)
+    x = x + 1e4 if kind == "offset" else x
+    weights = rng.uniform(0.1, 9, 240) if kind == "weights" else np.ones(240)
+    level = np.arange(240) % 15
+    columns = [*x.T, *(level == np.arange(1, 15)[:, None]) * 1] if kind == "levels" else list(x.T)
+    coef, stderr = exact_ols(columns, y, weights, intercept=kind != "origin")
+    rows = np.sort(np.arange(48_000) % 240)
+    table = sparse.csr_array(x[rows]) if kind == "sparse" else pd.DataFrame(x[rows])
+    options = {"weights": weights[rows]} if kind == "weights" else {"intercept": kind != "origin"}
+    if kind == "levels":
+        table["g"] = pd.Categorical(level[rows])
+    if kind == "ridge":
+        options = {"penalty": "ridge", "alpha": 1e-30}
+    model = lw.fit(table, y[rows], **options)
+    slopes = np.s_[-len(columns) :]
+    found = digits(coefs(model)[slopes], coef[slopes], np.std(columns, axis=1))
+    solver = model.to_dict()["solver"]
+    assert found >= 12 and solver["digits"] <= found
+    assert solver["precision"] == "float64" or condition > 300
+    assert_allclose(coefs(model)[0], coef[0], rtol=1e-10)
+    if kind != "ridge":
+        factor = np.sqrt((240 - len(coef)) / (48_000 - len(coef)))
+        assert_allclose(stderrs(model), stderr * factor, rtol=1e-8)
+
+
+@pytest.mark.parametrize("family", ["linear", "logistic"])
+@pytest.mark.parametrize("left", [0.0, 1e-9])
+def test_a_suspected_dependency_is_settled_on_the_rows(left, family, rng, as_if_large):
+    x = rng.normal(5, 1, (3000, 6)).round(2)
+    x[:, 2], x[:, 5] = x[:, 0] - x[:, 1], 0.1 * x[:, 3] + left * rng.normal(size=3000)
+    model = lw.fit(x, x[:, 0] + rng.normal(size=3000) > 5, family=family)
+    assert np.flatnonzero(np.isnan(coefs(model)[1:])).tolist() == ([2] if left else [2, 5])
+    assert model.to_dict()["solver"]["precision"] == ("double-double" if left else "float64")
+
+
+def test_a_perfect_fit_gets_its_residual_from_the_rows(rng, as_if_large):
+    x = rng.normal(size=(500, 3))
+    y = x @ [1, 2, 3] + 1e-9 * rng.normal(size=500)
+    model = lw.fit(x, y)
+    assert_allclose(stderrs(model), exact_ols(x.T, y)[1], rtol=1e-8)
+    assert model.to_dict()["solver"]["precision"] == "float64"
+
+
+def test_levels_nested_in_others_are_left_out(rng, as_if_large):
+    town = rng.integers(0, 180, 4000)
+    frame = pd.DataFrame({"region": town // 12, "town": town, "y": rng.normal(size=4000)})
+    model = lw.fit(frame, categorical="region,town")
+    assert np.isnan(coefs(model)).sum() == 14 and model.to_dict()["df_residual"] == 4000 - 180
+    assert_allclose(model.predict(frame), frame.groupby("town").y.transform("mean"), atol=1e-12)

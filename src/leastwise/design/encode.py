@@ -6,14 +6,17 @@ import numpy as np
 
 from leastwise.design.design import Category, Design, Number, Term, width_of
 from leastwise.design.expression import Expression, Variable, columns_in, evaluate, evaluate_exactly
-from leastwise.numerics.arrays import Array, Sparse
+from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.groups import Group
 from leastwise.numerics.matrix import Matrix
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block
 
-# A category with more levels than this is kept as one entry a row.
-_DENSE_LEVELS = 24
+# A category with more levels than this is kept as one code a row.
+_DENSE_LEVELS = 10
+# Up to this many, it stays dense in a product with a number, whose low digits codes would drop.
+_EXACT_LEVELS = 24
 
 
 def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
@@ -25,21 +28,23 @@ def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
             order = np.arange(slab.shape[1])
             return Matrix(block.size, (slab,) if dense else (), None if dense else slab, order)
     pieces: list[Any] = []
-    sparse, places = [], (list[int](), list[int]())
+    groups, dense_at, sparse_at = [], list[int](), list[int]()
     position = 0
     powers = _Powers(block, exact)
     for term in design.terms:
         width, values, codes = width_of(term), powers.product(term), _cells(term, block)
         if codes is None:
             pieces.append(values[:, None])
-        elif width <= _DENSE_LEVELS:
+        elif dense := width <= _DENSE_LEVELS or (values is not None and width <= _EXACT_LEVELS):
             pieces.append(_indicators(codes, width, values))
         else:
-            sparse.append(_sparse_indicators(codes, width, values))
-        places[width > _DENSE_LEVELS].extend(range(position, position + width))
+            groups.append(_group(codes, width, values))
+        (dense_at if codes is None or dense else sparse_at).extend(
+            range(position, position + width)
+        )
         position += width
-    order = np.array(places[0] + places[1], dtype=np.intp)
-    return Matrix(block.size, tuple(pieces), _side_by_side(sparse), order)
+    order = np.array(dense_at + sparse_at, dtype=np.intp)
+    return Matrix(block.size, tuple(pieces), None, order, tuple(groups))
 
 
 def target_values(design: Design, block: Block) -> Array:
@@ -99,23 +104,6 @@ def _indicators(codes: Array, width: int, values: Any) -> Any:
     return indicators if values is None else values[:, None] * indicators
 
 
-def _sparse_indicators(codes: Array, width: int, values: Any) -> Sparse:
-    from scipy import sparse
-
-    present = codes >= 0
-    columns = codes[present]
-    if values is None:
-        data = np.ones(len(columns))
-    else:
-        data = (values.hi if isinstance(values, Doubled) else values)[present]
-    starts = np.zeros(len(codes) + 1, np.int32)
-    np.cumsum(present, out=starts[1:])
-    return sparse.csr_array((data, columns, starts), shape=(len(codes), width))
-
-
-def _side_by_side(blocks: list[Sparse]) -> Sparse | None:
-    if len(blocks) <= 1:
-        return blocks[0] if blocks else None
-    from scipy import sparse
-
-    return sparse.hstack(blocks, format="csr")
+def _group(codes: Array, width: int, values: Any) -> Group:
+    rounded = values.hi if isinstance(values, Doubled) else values
+    return Group(np.where(codes < 0, width, codes).astype(np.intp, copy=False), width, rounded)

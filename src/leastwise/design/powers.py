@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from leastwise.design.design import Design, Number, Term, width_of
 from leastwise.design.expression import Expression, evaluate
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, power_of_two
 from leastwise.numerics.doubled import Doubled
-from leastwise.numerics.moments import power_of_two
 
 
 class Polynomial(NamedTuple):

@@ -17,6 +17,7 @@ from leastwise.estimation.loss_functions import FromRows, LossFunction
 from leastwise.estimation.method import Method
 from leastwise.estimation.model_matrix import Sample
 from leastwise.estimation.optimum import Optimum, Separation
+from leastwise.estimation.refinement import dependencies_hold
 from leastwise.estimation.separation import find_separation
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array
@@ -76,7 +77,9 @@ class IRLS(Method):
 
     def needs_precision(self, sample: Sample, trial: Solution) -> bool:
         """The summary only decides which terms are redundant; each step judges its own sums."""
-        return bool(trial.dependencies) and not self.penalty.present
+        if not trial.dependencies or self.penalty.present:
+            return False
+        return self.solver.minimum_norm or not dependencies_hold(sample, trial)
 
     def bread_root(self, sample: Sample, optimum: Optimum, predictor: LinearPredictor) -> Array:
         """Steps use the observed curvature. If the expected one differs, it takes a pass."""

@@ -87,7 +87,7 @@ class Method(ABC):
         """The fit to report. The rows are summed again if that is needed for its digits."""
         sample, optimum = self.solve_accurately(sample, alpha)
         check_solution(optimum.solution)
-        totals = self.training_totals(sample, optimum.solution)
+        totals = self.training_totals(sample, optimum)
         return Fitted(self.estimate(sample, optimum, totals), sample, optimum, totals, alpha)
 
     def solve(self, sample: Sample, alpha: float | None) -> Optimum:
@@ -109,21 +109,29 @@ class Method(ABC):
         """Cholesky's quick solve judges the summary first, so that no slow solver runs twice."""
         while not sample.layout.wide:
             trial = cholesky.solve(sample.system, self.penalty.on(sample.columns, alpha))
-            if (revised := self.revised(sample, trial)) is None:
+            if self.can_be_more_precise(sample) and self.needs_precision(sample, trial):
+                sample = self.in_double_double(sample)
+            elif (raw := self.in_raw_powers(sample, trial)) is not None:
+                sample = raw
+            else:
                 break
-            sample = revised
         return sample, self.solve(sample, alpha)
 
-    def revised(self, sample: Sample, trial: Solution) -> Sample | None:
-        """The sample from another pass, if the trial shows that its summary will not do."""
-        frame, layout = sample.matrix.frame, sample.layout
-        if not layout.precise and layout.prior is None and self.needs_precision(sample, trial):
-            layout = replace(layout, precise=True)
-        elif _needs_raw_powers(sample, trial):
-            needs = replace(self.needs(), centred_powers=False, precision=True)
-            frame, layout = plan_layout(frame, powers.uncentred(layout.design), needs)
-        else:
+    def can_be_more_precise(self, sample: Sample) -> bool:
+        """A continued fit has to keep the precision of its earlier rows."""
+        return sample.layout.precision != "double-double" and sample.layout.prior is None
+
+    def in_double_double(self, sample: Sample) -> Sample:
+        """The sample from another pass, at full precision."""
+        layout = replace(sample.layout, precision="double-double")
+        return draw_sample(read_matrix(sample.matrix.frame, layout))
+
+    def in_raw_powers(self, sample: Sample, trial: Solution) -> Sample | None:
+        """The sample from another pass, if the trial shows that powers cannot be centred."""
+        if not _needs_raw_powers(sample, trial):
             return None
+        needs = replace(self.needs(), centred_powers=False, precision=True)
+        frame, layout = plan_layout(sample.matrix.frame, powers.uncentred(sample.design), needs)
         return draw_sample(read_matrix(frame, layout))
 
     def totals(
@@ -133,9 +141,9 @@ class Method(ABC):
         predictor = LinearPredictor(matrix.layout.shift[:-1], fits.coef, fits.anchor.hi)
         return measure(rows, self.family, predictor, sum(matrix.counts.kept), reported)
 
-    def training_totals(self, sample: Sample, solution: Solution) -> Totals:
+    def training_totals(self, sample: Sample, optimum: Optimum) -> Totals:
         """The totals of a fit on its own rows."""
-        fits = Path.of([solution])
+        fits = Path.of([optimum.solution])
         totals = self.totals(sample.matrix, sample.rows_for_iterating, fits, reported=True)
         assert totals is not None
         return totals

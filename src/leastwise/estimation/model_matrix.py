@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from leastwise.design import powers
 from leastwise.design.design import Design
 from leastwise.estimation.magnitudes import check_columns, check_moments
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.moments import Moments, summarise
+from leastwise.numerics.moments import Moments, summarise, summarise_split
 from leastwise.numerics.system import Columns, System
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -22,12 +22,14 @@ from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.gather import as_operator
 from leastwise.passes.model_frame import ModelFrame, with_counts
 from leastwise.passes.row_filter import FilterCounts
-from leastwise.passes.split import HELD_OUT
+from leastwise.passes.split import HELD_OUT, rows_by_segment
 from leastwise.solvers.solution import Problem
 
 _REMEMBERED_BYTES = 128 << 20
 
 Summaries = dict[int, Moments]  # by segment
+# Of the sums: about 14, 21 and 30 digits, at costs of about 1, 4 and 12.
+Precision = Literal["float64", "split", "double-double"]
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,14 @@ class Layout:
     design: Design
     shift: Array  # for each term, then for y
     wide: bool  # whether to work on the matrix itself, and not on its p x p summary
-    precise: bool  # whether to sum in double-double
+    precision: Precision
     fills: dict[str, float | str] | None = None  # a fold's own, in place of the design's
     prior: Moments | None = None  # of rows from earlier calls, when a fit is being continued
+
+    @property
+    def precise(self) -> bool:
+        """Whether the summary is held, and solved, in double-double."""
+        return self.precision != "float64"
 
     @property
     def route(self) -> str:
@@ -175,26 +182,28 @@ def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sum
 def _sum_batch(
     layout: Layout, names: list[str], fills: Mapping[str, object], batch: Batch
 ) -> _Sums:
-    summaries = {} if layout.wide else _summarise(layout.shift, layout.precise, batch)
+    summaries = {} if layout.wide else _summarise(layout.shift, layout.precision, batch)
     training = batch.block
     if batch.segments is not None and HELD_OUT in batch.segments:
         training = training.take(np.flatnonzero(batch.segments != HELD_OUT))
     return _Sums(summaries, find_extremes(training, names, fills) if training.size else None)
 
 
-def _summarise(shift: Array, precise: bool, batch: Batch) -> Summaries:
+def _summarise(shift: Array, precision: Precision, batch: Batch) -> Summaries:
     def of(rows: Array | None) -> Moments:
         x, y, weights = batch.x, batch.y, batch.weights
         if rows is not None and len(rows) < len(y):
             x, y, weights = x.take(rows), y[rows], None if weights is None else weights[rows]
-        moments = summarise(x, y, weights, shift, precise)
+        if precision == "split":
+            return summarise_split(x, y, shift)
+        moments = summarise(x, y, weights, shift, precise=precision != "float64")
         if weights is None:
             return moments
         return replace(moments, log_weights=float(np.log(weights).sum()))
 
     if (segments := batch.segments) is None:
         return {0: of(None)}
-    return {int(each): of(np.flatnonzero(segments == each)) for each in np.unique(segments)}
+    return {segment: of(rows) for segment, rows in rows_by_segment(segments).items()}
 
 
 def _merge(left: Summaries, right: Summaries) -> Summaries:

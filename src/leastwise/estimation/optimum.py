@@ -27,3 +27,4 @@ class Optimum:
     separation: Separation | None = None
     learning_rate: float | None = None
     batch_size: int | None = None
+    residual_squares: float | None = None  # from the rows, where a pass refined the solution

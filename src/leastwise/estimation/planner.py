@@ -8,11 +8,12 @@ from leastwise import limits
 from leastwise.design import powers
 from leastwise.design.design import Design
 from leastwise.estimation.magnitudes import check_batch
-from leastwise.estimation.model_matrix import Layout
+from leastwise.estimation.model_matrix import Layout, Precision
+from leastwise.estimation.refinement import WORST_INVERSE
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.factor import factorise
-from leastwise.numerics.moments import Moments, choose_shift, summarise
-from leastwise.numerics.system import Columns, System
+from leastwise.numerics.factor import factorise, inverse_errors
+from leastwise.numerics.moments import Moments, choose_shift, summarise, summarise_split
+from leastwise.numerics.system import System
 from leastwise.passes.batches import Batch
 from leastwise.passes.model_frame import ModelFrame, count_rows
 
@@ -20,6 +21,7 @@ from leastwise.passes.model_frame import ModelFrame, count_rows
 _SMALL_WORK = 20_000_000
 # Up to this many terms the summary is quick even when it is larger than the table.
 _NARROW = 500
+_FORECAST_TERMS = 300
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,7 @@ class Needs:
     summary: bool = False  # the summary route, however wide the model is
     centred_powers: bool = False
     precision: bool = False
-    # Double-double from the start if a file's first rows call for it, which saves a second parse.
-    forecast_precision: bool = False
+    forecast_precision: bool = False  # more from the start, if the first rows call for it
 
 
 def plan_layout(
@@ -44,16 +45,19 @@ def plan_layout(
             design, first = centred, _first_batch(frame, centred)
     check_batch(design, first)
     if prior is not None:
-        return frame, Layout(design, prior.shift, wide=False, precise=prior.precise, prior=prior)
+        precision: Precision = "double-double" if prior.precise else "float64"
+        return frame, Layout(design, prior.shift, False, precision, prior=prior)
     shift = choose_shift(first.x, first.y)
     if wide:
-        return frame, Layout(design, shift if design.intercept else 0 * shift, wide, precise=False)
+        return frame, Layout(design, shift if design.intercept else 0 * shift, wide, "float64")
     size = 16 * first.x.width**2 * len(frame.training_segments)
     limits.SUMMARY_BYTES.check(size, f"A model of {first.x.width:,} terms", "Use fewer folds.")
-    precise = needs.precision or _is_small(frame, first)
-    if not precise and needs.forecast_precision and not frame.dataset.table.in_memory:
-        precise = _starts_ill_conditioned(first, shift, design.intercept)
-    return frame, Layout(design, shift, wide, precise)
+    precision = "float64"
+    if needs.precision or _is_small(frame, first):
+        precision = "double-double"
+    elif needs.forecast_precision:
+        precision = _forecast(first, shift, design.intercept)
+    return frame, Layout(design, shift, wide, precision)
 
 
 def _first_batch(frame: ModelFrame, design: Design) -> Batch:
@@ -86,19 +90,22 @@ def _is_small(frame: ModelFrame, first: Batch) -> bool:
     return table.in_memory or frame.counts is None or frame.counts.read == rows
 
 
-def _starts_ill_conditioned(first: Batch, shift: Array, intercept: bool) -> bool:
-    if first.x.sparse is not None or first.block.size < 10 * first.x.width:
-        return False
-    moments = summarise(first.x, first.y, first.weights, shift, precise=False)
+def _forecast(first: Batch, shift: Array, intercept: bool) -> Precision:
+    """The precision that the leading rows call for, which saves a pass in too low a one."""
+    width = first.x.width
+    if not first.x.is_dense or not 10 * width <= first.block.size or width > _FORECAST_TERMS:
+        return "float64"
+    rows = np.arange(0, first.block.size, max(first.block.size // max(20 * width, 1024), 1))
+    x, y = first.x.take(rows), first.y[rows]
+    if _inverse_error(summarise(x, y, None, shift, precise=False), intercept) < WORST_INVERSE:
+        return "float64"
+    split = summarise_split(x, y, shift)
+    sound = first.weights is None and _inverse_error(split, intercept) < WORST_INVERSE
+    return "split" if sound else "double-double"
+
+
+def _inverse_error(moments: Moments, intercept: bool) -> float:
     if not moments.finite:
-        return False
+        return 0.0  # a later check names the column
     system = System.of(moments, intercept)
-    factor = factorise(system)
-    error = factor.error / np.sqrt(system.columns.weight)
-    return not factor.dependencies and too_coarse(system.columns, factor.coef.hi, error / 3)
-
-
-def too_coarse(columns: Columns, coef: Array, error: float) -> bool:
-    """Whether 12 digits are in doubt. The bound on the error is a digit or two cautious."""
-    largest = np.abs(coef * columns.scale).max(initial=0.0)
-    return bool(error > 4e-12 * max(largest, 0.01 * columns.spread[-1]))
+    return float(inverse_errors(system, factorise(system).root).max(initial=0.0))

@@ -49,7 +49,7 @@ def _exact_sum(sample: Sample) -> dict[int, float]:
         return {}
     coef = factorise(replace(system, precise=False), among=plain).coef.hi
     signs = np.where(np.abs(np.abs(coef) - 1) < 0.01, np.sign(coef), 0.0)
-    residual = system.total_squares - 2 * signs @ system.xty + system.explained(signs)
+    residual = system.residual_squares(signs)
     offset = columns.mean[-1] - signs @ columns.mean[:-1]
     if residual > 1e-8 * system.total_squares or abs(offset) > 1e-4 * columns.spread[-1]:
         return {}

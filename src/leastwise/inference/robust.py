@@ -8,9 +8,9 @@ import numpy as np
 from leastwise.estimation.estimate import Bread, Estimate
 from leastwise.inference.covariance import Covariance, Vcov, sandwich
 from leastwise.numerics import slices
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, power_of_two
 from leastwise.numerics.doubled import Doubled
-from leastwise.numerics.moments import Moments, power_of_two, summarise
+from leastwise.numerics.moments import Moments, summarise
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.results.record import StandardErrors

@@ -1,7 +1,7 @@
 """Names for array types, and small helpers for undefined values."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # a scipy.sparse array; SciPy is imported only where one is made
 
 EPSILON = float(np.finfo(np.float64).eps)
+_TILE_CELLS, _LONG_ROW = 1 << 17, 2048
 
 
 def or_one(scale: Array) -> Array:
@@ -28,3 +29,59 @@ def row_lengths(rows: Array) -> Array:
     for at in np.flatnonzero(~((lengths > 1e-140) & (lengths < 1e140))):
         lengths[at] = math.hypot(*rows[at])  # slower, but safe
     return np.asarray(lengths)
+
+
+def power_of_two(values: Array) -> Array:
+    """The next power of two above each value; 1 for zero."""
+    return np.asarray(np.ldexp(1.0, np.frexp(values)[1]))
+
+
+def column_bounds(matrix: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value, NaN aside.
+
+    It works in tiles that stay in the cache for both looks, with many short rows as one long one.
+    """
+    rows, width = matrix.shape
+    if not matrix.flags.c_contiguous:
+        step = max(_TILE_CELLS // rows, 1) if matrix.strides[0] < matrix.strides[1] else width
+        tiles = (matrix[:, at : at + step] for at in range(0, width, step))
+        low, high = np.hstack([(np.fmin.reduce(tile), np.fmax.reduce(tile)) for tile in tiles])
+        return low, high
+    fold = max(_LONG_ROW // width, 1)
+    whole = rows - rows % fold
+    folded, height = (
+        matrix[:whole].reshape(-1, fold * width),
+        max(_TILE_CELLS // (fold * width), 16),
+    )
+    lows, highs = [matrix[whole:]], [matrix[whole:]]
+    for start in range(0, len(folded), height):
+        tile = folded[start : start + height]
+        lows.append(np.fmin.reduce(tile).reshape(fold, width))
+        highs.append(np.fmax.reduce(tile).reshape(fold, width))
+    return np.fmin.reduce(np.concatenate(lows)), np.fmax.reduce(np.concatenate(highs))
+
+
+def take_rows(matrix: Array, rows: Array) -> Array:
+    """matrix[rows], several times sooner where each row lies together in memory."""
+    return matrix.take(rows, axis=0) if matrix.flags.c_contiguous else matrix[rows]
+
+
+def sum_in_pairs(values: Array) -> Array:
+    """The sum along the first axis, with an error that grows only as the log of its length.
+
+    It works in place, and so spoils `values`.
+    """
+    count = len(values)
+    while count > 1:
+        half = count // 2
+        values[:half] += values[count - half : count]
+        count -= half
+    return np.asarray(values[0])
+
+
+def aligned_empty(shape: tuple[int, int], order: Literal["C", "F"]) -> Array:
+    """An array that starts on a cache line. Vector instructions fill one far sooner."""
+    size = shape[0] * shape[1]
+    memory = np.empty(size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size].reshape(shape, order=order)

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.numerics import slices
-from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.arrays import EPSILON, Array, or_one, power_of_two
 from leastwise.numerics.doubled import Doubled
-from leastwise.numerics.moments import power_of_two
 from leastwise.numerics.system import System
 
 # A number written with 15 significant digits, as spreadsheets and R do, is off by up to 23 epsilon.
-_INPUT_ROUNDING = 32 * EPSILON
+INPUT_ROUNDING = 32 * EPSILON
 # However coarse a column's rounding, it is redundant only if the others explain nearly all of it.
 _UNEXPLAINED_SHARE = 1e-4
 # Up to this variance inflation, float64 inverts the matrix to 13 digits.
@@ -22,6 +21,7 @@ _MILD_INFLATION = 200.0
 _REFINABLE_INFLATION = 1e5
 _BIG_SYSTEM = 400
 _PANEL = 32
+_SUSPECT_PIVOT = 1e-9  # of a column's own sum of squares
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,24 @@ def factorise(system: System, ridge: Array | None = None, among: Array | None = 
         gram[diagonal] = gram[diagonal] + ridge[used[:-1]]
     size = power_of_two(np.sqrt(np.maximum(np.diag(gram.hi), 0.0)))
     noise = system.noise[used] / size
-    rounding = _INPUT_ROUNDING * np.sqrt(system.columns.weight) * system.magnitude[used] / size
+    rounding = INPUT_ROUNDING * np.sqrt(system.columns.weight) * system.magnitude[used] / size
     if ridge is not None:
         rounding[:] = 0.0  # a penalty decides between equal columns
     scaled = _in_float64(gram, size, noise, rounding, system.precise)
+    if scaled is None and not system.precise:
+        scaled = _without_suspects(gram, size, noise, rounding)
     if scaled is None:
         scaled = _by_elimination(gram.scaled(1 / np.outer(size, size)), noise, rounding)
     return _in_own_units(scaled, used[:-1], size, width)
+
+
+def inverse_errors(system: System, root: Array) -> Array:
+    """For each term, a bound on the relative error that the summary's noise gives its variance."""
+    variances = np.einsum("ij,ij->i", root, root)
+    noise = system.noise[:-1]
+    if len(root) > _BIG_SYSTEM:  # no term can be worse off than the weakest direction
+        return np.full(len(root), float(variances @ noise**2))
+    return np.asarray(np.square(root @ root.T * noise).sum(axis=1) / or_one(variances))
 
 
 def _in_own_units(scaled: Cholesky, used: Array, size: Array, width: int) -> Cholesky:
@@ -105,6 +116,48 @@ def _in_float64(
             return None
         coef = _refined(gram.scaled(1 / np.outer(size, size)), root, coef)
     return Cholesky(np.ones(len(root), bool), root, coef, {}, _error(root, coef.hi, noise))
+
+
+def _without_suspects(gram: Doubled, size: Array, noise: Array, rounding: Array) -> Cholesky | None:
+    """The answer of `_by_elimination` at LAPACK's speed, where the redundant columns stand out."""
+    scaled = gram.hi / np.outer(size, size)
+    try:
+        suspects = _suspects(scaled[:-1, :-1], _SUSPECT_PIVOT * np.diag(scaled)[:-1])
+    except np.linalg.LinAlgError:  # even the columns that passed are too nearly dependent
+        return None
+    kept = np.append(np.flatnonzero(~suspects), len(suspects))
+    found = _in_float64(gram[np.ix_(kept, kept)], size[kept], noise[kept], rounding[kept], False)
+    if found is None:
+        return None
+    kept, left_out = kept[:-1], np.flatnonzero(suspects)
+    explained = found.root.T @ scaled[np.ix_(kept, left_out)]
+    explained[kept[:, None] > left_out] = 0.0  # a column is explained by earlier ones alone
+    weights = np.zeros((len(left_out), len(suspects)))
+    weights[:, kept], weights[np.arange(len(left_out)), left_out] = -(found.root @ explained).T, 1.0
+    pivots = scaled[left_out, left_out] - np.square(explained).sum(axis=0)
+    if np.any(pivots > (np.abs(weights) @ noise[:-1]) ** 2):
+        return None
+    root, coef = np.zeros((len(suspects), len(kept))), np.zeros(len(suspects))
+    root[kept], coef[kept] = found.root, found.coef.hi
+    dependencies = dict(zip(left_out.tolist(), weights, strict=True))
+    return Cholesky(~suspects, root, Doubled(coef), dependencies, found.error)
+
+
+def _suspects(gram: Array, least: Array) -> Array:
+    """The columns whose pivots are under `least`, by halves wherever LAPACK meets one."""
+    try:
+        if np.all(np.diag(np.linalg.cholesky(gram)) ** 2 > least):
+            return np.zeros(len(gram), bool)
+    except np.linalg.LinAlgError:
+        pass
+    if len(gram) == 1:
+        return np.ones(1, bool)
+    half = len(gram) // 2
+    first = _suspects(gram[:half, :half], least[:half])
+    kept = np.flatnonzero(~first)
+    root = _inverse_of_upper(np.linalg.cholesky(gram[np.ix_(kept, kept)]).T)
+    explained = root.T @ gram[kept, half:]
+    return np.append(first, _suspects(gram[half:, half:] - explained.T @ explained, least[half:]))
 
 
 def _refined(gram: Doubled, root: Array, coef: Doubled) -> Doubled:

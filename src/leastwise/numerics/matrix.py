@@ -4,20 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array, Sparse
+from leastwise.numerics.arrays import EPSILON, Array, Sparse, aligned_empty, take_rows
 from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.groups import Group
 
 # Sums run over this many rows before they are added to others, which bounds their rounding.
 RUN_ROWS = 256
-_FOLD = 32
+_FOLD = 256
+_CACHED_CELLS = 1 << 16
 
 
-def _tile_rows(rows: int, width: int) -> Iterator[slice]:
+def cached_height(width: int) -> int:
+    """The rows of a tile that stays in the cache, beside the rows that it was made from."""
+    return min(max(_CACHED_CELLS // max(width, 1) // RUN_ROWS, 4), 64) * RUN_ROWS
+
+
+def _tile_rows(rows: int, width: int, height: int | None) -> Iterator[slice]:
     """Tiles of whole runs, then what is left over. Taller tiles spend less time in Python."""
-    height = 8192 if width <= 32 else 4096 if width <= 2048 else RUN_ROWS
+    height = height or (8192 if width <= 32 else 4096 if width <= 2048 else RUN_ROWS)
     whole = rows - rows % RUN_ROWS
     for start in range(0, whole, height):
         yield slice(start, min(start + height, whole))
@@ -27,7 +36,7 @@ def _tile_rows(rows: int, width: int) -> Iterator[slice]:
 
 @dataclass(frozen=True)
 class Matrix:
-    """Dense pieces side by side, then sparse columns.
+    """Dense pieces side by side, then sparse columns: a CSR array, or categories' codes.
 
     `order[i]` is the place in the model of the i-th of those columns. A piece is a 2-D array of
     any real type, often a view of the user's own, or a Doubled when a power was kept exact.
@@ -35,16 +44,30 @@ class Matrix:
 
     rows: int
     pieces: tuple[Array | Doubled, ...]
-    sparse: Sparse | None
+    csr: Sparse | None
     order: Array
+    groups: tuple[Group, ...] = ()
 
     @property
     def width(self) -> int:
         return len(self.order)
 
-    @property
+    @cached_property
     def dense_width(self) -> int:
-        return self.width - (0 if self.sparse is None else int(self.sparse.shape[1]))
+        return sum(piece.shape[1] for piece in self.pieces)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.csr is None and not self.groups
+
+    @cached_property
+    def sparse(self) -> Sparse | None:
+        """The sparse columns as one CSR array, for work that has no quicker way by codes."""
+        if len(self.groups) <= 1:
+            return self.groups[0].compressed() if self.groups else self.csr
+        from scipy import sparse
+
+        return sparse.hstack([group.compressed() for group in self.groups], format="csr")
 
     @property
     def dense_at(self) -> Array:
@@ -60,8 +83,11 @@ class Matrix:
 
     def take(self, rows: Array) -> Matrix:
         """A copy of these rows."""
-        sparse = None if self.sparse is None else self.sparse[rows]
-        return Matrix(len(rows), tuple(piece[rows] for piece in self.pieces), sparse, self.order)
+        pieces = tuple(
+            take_rows(p, rows) if isinstance(p, np.ndarray) else p[rows] for p in self.pieces
+        )
+        csr = None if self.csr is None else self.csr[rows]
+        return Matrix(len(rows), pieces, csr, self.order, tuple(g.take(rows) for g in self.groups))
 
     def with_columns(self, extra: Array) -> Matrix:
         """This matrix with more dense columns, which come last in the model."""
@@ -69,7 +95,9 @@ class Matrix:
         order = np.concatenate([self.dense_at, added, self.sparse_at])
         return replace(self, pieces=(*self.pieces, extra), order=order)
 
-    def tiles(self, shift: Array, factor: Array | None = None) -> Iterator[tuple[slice, Array]]:
+    def tiles(
+        self, shift: Array, factor: Array | None = None, height: int | None = None
+    ) -> Iterator[tuple[slice, Array]]:
         """Runs of the dense rows, less `shift` and times each row's `factor`.
 
         A tile is a reused buffer, or the caller's own memory when nothing has to change.
@@ -78,11 +106,9 @@ class Matrix:
         only = pieces[0] if len(pieces) == 1 and width > 1 else None
         by_rows = only is not None and abs(only.strides[1]) < abs(only.strides[0])
         usable = only is not None and only.dtype == np.float64 and 8 in only.strides
-        runs = list(_tile_rows(self.rows, width))
-        buffer = np.empty(
-            (max((run.stop - run.start for run in runs), default=0), width),
-            order="C" if by_rows else "F",
-        )
+        runs = list(_tile_rows(self.rows, width, height))
+        tallest = max((run.stop - run.start for run in runs), default=0)
+        buffer = aligned_empty((tallest, width), "C" if by_rows else "F")
         dense_shift = shift[self.dense_at]
         shifted = dense_shift.any()
         # Taking many short rows as one long one spares NumPy a loop for each.
@@ -115,8 +141,8 @@ class Matrix:
         result, dense_coef = np.empty((self.rows, *coef.shape[1:])), coef[self.dense_at]
         for rows, tile in self.tiles(early):
             np.matmul(tile, dense_coef, out=result[rows])
-        if self.sparse is not None:
-            result += self.sparse @ coef[self.sparse_at]
+        if not self.is_dense:
+            result += self.sparse_dot(coef[self.sparse_at])
         if (late := shift - early).any():
             result -= late @ coef
         return result
@@ -125,9 +151,25 @@ class Matrix:
         """(X - shift)' @ values."""
         result = np.zeros(self.width)
         result[self.dense_at] = sum(values[rows] @ tile for rows, tile in self.tiles(shift))
-        if self.sparse is not None:
-            result[self.sparse_at] = self.sparse.T @ values - shift[self.sparse_at] * values.sum()
+        if not self.is_dense:
+            result[self.sparse_at] = self.sparse_sums(values) - shift[self.sparse_at] * values.sum()
         return result
+
+    def sparse_dot(self, coef: Array) -> Array:
+        """The sparse columns alone, times their coefficients."""
+        if self.csr is not None:
+            return np.asarray(self.csr @ coef)
+        ends = list(accumulate(group.width for group in self.groups))
+        first, *others = map(Group.dot, self.groups, np.split(coef, ends[:-1]))
+        for other in others:
+            first += other
+        return first
+
+    def sparse_sums(self, values: Array) -> Array:
+        """The sparse columns' products with one vector."""
+        if self.csr is not None:
+            return np.asarray(self.csr.T @ values)
+        return np.concatenate([group.sums(values) for group in self.groups])
 
     def runs(self, columns: int) -> Iterator[tuple[Array, Matrix]]:
         """Runs of rows so short that a dense result with that many columns stays small."""
@@ -147,7 +189,7 @@ class Matrix:
     def dense(self) -> Array:
         """All columns in model order as float64: the caller's own array where it is one."""
         pieces = self.rounded_pieces()
-        if len(pieces) == 1 and self.sparse is None:
+        if len(pieces) == 1 and self.is_dense:
             return np.asarray(pieces[0], dtype=np.float64)
         result = np.empty((self.rows, self.width))
         if pieces:

@@ -7,15 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.numerics import slices
-from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.arrays import EPSILON, Array, Sparse, power_of_two, sum_in_pairs
 from leastwise.numerics.doubled import DOUBLED_EPSILON, Doubled, two_sum
-from leastwise.numerics.matrix import RUN_ROWS, Matrix
+from leastwise.numerics.groups import can_cross, group_products
+from leastwise.numerics.matrix import RUN_ROWS, Matrix, cached_height
+from leastwise.numerics.split import split_square
 
 # Bounds on the relative error of a sum of products. BLAS adds runs of a few hundred terms, whose
 # errors line up when a column repeats few values; tests/test_accuracy.py holds that worst case.
 _PLAIN_NOISE = RUN_ROWS / 4 * EPSILON
 _PRECISE_NOISE = 16 * DOUBLED_EPSILON
 _SLICED_ROWS = 1024
+_NARROW = 48
 
 
 @dataclass(frozen=True)
@@ -85,11 +88,6 @@ class Moments:
         return np.asarray(np.maximum(errors, 0.0))
 
 
-def power_of_two(values: Array) -> Array:
-    """The next power of two above each value; 1 for zero."""
-    return np.asarray(np.ldexp(1.0, np.frexp(values)[1]))
-
-
 def choose_shift(matrix: Matrix, y: Array) -> Array:
     """A central value for each dense column and y, from some leading rows.
 
@@ -110,12 +108,17 @@ def summarise(
     matrix: Matrix, y: Array, weights: Array | None, shift: Array, precise: bool
 ) -> Moments:
     """The moments of a block of rows."""
-    dense, mixed, sparse = (_precise if precise else _plain)(matrix, y, weights, shift)
-    noise = _PRECISE_NOISE if precise else _PLAIN_NOISE
-    if matrix.sparse is not None and not precise:
-        longest_sum = np.bincount(matrix.sparse.indices, minlength=1).max()
-        noise *= max(1.0, longest_sum / RUN_ROWS)
-    return Moments(matrix.rows, shift, matrix.order, dense, mixed, sparse, noise, precise)
+    if precise:
+        dense, mixed, sparse = _precise(matrix, y, weights, shift)
+        return Moments(matrix.rows, shift, matrix.order, dense, mixed, sparse, _PRECISE_NOISE, True)
+    return _plain(matrix, y, weights, shift)
+
+
+def summarise_split(matrix: Matrix, y: Array, shift: Array) -> Moments:
+    """The moments of dense rows without weights, to about 21 digits. See `split`."""
+    whole = matrix.with_columns(np.column_stack([y, np.ones(len(y))]))
+    dense, noise = split_square(whole, np.append(shift, 0.0), _PLAIN_NOISE)
+    return Moments(matrix.rows, shift, matrix.order, dense, None, None, noise, precise=True)
 
 
 _Blocks = tuple[Doubled, Doubled | None, Doubled | None]
@@ -132,28 +135,76 @@ def _by_runs(left: Array, right: Array) -> Array:
     return np.asarray((vectors @ right.reshape(runs, 1, height, right.shape[1])).sum(axis=0)[:, 0])
 
 
-def _plain(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _Blocks:
+def _plain(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> Moments:
     width = matrix.dense_width
     root = None if weights is None else np.sqrt(weights)
     edge = np.empty((matrix.rows, 2), order="F")  # the columns y - shift and 1
-    edge[:, 0], edge[:, 1] = y - shift[-1], 1.0
+    np.subtract(y, shift[-1], out=edge[:, 0])
+    edge[:, 1] = 1.0 if root is None else root
     if root is not None:
-        edge *= root[:, None]
-    total = np.zeros((width + 2, width + 2))
-    whole = None if matrix.sparse is None else np.empty((matrix.rows, width + 2))
+        edge[:, 0] *= root
+    whole = None if matrix.is_dense else np.empty((matrix.rows, width + 2))
+    total = (_narrow if 1 < width <= _NARROW else _by_syrk)(matrix, shift, root, edge, whole)
+    target, ones = edge.T
+    total[-2, -2] = np.sum(target * target)
+    total[-1, -2] = np.sum(target if root is None else target * ones)
+    total[-1, -1] = matrix.rows if root is None else np.sum(ones * ones)
+    total[:-2, -2:], total[-2, -1] = total[-2:, :-2].T, total[-1, -2]
+    if whole is not None:
+        whole[:, -2:] = edge
+    moments = Moments(
+        matrix.rows, shift, matrix.order, Doubled(total), None, None, _PLAIN_NOISE, False
+    )
+    if whole is None:
+        return moments
+    if matrix.groups and can_cross(matrix.groups):
+        mixed, square, longest_sum = group_products(matrix.groups, whole, root)
+    else:
+        mixed, square, longest_sum = _sparse_products(matrix.sparse, whole, root)
+    noise = _PLAIN_NOISE * max(1.0, longest_sum / RUN_ROWS)
+    return replace(moments, mixed=Doubled(mixed), sparse=Doubled(square, square * 0.0), noise=noise)
+
+
+def _by_syrk(
+    matrix: Matrix, shift: Array, root: Array | None, edge: Array, whole: Array | None
+) -> Array:
+    """The products of the dense columns with themselves and with `edge`. Fills `whole` too."""
+    total = np.zeros((matrix.dense_width + 2,) * 2)
     for rows, tile in matrix.tiles(shift, root):
         total[:-2, :-2] += tile.T @ tile  # NumPy sees the symmetry and calls syrk
         total[-2:, :-2] += _by_runs(edge[rows], tile)
         if whole is not None:
-            whole[rows, :-2], whole[rows, -2:] = tile, edge[rows]
-    total[:-2, -2:] = total[-2:, :-2].T
-    total[-2:, -2:] = [[np.sum(one * other) for one in edge.T] for other in edge.T]
-    if (sparse := matrix.sparse) is None:
-        return Doubled(total), None, None
+            whole[rows, :-2] = tile
+    return total
+
+
+def _narrow(
+    matrix: Matrix, shift: Array, root: Array | None, edge: Array, whole: Array | None
+) -> Array:
+    """The same for a few columns, where BLAS is quicker with many small, general products."""
+    width, count = matrix.dense_width, -(-matrix.rows // RUN_ROWS)
+    squares, edges = np.empty((count, width, width)), np.empty((count, 2, width))
+    for rows, tile in matrix.tiles(shift, root, cached_height(width)):
+        runs, at = max(len(tile) // RUN_ROWS, 1), rows.start // RUN_ROWS
+        x, own = tile.reshape(runs, -1, width), slice(at, at + runs)
+        # Without its first column the product is not symmetric, so NumPy does not call syrk.
+        np.matmul(x.mT, x[:, :, 1:], out=squares[own, :, 1:])
+        np.matmul(x.mT[:, :1], x[:, :, :1], out=squares[own, :1, :1])
+        np.matmul(edge[rows].reshape(runs, -1, 2).mT, x, out=edges[own])
+        if whole is not None:
+            whole[rows, :-2] = tile
+    squares[:, 1:, 0] = 0.0
+    total, upper = np.zeros((width + 2, width + 2)), np.triu(sum_in_pairs(squares))
+    total[:-2, :-2], total[-2:, :-2] = upper + np.triu(upper, 1).T, sum_in_pairs(edges)
+    return total
+
+
+def _sparse_products(sparse: Sparse, dense: Array, root: Array | None) -> tuple[Array, Sparse, int]:
+    """As `group_products`, for any sparse columns."""
     if root is not None:
         sparse = slices.with_values(sparse, sparse.data * np.repeat(root, np.diff(sparse.indptr)))
-    square = (sparse.T @ sparse).tocsr()
-    return Doubled(total), Doubled(sparse.T @ whole), Doubled(square, square * 0.0)
+    longest_sum = int(np.bincount(sparse.indices, minlength=1).max())
+    return sparse.T @ dense, (sparse.T @ sparse).tocsr(), longest_sum
 
 
 def _precise(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _Blocks:

@@ -112,6 +112,10 @@ class System:
         """X'y."""
         return np.asarray(self.gram.hi[-1, :-1])
 
+    def residual_squares(self, coef: Array) -> float:
+        """|y - X coef|^2, as far as the summary's rounding lets it be known."""
+        return max(float(self.total_squares - 2 * coef @ self.xty + self.explained(coef)), 0.0)
+
     def inflation(self, root: Array) -> Array:
         """Each term's variance inflation factor, 1 / (1 - R^2 on the other terms)."""
         return np.asarray(np.einsum("ij,ij->i", root, root) * np.diag(self.gram.hi)[:-1])

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, column_bounds
 from leastwise.tables.table import Block
 
 # The values that people write for 'missing'. Only an extreme that is one of these is looked into.
@@ -27,7 +27,6 @@ MARKED_CODES = frozenset(map(float, [9, *_NINES, *_REPEATED, *_WITH_DECIMALS, *_
 _CODES = MARKED_CODES | {-float(value) for value in (*MARKED_CODES, *_ROUND)}
 _CODES_AT_AN_END = 3  # such as -999, -998 and -997
 _MOST_SEARCHED = 1000  # columns
-_TILE_CELLS, _LONG_ROW = 1 << 16, 2048
 
 
 @dataclass(frozen=True)
@@ -90,32 +89,13 @@ def bounds_of(block: Block, names: Sequence[str]) -> tuple[Array, Array]:
     if block.slab is not None and block.slab.shape[1]:
         places = np.array([block.slab_names.get(name, 0) for name in names], np.intp)
         dense = isinstance(block.slab, np.ndarray)
-        least, most = _of_dense(block.slab) if dense else _of_sparse(block.slab)
+        least, most = column_bounds(block.slab) if dense else _of_sparse(block.slab)
         low[:], high[:] = least[places], most[places]
     for at, name in enumerate(names):
         if name in block.columns:
             values = block.numbers(name)
             low[at], high[at] = np.fmin.reduce(values), np.fmax.reduce(values)
     return low, high
-
-
-def _of_dense(slab: Array) -> tuple[Array, Array]:
-    """In tiles that stay in the cache for both looks, with many short rows as one long one."""
-    rows, width = slab.shape
-    if not slab.flags.c_contiguous:
-        step = max(_TILE_CELLS // rows, 1) if slab.strides[0] < slab.strides[1] else width
-        tiles = (slab[:, at : at + step] for at in range(0, width, step))
-        low, high = np.hstack([(np.fmin.reduce(tile), np.fmax.reduce(tile)) for tile in tiles])
-        return low, high
-    fold = max(_LONG_ROW // width, 1)
-    whole = rows - rows % fold
-    folded, height = slab[:whole].reshape(-1, fold * width), max(_TILE_CELLS // (fold * width), 16)
-    lows, highs = [slab[whole:]], [slab[whole:]]
-    for start in range(0, len(folded), height):
-        tile = folded[start : start + height]
-        lows.append(np.fmin.reduce(tile).reshape(fold, width))
-        highs.append(np.fmax.reduce(tile).reshape(fold, width))
-    return np.fmin.reduce(np.concatenate(lows)), np.fmax.reduce(np.concatenate(highs))
 
 
 def _of_sparse(slab: Any) -> tuple[Array, Array]:

@@ -47,7 +47,7 @@ def as_arrays(rows: Dataset) -> tuple[Array, Array, Array]:
 def as_operator(rows: Dataset, shift: Array, intercept: bool) -> Operator:
     """The least-squares problem of these rows, dense or sparse as they are, from one pass."""
     batches = _batches(rows)
-    if batches[0].x.sparse is None:
+    if batches[0].x.is_dense:
         x = _stacked([batch.x.dense() for batch in batches])
         x = x - shift[:-1] if shift[:-1].any() else x
     else:

@@ -144,3 +144,10 @@ def deal_groups(sizes: Mapping[str, int], folds: int, seed: int) -> dict[str, in
         dealt[name] = fold = loads.index(min(loads))
         loads[fold] += sizes[name]
     return dealt
+
+
+def rows_by_segment(segments: Array) -> dict[int, Array]:
+    """The rows of each segment, in order, from one sort however many segments there are."""
+    order = np.argsort(segments.astype(np.int16), kind="stable")
+    starts = np.flatnonzero(np.diff(segments[order])) + 1
+    return {int(segments[rows[0]]): rows for rows in np.split(order, starts)}

@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.numerics import slices
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, power_of_two
 from leastwise.numerics.doubled import Doubled
-from leastwise.numerics.moments import power_of_two
 from leastwise.numerics.system import Columns, System
 from leastwise.solvers.solution import Penalty, Solution
 

@@ -1,0 +1,142 @@
+"""Shapes of data at which the time could jump: many levels, clusters, folds or files."""
+
+import shutil
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import COMMAND, FOLDER, csv_file, race, regression, row, slopes
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
+
+import leastwise as lw
+
+GLMNET = """
+suppressMessages(library(glmnet))
+table <- matrix(readBin(commandArgs(TRUE)[1], "double", 51e5), ncol = 51, byrow = TRUE)
+x <- table[, 1:50]
+cat(system.time(cv.glmnet(x, table[, 51], family = "binomial", nfolds = 10))[["elapsed"]])
+"""
+
+
+def with_levels(rows, levels):
+    x, y = regression(rows, 5)
+    codes = np.random.default_rng(1).integers(levels, size=rows)
+    frame = pd.DataFrame(x).add_prefix("x").assign(g=codes, y=y + np.sin(codes))
+    return frame.astype({"g": "category"})
+
+
+def nested():
+    frame = with_levels(1_000_000, 1200)
+    both = frame.assign(region=(frame.g.astype(int) // 50).astype("category"))
+    times, _ = race(partial(lw.fit, both, "y"), partial(lw.fit, frame, "y"), repeats=3)
+    row(
+        "1,200 levels nested in 24, 1,000,000 rows",
+        times[0],
+        "the 1,200 alone",
+        times[1],
+        "within 2x",
+    )
+
+
+def clusters():
+    import statsmodels.api as sm
+
+    x, y = regression(1_000_000, 5)
+    groups = np.random.default_rng(1).permutation(1_000_000) // 2
+
+    def peer():
+        return (
+            sm.OLS(y, sm.add_constant(x)).fit(cov_type="cluster", cov_kwds={"groups": groups}).bse
+        )
+
+    times, (ours, errors) = race(partial(lw.fit, x, y, cluster=groups), peer, repeats=3)
+    assert_allclose(list(ours.stderr.values()), errors, rtol=1e-8)
+    row("500,000 clusters in 1,000,000 x 5", times[0], "statsmodels", times[1], "1x faster")
+
+
+def folds():
+    x, y = regression(100_000, 20)
+    times, _ = race(*(partial(lw.fit, x, y, cv=count) for count in (1000, 100)), repeats=2)
+    row("1,000 folds, 100,000 x 20", times[0], "100 folds", times[1], "within 12x")
+
+
+def saving():
+    frame = with_levels(200_000, 2000)
+    model, path = lw.fit(frame, "y"), FOLDER / "levels.json"
+    FOLDER.mkdir(exist_ok=True)
+    times, _ = race(
+        lambda: (model.save(path), lw.load(path)), partial(lw.fit, frame, "y"), repeats=3
+    )
+    work = f"Saving and loading 2,000 levels, {path.stat().st_size / 1e6:.0f} MB"
+    row(work, times[0], "fitting them, 200,000 rows", times[1], "within 1x")
+
+
+def first_lasso():
+    command = [*COMMAND, "fit", csv_file(500, 13), "-y", "y"]
+
+    def fresh(*options):
+        with tempfile.TemporaryDirectory() as empty:
+            subprocess.run(
+                [*command, *options],
+                env={"NUMBA_CACHE_DIR": empty},
+                capture_output=True,
+                check=True,
+            )
+
+    times, _ = race(partial(fresh, "--penalty", "lasso"), fresh, repeats=3)
+    row("A first lasso, 500 x 13, nothing compiled", times[0], "a plain fit", times[1])
+
+
+def two_classes(rows):
+    x, eta = regression(rows, 50, correlation=0.3, used=10)
+    return x, (np.random.default_rng(1).random(rows) < expit(eta / 4)) * 1.0
+
+
+def logistic_lasso():
+    options = {"family": "logistic", "penalty": "lasso"}
+    x, y = two_classes(100_000)
+    [ours], _ = race(partial(lw.fit, x, y, **options), repeats=2)
+    if shutil.which("Rscript"):
+        with tempfile.TemporaryDirectory() as folder:
+            np.column_stack([x, y]).tofile(path := Path(folder, "table"))
+            seconds = float(subprocess.check_output(["Rscript", "-e", GLMNET, path]))
+        row("Logistic lasso, 10 folds, 100,000 x 50", ours, "R's cv.glmnet", seconds, "4x faster")
+    x, y = two_classes(470_000)
+    frame, path = pd.DataFrame(x.round(5)).add_prefix("x").assign(y=y), FOLDER / "classes.csv"
+    if not path.exists():
+        frame.to_csv(path, index=False)
+    times, _ = race(*(partial(lw.fit, data, **options) for data in (path, frame)), repeats=1)
+    work = f"The same from a CSV of {path.stat().st_size / 1e6:.0f} MB"
+    row(work, times[0], "in memory", times[1], "within 1.5x")
+
+
+def sparse_ridge():
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((2900, 20_000), density=0.005, format="csr", rng=rng)
+    y = x @ rng.normal(size=20_000) + rng.normal(size=2900)
+    options = {"penalty": "ridge", "alpha": 1 / 2900, "standardize": False}
+    for family, target, peer in (
+        ("linear", y, Ridge(1.0, tol=1e-12)),
+        ("logistic", y > 0, LogisticRegression(solver="newton-cg", tol=1e-12, max_iter=1000)),
+    ):
+        ours = partial(lw.fit, x, target, family=family, **options)
+        times, (model, _) = race(ours, partial(peer.fit, x, target))
+        assert_allclose(slopes(model), peer.coef_.ravel(), atol=1e-7)
+        work = f"{family.title()} ridge, sparse 2,900 x 20,000"
+        row(work, times[0], type(peer).__name__, times[1], "within 3x")
+
+
+def row_group():
+    x, y = regression(4_000_000, 20)
+    FOLDER.mkdir(exist_ok=True)
+    if not (path := FOLDER / "one-group.parquet").exists():
+        pd.DataFrame(x).add_prefix("x").assign(y=y).to_parquet(path, row_group_size=len(y))
+    times, _ = race(*(partial(lw.fit, path, threads=count) for count in (2, 1)), repeats=3)
+    row("Parquet of one row group, two threads", times[0], "one thread", times[1])
