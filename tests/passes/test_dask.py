@@ -102,3 +102,26 @@ def test_polars_text_and_a_workbook_reach_the_workers(client, frame, tmp_path):
     frame.to_excel(tmp_path / "t.xlsx", index=False)
     for source in (pl.from_pandas(frame), tmp_path / "t.xlsx"):
         assert lw.fit(source, "y", scheduler=client).coef == lw.fit(source, "y").coef
+
+
+def test_workers_parse_a_file_once_and_keep_nothing_afterwards(client, frame, write):
+    def start_counting():
+        from leastwise.tables.text.parser import Parser
+
+        Parser.sizes, Parser.plain_parse = [], Parser.parse
+        Parser.parse = lambda self, data, request: (
+            Parser.sizes.append(len(data)) or Parser.plain_parse(self, data, request)
+        )
+
+    def stop_counting():
+        from leastwise.passes import cache
+        from leastwise.tables.text.parser import Parser
+
+        Parser.parse = Parser.plain_parse
+        return sum(Parser.sizes), len(cache._WORKER_CACHES)
+
+    path = write(frame.to_csv(index=False))
+    client.run(start_counting)
+    lw.fit(path, "y", cv=3, se="hc1", diagnose=True, scheduler=client)
+    parsed, caches = np.sum(list(client.run(stop_counting).values()), axis=0)
+    assert parsed < 2 * path.stat().st_size and caches == 0  # of five passes; a task may be stolen

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import cached_property
 from itertools import product
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -13,6 +13,7 @@ from leastwise import limits
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.errors import DataError
 from leastwise.records import Record
+from leastwise.tables.buffers import from_strings
 from leastwise.tables.names import array_names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
 
@@ -123,6 +124,18 @@ class Design(Record, frozen=True, dict=True):
     @cached_property
     def categories(self) -> list[Input]:
         return [each for each in self.inputs if each.levels is not None]
+
+    def in_arrow(self, levels: tuple[str, ...]) -> Any:
+        """Some of the design's own levels as `Labels.places` takes them, converted only once."""
+        for known, converted in self._arrow_levels:
+            if known is levels:  # to compare or hash the names would cost as much as converting
+                return converted
+        self._arrow_levels.append((levels, converted := from_strings(levels)))
+        return converted
+
+    @cached_property
+    def _arrow_levels(self) -> list[tuple[tuple[str, ...], Any]]:
+        return []
 
     @cached_property
     def numeric_inputs(self) -> list[str]:

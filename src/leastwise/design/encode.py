@@ -32,13 +32,13 @@ def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
     position = 0
     powers = _Powers(block, exact)
     for term in design.terms:
-        width, values, codes = width_of(term), powers.product(term), _cells(term, block)
+        width, values, codes = width_of(term), powers.product(term), _cells(design, term, block)
         if codes is None:
             pieces.append(values[:, None])
         elif dense := width <= _DENSE_LEVELS or (values is not None and width <= _EXACT_LEVELS):
             pieces.append(_indicators(codes, width, values))
         else:
-            groups.append(_group(codes, width, values))
+            groups.append(Group(codes, width, values.hi if isinstance(values, Doubled) else values))
         (dense_at if codes is None or dense else sparse_at).extend(
             range(position, position + width)
         )
@@ -53,7 +53,7 @@ def target_values(design: Design, block: Block) -> Array:
     if target.classes is None:
         return np.asarray(evaluate(target.expression, block.numbers))
     labels = labels_in(block, columns_in(target.expression)[0])
-    codes = labels.lookup({name: code for code, name in enumerate(target.classes)})
+    codes = labels.places(design.in_arrow(target.classes))
     return np.where(codes < 0, np.nan, codes)
 
 
@@ -84,16 +84,19 @@ class _Powers:
         return known[number.power - 1]
 
 
-def _cells(term: Term, block: Block) -> Array | None:
-    """Which of the term's columns each row falls in; -1 for none."""
-    cells = None
+def _cells(design: Design, term: Term, block: Block) -> Array | None:
+    """Which of the term's columns each row falls in; the term's width for none."""
+    cells, width = None, 1
     for factor in term:
         if isinstance(factor, Category):
-            places = {level: place for place, level in enumerate(factor.levels)}
-            codes = labels_in(block, factor.column).lookup(places)
+            count = len(factor.levels)
+            codes = labels_in(block, factor.column).places(
+                design.in_arrow(factor.levels), count, count
+            )
             if cells is not None:
-                codes = np.where((cells < 0) | (codes < 0), -1, cells * len(places) + codes)
-            cells = codes
+                outside = (cells == width) | (codes == count)
+                codes = np.where(outside, width * count, cells * count + codes)
+            cells, width = codes, width * count
     return cells
 
 
@@ -102,8 +105,3 @@ def _indicators(codes: Array, width: int, values: Any) -> Any:
     if isinstance(values, Doubled):
         return values[:, None].scaled(indicators)
     return indicators if values is None else values[:, None] * indicators
-
-
-def _group(codes: Array, width: int, values: Any) -> Group:
-    rounded = values.hi if isinstance(values, Doubled) else values
-    return Group(np.where(codes < 0, width, codes).astype(np.intp, copy=False), width, rounded)

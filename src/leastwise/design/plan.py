@@ -162,7 +162,7 @@ def _fit_to_use(
         counts, room = Counter[str](), _IDENTIFIER_ROWS
         for block in blocks:
             labels = labels_in(block, name)
-            counts.update(Labels(labels.codes[: max(room, 0)], labels.names).counts())
+            counts.update(Labels(labels.codes[: max(room, 0)], labels.dictionary).counts())
             room -= block.size
         if counts.total() >= 3 and len(counts) > DISTINCT_SHARE * counts.total():
             if not (table.info(name).guessed and holds_numbers(counts)):

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
 from leastwise.design.design import Design
 from leastwise.design.expression import Expression, columns_in, evaluate
 from leastwise.errors import quoted
 from leastwise.numerics.arrays import Array
+from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block, Column, Fault, Labels
 
@@ -78,8 +80,9 @@ def filled(block: Block, fills: Mapping[str, float | str], gaps: Mapping[str, Ar
     for name in gaps.keys() & fills.keys():
         column, fill = block.columns.get(name), fills[name]
         if isinstance(column, Labels):
-            names = [*column.names] if fill in column.names else [*column.names, str(fill)]
-            code = names.index(str(fill))
+            names, own = column.dictionary, from_strings([str(fill)])
+            if (code := names.index(own[0]).as_py()) < 0:
+                code, names = len(names), pa.concat_arrays([names, own])
             columns[name] = Labels(np.where(column.codes < 0, code, column.codes), names)
         else:
             values = block.numbers(name)
@@ -91,8 +94,8 @@ def unseen_levels(design: Design, block: Block) -> dict[str, Array]:
     """For each category or crossing that has any, a mask of the rows new to the design."""
     unseen = {}
     for category in design.categories:
-        known = dict.fromkeys(category.levels or (), 0)
-        mask = labels_in(block, category.name).lookup(known, unknown=1, missing=0).astype(bool)
+        levels = design.in_arrow(category.levels or ())
+        mask = labels_in(block, category.name).places(levels, unknown=-1, missing=0) < 0
         if mask.any():
             unseen[category.name] = mask
     for crossing in design.crossings:
@@ -109,7 +112,7 @@ def combinations_in(block: Block, columns: tuple[str, ...]) -> tuple[list[Combin
     labels = [labels_in(block, name) for name in columns]
     places = np.zeros(block.size, np.int64)
     for each in labels:
-        keys = places * (len(each.names) + 1) + each.codes + 1
+        keys = places * (len(each.dictionary) + 1) + each.codes + 1
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     levels = [np.array([*each.names, None], object)[each.codes[firsts]] for each in labels]
     return list(zip(*levels, strict=True)), places

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Literal, NamedTuple
 
@@ -68,6 +68,7 @@ class ModelMatrix:
     layout: Layout
     summaries: Summaries
     extremes: Extremes  # of the training rows
+    _spans: dict[tuple[int, int], Moments | None] = field(default_factory=dict)
 
     def rows(self, segments: tuple[int, ...]) -> Dataset:
         """The encoded rows of these segments."""
@@ -75,8 +76,37 @@ class ModelMatrix:
 
     def moments(self, segments: tuple[int, ...]) -> Moments | None:
         """The summary of these segments; None if they have no row that can be encoded."""
-        found = [self.summaries[each] for each in segments if each in self.summaries]
-        return reduce(Moments.merge, found) if found else None
+        if segments == (HELD_OUT,):
+            return self.summaries.get(HELD_OUT)
+        numbers = np.array(segments)
+        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+        spans = (span for run in runs for span in _aligned_spans(int(run[0]), int(run[-1]) + 1))
+        return _merged([self._span(start, size) for start, size in spans])
+
+    def _span(self, start: int, size: int) -> Moments | None:
+        """Neighbouring folds are merged once, so that K folds cost K log K merges and not K^2."""
+        if size == 1:
+            return self.summaries.get(start)
+        if (start, size) not in self._spans:
+            halves = [self._span(at, size // 2) for at in (start, start + size // 2)]
+            if size == 2:
+                return _merged(halves)  # not kept, which halves the memory
+            self._spans[start, size] = _merged(halves)
+        return self._spans[start, size]
+
+
+def _aligned_spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """Cut a range into spans whose sizes are powers of two, each at a multiple of its size."""
+    while start < stop:
+        size = 1 << (stop - start).bit_length() - 1
+        size = min(size, start & -start) if start else size
+        yield start, size
+        start += size
+
+
+def _merged(summaries: list[Moments | None]) -> Moments | None:
+    found = [each for each in summaries if each is not None]
+    return reduce(Moments.merge, found) if found else None
 
 
 @dataclass(frozen=True)
@@ -108,7 +138,7 @@ class Sample:
 
     @property
     def rows(self) -> Dataset:
-        return self.matrix.rows(self.segments)
+        return self.matrix.rows(self.segments).unsplit()
 
     @cached_property
     def rows_for_iterating(self) -> Dataset:

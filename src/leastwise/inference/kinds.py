@@ -9,7 +9,7 @@ from leastwise.passes.model_frame import ModelFrame
 
 def _covariance(kind: str, frame: ModelFrame) -> Covariance:
     if (column := frame.plan.cluster) is not None:
-        return Clustered(column, sorted(frame.training.levels[column]))
+        return Clustered(column)
     return Classical() if kind == "classical" else Robust(kind)
 
 

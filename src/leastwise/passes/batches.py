@@ -10,6 +10,7 @@ from leastwise.design.encode import encode, target_values
 from leastwise.design.screen import filled, inspect, unseen_levels
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
+from leastwise.passes.cache import BlockCache
 from leastwise.passes.row_filter import FilterCounts, RowError, RowFilter
 from leastwise.passes.split import Split
 from leastwise.passes.totals_row import Ends
@@ -48,11 +49,12 @@ class BatchReader:
     foreign: bool = False  # whether the rows may hold levels or classes that the design lacks
     fills: Mapping[str, float | str] | None = None  # a fold's own, in place of the design's
     end_parts: frozenset[int] = frozenset()  # whose end rows are kept, to look for totals
+    cache: BlockCache | None = None
 
     def batches(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
         """The batches of the part with this index, counted into `counts` as they go."""
-        kept = 0
-        for source in part.blocks(self.row_filter.request):
+        kept, request = 0, self.row_filter.request
+        for source in self.cache.blocks(part, request) if self.cache else part.blocks(request):
             origin = np.arange(counts.read, counts.read + source.size)
             block, mask = self._filtered(source.renamed(self.row_filter.renamed), counts, index)
             if index in self.end_parts and block.size:
@@ -101,7 +103,9 @@ class BatchReader:
         rows, segments = np.flatnonzero(mask), np.zeros(block.size, np.int32)
         segments[rows] = split.segments(first + np.arange(len(rows)), block, rows)
         if self.segments is not None:
-            mask &= np.isin(segments, self.segments)
+            wanted = np.zeros(split.fold_count + 3, bool)  # with HELD_OUT, which is -1, at the end
+            wanted[list(self.segments)] = True
+            mask &= wanted[segments]
         if self.design is not None and split.held_out:
             mask &= self._known(block)  # a held-out row may have a level that training lacks
         return segments

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from leastwise.errors import FitError, MissingExtraError
 from leastwise.numerics.blas import one_blas_thread
+from leastwise.passes.cache import release_on_worker
 from leastwise.passes.runner import Monitor, Runner, merge_tree
 from leastwise.tables.table import MisalignedError, Part, Table
 
@@ -68,6 +70,13 @@ class DaskRunner(Runner):
         if self._own:
             self._client.close()
 
+    def _release_caches(self) -> None:
+        if tokens := [cache.token for cache in self._caches]:
+            with suppress(OSError, RuntimeError):  # the cluster may be what failed
+                if self._client.status == "running":
+                    self._client.run(release_on_worker, tokens, on_error="ignore")
+        super()._release_caches()
+
     def reduce(
         self,
         table: Table,
@@ -89,16 +98,24 @@ class DaskRunner(Runner):
     def _graph(self, table: Table, function: Any, merge: Any) -> Any:
         parts = [part.for_cluster() for part in table.parts()]
         # A task takes a power of two of parts, so its own merges are a branch of the one tree.
-        tasks = _TASKS_A_THREAD * max(sum(self._client.nthreads().values()), 1)
+        threads = self._client.nthreads()
+        tasks = _TASKS_A_THREAD * max(sum(threads.values()), 1)
         size = 1 << max((len(parts) // tasks).bit_length() - 1, 0)
         run = dask.delayed(_run)
         shared = dask.delayed(function, traverse=False), dask.delayed(merge, traverse=False)
         inputs = [dask.delayed(part, traverse=False) for part in parts]
-        leaves = [run(*shared, at, *inputs[at : at + size]) for at in range(0, len(parts), size)]
+        slots, leaves = [name for name in sorted(threads) for _ in range(threads[name])], []
+        for at in range(0, len(parts), size):
+            # Each pass sends a part to the worker whose cache has it, unless that one is gone.
+            home = [slots[at // size % len(slots)]] if slots else None
+            with dask.annotate(workers=home, allow_other_workers=True):
+                leaves.append(run(*shared, at, *inputs[at : at + size]))
         return merge_tree(leaves, partial(dask.delayed(_merge), shared[1]))
 
     def _compute(self, graph: Any, label: str) -> Any:
-        future = self._client.compute(graph)
+        future = self._client.compute(
+            graph, optimize_graph=False
+        )  # which would lose the annotations
         last_worker_seen = time.monotonic()
         try:
             while True:

@@ -12,7 +12,7 @@ from leastwise.design.design import Design
 from leastwise.errors import DataError
 from leastwise.passes.batches import Batch, BatchReader
 from leastwise.passes.row_filter import FilterCounts, RowError
-from leastwise.passes.runner import Runner
+from leastwise.passes.runner import Runner, merge_tree
 from leastwise.tables.table import MisalignedError, Part, Place, Table
 
 T = TypeVar("T")
@@ -47,6 +47,13 @@ class Dataset:
         """The rows of these segments alone."""
         return self.changed(segments=segments)
 
+    def unsplit(self) -> Dataset:
+        """The same rows. If they are all the folds, none is dealt out, which saves that work."""
+        split, segments = self.reader.split, self.reader.segments
+        if split is None or split.held_out or segments != split.training_segments:
+            return self
+        return self.changed(split=None)
+
     def encoded(self, design: Design) -> Dataset:
         """The same rows, with the matrix, target and weights that this design makes of them."""
         return self.changed(design=design)
@@ -70,6 +77,9 @@ class Dataset:
         else:
             run = partial(self._run_remembered, task, merge)
         with self._naming_rows():
+            if self.memory is None and (parts := self._few_long_parts()):
+                results = (self._run_in_threads(task, merge, *each) for each in enumerate(parts))
+                return merge_tree(results, partial(_merge_parts, merge))
             counts, result = self.runner.reduce(
                 self.table, run, partial(_merge_parts, merge), label
             )
@@ -98,6 +108,25 @@ class Dataset:
     def locate(self, part: int, row: int) -> Place:
         """Where the user finds this row of this part."""
         return self.table.parts()[part].locate(row)
+
+    def _few_long_parts(self) -> list[Part]:
+        """The parts, if they are too few for the threads and have many blocks each."""
+        if not self.runner.local or self.table.in_memory or self.runner.threads == 1:
+            return []
+        parts = self.table.parts()
+        if len(parts) >= self.runner.threads or parts[0].in_threads() is None:
+            return []
+        return [part.in_threads() or part for part in parts]
+
+    def _run_in_threads(
+        self, task: Task[T], merge: Merge[T], index: int, part: Part
+    ) -> tuple[FilterCounts, T | None]:
+        """This thread reads and the others work. The merges are those of `_run_part`, in order."""
+        counts, result = FilterCounts(), None
+        for each in self.runner.map(task, self.reader.batches(index, part, counts)):
+            result = _either(merge, result, each)
+            self.runner.monitor.passing("Reading", 0, 0)
+        return counts, result
 
     def _read(self, index: int, part: Part) -> _ReadPart:
         counts = FilterCounts()

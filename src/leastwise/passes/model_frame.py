@@ -77,10 +77,13 @@ def make_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
     if not table.parts():
         raise _no_rows(table, FilterCounts())
     ends = end_parts(table) if spec.rows.seeks_totals else frozenset()
-    reader = BatchReader(_row_filter(plan, spec), end_parts=ends)
-    frame = ModelFrame(plan, Dataset(table, runner, reader))
     splits = spec.split.test_size or spec.split.folds
-    if splits or plan.categories or plan.cluster or plan.binary_target or frame.imputes:
+    counts_first = splits or plan.categories or plan.binary_target or spec.rows.missing == "impute"
+    # A fit of one pass would lose more by writing its blocks out than a second pass could gain.
+    cache = runner.new_cache(spills=bool(counts_first) or spec.reads_again)
+    reader = BatchReader(_row_filter(plan, spec), end_parts=ends, cache=cache)
+    frame = ModelFrame(plan, Dataset(table, runner, reader))
+    if counts_first:
         frame, counts = count_rows(frame)
         levels = frame.whole.levels
         if numbers := {name for name in plan.guessed if holds_numbers(levels[name])}:

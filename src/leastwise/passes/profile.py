@@ -18,6 +18,7 @@ from leastwise.errors import DataError, quoted
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
+from leastwise.passes.keyed import KeyedSums
 from leastwise.passes.row_filter import FilterCounts
 from leastwise.tables.cells.labels import labels_in, level_name
 from leastwise.tables.table import NUMERIC_FORMS
@@ -25,25 +26,13 @@ from leastwise.tables.table import NUMERIC_FORMS
 
 @dataclass
 class ColumnProfile:
-    """The levels of the categories, clusters and groups with their counts, and sums to impute."""
+    """The levels of the categories, classes and groups with their counts, and sums to impute."""
 
     levels: dict[str, Counter[str]] = field(default_factory=dict)
     # Every level that was read, also in rows that were then dropped.
     read_levels: dict[str, set[str]] = field(default_factory=dict)
     sums: dict[str, Array] = field(default_factory=dict)  # of the values, and their count
     combinations: dict[tuple[str, ...], set[Combination]] = field(default_factory=dict)
-
-    def merge(self, other: ColumnProfile) -> ColumnProfile:
-        """The profile of both sets of rows, unless it would pass a limit."""
-        levels = {name: counts + other.levels[name] for name, counts in self.levels.items()}
-        for name, counts in levels.items():
-            _check_size(name, len(counts), name in self.read_levels)
-        read = {name: each | other.read_levels[name] for name, each in self.read_levels.items()}
-        sums = {name: each + other.sums[name] for name, each in self.sums.items()}
-        met = {key: each | other.combinations[key] for key, each in self.combinations.items()}
-        for each in met.values():
-            limits.TERMS.check(len(each), "The model", "Use fewer interactions.")
-        return ColumnProfile(levels, read, sums, met)
 
     def crossings(self, fills: dict[str, float | str]) -> Iterator[Crossing]:
         """The interactions that have an empty cell, about which the rows say nothing."""
@@ -76,9 +65,27 @@ class ColumnProfile:
         return fills
 
 
-def _check_size(name: str, count: int, is_category: bool) -> None:
-    limit = limits.LEVELS if is_category else limits.GROUPS
-    limit.check(count, f"Column {quoted(name)}", "Leave it out, or join its rare values.")
+@dataclass(frozen=True)
+class _Found:
+    """A profile in the making. Its levels stay in Arrow until the pass is over."""
+
+    levels: dict[str, KeyedSums]
+    read_levels: dict[str, KeyedSums]
+    sums: dict[str, Array]
+    combinations: dict[tuple[str, ...], set[Combination]]
+
+    def merge(self, other: _Found) -> _Found:
+        met = {key: each | other.combinations[key] for key, each in self.combinations.items()}
+        for each in met.values():
+            limits.TERMS.check(len(each), "The model", "Use fewer interactions.")
+        return _Found(
+            levels={name: each.merge(other.levels[name]) for name, each in self.levels.items()},
+            read_levels={
+                n: each.merge(other.read_levels[n]) for n, each in self.read_levels.items()
+            },
+            sums={name: each + other.sums[name] for name, each in self.sums.items()},
+            combinations=met,
+        )
 
 
 def _profile(
@@ -87,33 +94,37 @@ def _profile(
     means: list[str],
     crossed: list[tuple[str, ...]],
     batch: Batch,
-) -> ColumnProfile:
-    profile = ColumnProfile()
+) -> _Found:
+    found, block = _Found({}, {}, {}, {}), batch.block
     for columns in crossed:
-        profile.combinations[columns] = set(combinations_in(batch.block, columns)[0])
+        found.combinations[columns] = set(combinations_in(block, columns)[0])
     for name in dict.fromkeys([*categories, *roles]):
-        profile.levels[name] = Counter(labels_in(batch.block, name).counts())
-        _check_size(name, len(profile.levels[name]), name in categories)
+        limit = limits.LEVELS if name in categories else limits.GROUPS
+        found.levels[name] = KeyedSums.of(labels_in(block, name), None, limit, name)
     for name in categories:
-        whole = batch.source.size == batch.block.size
-        read = profile.levels[name] if whole else labels_in(batch.source, name).counts()
-        profile.read_levels[name] = set(read)
+        found.read_levels[name] = found.levels[name]
+        if batch.source.size > block.size:
+            labels = labels_in(batch.source, name)
+            found.read_levels[name] = KeyedSums.of(labels, None, limits.GROUPS, name)
     for name in means:
-        values = batch.block.numbers(name)
-        profile.sums[name] = np.array([np.nansum(values), np.count_nonzero(~np.isnan(values))])
-    return profile
+        values = block.numbers(name)
+        found.sums[name] = np.array([np.nansum(values), np.count_nonzero(~np.isnan(values))])
+    return found
 
 
 def profile_columns(
     dataset: Dataset, plan: Plan, impute: bool
 ) -> tuple[FilterCounts, ColumnProfile]:
     """One pass, which also counts the rows."""
-    roles = [name for name in (plan.cluster, plan.groups) if name is not None]
+    roles = [] if plan.groups is None else [plan.groups]
     if plan.binary_target:
         roles.append(plan.required[0])
     means = [name for name in plan.predictors if name not in plan.categories] if impute else []
     task = partial(_profile, list(plan.categories), roles, means, plan.crossed)
-    counts, profile = dataset.changed(design=None).reduce_and_count(
-        task, ColumnProfile.merge, "Counting rows and levels"
-    )
-    return counts, profile or ColumnProfile()
+    rows = dataset.changed(design=None)
+    counts, found = rows.reduce_and_count(task, _Found.merge, "Counting rows and levels")
+    if found is None:
+        return counts, ColumnProfile()
+    levels = {name: each.counts() for name, each in found.levels.items()}
+    read_levels = {name: set(each.counts()) for name, each in found.read_levels.items()}
+    return counts, ColumnProfile(levels, read_levels, found.sums, found.combinations)

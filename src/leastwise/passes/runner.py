@@ -2,12 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
 
+from leastwise.passes.cache import BlockCache
 from leastwise.tables.table import MisalignedError, Part, Table
 
 T = TypeVar("T")
@@ -53,14 +54,26 @@ class Runner:
         )
         self.threads, self.monitor = threads or usable or 1, monitor
         self._pool = ThreadPoolExecutor(self.threads, "leastwise")
+        self._caches: list[BlockCache] = []
+
+    def new_cache(self, spills: bool) -> BlockCache:
+        """A cache for one fit. It ends the last fit's, and lasts at most as long as the runner."""
+        self._release_caches()
+        self._caches.append(BlockCache(spills))
+        return self._caches[-1]
+
+    def _release_caches(self) -> None:
+        while self._caches:
+            self._caches.pop().close()
 
     def close(self) -> None:
         """Let the threads go, without waiting for work that nobody wants any more."""
         self._pool.shutdown(wait=False, cancel_futures=True)
+        self._release_caches()
 
-    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """Results in order. Only a few are ever waiting, which bounds the memory."""
-        if self.threads == 1 or len(items) == 1:
+        if self.threads == 1 or (isinstance(items, Sized) and len(items) == 1):
             yield from (quietly(function, item) for item in items)
             return
         waiting: deque[Future[T]] = deque()

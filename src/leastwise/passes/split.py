@@ -1,16 +1,18 @@
 """Deals rows into folds and the held-out part, from their numbers alone, in bounded memory."""
 
-from collections.abc import Mapping
+import heapq
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.errors import DataError, counted
 from leastwise.numerics.arrays import Array
 from leastwise.spec.model_spec import SplitSpec
+from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block
 
@@ -107,12 +109,21 @@ class Split:
     def training_segments(self) -> tuple[int, ...]:
         return tuple(range(self.fold_count + 1 if self.chained else max(self.fold_count, 1)))
 
-    def folds(self) -> list[Fold]:
+    @cached_property
+    def _group_names(self) -> Any:
+        return from_strings(list(self.group_folds or ()))
+
+    @cached_property
+    def _folds(self) -> Array:
+        """Of each group, and last of one that only held-out rows have."""
+        return np.array([*(self.group_folds or {}).values(), HELD_OUT])
+
+    def folds(self) -> Iterator[Fold]:
         """What each fit of the cross-validation trains on, and is checked on."""
         every = self.training_segments
         if self.chained:
-            return [Fold(every[:fold], fold) for fold in every[1:]]
-        return [Fold(every[:fold] + every[fold + 1 :], fold) for fold in every]
+            return (Fold(every[:fold], fold) for fold in every[1:])
+        return (Fold(every[:fold] + every[fold + 1 :], fold) for fold in every)
 
     def segments(self, numbers: Array, block: Block, rows: Array) -> Array:
         """The segments of these `rows` of a block, which have these `numbers` in the table."""
@@ -120,7 +131,7 @@ class Split:
             return np.asarray(self.given[numbers])
         rank = numbers if self.ordered else shuffled(numbers, self.rows, self.seed)
         if self.groups is not None and self.group_folds is not None:
-            fold = labels_in(block, self.groups)[rows].lookup(self.group_folds)
+            fold = self._folds[labels_in(block, self.groups)[rows].places(self._group_names)]
         elif self.chained:  # equal segments, but for the first, which takes what is left over
             size = self.training // (self.fold_count + 1)
             fold = np.maximum(self.fold_count - (self.training - 1 - rank) // size, 0)
@@ -139,10 +150,10 @@ def deal_groups(sizes: Mapping[str, int], folds: int, seed: int) -> dict[str, in
     """Largest groups first, in shuffled order among equals, each to the emptiest fold."""
     names = sorted(sizes)
     shuffle = np.random.default_rng(seed).permutation(len(names))
-    loads, dealt = [0] * folds, {}
+    loads, dealt = [(0, fold) for fold in range(folds)], {}
     for name in sorted((names[at] for at in shuffle), key=lambda name: -sizes[name]):
-        dealt[name] = fold = loads.index(min(loads))
-        loads[fold] += sizes[name]
+        load, dealt[name] = loads[0]
+        heapq.heapreplace(loads, (load + sizes[name], dealt[name]))
     return dealt
 
 

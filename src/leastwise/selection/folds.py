@@ -1,6 +1,6 @@
 """The one cross-validation: fit on each fold's training rows, and measure on the rest."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,11 +21,12 @@ class FoldResult(NamedTuple):
 
 
 def fit_folds(
-    method: Method, matrix: ModelMatrix, folds: list[Fold], fit: Callable[[Sample], Path]
+    method: Method, matrix: ModelMatrix, folds: Iterable[Fold], fit: Callable[[Sample], Path]
 ) -> Iterator[FoldResult]:
     """`fit` gives the candidates' coefficients on a sample: one model, or a path of penalties."""
+    count = matrix.frame.split.fold_count if matrix.frame.split else 0
     for done, fold in enumerate(folds):
-        matrix.frame.dataset.runner.monitor.passing("Cross-validating", done, len(folds))
+        matrix.frame.dataset.runner.monitor.passing("Cross-validating", done, count)
         own = _imputed_within(matrix, fold)
         sample = draw_sample(own, fold.training)
         fits = fit(sample)

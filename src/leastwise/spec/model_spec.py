@@ -116,3 +116,10 @@ class ModelSpec:
     split: SplitSpec
     errors: ErrorsName
     diagnose: bool
+
+    @property
+    def reads_again(self) -> bool:
+        """Whether passes are sure to follow the one that sums the rows."""
+        sandwich = self.errors != "classical" or self.roles.cluster is not None
+        iterates = not self.family.quadratic or self.solver.by_gradient
+        return sandwich or iterates or self.diagnose or self.split.leave_one_out

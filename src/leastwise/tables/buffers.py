@@ -1,11 +1,12 @@
 """Between Arrow and NumPy through raw buffers. Arrow's own conversions import pandas, slowly."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from leastwise.tables.table import Array
+Array: TypeAlias = NDArray[Any]
 
 
 def whole(column: Any) -> Any:

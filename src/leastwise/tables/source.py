@@ -47,6 +47,12 @@ class Source:
                 f"{self.name} changed while it was being read. Run again once it is complete."
             )
 
+    def check_unchanged(self) -> None:
+        """Raise if the file has changed. A temporary copy cannot have."""
+        if not self.private:
+            with self.opened():
+                pass
+
     def read(self, start: int, stop: int) -> bytes:
         """The bytes between two offsets."""
         with self.opened() as file:

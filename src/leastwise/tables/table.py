@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from leastwise.errors import DataError, listing, quoted
 from leastwise.records import Record
+from leastwise.tables.buffers import to_numpy
 
 Array: TypeAlias = NDArray[Any]
 
@@ -80,22 +82,26 @@ class ColumnInfo:
 
 @dataclass(frozen=True)
 class Labels:
-    """A text column: `codes` index `names`, and -1 is a missing value."""
+    """A text column: `codes` index the names, and -1 is a missing value."""
 
     codes: Array
-    names: Sequence[str]
+    dictionary: Any  # the distinct names as an Arrow array, so that Python need not visit each
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.dictionary.to_pylist())
 
     def __getitem__(self, rows: Array) -> Labels:
-        return Labels(self.codes[rows], self.names)
+        return Labels(self.codes.take(rows), self.dictionary)
 
-    def lookup(self, values: Mapping[str, int], unknown: int = -1, missing: int = -1) -> Array:
-        """Each row's entry in `values`, with one look-up for each name and none for a row."""
-        table = [*(values.get(name, unknown) for name in self.names), missing]
-        return np.asarray(np.array(table, dtype=np.int32)[self.codes])
+    def places(self, levels: Any, unknown: int = -1, missing: int = -1) -> Array:
+        """Where each row's name stands in an Arrow array of levels."""
+        found = to_numpy(pc.index_in(self.dictionary, value_set=levels), unknown)
+        return np.append(found, missing).astype(np.intp).take(self.codes)
 
     def counts(self) -> dict[str, int]:
         """The rows of each level that has any."""
-        counts = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:].tolist()
+        counts = np.bincount(self.codes + 1, minlength=len(self.dictionary) + 1)[1:].tolist()
         return {name: count for name, count in zip(self.names, counts, strict=True) if count}
 
 
@@ -148,7 +154,9 @@ class Block:
     def take(self, rows: Array) -> Block:
         """A copy of these rows, without the faults."""
         columns: dict[str, Column] = {name: values[rows] for name, values in self.columns.items()}
-        slab = None if self.slab is None else self.slab[rows]
+        slab = self.slab
+        if slab is not None:
+            slab = slab.take(rows, axis=0) if _by_rows(slab) else slab[rows]
         return Block(len(rows), columns, slab=slab, slab_names=self.slab_names)
 
     def renamed(self, names: Mapping[str, str]) -> Block:
@@ -160,6 +168,10 @@ class Block:
     def replacing(self, columns: dict[str, Column]) -> Block:
         """The block with these columns in place of its own."""
         return replace(self, columns=self.columns | columns)
+
+
+def _by_rows(slab: Any) -> bool:
+    return isinstance(slab, np.ndarray) and slab.flags.c_contiguous
 
 
 def refuse_problems(source: str, problems: Mapping[str, str]) -> None:
@@ -195,6 +207,17 @@ class Part(ABC):
     @abstractmethod
     def locate(self, row: int) -> Place:
         """Where the user finds this part's row. It may read the source again."""
+
+    def identity(self) -> Hashable | None:
+        """What tells this part from any other, if reading it is slow enough to be worth caching."""
+        return None
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raise if the source is no longer what it was when it was opened."""
+
+    def in_threads(self) -> Part | None:
+        """A part of many blocks, set to decode on several threads; None for any other."""
+        return None
 
     def for_cluster(self) -> Any:
         """This part in a form that another machine can read: a Part, or a Dask task giving one."""

@@ -40,7 +40,7 @@ def convert(
         if not pa.types.is_dictionary(array.type):
             array = (array.cast(pa.string()) if is_text(array.type) else array).dictionary_encode()
         codes = to_numpy(array.indices.cast(pa.int32()), -1)
-        return labels_of(codes, array.dictionary.to_pylist(), form, markers, cells.number.decimal)
+        return labels_of(codes, array.dictionary, form, markers, cells.number.decimal)
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if is_text(array.type) or (form == "date" and _is_number_type(array.type)):

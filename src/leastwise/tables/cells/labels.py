@@ -4,12 +4,17 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from leastwise.errors import quoted
+from leastwise.tables.buffers import from_numpy, from_strings, to_numpy
 from leastwise.tables.cells.formats import Markers
-from leastwise.tables.cells.numerals import is_missing, is_plain
+from leastwise.tables.cells.numerals import MISSING, is_plain
 from leastwise.tables.names import tidy
 from leastwise.tables.table import Array, Block, Form, Labels
 
@@ -40,23 +45,51 @@ def _number_name(number: float) -> str:
 
 
 def labels_of(
-    codes: Array, values: Sequence[object], form: Form, markers: Markers, decimal: str = "."
+    codes: Array, values: Any, form: Form, markers: Markers, decimal: str = "."
 ) -> Labels:
-    """Labels from codes into raw values, merging the values that are spelt alike."""
-    missing = set(markers.in_text)
-    names: dict[str, int] = {}
-    recoded = []
-    for value in values:
-        name = "" if value is None else level_name(value, form, decimal)
-        absent = name in missing or (form != "text" and is_missing(name))
-        recoded.append(-1 if absent else names.setdefault(name, len(names)))
-    return Labels(np.array([*recoded, -1], dtype=np.int32)[codes], list(names))
+    """Labels from codes into an Arrow array of raw values, merging those that are spelt alike."""
+    if len(values) > len(codes):  # a block of a frame's category has only some of its levels
+        used, codes = np.unique(np.append(codes, -1), return_inverse=True)
+        values, codes = values.take(from_numpy(used[1:])), codes[:-1] - 1
+    names = _level_names(values, form, decimal)
+    gaps = markers.in_text if form == "text" else (*markers.in_text, *MISSING)
+    present = np.flatnonzero(~to_numpy(pc.is_in(names, value_set=_as_arrow(gaps)), True))
+    merged = names.take(from_numpy(present)).dictionary_encode()
+    recoded = np.full(len(names) + 1, -1, np.int32)
+    recoded[present] = to_numpy(merged.indices, -1)
+    return Labels(recoded.take(codes), merged.dictionary)
+
+
+_as_arrow = lru_cache(maxsize=16)(from_strings)
+
+
+def _level_names(values: Any, form: Form, decimal: str) -> Any:
+    """`level_name` of each value. Python sees only those that are not plainly their own name."""
+    if pa.types.is_floating(values.type):
+        numbers = to_numpy(values, np.nan)
+        if np.all((np.abs(numbers) < 2**53) & (numbers == np.round(numbers))):
+            values = from_numpy(numbers.astype(np.int64))
+    if pa.types.is_integer(values.type) and not values.null_count:
+        return values.cast(pa.string())
+    if values.type == pa.large_string():
+        values = values.cast(pa.string())
+    odd = np.ones(len(values), bool)
+    if values.type == pa.string() and form != "boolean":
+        plain = r"^[!-~]([ -~]*[!-~])?$" if form == "text" else r"^-?[0-9]+$"
+        if not (odd := ~to_numpy(pc.match_substring_regex(values, plain), False)).any():
+            return values
+    raw = values.take(from_numpy(np.flatnonzero(odd))).to_pylist()
+    spelt = from_strings(["" if each is None else level_name(each, form, decimal) for each in raw])
+    if odd.all():
+        return spelt
+    places = np.where(odd, len(values) + np.cumsum(odd) - 1, np.arange(len(values)))
+    return pa.concat_arrays([values, spelt]).take(from_numpy(places))
 
 
 def labels_of_numbers(values: Array) -> Labels:
     """Each distinct number as a level."""
     distinct, codes = np.unique(values, return_inverse=True)
-    return labels_of(codes, distinct.tolist(), "code", Markers((), ("",)))
+    return labels_of(codes, from_numpy(distinct), "code", Markers((), ("",)))
 
 
 def labels_in(block: Block, name: str) -> Labels:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from leastwise.errors import DataError, quoted
-from leastwise.tables.buffers import to_numpy, whole
+from leastwise.tables.buffers import from_numpy, to_numpy, whole
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.convert import convert, is_text, without_markers
 from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, Markers, sniff_columns
@@ -143,6 +143,7 @@ class TypedReader:
                 if form == "number":
                     read[name] = without_markers(values, markers)
                     continue
-                values = pa.array(values, from_pandas=True)
+                values = values.astype(values.dtype.newbyteorder("="), copy=False)
+                values = from_numpy(values, valid=values == values)
             read[name] = convert(values, name, form, self.formats.get(name, plain), markers, faults)
         return Block(size, read, faults)

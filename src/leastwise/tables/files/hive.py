@@ -1,6 +1,6 @@
 """Columns that a folder's names hold, as in lake/origin=JFK/part-0.parquet."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -87,6 +87,12 @@ class _PartWithConstants(Part):
 
     def locate(self, row: int) -> Place:
         return self.inner.locate(row)
+
+    def identity(self) -> Hashable | None:
+        return self.inner.identity()
+
+    def check_unchanged(self) -> None:
+        self.inner.check_unchanged()
 
     def for_cluster(self) -> Part:
         return replace(self, inner=self.inner.for_cluster())

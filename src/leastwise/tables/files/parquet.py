@@ -1,7 +1,7 @@
 """A table in a Parquet file. Each row group is a part."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,6 +17,8 @@ from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.names import header_names
 from leastwise.tables.source import Source
 from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
+
+_BATCH_ROWS = 1 << 16
 
 
 @contextmanager
@@ -48,13 +50,14 @@ class RowGroup(Part):
     index: int
     first_row: int
     verbatim: bool
+    threaded: bool = False
 
     def blocks(self, request: Request) -> Iterator[Block]:
         names = list(self.stored if self.verbatim or not request else request)
-        rows = min(max((1 << 20) // len(names), 2048), 1 << 16)
+        rows = min(max((1 << 20) // len(names), 2048), _BATCH_ROWS)
         with _opened(self.source, self.metadata) as file:
             stored = [self.stored[name] for name in names]
-            for batch in file.iter_batches(rows, [self.index], stored, use_threads=False):
+            for batch in file.iter_batches(rows, [self.index], stored, use_threads=self.threaded):
                 table = pa.Table.from_batches([batch]).select(stored).rename_columns(names)
                 block = self.reader.block(table, table.num_rows, request)
                 block.original = partial(table.select, names)
@@ -62,6 +65,16 @@ class RowGroup(Part):
 
     def locate(self, row: int) -> Place:
         return Place(self.source.name, "row", self.first_row + row + 1)
+
+    def identity(self) -> Hashable:
+        return self.source.path, self.index
+
+    def check_unchanged(self) -> None:
+        self.source.check_unchanged()
+
+    def in_threads(self) -> Part | None:
+        long = self.metadata.row_group(self.index).num_rows > 4 * _BATCH_ROWS
+        return replace(self, threaded=True) if long else None
 
     def for_cluster(self) -> Part:
         if self.source.private:

@@ -1,7 +1,7 @@
 """Byte ranges of a text file that start and end at rows, so that each can be parsed alone."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -77,6 +77,12 @@ class TextRange(Part):
             return self.carried
         start = self._aligned(self.start)
         return start, self.source.read(start, self._aligned(self.stop))
+
+    def identity(self) -> Hashable:
+        return self.source.path, self.start, self.stop, self.exact
+
+    def check_unchanged(self) -> None:
+        self.source.check_unchanged()
 
     def for_cluster(self) -> Part:
         return replace(self, carried=self._load()) if self.source.private else self

@@ -1,0 +1,81 @@
+"""Sums by level that merge without any list of the levels, and with no Python for each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leastwise.errors import quoted
+from leastwise.limits import Limit
+from leastwise.numerics.arrays import Array
+from leastwise.tables.buffers import from_numpy, to_numpy
+from leastwise.tables.table import Labels
+
+_LOOSE_ROWS = 1 << 20  # a merge only lists its pieces, until they have this many rows
+
+
+@dataclass(frozen=True)
+class KeyedSums:
+    """Rows of sums, each under its level's name. A name may stand in several of the pieces."""
+
+    names: list[Any]  # Arrow arrays
+    sums: list[Any]  # a dense or CSR matrix for each, with a row for each name
+    limit: Limit
+    column: str
+    distinct: int = 0  # how many names there were when the pieces were last joined
+
+    @classmethod
+    def of(cls, labels: Labels, values: Any, limit: Limit, column: str) -> KeyedSums:
+        """The sums of the rows of `values`. With None for them, the rows are counted."""
+        count = len(labels.dictionary)
+        counts = np.bincount(labels.codes + 1, minlength=count + 1)[1:]
+        used = np.flatnonzero(counts)
+        sums = counts[:, None] if values is None else _sum_by(labels.codes, count, values)
+        return cls([labels.dictionary.take(from_numpy(used))], [sums[used]], limit, column)
+
+    def merge(self, other: KeyedSums) -> KeyedSums:
+        """The sums of both. Their size stays within a few times that of the distinct names."""
+        distinct = max(self.distinct, other.distinct)
+        both = KeyedSums(
+            self.names + other.names, self.sums + other.sums, self.limit, self.column, distinct
+        )
+        rows, width = sum(map(len, both.names)), both.sums[0].shape[1]
+        loose = min(_LOOSE_ROWS, 8 * _LOOSE_ROWS // width, 8 * self.limit.most)
+        return both.joined() if rows > 2 * distinct + loose or len(both.names) > 256 else both
+
+    def joined(self) -> KeyedSums:
+        """In one piece, with each name once, unless they are more than the limit."""
+        encoded = pa.concat_arrays(self.names).dictionary_encode()
+        count = len(encoded.dictionary)
+        remedy = "Leave it out, or join its rare values."
+        self.limit.check(count, f"Column {quoted(self.column)}", remedy)
+        sums = _sum_by(to_numpy(encoded.indices, -1), count, _stacked(self.sums))
+        return KeyedSums([encoded.dictionary], [sums], self.limit, self.column, count)
+
+    def counts(self) -> Counter[str]:
+        """The rows of each level, where rows were counted."""
+        whole = self.joined()
+        numbers = whole.sums[0][:, 0].astype(np.int64).tolist()
+        return Counter(dict(zip(whole.names[0].to_pylist(), numbers, strict=True)))
+
+
+def _stacked(pieces: list[Any]) -> Any:
+    if isinstance(pieces[0], np.ndarray):
+        return np.concatenate(pieces)
+    from scipy import sparse
+
+    return sparse.vstack(pieces, format="csr")
+
+
+def _sum_by(codes: Array, count: int, values: Any) -> Any:
+    if isinstance(values, np.ndarray) and values.shape[1] == 1:
+        return np.bincount(codes, values[:, 0], count)[:, None]
+    from scipy import sparse
+
+    rows = len(codes)
+    members = sparse.csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows))
+    return members @ values if isinstance(values, np.ndarray) else members.tocsr() @ values
