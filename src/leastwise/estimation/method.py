@@ -22,6 +22,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.model_frame import ModelFrame
+from leastwise.passes.split import Fold
 from leastwise.solvers import cholesky, svd
 from leastwise.solvers.solution import Path, Penalty, Solution
 from leastwise.spec.model_spec import PenaltySpec, SolverSpec
@@ -104,6 +105,12 @@ class Method(ABC):
     def path(self, sample: Sample, alphas: list[float]) -> Path:
         """The coefficients for each alpha, strongest first."""
         return self.minimise_along(sample, [self.penalty.on(sample.columns, a) for a in alphas])
+
+    def paths_together(
+        self, whole: Sample, folds: list[Fold], alphas: list[float]
+    ) -> dict[tuple[int, ...], Path]:
+        """Those paths, by their training segments, that are quicker to find all at once."""
+        return {}
 
     def solve_accurately(self, sample: Sample, alpha: float | None) -> tuple[Sample, Optimum]:
         """Cholesky's quick solve judges the summary first, so that no slow solver runs twice."""

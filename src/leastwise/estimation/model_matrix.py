@@ -22,7 +22,7 @@ from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.gather import as_operator
 from leastwise.passes.model_frame import ModelFrame, with_counts
 from leastwise.passes.row_filter import FilterCounts
-from leastwise.passes.split import HELD_OUT, rows_by_segment
+from leastwise.passes.split import HELD_OUT, merge_segments, rows_by_segment
 from leastwise.solvers.solution import Problem
 
 _REMEMBERED_BYTES = 128 << 20
@@ -142,8 +142,12 @@ class Sample:
 
     @cached_property
     def rows_for_iterating(self) -> Dataset:
-        """`rows` for a job of many passes: the first keeps them in memory, if that is cheap."""
-        rows, columns = self.rows, self.columns
+        """`rows` for a job of many passes."""
+        return self.remembered(self.rows)
+
+    def remembered(self, rows: Dataset) -> Dataset:
+        """The sample's rows, which the first pass keeps in memory if that is cheap."""
+        columns = self.columns
         uncopied = rows.is_own_matrix and rows.reader.split is None and not rows.reader.filters
         small = 16 * columns.rows * (columns.width + 2) <= _REMEMBERED_BYTES
         if rows.runner.local and not self.layout.wide and (uncopied or small):
@@ -237,5 +241,4 @@ def _summarise(shift: Array, precision: Precision, batch: Batch) -> Summaries:
 
 
 def _merge(left: Summaries, right: Summaries) -> Summaries:
-    both = {segment: left[segment].merge(right[segment]) for segment in left.keys() & right.keys()}
-    return left | right | both
+    return merge_segments(Moments.merge, left, right)

@@ -1,11 +1,11 @@
 """Deals rows into folds and the held-out part, from their numbers alone, in bounded memory."""
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from leastwise.spec.model_spec import SplitSpec
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block
+
+T = TypeVar("T")
 
 HELD_OUT = -1
 _FEW_ROWS = 1 << 18
@@ -159,6 +161,15 @@ def deal_groups(sizes: Mapping[str, int], folds: int, seed: int) -> dict[str, in
 
 def rows_by_segment(segments: Array) -> dict[int, Array]:
     """The rows of each segment, in order, from one sort however many segments there are."""
-    order = np.argsort(segments.astype(np.int16), kind="stable")
+    short = segments.max() < 1 << 15  # NumPy sorts 16-bit integers in linear time
+    order = np.argsort(segments.astype(np.int16) if short else segments, kind="stable")
     starts = np.flatnonzero(np.diff(segments[order])) + 1
     return {int(segments[rows[0]]): rows for rows in np.split(order, starts)}
+
+
+def merge_segments(
+    merge: Callable[[T, T], T], left: dict[int, T], right: dict[int, T]
+) -> dict[int, T]:
+    """The sums of each segment, from those of two sets of rows."""
+    both = {segment: merge(left[segment], right[segment]) for segment in left.keys() & right.keys()}
+    return left | right | both

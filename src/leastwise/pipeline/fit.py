@@ -60,7 +60,7 @@ def _test(method: Method, fitted: Fitted) -> Totals | None:
 def _penalty_path(method: Method, best: Candidate) -> Path | None:
     if best.validated is None or not best.validated.alphas:
         return None
-    return method.path(best.fitted.sample, best.validated.alphas)
+    return best.validated.path or method.path(best.fitted.sample, best.validated.alphas)
 
 
 def _diagnose(spec: ModelSpec, fitted: Fitted) -> Checked:

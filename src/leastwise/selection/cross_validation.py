@@ -29,6 +29,7 @@ class Validated:
     stalled: Array  # the folds whose fit reached no minimum
     ranks: list[int]  # of each fold's terms, where there is no penalty
     chosen: int = 0
+    path: Path | None = None  # of all the training rows, if it was found on the way
 
     @property
     def loss(self) -> Array:
@@ -77,10 +78,11 @@ def cross_validate(
 def _by_folds(method: Method, whole: Sample, alphas: list[float]) -> Validated:
     split, ranks = whole.matrix.frame.split, []
     assert split is not None
+    known = method.paths_together(whole, list(split.folds()), alphas) if alphas else {}
 
     def fit(sample: Sample) -> Path:
         if alphas:
-            return method.path(sample, alphas)
+            return known.get(sample.segments) or method.path(sample, alphas)
         solution = method.solve(sample, method.penalty.alpha).solution
         if not method.penalty.present:
             ranks.append(rank_of(sample, solution))
@@ -91,7 +93,8 @@ def _by_folds(method: Method, whole: Sample, alphas: list[float]) -> Validated:
         totals.append(fold.totals)
         stalled += ~fold.fits.converged
     pooled = reduce(Totals.merge, totals)
-    return Validated(split.describe(), alphas, pooled, _stderr(totals), stalled, ranks)
+    path = known.get(whole.segments)
+    return Validated(split.describe(), alphas, pooled, _stderr(totals), stalled, ranks, path=path)
 
 
 def rank_of(sample: Sample, solution: Solution) -> int:

@@ -1,0 +1,106 @@
+"""Penalty paths for all the folds of a large table, from passes that they share.
+
+With many rows, a fold's minimum lies next to that of the whole sample. One pass at the whole
+sample's point sums each segment apart, and any fold's Newton step from there is a merge and a
+solve. A step of length d leaves an error of about d^2. A fold whose step is too long for that goes
+on with passes of its own.
+"""
+
+from dataclasses import replace
+from functools import partial, reduce
+
+from leastwise.estimation.deviance import Deviance, Point, StepSums, sum_step
+from leastwise.estimation.estimate import LinearPredictor
+from leastwise.estimation.method import Method
+from leastwise.estimation.model_matrix import Sample, draw_sample
+from leastwise.families import Family
+from leastwise.passes.batches import Batch
+from leastwise.passes.split import Fold, merge_segments, rows_by_segment
+from leastwise.solvers import newton
+from leastwise.solvers.solution import Path, Penalty, Solution
+
+_MANY_ROWS = 50_000
+# Root mean square changes of eta. The whole sample is held closer, since the folds start from it.
+_WHOLE_TOLERANCE = 1e-2
+_FOLD_TOLERANCE = 3e-2
+_INNER_TOLERANCE = 1e-7
+
+_BySegment = dict[int, StepSums]
+
+
+def shares_passes(whole: Sample) -> bool:
+    """Whether the rows are many, and mean the same in every fold, which imputed ones do not."""
+    many = whole.columns.rows >= _MANY_ROWS
+    return many and not whole.layout.wide and not whole.matrix.counts.filled
+
+
+def fold_paths(
+    method: Method, whole: Sample, folds: list[Fold], alphas: list[float]
+) -> dict[tuple[int, ...], Path]:
+    """The path of the whole sample and of each fold, by the segments that it trains on."""
+    leader = _Leader(method, whole, method.penalty.on(whole.columns, alphas[0]))
+    followers = [_Follower(method, draw_sample(whole.matrix, fold.training)) for fold in folds]
+    here, solutions = leader.null_point(), []
+    for alpha in alphas:
+        leader.penalty = method.penalty.on(whole.columns, alpha)
+        solution, here = leader.run(here, _WHOLE_TOLERANCE, newton.MOST_STEPS)
+        solutions.append(solution)
+        for follower in followers:
+            follower.solve(alpha, leader.predictor, leader.by_segment)
+    paths = {each.sample.segments: Path.of(each.solutions) for each in followers}
+    return paths | {whole.segments: Path.of(solutions)}
+
+
+class _Leader(Deviance):
+    """The whole sample's objective, which keeps each segment's sums at its latest point."""
+
+    predictor: LinearPredictor
+    by_segment: _BySegment
+
+    def __init__(self, method: Method, sample: Sample, penalty: Penalty) -> None:
+        super().__init__(method, sample, penalty, inner_tolerance=_INNER_TOLERANCE)
+        self.rows = sample.remembered(sample.matrix.rows(sample.segments))
+
+    def sum_rows(self, predictor: LinearPredictor, null_eta: float | None = None) -> StepSums:
+        task = partial(_sum_segments, self.family, predictor, self.precise)
+        self.predictor = predictor
+        self.by_segment = self.rows.reduce(task, _merge, "Cross-validating")
+        return reduce(StepSums.merge, self.by_segment.values())
+
+
+class _Follower:
+    """One fold. Once it has needed a pass of its own, it goes on from its own points."""
+
+    def __init__(self, method: Method, sample: Sample) -> None:
+        self.method, self.sample = method, sample
+        self.solutions: list[Solution] = []
+        self.point: Point | None = None
+        self.borrowed: LinearPredictor | None = None
+
+    def solve(self, alpha: float, at: LinearPredictor, by_segment: _BySegment) -> None:
+        penalty = self.method.penalty.on(self.sample.columns, alpha)
+        objective = Deviance(self.method, self.sample, penalty, inner_tolerance=_INNER_TOLERANCE)
+        objective.rows = self.sample.rows  # to remember every fold's rows would hold K tables
+        on_its_own = self.point is not None and self.point.predictor is not self.borrowed
+        if self.point is None or not (on_its_own or self.borrowed is at):
+            own = (by_segment[each] for each in self.sample.segments if each in by_segment)
+            sums = reduce(StepSums.merge, own)
+            self.point, self.borrowed = Point(at, sums.deviance, objective.system(sums, at)), at
+        solution, self.point = objective.run(self.point, _FOLD_TOLERANCE, newton.MOST_STEPS)
+        self.solutions.append(solution)
+
+
+def _sum_segments(
+    family: Family, predictor: LinearPredictor, precise: bool, batch: Batch
+) -> _BySegment:
+    assert batch.segments is not None
+    sums = {}
+    for segment, rows in rows_by_segment(batch.segments).items():
+        weights = None if batch.weights is None else batch.weights[rows]
+        own = replace(batch, x=batch.x.take(rows), y=batch.y[rows], weights=weights)
+        sums[segment] = sum_step(family, predictor, precise, None, own)
+    return sums
+
+
+def _merge(left: _BySegment, right: _BySegment) -> _BySegment:
+    return merge_segments(StepSums.merge, left, right)
