@@ -184,8 +184,9 @@ def test_an_ascii_terminal(write):
     assert "\\u9762\\u79ef" in done.stdout.decode("ascii")
 
 
-def test_a_plain_fit_loads_nothing_heavy_and_prints_nothing():
-    code = f"import sys, leastwise; leastwise.fit({str(HOUSES)!r}); print(*sys.modules)"
+@pytest.mark.parametrize("options", ["", "penalty='lasso'", "penalty='elastic-net'"])
+def test_a_small_fit_loads_nothing_heavy_and_prints_nothing(options):
+    code = f"import sys, leastwise; leastwise.fit({str(HOUSES)!r}, {options}); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     heavy = {"pandas", "numba", "sklearn", "matplotlib", "dask", "rich", "jinja2", "scipy.stats"}
     assert not heavy & set(done.stdout.split())

@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn import linear_model
 
 import leastwise as lw
-from leastwise import limits
-from leastwise.solvers import coordinate, dual
+from leastwise import estimators, limits
+from leastwise.solvers import active_set, coordinate, dual
 
 
 @pytest.fixture
@@ -86,3 +86,16 @@ def test_of_two_levels_the_lasso_takes_one(rng):
 def test_a_penalised_fit_keeps_every_level(rng):
     model = lw.fit(mixed_frame(rng), "y", penalty="ridge", alpha=0.1, features="city")
     assert list(model.coef) == ["intercept", "city[Oslo]", "city[Paris]", "city[Rome]"]
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_the_active_set_and_coordinate_descent_agree(seed, positive, monkeypatch):
+    rng = np.random.default_rng(seed)
+    x, y = correlated(rng, 80, int(rng.integers(2, 40)))
+    options = {"alpha": 10 ** rng.uniform(-4, -1), "l1_ratio": rng.choice([0.3, 1.0])}
+    estimator = estimators.ElasticNet(positive=positive, **options)
+    small = estimator.fit(x, y).coef_
+    monkeypatch.setattr(active_set, "MOST_TERMS", 0)
+    assert_allclose(small, estimator.fit(x, y).coef_, atol=1e-10)
+    assert np.array_equal(small == 0, estimator.coef_ == 0)

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 import leastwise as lw
 from leastwise import estimators, limits
+from leastwise.numerics.operator import Operator
 
 
 def wide(seed, rows, width):
@@ -101,3 +102,21 @@ def test_a_path_by_lsmr_equals_one_by_eigenvectors(rng, monkeypatch):
     found = lw.fit(x, y, penalty="ridge", cv=3).to_dict()
     assert (found["solver"]["name"], found["alpha"]) == ("lsmr", pytest.approx(expected["alpha"]))
     assert_allclose(found["validation"]["loss"], expected["validation"]["loss"], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("alpha", "quick"), [(1e-2, True), (1e-4, True), (1e-13, False)])
+def test_a_sparse_ridge_needs_the_kernel_only_if_its_error_is_not_bounded(
+    alpha, quick, rng, monkeypatch
+):
+    x = sparse.random_array((320, 1500), density=0.02, format="csr", rng=rng)
+    y, weights = x @ rng.normal(size=1500) + rng.normal(size=320), rng.uniform(0.5, 2, 320)
+    kernels, kernel = [], Operator.kernel
+    monkeypatch.setattr(Operator, "kernel", lambda *given: kernels.append(1) or kernel(*given))
+    model = lw.fit(x, y, weights=weights, penalty="ridge", alpha=alpha, standardize=False)
+    root = np.sqrt(weights / weights.sum())
+    centred = (x.toarray() - np.average(x.toarray(), axis=0, weights=weights)) * root[:, None]
+    left, sizes, right = np.linalg.svd(centred, full_matrices=False)
+    shrunk = np.where(sizes > 1e-9, sizes / (sizes**2 + alpha), 0.0)
+    expected = right.T @ (shrunk * (left.T @ (root * (y - np.average(y, weights=weights)))))
+    assert_allclose(coefs(model)[1:], expected, atol=1e-11)
+    assert bool(kernels) != quick

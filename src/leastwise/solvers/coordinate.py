@@ -2,7 +2,8 @@
 
 Each fit starts from the last, and stops on the optimality conditions. A summary is worked on
 directly. A wide matrix is worked on through a small set of terms, which grows until no term
-outside it wants to move.
+outside it wants to move. The compiled loops are imported only when they are needed: a small
+summary goes to `active_set` first.
 """
 
 import math
@@ -14,7 +15,7 @@ from leastwise.numerics.arrays import EPSILON, Array, or_one
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
 from leastwise.numerics.system import System
-from leastwise.solvers import coordinate_kernels as kernels
+from leastwise.solvers import active_set
 from leastwise.solvers.solution import Penalty, Problem, Solution
 
 _MOST_ROUNDS = 2000
@@ -34,6 +35,8 @@ class _GramSolver:
     def solve(
         self, w: Array, l1: Array, l2: Array, positive: bool, tolerance: float, most: int
     ) -> tuple[float, int]:
+        from leastwise.solvers import coordinate_kernels as kernels
+
         if not np.array_equal(l2, self.l2):
             self.count, self.l2 = 0, l2
         rounds, worst = 0, math.inf
@@ -115,6 +118,12 @@ class _OnSummary(Descent):
         return np.asarray(self.solver.gram[np.ix_(terms, terms)])
 
     def _descend(self, l1: Array, l2: Array, positive: bool, tolerance: float) -> None:
+        if len(self.w) <= active_set.MOST_TERMS and self.most_iterations == _MOST_SWEEPS:
+            problem = self.solver.gram, self.products, l1, l2
+            self.worst = active_set.descend(*problem, positive, tolerance, self.w)
+            self.iterations += 1
+            if self.worst <= _reachable(tolerance, self.w):
+                return
         self.worst, rounds = self.solver.solve(
             self.w, l1, l2, positive, tolerance, self.most_iterations
         )
@@ -140,6 +149,8 @@ class _OnMatrix(Descent):
         return np.asarray(self.matrix.gram(terms) * np.outer(self.unit[terms], self.unit[terms]))
 
     def _descend(self, l1: Array, l2: Array, positive: bool, tolerance: float) -> None:
+        from leastwise.solvers import coordinate_kernels as kernels
+
         budget = self.iterations + self.most_iterations
         while True:
             wants = kernels.violations(self.gradient, self.w, l1, l2, positive)
@@ -170,6 +181,8 @@ class _OnMatrix(Descent):
 
     def _by_residuals(self, terms: Array, l1: Array, l2: Array, positive: bool) -> Array:
         from scipy import sparse
+
+        from leastwise.solvers import coordinate_kernels as kernels
 
         matrix, w = self.matrix, self.w[terms]
         block = sparse.csc_array(matrix.x[:, terms])

@@ -7,7 +7,8 @@ import numpy as np
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.operator import Operator
 from leastwise.numerics.system import System
-from leastwise.solvers import cholesky, dual, lsmr, ridge
+from leastwise.solvers import cholesky, conjugate, dual, lsmr, ridge
+from leastwise.solvers.coordinate import descent
 from leastwise.solvers.solution import Path, Penalty, Problem, Solution
 
 _TOLERANCE = 1e-13
@@ -36,8 +37,6 @@ def solve(
     """One fit. `start` and the limits matter only to the methods that iterate."""
     tolerance = tolerance or _TOLERANCE
     if not penalty.smooth:
-        from leastwise.solvers.coordinate import descent
-
         solver = descent(problem, start)
         if most_iterations is not None:
             solver.most_iterations = most_iterations
@@ -50,7 +49,8 @@ def solve(
     if isinstance(problem, System):
         return cholesky.solve(problem, penalty)
     if suits_dual(problem):
-        return dual.Dual(problem, penalty.scale).solution(penalty.l2)
+        quick = conjugate.suits(problem, penalty) and conjugate.solve(problem, penalty, tolerance)
+        return quick or dual.Dual(problem, penalty.scale).solution(penalty.l2)
     return lsmr.solve(problem, penalty, start, tolerance)
 
 
@@ -60,8 +60,6 @@ def path(problem: Problem, penalties: list[Penalty]) -> Path:
     tolerance = _PATH_TOLERANCE if isinstance(problem, System) else _MATRIX_PATH_TOLERANCE
     converged = np.ones(len(penalties), bool)
     if not all(penalty.smooth for penalty in penalties):
-        from leastwise.solvers.coordinate import descent
-
         solver, coef = descent(problem), np.empty((len(penalties), len(scale))).T
         for at, penalty in enumerate(penalties):
             coef[:, at] = solver.coefficients(penalty, tolerance)
