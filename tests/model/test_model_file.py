@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from oracles import HOUSES, ROOT
 
 import leastwise as lw
@@ -156,3 +157,18 @@ def test_a_damaged_file_of_format_1_is_refused(keys, path):
     edit(path, keys, 7)
     with pytest.raises(lw.DataError, match="damaged"):
         lw.load(path)
+
+
+def test_a_large_covariance_is_packed_without_loss(rng, tmp_path):
+    table = {"g": [f"g{i % 150}" for i in range(900)], "x": rng.normal(size=900)}
+    model, path = lw.fit(table | {"y": rng.normal(size=900)}, "y"), tmp_path / "m.json"
+    model.save(path)
+    assert_allclose(*(each.interval(table) for each in (model, lw.load(path))), rtol=1e-14)
+    document = json.loads(path.read_text())
+    root = document["predictor"]["root"]
+    assert len(root["values"]) < 6 * root["rows"] * root["columns"]
+    for damage in ({"values": root["values"][32:]}, {"rows": 10**9}, {"present": "?"}):
+        document["predictor"]["root"] = root | damage
+        path.write_text(json.dumps(document | {"checksum": checksum(document)}))
+        with pytest.raises(lw.DataError, match="damaged"):
+            lw.load(path)

@@ -12,6 +12,7 @@ from leastwise import limits
 from leastwise._version import __version__
 from leastwise.errors import DataError
 from leastwise.families import FAMILIES, Family
+from leastwise.model import packing
 from leastwise.model.consistency import check_consistency
 from leastwise.model.migration import VERSION, migrated
 from leastwise.results.record import Fit
@@ -94,6 +95,8 @@ def _document(data: bytes, name: str) -> dict[str, Any]:
 def _encode(value: Any) -> Any:
     if isinstance(value, Family):
         return {"name": value.name, **vars(value)}
+    if value.ndim == 2 and value.size >= packing.LEAST_CELLS:
+        return packing.pack(value)
     return value.tolist()
 
 
@@ -102,7 +105,10 @@ def _decode(kind: type, value: Any) -> Any:
         return _family(value)
     if value is None:
         return None
-    array = np.array(msgspec.convert(value, list[float | list[float]]), dtype=np.float64)
+    if isinstance(value, dict):
+        array = packing.unpack(msgspec.convert(value, packing.Packed))
+    else:
+        array = np.array(msgspec.convert(value, list[float | list[float]]), dtype=np.float64)
     if not np.isfinite(array).all():
         raise ValueError("a number is not finite")
     return array
