@@ -122,7 +122,7 @@ def _without_suspects(gram: Doubled, size: Array, noise: Array, rounding: Array)
     """The answer of `_by_elimination` at LAPACK's speed, where the redundant columns stand out."""
     scaled = gram.hi / np.outer(size, size)
     try:
-        suspects = _suspects(scaled[:-1, :-1], _SUSPECT_PIVOT * np.diag(scaled)[:-1])
+        suspects = _suspects_by_halves(scaled[:-1, :-1], _SUSPECT_PIVOT * np.diag(scaled)[:-1])
     except np.linalg.LinAlgError:  # even the columns that passed are too nearly dependent
         return None
     kept = np.append(np.flatnonzero(~suspects), len(suspects))
@@ -150,8 +150,13 @@ def _suspects(gram: Array, least: Array) -> Array:
             return np.zeros(len(gram), bool)
     except np.linalg.LinAlgError:
         pass
-    if len(gram) == 1:
-        return np.ones(1, bool)
+    return _suspects_by_halves(gram, least)
+
+
+def _suspects_by_halves(gram: Array, least: Array) -> Array:
+    """As `_suspects`, for a matrix whose factor has already failed."""
+    if len(gram) <= 1:
+        return np.ones(len(gram), bool)
     half = len(gram) // 2
     first = _suspects(gram[:half, :half], least[:half])
     kept = np.flatnonzero(~first)
