@@ -129,6 +129,15 @@ def test_overdispersion_is_found_and_robust_errors_mend_it(rng):
     assert "standard errors" not in robust
 
 
+def test_overdispersion_makes_no_row_influential_but_hides_none(rng):
+    frame, mean = simulated("poisson", rng, 500, size=2000.0)
+    frame["y"] = rng.poisson(mean * rng.gamma(8, 1 / 8, 500))
+    found = findings(lw.fit(frame, family="poisson", diagnose=True))
+    assert "overdispersed" in found and "influential" not in found
+    frame.loc[frame.a.idxmax(), "y"] *= 10
+    assert "influential" in findings(lw.fit(frame, family="poisson", diagnose=True))
+
+
 def test_the_gradient_solvers_are_refused(rng):
     with pytest.raises(lw.UsageError, match='solver="auto"'):
         lw.fit(simulated("poisson", rng)[0], family="poisson", solver="gd")

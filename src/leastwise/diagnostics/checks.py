@@ -29,6 +29,7 @@ class Checked:
     points: Points
     rows: int
     least_y: float
+    mean_square: float  # of the residuals, in units of the variance that the model expects
 
 
 def check_residuals(
@@ -60,8 +61,9 @@ def check_residuals(
         vif={name: finite(value or None) for name, value in inflation.items()},
         influential=[] if bread_root is None else _most_influential(residuals.points, rows),
     )
+    count, _, squares = residuals.powers[:3].tolist()
     return Checked(
-        diagnostics, auxiliary, residuals.points, int(residuals.powers[0]), residuals.least_y
+        diagnostics, auxiliary, residuals.points, int(count), residuals.least_y, squares / count
     )
 
 

@@ -139,9 +139,11 @@ def _as_typed(design: Design, term: int) -> str:
 def _influence(design: Design, family: Family, checked: Checked) -> Iterator[Finding]:
     terms, rows = len(design.names) + design.intercept, checked.rows
     candidates = checked.diagnostics.influential
+    # Overdispersion swells every row's distance, which is no fault of any one row.
+    swelling = 1.0 if family.overdispersion is None else max(checked.mean_square, 1.0)
 
     def matters(row: InfluentialRow) -> bool:
-        cook = row.cooks_distance or 0.0
+        cook = (row.cooks_distance or 0.0) / swelling
         if cook > max(0.5, family.ordinary_influence * terms / rows):
             return True
         # An outlier beyond all chance counts once it moves the fit by half a standard error.
