@@ -167,6 +167,8 @@ def test_a_large_covariance_is_packed_without_loss(rng, tmp_path):
     document = json.loads(path.read_text())
     root = document["predictor"]["root"]
     assert len(root["values"]) < 6 * root["rows"] * root["columns"]
+    document["predictor"]["root"] = root | {"values": root["values"][32:] + root["values"][:32]}
+    assert checksum(document) != document["checksum"]
     for damage in ({"values": root["values"][32:]}, {"rows": 10**9}, {"present": "?"}):
         document["predictor"]["root"] = root | damage
         path.write_text(json.dumps(document | {"checksum": checksum(document)}))

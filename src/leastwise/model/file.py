@@ -30,9 +30,17 @@ def to_plain(value: Any) -> Any:
 
 def checksum(document: dict[str, Any]) -> str:
     """Of the content's values, so that indenting the file or writing 1.0 as 1 changes nothing."""
-    content = msgspec.json.encode([document[key] for key in _CONTENT if key in document])
+    content = msgspec.json.encode([_abridged(document[key]) for key in _CONTENT if key in document])
     values = json.loads(content, parse_int=float, parse_float=lambda text: float(text) + 0.0)
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _abridged(part: Any) -> Any:
+    """A packed root's values stand as their own SHA-256, which spares three copies of them."""
+    match part:
+        case {"root": {"values": str(values)} as root}:
+            return part | {"root": root | {"values": hashlib.sha256(values.encode()).hexdigest()}}
+    return part
 
 
 def to_bytes(fit: Fit) -> bytes:
