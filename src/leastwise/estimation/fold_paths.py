@@ -94,10 +94,10 @@ def _sum_segments(
     family: Family, predictor: LinearPredictor, precise: bool, batch: Batch
 ) -> _BySegment:
     assert batch.segments is not None
-    sums = {}
+    sums, x = {}, batch.x.joined()
     for segment, rows in rows_by_segment(batch.segments).items():
         weights = None if batch.weights is None else batch.weights[rows]
-        own = replace(batch, x=batch.x.take(rows), y=batch.y[rows], weights=weights)
+        own = replace(batch, x=x.take(rows), y=batch.y[rows], weights=weights)
         sums[segment] = sum_step(family, predictor, precise, None, own)
     return sums
 

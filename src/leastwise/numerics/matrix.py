@@ -89,6 +89,15 @@ class Matrix:
         csr = None if self.csr is None else self.csr[rows]
         return Matrix(len(rows), pieces, csr, self.order, tuple(g.take(rows) for g in self.groups))
 
+    def joined(self) -> Matrix:
+        """With the dense columns rounded and in one piece, for taking many sets of rows."""
+        if len(self.pieces) < 2:
+            return self
+        slab = np.empty((self.rows, self.dense_width))
+        for rows, tile in self.tiles(np.zeros(self.width)):
+            slab[rows] = tile
+        return replace(self, pieces=(slab,))
+
     def with_columns(self, extra: Array) -> Matrix:
         """This matrix with more dense columns, which come last in the model."""
         added = self.width + np.arange(extra.shape[1])
