@@ -1,17 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test test-sklearn bench
 
 demo: .venv/.core
 	$(BIN)/leastwise fit examples/houses.csv -y price
 
+# Many tests start the command anew, and Python may be set never to keep what it compiles.
 test: .venv/.test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check src tests benchmarks examples/*.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
+
+# scikit-learn's own tests, from its installed wheel, on our classes.
+UPSTREAM := base ridge coordinate_descent sparse_coordinate_descent logistic ransac common
+test-sklearn: .venv/.test
+	PYTHONPATH=tests/estimators $(BIN)/pytest -q -n 2 -p upstream --pyargs \
+		$(UPSTREAM:%=sklearn.linear_model.tests.test_%) sklearn.linear_model._glm.tests.test_glm
 
 # pip byte-compiles the peers, but not an editable install.
 bench: .venv/.bench
@@ -26,5 +34,5 @@ bench: .venv/.bench
 	touch $@
 
 .venv/.test .venv/.bench: .venv/.%: .venv/.core
-	$(BIN)/python -m pip install -q -e ".[sklearn,dask]" --group $*
+	$(BIN)/python -m pip install -q -e ".[sklearn,dask,stats]" --group $*
 	touch $@

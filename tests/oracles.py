@@ -99,3 +99,21 @@ def planted(fault, rng, rows=400):
     elif fault == "near-collinear":
         x[:, 1] = x[:, 0] + 0.2 * x[:, 1]
     return x, x @ [1, 2, 0] + noise
+
+
+def table_for(family, rng, rows=400):
+    """Rows that this family suits: a number, a category, a weight, a cluster and the target."""
+    frame = pd.DataFrame({"a": rng.normal(50, 10, rows), "g": rng.choice(list("pqr"), rows)})
+    frame = frame.assign(w=rng.uniform(0.5, 1.5, rows), k=rng.integers(0, 40, rows))
+    eta = (0.06 * (frame.a - 50) + 0.5 * (frame.g == "q")).to_numpy()
+    mean, scores = 6 * np.exp(eta), np.outer(eta, [1.5, -1.5, 0]) + rng.gumbel(size=(rows, 3))
+    targets = {
+        "logistic": eta > rng.logistic(size=rows),
+        "probit": eta > rng.normal(size=rows),
+        "multinomial": np.array(["high", "low", "mid"])[scores.argmax(axis=1)],
+        "poisson": rng.poisson(mean),
+        "negative-binomial": rng.poisson(rng.gamma(3, mean / 3)),
+        "gamma": rng.gamma(3, mean / 3),
+        "tweedie": rng.gamma(rng.poisson(mean**0.5), mean**0.5),
+    }
+    return frame.assign(y=targets.get(family, eta + rng.normal(size=rows)))

@@ -5,13 +5,10 @@ from pathlib import Path
 
 import pytest
 
-# These two need grouped binomial targets, and R's (a + b)^2 in formulas.
-NOT_YET = ("grouped_binomial.csv", "formula_operators.csv")
 CASES = [
     case | {"path": folder / case["file"]}
     for folder in map(Path(__file__).with_name, ("cases", "misreads"))
     for case in json.loads((folder / "cases.json").read_text())
-    if case["file"] not in NOT_YET
 ]
 
 

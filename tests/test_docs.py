@@ -13,7 +13,7 @@ import leastwise
 from leastwise import estimators
 from leastwise.model import api, model
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 @pytest.fixture(autouse=True)

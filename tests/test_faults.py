@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import threadpoolctl
-from oracles import COMMAND, HOUSES, conditioned
+from oracles import COMMAND, HOUSES, conditioned, mixed_frame
+from writers import WRITERS
 
 import leastwise as lw
 from leastwise import limits
@@ -25,9 +26,9 @@ from leastwise.tables.table import ReadOptions
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 
 
-def limited(name, size, *arguments):
+def limited(name, size, *arguments, first=""):
     """Runs a command under a resource limit, and a cap on time."""
-    code = f"import resource as r; r.setrlimit(r.{name}, ({size},) * 2)\n"
+    code = f"import resource as r; r.setrlimit(r.{name}, ({size},) * 2)\n{first}\n"
     code += "from leastwise.cli.main import main; main()"
     return subprocess.run(
         [sys.executable, "-B", "-c", code, *arguments], capture_output=True, text=True, timeout=120
@@ -69,6 +70,48 @@ def test_a_full_disk_leaves_the_old_file_whole(command, model, write, tmp_path):
     assert done.returncode == 1 and done.stderr.startswith(f"error: Cannot write {old}")
     assert old.read_text() == "old"
     assert sorted(os.listdir(tmp_path)) == ["model.json", "out"]
+
+
+SPILLING = "from leastwise.passes import cache; cache.MEMORY_BYTES = 0"
+
+
+@linux_only
+def test_a_disk_that_fills_under_the_block_cache_only_costs_time(cli):
+    arguments = ["fit", HOUSES, "--se", "hc3", "--cv", "3", "--json"]
+    assert limited("RLIMIT_FSIZE", 500, *arguments, first=SPILLING).stdout == cli(*arguments).out
+
+
+@linux_only
+def test_a_hard_kill_leaves_no_block_behind(tmp_path):
+    die = "cache._read = lambda stored: __import__('os').abort()"
+    folder = f"import tempfile; tempfile.tempdir = {str(tmp_path)!r}"
+    first = f"{SPILLING}; {folder}; {die}"
+    assert limited("RLIMIT_CORE", 0, "fit", HOUSES, "--se", "hc3", first=first).returncode < 0
+    assert os.listdir(tmp_path) == []
+
+
+@linux_only
+@pytest.mark.parametrize("kind", ["gzip", "zip", "Feather", "JSON"])
+def test_no_room_to_unpack_is_an_error_or_no_matter(kind, rng, tmp_path, cli):
+    WRITERS[kind](mixed_frame(rng), path := tmp_path / "table")
+    done = limited("RLIMIT_FSIZE", 500, "fit", path, "--json")
+    assert (
+        done.stdout and done.stdout == cli("fit", path, "--json").out
+    ) or "TMPDIR" in done.stderr
+
+
+@linux_only
+@pytest.mark.parametrize("output", ["model.json", "scored.xlsx", "scored.parquet"])
+def test_a_full_disk_in_update_or_in_a_typed_output(output, tmp_path):
+    lw.fit(HOUSES, updatable=True).save(model := tmp_path / "model.json")
+    before, command = model.read_bytes(), "update" if output == "model.json" else "predict"
+    done = limited("RLIMIT_FSIZE", 500, command, model, HOUSES, "-o", tmp_path / output)
+    assert (
+        done.returncode == 1
+        and done.stderr.startswith("error: ")
+        and "Traceback" not in done.stderr
+    )
+    assert model.read_bytes() == before and os.listdir(tmp_path) == ["model.json"]
 
 
 def test_a_closed_pipe_is_quiet(model, write):
@@ -131,12 +174,50 @@ def test_fits_from_several_threads(rng):
             ["--formula", "c0 ~ " + "*".join(f"c{i}" for i in range(1, 40))],
             "terms in a formula",
         ),
+        (
+            lambda: ",".join(f"c{i}" for i in range(40)) + ("\n1" + ",7" * 39) * 3,
+            ["--formula", f"c0 ~ ({'+'.join(f'c{i}' for i in range(1, 40))})^20"],
+            "terms in a formula",
+        ),
+        (lambda: "x,y\n1,2\n2,3\n", ["--formula", "y ~ spline(x, 10000000)"], "degrees of freedom"),
+        (
+            lambda: "g,h,y\n" + "".join(f"a{i // 4},{i % 2},{i % 7}\n" for i in range(6000)),
+            ["--formula", "y ~ g | h"],
+            "terms beside absorbed effects",
+        ),
+        (
+            lambda: "x,y\n" + "".join(f"{i},c{i // 2}\n" for i in range(6000)),
+            ["--family", "multinomial"],
+            "classes",
+        ),
+        (lambda: '{"x": 1, "y": "' + "a" * 40_000_000 + '"}\n', [], "bytes in one row"),
     ],
-    ids=["first row", "later row", "levels", "terms", "summary", "formula"],
+    ids=[
+        "first row",
+        "later row",
+        "levels",
+        "terms",
+        "summary",
+        "formula",
+        "crossing",
+        "spline",
+        "effects",
+        "classes",
+        "JSON",
+    ],
 )
 def test_limits_hold_under_a_cap_on_memory(content, options, words, write):
     done = limited("RLIMIT_DATA", 3 << 30, "fit", write(content()), "--threads", "2", *options)
     assert done.returncode == 1 and "past the limit" in done.stderr and words in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["(" * 5000 + "area" + ")" * 5000, "-" * 5000 + "area", "!" * 5000]
+)
+def test_deep_conditions_and_hypotheses(text):
+    for attempt in (lambda: lw.fit(HOUSES, where=f"{text} > 1"), lambda: lw.fit(HOUSES).test(text)):
+        with pytest.raises(lw.LeastwiseError):
+            attempt()
 
 
 def test_oversized_workbooks_and_models(model, tmp_path, monkeypatch):

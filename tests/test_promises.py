@@ -7,8 +7,10 @@ import inspect
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from kinds import KINDS, table_of_kinds
 from numpy.testing import assert_allclose
 from oracles import HOUSES
 
@@ -19,6 +21,7 @@ from leastwise.model.migration import VERSION
 
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("models/format-*/*.json"))
+USERS_OWN = (".coef", ".std_coef", ".vif", ".degrees", ".ways", ".levels", ".confusion", ".skipped")
 
 
 def public(thing):
@@ -55,9 +58,19 @@ def keys(value, path=""):
     """Dotted paths into a JSON value, short of the keys that are the user's own names."""
     if isinstance(value, list):
         return {key for each in value for key in keys(each, path)}
-    if not isinstance(value, dict) or path.endswith((".coef", ".std_coef", ".vif", ".degrees")):
+    if not isinstance(value, dict) or path.endswith(USERS_OWN):
         return {path}
     return {path, *(key for name, each in value.items() for key in keys(each, f"{path}.{name}"))}
+
+
+def keys_of_each_kind():
+    table, found = table_of_kinds(), {"json": [], "json explain": [], "json evaluate": []}
+    for options in KINDS.values():
+        model = lw.fit(table, **options)
+        answers = model.to_dict(), model.explain(table), model.evaluate(table)
+        for own, answer in zip(found.values(), answers, strict=True):
+            own.append(answer)
+    return found | {"json test": [lw.fit(table, formula="y ~ a").test("a = 1")]}
 
 
 def offered(cli):
@@ -71,15 +84,17 @@ def offered(cli):
     houses = pd.read_csv(HOUSES)
     houses.assign(large=houses.index % 2).to_csv("houses.csv", index=False)
     printed = [json.loads(cli(*run.split(), "houses.csv", "--json").out) for run in runs]
+    answers = keys_of_each_kind()
+    answers["json"] += printed
     classes = {name: getattr(estimators, name) for name in estimators.__all__}
-    functions = {"fit": lw.fit, "load": lw.load, **classes}
+    functions = {"fit": lw.fit, "load": lw.load, "tabulate": lw.tabulate, **classes}
     for name, cls in {"Model": lw.Model, **classes}.items():
         functions |= {f"{name}.{method}": each for method, each in own_methods(cls).items()}
     return {
         "names": [*public(lw), "__version__", *(f"Model.{name}" for name in public(lw.Model))],
         "parameters": {name: parameters(each) for name, each in functions.items()},
         "flags": flags(),
-        "json": sorted(keys(printed) - {""}),
+        **{name: sorted(keys(each) - {""}) for name, each in answers.items()},
     }
 
 
@@ -111,9 +126,8 @@ def test_public_names_have_docstrings():
     assert [thing for thing in things if not thing.__doc__] == []
 
 
-def test_every_earlier_format_has_saved_models():
-    """The current format may still gain fields, and gets its files when it is released."""
-    assert {path.parent.name for path in MODELS} >= {f"format-{n}" for n in range(1, VERSION)}
+def test_every_format_has_saved_models():
+    assert {path.parent.name for path in MODELS} == {f"format-{n + 1}" for n in range(VERSION)}
 
 
 def assert_holds(now, then):
@@ -130,10 +144,20 @@ def assert_holds(now, then):
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_saved_model_opens_whole(path, tmp_path):
     rows, expected = path.with_name("rows.csv"), pd.read_csv(path.with_suffix(".csv"))
+    bounded = expected.columns.str.startswith("lower").any()
     lw.load(path).save(tmp_path / "again.json")
     for model in (lw.load(path), lw.load(tmp_path / "again.json")):
         assert_holds(model.to_dict(), json.loads(path.read_bytes())["result"])
-        assert_allclose(model.predict(rows), expected.prediction, rtol=1e-12)
-        if "lower" in expected:
-            assert_allclose(model.interval(rows), [expected.lower, expected.upper], rtol=1e-10)
-        assert model.summary().startswith(("Linear", "Logistic")) and "CASE" in model.to_sql()
+        found = [model.predict(rows), *(model.interval(rows) if bounded else ())]
+        assert_allclose(
+            np.column_stack(found), expected, rtol=1e-10 if bounded else 1e-12, atol=1e-10 * bounded
+        )
+        assert " regression " in model.summary() and model.to_sql()
+        assert model.explain(rows)["columns"]
+
+
+def test_a_saved_summary_still_takes_more_rows():
+    table, saved = table_of_kinds(), lw.load(HERE / "models/format-2/updatable.json")
+    more = table_of_kinds(40)
+    at_once = lw.fit(pd.concat([table, more]), **KINDS["updatable"])
+    assert dict(saved.update(more).coef) == pytest.approx(dict(at_once.coef), rel=1e-10)

@@ -12,7 +12,7 @@ from leastwise.errors import DataError, FitError, LeastwiseError, UsageError
 
 if TYPE_CHECKING:
     from leastwise.model.api import fit
-    from leastwise.model.model import Model, load
+    from leastwise.model.model import Model, load, tabulate
 
 __all__ = [
     "DataError",
@@ -23,6 +23,7 @@ __all__ = [
     "__version__",
     "fit",
     "load",
+    "tabulate",
 ]
 
 

@@ -45,9 +45,8 @@ def test_the_printed_equation_predicts_well_when_terms_cancel():
     year = np.arange(2000.0, 2024)
     y = (year - 2012) ** 3 / 64 + np.cos(year)
     fitted = lw.fit({"year": year, "y": y}, degree=3)
-    equation = (
-        fitted.summary().split("\n\n")[1].removeprefix("y = ").replace("- ", "-").replace("+ ", "")
-    )
+    equation = fitted.summary().split("\n\ny = ")[1].split("\n\n")[0]
+    equation = equation.replace("- ", "-").replace("+ ", "")
     printed = [float(piece.partition("*")[0]) for piece in equation.split()]
     assert_allclose(np.polyval(printed[::-1], year), fitted.predict(year), atol=0.01)
 

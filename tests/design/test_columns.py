@@ -199,7 +199,7 @@ def test_values_beside_a_frame(rng):
     with pytest.raises(lw.DataError, match="other rows"):
         lw.fit(frame.iloc[1:].drop(columns="y"), frame.y.iloc[:-1])
     with pytest.raises(lw.UsageError, match="not in a list"):
-        lw.fit(frame, "y", cluster=["city", "a"])
+        lw.fit(frame, "y", weights=["w", "a"])
 
 
 def test_options_from_numpy_and_pandas(rng, tmp_path):

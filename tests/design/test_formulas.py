@@ -9,7 +9,8 @@ from oracles import coefs, mixed_frame
 
 import leastwise as lw
 from leastwise.design.encode import encode
-from leastwise.passes.model_frame import learn_design, make_frame
+from leastwise.passes.learning import learn_design
+from leastwise.passes.model_frame import make_frame
 from leastwise.passes.running import running
 from leastwise.spec.making import make_spec
 from leastwise.spec.options import Options

@@ -164,5 +164,25 @@ def test_a_far_out_row_is_not_separation(rng):
     x = np.append(rng.normal(size=300), 80)
     y = np.digitize(x + rng.normal(size=301), [-0.5, 0.5])
     assert np.abs(estimators.LogisticRegression(C=np.inf).fit(x[:, None], y).coef_).max() < 3
-    with pytest.warns(match="no finite minimum"):
+    with pytest.warns(match="separated"):
         estimators.LogisticRegression(C=np.inf).fit(x[:, None], np.where(x > 1, 2, y > 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("PoissonRegressor", {"alpha": 0.1}),
+        ("GammaRegressor", {"alpha": 0, "fit_intercept": False}),
+        ("TweedieRegressor", {}),
+        ("TweedieRegressor", {"power": 1.5, "alpha": 0.3}),
+        ("TweedieRegressor", {"link": "log"}),
+    ],
+    ids=str,
+)
+def test_generalised_linear_models(name, settings, rng):
+    x, y, weights = problem(rng)
+    y, settings = np.exp(y[:, 0] / 5), settings | {"solver": "newton-cholesky", "tol": 1e-13}
+    peer = getattr(linear_model, name)(**settings).fit(x, y, weights)
+    ours = getattr(estimators, name)(**settings).fit(x, y, weights)
+    assert_same(ours, peer, x)
+    assert ours.score(x, y, weights) == pytest.approx(peer.score(x, y, weights))

@@ -14,6 +14,8 @@ from leastwise.families import FAMILIES
 DRAWS = {
     "poisson": lambda rng, mean: rng.poisson(mean) * 1.0,
     "gamma": lambda rng, mean: rng.gamma(3, mean / 3),
+    "negative-binomial": lambda rng, mean: rng.poisson(rng.gamma(3, mean / 3)) * 1.0,
+    "tweedie": lambda rng, mean: rng.gamma(rng.poisson(mean**0.5), mean**0.5),
 }
 PEERS = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}
 POWERS = {"poisson": 1, "gamma": 2}
@@ -26,7 +28,10 @@ def simulated(family, rng, rows=300, size=8.0):
     return frame.assign(y=DRAWS[family](rng, mean)), mean.to_numpy()
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+SMOOTH = [name for name in FAMILIES if name not in ("multinomial", "huber", "quantile")]
+
+
+@pytest.mark.parametrize("name", SMOOTH)
 def test_the_derivatives_are_those_of_the_deviance(name, rng):
     family, eta, step = FAMILIES[name](), rng.normal(size=50), 1e-4
     y = rng.integers(0, 2, 50) * 1.0 if family.has_classes else rng.integers(1, 9, 50) * 1.0
@@ -54,7 +59,8 @@ def test_intervals_cover_what_they_claim(family, rows, rng):
         lower, upper = model.interval(new, 0.9, "confidence")
         means.extend(((lower <= mean) & (mean <= upper))[known])
     assert 0.885 < np.mean(new_rows) < 0.93
-    assert 0.87 < np.mean(means) < 0.93
+    # As in R, the bounds on a mean take theta as known, which in a few rows it is not.
+    assert (0.8 if (family, rows) == ("negative-binomial", 15) else 0.87) < np.mean(means) < 0.93
 
 
 def test_intervals_of_small_counts_are_whole_and_cover_at_least_their_share(rng):
@@ -64,7 +70,7 @@ def test_intervals_of_small_counts_are_whole_and_cover_at_least_their_share(rng)
     assert (upper == upper.round()).all() and np.mean((lower <= new.y) & (new.y <= upper)) > 0.9
 
 
-@each_family
+@pytest.mark.parametrize("family", PEERS)
 def test_ridge_against_scikit_learn(family, rng):
     x, weights = rng.normal(size=(300, 4)) * [1, 5, 0.2, 1], rng.uniform(0.5, 2, 300)
     y = DRAWS[family](rng, np.exp(1 + x @ [0.3, 0.05, 1, 0]))
@@ -102,7 +108,7 @@ def test_a_file_a_saved_model_and_sql_agree(family, rng, write, tmp_path, small_
     assert {"predicted", "residuals"} <= set(model.plot(data=frame))
 
 
-@each_family
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie"])
 @pytest.mark.parametrize("size", [1e-9, 1e6, 1e14])
 def test_the_units_of_the_target_only_move_the_intercept(family, size, rng):
     frame = simulated(family, rng)[0]
@@ -141,3 +147,14 @@ def test_overdispersion_makes_no_row_influential_but_hides_none(rng):
 def test_the_gradient_solvers_are_refused(rng):
     with pytest.raises(lw.UsageError, match='solver="auto"'):
         lw.fit(simulated("poisson", rng)[0], family="poisson", solver="gd")
+
+
+@each_family
+def test_the_head_start_of_a_large_table_changes_no_digit(family, rng, monkeypatch):
+    frame = simulated(family, rng, 20_000)[0]
+    plain = lw.fit(frame, family=family)
+    monkeypatch.setattr("leastwise.estimation.deviance._HEAD_START_ROWS", 0)
+    monkeypatch.setattr("leastwise.tables.memory.frames.PART_ROWS", (2500, 2500))
+    started = lw.fit(frame, family=family)
+    assert_allclose(coefs(started), coefs(plain), rtol=1e-9, atol=1e-11)
+    assert_allclose(started.table()["stderr"], plain.table()["stderr"], rtol=1e-8)

@@ -29,6 +29,7 @@ def test_against_statsmodels(intercept, rng, small_parts):
     model = lw.fit(x, y, family="logistic", weights=weights, intercept=intercept)
     design = sm.add_constant(x) if intercept else x
     peer = sm.GLM(y, design, sm.families.Binomial(), var_weights=weights).fit(tol=1e-14)
+    peer = peer.model.fit(peer.params)  # its errors rest on the weights of the step before last
     assert_allclose(coefs(model), peer.params, rtol=1e-10)
     assert_allclose(stderrs(model), peer.bse, rtol=1e-8)
     assert_allclose(model.table()["p_value"], peer.pvalues, rtol=1e-6)
@@ -55,7 +56,7 @@ def test_a_head_start_on_the_leading_rows_never_changes_the_answer(order, rng):
 
 
 def test_the_auc_of_a_huge_table_is_binned_finely(rng, monkeypatch):
-    monkeypatch.setattr(totals, "_EXACT_RANKS", 0)
+    monkeypatch.setattr(totals, "EXACT_RANKS", 0)
     x, y = problem(rng, 20_000)
     model = lw.fit(x, y, family="logistic")
     auc = metrics.roc_auc_score(y, model.predict(x))

@@ -71,7 +71,6 @@ def separated(frame, rng):
         (dots, [], "reading", "--na-values"),
         (level_called_na, [], "missing", "--na-values"),
         (grouped_thousands, [], "reading", "--thousands"),
-        (curved, ["--diagnose"], "nonlinear", "--degree"),
         (few, [], "few-rows", "--penalty"),
         (separated, ["--family", "logistic"], "separation", "--penalty"),
     ],
@@ -101,8 +100,8 @@ def test_blank_levels_are_not_sent_to_an_option_that_cannot_keep_them(run, rng):
 def test_advice_for_a_formula_is_a_formula(run, rng):
     frame = curved(mixed_frame(rng), rng).rename(columns={"a": "lot size"})
     message = run(frame, "--formula", "y ~ .", "--diagnose")[1]["nonlinear"]["message"]
-    term = re.search(r"Add (.*) to the formula", message)[1]
-    assert "nonlinear" not in run(frame, "--formula", f"y ~ . + {term}", "--diagnose")[1]
+    new, old = re.search(r"write (.*) in place of (.*)\.", message).groups()
+    assert "nonlinear" not in run(frame, "--formula", f"y ~ . - {old} + {new}", "--diagnose")[1]
 
 
 def test_a_rare_reference_is_told_which_level_to_take(run, rng):

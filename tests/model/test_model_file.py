@@ -146,8 +146,9 @@ def test_format_1_is_saved_again_as_format_2_with_nothing_lost(name, path):
     old = json.loads((FORMAT_1 / f"{name}.json").read_text())
     lw.load(FORMAT_1 / f"{name}.json").save(path)
     new = json.loads(path.read_text())
-    assert (new["version"], new["family"]) == (2, {"name": old["result"]["family"]})
-    assert (new["design"], new["result"]) == (old["design"], old["result"])
+    assert (new["version"], new["family"]["name"]) == (2, old["result"]["family"])
+    assert {"crossings": [], "array_width": None} | new["design"] == old["design"]
+    assert new["result"] == old["result"]
     assert new["predictor"].items() >= old["predictor"].items()
 
 

@@ -2,24 +2,21 @@
 
 import os
 import socket
+import time
 
 import dask.dataframe as dd
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import WorkerPlugin
 from numpy.testing import assert_allclose
 from oracles import coefs, mixed_frame
 
 import leastwise as lw
+from leastwise.passes.runner import Monitor
+from leastwise.passes.running import running
+from leastwise.tables.opening import open_table
+from leastwise.tables.table import ReadOptions
 from leastwise.tables.text import text_table
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
-    with cluster, Client(cluster, set_as_default=False) as client:
-        yield client
 
 
 @pytest.fixture
@@ -38,8 +35,13 @@ def frame(monkeypatch):
         {"cluster": "firm", "categorical": "firm", "missing": "impute"},
         {"penalty": "lasso", "cv": 3},
         {"target": "won", "family": "logistic", "se": "hc1"},
+        {"target": "won", "family": "logistic", "firth": True, "features": "b"},
+        {"target": "city", "family": "multinomial", "features": "b,y", "cluster": "firm"},
+        {"target": "firm", "family": "negative-binomial", "features": "b", "exposure": "w"},
+        {"family": "huber", "features": "b,city"},
+        {"family": "quantile", "features": "b,city"},
     ],
-    ids=["diagnostics", "clusters", "lasso", "logistic"],
+    ids=lambda options: "-".join(map(str, options.values())),
 )
 def test_the_same_bits_everywhere(options, client, frame, write):
     path, options = write(frame.to_csv(index=False)), {"target": "y", **options}
@@ -70,23 +72,45 @@ def test_a_bad_row_is_named_from_afar(client, frame, write, cli):
     assert done.status == 1 and "line 2002: column 'b' holds 'oops'" in done.err
 
 
-def test_a_killed_worker_changes_nothing(client, frame, write, tmp_path):
-    marker = tmp_path / "killed"
-
+@pytest.mark.parametrize("victims", [1, 2])
+def test_killed_workers_change_nothing(client, frame, write, tmp_path, victims):
     class Assassin(WorkerPlugin):
         finished = 0
 
+        def setup(self, worker):
+            self.marker = tmp_path / f"killed-{worker.name % victims}"
+
         def transition(self, key, start, finish, **_):
             self.finished += finish == "memory" and str(key).startswith("_run")
-            if self.finished == 3 and not marker.exists():
-                marker.touch()
+            if self.finished == 3 and not self.marker.exists():
+                self.marker.touch()
                 os._exit(1)
 
     path = write(frame.to_csv(index=False))
+    client.wait_for_workers(2)
     client.register_plugin(Assassin(), name="assassin")
     assert lw.fit(path, "y", scheduler=client).to_dict() == lw.fit(path, "y").to_dict()
+    client.wait_for_workers(2)
     client.unregister_worker_plugin("assassin")
-    assert marker.exists()
+    assert len(list(tmp_path.glob("killed-*"))) == victims
+
+
+def test_a_summary_that_is_slow_to_arrive_is_waited_for(client):
+    class SlowToSend:
+        def __reduce__(self):
+            time.sleep(0.7)
+            return str, ("arrived",)
+
+    class Impatient(Monitor):
+        looks = 0
+
+        def passing(self, *_):
+            self.looks += 1
+            assert self.looks < 60, "the fetch keeps starting again"
+
+    table = open_table({"x": [1.0, 2.0]}, ReadOptions())
+    with running(1, client, Impatient()) as runner:
+        assert runner.reduce(table, lambda *_: SlowToSend(), max, "Reading") == "arrived"
 
 
 def test_an_unreachable_scheduler(frame):
@@ -125,3 +149,16 @@ def test_workers_parse_a_file_once_and_keep_nothing_afterwards(client, frame, wr
     lw.fit(path, "y", cv=3, se="hc1", diagnose=True, scheduler=client)
     parsed, caches = np.sum(list(client.run(stop_counting).values()), axis=0)
     assert parsed < 2 * path.stat().st_size and caches == 0  # of five passes; a task may be stolen
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "n ~ a | city + k", "family": "poisson", "cluster": "city,k"},
+        {"formula": "y ~ w | k | a ~ b + city", "se": "hac", "time": "k"},
+    ],
+)
+def test_effects_and_instruments_give_the_same_bits(client, frame, write, small_parts, options):
+    rows = frame.assign(k=frame.index % 40, n=(frame.y % 3).round())
+    path = write(rows.to_csv(index=False))
+    assert lw.fit(path, scheduler=client, **options).to_dict() == lw.fit(path, **options).to_dict()

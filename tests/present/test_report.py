@@ -38,7 +38,7 @@ def test_names_stay_text_and_nothing_is_fetched(page):
     html = page.read_text(encoding="utf-8")
     assert "<script" not in html and "&lt;script&gt;" in html
     assert not re.search(r"(src|href)=\"(?!data:)", html)
-    assert html.index("Findings") < html.index("Equation")
+    assert html.index("Typically off") < html.index("Coefficients")
     drawn = " ".join(plot_texts(html))
     assert "房价" in drawn and r"$\bad{$ cost" in drawn
 
@@ -51,7 +51,7 @@ def test_a_browser_loads_the_page(page, tmp_path):
     command = [BROWSER, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
     assert "<title>Linear regression of 房价</title>" in dom
-    assert dom.count("<img") == 5
+    assert dom.count("<img") == page.read_text(encoding="utf-8").count("<img") >= 5
 
 
 @pytest.mark.parametrize(
@@ -84,9 +84,8 @@ def test_each_model_gets_the_plots_that_apply(options, without_rows, with_rows, 
         == f"{without_rows} {with_rows}".split()
     )
     model.report(tmp_path / "report.html", data=frame)
-    assert len(plot_texts((tmp_path / "report.html").read_text(encoding="utf-8"))) == len(
-        model.plot(data=frame)
-    )
+    drawn = plot_texts((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert len(drawn) == len(model.plot(data=frame)) + len(model.explain(frame)["columns"])
 
 
 def test_a_huge_table_gives_a_small_page_with_its_outlier(rng, tmp_path):
@@ -112,3 +111,12 @@ def test_tables_and_notebooks(rng):
     assert "<table>" in model._repr_html_() and "<script" not in model._repr_html_()
     with pytest.raises(TypeError):
         model.coef["b"] = 0
+
+
+def test_a_notebook_shows_plots_tables_and_the_working(rng):
+    model = lw.fit([1, 2, 3], [3, 5, 8], solver="gd", steps=True)
+    assert model.plot("coefficients")._repr_png_().startswith(b"\x89PNG")
+    assert model.to_dict()["steps"][-1]["columns"][-1] in model._repr_html_()
+    assert repr(lw.tabulate(model)) == lw.tabulate(model)
+    wide = lw.fit({"g": [f"g{at % 40}" for at in range(200)], "y": rng.normal(size=200)})
+    assert "summary(all=True)" in wide._repr_html_() and "show --all" not in wide.summary()

@@ -1,30 +1,17 @@
-"""The exported expression gives `predict`'s numbers in both databases."""
-
-import sqlite3
+"""The exported expression gives `predict`'s numbers in each database."""
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from adbc_driver_postgresql import dbapi
+from databases import DIALECTS, ERRORS, evaluated, postgres
 from numpy.testing import assert_allclose
 from oracles import mixed_frame
 
 import leastwise as lw
 
 ODD = 'it\'s "odd"; -- 名'
-
-
-def evaluated(sql, dialect, frame):
-    if dialect == "duckdb":
-        connection = duckdb.connect()
-        connection.register("frame", frame)
-        connection.execute("CREATE TABLE t AS SELECT * FROM frame")
-    else:
-        frame.to_sql("t", connection := sqlite3.connect(":memory:"), index=False)
-    values = [row[0] for row in connection.execute(f"SELECT {sql} FROM t").fetchall()]
-    connection.close()
-    assert all(value is None or np.isfinite(value) for value in values)
-    return np.array(values, dtype=float)
 
 
 @pytest.fixture
@@ -40,7 +27,7 @@ def frame(rng):
     )
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize(
     "options",
     [
@@ -68,25 +55,25 @@ def test_sql_reproduces_predict(options, dialect, frame):
     )
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])  # PostgreSQL has no table so wide
 def test_more_terms_than_an_expression_may_be_deep(dialect, rng):
     frame = pd.DataFrame(rng.normal(size=(20, 1200))).add_prefix("c")
     model = lw.fit(frame, penalty="ridge", alpha=1)
     assert_allclose(evaluated(model.to_sql(dialect), dialect, frame), model.predict(frame))
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize("dialect", DIALECTS)
 def test_text_is_no_zero_and_a_missing_column_is_an_error(dialect, cli, tmp_path):
     lw.fit({"x": [1, 2, 3], "y": [3, 5, 7]}).save(tmp_path / "model.json")
     sql = cli("export", tmp_path / "model.json", "--to", "sql", "--dialect", dialect).out
     assert_allclose(
         evaluated(sql, dialect, pd.DataFrame({"x": ["2.5", "NA", ""]})), [6, np.nan, np.nan]
     )
-    with pytest.raises((duckdb.Error, sqlite3.Error)):
+    with pytest.raises(ERRORS):
         evaluated(sql, dialect, pd.DataFrame({"z": [1]}))
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("formula", ["y ~ 0 + g:h", "y ~ g * h", "I(y^3) ~ g:h:x"])
 @pytest.mark.parametrize("empty", [("a", "u"), ("b", "v")])
 def test_an_empty_cell_has_no_prediction(empty, formula, dialect, rng, tmp_path):
@@ -148,3 +135,61 @@ def test_a_level_of_a_third_in_sqlite():
 def test_a_name_that_could_steer_a_terminal_is_refused():
     with pytest.raises(lw.UsageError, match="control character"):
         lw.fit({"a\x1b[2J": [1, 2, 4], "y": [1, 2, 3]}).to_sql()
+
+
+@pytest.mark.parametrize(
+    ("column", "options"),
+    [
+        ("(i % 3 * 1.5)::NUMERIC(6, 2)", {"categorical": "x"}),
+        ("(i * i)::NUMERIC", {}),
+        ("i % 2 = 0", {}),
+        ("DATE '2024-02-20' + i", {}),
+        ("TIMESTAMPTZ '2024-01-01 00:00+02' + i * INTERVAL '7 hours'", {}),
+        ("i * INTERVAL '7 hours'", {}),
+        ("TIME '00:00' + i * INTERVAL '37 minutes'", {}),
+        ("to_char(DATE '2024-02-10' + i, 'DD/MM/YYYY')", {}),
+        ("i || '.' || (100 + i) || ',50 €'", {}),
+        ("CASE WHEN i % 5 = 0 THEN 'NaN'::FLOAT8 ELSE i END", {"missing": "impute"}),
+    ],
+)
+def test_a_fit_from_postgres_scores_there(column, options):
+    rows = f"SELECT {column} AS x, sin(i) AS y FROM generate_series(1, 20) i"
+    with dbapi.connect(postgres()) as connection, connection.cursor() as cursor:
+        model = lw.fit(cursor.execute(rows), "y", **options)
+        expected = model.predict(cursor.execute(rows))
+        found = cursor.execute(f"SELECT {model.to_sql('postgres')} FROM ({rows}) t").fetchall()
+    assert len(model.coef) == 2 + ("categorical" in options)
+    assert_allclose(np.ravel(found), expected, atol=1e-9, equal_nan=False)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_no_cell_ends_the_query(dialect):
+    days = ["2024-02-27", "2024-02-28", "2024-02-29", "2024-03-05"]
+    model = lw.fit({"x": [1, 2, 4, 3], "d": days, "y": [0, 1, 3, 9]}, "y")
+    new = pd.DataFrame(
+        {"x": ["1e999", "1", "1", "2"], "d": [days[0], "soon", "2023-13-01", days[1]]}
+    )
+    assert_allclose(
+        evaluated(model.to_sql(dialect), dialect, new), [*[np.nan] * 3, *model.predict(new[3:])]
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "y ~ x + I(member == 'Yes')"},
+        {"formula": "y ~ x + I(member != 'No')"},
+        {"missing": "mark"},
+        {"missing": "mark", "min_count": 40},
+        {"auto": True},
+    ],
+)
+def test_yes_and_no_that_duckdb_made_booleans_in_a_comparison_or_beside_gaps(options, rng, write):
+    member = rng.choice(["Yes", "No", None], 100, p=[0.3, 0.6, 0.1])
+    x = rng.normal(size=100)
+    rows = pd.DataFrame(
+        {"x": x, "member": member, "y": x + 3 * (member == "Yes") + rng.random(100)}
+    )
+    model = lw.fit(path := write(rows.to_csv(index=False)), **options)
+    found = duckdb.sql(f"SELECT x, {model.to_sql()} AS p FROM '{path}' ORDER BY x").df().p
+    assert_allclose(found, model.predict(path)[x.argsort()])

@@ -84,7 +84,7 @@ def test_leave_one_out_in_large_units(width):
 
 @pytest.mark.parametrize("penalty", ["none", "ridge"])
 def test_lsmr_solves_the_normal_equations_of_a_large_sparse_model(penalty, rng):
-    x = sparse.random_array((16_000, 5200), density=2e-3, format="csr", rng=rng)
+    x = sparse.random_array((16_000, 5200), density=2e-3, format="csr", random_state=rng)
     y = x @ rng.normal(size=5200) + rng.normal(size=16_000)
     alpha = 1e-4 if penalty == "ridge" else None
     model = lw.fit(x, y, penalty=penalty, alpha=alpha, standardize=False)
@@ -108,7 +108,7 @@ def test_a_path_by_lsmr_equals_one_by_eigenvectors(rng, monkeypatch):
 def test_a_sparse_ridge_needs_the_kernel_only_if_its_error_is_not_bounded(
     alpha, quick, rng, monkeypatch
 ):
-    x = sparse.random_array((320, 1500), density=0.02, format="csr", rng=rng)
+    x = sparse.random_array((320, 1500), density=0.02, format="csr", random_state=rng)
     y, weights = x @ rng.normal(size=1500) + rng.normal(size=320), rng.uniform(0.5, 2, 320)
     kernels, kernel = [], Operator.kernel
     monkeypatch.setattr(Operator, "kernel", lambda *given: kernels.append(1) or kernel(*given))

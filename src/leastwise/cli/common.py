@@ -7,14 +7,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
+from leastwise.cli.progress import progress
 from leastwise.errors import DataError, UsageError
 from leastwise.model.atomic import replacing
-from leastwise.model.file import to_plain
+from leastwise.model.file import read, to_plain
+from leastwise.model.model import reading_for
+from leastwise.passes.runner import Runner
+from leastwise.passes.running import running
+from leastwise.passes.where import rows_where
 from leastwise.present.summary import summary
 from leastwise.results.record import Fit
-from leastwise.spec.options import READING_KEYWORDS
+from leastwise.spec.options import READING_KEYWORDS, Options, checked
+from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.reading import read_options
-from leastwise.tables.table import ReadOptions
+from leastwise.tables.table import ReadOptions, Table
 
 Given = dict[str, Any]
 
@@ -43,20 +49,55 @@ def _is_same(path: str, other: str) -> bool:
     return os.path.realpath(path) == os.path.realpath(other)
 
 
-@contextmanager
-def outputs(paths: list[str | None], inputs: list[str]) -> Iterator[list[BinaryIO | None]]:
-    """Opened before the work, so that a bad path costs no time; put in place only after it."""
+def check_apart(paths: list[str | None], inputs: list[str]) -> None:
+    """No output may be an input, or another output."""
     named = [path for path in paths if path is not None]
     for position, path in enumerate(named):
         if any(_is_same(path, other) for other in inputs):
             raise DataError(f"The output {path} is also an input. Choose another name for it.")
         if any(_is_same(path, other) for other in named[:position]):
             raise DataError(f"Two outputs are both {path}. Choose another name for one.")
+
+
+@contextmanager
+def outputs(paths: list[str | None], inputs: list[str]) -> Iterator[list[BinaryIO | None]]:
+    """Opened before the work, so that a bad path costs no time; put in place only after it."""
+    check_apart(paths, inputs)
     with ExitStack() as stack:
         files = [None if path is None else stack.enter_context(replacing(path)) for path in paths]
         yield files
         for file in filter(None, files):
             file.flush()  # a full disk must show before any of them replaces an old file
+
+
+def read_model(given: Given) -> Fit:
+    """The saved model that a command was given."""
+    model, files = given["model"], given.get("files", [""])
+    if files[0].lower().endswith(".json") and not model.lower().endswith(".json"):
+        raise UsageError("The model comes first, and then the file of rows.")
+    return read(model)
+
+
+def check_model_name(path: str | None) -> None:
+    """A name that promises a table or a page is a mistake."""
+    if path is not None and path.lower().endswith((".csv", ".xlsx", ".parquet", ".html")):
+        raise UsageError(
+            "-o saves the model, as JSON, so give it a name such as model.json. "
+            "predict writes scored rows, and --report a page."
+        )
+
+
+@contextmanager
+def rows_for(fit: Fit, given: Given) -> Iterator[tuple[Table, Runner]]:
+    """The files that were given beside a saved model, read as its training rows were."""
+    reading = reading_for(fit, take_reading(given))
+    threads = checked(Options(threads=given.get("threads"))).threads
+    with (
+        progress() as monitor,
+        running(threads, monitor=monitor) as runner,
+        FileTable(given["files"], reading) as table,
+    ):
+        yield rows_where(table, given.get("where")), runner
 
 
 def say(text: str) -> None:
@@ -72,9 +113,9 @@ def say_json(value: Any) -> None:
     print(json.dumps(to_plain(value), indent=1))
 
 
-def say_fit(fit: Fit, as_json: bool) -> None:
+def say_fit(fit: Fit, as_json: bool, whole: bool = False) -> None:
     """Print a model's summary, or its JSON object."""
     if as_json:
         say_json(fit.result)
     else:
-        say(summary(fit))
+        say(summary(fit, whole))

@@ -6,8 +6,9 @@ from leastwise.cli.common import Given, outputs, say, say_json, take_report
 from leastwise.cli.progress import progress
 from leastwise.model.file import to_plain
 from leastwise.passes.running import running
+from leastwise.passes.where import rows_where
 from leastwise.pipeline.compare import Trial, compare, specs_to_compare
-from leastwise.present.summary import comparison
+from leastwise.present.comparison import comparison
 from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
 
@@ -24,7 +25,7 @@ def run(given: Given) -> None:
             running(options.threads, options.scheduler, monitor) as runner,
             FileTable(files, specs[0].reading) as table,
         ):
-            trials = compare(table, specs, runner)
+            trials = compare(rows_where(table, options.where), specs, runner)
         if page is not None:
             from leastwise.present.report import comparison_report
 

@@ -10,8 +10,10 @@ from leastwise.cli.common import Given, say
 from leastwise.errors import DataError, counted, quoted
 from leastwise.passes.running import running
 from leastwise.pipeline.fit import fit_table
-from leastwise.present.summary import finding_lines
-from leastwise.present.wording import equation
+from leastwise.present.cautions import as_items
+from leastwise.present.equation import equations
+from leastwise.present.text import laid_out
+from leastwise.present.working import working
 from leastwise.results.record import Finding
 from leastwise.spec.making import make_spec
 from leastwise.spec.options import Options
@@ -65,7 +67,7 @@ def _take(words: Iterator[str], prompt: str, count: int, parse: Parse) -> list[f
 
 def run(given: Given) -> None:
     """Read a small table from prompts or a pipe, and print its equation."""
-    typed = sys.stdin.isatty()
+    spec, typed = make_spec(Options(target="y", **given)), sys.stdin.isatty()
     words = iter([] if typed else sys.stdin.buffer.read().decode("utf-8-sig", "replace").split())
 
     def read(prompt: str, count: int, parse: Parse) -> list[float]:
@@ -80,11 +82,13 @@ def run(given: Given) -> None:
     names = [*(f"x{position + 1}" for position in range(features)), "y"]
     table = FrameTable(dict(zip(names, np.array(rows).T, strict=True)), ReadOptions())
     with running() as runner:
-        fit = fit_table(table, make_spec(Options(target="y")), runner).fit
-    say(equation(fit, most_terms=None))
-    # Their remedies are options of fit, which this command does not have.
+        fit = fit_table(table, spec, runner).fit
+    if fit.result.steps:
+        say(laid_out(working(fit.result.steps)) + "\n")
+    say(equations(fit, most_terms=None)[0])
+    # Most remedies are options of fit, which this command does not have.
     findings = [
         Finding(f.code, f.columns, f.message.partition(" Use --")[0]) for f in fit.result.findings
     ]
-    for line in finding_lines(findings):
-        print(line, file=sys.stderr)
+    if findings:
+        print(laid_out([as_items("Findings", findings)]), file=sys.stderr)

@@ -2,12 +2,13 @@
 
 import os
 
-from leastwise.cli.common import Given, outputs, say_fit, take_report
+from leastwise.cli.common import Given, check_model_name, outputs, say_fit, take_report
 from leastwise.cli.progress import progress
 from leastwise.errors import UsageError
 from leastwise.model.file import to_bytes
 from leastwise.passes.running import running
-from leastwise.pipeline.fit import fit_table
+from leastwise.passes.where import rows_where
+from leastwise.pipeline.automatic import fit_any
 from leastwise.spec.making import make_spec
 from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
@@ -26,24 +27,22 @@ def run(given: Given) -> None:
         with (
             progress() as monitor,
             running(options.threads, options.scheduler, monitor) as runner,
-            FileTable(files, spec.reading) as table,
+            FileTable(files, spec.reading) as whole,
         ):
-            fit, points, _ = fit_table(table, spec, runner)
+            table = rows_where(whole, options.where)
+            fit, points, _ = fit_any(table, spec, runner)
+            if page is not None:
+                from leastwise.pipeline.story import of_training
+                from leastwise.present.report import report
+
+                page.write(report(of_training(fit, points, table, runner)).encode())
         if model is not None:
             model.write(to_bytes(fit))
-        if page is not None:
-            from leastwise.present.report import report
-
-            page.write(report(fit, points).encode())
     say_fit(fit, as_json)
 
 
 def _check_names(files: list[str], output: str | None, target: str | None) -> None:
-    if output is not None and output.lower().endswith((".csv", ".xlsx", ".parquet", ".html")):
-        raise UsageError(
-            "-o saves the model, as JSON, so give it a name such as model.json. "
-            "predict writes scored rows, and --report a page."
-        )
+    check_model_name(output)
     last = files[-1]
     if len(files) > 1 and not target and last.isidentifier() and not os.path.exists(last):
         raise UsageError(f"There is no file {last}. If it is the target, write -y {last}.")

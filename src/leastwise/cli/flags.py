@@ -38,6 +38,9 @@ def of_option(name: str) -> Flag:
         settings["action"] = "store_true"
     elif name in CHOICES:
         settings |= {"choices": CHOICES[name], "type": str.lower}
+        if option.metavar:  # too many to stand beside the flag
+            settings["metavar"] = option.metavar
+            settings["help"] += f": {', '.join(CHOICES[name])}"
     else:
         settings |= {"metavar": option.metavar, "type": option.parse or from_system}
         if option.metavar == "A,B":
@@ -49,6 +52,14 @@ def of_topics(*topics: str, without: Iterable[str] = ()) -> list[Flag]:
     """The flags of all the options under these headings."""
     wanted = (name for name, option in OPTIONS.items() if option.topic in topics)
     return [of_option(name) for name in wanted if name not in without]
+
+
+def common_first(flags: list[Flag], *names: str) -> list[Flag]:
+    """The flags, with these ones moved under a first heading of their own."""
+    common = [
+        each._replace(topic="common options") for n in names for each in flags if n in each.names
+    ]
+    return common + [each for each in flags if not set(each.names) & set(names)]
 
 
 def add(parser: argparse.ArgumentParser, flags: Iterable[Flag]) -> None:
@@ -68,10 +79,30 @@ def _output(names: str, help: str, **settings: Any) -> Flag:
 JSON = _output("--json", "print JSON in place of the summary", action="store_true")
 REPORT = _output("--report", "write a page with plots", metavar="FILE.html")
 SAVE = _output("-o --output", "save the model", metavar="MODEL")
-PREDICT = [
+ALL = _output("--all", "fold no category, and merge no findings", action="store_true")
+THRESHOLD = _output(
+    "--threshold",
+    "the probability from which a row is the modelled class (default: 0.5)",
+    metavar="T",
+    type=float,
+)
+TABULATE = [
     _output(
-        "-o --output", "a .csv, .tsv or .parquet file (default: standard output)", metavar="OUT"
+        "--to",
+        "the format (default: text)",
+        choices=("text", "markdown", "latex", "html", "csv"),
+        type=str.lower,
     ),
+    _output(
+        "--keep",
+        "the terms or columns to show (default: all)",
+        metavar="A,B",
+        action=_Joined,
+        type=from_system,
+    ),
+]
+PREDICT = [
+    _output("-o --output", "a .csv, .tsv, .xlsx or .parquet file (default: print)", metavar="OUT"),
     _output("--interval", "add bounds at this level, such as 0.95", metavar="LEVEL", type=float),
     _output(
         "--interval-kind",
@@ -82,11 +113,16 @@ PREDICT = [
     _output(
         "--within-range", "give rows outside the training range no prediction", action="store_true"
     ),
+    THRESHOLD,
     _output("--strict", "exit with 1 if any row has no prediction", action="store_true"),
 ]
 EXPORT = [
     _output("--to", "the language", choices=("sql",), type=str.lower),
     _output(
-        "--dialect", "the database (default: duckdb)", choices=("duckdb", "sqlite"), type=str.lower
+        "--dialect",
+        "the database (default: duckdb)",
+        choices=("duckdb", "sqlite", "postgres"),
+        type=str.lower,
     ),
+    _output("--probability-of", "for a multinomial model (default: the class)", metavar="CLASS"),
 ]

@@ -1,9 +1,11 @@
 """The entry point: runs a command, and turns every way it can end into an exit status."""
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import NoReturn
 
 from leastwise.errors import LeastwiseError, UsageError
@@ -16,7 +18,7 @@ def run(arguments: Sequence[str]) -> int:
 
     try:
         given = vars(build_parser().parse_args(arguments))
-        status: int = given.pop("command")(given) or 0
+        status: int = resolve_name(given.pop("command"))(given) or 0
         sys.stdout.flush()
         return status
     except LeastwiseError as error:
@@ -43,6 +45,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
     # Each of our threads calls BLAS by itself, so BLAS need not start threads of its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects that last, and searching them for garbage takes a tenth of a start.
+    gc.set_threshold(100_000)
     try:
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
@@ -55,6 +59,7 @@ def main() -> NoReturn:
         status = stop.code
     else:
         if status == 0:
+            gc.freeze()  # and so would the last search
             sys.exit(0)
     # Leave at once: Python would wait for busy threads, and flush a closed pipe noisily.
     sys.stderr.flush()

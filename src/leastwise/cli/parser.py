@@ -2,20 +2,32 @@
 
 import argparse
 import re
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 from leastwise._version import __version__
-from leastwise.cli import compare, enter, export, fit, flags, predict, show
+from leastwise.cli import flags
 from leastwise.errors import UsageError, did_you_mean
 from leastwise.spec.options import COLUMNS, MACHINES, MODEL, READING, SOLVER, TESTING, TRUST
+from leastwise.tables.names import from_system
 
+_COMMON = ("-y", "-x", "--formula", "--family", "--auto", "--test-size", "-o", "--report", "--json")
 _EXAMPLES = {
     "fit": """\
   leastwise fit houses.csv -y price -o model.json
   leastwise fit houses.csv --formula 'log(price) ~ area + district' --se hc3
   leastwise fit houses.csv -y price --penalty lasso --report report.html""",
     "predict": "  leastwise predict model.json new.csv --interval 0.95 -o scored.csv",
+    "explain": "  leastwise explain model.json houses.csv",
+    "evaluate": "  leastwise evaluate model.json later.csv",
+    "test": """\
+  leastwise test model.json 'area = 2*age' district
+
+A hypothesis is linear in the terms. A column's name tests all of its terms.""",
+    "tabulate": "  leastwise tabulate short.json long.json --to latex --keep area,age",
+    "update": """\
+  leastwise update model.json today.csv -o new.json
+
+The model must have been fitted with --updatable.""",
     "show": "  leastwise show model.json",
     "compare": "  leastwise compare houses.csv -y price --test-size 0.2",
     "enter": """\
@@ -72,12 +84,18 @@ def build_parser() -> argparse.ArgumentParser:
         prog="leastwise",
         description="Exact, fast regression that says what is wrong with the data.",
         epilog="examples:\n" + "\n".join(text.splitlines()[0] for text in _EXAMPLES.values()),
+        add_help=False,  # so that the commands come first
         **style,
     )
-    parser.add_argument("--version", action="version", version=f"leastwise {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    general = parser.add_argument_group("options")
+    general.add_argument(
+        "-h", "--help", action="help", help="show this help; a command has its own"
+    )
+    general.add_argument("--version", action="version", version=f"leastwise {__version__}")
 
-    def command(name: str, operands: str, about: str, run: Callable[..., Any]) -> Any:
+    def command(name: str, operands: str, about: str, run: str) -> Any:
+        """`run` names a module of this package and its function, so that only one is loaded."""
         own = commands.add_parser(
             name,
             help=about,
@@ -87,25 +105,50 @@ def build_parser() -> argparse.ArgumentParser:
             argument_default=argparse.SUPPRESS,
             **style,
         )
-        own.set_defaults(command=run)
-        if operands.startswith("MODEL"):
+        own.set_defaults(command=f"leastwise.cli.{run}")
+        if operands.startswith("MODEL "):
             own.add_argument("model", metavar="MODEL", help="a model saved by fit -o")
         if "FILE" in operands:
-            about_files = "CSV, Parquet or Excel; - is standard input"
+            about_files = "CSV, Excel, Parquet and others, or a folder; - is standard input"
             own.add_argument("files", metavar="FILE", nargs="+", help=about_files)
         return own
 
-    own = command("fit", "FILE... [options]", "fit a model and print its summary", fit.run)
-    flags.add(own, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, TRUST))
-    flags.add(own, [flags.SAVE, flags.REPORT, flags.JSON, *flags.of_topics(READING, MACHINES)])
-    own = command("predict", "MODEL FILE [options]", "score each row of a file", predict.run)
+    own = command("fit", "FILE... [options]", "fit a model and print its summary", "fit:run")
+    of_fit = flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, TRUST, READING, MACHINES)
+    flags.add(own, flags.common_first([*of_fit, flags.SAVE, flags.REPORT, flags.JSON], *_COMMON))
+    own = command("predict", "MODEL FILE [options]", "score each row of a file", "predict:run")
     flags.add(own, [*flags.PREDICT, *flags.of_topics(READING), flags.of_option("threads")])
-    own = command("show", "MODEL [--json]", "print the summary of a saved model", show.run)
+    of_rows = [flags.JSON, *flags.of_topics(READING), flags.of_option("threads")]
+    own = command("explain", "MODEL FILE...", "say what drives the target", "questions:run_explain")
+    flags.add(own, [flags.of_option("where"), *of_rows])
+    own = command(
+        "evaluate", "MODEL FILE...", "measure the errors on new rows", "questions:run_evaluate"
+    )
+    flags.add(own, [flags.of_option("where"), flags.THRESHOLD, *of_rows])
+    own = command(
+        "test", "MODEL HYPOTHESIS...", "test hypotheses about the terms", "questions:run_test"
+    )
+    own.add_argument(
+        "hypotheses",
+        metavar="HYPOTHESIS",
+        nargs="+",
+        type=from_system,
+        help="all are tested at once",
+    )
     flags.add(own, [flags.JSON])
-    own = command("compare", "FILE... [options]", "run every solver on one table", compare.run)
-    flags.add(own, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, without=["solver"]))
+    own = command("tabulate", "MODEL... [options]", "put models side by side", "tabulate:run")
+    own.add_argument("models", metavar="MODEL", nargs="+", help="models saved by fit -o")
+    flags.add(own, flags.TABULATE)
+    own = command("update", "MODEL FILE... -o NEW", "add rows to a saved model", "update:run")
+    flags.add(own, [flags.SAVE, *of_rows])
+    own = command("show", "MODEL [options]", "print the summary of a saved model", "show:run")
+    flags.add(own, [flags.ALL, flags.JSON])
+    not_compared = ["solver", "absorb", "auto", "updatable", "steps"]
+    own = command("compare", "FILE... [options]", "run every solver on one table", "compare:run")
+    flags.add(own, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, without=not_compared))
     flags.add(own, [flags.REPORT, flags.JSON, *flags.of_topics(READING, MACHINES)])
-    command("enter", "", "type a small table at prompts, and get the equation", enter.run)
-    own = command("export", "MODEL --to sql", "print the prediction as SQL", export.run)
+    own = command("enter", "[options]", "type a small table, and get the equation", "enter:run")
+    flags.add(own, flags.of_topics(SOLVER))
+    own = command("export", "MODEL --to sql", "print the prediction as SQL", "export:run")
     flags.add(own, flags.EXPORT)
     return parser

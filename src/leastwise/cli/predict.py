@@ -1,27 +1,38 @@
 """leastwise predict"""
 
+import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from leastwise.cli.common import Given, outputs, take_reading
+from leastwise.cli.common import Given, check_apart, outputs, read_model, take_reading
 from leastwise.cli.progress import progress
+from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, listing, quoted
-from leastwise.model import file
 from leastwise.model.model import reading_for
 from leastwise.passes.running import running
-from leastwise.present import predictions
+from leastwise.present.quality import own_name
+from leastwise.present.scored import columns
 from leastwise.present.text import paragraph, safe
+from leastwise.questions.classes import checked_threshold
+from leastwise.results.errors import is_transformed
 from leastwise.results.prediction import OK, Interval, Prediction, Scored, check_interval
 from leastwise.spec.options import Options, checked
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import Block, Table
 
-_PARQUET_GROUP_BYTES = 32 << 20
+_FORMATS = {".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
+_OTHER_FORMATS = re.compile(
+    r"\.(json|jsonl|ndjson|xml|html?|pdf|docx?|xls|xls[bm]|ods|numbers|gz|bz2|xz|zst|zip|7z|tar|"
+    r"feather|arrow|orc|avro|dta|z?sav|sas7bdat|xpt|rds|rda|rdata|db|sqlite3?|duckdb|sql|"
+    r"pkl|pickle|np[yz]|h5|hdf5|mat|png)"
+)
 
 
 def run(given: Given) -> int:
@@ -29,33 +40,35 @@ def run(given: Given) -> int:
     files, path = given["files"], given.get("output")
     path = None if path == "-" else path
     if len(files) > 1:
-        raise UsageError("predict takes one file. To name the output, put -o before it.")
-    if path is not None and path.lower().endswith((".xlsx", ".xls", ".ods", ".gz")):
-        raise UsageError("predict writes text or Parquet. End -o in .csv, .tsv or .parquet.")
-    if files[0].lower().endswith(".json") and not given["model"].lower().endswith(".json"):
-        raise UsageError("The model comes first: leastwise predict MODEL FILE.")
+        raise UsageError("predict takes one file or folder. To name the output, put -o before it.")
+    check_apart([path], [*files, given["model"]])
+    written = _format_of(path)
     if "interval_kind" in given and "interval" not in given:
         raise UsageError("--interval-kind needs --interval, such as --interval 0.95.")
-    fit, interval = file.read(given["model"]), None
+    fit, interval = read_model(given), None
     if "interval" in given:
         interval = Interval(given["interval"], given.get("interval_kind", "prediction"))
         check_interval(fit, interval)
+    threshold = checked_threshold(fit, given.get("threshold"))
     reading = replace(reading_for(fit, take_reading(given)), verbatim=True)
-    to_parquet = path is not None and path.lower().endswith((".parquet", ".pq"))
-    separator = "\t" if path is not None and path.lower().endswith(".tsv") else ","
+    separator = {"csv": ",", "tsv": "\t"}.get(written)
     threads = checked(Options(threads=given.get("threads"))).threads
     statuses, outside = Counter[str](), Counter[str | None]()
+    held: list[int] = []
 
     def finish(block: Block, scored: Scored) -> tuple[Any, Scored]:
-        if to_parquet:
-            return predictions.as_table(fit, block, scored), scored
-        return predictions.as_text(fit, block, scored, separator), scored
+        if several_files:
+            block = columns.in_order(block, table.names)
+        if separator is None:
+            return columns.as_table(fit, block, scored, threshold), scored
+        return columns.as_text(fit, block, scored, separator, threshold), scored
 
     def counting(results: Iterator[tuple[Any, Scored]]) -> Iterator[Any]:
         for piece, scored in results:
             counts = np.bincount(scored.status).tolist()
             statuses.update(Counter(dict(zip(scored.reasons, counts, strict=False))))
             outside.update(scored.outside)
+            held.append(scored.held)
             yield piece
 
     with (
@@ -64,7 +77,8 @@ def run(given: Given) -> int:
         running(threads, monitor=monitor) as runner,
         FileTable(files, reading) as table,
     ):
-        _refuse_our_names(table)
+        several_files = len(table.sections()) > 1
+        _refuse_our_names(table, columns.added_names(fit, bool(interval)))
         job = Prediction(
             fit,
             table,
@@ -73,22 +87,41 @@ def run(given: Given) -> int:
             stop_at_ragged_rows=not given.get("skip_bad_rows"),
         )
         pieces = counting(job.run(runner, finish))
-        if output is not None and to_parquet:
-            _write_parquet(pieces, output)
+        if separator is None:
+            assert output is not None
+            _write_typed(written, pieces, table, output)
         else:
-            names = [*table.names, *predictions.added_names(fit, bool(interval))]
-            header = separator.join(predictions.csv_cell(name, separator) for name in names)
+            names = [*table.names, *columns.added_names(fit, bool(interval))]
+            header = separator.join(columns.csv_cell(name, separator) for name in names)
             _write_text(header, pieces, output)
+            _tell_decimal_commas(table)
     if interval and interval.kind == "prediction" and fit.design.weights:
         if fit.family.estimates_dispersion:
             _tell(f"The intervals are for new rows whose {fit.design.weights} is 1.")
+    if is_transformed(fit) and own_name(fit) not in columns_in(fit.design.target.expression):
+        _tell(f"The predictions are of {own_name(fit)}, not of {fit.result.target}.")
     _tell_outside(outside, statuses.total())
+    if sum(held):
+        _tell(
+            f"Held back {sum(held):,} of {statuses.total():,} rows: their values lie past those "
+            "of the training rows, and were taken only as far as those go."
+        )
     return int(_tell_unscored(statuses) and given.get("strict", False))
 
 
-def _refuse_our_names(table: Table) -> None:
+def _format_of(path: str | None) -> str:
+    """An ending that names no format at all gets CSV."""
+    ending = os.path.splitext(path or "")[1].lower()
+    if _OTHER_FORMATS.fullmatch(ending):
+        raise UsageError(
+            f"predict does not write {ending} files. End -o in .csv, .tsv, .xlsx or .parquet."
+        )
+    return _FORMATS.get(ending, "csv")
+
+
+def _refuse_our_names(table: Table, added: list[str]) -> None:
     for name in table.names:
-        if name in predictions.RESERVED:
+        if name in columns.RESERVED or name in added:
             raise DataError(
                 f"{table.name} already has a column {quoted(name)}, which predict does not "
                 "overwrite. Rename or remove it."
@@ -110,18 +143,27 @@ def _write_text(header: str, pieces: Iterator[memoryview], output: BinaryIO | No
     write(b"\n")
 
 
-def _write_parquet(tables: Iterator[Any], output: BinaryIO) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet
+def _write_typed(written: str, tables: Iterator[Any], source: Table, output: BinaryIO) -> None:
+    """Each library is loaded only when it is used."""
+    if written == "xlsx":
+        from leastwise.present.scored.workbook import write_workbook
 
-    waiting = [next(tables)]
-    with pyarrow.parquet.ParquetWriter(output, waiting[0].schema) as writer:
-        for table in tables:
-            if sum(each.nbytes for each in waiting) > _PARQUET_GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting.clear()
-            waiting.append(table)
-        writer.write_table(pa.concat_tables(waiting))
+        write_workbook(tables, source, output)
+    else:
+        from leastwise.present.scored.parquet import write_parquet
+
+        write_parquet(tables, output)
+
+
+def _tell_decimal_commas(table: Table) -> None:
+    for name in table.names:
+        with suppress(DataError):
+            if (notation := table.info(name).notation) and notation.decimal == ",":
+                return _tell(
+                    "The input has decimal commas, and the predictions have points. In a "
+                    "spreadsheet, an -o that ends in .xlsx opens cleanly."
+                )
+    return None
 
 
 def _tell(message: str) -> None:
@@ -130,10 +172,10 @@ def _tell(message: str) -> None:
 
 def _tell_outside(outside: Counter[str | None], total: int) -> None:
     if rows := outside[None]:
-        columns = [f"{name} ({count:,})" for name, count in outside.most_common() if name and count]
+        named = [f"{name} ({count:,})" for name, count in outside.most_common() if name and count]
         _tell(
             f"outside-range: {rows:,} of {total:,} rows lie well outside the training range of "
-            f"{listing(columns)}, where nothing supports the model. --within-range gives them no "
+            f"{listing(named)}, where nothing supports the model. --within-range gives them no "
             "prediction."
         )
 

@@ -6,4 +6,4 @@ from leastwise.model import file
 
 def run(given: Given) -> None:
     """Print what the fit of a saved model printed."""
-    say_fit(file.read(given["model"]), given.get("json", False))
+    say_fit(file.read(given["model"]), given.get("json", False), given.get("all", False))

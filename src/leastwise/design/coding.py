@@ -16,18 +16,23 @@ from leastwise.design.design import (
     names_of,
     width_of,
 )
-from leastwise.design.expression import columns_in
-from leastwise.design.formula import Atom, Product
+from leastwise.design.parsing.formula import Atom, Product, category_name
 from leastwise.design.plan import Plan
+from leastwise.design.splines import Spline
 from leastwise.errors import DataError, did_you_mean, listing, quoted
 from leastwise.tables.cells.labels import level_name
+from leastwise.tables.cells.numerals import is_plain
 
 # For each category of a term, whether it keeps every level (True) or leaves out its reference.
 _Coding = dict[Atom, bool]
 
 
-def ordered_levels(seen: Iterable[str], declared: tuple[str, ...] | None) -> tuple[str, ...]:
+def ordered_levels(
+    seen: Iterable[str], declared: tuple[str, ...] | None, by_value: bool = False
+) -> tuple[str, ...]:
     """In the order that the data declares, and else by code point. The first is the reference."""
+    if by_value and declared is None and all(map(is_plain, seen := list(seen))):
+        return tuple(sorted(seen, key=lambda level: (float(level), level)))
     rank = {level: position for position, level in enumerate(declared or ())}
     return tuple(sorted(seen, key=lambda level: (rank.get(level, len(rank)), level)))
 
@@ -44,7 +49,11 @@ def find_level(wanted: object, levels: tuple[str, ...], column: str) -> str:
 
 
 def make_terms(
-    plan: Plan, levels: Mapping[str, tuple[str, ...]], degree: int, every_level: bool
+    plan: Plan,
+    levels: Mapping[str, tuple[str, ...]],
+    splines: Mapping[Atom, Spline],
+    degree: int,
+    every_level: bool,
 ) -> tuple[Term, ...]:
     """With `every_level` no category leaves out its reference, as a penalty needs."""
     products = plan.terms if degree == 1 else _with_powers(plan, degree)
@@ -54,9 +63,11 @@ def make_terms(
             references[name] = find_level(wanted, levels[name], name)
 
     def factor(atom: Atom, full: bool) -> Factor:
+        if atom.spline is not None:
+            return splines[atom]
         if not atom.categorical:
             return Number(plan.name_of(atom), atom.expression, atom.power)
-        [name] = columns_in(atom.expression)
+        name = category_name(atom)
         return Category(name, tuple(v for v in levels[name] if full or v != references[name]))
 
     if every_level or not levels:

@@ -4,20 +4,34 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from itertools import product
-from typing import Annotated, Any
+from itertools import accumulate, pairwise, product
+from typing import Annotated, Any, ClassVar
 
+import numpy as np
 from msgspec import Meta
 
 from leastwise import limits
-from leastwise.design.expression import Expression, Variable, columns_in
+from leastwise.design.effects import Effects
+from leastwise.design.expression import (
+    Arithmetic,
+    Constant,
+    Expression,
+    Variable,
+    columns_in,
+    inverse,
+    numbers_in,
+)
+from leastwise.design.splines import Spline
 from leastwise.errors import DataError
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.matrix import Matrix
 from leastwise.records import Record
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.names import array_names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
 
 INTERCEPT = "intercept"
+OTHER, MISSING = "(other)", "(missing)"
 
 
 class Input(Record, frozen=True, gc=False, omit_defaults=True):
@@ -28,6 +42,16 @@ class Input(Record, frozen=True, gc=False, omit_defaults=True):
     levels: tuple[str, ...] | None = None  # all that training saw, if it is used as a category
     fill: float | str | None = None  # what stands in for a missing value
     notation: Notation | None = None
+    # Each level's share of the training rows. It is there if a row of (other) or (missing) can
+    # come although training had none; such a row gets the average of the levels.
+    shares: tuple[float, ...] | None = None
+    pools: bool = False  # whether any level that is not listed counts as (other)
+    derived: tuple[str, str] | None = None  # "missing" or a part of a date, and of which column
+
+    @property
+    def is_time(self) -> bool:
+        """Whether new rows will lie past the old ones by nature."""
+        return self.form == "date" or (self.levels is None and self.name.casefold() == "year")
 
 
 class Number(Record, frozen=True, gc=False, tag="number", omit_defaults=True):
@@ -37,6 +61,8 @@ class Number(Record, frozen=True, gc=False, tag="number", omit_defaults=True):
     expression: Expression
     power: Annotated[int, Meta(ge=1, le=limits.DEGREE.most)] = 1
     centre: float = 0.0
+
+    width: ClassVar[int] = 1
 
     @property
     def is_column(self) -> bool:
@@ -50,28 +76,43 @@ class Category(Record, frozen=True, tag="category"):
     levels: tuple[str, ...]
 
 
-Factor = Number | Category
+Factor = Number | Category | Spline
 Term = tuple[Factor, ...]
 
 
 def width_of(term: Term) -> int:
     """How many columns of the matrix a term takes."""
-    return math.prod(len(factor.levels) for factor in term if isinstance(factor, Category))
+    numbers = (len(f.levels) if isinstance(f, Category) else f.width for f in term)
+    return math.prod(numbers)
+
+
+def has_spline(term: Term) -> bool:
+    """Whether a term is a curve, or a product with one."""
+    return any(isinstance(factor, Spline) for factor in term)
+
+
+def name_of(term: Term) -> str:
+    """Of the term as a whole, such as 'city:age'."""
+    return ":".join(f.column if isinstance(f, Category) else f.name for f in term)
 
 
 def names_of(term: Term) -> list[str]:
     """The last category's level varies fastest."""
     if len(term) == 1 and isinstance(term[0], Number):
         return [term[0].name]
-    choices = [
-        [f.name] if isinstance(f, Number) else [f"{f.column}[{level}]" for level in f.levels]
-        for f in term
-    ]
-    return [":".join(names) for names in product(*choices)]
+    return [":".join(names) for names in product(*map(_names_of_factor, term))]
+
+
+def _names_of_factor(factor: Factor) -> list[str]:
+    if isinstance(factor, Category):
+        return [f"{factor.column}[{level}]" for level in factor.levels]
+    if isinstance(factor, Spline) and factor.width > 1:
+        return [f"{factor.name}[{at + 1}]" for at in range(factor.width)]
+    return [factor.name]
 
 
 def columns_of_factor(factor: Factor) -> list[str]:
-    """The table's columns that a factor reads."""
+    """The columns that a factor reads, which may be derived ones."""
     return [factor.column] if isinstance(factor, Category) else columns_in(factor.expression)
 
 
@@ -81,8 +122,15 @@ class Target(Record, frozen=True, omit_defaults=True):
     name: str
     expression: Expression
     form: Form
-    classes: tuple[str, str] | None  # the other class, then the modelled one
+    classes: tuple[str, ...] | None  # the reference first; of two, the modelled one is the other
     notation: Notation | None = None
+    smearing: float = 1.0  # takes a prediction whose transform was undone to the mean
+
+
+def undoing(target: Target) -> Expression:
+    """How a prediction in the target's own units follows from the model's."""
+    undone = inverse(target.expression)[1]
+    return undone if target.smearing == 1 else Arithmetic("*", undone, Constant(target.smearing))
 
 
 class Crossing(Record, frozen=True):
@@ -92,7 +140,25 @@ class Crossing(Record, frozen=True):
     seen: tuple[tuple[str, ...], ...]
 
 
-class Design(Record, frozen=True, dict=True):
+class Separated(Record, frozen=True):
+    """Marks the rows of a kind that the fit left out, because their mean has no finite log.
+
+    They are those where constant + (x - shift) @ direction is further than `tolerance` from zero.
+    """
+
+    shift: np.ndarray
+    direction: np.ndarray
+    constant: float
+    tolerance: float
+
+    def holds(self, x: Matrix) -> Array:
+        """A mask of such rows."""
+        return np.asarray(
+            np.abs(x.dot(self.direction, self.shift) + self.constant) > self.tolerance
+        )
+
+
+class Design(Record, frozen=True, dict=True, omit_defaults=True):
     """All that turns a table's rows into the model matrix. Fitting and prediction share it."""
 
     target: Target
@@ -103,11 +169,31 @@ class Design(Record, frozen=True, dict=True):
     na_values: tuple[str, ...] | None
     crossings: tuple[Crossing, ...] = ()
     array_width: int | None = None  # of the bare array that it was learned from
+    offsets: tuple[Number, ...] = ()  # added to the linear predictor as they are
+    separated: Separated | None = None
+    effects: Effects | None = None  # they hold the constant, so such a design has no intercept
+    derived: tuple[Input, ...] = ()  # columns that are made from the inputs as they are read
+
+    @property
+    def has_constant(self) -> bool:
+        return self.intercept or self.effects is not None
+
+    @cached_property
+    def has_splines(self) -> bool:
+        """Asked once, so that a model of many plain terms pays little for curves."""
+        return Spline in {type(factor) for term in self.terms for factor in term}
 
     @cached_property
     def names(self) -> list[str]:
         """Of the matrix's columns, which do not include the intercept."""
         return [name for term in self.terms for name in names_of(term)]
+
+    def reported_names(self, by_class: bool) -> list[str]:
+        """Of the coefficients: with any intercept, and `by_class` for each class but the first."""
+        names = [INTERCEPT, *self.names] if self.intercept else self.names
+        if not by_class:
+            return names
+        return [f"{each}: {name}" for each in (self.target.classes or ())[1:] for name in names]
 
     @cached_property
     def column_terms(self) -> list[Term]:
@@ -117,13 +203,25 @@ class Design(Record, frozen=True, dict=True):
     @cached_property
     def plain_columns(self) -> dict[str, int] | None:
         """Each column's position, if the matrix is just the table's columns."""
-        if not all(is_plain(term) for term in self.terms):
+        factors: list[Any] = [term[0] for term in self.terms if is_plain(term)]
+        if len(factors) < len(self.terms):
             return None
-        return {columns_of_factor(term[0])[0]: at for at, term in enumerate(self.terms)}
+        return {factor.expression.name: at for at, factor in enumerate(factors)}
 
     @cached_property
     def categories(self) -> list[Input]:
-        return [each for each in self.inputs if each.levels is not None]
+        return [each for each in self.columns.values() if each.levels is not None]
+
+    @cached_property
+    def columns(self) -> dict[str, Input]:
+        """The inputs and the derived columns, by name."""
+        return {each.name: each for each in (*self.inputs, *self.derived)}
+
+    @cached_property
+    def spans(self) -> list[tuple[Term, slice]]:
+        """Each term, with its columns of the matrix."""
+        ends = pairwise([0, *accumulate(map(width_of, self.terms))])
+        return [(term, slice(*each)) for term, each in zip(self.terms, ends, strict=True)]
 
     def in_arrow(self, levels: tuple[str, ...]) -> Any:
         """Some of the design's own levels as `Labels.places` takes them, converted only once."""
@@ -143,23 +241,36 @@ class Design(Record, frozen=True, dict=True):
         return [each.name for each in self.inputs if each.form in NUMERIC_FORMS]
 
     @cached_property
+    def references(self) -> dict[str, str]:
+        """The level that each category's others are measured against, where there is one."""
+        known = {each.name: set(each.levels or ()) for each in self.categories}
+        factors = dict.fromkeys(f for term in self.terms for f in term if isinstance(f, Category))
+        return {f.column: level for f in factors for level in known[f.column].difference(f.levels)}
+
+    @cached_property
     def numeric_columns(self) -> list[str]:
         """The numeric inputs, and then the columns of a numeric target."""
-        target = [] if self.target.classes else columns_in(self.target.expression)
+        target = [] if self.target.classes else numbers_in(self.target.expression)
         return list(dict.fromkeys([*self.numeric_inputs, *target]))
 
     @cached_property
+    def offset_inputs(self) -> set[str]:
+        """The inputs that only offsets use. No coefficient rests on their range."""
+        inputs = {name for offset in self.offsets for name in columns_of_factor(offset)}
+        return inputs.difference(self.sources(list(range(len(self.names)))) if inputs else ())
+
+    @cached_property
     def fills(self) -> dict[str, float | str]:
-        return {each.name: each.fill for each in self.inputs if each.fill is not None}
+        return {each.name: each.fill for each in self.columns.values() if each.fill is not None}
 
     @cached_property
     def transforms(self) -> dict[Expression, str]:
         """The expressions that can fail on a row, with their names."""
         return {
             factor.expression: factor.name
-            for term in reversed(self.terms)
+            for term in (self.offsets, *reversed(self.terms))
             for factor in term
-            if isinstance(factor, Number) and not isinstance(factor.expression, Variable)
+            if not isinstance(factor, Category) and not isinstance(factor.expression, Variable)
         }
 
     @property
@@ -190,7 +301,9 @@ class Design(Record, frozen=True, dict=True):
     def sources(self, positions: list[int]) -> list[str]:
         """The table's columns behind these columns of the matrix."""
         terms = (self.column_terms[position] for position in positions)
-        return list(dict.fromkeys(c for term in terms for f in term for c in columns_of_factor(f)))
+        names = (name for term in terms for f in term for name in columns_of_factor(f))
+        made_from = {each.name: each.derived[1] for each in self.derived if each.derived}
+        return list(dict.fromkeys(made_from.get(name, name) for name in names))
 
 
 def is_plain(term: Term) -> bool:

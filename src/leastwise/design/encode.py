@@ -1,11 +1,14 @@
 """From a block of complete rows to the numeric matrix. Fitting and prediction share this."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from leastwise.design.design import Category, Design, Number, Term, width_of
+from leastwise.design.design import Category, Design, Number, Term, has_spline, width_of
 from leastwise.design.expression import Expression, Variable, columns_in, evaluate, evaluate_exactly
+from leastwise.design.levels import indicators, level_codes
+from leastwise.design.splines import Spline
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.groups import Group
@@ -21,37 +24,110 @@ _EXACT_LEVELS = 24
 
 def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
     """With `exact`, powers and products keep the digits that float64 would round away."""
+    x = _terms(design, block, exact)
+    if not design.offsets:
+        return x
+    offsets = (evaluate(each.expression, block) for each in design.offsets)
+    return replace(x, offset=sum(offsets, np.zeros(block.size)))
+
+
+def with_effects(design: Design, block: Block, x: Matrix) -> tuple[Matrix, dict[str, Array]]:
+    """The matrix with any absorbed effects in its offset; and, by reason, the rows left out."""
+    unscored = {}
+    if design.separated is not None:
+        unscored["separated: such rows were all 0"] = design.separated.holds(x)
+    if (effects := design.effects) is None:
+        return x, unscored
+    members = effects.members(block)
+    x = replace(x, members=members)
+    if effects.values is not None:
+        total = members.total(effects.values)
+        x = replace(x, offset=total if x.offset is None else x.offset + total)
+    return x, effects.unscored(x, members)
+
+
+def _terms(design: Design, block: Block, exact: bool) -> Matrix:
     slab = block.slab
     if slab is not None and not block.columns.keys() & block.slab_names.keys():
         if design.plain_columns == block.slab_names:
             dense = isinstance(slab, np.ndarray)
             order = np.arange(slab.shape[1])
             return Matrix(block.size, (slab,) if dense else (), None if dense else slab, order)
-    pieces: list[Any] = []
-    groups, dense_at, sparse_at = [], list[int](), list[int]()
-    position = 0
-    powers = _Powers(block, exact)
-    for term in design.terms:
-        width, values, codes = width_of(term), powers.product(term), _cells(design, term, block)
-        if codes is None:
-            pieces.append(values[:, None])
-        elif dense := width <= _DENSE_LEVELS or (values is not None and width <= _EXACT_LEVELS):
-            pieces.append(_indicators(codes, width, values))
-        else:
-            groups.append(Group(codes, width, values.hi if isinstance(values, Doubled) else values))
-        (dense_at if codes is None or dense else sparse_at).extend(
-            range(position, position + width)
-        )
-        position += width
+    pieces, groups = list[Any](), list[Any]()
+    dense_at, sparse_at, powers = list[int](), list[int](), _Powers(block, exact)
+    for term, span in design.spans:
+        columns = _columns(design, term, block, powers.product(term))
+        dense = isinstance(columns, np.ndarray | Doubled)
+        (pieces if dense else groups).append(columns)
+        (dense_at if dense else sparse_at).extend(range(span.start, span.stop))
     order = np.array(dense_at + sparse_at, dtype=np.intp)
-    return Matrix(block.size, tuple(pieces), None, order, tuple(groups))
+    if all(isinstance(group, Group) for group in groups):
+        return Matrix(block.size, tuple(pieces), None, order, tuple(groups))
+    from scipy import sparse
+
+    tables = [each.compressed() if isinstance(each, Group) else each for each in groups]
+    return Matrix(block.size, tuple(pieces), sparse.hstack(tables, "csr"), order)
+
+
+def _columns(design: Design, term: Term, block: Block, values: Any) -> Any:
+    """A term's columns, given the product of its numbers: dense, as a Group, or CSR."""
+    if all(isinstance(factor, Number) for factor in term):
+        return values[:, None]
+    width = width_of(term)
+    dense = width <= _DENSE_LEVELS or (values is not None and width <= _EXACT_LEVELS)
+    rounded = values.hi if isinstance(values, Doubled) else values
+    if has_spline(term):
+        return products(factor_columns(design, term, block), rounded)
+    if (codes := _cells(design, term, block)) is not None:
+        return _indicators(codes, width, values) if dense else Group(codes, width, rounded)
+    from scipy import sparse
+
+    first, *others = (indicators(design, f, block) for f in term if isinstance(f, Category))
+    for other in others:
+        left = sparse.kron(first, np.ones((1, other.shape[1])))
+        first = left * sparse.kron(np.ones((1, first.shape[1])), other)
+    table = sparse.csr_array(first if rounded is None else first * rounded[:, None])
+    return table.toarray() if dense else table
+
+
+def factor_columns(design: Design, term: Term, block: Block) -> list[Array]:
+    """The dense columns of each of a term's categories and splines."""
+    return [
+        f.columns(evaluate(f.expression, block))
+        if isinstance(f, Spline)
+        else indicators(design, f, block).toarray()
+        for f in term
+        if not isinstance(f, Number)
+    ]
+
+
+def products(factors: list[Array], values: Array | None = None) -> Array:
+    """Row by row, each column of each factor times each of the others'. The last varies fastest."""
+    first, *others = factors if values is None else [values[:, None], *factors]
+    for other in others:
+        first = (first[:, :, None] * other[:, None, :]).reshape(len(first), -1)
+    return first
+
+
+def stored_width(design: Design) -> float:
+    """About how many float64 numbers an encoded row takes. An indicator is one byte."""
+
+    def of(term: Term) -> float:
+        width = width_of(term)
+        if has_spline(term):
+            return width
+        if any(isinstance(factor, Number) for factor in term):
+            return width if width <= _EXACT_LEVELS else 2
+        return width / 8 if width <= _DENSE_LEVELS else 1
+
+    return len(design.terms) if design.plain_columns is not None else sum(map(of, design.terms))
 
 
 def target_values(design: Design, block: Block) -> Array:
-    """y for each row. Classes are 0 and 1, and one that the design lacks is NaN."""
+    """y for each row. Classes are 0, 1, ..., and one that the design lacks is NaN."""
     target = design.target
     if target.classes is None:
-        return np.asarray(evaluate(target.expression, block.numbers))
+        return np.asarray(evaluate(target.expression, block))
     labels = labels_in(block, columns_in(target.expression)[0])
     codes = labels.places(design.in_arrow(target.classes))
     return np.where(codes < 0, np.nan, codes)
@@ -78,21 +154,23 @@ class _Powers:
         known = self._known.setdefault((number.expression, number.centre), [])
         if not known:
             value = evaluate_exactly if self._exact else evaluate
-            known.append(value(number.expression, self._block.numbers) - number.centre)
+            known.append(value(number.expression, self._block) - number.centre)
         while len(known) < number.power:
             known.append(known[-1] * known[0])
         return known[number.power - 1]
 
 
 def _cells(design: Design, term: Term, block: Block) -> Array | None:
-    """Which of the term's columns each row falls in; the term's width for none."""
+    """Which of the term's columns each row falls in; the term's width for none.
+
+    None if some row falls in several, because it gets the average of a category's levels.
+    """
     cells, width = None, 1
     for factor in term:
         if isinstance(factor, Category):
-            count = len(factor.levels)
-            codes = labels_in(block, factor.column).places(
-                design.in_arrow(factor.levels), count, count
-            )
+            count, (codes, averaged) = len(factor.levels), level_codes(design, factor, block)
+            if averaged is not None:
+                return None
             if cells is not None:
                 outside = (cells == width) | (codes == count)
                 codes = np.where(outside, width * count, cells * count + codes)
@@ -101,7 +179,7 @@ def _cells(design: Design, term: Term, block: Block) -> Array | None:
 
 
 def _indicators(codes: Array, width: int, values: Any) -> Any:
-    indicators = (codes == np.arange(width, dtype=codes.dtype)[:, None]).T
+    flags = (codes == np.arange(width, dtype=codes.dtype)[:, None]).T
     if isinstance(values, Doubled):
-        return values[:, None].scaled(indicators)
-    return indicators if values is None else values[:, None] * indicators
+        return values[:, None].scaled(flags)
+    return flags if values is None else values[:, None] * flags

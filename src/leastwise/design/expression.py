@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from leastwise.design.calendar import DATE_PARTS, date_part
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.records import Record
+from leastwise.tables.buffers import from_strings
+from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.table import Block
 
 
 class Variable(Record, frozen=True, gc=False, tag="column"):
@@ -28,19 +33,37 @@ class Constant(Record, frozen=True, tag="constant"):
 class Call(Record, frozen=True, tag="call"):
     """One of a few functions, of one argument."""
 
-    function: Literal["log", "log1p", "sqrt", "exp", "expm1", "positive_part"]
+    function: Literal[
+        "log", "log1p", "sqrt", "exp", "expm1", "positive_part",
+        "year", "month", "quarter", "weekday", "hour",
+    ]  # fmt: skip
     argument: Expression
 
 
 class Arithmetic(Record, frozen=True, tag="arithmetic"):
-    """An operator between two expressions."""
+    """An operator between two expressions. A comparison is 1 or 0."""
 
-    operator: Literal["+", "-", "*", "/", "^"]
+    operator: Literal["+", "-", "*", "/", "^", "<", "<=", ">", ">=", "==", "!=", "&", "|"]
     left: Expression
     right: Expression
 
 
-Expression: TypeAlias = Variable | Constant | Call | Arithmetic
+class HasLevel(Record, frozen=True, tag="level"):
+    """1 where a column of text has this level, and 0 where it has another."""
+
+    column: str
+    level: str
+
+
+Expression: TypeAlias = Variable | Constant | Call | Arithmetic | HasLevel
+COMPARISONS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
 
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "log": np.log,
@@ -49,24 +72,40 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "exp": np.exp,
     "expm1": np.expm1,
     "positive_part": lambda values: np.maximum(values, 0.0),
+    **{part: partial(date_part, part) for part in DATE_PARTS},
 }
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
-    "^": np.power,
 }
 PREDICTOR = Variable("")  # stands for the linear predictor in an `inverse`
+
+
+def _leaves(node: Expression) -> Iterator[Expression]:
+    if isinstance(node, Arithmetic):
+        yield from (*_leaves(node.left), *_leaves(node.right))
+    else:
+        yield from _leaves(node.argument) if isinstance(node, Call) else [node]
 
 
 def columns_in(node: Expression) -> list[str]:
     """The columns that an expression reads, from left to right."""
     if isinstance(node, Variable):
         return [node.name]
-    if isinstance(node, Call):
-        return columns_in(node.argument)
-    return columns_in(node.left) + columns_in(node.right) if isinstance(node, Arithmetic) else []
+    named = (leaf for leaf in _leaves(node) if isinstance(leaf, Variable | HasLevel))
+    return [leaf.name if isinstance(leaf, Variable) else leaf.column for leaf in named]
+
+
+def numbers_in(node: Expression) -> list[str]:
+    """Those of them that it reads as numbers."""
+    return [leaf.name for leaf in _leaves(node) if isinstance(leaf, Variable)]
+
+
+def levels_in(node: Expression) -> list[HasLevel]:
+    """Its comparisons with a level."""
+    return [leaf for leaf in _leaves(node) if isinstance(leaf, HasLevel)]
 
 
 def depth(node: Expression) -> int:
@@ -76,30 +115,63 @@ def depth(node: Expression) -> int:
     return 1 + max(depth(node.left), depth(node.right)) if isinstance(node, Arithmetic) else 0
 
 
-def evaluate(node: Expression, numbers: Callable[[str], Array]) -> Any:
+def evaluate(node: Expression, block: Block) -> Any:
     """The value in float64: NaN wherever any step of it is not finite."""
     if isinstance(node, Variable):
-        return numbers(node.name)
+        return block.numbers(node.name)
     if isinstance(node, Constant):
         return np.float64(node.value)
+    if isinstance(node, HasLevel):
+        places = labels_in(block, node.column).places(from_strings([node.level]), 1, 2)
+        return np.array([1.0, 0.0, np.nan])[places]
     with np.errstate(all="ignore"):
         if isinstance(node, Call):
-            value = _FUNCTIONS[node.function](evaluate(node.argument, numbers))
+            value = _FUNCTIONS[node.function](evaluate(node.argument, block))
         else:
-            left, right = evaluate(node.left, numbers), evaluate(node.right, numbers)
-            value = _OPERATORS[node.operator](left, right)
-            if node.operator == "^":
-                value = value + 0 * (left + right)  # or NaN^0 would be 1
+            value = _operated(
+                node.operator, evaluate(node.left, block), evaluate(node.right, block)
+            )
     return np.where(np.isfinite(value), value, np.nan)
 
 
-def evaluate_exactly(node: Expression, numbers: Callable[[str], Array]) -> Doubled:
+def _operated(symbol: str, left: Any, right: Any) -> Any:
+    if symbol in _OPERATORS:
+        return _OPERATORS[symbol](left, right)
+    unknown = 0 * left + 0 * right  # or NaN^0 would be 1, and NaN < 1 would be 0
+    if symbol == "&":
+        return np.where((left == 0) | (right == 0), 0.0, 1 + unknown)
+    if symbol == "|":
+        return np.where((np.abs(left) > 0) | (np.abs(right) > 0), 1.0, unknown)
+    return (np.power if symbol == "^" else COMPARISONS[symbol])(left, right) + unknown
+
+
+def of_predictor(node: Expression, values: Array) -> Array:
+    """An `inverse`, at these values of the linear predictor."""
+    return np.array(evaluate(node, Block(len(values), {PREDICTOR.name: values})))
+
+
+def evaluate_exactly(node: Expression, block: Block) -> Doubled:
     """The value with its arithmetic in double-double; functions are rounded to float64."""
-    if not isinstance(node, Arithmetic) or node.operator == "^":
-        return Doubled(evaluate(node, numbers))
-    left, right = evaluate_exactly(node.left, numbers), evaluate_exactly(node.right, numbers)
+    if not isinstance(node, Arithmetic) or node.operator not in _OPERATORS:
+        return Doubled(evaluate(node, block))
+    left, right = evaluate_exactly(node.left, block), evaluate_exactly(node.right, block)
     result: Doubled = _OPERATORS[node.operator](left, right)
     return result
+
+
+def spelt(node: Expression, nested: bool = False) -> str:
+    """As a formula would have it, for a reader."""
+    if isinstance(node, Variable):
+        return node.name
+    if isinstance(node, Constant):
+        return f"{node.value:.15g}"
+    if isinstance(node, Call):
+        return f"{node.function}({spelt(node.argument)})"
+    if isinstance(node, HasLevel):
+        text = f"{node.column} == {node.level!r}"
+    else:
+        text = f"{spelt(node.left, True)} {node.operator} {spelt(node.right, True)}"
+    return f"({text})" if nested else text
 
 
 def inverse(node: Expression) -> tuple[Expression, Expression]:
@@ -119,7 +191,7 @@ def _undo(node: Expression, value: Expression) -> tuple[Expression, Expression] 
             return node.argument, Arithmetic("^", Call("positive_part", value), Constant(2.0))
         undone: Any = {"log": "exp", "log1p": "expm1", "exp": "log"}.get(node.function)
         return (node.argument, Call(undone, value)) if undone else None
-    if not isinstance(node, Arithmetic):
+    if not isinstance(node, Arithmetic) or node.operator not in (*_OPERATORS, "^"):
         return None
     opposite: Any = {"+": "-", "-": "+", "*": "/", "/": "*"}.get(node.operator)
     if not columns_in(node.right):
@@ -134,7 +206,7 @@ def _undo(node: Expression, value: Expression) -> tuple[Expression, Expression] 
 
 
 def _root(value: Expression, exponent: Expression) -> Expression:
-    power = float(evaluate(exponent, lambda _: np.zeros(0)))
+    power = float(evaluate(exponent, Block(0, {})))
     if power % 2 == 1 and abs(power) > 1:  # an odd root keeps the sign: v (v v)^((1/p - 1) / 2)
         size = Arithmetic("^", Arithmetic("*", value, value), Constant((1 / power - 1) / 2))
         return Arithmetic("*", value, size)

@@ -1,12 +1,26 @@
 """Gives each column of a table its role, from the user's words and the leading rows."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from leastwise.design import formula
-from leastwise.design.expression import Expression, Variable, columns_in
-from leastwise.design.formula import Atom, Product
+from leastwise import limits
+from leastwise.design import calendar
+from leastwise.design.design import Input
+from leastwise.design.expression import (
+    Arithmetic,
+    Call,
+    Expression,
+    Variable,
+    columns_in,
+    numbers_in,
+)
+from leastwise.design.parsing import formula
+from leastwise.design.parsing.arithmetic import Columns
+from leastwise.design.parsing.formula import Atom, Product, category_name
+from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import DataError, UsageError, listing, quoted
 from leastwise.tables.cells.formats import DISTINCT_SHARE
 from leastwise.tables.cells.labels import labels_in
@@ -28,9 +42,14 @@ class Roles:
     categorical: str | Sequence[str] | None = None
     intercept: bool = True
     weights: str | None = None
-    cluster: str | None = None
+    exposure: str | None = None
+    trials: str | None = None
+    cluster: str | Sequence[str] | None = None
+    time: str | None = None
     groups: str | None = None
-    binary_target: bool = False
+    absorb: str | Sequence[str] | None = None
+    class_target: bool = False
+    seasons: bool = False  # whether each date brings its month, weekday and hour
     doubts: Mapping[str, str] = field(default_factory=dict)  # the caller's own, by column
     # Columns whose leading rows looked like text, but that turned out to hold mostly numbers.
     numbers: frozenset[str] = frozenset()
@@ -44,21 +63,30 @@ class Plan:
     terms: list[Product]
     intercept: bool
     weights: str | None
-    cluster: str | None
+    clusters: tuple[str, ...]
+    time: str | None
     groups: str | None
-    binary_target: bool
+    class_target: bool
     target_assumed: bool = False
     names: dict[Atom, str] = field(default_factory=dict)
+    offsets: dict[Expression, str] = field(default_factory=dict)  # with their names
+    effects: list[tuple[str, ...]] = field(default_factory=list)  # to absorb
+    endogenous: list[Product] = field(default_factory=list)  # these are the last of the terms
+    instruments: list[Product] = field(default_factory=list)
     references: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # why, for each column
     request: dict[str, Form] = field(default_factory=dict)
     predictors: list[str] = field(default_factory=list)
     categories: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # declared orders
+    by_value: set[str] = field(default_factory=set)  # the categories whose numbers sort by value
+    derived: dict[str, Input] = field(default_factory=dict)  # the parts of dates among them
     doubts: dict[str, str] = field(default_factory=dict)
     guessed: list[str] = field(default_factory=list)  # the categories that nobody declared
 
     def name_of(self, atom: Atom) -> str:
         """As the user wrote it."""
+        if atom.categorical:
+            return category_name(atom)
         if isinstance(atom.expression, Variable) and not (self.names and atom in self.names):
             return formula.power_name(atom.expression.name, atom.power)
         if atom in self.names:
@@ -69,25 +97,64 @@ class Plan:
     def crossed(self) -> list[tuple[str, ...]]:
         """The sets of categories that interact."""
         sets = (
-            tuple(sorted(columns_in(atom.expression)[0] for atom in term if atom.categorical))
+            tuple(sorted(category_name(atom) for atom in term if atom.categorical))
             for term in (self.terms if len(self.categories) > 1 else ())
         )
         return [columns for columns in dict.fromkeys(sets) if len(columns) > 1]
 
     @property
+    def splines(self) -> list[Atom]:
+        atoms = (atom for term in self.terms + self.instruments for atom in term)
+        return list(dict.fromkeys(atom for atom in atoms if atom.spline is not None))
+
+    @property
+    def absorbed(self) -> list[str]:
+        """The columns of the effects."""
+        return list(dict.fromkeys(name for effect in self.effects for name in effect))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that prediction needs, which those that are only instruments are not."""
+        return list(dict.fromkeys([*self.predictors, *self.absorbed]))
+
+    @property
+    def derived_inputs(self) -> list[str]:
+        """The same for the parts of dates."""
+        used = {category_name(atom) for term in self.terms for atom in term if atom.categorical}
+        return [name for name in self.derived if name in used or not self.instruments]
+
+    @property
+    def never_filled(self) -> list[str]:
+        """The inputs that are required."""
+        return [*(name for each in self.offsets for name in columns_in(each)), *self.absorbed]
+
+    @property
     def required(self) -> list[str]:
         """The columns that are never imputed."""
-        roles = (*columns_in(self.target), self.weights, self.cluster, self.groups)
-        return [name for name in dict.fromkeys(roles) if name is not None]
+        roles = (self.weights, *self.clusters, self.time, self.groups, *self.never_filled)
+        instruments = (
+            name for name in _columns_of(self.instruments) if name not in self.predictors
+        )
+        names = dict.fromkeys([*columns_in(self.target), *roles, *instruments])
+        return [name for name in names if name]
+
+
+def _columns_of(terms: list[Product]) -> list[str]:
+    return [name for term in terms for atom in term for name in columns_in(atom.expression)]
 
 
 def make_plan(table: Table, asked: Roles) -> Plan:
     """Match the user's names to the table's, and settle what was left open."""
     names = Names(table.names, table.name)
-    weights, cluster, groups = roles = [
-        None if name is None else names.find(name)
-        for name in (asked.weights, asked.cluster, asked.groups)
-    ]
+    given = asked.weights or asked.trials, asked.time, asked.groups, asked.exposure
+    roles = [None if name is None else names.find(name) for name in given]
+    weights, time, groups, exposure = roles
+    clusters = names.find_all(asked.cluster)
+    if asked.cluster is not None and not clusters:
+        raise UsageError("--cluster needs a column.")
+    limits.CLUSTER_WAYS.check(len(clusters), "--cluster")
+    effects = _effects(names, asked.absorb)
+    roles += [*clusters, *(name for effect in effects for name in effect)]
     forced = names.find_all(asked.categorical)
     dropped = names.find_all(asked.drop)
     plan = Plan(
@@ -95,9 +162,10 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         terms=[],
         intercept=asked.intercept,
         weights=weights,
-        cluster=cluster,
+        clusters=tuple(clusters),
+        time=time,
         groups=groups,
-        binary_target=asked.binary_target,
+        class_target=asked.class_target,
         doubts=dict(asked.doubts),
     )
 
@@ -107,9 +175,13 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         return _fit_to_use(table, free, [*forced, *asked.numbers], plan.left_out)
 
     if asked.formula is not None:
-        parsed = formula.parse(asked.formula, names.find, others)
+        parsed = formula.parse(asked.formula, columns_for_parsing(table, names), others, forced)
         plan.target, plan.terms, plan.names = parsed.target, parsed.terms, parsed.names
         plan.intercept, plan.references = parsed.intercept and plan.intercept, parsed.references
+        plan.by_value = parsed.by_value
+        plan.offsets, effects = parsed.offsets, parsed.effects + effects
+        plan.terms += parsed.endogenous
+        plan.endogenous, plan.instruments = parsed.endogenous, parsed.instruments
         plan.left_out = {n: why for n, why in plan.left_out.items() if n not in parsed.mentioned}
     else:
         features = None if asked.features is None else names.find_all(asked.features)
@@ -122,11 +194,55 @@ def make_plan(table: Table, asked: Roles) -> Plan:
             target = names.find(asked.target)
         chosen = others({target}) if features is None else [n for n in features if n not in dropped]
         plan.target, plan.terms = Variable(target), [(Atom(Variable(name)),) for name in chosen]
-        if not chosen and features is None:
+        for name in (n for n in chosen if asked.seasons and n not in forced):
+            if columns_for_parsing(table, names).form(name) == "date":
+                parts: Any = calendar.CYCLE_DAYS
+                plan.terms += [(Atom(Call(part, Variable(name)), 1, True),) for part in parts]
+        if not chosen and features is None and not effects:
             raise _no_predictors(table, plan)
+    plan.effects = list({frozenset(effect): effect for effect in effects}.values())
+    plan.intercept = plan.intercept or bool(effects)  # for the coding: effects span a constant
+    if exposure is not None:
+        if (offset := Call("log", Variable(exposure))) in plan.offsets:
+            raise UsageError("The formula already has that offset, so leave out --exposure.")
+        plan.offsets[offset] = f"offset(log({in_formula(exposure)}))"
+    if asked.trials is not None and weights is not None:
+        _as_share(plan, weights)
     _choose_forms(table, plan, set(forced), asked.numbers)
     table.prepare(plan.request)
     return plan
+
+
+def columns_for_parsing(table: Table, names: Names) -> Columns:
+    """The table as the parsers see it."""
+
+    def form(name: str) -> Form:
+        info = table.info(name)
+        return info.form if info.also != "date" else "date"
+
+    return Columns(names.find, form)
+
+
+def _effects(names: Names, given: str | Sequence[str] | None) -> list[tuple[str, ...]]:
+    """From --absorb. A name that is no column may join several, as state:year does."""
+    if isinstance(given, str):
+        given = [given] if names.matches(given) else [n for n in given.split(",") if n.strip()]
+    pieces = (
+        [name] if names.matches(name) else re.split("[:^]", name) for name in map(str, given or ())
+    )
+    return [tuple(names.find_all(each)) for each in pieces]
+
+
+def _as_share(plan: Plan, trials: str) -> None:
+    """Successes among trials are fitted as their share, weighted by the trials."""
+    if not isinstance(successes := plan.target, Variable) or successes.name == trials:
+        raise UsageError("With --trials, the target is the column that counts the successes.")
+    if any(Atom(successes) in term for term in plan.terms):
+        raise UsageError(
+            f"{quoted(successes.name)} is the target, so it cannot be a predictor too."
+        )
+    plan.target = Arithmetic("/", successes, Variable(trials))
+    plan.names[Atom(plan.target)] = f"{successes.name} / {trials}"
 
 
 def _last_free(table: Table, taken: set[str | None]) -> str:
@@ -176,36 +292,56 @@ def holds_numbers(levels: Counter[str]) -> bool:
 
 
 def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset[str]) -> None:
-    numeric, predictors, undeclared = set[str](), set[str](), set[str]()
+    numeric, undeclared = set[str](), set[str]()
+    # Repeated months are levels, unless the model takes parts of them as dates.
+    calls = (atom.expression for term in plan.terms + plan.instruments for atom in term)
+    dated = {
+        n
+        for c in calls
+        if isinstance(c, Call) and c.function in calendar.DATE_PARTS
+        for n in columns_in(c)
+    }
 
     def resolved(atom: Atom) -> Atom:
-        columns = columns_in(atom.expression)
-        predictors.update(columns)
-        if isinstance(atom.expression, Variable) and atom.power == 1:
-            name, info = columns[0], table.info(columns[0])
-            declared = atom.categorical or name in forced
-            if declared or not (info.form in NUMERIC_FORMS or name in numbers):
-                plan.categories[name] = info.order
-                if not declared:
-                    undeclared.add(name)
-                return Atom(atom.expression, categorical=True)
-        numeric.update(columns)
-        return atom
+        if isinstance(node := atom.expression, Call) and atom.categorical:
+            name, [source] = category_name(atom), columns_in(node)
+            plan.derived[name] = Input(name, "text", derived=(node.function, source))
+            plan.categories[name] = calendar.LEVELS.get(node.function)
+        if not isinstance(atom.expression, Variable) or atom.power > 1 or atom.spline is not None:
+            numeric.update(numbers_in(atom.expression))
+            return atom
+        name = atom.expression.name
+        info, declared = table.info(name), atom.categorical or name in forced
+        if not declared and (info.form in NUMERIC_FORMS or name in numbers or name in dated):
+            numeric.add(name)
+            return atom
+        plan.categories[name] = info.order
+        if not declared:
+            undeclared.add(name)
+        return Atom(atom.expression, categorical=True)
 
     terms = [tuple(map(resolved, term)) for term in plan.terms]
+    plan.endogenous = [tuple(map(resolved, term)) for term in plan.endogenous]
+    predictors = set(_columns_of(terms))
+    plan.instruments = [tuple(map(resolved, term)) for term in plan.instruments]
     if plan.categories:  # a and C(a) may have turned out to be the same
         terms = list({frozenset(term): tuple(dict.fromkeys(term)) for term in terms}.values())
+    offsets = [name for offset in plan.offsets for name in columns_in(offset)]
+    numeric.update(name for offset in plan.offsets for name in numbers_in(offset))
+    predictors.update(offsets)
     plan.terms, plan.predictors = terms, [name for name in table.names if name in predictors]
     plan.guessed = [n for n in plan.categories if n in undeclared and table.info(n).guessed]
     targets = columns_in(plan.target)
     if not isinstance(plan.target, Variable):
-        if plan.binary_target:
-            raise UsageError("The target of a logistic model is a column, with no transform.")
-    elif targets[0] in predictors:
+        if plan.class_target:
+            raise UsageError("A target of classes is a column, with no transform.")
+    elif targets[0] in (*plan.inputs, *_columns_of(plan.instruments)):
         raise UsageError(f"{quoted(targets[0])} is the target, so it cannot be a predictor too.")
     if not plan.terms and not plan.intercept:
         raise UsageError("The model has no terms at all.")
-    numeric.update(() if plan.binary_target else targets, [plan.weights or ""])
+    numeric.update(
+        () if plan.class_target else numbers_in(plan.target), [plan.weights or "", plan.time or ""]
+    )
     for name in (*plan.predictors, *plan.required):
         info = table.info(name)
         form = "number" if name in numbers else _form(table, plan, name, name in numeric)
@@ -229,5 +365,7 @@ def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
     if plan.target == Variable(name):
         if plan.target_assumed:
             start += " It was taken as the target; choose another with -y."
-        raise DataError(f"{start} For a target with two classes, add --family logistic.")
+        raise DataError(f"{start} For a target of classes, add --family logistic or multinomial.")
+    if name == plan.time:
+        start += " --time takes numbers or dates. If these are dates, give their --date-format."
     raise DataError(start)

@@ -10,6 +10,7 @@ from leastwise.design.design import Design, Number, Term, width_of
 from leastwise.design.expression import Expression, evaluate
 from leastwise.numerics.arrays import Array, power_of_two
 from leastwise.numerics.doubled import Doubled
+from leastwise.tables.table import Block
 
 
 class Polynomial(NamedTuple):
@@ -47,11 +48,11 @@ def polynomials(design: Design) -> list[Polynomial]:
     return [polynomial for polynomial in _complete(design).values() if polynomial.centre]
 
 
-def centred(design: Design, numbers: Callable[[str], Array]) -> Design:
+def centred(design: Design, block: Block) -> Design:
     """The design with centres chosen from some rows."""
     centres = {}
     for expression in _complete(design):
-        values = evaluate(expression, numbers)
+        values = evaluate(expression, block)
         mean, grid = values.mean(), power_of_two(values.std()) / 8
         centres[expression] = float(np.round(mean / grid) * grid if np.ptp(values) else values[0])
     if not centres or not np.isfinite(list(centres.values())).all():

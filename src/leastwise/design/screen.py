@@ -1,12 +1,13 @@
 """Finds the rows of a block that cannot enter the matrix as they are, and fills gaps."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
 
-from leastwise.design.design import Design
-from leastwise.design.expression import Expression, columns_in, evaluate
+from leastwise.design.design import MISSING, OTHER, Design, Input
+from leastwise.design.expression import Expression, columns_in, evaluate, numbers_in
+from leastwise.design.levels import is_marked_gap, with_derived
 from leastwise.errors import quoted
 from leastwise.numerics.arrays import Array
 from leastwise.tables.buffers import from_strings
@@ -55,10 +56,12 @@ def _suspects(block: Block) -> list[str]:
 
 
 def _undefined(block: Block, expression: Expression, name: str) -> Fault | None:
-    failed = np.isnan(evaluate(expression, block.numbers))
+    failed = np.isnan(evaluate(expression, block))
     if not failed.any():
         return None
-    inputs = {column: block.numbers(column) for column in columns_in(expression)}
+    inputs = {column: block.numbers(column) for column in numbers_in(expression)}
+    for column in set(columns_in(expression)).difference(inputs):
+        failed &= labels_in(block, column).codes >= 0
     for values in inputs.values():
         failed &= np.isfinite(values)
     if not len(rows := np.flatnonzero(failed)):
@@ -67,6 +70,9 @@ def _undefined(block: Block, expression: Expression, name: str) -> Fault | None:
         f"{quoted(column)} is {values[rows[0]]:g}" for column, values in inputs.items()
     )
     remedy = "Change the formula, or mend the row"
+    if name.startswith("offset("):
+        detail = f"{name} is undefined where {shown}. Mend it, unless the row had no exposure"
+        return Fault(rows, name, "undefined", detail)
     if "log(" in name and any(values[rows[0]] == 0 for values in inputs.values()):
         remedy = "To keep the zeros use log1p or, for a target, --family poisson without the log"
     # The rows are sound, and a fit without them would be of other data.
@@ -74,11 +80,13 @@ def _undefined(block: Block, expression: Expression, name: str) -> Fault | None:
     return Fault(rows, name, "undefined", detail, advise_skipping=False)
 
 
-def filled(block: Block, fills: Mapping[str, float | str], gaps: Mapping[str, Array]) -> Block:
+def filled(block: Block, fills: Mapping[str, float | str], gaps: Iterable[str]) -> Block:
     """The block with the gaps filled in each column that has a fill."""
     columns: dict[str, Column] = {}
-    for name in gaps.keys() & fills.keys():
+    for name in fills.keys() & set(gaps):
         column, fill = block.columns.get(name), fills[name]
+        if fill == MISSING:
+            column = labels_in(block, name)
         if isinstance(column, Labels):
             names, own = column.dictionary, from_strings([str(fill)])
             if (code := names.index(own[0]).as_py()) < 0:
@@ -95,16 +103,44 @@ def unseen_levels(design: Design, block: Block) -> dict[str, Array]:
     unseen = {}
     for category in design.categories:
         levels = design.in_arrow(category.levels or ())
-        mask = labels_in(block, category.name).places(levels, unknown=-1, missing=0) < 0
-        if mask.any():
+        labels = labels_in(block, category.name)
+        mask = (labels.places(levels, unknown=-1, missing=0) < 0) & ~is_marked_gap(category, labels)
+        if mask.any() and not category.pools:
             unseen[category.name] = mask
     for crossing in design.crossings:
         found, places = combinations_in(block, crossing.columns)
-        seen = set(crossing.seen)
+        seen, found = (
+            set(crossing.seen),
+            pooled(found, [design.columns[n] for n in crossing.columns]),
+        )
         mask = np.array([None not in each and each not in seen for each in found], bool)[places]
         if mask.any():
             unseen[":".join(crossing.columns)] = mask
     return unseen
+
+
+def pooled(combinations: list[Combination], sources: list[Input]) -> list[Combination]:
+    """With (other) for each level that its category pools."""
+    kept = [{None, MISSING, *(each.levels or ())} if each.pools else None for each in sources]
+    return [
+        tuple(
+            level if own is None or level in own else OTHER
+            for level, own in zip(each, kept, strict=True)
+        )
+        for each in combinations
+    ]
+
+
+def ready(
+    design: Design,
+    block: Block,
+    gaps: Mapping[str, Array],
+    fills: Mapping[str, float | str] | None = None,
+) -> Block:
+    """The block with the design's derived columns, and with its gaps filled."""
+    block = with_derived(block, design.derived)
+    of_derived = (each.name for each in design.derived if each.derived and each.derived[1] in gaps)
+    return filled(block, design.fills if fills is None else fills, [*gaps, *of_derived])
 
 
 def combinations_in(block: Block, columns: tuple[str, ...]) -> tuple[list[Combination], Array]:

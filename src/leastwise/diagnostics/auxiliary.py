@@ -93,7 +93,7 @@ def auxiliary_regressions(
     probe, width = _Probe.of(estimate, _worth_squaring(design), first), len(design.names)
     task = partial(probe.summarise, precise)
     curved, spread = rows.reduce(task, _merge, "Checking residuals")
-    system = System.of(curved, design.intercept)
+    system = System.of(curved, design.has_constant)
     own = np.arange(system.columns.width) < width
     root = factorise(system, among=own & system.columns.usable).root
     # What is left of the added columns, and of the residual, once the model's terms are taken out.

@@ -9,7 +9,8 @@ import numpy as np
 from leastwise import limits
 from leastwise.design.design import Design
 from leastwise.diagnostics.auxiliary import Auxiliary, auxiliary_regressions
-from leastwise.diagnostics.residuals import Points, Residuals, examine
+from leastwise.diagnostics.residuals import Points, Residuals, TargetValues, examine
+from leastwise.diagnostics.seasons import Season, seasonal_tests
 from leastwise.errors import DataError
 from leastwise.estimation.estimate import Estimate
 from leastwise.numerics.arrays import finite
@@ -28,8 +29,12 @@ class Checked:
     auxiliary: Auxiliary | None  # None for a model with about as many terms as rows, or more
     points: Points
     rows: int
-    least_y: float
+    target: TargetValues
     mean_square: float  # of the residuals, in units of the variance that the model expects
+    # The part of the correlation between neighbours that lies across clusters, where it is beyond
+    # chance. None if the rows' clusters were not read.
+    unclustered: float | None
+    seasons: dict[Season, Figures]
 
 
 def check_residuals(
@@ -40,6 +45,7 @@ def check_residuals(
     training_rows: int,
     precise: bool,
     penalised: bool,
+    clusters: tuple[str, ...] = (),
     seed: int = 0,
 ) -> Checked:
     """Two passes over any rows that have the target. A penalised fit has no leverage."""
@@ -49,7 +55,7 @@ def check_residuals(
     if len(design.names) <= min(limits.SUMMARY_TERMS.most, training_rows - 3):
         auxiliary = auxiliary_regressions(design, estimate, rows, first, precise)
         bread_root = None if penalised else auxiliary.bread_root
-    task = partial(examine, design, estimate, bread_root, seed)
+    task = partial(examine, design, estimate, bread_root, clusters, seed)
     residuals = rows.reduce(task, Residuals.merge, "Checking rows")
     tests, inflation = _order_and_shape(residuals), {}
     if auxiliary is not None:
@@ -62,8 +68,17 @@ def check_residuals(
         influential=[] if bread_root is None else _most_influential(residuals.points, rows),
     )
     count, _, squares = residuals.powers[:3].tolist()
+    products, spread = residuals.across
+    unclustered = float(products / squares) if products**2 > 6 * spread else 0.0
     return Checked(
-        diagnostics, auxiliary, residuals.points, int(count), residuals.least_y, squares / count
+        diagnostics,
+        auxiliary,
+        residuals.points,
+        int(count),
+        residuals.target,
+        mean_square=squares / count,
+        unclustered=unclustered if clusters else None,
+        seasons=seasonal_tests(design, estimate, rows),
     )
 
 

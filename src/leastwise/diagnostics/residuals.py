@@ -11,13 +11,13 @@ from leastwise.design.design import Design
 from leastwise.estimation.estimate import Estimate
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
-from leastwise.passes.split import scramble
+from leastwise.tables.cells.labels import labels_in
 
 SAMPLE_ROWS = 2000
 _EXTREME_ROWS = 25
 
 # A record array with these fields. `lot` is a row's seeded draw; `input` is its value of the
-# model's first input, for a model that has only one.
+# model's first date or, for a model of a single input, of that.
 Points = Array
 _FIELDS = ("lot", "part", "row", "y", "fitted", "residual", "leverage", "cook", "input", "weight")
 
@@ -37,6 +37,11 @@ def working(estimate: Estimate, batch: Batch) -> Working:
     return Working(eta, scores.residual / scores.information, scores.information)
 
 
+def date_input(design: Design) -> str | None:
+    """The first column that the model reads as dates."""
+    return next((each.name for each in design.inputs if each.form == "date"), None)
+
+
 def fair_sample(points: Points) -> Points:
     """The random rows alone, without those that were kept for being extreme."""
     return np.asarray(points[np.argsort(points["lot"])[:SAMPLE_ROWS]])
@@ -51,6 +56,27 @@ def _thinned(points: Points) -> Points:
     return np.asarray(points[np.unique(np.concatenate(keep))])
 
 
+class TargetValues(NamedTuple):
+    """Enough about the target to tell which family would suit it."""
+
+    least: float
+    greatest: float
+    whole: bool
+    two_valued: bool
+
+    @classmethod
+    def of(cls, y: Array) -> TargetValues:
+        """Of some rows."""
+        low, high = float(y.min()), float(y.max())
+        return cls(low, high, bool(np.all(y == np.rint(y))), bool(np.all((y == low) | (y == high))))
+
+    def merge(self, other: TargetValues) -> TargetValues:
+        """Of both sets of rows."""
+        ends = {self.least, self.greatest, other.least, other.greatest}
+        two_valued = self.two_valued and other.two_valued and len(ends) <= 2
+        return TargetValues(min(ends), max(ends), self.whole and other.whole, two_valued)
+
+
 @dataclass(frozen=True)
 class Residuals:
     """Sums over the standardised Pearson residuals of consecutive rows, and some of the rows."""
@@ -59,8 +85,9 @@ class Residuals:
     absolute: float
     weight: float
     steps: float  # the sum of squared differences between neighbours
+    across: Array  # the products of neighbours that share no cluster: their sum, and of squares
     ends: tuple[float, float]
-    least_y: float
+    target: TargetValues
     points: Points
 
     def merge(self, other: Residuals) -> Residuals:
@@ -70,39 +97,49 @@ class Residuals:
             absolute=self.absolute + other.absolute,
             weight=self.weight + other.weight,
             steps=self.steps + other.steps + (other.ends[0] - self.ends[1]) ** 2,
+            across=self.across + other.across,
             ends=(self.ends[0], other.ends[1]),
-            least_y=min(self.least_y, other.least_y),
+            target=self.target.merge(other.target),
             points=_thinned(np.concatenate([self.points, other.points])),
         )
 
 
 def examine(
-    design: Design, estimate: Estimate, bread_root: Array | None, seed: int, batch: Batch
+    design: Design,
+    estimate: Estimate,
+    bread_root: Array | None,
+    clusters: tuple[str, ...],
+    seed: int,
+    batch: Batch,
 ) -> Residuals:
     """The residuals of one batch; with a `bread_root`, their leverage and influence too."""
     eta, residual, weights = working(estimate, batch)
     scaled = np.sqrt(weights) * residual / (estimate.scale or 1.0)
     points = np.zeros(len(eta), [(field, float) for field in _FIELDS])
-    key = int(np.random.SeedSequence([seed, batch.part]).generate_state(1, np.uint64)[0])
-    points["lot"] = scramble(batch.origin, key)
+    points["lot"] = batch.lots(seed)
     points["part"], points["row"] = batch.part, batch.origin
     points["y"], points["weight"] = batch.y, batch.weights_or_ones
     points["fitted"], points["residual"] = estimate.family.link.mean(eta), scaled
-    if len(design.inputs) == 1 and design.inputs[0].levels is None:
+    if date := date_input(design):
+        points["input"] = batch.block.numbers(date)
+    elif len(design.inputs) == len(design.numeric_inputs) == 1:
         points["input"] = batch.block.numbers(design.inputs[0].name)
     if bread_root is not None:
         leverage = weights * batch.x.variances(bread_root, estimate.predictor.shift)
         slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.inf)
         points["leverage"], points["residual"] = leverage, scaled / np.sqrt(slack)
         points["cook"] = points["residual"] ** 2 * leverage / slack / max(bread_root.shape[1], 1)
-    squares = scaled * scaled
+    squares, apart = scaled * scaled, scaled[1:] * scaled[:-1]
+    for name in clusters:
+        apart *= np.diff(labels_in(batch.block, name).codes) != 0
     powers = [len(eta), scaled.sum(), squares.sum(), squares @ scaled, squares @ squares]
     return Residuals(
         powers=np.array(powers),
         absolute=float(np.abs(batch.y - points["fitted"]) @ points["weight"]),
         weight=float(points["weight"].sum()),
         steps=float(np.square(np.diff(scaled)).sum()),
+        across=np.array([apart.sum(), apart @ apart]),
         ends=(float(scaled[0]), float(scaled[-1])),
-        least_y=float(batch.y.min()),
+        target=TargetValues.of(batch.y),
         points=_thinned(points),
     )

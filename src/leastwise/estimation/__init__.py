@@ -1,1 +1,1 @@
-"""Methods that fit a model to its rows, and the estimate that they give."""
+"""The `methods` that fit a model, the steps that they share, and the estimate that they give."""

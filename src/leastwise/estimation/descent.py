@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.errors import FitError
+from leastwise.errors import FitError, UsageError
 from leastwise.estimation.direct import beside
 from leastwise.estimation.loss_functions import LossFunction
 from leastwise.estimation.optimum import Optimum
@@ -43,14 +43,17 @@ def descend_from_zero(solver: SolverSpec, loss: LossFunction, exact: Optimum) ->
     coef = state.w[:-1] * loss.unit
     # Descent from zero never moves along a dependency, so it finds the shortest answer.
     target = svd.shortest(sample.system, Penalty(columns.scale), exact.solution)
+    centre = columns.offset.hi[:-1] if solver.scaling else -columns.shift[:-1]  # less the shift
     solution = replace(
         beside(target, columns, solver.name, coef),
-        anchor=Doubled(state.w[-1]) - float(columns.offset.hi[:-1] @ coef),
+        anchor=Doubled(state.w[-1]) - float(centre @ coef),
         converged=trace.converged,
         iterations=len(history) - 1,
         history=history,
     )
-    return replace(exact, solution=solution, learning_rate=schedule.rate, batch_size=batch)
+    return replace(
+        exact, solution=solution, learning_rate=schedule.rate, batch_size=batch, points=trace.points
+    )
 
 
 def _schedules(
@@ -82,6 +85,8 @@ def _stepper(solver: SolverSpec, loss: LossFunction, batch: int | None) -> Itera
     if batch is None:
         yield full_batch(rule)
         return
+    if loss.sample.design.offsets and not loss.family.link.additive:
+        raise UsageError("Steps on batches of rows take no offset. Use --solver auto.")
     from leastwise.solvers.stochastic import epoch_kernel
 
     kernel = epoch_kernel(rule, loss.family.row_gradient)

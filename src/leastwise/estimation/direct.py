@@ -30,7 +30,7 @@ def solve(
 ) -> Solution:
     """The normal equations under a smooth penalty, with only the terms `among` if it is given."""
     name = solver.name
-    if penalty.absent and underdetermined(system.columns) and name != "gauss-jordan":
+    if penalty.ridge is None and underdetermined(system.columns) and name != "gauss-jordan":
         name = "svd"
     exact = cholesky.solve(system, penalty, None if name in _METHODS else among)
     if name not in _METHODS:

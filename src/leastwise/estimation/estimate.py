@@ -1,40 +1,84 @@
 """The seam: what a fitted model offers to covariances, diagnostics and prediction."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.passes.batches import Batch
+from leastwise.records import Record
+from leastwise.solvers.solution import Solution
+
+
+class Limits(Record, frozen=True):
+    """Bounds on eta, less its offset and the part of these columns of the matrix."""
+
+    low: float
+    high: float
+    trends: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class LinearPredictor:
-    """eta = anchor + (x - shift) @ coef.
+    """eta = anchor + (x - shift) @ coef, plus any offset.
 
-    For several fits at once, `coef` has a column for each, and `anchor` an entry.
+    For several equations or fits at once, `coef` has a column for each, and `anchor` an entry.
     """
 
     shift: Array
     coef: Array
     anchor: float | Array
+    effects: Array | None = None  # of the absorbed levels, until the design puts them in the offset
+    limits: Limits | None = None
+
+    @classmethod
+    def of(cls, shift: Array, solution: Solution) -> "LinearPredictor":
+        """A solution's own."""
+        anchor = solution.anchor.hi
+        return cls(shift, solution.coef.hi, anchor if np.ndim(anchor) else float(anchor))
 
     def __call__(self, x: Matrix, tolerance: float = 0.0) -> Array:
         """Each row's eta. A `tolerance` allows that much error where it saves time."""
-        return x.dot(self.coef, self.shift, tolerance) + self.anchor
+        eta = x.dot(self.coef, self.shift, tolerance) + self.anchor
+        if self.limits is not None:
+            trend = self.trend(x)
+            eta = np.clip(eta - trend, self.limits.low, self.limits.high) + trend
+        if self.effects is not None and x.members is not None:
+            eta = (eta.T + x.members.total(self.effects)).T
+        return eta if x.offset is None else (eta.T + x.offset).T
+
+    def trend(self, x: Matrix) -> Array | float:
+        """The part of eta that no limit holds."""
+        if self.limits is None or not self.limits.trends:
+            return 0.0
+        return x.dot(self.coef * np.isin(np.arange(x.width), self.limits.trends), self.shift)
 
 
 class Scores(NamedTuple):
     """Row i adds `residual[i] * [1, x[i] - shift]` to the estimating equations, whose sum is zero.
 
     It adds `information[i]` times the outer product of that vector to the inverse of the bread.
-    Both include the row's weight.
+    Both include the row's weight. With several equations, each has a column of `residual`.
     """
 
     x: Matrix
     residual: Array
     information: Array
+
+    def rows(self, shift: Array, unit: float) -> Any:
+        """What each row adds, over `unit`: dense or CSR, as x is."""
+        columns = self.residual.reshape(self.x.rows, -1).T / unit
+        each = [self.x.scaled_rows(shift, factor) for factor in columns]
+        if len(each) == 1:
+            return each[0]
+        if self.x.is_dense:
+            return np.hstack(each)
+        from scipy import sparse
+
+        return sparse.hstack(each, format="csr")
 
 
 class Bread(NamedTuple):
@@ -45,11 +89,31 @@ class Bread(NamedTuple):
     rows: int
     deviance: float
     precise: bool  # whether X'WX needed double-double sums, as the meat then will
+    classical: Array | None = None  # a root of the model's own covariance, if not root * scale
+    instrumented: Array | None = None  # the root over the scores' columns, if they are others
+    absorbed: int = 0  # the rank of the effects that were taken out
+    nested: int = 0  # how much of that rank lies within clusters, and so costs them nothing
+    prior: Array | None = None  # the root's rows, each times the square root of its smoothing
+
+    @property
+    def inner(self) -> Array:
+        """Takes a row of scores to the coordinates in which the bread is the identity."""
+        return self.root if self.instrumented is None else self.instrumented
+
+    @property
+    def width(self) -> int:
+        """The number of listed coefficients that were estimated."""
+        return int(self.root.shape[1])
+
+    @property
+    def effective_rank(self) -> float:
+        """The number of all that were, with any absorbed effects, and less what smoothing took."""
+        shrunk = 0.0 if self.prior is None else float(np.square(self.prior).sum())
+        return self.width + self.absorbed - shrunk
 
     @property
     def rank(self) -> int:
-        """The number of coefficients that were estimated, with the intercept."""
-        return int(self.root.shape[1])
+        return round(self.effective_rank)
 
     @property
     def df_residual(self) -> int:
@@ -79,5 +143,5 @@ class Estimate:
     def scores(self, batch: Batch) -> Scores:
         """What each row adds to the estimating equations, and to their derivative."""
         eta, weights = self.linear_predictor(batch.x), batch.weights_or_ones
-        score = self.family.derivatives(eta, batch.y).score
-        return Scores(batch.x, weights * score, weights * self.family.information(eta))
+        score = self.family.at_weights(batch.weights).derivatives(eta, batch.y).score
+        return Scores(batch.x, (weights * score.T).T, (weights * self.family.information(eta).T).T)

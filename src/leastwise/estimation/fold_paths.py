@@ -6,16 +6,24 @@ solve. A step of length d leaves an error of about d^2. A fold whose step is too
 on with passes of its own.
 """
 
-from dataclasses import replace
 from functools import partial, reduce
 
-from leastwise.estimation.deviance import Deviance, Point, StepSums, sum_step
+import numpy as np
+
+from leastwise.estimation.deviance import (
+    PATH_INNER_TOLERANCE,
+    Deviance,
+    Point,
+    StepSums,
+    working_rows,
+)
 from leastwise.estimation.estimate import LinearPredictor
 from leastwise.estimation.method import Method
 from leastwise.estimation.model_matrix import Sample, draw_sample
 from leastwise.families import Family
+from leastwise.numerics.moments import summarise_each
 from leastwise.passes.batches import Batch
-from leastwise.passes.split import Fold, merge_segments, rows_by_segment
+from leastwise.passes.split import Fold, merge_segments
 from leastwise.solvers import newton
 from leastwise.solvers.solution import Path, Penalty, Solution
 
@@ -23,7 +31,6 @@ _MANY_ROWS = 50_000
 # Root mean square changes of eta. The whole sample is held closer, since the folds start from it.
 _WHOLE_TOLERANCE = 1e-2
 _FOLD_TOLERANCE = 3e-2
-_INNER_TOLERANCE = 1e-7
 
 _BySegment = dict[int, StepSums]
 
@@ -58,8 +65,8 @@ class _Leader(Deviance):
     by_segment: _BySegment
 
     def __init__(self, method: Method, sample: Sample, penalty: Penalty) -> None:
-        super().__init__(method, sample, penalty, inner_tolerance=_INNER_TOLERANCE)
-        self.rows = sample.remembered(sample.matrix.rows(sample.segments))
+        rows = sample.remembered(sample.matrix.rows(sample.segments))
+        super().__init__(method, sample, rows, penalty, inner_tolerance=PATH_INNER_TOLERANCE)
 
     def sum_rows(self, predictor: LinearPredictor, null_eta: float | None = None) -> StepSums:
         task = partial(_sum_segments, self.family, predictor, self.precise)
@@ -79,8 +86,10 @@ class _Follower:
 
     def solve(self, alpha: float, at: LinearPredictor, by_segment: _BySegment) -> None:
         penalty = self.method.penalty.on(self.sample.columns, alpha)
-        objective = Deviance(self.method, self.sample, penalty, inner_tolerance=_INNER_TOLERANCE)
-        objective.rows = self.sample.rows  # to remember every fold's rows would hold K tables
+        rows = self.sample.rows  # to remember every fold's rows would hold K tables
+        objective = Deviance(
+            self.method, self.sample, rows, penalty, inner_tolerance=PATH_INNER_TOLERANCE
+        )
         on_its_own = self.point is not None and self.point.predictor is not self.borrowed
         if self.point is None or not (on_its_own or self.borrowed is at):
             own = (by_segment[each] for each in self.sample.segments if each in by_segment)
@@ -93,13 +102,13 @@ class _Follower:
 def _sum_segments(
     family: Family, predictor: LinearPredictor, precise: bool, batch: Batch
 ) -> _BySegment:
-    assert batch.segments is not None
-    sums, x = {}, batch.x.joined()
-    for segment, rows in rows_by_segment(batch.segments).items():
-        weights = None if batch.weights is None else batch.weights[rows]
-        own = replace(batch, x=x.take(rows), y=batch.y[rows], weights=weights)
-        sums[segment] = sum_step(family, predictor, precise, None, own)
-    return sums
+    deviance, target, weights = working_rows(family, predictor, batch)
+    shift, by_segment = np.append(predictor.shift, 0.0), batch.rows_by_segment()
+    each = summarise_each(batch.x, target, weights, shift, precise, list(by_segment.values()))
+    return {
+        segment: StepSums(float(deviance[rows].sum()), moments)
+        for (segment, rows), moments in zip(by_segment.items(), each, strict=True)
+    }
 
 
 def _merge(left: _BySegment, right: _BySegment) -> _BySegment:

@@ -1,4 +1,4 @@
-"""The loss and its gradient in standardised units, for the gradient solvers."""
+"""The loss and its gradient, for the gradient solvers."""
 
 import math
 import operator
@@ -19,19 +19,27 @@ from leastwise.solvers.solution import Penalty
 
 
 class LossFunction(ABC):
-    """Of the weights w of z = (x - centre) * unit, with the intercept as the last of them."""
+    """Of the weights w of z = (x - centre) * unit, with the intercept as the last of them.
+
+    With `scaling`, z is a z-score. Without, it is x.
+    """
 
     constant_curvature: bool  # if so, the rate past which descent diverges is known
 
-    def __init__(self, family: Family, sample: Sample, penalty: Penalty) -> None:
+    def __init__(self, family: Family, sample: Sample, penalty: Penalty, scaling: bool) -> None:
         columns = sample.columns
         assert family.steepest is not None
         self.family, self.steepest = family, family.steepest
         self.sample, self.intercept = sample, columns.intercept
-        self.centre = columns.mean[:-1] if columns.intercept else np.zeros(columns.width)
-        self.unit = columns.usable / columns.sample_scale
+        mean = columns.mean[:-1] * columns.intercept
+        self.centre = mean * scaling
+        self.unit = columns.usable / (columns.sample_scale if scaling else 1.0)
+        self.means = np.append((mean - self.centre) * self.unit, columns.intercept)  # of [z, 1]
+        # A gradient in raw units must be this much smaller to mean as much as one in z-scores.
+        raw = np.min(columns.sample_scale / (1 + np.abs(mean)), initial=1.0, where=columns.usable)
+        self.strictness = 1.0 if scaling else float(raw)
         self.ridge = np.append(penalty.l2 * (penalty.scale * self.unit) ** 2, 0.0) / columns.weight
-        self.hessian = np.zeros((columns.width + 1, columns.width + 1))  # of the slopes: Z'Z / n
+        self.hessian = np.zeros((columns.width + 1, columns.width + 1))  # of z about its mean
         self.hessian[:-1, :-1] = sample.system.gram.hi[:-1, :-1] * np.outer(self.unit, self.unit)
         self.hessian /= columns.weight
 
@@ -42,8 +50,7 @@ class LossFunction(ABC):
     def curvature(self, stochastic: bool) -> Curvature:
         """What a safe learning rate rests on. For a stochastic solver it takes a pass."""
         columns = self.sample.columns
-        hessian = self.hessian.copy()
-        hessian[-1, -1] = self.intercept
+        hessian = self.hessian + np.outer(self.means, self.means)
         values = np.linalg.eigvalsh(self.steepest * hessian + np.diag(self.ridge))
         row = 0.0
         if stochastic:
@@ -65,8 +72,8 @@ class FromSummary(LossFunction):
 
     constant_curvature = True
 
-    def __init__(self, family: Family, sample: Sample, penalty: Penalty) -> None:
-        super().__init__(family, sample, penalty)
+    def __init__(self, family: Family, sample: Sample, penalty: Penalty, scaling: bool) -> None:
+        super().__init__(family, sample, penalty, scaling)
         system, columns = sample.system, sample.columns
         self.products = np.append(system.xty * self.unit / columns.weight, 0.0)
         self.variation = system.total_squares / columns.weight
@@ -75,11 +82,13 @@ class FromSummary(LossFunction):
     def evaluate(self, w: Array) -> Evaluation:
         gradient = self.hessian @ w
         gradient -= self.products
-        miss = w[-1] - self.mean
+        miss = float(self.means @ w) - self.mean
         loss = max(self.variation + float(w @ (gradient - self.products)), 0.0) + miss * miss
         gradient += self.ridge * w
-        gradient[-1] = 0.0 if abs(miss) < 1000 * EPSILON * abs(self.mean) else miss
-        return Evaluation(float(loss), gradient, math.sqrt(max(loss, 1e-4 * self.variation)))
+        if abs(miss) >= 1000 * EPSILON * abs(self.mean):
+            gradient += miss * self.means
+        residual = math.sqrt(max(loss, 1e-4 * self.variation))
+        return Evaluation(float(loss), gradient, residual * self.strictness)
 
     def curvature(self, stochastic: bool) -> Curvature:
         """Here the weights are in the target's units."""
@@ -100,7 +109,7 @@ class FromRows(LossFunction):
         sums = self.sample.rows_for_iterating.reduce(task, operator.add, "Gradient")
         sums /= self.sample.columns.weight
         gradient = sums[:-1] * np.append(self.unit, self.intercept) + self.ridge * w
-        return Evaluation(float(sums[-1]), gradient, math.sqrt(self.steepest))
+        return Evaluation(float(sums[-1]), gradient, math.sqrt(self.steepest) * self.strictness)
 
     def curvature(self, stochastic: bool) -> Curvature:
         """The curvature is below its bound nearly everywhere."""

@@ -10,14 +10,14 @@ from leastwise.numerics.system import Columns
 from leastwise.passes.batches import Batch
 from leastwise.solvers.solution import Solution
 
-_LARGEST, _SMALLEST = 1e130, 1e-130
+_LARGEST, SMALLEST = 1e130, 1e-130
 
 
 def _check(design: Design, size: Array, nonzero: Array) -> None:
     """`size` is for each term, then the target, then perhaps the weights."""
     for refused, what, remedy in (
         (~(size < _LARGEST), f"large: beyond {_LARGEST:g}", "Divide"),
-        (nonzero & (size < _SMALLEST), f"small: all below {_SMALLEST:g}", "Multiply"),
+        (nonzero & (size < SMALLEST), f"small: all below {SMALLEST:g}", "Multiply"),
     ):
         if refused.any():
             names = [*design.names, design.target.name, design.weights or ""]
@@ -41,7 +41,7 @@ def check_moments(design: Design, moments: Moments) -> None:
     products = moments.products().hi
     size = np.sqrt(np.diag(products)[:-1] / min(moments.weight, 1.0) / moments.rows)
     # Squares of tiny values vanish; their sums, and their products with y, do not.
-    _check(design, size, products[-2:, :-1].any(axis=0) & (size < _SMALLEST))
+    _check(design, size, products[-2:, :-1].any(axis=0) & (size < SMALLEST))
 
 
 def check_columns(design: Design, columns: Columns) -> None:
@@ -51,7 +51,7 @@ def check_columns(design: Design, columns: Columns) -> None:
 
 def check_solution(solution: Solution) -> None:
     """The last guard: coefficients that are not finite are never reported."""
-    if not (np.isfinite(solution.coef.hi).all() and np.isfinite(solution.anchor.hi)):
+    if not (np.isfinite(solution.coef.hi).all() and np.isfinite(solution.anchor.hi).all()):
         raise FitError(
             f"{solution.name} found no finite coefficients. Rescale the largest and smallest "
             "columns, or use a larger --alpha."

@@ -3,11 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.design import powers
 from leastwise.design.design import Design
+from leastwise.design.priors import variance_weights
+from leastwise.errors import FitError
 from leastwise.estimation import direct
 from leastwise.estimation.descent import descend_from_zero
 from leastwise.estimation.estimate import Bread, Estimate, LinearPredictor
@@ -16,16 +19,25 @@ from leastwise.estimation.magnitudes import check_solution
 from leastwise.estimation.model_matrix import ModelMatrix, Sample, draw_sample, read_matrix
 from leastwise.estimation.optimum import Optimum
 from leastwise.estimation.planner import Needs, plan_layout
+from leastwise.estimation.refinement import dependencies_hold
 from leastwise.estimation.totals import Totals, measure
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
+from leastwise.passes.batches import less_offset
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.split import Fold
 from leastwise.solvers import cholesky, svd
 from leastwise.solvers.solution import Path, Penalty, Solution
 from leastwise.spec.model_spec import PenaltySpec, SolverSpec
+
+
+class Scoring(NamedTuple):
+    """An estimate, and the rows whose scores it gives."""
+
+    estimate: Estimate
+    rows: Dataset
 
 
 @dataclass(frozen=True)
@@ -37,59 +49,83 @@ class Fitted:
     optimum: Optimum
     totals: Totals
     alpha: float | None
+    method: "Method"  # with the family's parameters as they were estimated
+    scoring: Scoring | None = None  # where the scores are not those of the sample's own columns
 
 
 @dataclass(frozen=True)
 class Method(ABC):
     """A way to minimise a family's deviance. Its route and its precision are its own affair.
 
-    A subclass supplies the abstract methods. `read` and then `fit` give an estimate.
+    `read` and then `fit` give an estimate. A subclass supplies `minimise`; for a family that takes
+    a penalty, `minimise_along` and `largest_l1` too; and for the gradient solvers, `loss_function`.
     """
 
     family: Family
     penalty: PenaltySpec
     solver: SolverSpec
+    start: LinearPredictor | None = None  # a point near the minimum, for a method that iterates
 
     @abstractmethod
     def minimise(self, sample: Sample, penalty: Penalty) -> Optimum:
         """The exact minimum."""
 
-    @abstractmethod
     def minimise_along(self, sample: Sample, penalties: list[Penalty]) -> Path:
         """The minima for penalties that weaken, closely enough to tell one from the next."""
+        raise NotImplementedError
 
-    @abstractmethod
     def largest_l1(self, sample: Sample, scale: Array) -> float:
         """The smallest l1 at which every coefficient is zero."""
+        raise NotImplementedError
 
-    @abstractmethod
     def loss_function(self, sample: Sample, penalty: Penalty) -> LossFunction:
         """What a gradient solver descends on."""
+        raise NotImplementedError
 
-    @abstractmethod
     def needs_precision(self, sample: Sample, trial: Solution) -> bool:
-        """Whether a Cholesky solve of the float64 summary shows it to be too coarse."""
+        """Whether a Cholesky solve of the float64 summary shows it to be too coarse.
+
+        For a method that iterates, the summary only decides which terms are redundant.
+        """
+        if not trial.dependencies or self.penalty.present:
+            return False
+        return self.solver.minimum_norm or not dependencies_hold(sample, trial)
+
+    def calibrated(self, sample: Sample, alpha: float) -> "Method":
+        """The method with any parameter of its family estimated, at this alpha, and then held."""
+        return self
+
+    def null_anchor(self, sample: Sample) -> float | Array | None:
+        """That of the model with no slopes, if the family's statistics compare with one."""
+        return None
 
     def needs(self) -> Needs:
         """What the layout has to provide."""
-        solver = self.solver
+        solver, own = self.solver, not self.family.takes_solver
         return Needs(
-            summary=solver.name != "auto" or solver.needs_summary or solver.continuable,
+            summary=solver.name != "auto" or solver.sandwich or solver.continuable or own,
             centred_powers=solver.by_cholesky and not self.penalty.present,
             precision=solver.continuable,
         )
 
     def read(self, frame: ModelFrame, design: Design, prior: Moments | None = None) -> Sample:
         """The training sample, from one pass. `prior` sums the rows of earlier calls."""
-        frame, layout = plan_layout(frame, design, self.needs(), prior)
+        if design.offsets and self.family.link.additive:
+            frame = replace(frame, dataset=frame.dataset.transformed(less_offset))
+        needs = self.needs()
+        if self.penalty.shrinks_all or variance_weights(design).size:
+            needs = Needs(summary=True)  # which REML works on. Its own ridge settles the condition.
+        frame, layout = plan_layout(frame, design, needs, prior)
         return draw_sample(read_matrix(frame, layout))
 
     def fit(self, sample: Sample, alpha: float | None) -> Fitted:
         """The fit to report. The rows are summed again if that is needed for its digits."""
         sample, optimum = self.solve_accurately(sample, alpha)
         check_solution(optimum.solution)
-        totals = self.training_totals(sample, optimum)
-        return Fitted(self.estimate(sample, optimum, totals), sample, optimum, totals, alpha)
+        method = replace(self, family=optimum.family or self.family)
+        totals = method.training_totals(sample, optimum)
+        estimate = method.estimate(sample, optimum, totals)
+        return Fitted(estimate, sample, optimum, totals, alpha, method)
 
     def solve(self, sample: Sample, alpha: float | None) -> Optimum:
         """The coefficients alone, by the user's solver."""
@@ -97,8 +133,11 @@ class Method(ABC):
         optimum = self.minimise(sample, penalty)
         if self.solver.by_gradient:
             optimum = descend_from_zero(self.solver, self.loss_function(sample, penalty), optimum)
-        if self.solver.minimum_norm and penalty.absent and optimum.solution.iterations:
-            shortest = svd.along_dependencies(sample.columns, optimum.solution, penalty.scale)
+        solution = optimum.solution
+        if self.solver.minimum_norm and penalty.absent and solution.iterations:
+            if solution.kept.all() and not solution.dependencies:
+                return optimum
+            shortest = svd.along_dependencies(sample.columns, solution, penalty.scale)
             return replace(optimum, solution=shortest)  # a direct solver has seen to this itself
         return optimum
 
@@ -135,8 +174,12 @@ class Method(ABC):
 
     def in_raw_powers(self, sample: Sample, trial: Solution) -> Sample | None:
         """The sample from another pass, if the trial shows that powers cannot be centred."""
-        if not _needs_raw_powers(sample, trial):
-            return None
+        return self.uncentred(sample) if _needs_raw_powers(sample, trial) else None
+
+    def uncentred(self, sample: Sample) -> Sample:
+        """The sample in raw powers, from another pass."""
+        if sample.layout.prior is not None:
+            raise FitError("With these rows, a power repeats other terms. Fit all the rows again.")
         needs = replace(self.needs(), centred_powers=False, precision=True)
         frame, layout = plan_layout(sample.matrix.frame, powers.uncentred(sample.design), needs)
         return draw_sample(read_matrix(frame, layout))
@@ -150,8 +193,13 @@ class Method(ABC):
 
     def training_totals(self, sample: Sample, optimum: Optimum) -> Totals:
         """The totals of a fit on its own rows."""
-        fits = Path.of([optimum.solution])
-        totals = self.totals(sample.matrix, sample.rows_for_iterating, fits, reported=True)
+        fits, shift = Path.of([optimum.solution]), sample.layout.shift[:-1]
+        null = None if self.penalty.present else self.null_anchor(sample)
+        predictor, rows = (
+            LinearPredictor(shift, fits.coef, fits.anchor.hi),
+            sample.rows_for_iterating,
+        )
+        totals = measure(rows, self.family, predictor, sum(sample.matrix.counts.kept), True, null)
         assert totals is not None
         return totals
 
@@ -163,15 +211,16 @@ class Method(ABC):
     def estimate(self, sample: Sample, optimum: Optimum, totals: Totals) -> Estimate:
         """The optimum as the rest of leastwise sees it."""
         solution, bread = optimum.solution, None
-        shift = sample.layout.shift[:-1]
-        predictor = LinearPredictor(shift, solution.coef.hi, float(solution.anchor.hi))
-        if solution.root is not None and not self.penalty.present:
+        predictor = LinearPredictor.of(sample.layout.shift[:-1], solution)
+        if solution.root is not None and not (self.penalty.present or self.penalty.shrinks_all):
             deviance = float(totals.loss[0]) / self.family.loss_per_deviance
             root = self.bread_root(sample, optimum, predictor)
             bread = Bread(root, totals.rows, deviance, optimum.precise)
+            if (smoothing := self.penalty.smoothing) is not None:
+                bread = bread._replace(prior=root[1:] * np.sqrt(smoothing)[:, None])
         dispersion = 1.0
         if self.family.estimates_dispersion:
-            df = 0 if bread is None else bread.df_residual
+            df = 0 if bread is None else bread.rows - bread.effective_rank
             dispersion = totals.pearson / (df if df > 0 else totals.weight)
         return Estimate(self.family, predictor, math.sqrt(dispersion), bread)
 

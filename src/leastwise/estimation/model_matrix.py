@@ -12,17 +12,18 @@ import numpy as np
 from leastwise import limits
 from leastwise.design import powers
 from leastwise.design.design import Design
+from leastwise.design.encode import stored_width
 from leastwise.estimation.magnitudes import check_columns, check_moments
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.moments import Moments, summarise, summarise_split
+from leastwise.numerics.moments import Moments, summarise_each, summarise_split
 from leastwise.numerics.system import Columns, System
 from leastwise.passes.batches import Batch
-from leastwise.passes.dataset import Dataset
+from leastwise.passes.dataset import Dataset, either
 from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.gather import as_operator
 from leastwise.passes.model_frame import ModelFrame, with_counts
 from leastwise.passes.row_filter import FilterCounts
-from leastwise.passes.split import HELD_OUT, merge_segments, rows_by_segment
+from leastwise.passes.split import HELD_OUT, merge_segments
 from leastwise.solvers.solution import Problem
 
 _REMEMBERED_BYTES = 128 << 20
@@ -56,6 +57,8 @@ class Layout:
             return "a summary of the rows"
         if terms > limits.SUMMARY_TERMS.most:
             return f"the matrix itself, since {terms:,} terms are too many for a summary"
+        if len(self.design.target.classes or ()) > 2:
+            return "the matrix itself, which needs no summary for each pair of classes"
         return "the matrix itself, since it has more terms than rows"
 
 
@@ -145,14 +148,21 @@ class Sample:
         """`rows` for a job of many passes."""
         return self.remembered(self.rows)
 
+    def redesigned(self, design: Design) -> Sample:
+        """The same rows and sums, under a design that has learned more from them."""
+        return replace(
+            self, matrix=replace(self.matrix, layout=replace(self.layout, design=design))
+        )
+
     def remembered(self, rows: Dataset) -> Dataset:
-        """The sample's rows, which the first pass keeps in memory if that is cheap."""
+        """The sample's rows, which the first pass keeps: in memory if that is cheap."""
         columns = self.columns
         uncopied = rows.is_own_matrix and rows.reader.split is None and not rows.reader.filters
-        small = 16 * columns.rows * (columns.width + 2) <= _REMEMBERED_BYTES
-        if rows.runner.local and not self.layout.wide and (uncopied or small):
-            return rows.remembering()
-        return rows
+        small = 16 * columns.rows * (stored_width(self.design) + 2) <= _REMEMBERED_BYTES
+        if self.layout.wide:
+            return rows
+        rows = rows.caching()
+        return rows.remembering() if rows.runner.local and (uncopied or small) else rows
 
 
 def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
@@ -179,7 +189,7 @@ def draw_sample(matrix: ModelMatrix, segments: tuple[int, ...] | None = None) ->
     moments = matrix.moments(segments)
     assert moments is not None
     check_moments(design, moments)
-    system = System.of(moments, design.intercept)
+    system = System.of(moments, design.has_constant)
     system = replace(system, magnitude=powers.magnitudes(design, system.magnitude))
     return Sample(matrix, segments, system, moments)
 
@@ -193,9 +203,7 @@ class _Sums(NamedTuple):
     extremes: Extremes | None  # of the training rows, of which a batch may have none
 
     def merge(self, other: _Sums) -> _Sums:
-        extremes = self.extremes or other.extremes
-        if self.extremes and other.extremes:
-            extremes = self.extremes.merge(other.extremes)
+        extremes = either(Extremes.merge, self.extremes, other.extremes)
         return _Sums(_merge(self.summaries, other.summaries), extremes)
 
 
@@ -205,6 +213,7 @@ def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sum
     fills = {name: fill for name, fill in (layout.fills or design.fills).items() if name in gaps}
     task = partial(_sum_batch, layout, design.numeric_columns, fills)
     unchecked = rows.table.in_memory and not rows.reader.row_filter.checks_values
+    unchecked = unchecked and not design.offsets  # which, under a link, are in no sum
     if frame.counts is None and unchecked and not layout.wide:
         # Any NaN or infinity shows in the sums, so clean arrays need no check of their own.
         counts, sums = rows.changed(filters=False).reduce_and_count(task, _Sums.merge, "Reading")
@@ -224,20 +233,17 @@ def _sum_batch(
 
 
 def _summarise(shift: Array, precision: Precision, batch: Batch) -> Summaries:
-    def of(rows: Array | None) -> Moments:
-        x, y, weights = batch.x, batch.y, batch.weights
-        if rows is not None and len(rows) < len(y):
-            x, y, weights = x.take(rows), y[rows], None if weights is None else weights[rows]
-        if precision == "split":
-            return summarise_split(x, y, shift)
-        moments = summarise(x, y, weights, shift, precise=precision != "float64")
-        if weights is None:
-            return moments
-        return replace(moments, log_weights=float(np.log(weights).sum()))
-
-    if (segments := batch.segments) is None:
-        return {0: of(None)}
-    return {segment: of(rows) for segment, rows in rows_by_segment(segments).items()}
+    x, y, weights, by_segment = batch.x, batch.y, batch.weights, batch.rows_by_segment()
+    subsets = list(by_segment.values())
+    if precision == "split":
+        whole = len(subsets) == 1
+        each = [summarise_split(x if whole else x.take(at), y[at], shift) for at in subsets]
+    else:
+        each = summarise_each(x, y, weights, shift, precision != "float64", subsets)
+    if weights is not None:
+        logs = [float(np.log(weights[rows]).sum()) for rows in subsets]
+        each = [replace(own, log_weights=log) for own, log in zip(each, logs, strict=True)]
+    return dict(zip(by_segment, each, strict=True))
 
 
 def _merge(left: Summaries, right: Summaries) -> Summaries:

@@ -1,8 +1,12 @@
 """Where a solver stopped, with what is known about how far to trust it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from leastwise.design.design import Separated
+from leastwise.families import Family
 from leastwise.numerics.arrays import Array
+from leastwise.solvers.descent import Point
+from leastwise.solvers.smooth import Smooth
 from leastwise.solvers.solution import Problem, Solution
 
 
@@ -10,10 +14,36 @@ from leastwise.solvers.solution import Problem, Solution
 class Separation:
     """Some rows are predicted perfectly, so some coefficients have no finite best value."""
 
-    terms: Array  # a mask of those coefficients, with the intercept first
+    terms: Array  # a mask of those coefficients, with the intercept first; a row for each equation
     culprits: list[int]  # terms that suffice to separate
     rows: int
     complete: bool
+    examples: list[tuple[int, int]] = field(default_factory=list)  # each one's part and row
+    marker: Separated | None = None  # tells these rows from others, if they are to be left out
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Minus a log-likelihood, for tests that profile it. The coefficients are basis @ w."""
+
+    function: Smooth
+    basis: Array
+    least: Array  # the w of the fit
+    longest: float  # the longest step in w that is safe
+
+
+@dataclass(frozen=True)
+class Absorption:
+    """What absorbing the effects took, and what it left out."""
+
+    singletons: int
+    separated: int
+    rank: int
+    groups: int  # disconnected ones, of the first two effects
+    explained: list[int]  # the terms that the effects explain
+    partners: dict[int, Array]  # for those that they explain with other terms, as in Cholesky
+    solved: bool
+    squares: float  # of the target within the effects, for least squares
 
 
 @dataclass(frozen=True)
@@ -27,4 +57,16 @@ class Optimum:
     separation: Separation | None = None
     learning_rate: float | None = None
     batch_size: int | None = None
+    points: list[Point] = field(default_factory=list)  # of a descent
     residual_squares: float | None = None  # from the rows, where a pass refined the solution
+    left_out: Separation | None = None  # separated rows that the fit was made without
+    family: Family | None = None  # with the parameters that were estimated beside the coefficients
+    likelihood: Likelihood | None = None  # where Wald's tests are not to be trusted
+    absorption: Absorption | None = None
+
+    @property
+    def rows_left_out(self) -> int:
+        """Of the sample that the method was given."""
+        separated = self.left_out.rows if self.left_out else 0
+        found = self.absorption
+        return separated + (found.singletons + found.separated if found else 0)

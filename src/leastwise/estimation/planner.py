@@ -29,6 +29,7 @@ class Needs:
     """What a method asks of the layout."""
 
     summary: bool = False  # the summary route, however wide the model is
+    most_terms: int = limits.TERMS.most  # for that route otherwise, if fewer than its limit
     centred_powers: bool = False
     precision: bool = False
     forecast_precision: bool = False  # more from the start, if the first rows call for it
@@ -39,9 +40,9 @@ def plan_layout(
 ) -> tuple[ModelFrame, Layout]:
     """The layout, and the frame with its rows counted if the choice took that."""
     first = _first_batch(frame, design)
-    frame, wide = _is_wide(frame, first, needs.summary)
+    frame, wide = _is_wide(frame, first, needs)
     if needs.centred_powers and not wide:
-        if (centred := powers.centred(design, first.block.numbers)) is not design:
+        if (centred := powers.centred(design, first.block)) is not design:
             design, first = centred, _first_batch(frame, centred)
     check_batch(design, first)
     if prior is not None:
@@ -68,13 +69,13 @@ def _first_batch(frame: ModelFrame, design: Design) -> Batch:
     return first
 
 
-def _is_wide(frame: ModelFrame, first: Batch, needs_summary: bool) -> tuple[ModelFrame, bool]:
+def _is_wide(frame: ModelFrame, first: Batch, needs: Needs) -> tuple[ModelFrame, bool]:
     width = first.x.width
-    if needs_summary:
-        remedy = "Leave out --solver, --se and --cluster to work on the matrix itself."
+    if needs.summary:
+        remedy = "Without --solver, --se and --cluster, a linear model or a GLM needs no summary."
         limits.SUMMARY_TERMS.check(width, f"A model of {width:,} terms", remedy)
         return frame, False
-    if width > limits.SUMMARY_TERMS.most:
+    if width > min(needs.most_terms, limits.SUMMARY_TERMS.most):
         return frame, True
     estimated_rows = len(frame.dataset.table.parts()) * first.block.size
     if width <= _NARROW or estimated_rows > 2 * width:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 
 # Up to this many rows the AUC is exact; past it, scores within 1 part in 4,000 count as ties.
-_EXACT_RANKS = 200_000
+EXACT_RANKS = 200_000
 _BIN_SHIFT = np.uint64(40)
 
 
@@ -25,19 +26,20 @@ class Totals:
 
     rows: int
     weight: float
-    mean: float
+    mean: Any  # of the target; for several classes, the share of each
     variation: float  # the sum of squares about the mean, which R^2 compares with
     loss: Array
     sums: dict[str, Array]  # of `Family.row_metrics`
     # These are for a fit that is reported, and stay empty in cross-validation.
     pearson: float = 0.0
     likelihood_constant: float = 0.0
+    null_deviance: float = 0.0
     ranks: Array | None = None  # a column for each score: itself, and each class's weight there
 
     def merge(self, other: Totals) -> Totals:
         """The totals of both sets of rows."""
         weight, gap = self.weight + other.weight, other.mean - self.mean
-        between = gap * gap * self.weight * other.weight / weight
+        between = float(np.sum(gap * gap)) * self.weight * other.weight / weight
         ranks = None
         if self.ranks is not None and other.ranks is not None:
             score, no, yes = np.hstack([self.ranks, other.ranks])
@@ -51,6 +53,7 @@ class Totals:
             sums={name: sums + other.sums[name] for name, sums in self.sums.items()},
             pearson=self.pearson + other.pearson,
             likelihood_constant=self.likelihood_constant + other.likelihood_constant,
+            null_deviance=self.null_deviance + other.null_deviance,
             ranks=ranks,
         )
 
@@ -71,40 +74,67 @@ class Totals:
 
 
 def measure(
-    rows: Dataset, family: Family, fits: LinearPredictor, table_rows: int, reported: bool
+    rows: Dataset,
+    family: Family,
+    fits: LinearPredictor,
+    table_rows: int,
+    reported: bool,
+    null_anchor: float | Array | None = None,
 ) -> Totals | None:
     """One pass. None if no row can be scored. A `reported` fit must be the only one."""
-    task = partial(_measure, family, fits, reported, table_rows > _EXACT_RANKS)
+    task = partial(_measure, family, fits, reported, null_anchor, table_rows > EXACT_RANKS)
     return rows.reduce_and_count(task, Totals.merge, "Scoring")[1]
 
 
 def _measure(
-    family: Family, fits: LinearPredictor, reported: bool, binned: bool, batch: Batch
+    family: Family,
+    fits: LinearPredictor,
+    reported: bool,
+    null_anchor: float | Array | None,
+    binned: bool,
+    batch: Batch,
 ) -> Totals:
-    eta, y, weights = fits(batch.x, family.link.tolerance), batch.y, batch.weights_or_ones
-    mean = float(y @ weights / weights.sum())
-    totals = Totals(
+    eta, y, weights = fits(batch.x, family.link.tolerance), batch.y, batch.weights
+    totals = totals_at(family, eta, y, weights)
+    if not reported:
+        return totals
+    eta = eta if family.by_class else np.ascontiguousarray(eta[:, 0])
+    family, weights = family.at_weights(weights), batch.weights_or_ones
+    ranked = "auc" in family.metrics
+    return replace(
+        totals,
+        pearson=float(family.pearson(eta, y) @ weights),
+        likelihood_constant=family.likelihood_constant(y, weights),
+        null_deviance=0.0 if null_anchor is None else null_deviance(family, null_anchor, batch),
+        ranks=ranks_of(eta - fits.anchor * binned, y, weights, binned) if ranked else None,
+    )
+
+
+def ranks_of(score: Array, y: Array, weights: Array, binned: bool) -> Array:
+    """`Totals.ranks`, for two classes."""
+    return _ranked(_binned(score) if binned else score, weights * (1 - y), weights * y)
+
+
+def totals_at(family: Family, eta: Array, y: Array, weights: Array | None) -> Totals:
+    """Of some rows, where `eta` has a column for each fit."""
+    weights = np.ones(len(y)) if weights is None else weights
+    family, outcomes = family.at_weights(weights[:, None]), family.outcomes(y)
+    mean = weights @ outcomes / weights.sum()
+    return Totals(
         rows=len(y),
         weight=float(weights.sum()),
         mean=mean,
-        variation=float((y - mean) ** 2 @ weights),
+        variation=float(np.sum(weights @ (outcomes - mean) ** 2)),
         loss=weights @ family.deviance(eta, y[:, None]) * family.loss_per_deviance,
         sums={name: weights @ each for name, each in family.row_metrics(eta, y[:, None]).items()},
     )
-    if not reported:
-        return totals
-    eta = np.ascontiguousarray(eta[:, 0])
-    ranks = None
-    if "auc" in family.metrics:
-        score = _binned(eta - fits.anchor) if binned else eta
-        ranks = _ranked(score, weights * (1 - y), weights * y)
-    pearson = family.derivatives(eta, y).score ** 2 / family.information(eta)
-    return replace(
-        totals,
-        pearson=float(pearson @ weights),
-        likelihood_constant=family.likelihood_constant(y, weights),
-        ranks=ranks,
-    )
+
+
+def null_deviance(family: Family, anchor: float | Array, batch: Batch) -> float:
+    """That of the model with no slopes."""
+    eta = np.broadcast_to(anchor, (len(batch.y), *np.shape(anchor)))
+    eta = eta if batch.x.offset is None else eta + batch.x.offset
+    return float(family.deviance(eta, batch.y) @ batch.weights_or_ones)
 
 
 def _binned(values: Array) -> Array:

@@ -13,6 +13,7 @@ if find_spec("sklearn") is None:
     raise MissingExtraError("leastwise.estimators", "sklearn")
 
 from leastwise.estimators.descent import GradientDescentRegressor
+from leastwise.estimators.glm import GammaRegressor, PoissonRegressor, TweedieRegressor
 from leastwise.estimators.lasso import ElasticNet, Lasso
 from leastwise.estimators.lasso_cv import ElasticNetCV, LassoCV
 from leastwise.estimators.least_squares import LinearRegression, Ridge
@@ -22,11 +23,14 @@ from leastwise.estimators.ridge_cv import RidgeCV
 __all__ = [
     "ElasticNet",
     "ElasticNetCV",
+    "GammaRegressor",
     "GradientDescentRegressor",
     "Lasso",
     "LassoCV",
     "LinearRegression",
     "LogisticRegression",
+    "PoissonRegressor",
     "Ridge",
     "RidgeCV",
+    "TweedieRegressor",
 ]

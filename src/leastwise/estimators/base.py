@@ -7,17 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from leastwise.errors import DataError
+from leastwise.estimation.magnitudes import SMALLEST
 from leastwise.estimation.method import Method
 from leastwise.estimation.methods import method_for
 from leastwise.estimation.model_matrix import Sample
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
-from leastwise.passes.model_frame import ModelFrame, learn_design, make_frame, with_given_folds
+from leastwise.passes.learning import learn_design
+from leastwise.passes.model_frame import ModelFrame, make_frame, with_given_folds
 from leastwise.passes.running import running
 from leastwise.pipeline.fit import Outcome, fit_table
 from leastwise.present.python import with_keywords
@@ -136,7 +139,7 @@ class Estimator(BaseEstimator):
     def _data(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> Data:
         x, y = validate_data(self, X, y, **_INPUT, **checks)
         names = getattr(self, "feature_names_in_", array_names(x.shape[1]))
-        return Data(x, y, _weights(sample_weight, len(y)), list(names))
+        return Data(_without_vanishing(x), y, _weights(sample_weight, len(y)), list(names))
 
     def _linear(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -147,6 +150,27 @@ class Estimator(BaseEstimator):
         """The text that `leastwise fit` would print, findings included; one for each target."""
         check_is_fitted(self)
         return "\n\n".join(summary(with_keywords(fit)) for fit in self._fits)
+
+
+def _without_vanishing(x: Any) -> Any:
+    """A column too small to square counts as zero, as it does in scikit-learn."""
+    if sparse.issparse(x):
+        suspects = np.unique(x.indices[np.abs(x.data) < SMALLEST])
+    else:
+        suspects = np.flatnonzero(np.abs(x[:: len(x) // 512 + 1]).max(axis=0) < SMALLEST)
+    if not len(suspects):
+        return x
+    sizes = abs(x[:, suspects]).max(axis=0)
+    sizes = np.ravel(sizes.toarray()) if sparse.issparse(sizes) else sizes
+    if not len(vanishing := suspects[(sizes > 0) & (sizes < SMALLEST)]):
+        return x
+    message = (
+        f"The values in columns {vanishing.tolist()} are all below {SMALLEST:g}, and count as 0."
+    )
+    warnings.warn(message, stacklevel=5)
+    kept = np.ones(x.shape[1])
+    kept[vanishing] = 0.0
+    return sparse.csr_array(x.multiply(kept)) if sparse.issparse(x) else x * kept
 
 
 def _weights(given: Any, rows: int) -> Array | None:

@@ -14,6 +14,7 @@ from leastwise.estimation.method import Method
 from leastwise.estimation.model_matrix import Sample
 from leastwise.estimators.base import Regressor, given
 from leastwise.estimators.folds import fit_splits, partition
+from leastwise.estimators.lasso import dual_gap
 from leastwise.numerics.arrays import Array
 from leastwise.solvers.solution import Path
 from leastwise.spec.keywords import speaking_python
@@ -73,7 +74,9 @@ class ElasticNetCV(Regressor):
         self.alphas_ = grids if len(ratios) > 1 and self._makes_grid else grids[0]
         self.mse_path_ = np.squeeze(errors)
         spec = self._spec(penalty="elastic-net", alpha=self.alpha_, l1_ratio=self.l1_ratio_)
-        return self._keep([data.fit(spec).fit], data)
+        fit = data.fit(spec).fit
+        self.dual_gap_ = dual_gap(fit, data, self.positive)
+        return self._keep([fit], data)
 
     @property
     def _makes_grid(self) -> bool:

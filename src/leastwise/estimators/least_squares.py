@@ -5,18 +5,25 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import linear_model
 
 from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.factor import factorise
 from leastwise.numerics.moments import Moments
+from leastwise.numerics.system import System
+from leastwise.solvers import svd
 from leastwise.spec.keywords import speaking_python
 from leastwise.spec.model_spec import ModelSpec
+
+_PICKLED_COLUMNS = 200
 
 
 class _Continuable(Regressor):
     _moments: list[Moments | None]
-    _keeps_column = False
+    _keeps_column = _continued = False
 
     def _target_spec(self, target: int, targets: int, weight: float) -> ModelSpec:
         return self._spec()
@@ -28,7 +35,7 @@ class _Continuable(Regressor):
             spec = self._target_spec(position, len(priors), weight)
             spec = replace(spec, solver=replace(spec.solver, continuable=continuable))
             outcomes.append(target.fit(spec, prior))
-        self._moments = [outcome.moments for outcome in outcomes]
+        self._moments, self._continued = [outcome.moments for outcome in outcomes], continuable
         return self._keep([outcome.fit for outcome in outcomes], data, self._keeps_column)
 
     @speaking_python()
@@ -45,7 +52,10 @@ class _Continuable(Regressor):
         if first:
             return self._continue(data, [None] * len(data.targets), continuable=True)
         if (earlier := self._moments[0]) is None:
-            raise UsageError("The earlier fit was too wide to keep a summary to continue from.")
+            raise UsageError(
+                "The earlier fit was too wide to keep its summary, or to pickle it. To continue "
+                "after pickling, start with partial_fit."
+            )
         if len(self._moments) != len(data.targets):
             raise DataError(f"y has {len(data.targets)} targets, and had {len(self._moments)}.")
         if sparse.issparse(data.x) != (earlier.sparse is not None):
@@ -54,10 +64,11 @@ class _Continuable(Regressor):
         return self._continue(data, self._moments, continuable=True)
 
 
-class LinearRegression(_Continuable):
+class LinearRegression(_Continuable, linear_model.LinearRegression):
     """Least squares, with the minimum-norm answer where columns repeat each other.
 
-    The parameters are scikit-learn's. `copy_X`, `tol` and `n_jobs` have no effect.
+    The parameters are scikit-learn's. `copy_X`, `tol` and `n_jobs` have no effect. It derives from
+    scikit-learn's class only because RANSACRegressor looks for that.
     """
 
     _keeps_column = True
@@ -82,6 +93,17 @@ class LinearRegression(_Continuable):
             raise AttributeError("This fit did not find the rank.")
         return result.rows.used - result.df_residual - self.fit_intercept
 
+    @property
+    def singular_(self) -> Array:
+        """The singular values of that X, with its rows times the roots of their weights."""
+        if (moments := self._moments[0]) is None:
+            raise AttributeError("This fit was too wide to find the singular values.")
+        system = System.of(moments, bool(self.fit_intercept))
+        factor = svd.reduced(system.gram[:-1], factorise(system).root)[:, :-1]
+        values = np.zeros(min(moments.rows, factor.shape[1]))
+        values[: len(factor)] = np.linalg.svd(factor, compute_uv=False)
+        return values
+
 
 class Ridge(_Continuable):
     """Solves (X'X + alpha I) w = X'y. `alpha` may hold a value for each target.
@@ -105,6 +127,19 @@ class Ridge(_Continuable):
         self.alpha, self.fit_intercept, self.positive = alpha, fit_intercept, positive
         self.copy_X, self.max_iter, self.tol = copy_X, max_iter, tol
         self.solver, self.random_state = solver, random_state
+
+    @property
+    def solver_(self) -> str:
+        """`solver`, whose answer this is too; for "auto", the method that was used."""
+        used = self._fits[0].result.solver.name
+        return used if self.solver == "auto" else self.solver
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A wide summary would dwarf the rest, so it is kept only if `partial_fit` was in use."""
+        state = dict(super().__getstate__())
+        if "_moments" in state and self.n_features_in_ > _PICKLED_COLUMNS and not self._continued:
+            state["_moments"] = [None] * len(self._moments)
+        return state
 
     def _target_spec(self, target: int, targets: int, weight: float) -> ModelSpec:
         alphas = np.ravel(self.alpha).tolist()

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,22 +10,17 @@ import numpy as np
 from msgspec import structs
 from scipy import special
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError
-from leastwise.estimators.base import Data, Estimator, coefficients
+from leastwise.estimators.base import Estimator, coefficients
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.moments import choose_shift
-from leastwise.passes.gather import as_operator
-from leastwise.passes.model_frame import learn_design
-from leastwise.present.text import number, table
-from leastwise.solvers import multinomial
+from leastwise.results.record import Fit
 from leastwise.spec.keywords import speaking_python
 
-_NOT_CONVERGED = "The multinomial fit found no finite minimum. Are the classes separated? Lower C."
+_NEVER = -1000.0  # a score whose probability is 0
 
 
 class LogisticRegression(ClassifierMixin, Estimator):
@@ -66,10 +62,27 @@ class LogisticRegression(ClassifierMixin, Estimator):
         if self.penalty not in shares:
             raise UsageError(f"penalty must be l1, l2, elasticnet or None, not {self.penalty!r}.")
         check_number("l1_ratio", ratio, 0, 1)
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise UsageError("l1_ratio must be specified when penalty is elasticnet.")
+        for message in self._overridden():
+            warnings.warn(message, stacklevel=4)
         if self.penalty is None or self.C == math.inf:  # noqa: SIM300
             return 0.0, 0.0
         check_number("C", self.C, 0, kind="open")
         return 1 / self.C, shares[self.penalty]
+
+    def _overridden(self) -> Iterator[str]:
+        """In scikit-learn's words, which programs filter warnings by."""
+        penalty, ratio = self.penalty, self.l1_ratio
+        if penalty in ("l1", "l2", None) and 0 < (ratio or 0.0) < 1:
+            yield (
+                "l1_ratio parameter is only used when penalty is 'elasticnet'. "
+                f"Got (penalty={penalty})"
+            )
+        if penalty in ("l1", "l2") and ratio not in (None, float(penalty == "l1")):
+            yield f"Inconsistent values: penalty={penalty} with l1_ratio={ratio}. penalty counts."
+        if penalty is None and self.C != 1:
+            yield "Setting penalty=None will ignore the C and l1_ratio parameters"
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -85,42 +98,36 @@ class LogisticRegression(ClassifierMixin, Estimator):
             each = compute_class_weight(self.class_weight, classes=self.classes_, y=data.y, **extra)
             weights = each[codes] * (1.0 if weights is None else weights)
         data = replace(data, y=codes, weights=weights)
-        self._names = data.names
         strength, share = self._penalty()
-        if len(self.classes_) == 2:
-            self._fit_two(data, strength, share)
-        else:
-            self._fit_many(data, strength, share)
-        return self
-
-    def _fit_two(self, data: Data, strength: float, share: float) -> None:
         penalty: dict[str, Any] = {}
         if strength:
             kind = {0.0: "ridge", 1.0: "lasso"}.get(share, "elastic-net")
             penalty = {"penalty": kind, "alpha": strength / data.weight, "l1_ratio": share}
-        fit = data.fit(self._spec(family="logistic", **penalty)).fit
-        # The core saw the classes as 0 and 1.
-        result = structs.replace(fit.result, positive_class=str(self.classes_[1]))
-        fit = structs.replace(fit, result=result)
-        coef, intercept = coefficients(fit)
-        self._fits, self.coef_, self.intercept_ = [fit], coef[None], np.array([intercept])
-        self.n_iter_ = np.array([fit.result.solver.iterations])
+        if len(self.classes_) == 2:
+            self._keep_two(data.fit(self._spec(family="logistic", **penalty)).fit)
+        else:
+            self._keep_many(data.fit(self._spec(family="multinomial", **penalty)).fit, share)
+        self.n_iter_ = np.array([self._fits[0].result.solver.iterations])
+        return self
 
-    def _fit_many(self, data: Data, strength: float, share: float) -> None:
-        with data.frame(self._spec()) as (frame, spec):
-            rows = frame.dataset.encoded(learn_design(frame, spec, degree=1))
-            first = rows.first()
-            assert first is not None
-            shift = choose_shift(first.x, first.y)
-            matrix = as_operator(
-                rows, shift if self.fit_intercept else 0 * shift, self.fit_intercept
-            )
-            l1, l2 = strength * share, strength * (1 - share)
-            found = multinomial.solve(matrix, len(self.classes_), l1, l2)
-        if not found.converged:
-            warnings.warn(_NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
-        self._fits, self.coef_, self.intercept_ = [], found.coef.T, found.intercepts
-        self.n_iter_, self._converged = np.array([found.iterations]), found.converged
+    def _keep_two(self, fit: Fit) -> None:
+        """The core saw the classes as 0 and 1."""
+        result = structs.replace(fit.result, positive_class=str(self.classes_[1]))
+        coef, intercept = coefficients(fit)
+        self._fits = [structs.replace(fit, result=result)]
+        self.coef_, self.intercept_ = coef[None], np.array([intercept])
+
+    def _keep_many(self, fit: Fit, l1_share: float) -> None:
+        """The core gives each class less the first. A class of no weight is never predicted."""
+        seen = [int(each) for each in fit.design.target.classes or ()]
+        predictor = fit.estimate.predictor
+        slopes = np.vstack([np.zeros(len(predictor.shift)), predictor.coef.T])
+        intercepts = np.append(0.0, predictor.anchor - predictor.shift @ predictor.coef)
+        self.coef_ = np.zeros((len(self.classes_), slopes.shape[1]))
+        self.intercept_ = np.full(len(self.classes_), _NEVER)
+        self.coef_[seen] = slopes - _least_penalised(slopes, l1_share)
+        self.intercept_[seen] = (intercepts - intercepts.mean()) * bool(self.fit_intercept)
+        self._fits = [_with_classes(fit, tuple(str(self.classes_[at]) for at in seen))]
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the second class; for more classes, a score for each."""
@@ -144,13 +151,26 @@ class LogisticRegression(ClassifierMixin, Estimator):
         chosen = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         return np.asarray(self.classes_[chosen])
 
-    def summary(self) -> str:
-        """The text that `leastwise fit` would print; for more classes, their coefficients."""
-        if text := super().summary():
-            return text
-        values = np.column_stack([self.intercept_, self.coef_]).T.tolist()
-        named = zip(["intercept", *self._names], values, strict=True)
-        rows = [[name, *map(number, row)] for name, row in named]
-        lines = table([["Term", *(ascii(str(each))[1:-1] for each in self.classes_)], *rows])
-        ending = [] if self._converged else ["", _NOT_CONVERGED]
-        return "\n".join(["Multinomial logistic regression", "", *lines, *ending])
+
+def _least_penalised(slopes: Array, l1_share: float) -> Array:
+    """For each term, the number to take off every class's slope so that the penalty is least.
+
+    That is the mean under ridge and the median under the lasso. For a mix it is the median of the
+    slopes together with points to either side of their mean (Li and Osher, 2009).
+    """
+    count, mean = len(slopes), slopes.mean(axis=0)
+    if l1_share == 0:
+        return np.asarray(mean)
+    if l1_share < 1:
+        reach = np.linspace(-1, 1, count + 1)[:, None] * l1_share / (1 - l1_share)
+        slopes = np.vstack([slopes, mean + reach])
+    return np.asarray(np.sort(slopes, axis=0)[len(slopes) // 2])
+
+
+def _with_classes(fit: Fit, classes: tuple[str, ...]) -> Fit:
+    """With the caller's names for the classes, which the core saw as numbers."""
+    design = structs.replace(fit.design, target=structs.replace(fit.design.target, classes=classes))
+    named = zip(fit.result.terms, design.reported_names(by_class=True), strict=True)
+    terms = [structs.replace(term, name=name) for term, name in named]
+    result = structs.replace(fit.result, classes=classes, terms=terms)
+    return structs.replace(fit, design=design, result=result)

@@ -1,5 +1,6 @@
 """RidgeCV."""
 
+import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -76,8 +77,16 @@ class RidgeCV(Regressor):
         return self._keep(fits, data)
 
     def _score(self, model: Any, x: Any, y: Array, weights: Array | None) -> float:
-        extra = {} if weights is None else {"sample_weight": weights}
-        return float(get_scorer(self.scoring or "r2")(model, x, y, **extra))
+        scorer = get_scorer(self.scoring or "r2")
+        if weights is not None:
+            try:
+                return float(scorer(model, x, y, sample_weight=weights))
+            except TypeError as error:
+                if "sample_weight" not in str(error):
+                    raise
+                message = "The scorer does not support sample_weight, so its scores are unweighted."
+                warnings.warn(message, stacklevel=2)
+        return float(scorer(model, x, y))
 
     def _by_folds(self, data: Data, alphas: Array) -> Array:
         """The mean score of each alpha. A scorer gets a `Ridge` with all the targets' fits."""

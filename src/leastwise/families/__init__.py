@@ -6,11 +6,29 @@ from leastwise.families.family import Family
 from leastwise.families.gamma import Gamma
 from leastwise.families.linear import Linear
 from leastwise.families.logistic import Logistic
+from leastwise.families.multinomial import Multinomial
+from leastwise.families.negative_binomial import NegativeBinomial
 from leastwise.families.poisson import Poisson
+from leastwise.families.probit import Probit
+from leastwise.families.robust import Huber, Quantile
+from leastwise.families.tweedie import Tweedie
 
-FamilyName = Literal["linear", "logistic", "poisson", "gamma"]
+FamilyName = Literal[
+    "linear",
+    "logistic",
+    "probit",
+    "multinomial",
+    "poisson",
+    "negative-binomial",
+    "gamma",
+    "tweedie",
+    "huber",
+    "quantile",
+]
+_OF_CLASSES = Logistic, Probit, Multinomial
+_OF_AMOUNTS = Poisson, NegativeBinomial, Gamma, Tweedie
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (Linear, Logistic, Poisson, Gamma)
+    family.name: family for family in (Linear, *_OF_CLASSES, *_OF_AMOUNTS, Huber, Quantile)
 }
 
 __all__ = ["FAMILIES", "Family", "FamilyName"]

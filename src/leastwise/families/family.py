@@ -5,7 +5,8 @@ class, so a family that fills it in gets every covariance, check and output.
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Collection
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -38,6 +39,8 @@ class Uncertainty(NamedTuple):
     scale: float  # the square root of the dispersion
     df: int | None  # of the t distribution; None for the normal
     coverage: float
+    rows: int  # of the training sample
+    spare_rows: int  # its residual degrees of freedom
 
 
 class Ratio(NamedTuple):
@@ -47,43 +50,83 @@ class Ratio(NamedTuple):
     heading: str
 
 
+class Separable(NamedTuple):
+    """What it means for a family's rows to be separated, and what is done about it."""
+
+    statement: str  # with {rows} and {terms}
+    drops_rows: bool = False
+    remedy: str = "For finite ones to predict by, use --penalty ridge."
+
+
 class Family(ABC):
     """A distribution for the target, with its link.
 
-    An instance's own attributes are its parameters. They are saved with the model, and passed back
-    to the constructor by keyword.
+    Its `parameters` are saved with the model, and passed back to the constructor by keyword. The
+    constructor checks them, and may set any of the attributes below to suit them.
     """
 
     name: ClassVar[str]
-    title: ClassVar[str]
     link: ClassVar[Link]
+    parameter_names: tuple[str, ...] = ()
+    title: str
 
     # The target.
-    has_classes: ClassVar[bool] = False  # two classes, read as levels and coded 0 and 1
-    requirement: ClassVar[str] = ""  # what `out_of_range` asks for, and a remedy, as a sentence
+    has_classes = False  # whether it is read as levels, and coded 0, 1, ...
+    requirement = ""  # what `out_of_range` asks for, and a remedy, as a sentence
+    weights_are_trials = False  # a row then stands for that many cases, and not for a copy of each
 
     # The fit.
-    quadratic: ClassVar[bool] = False  # the deviance is (y - eta)^2, so least squares minimises it
-    canonical: ClassVar[bool] = False  # the curvature is already the expected information
-    estimates_dispersion: ClassVar[bool] = False  # by Pearson's statistic; tests then use t, not z
-    extra_parameters: ClassVar[int] = 0  # that AIC and BIC count beside the coefficients
+    method = "irls"  # see estimation.methods
+    by_class = False  # whether eta has a column for each class but the first, and the mean for all
+    canonical = False  # the curvature is already the expected information
+    estimates_dispersion = False  # by Pearson's statistic; tests then use t, not z
+    extra_parameters = 0  # that AIC and BIC count beside the coefficients
     # The largest curvature that a row can have. The gradient solvers need it for a safe rate.
-    steepest: ClassVar[float | None] = None
+    steepest: float | None = None
+    takes_penalty = True
+    absorbs = False  # whether it takes absorbed effects, for which its link must be canonical
+    takes_solver = True  # whether --solver can choose how it is fitted
+    undefined_errors: tuple[str, ...] = ()  # the kinds of --se that it has no formula for
 
     # What is reported.
-    loss_name: ClassVar[str] = "mean_deviance"
-    loss_per_deviance: ClassVar[float] = 1.0
-    metrics: ClassVar[tuple[str, ...]] = ("mean_deviance", "rmse", "r2")  # shown in the summary
-    statistics: ClassVar[tuple[str, ...]] = ("likelihood", "deviance")  # see inference.statistics
-    checks: ClassVar[tuple[str, ...]] = ("reset",)  # see diagnostics.checks
-    plots: ClassVar[tuple[str, ...]] = ("curve", "predicted", "residuals", "influence")
-    ratio: ClassVar[Ratio | None] = None
+    loss_name = "mean_deviance"
+    loss_per_deviance = 1.0
+    metrics: tuple[str, ...] = ("mean_deviance", "rmse", "r2")  # shown in the summary
+    statistics: tuple[str, ...] = ("likelihood", "deviance", "dispersion")  # see inference
+    checks: tuple[str, ...] = ("reset",)  # see diagnostics.checks
+    plots: tuple[str, ...] = ("curve", "predicted", "residuals", "influence")
+    ratio: Ratio | None = None
     # A Cook's distance of this many times terms / rows is still ordinary.
-    ordinary_influence: ClassVar[float] = 25.0
-    # Says, with {rows} and {terms}, that rows are separated. None where they cannot be.
-    separation: ClassVar[str | None] = None
+    ordinary_influence = 25.0
+    separation: Separable | None = None  # None where rows cannot be separated
     # What else to do about more variance than the family allows. None where that is no question.
-    overdispersion: ClassVar[str | None] = None
+    overdispersion: str | None = None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.parameter_names}
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether the deviance is (y - eta)^2, so that least squares minimises it."""
+        return self.method == "least-squares"
+
+    @property
+    def smooths(self) -> bool:
+        """Whether its fit is one equation with a ridge, as REML needs."""
+        return self.takes_penalty and not self.by_class
+
+    def changed(self, **parameters: Any) -> Self:
+        """The same family with other values of these parameters."""
+        return type(self)(**self.parameters | parameters)
+
+    def for_levels(self, levels: Collection[str], weighted: bool) -> Self:
+        """The family that suits a target with these levels. Asked if it `has_classes`."""
+        return self
+
+    def at_weights(self, weights: Array | None) -> Self:
+        """The family for rows of these weights, if they do more than multiply the deviance."""
+        return self
 
     def out_of_range(self, y: Array) -> Array:
         """A mask of the targets that this family cannot have. Asked if it has a `requirement`."""
@@ -118,9 +161,25 @@ class Family(ABC):
         """Each row's value of the metrics that are means, other than the loss."""
         return {"mse": (y - self.link.mean(eta)) ** 2}
 
+    def ends(self, y: Array) -> Array:
+        """-1 where y is at the lower end of the mean's range, 1 at the upper, and otherwise 0."""
+        return np.zeros(len(y))
+
+    def first_guess(self, y: Array, mean: float) -> Array:
+        """Each row's eta from its own target, moved off the ends. Asked if it `absorbs`."""
+        return y
+
     def at_boundary(self, eta: Array, y: Array, typical_eta: float) -> Array:
         """A mask of the rows whose mean has all but reached an end of its range, where y lies."""
         return np.zeros(len(y), bool)
+
+    def outcomes(self, y: Array) -> Array:
+        """What the mean is the expectation of: y, or for several classes their indicators."""
+        return y
+
+    def pearson(self, eta: Array, y: Array) -> Array:
+        """Each row's squared residual over the variance that it should have."""
+        return np.asarray(self.derivatives(eta, y).score ** 2 / self.information(eta))
 
     def confidence_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
         """Bounds on the mean: those on eta, through the link."""

@@ -19,8 +19,7 @@ class Gamma(Family):
     title = "Gamma regression"
     link = Log()
     requirement = (
-        "A gamma model needs a target above 0. Mend it or, if zeros are real, use --family poisson "
-        "with --se hc1"
+        "A gamma model needs a target above 0. Mend it or, if zeros are real, use --family tweedie"
     )
     estimates_dispersion = True
     extra_parameters = 1

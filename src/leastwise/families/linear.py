@@ -13,8 +13,8 @@ class Linear(Family):
     name = "linear"
     title = "Linear regression"
     link = Identity()
-    quadratic = True
-    canonical = True
+    method = "least-squares"
+    canonical = absorbs = True
     estimates_dispersion = True
     steepest = 1.0
     loss_name = "mse"

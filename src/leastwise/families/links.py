@@ -6,12 +6,15 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.distributions import normal_cdf, normal_quantiles
+from leastwise.numerics.matrix import Matrix
 
 
 class Link(ABC):
     """eta = link(mean). Every link here rises, so bounds on eta are bounds on the mean."""
 
-    sql: str  # the mean, with {} for eta
+    name: str
+    additive = False  # whether an offset can simply be taken off the target
     label: str  # what eta is called in an equation, with {} for the target's name
     tolerance: float  # an absolute error in eta that is too small to matter
 
@@ -27,11 +30,25 @@ class Link(ABC):
     def in_eta(self, size: float) -> float:
         """About how far eta moves when a target of this size changes by as much again."""
 
+    @abstractmethod
+    def slopes(self, eta: Array) -> tuple[Array, Array]:
+        """The first and the second derivative of the mean."""
+
+    def jacobians(self, eta: Array, along: Array) -> tuple[Array, Array]:
+        """d mean / d eta by row, mean and equation; and how that changes as eta moves `along`."""
+        first, second = self.slopes(eta)
+        return first[:, :, None], (second * along)[:, :, None]
+
+    def eta_sd(self, eta: Array, x: Matrix, shift: Array, root: Array) -> Array:
+        """The standard error of each row's eta, from a root of the coefficients' covariance."""
+        return np.asarray(np.sqrt(x.variances(root, shift)))
+
 
 class Identity(Link):
     """mean = eta"""
 
-    sql = "{}"
+    name = "identity"
+    additive = True
     label = "{}"
     tolerance = 0.0  # eta is in the target's units, which may be tiny
 
@@ -41,6 +58,9 @@ class Identity(Link):
     def eta(self, mean: float) -> float:
         return mean
 
+    def slopes(self, eta: Array) -> tuple[Array, Array]:
+        return np.ones_like(eta), np.zeros_like(eta)
+
     def in_eta(self, size: float) -> float:
         return size
 
@@ -48,7 +68,7 @@ class Identity(Link):
 class Logit(Link):
     """mean = 1 / (1 + exp(-eta)), so that exp(coef) multiplies the odds."""
 
-    sql = "1e0 / (1e0 + exp(-({})))"
+    name = "logit"
     label = "log-odds"
     tolerance = 1e-13
 
@@ -60,6 +80,31 @@ class Logit(Link):
         mean = min(max(mean, 1e-9), 1 - 1e-9)
         return math.log(mean / (1 - mean))
 
+    def slopes(self, eta: Array) -> tuple[Array, Array]:
+        yes, no = self.mean(eta), self.mean(-eta)
+        return yes * no, yes * no * (no - yes)
+
+    def in_eta(self, size: float) -> float:
+        return 1.0
+
+
+class NormalQuantile(Link):
+    """mean = the standard normal distribution's share below eta."""
+
+    name = "probit"
+    label = "probit"
+    tolerance = 1e-13
+
+    def mean(self, eta: Array) -> Array:
+        return normal_cdf(eta)
+
+    def eta(self, mean: float) -> float:
+        return float(normal_quantiles(np.clip(mean, 1e-9, 1 - 1e-9)))
+
+    def slopes(self, eta: Array) -> tuple[Array, Array]:
+        density = np.exp(-eta * eta / 2) / math.sqrt(2 * math.pi)
+        return density, -eta * density
+
     def in_eta(self, size: float) -> float:
         return 1.0
 
@@ -67,7 +112,7 @@ class Logit(Link):
 class Log(Link):
     """mean = exp(eta), so that exp(coef) multiplies the mean."""
 
-    sql = "exp({})"
+    name = "log"
     label = "log(mean {})"
     tolerance = 1e-13
 
@@ -77,5 +122,46 @@ class Log(Link):
     def eta(self, mean: float) -> float:
         return math.log(mean if mean > 0 else 1e-9)
 
+    def slopes(self, eta: Array) -> tuple[Array, Array]:
+        return self.mean(eta), self.mean(eta)
+
     def in_eta(self, size: float) -> float:
         return 1.0
+
+
+def log_probabilities(eta: Array) -> Array:
+    """Of each class, from the others' log-odds against the first, along the last axis."""
+    scores = np.concatenate([np.zeros((*eta.shape[:-1], 1)), eta], axis=-1)
+    scores -= scores.max(axis=-1, keepdims=True)
+    return np.asarray(scores - np.log(np.exp(scores).sum(axis=-1, keepdims=True)))
+
+
+class Softmax(Logit):
+    """The mean has a probability for each class."""
+
+    name = "softmax"
+
+    def mean(self, eta: Array) -> Array:
+        return np.asarray(np.exp(log_probabilities(eta)))
+
+    def jacobians(self, eta: Array, along: Array) -> tuple[Array, Array]:
+        """dp_k / d eta_j = p_k (1[k = j] - p_j), and the product rule on that."""
+        mean = self.mean(eta)
+        gaps = np.eye(mean.shape[1])[:, 1:] - mean[:, None, 1:]
+        first = mean[:, :, None] * gaps
+        moves = np.einsum("ikj,ij->ik", first, along)
+        return first, moves[:, :, None] * gaps - mean[:, :, None] * moves[:, None, 1:]
+
+    def eta_sd(self, eta: Array, x: Matrix, shift: Array, root: Array) -> Array:
+        """That of each class's log-odds against all the others, by the delta method."""
+        roots, mean = np.split(root, eta.shape[1]), self.mean(eta)
+        result = np.empty(mean.shape)
+        for rows, run in x.runs(root.shape[1] * len(roots)):
+            moves = np.stack([run.dot(each[1:], shift) + each[0] for each in roots], axis=1)
+            for own in range(mean.shape[1]):
+                others = np.maximum(mean[rows], 1e-300) * (np.arange(mean.shape[1]) != own)
+                slopes = -others / others.sum(axis=1, keepdims=True)
+                slopes[:, own] = 1.0
+                change = np.einsum("ik,ikr->ir", slopes[:, 1:], moves)
+                result[rows, own] = np.linalg.norm(change, axis=1)
+        return result

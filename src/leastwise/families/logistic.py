@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from leastwise.families.family import Derivatives, Family, Ratio, Uncertainty
+from leastwise.families.binomial import Binomial
+from leastwise.families.family import Derivatives, Ratio
 from leastwise.families.links import Logit
 from leastwise.numerics.arrays import Array
 
 # Past this the odds are held fixed, so that score / curvature stays finite.
 _FARTHEST = 100.0
-_CERTAIN_MARGIN = 14.0  # log-odds, or a probability within 1e-6 of the truth
 
 
 def _lesser_odds(eta: Array) -> Array:
@@ -18,51 +18,45 @@ def _lesser_odds(eta: Array) -> Array:
     return np.asarray(np.exp(-np.minimum(np.abs(eta), _FARTHEST)))
 
 
-class Logistic(Family):
-    """Two classes. The deviance is twice the log-loss."""
+class Logistic(Binomial):
+    """The deviance of two classes is twice the log-loss. `firth` has a method of its own."""
 
     name = "logistic"
     title = "Logistic regression"
     link = Logit()
-    has_classes = True
+    parameter_names = ("shares", "firth")
     canonical = True
     steepest = 0.25
-    loss_name = "log_loss"
-    loss_per_deviance = 0.5
-    metrics = ("log_loss", "accuracy", "auc")
-    statistics = ("likelihood",)
-    plots = ("curve", "roc", "calibration", "influence")
+    certain_eta = 14.0
     ratio = Ratio("odds_ratio", "Odds ratio")
-    separation = "The class of {rows} follows without error from {terms}"
+
+    def __init__(self, shares: bool = False, firth: bool = False) -> None:
+        super().__init__(shares)
+        self.firth, self.absorbs = firth, not firth
+        if firth:
+            self.title, self.method, self.separation = "Firth's logistic regression", "firth", None
+            self.takes_penalty = self.takes_solver = False
+            self.undefined_errors = ("hc0", "hc1", "hc2", "hc3", "cluster", "hac")
 
     def deviance(self, eta: Array, y: Array) -> Array:
-        wrong_by = np.maximum((1 - 2 * y) * eta, 0.0)
-        return np.asarray(2 * (np.log1p(np.exp(-np.abs(eta))) + wrong_by))
+        log_loss = np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta
+        return np.asarray(2 * (log_loss + self.perfect_log_likelihood(y)))
 
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
-        sign = 2 * y - 1
-        margin = sign * eta
         odds = _lesser_odds(eta)
         likelier = 1 / (1 + odds)
-        deviance = 2 * (np.log1p(odds) - np.minimum(margin, 0.0))
-        # The maximum picks the odds on the right side of zero and 1 on the wrong, with no branch.
-        score = sign * likelier * np.maximum(odds, margin < 0)
-        return Derivatives(deviance, score, odds * likelier**2)
+        lesser = odds * likelier  # a probability is taken where it is small
+        miss: Array = (eta > 0) - y
+        deviance = 2 * (np.log1p(odds) + miss * eta + self.perfect_log_likelihood(y))
+        return Derivatives(deviance, np.where(eta > 0, lesser, -lesser) - miss, lesser * likelier)
 
     def information(self, eta: Array) -> Array:
         odds = _lesser_odds(eta)
         return np.asarray(odds * (1 / (1 + odds)) ** 2)
 
+    def first_guess(self, y: Array, mean: float) -> Array:
+        return np.asarray(np.log((y + mean) / (2 - y - mean)))
+
     @staticmethod
     def row_gradient(eta: float, y: float) -> float:
         return 0.5 + 0.5 * math.tanh(0.5 * eta) - y
-
-    def row_metrics(self, eta: Array, y: Array) -> dict[str, Array]:
-        return super().row_metrics(eta, y) | {"accuracy": (eta >= 0) == y}
-
-    def at_boundary(self, eta: Array, y: Array, typical_eta: float) -> Array:
-        return np.asarray((2 * y - 1) * eta >= _CERTAIN_MARGIN)
-
-    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """Bounds on a class would nearly always be 0 and 1, so these bound its probability."""
-        return self.confidence_interval(eta, doubt)

@@ -2,35 +2,29 @@
 
 import numpy as np
 
-from leastwise.families.family import Derivatives, Family, Ratio, Uncertainty
-from leastwise.families.links import Log
+from leastwise.families.family import Derivatives, Uncertainty
+from leastwise.families.from_zero import FromZero
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.distributions import count_interval, log_gamma
+from leastwise.numerics.distributions import count_interval, log_gamma, x_log_x
 
 _LEAST_ETA = -320.0  # below this the mean is held fixed, so that score / curvature stays finite
-_VANISHING = 14.0  # a mean this far below the typical one, in eta, is a millionth of it
 
 
-class Poisson(Family):
+class Poisson(FromZero):
     """The variance equals the mean."""
 
     name = "poisson"
     title = "Poisson regression"
-    link = Log()
     requirement = "A Poisson model needs a target of 0 or more. Mend it, or use --family linear"
-    canonical = True
-    ratio = Ratio("rate_ratio", "Rate ratio")
-    overdispersion = "A predictor that matters may be missing."
-    separation = "The count of {rows} is 0, which follows without error from {terms}"
-
-    def out_of_range(self, y: Array) -> Array:
-        return y < 0
+    canonical = absorbs = True
+    statistics = (*FromZero.statistics, "events")
+    overdispersion = "For counts, --family negative-binomial allows for the extra spread."
 
     def deviance(self, eta: Array, y: Array) -> Array:
         """2 (y log(y / mean) - y + mean), in a form that does not cancel for huge counts."""
-        positive = y > 0
-        gap = eta - np.log(np.where(positive, y, 1.0))
-        return np.asarray(2 * np.where(positive, y * (np.expm1(gap) - gap), np.exp(gap)))
+        zero = y == 0
+        gap = eta - np.log(y + zero)
+        return np.asarray(2 * (y * (np.expm1(gap) - gap) + np.exp(gap * zero) * zero))
 
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
         mean = self.information(eta)
@@ -39,12 +33,19 @@ class Poisson(Family):
     def information(self, eta: Array) -> Array:
         return self.link.mean(np.maximum(eta, _LEAST_ETA))
 
+    def first_guess(self, y: Array, mean: float) -> Array:
+        return np.asarray(np.log(y + 0.1 * mean))
+
+    def pearson(self, eta: Array, y: Array) -> Array:
+        mean = self.information(eta)
+        return np.asarray((y - mean) ** 2 / mean)
+
     def likelihood_constant(self, y: Array, weights: Array) -> float:
         """The log-likelihood of a perfect fit."""
-        return float((y * np.log(np.where(y > 0, y, 1.0)) - y - log_gamma(y + 1)) @ weights)
-
-    def at_boundary(self, eta: Array, y: Array, typical_eta: float) -> Array:
-        return np.asarray((y == 0) & (eta < typical_eta - _VANISHING))
+        if y.max() < len(y) and np.array_equal(whole := y.astype(np.intp), y):
+            weights = np.bincount(whole, weights)  # each count's gamma function is taken once
+            y = np.arange(len(weights), dtype=np.float64)
+        return float((x_log_x(y) - y - log_gamma(y + 1)) @ weights)
 
     def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
         """Doubt about the mean widens the Poisson to a negative binomial."""

@@ -6,11 +6,12 @@ import numpy as np
 
 from leastwise.design import powers
 from leastwise.design.design import Design, width_of
+from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import counted, listing, with_term
 from leastwise.estimation.direct import underdetermined
 from leastwise.estimation.method import Fitted
 from leastwise.estimation.model_matrix import Sample
-from leastwise.inference.coefficients import raw_spread
+from leastwise.inference.coefficients import constant_within, raw_spread
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.system import System
@@ -26,7 +27,10 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
     sample, optimum = fitted.sample, fitted.optimum
     solution, problem = optimum.solution, optimum.problem
     columns, design = sample.columns, sample.design
-    if len(constant := np.flatnonzero(~columns.usable)):
+    explained = optimum.left_out.culprits if optimum.left_out else []  # by a finding of its own
+    if fitted.method.penalty.shrinks_all:
+        explained = list(range(columns.width))  # --auto says which columns it could not use
+    if len(constant := np.setdiff1d(np.flatnonzero(~columns.usable), np.array(explained, int))):
         names = listing([design.names[term] for term in constant])
         one = len(constant) == 1
         fate = "left out" if not solution.kept[constant[0]] else "given a coefficient of 0"
@@ -40,9 +44,9 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
             f"The target, {design.target.name}, has one value, so there is nothing to explain."
         )
         yield Finding("constant", [design.target.name], message)
-    if fitted.alpha:
+    if fitted.alpha or fitted.method.penalty.shrinks_all:
         return
-    if underdetermined(columns):
+    if underdetermined(columns) and fitted.method.penalty.smoothing is None:
         yield Finding(
             "underdetermined",
             [],
@@ -51,10 +55,13 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
             "smallest coefficients; expect it to predict badly. Use --penalty ridge or lasso.",
         )
         return
-    yield from _dependencies(sample, solution)
+    yield from (exact := list(_dependencies(sample, solution)))
+    if sample.matrix.frame.plan.endogenous:
+        return  # its predicted terms overlap as far as the instruments are weak, which is told
     if solution.root is not None and isinstance(problem, System) and not optimum.separation:
         limit = _DIAGNOSED_INFLATION if diagnosed else _INFLATION
-        yield from _near_dependencies(design, problem, solution.root, limit)
+        named = {name for each in exact for name in each.columns if name not in design.references}
+        yield from _near_dependencies(design, problem, solution.root, limit, named)
 
 
 def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:
@@ -67,7 +74,16 @@ def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:
             fate = f"{design.names[term]} was left out"
             if len(terms) > 1:
                 fate += ". Its effect goes to the others"
-        yield Finding("collinear", design.sources(terms), f"{equation}, so {fate}.")
+        message = f"{equation}, so {fate}."
+        if not solution.kept[term] and (within := constant_within(design, terms)):
+            column, category = design.names[within[0]], within[1]
+            message = (
+                f"{column} does not vary within {category}, so its effect cannot be told from "
+                f"theirs. {design.names[term]} was left out"
+                + ("" if term == within[0] else f", and the coefficient of {column} means nothing")
+                + f". To control for {category}, write y ~ x | {in_formula(category)}."
+            )
+        yield Finding("collinear", design.sources(terms), message)
     if rest := [term for term, _ in found[_MOST_FINDINGS:]]:
         names = listing([design.names[term] for term in rest])
         message = f"Likewise, each of these is a combination of earlier terms: {names}."
@@ -85,20 +101,20 @@ def _equation(sample: Sample, term: int, weights: Array) -> tuple[str, list[int]
     if abs(offset.hi) > 1e-9 * np.abs(weights) @ columns.magnitude[:-1]:
         pieces.insert(0, (-offset.hi / slopes.hi[term], ""))
     text = ""
-    for value, name in pieces[:12]:
+    for value, name in pieces:
+        if len(text) > 120:
+            text += " + ..."
+            break
         number = f"{abs(value):.6g}"
         product = number if not name else name if number == "1" else f"{number} * {name}"
         text = with_term(text, product, negative=value < 0)
-    if len(pieces) > 12:
-        text += " + ..."
     return f"{names[term]} = {text or 0}", terms
 
 
 def _near_dependencies(
-    design: Design, system: System, root: Array, limit: float
+    design: Design, system: System, root: Array, limit: float, named: set[str]
 ) -> Iterator[Finding]:
     factors, size = system.inflation(root), np.sqrt(np.abs(np.diag(system.gram.hi)[:-1]))
-    named: set[str] = set()
     reported = 0
     for term in np.argsort(-factors)[:50].tolist():
         own = set(design.sources([term]))
@@ -116,8 +132,8 @@ def _near_dependencies(
         yield Finding(
             "near-collinear",
             sources,
-            f"{listing([design.names[other] for other in terms])} carry nearly the same "
-            f"information (variance inflation {factors[term]:,.3g}). All were kept, but their "
-            "separate coefficients are unstable: leave one out with --drop, or combine them. "
-            "Predictions suffer far less.",
+            f"{listing(sources if len(terms) > 4 else [design.names[t] for t in terms])} carry "
+            f"nearly the same information (variance inflation {factors[term]:,.3g}). All were "
+            "kept, but their separate coefficients are unstable: leave one out with --drop, or "
+            "combine them. Predictions suffer far less.",
         )

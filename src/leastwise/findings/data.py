@@ -23,7 +23,7 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
     for name, why in plan.left_out.items():
         if why == "empty":
             yield Finding("missing", [name], f"{name} has no values, so it was left out.")
-        else:
+        elif not name.startswith("__index_level_"):  # pandas' name for an index that had none
             doubt = frame.dataset.table.info(name).doubts.get("text", "")
             yield Finding("identifier", [name], f"{name} {_LEFT_OUT[why]} {doubt}".strip())
     for name, doubt in plan.doubts.items():
@@ -55,7 +55,8 @@ def _bad_rows(frame: ModelFrame, counts: FilterCounts) -> Finding:
 
 
 def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
-    share = counts.incomplete / counts.read
+    wanted = counts.read - counts.excluded
+    share = counts.incomplete / wanted
     gaps = listing([f"{name} in {count:,}" for name, count in counts.missing.most_common()], 30)
     message = f"Dropped {counted(counts.incomplete, 'row')} ({share:.1%}) with a gap: {gaps}."
     vanished = [
@@ -65,9 +66,13 @@ def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
     ]
     if vanished:
         message += f" With them went every row of {listing(vanished)}."
-    if counts.imputable > _LARGE_LOSS * counts.read:
+    if counts.imputable > _LARGE_LOSS * wanted:
+        # The commonest level is seldom what a gap in a category stands for.
+        policy = (
+            "mark" if counts.missing.most_common(1)[0][0] in frame.plan.categories else "impute"
+        )
         message += (
-            f" That is a large loss: --missing impute would keep {counts.imputable:,} of them. "
+            f" That is a large loss: --missing {policy} would keep {counts.imputable:,} of them. "
             "Or leave out the emptiest columns with --drop."
         )
         message += _if_a_level(frame, [name for name, _ in counts.missing.most_common(3)])
@@ -76,10 +81,13 @@ def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
 
 def _filled(frame: ModelFrame, counts: FilterCounts, penalised: bool) -> Finding:
     gaps = listing([f"{name} in {count:,}" for name, count in counts.filled.most_common()], 30)
+    if frame.policy.missing == "mark":
+        message = f"Marked gaps, as the level (missing) or by a term missing(...): {gaps}."
+        return Finding("missing", [name for name, _ in counts.filled.most_common()], message)
     message = f"Filled gaps with the training mean or commonest level: {gaps}."
     if not penalised:
         message += " Standard errors treat the filled values as known."
-    rows, fills = sum(counts.kept), frame.training.fills(frame.plan)
+    rows, fills = sum(counts.kept), frame.training.fills(frame.plan, frame.policy)
     heavy = {
         name: f"{count / rows:.0%} of {name} is now "
         + (quoted(fill) if isinstance(fill := fills[name], str) else f"{fill:.6g}")
@@ -97,14 +105,19 @@ def _if_a_level(frame: ModelFrame, names: list[str]) -> str:
     for name in (name for name in names if name in frame.plan.categories):
         if word := frame.dataset.table.info(name).gap_word:
             return f" If {word} is a level of {name}, give --na-values ''."
-        return f" If a gap in {name} means 'none', write that word in those cells."
+        return f" If a gap in {name} means 'none', --missing mark makes it a level."
     return ""
 
 
 def _levels(frame: ModelFrame, penalised: bool) -> Iterator[Finding]:
     for name in frame.plan.categories:
         levels = sorted(frame.training.levels[name])
-        if len(levels) == 1 and frame.plan.intercept and not penalised:
+        if (
+            len(levels) == 1
+            and frame.policy.missing != "mark"
+            and frame.plan.intercept
+            and not penalised
+        ):
             message = f"{name} is {quoted(levels[0])} in every training row, so it was left out."
             yield Finding("constant", [name], message)
         if twins := look_alikes(levels):

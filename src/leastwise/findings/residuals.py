@@ -6,45 +6,49 @@ import numpy as np
 
 from leastwise.design.design import Design, Number
 from leastwise.design.expression import Variable
-from leastwise.design.tokens import in_formula
+from leastwise.design.parsing.tokens import in_formula
 from leastwise.diagnostics.auxiliary import Auxiliary
 from leastwise.diagnostics.checks import Checked
+from leastwise.diagnostics.residuals import TargetValues
 from leastwise.errors import listing
 from leastwise.families import Family
 from leastwise.numerics.distributions import two_sided_p
-from leastwise.results.record import Figures, Finding, InfluentialRow, StandardErrors
+from leastwise.results.record import Figures, Finding, Fit, InfluentialRow, StandardErrors
 
 # Six checks at this level leave clean data with a finding in about one run of thirty.
 _P_VALUE = 0.005
 _SPREAD_EFFECT, _CURVE_EFFECT, _CORRELATION = 0.25, 0.01, 0.1
+_SEASON_EFFECT = 0.03
 _SKEWNESS, _KURTOSIS = 0.75, 1.5
-CODES = ("heteroskedastic", "nonlinear", "autocorrelated", "non-normal", "influential")
+CODES = ("heteroskedastic", "nonlinear", "seasonal", "autocorrelated", "non-normal", "influential")
 
 
-def residual_findings(
-    design: Design,
-    family: Family,
-    checked: Checked,
-    errors: StandardErrors | None,
-    training_r2: float | None,
-    separated: bool,
-    used_rows: int,
-    by_degree: bool = False,
-) -> Iterator[Finding]:
-    """The residuals of an exact fit are rounding, and a separated one's vanish: those get none.
-
-    `by_degree` is whether --degree 2 can be added to the options as they are.
-    """
-    if separated or training_r2 is None or training_r2 > 1 - 1e-15:
+def residual_findings(fit: Fit, checked: Checked) -> Iterator[Finding]:
+    """The residuals of an exact fit are rounding, and a separated one's vanish: those get none."""
+    design, family, result, errors = fit.design, fit.family, fit.result, fit.result.standard_errors
+    r2, separated = result.metrics.train["r2"], any(f.code == "separation" for f in result.findings)
+    if (separated and not result.solver.converged) or r2 is None or r2 > 1 - 1e-15:
         return
-    tests, try_log = checked.diagnostics.tests, _try_log(design, checked.least_y)
+    tests, try_log = checked.diagnostics.tests, _try_log(design, checked.target)
+    # Effects, instruments and --auto go with few of the usual remedies.
+    special = bool(result.absorbed or result.instruments or fit.predictor.limits)
     if checked.auxiliary is not None:
-        yield from _curvature(design, checked.auxiliary, by_degree)
-        if _fires(tests.get("breusch_pagan"), _SPREAD_EFFECT):
-            yield _uneven_spread(design, checked.auxiliary.spread_terms, errors, try_log)
-    if _fires(tests.get("durbin_watson"), _CORRELATION):
-        yield from _dependence(tests["durbin_watson"], errors, used_rows)
-    yield from _shape(design, tests.get("jarque_bera"), errors, try_log)
+        # Two-stage residuals go with the endogenous terms by design, and shrunken ones with all.
+        if not (result.instruments or fit.predictor.limits):
+            yield from _curvature(fit, checked.auxiliary)
+        uneven = _fires(tests.get("breusch_pagan"), _SPREAD_EFFECT)
+        if uneven and not (special and (not errors or errors.kind != "classical")):
+            terms, kind = checked.auxiliary.spread_terms, "hc1" if special else "hc3"
+            yield _uneven_spread(design, terms, errors, kind, try_log)
+    yield from _seasonal(checked)
+    if _fires(order := tests.get("durbin_watson", {"p_value": None}), _CORRELATION):
+        # Taking out a group's mean makes its residuals correlate negatively all by itself.
+        if (correlation := order["effect"] or 0.0) > 0 or not result.absorbed:
+            yield from _dependence(correlation, checked, errors, result.rows.used)
+    if family.quadratic and not special and (advice := _other_family(design, checked.target)):
+        yield Finding("non-normal", [design.target.name], advice)
+    elif not special:
+        yield from _shape(design, tests.get("jarque_bera"), errors, try_log)
     yield from _influence(design, family, checked)
 
 
@@ -56,40 +60,87 @@ def _fires(
     return p_value < threshold and abs(test[field] or 0.0) > size
 
 
-def _try_log(design: Design, least_y: float) -> str:
+def _try_log(design: Design, values: TargetValues) -> str:
     """A log is advised only where it would keep every row."""
-    if not isinstance(target := design.target.expression, Variable) or least_y < 0:
+    target = design.target.expression
+    if not isinstance(target, Variable) or values.least < 0 or values.two_valued:
         return ""
-    if least_y == 0:
+    if values.least == 0:
         return " The target has zeros, so it has no log; --family poisson does a log's work."
-    return f" Try log({in_formula(target.name)}) as the target of a formula."
+    counts = " or, if it is a count, --family poisson" if values.whole else ""
+    return f" Try log({in_formula(target.name)}) as the target of a formula{counts}."
 
 
-def _dependence(test: Figures, errors: StandardErrors | None, rows: int) -> Iterator[Finding]:
-    clusters = errors.clusters if errors else None
-    if clusters and rows >= 2 * clusters:
-        return
+def _other_family(design: Design, values: TargetValues) -> str | None:
+    """Advice for a linear model of two values, or of counts that reach down to zero."""
+    if not isinstance(target := design.target.expression, Variable) or design.offsets:
+        return None
+    if values.two_valued:
+        return (
+            f"{target.name} has only two values, so its residuals cannot be normal and predictions "
+            "can fall outside them. --family logistic suits such a target."
+        )
+    if values.whole and values.least == 0:
+        return (
+            f"{target.name} holds whole numbers from 0 up, and a linear model can predict below 0. "
+            "If they are counts, --family poisson or negative-binomial suits them."
+        )
+    return None
+
+
+def _dependence(
+    correlation: float, checked: Checked, errors: StandardErrors | None, rows: int
+) -> Iterator[Finding]:
+    """The finding stays until the standard errors allow for most of the dependence."""
+    over_time = "For one series over time, use --se hac and name its column with --time."
     remedy = (
-        "For one series over time, add a trend or the last period's value as a predictor. If "
-        "there are many separate series, name the column that tells them apart with --cluster."
+        f"{over_time} If there are many separate series, name the column that tells them apart "
+        "with --cluster."
     )
-    if clusters:
-        remedy = "Clusters of one row each do not allow for that."
+    if errors is None:
+        remedy = "Add a trend or the last period's value as a predictor."
+    elif errors.time:
+        if (lags := _lags_for(correlation)) <= errors.time.lags:
+            return
+        remedy = f"The lags reach too little of it: use --lags {lags}."
+        if lags > errors.time.periods / 4:
+            remedy = (
+                "It lasts too long for HAC errors on so few periods. Add a trend or the last "
+                "period's value as a predictor or, for many separate series, use --cluster."
+            )
+    elif errors.clusters:
+        unknown = checked.unclustered is None and rows >= 2 * errors.clusters
+        if unknown or (checked.unclustered is not None and abs(checked.unclustered) < 0.05):
+            return
+        remedy = (
+            "These clusters do not allow for that, since neighbours lie in different ones. Cluster "
+            f"by the column that tells the series apart. {over_time}"
+        )
+    harm = "" if errors is None else " and the standard errors are off"
     yield Finding(
         "autocorrelated",
         [],
-        f"Each residual follows the one before (correlation {test['effect']:.2f}), so the rows are "
-        f"not independent and the standard errors are off. {remedy}",
+        f"Each residual follows the one before (correlation {correlation:.2f}), so the rows are "
+        f"not independent{harm}. {remedy}",
     )
 
 
+def _lags_for(correlation: float) -> int:
+    """The lags at which HAC catches three quarters of the variance, if correlations fall as r^l.
+
+    The share that it misses is 2 r (1 - r^(L + 1)) / ((L + 1) (1 - r^2)).
+    """
+    r, spans = min(abs(correlation), 0.9999), np.arange(1, 50_000)
+    return int(np.argmax(2 * r * (1 - r**spans) / (spans * (1 - r * r)) <= 0.25))
+
+
 def _uneven_spread(
-    design: Design, terms: list[int], errors: StandardErrors | None, try_log: str
+    design: Design, terms: list[int], errors: StandardErrors | None, kind: str, try_log: str
 ) -> Finding:
     if errors is None:
         remedy = f"Some rows are predicted less surely than others.{try_log}"
     elif errors.kind == "classical":
-        remedy = "The standard errors shown assume that it does not: use --se hc3."
+        remedy = f"The standard errors shown assume that it does not: use --se {kind}."
     else:
         remedy = f"Prediction intervals assume that it does not.{try_log}"
     names = listing([design.names[term] for term in terms])
@@ -104,18 +155,37 @@ def _shape(
     if skewed or _fires(test, _KURTOSIS, "excess_kurtosis", _P_VALUE / 5):
         shape = "skewed" if skewed else "heavy-tailed"
         harm = "a few rows weigh heavily" if errors is None else "prediction intervals will be off"
-        message = f"The residuals are {shape}, so {harm}.{try_log}"
+        robust = "" if skewed else " --family huber is not swayed by outliers."
+        message = f"The residuals are {shape}, so {harm}.{try_log}{robust}"
         yield Finding("non-normal", [design.target.name], message)
 
 
-def _curvature(design: Design, auxiliary: Auxiliary, by_degree: bool) -> Iterator[Finding]:
-    squares = auxiliary.squares
+def _seasonal(checked: Checked) -> Iterator[Finding]:
+    each = _P_VALUE / max(len(checked.seasons), 1)
+    for (part, name), test in checked.seasons.items():
+        if _fires(test, _SEASON_EFFECT, threshold=each):
+            yield Finding(
+                "seasonal",
+                [name],
+                f"The residuals differ by the {part} of {name}, which accounts for "
+                f"{test['effect']:.0%} of the remaining error. Add {part}({in_formula(name)}) to a "
+                "formula.",
+            )
+
+
+def _curvature(fit: Fit, auxiliary: Auxiliary) -> Iterator[Finding]:
+    design, squares = fit.design, auxiliary.squares
     each = _P_VALUE / max(len(squares), 1)
     curved = [term for term, test in squares.items() if _fires(test, _CURVE_EFFECT, threshold=each)]
     if curved := sorted(curved, key=lambda term: -(squares[term]["effect"] or 0.0))[:3]:
         names = [design.names[term] for term in curved]
-        square = f"poly({_as_typed(design, curved[0])}, 2)"
-        remedy = "Try --degree 2." if by_degree else f"Add {square} to the formula."
+        typed, smooths = (
+            _as_typed(design, curved[0]),
+            fit.family.smooths and fit.result.penalty == "none",
+        )
+        remedy = (
+            f"In a formula, write spline({typed}{'' if smooths else ', 4'}) in place of {typed}."
+        )
         yield Finding(
             "nonlinear",
             design.sources(curved),
@@ -125,7 +195,7 @@ def _curvature(design: Design, auxiliary: Auxiliary, by_degree: bool) -> Iterato
     elif _fires(auxiliary.reset, _CURVE_EFFECT):
         message = (
             "The residuals curve against the fitted values, so the model misses some shape. "
-            "Try a formula with an interaction, a higher power or a log."
+            "Try a formula with an interaction, a spline or a log."
         )
         yield Finding("nonlinear", [], message)
 

@@ -15,12 +15,22 @@ _FEW_DIGITS = 6
 def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
     """The minimum is at infinity, was not reached, or was reached to few digits."""
     optimum, solution = fitted.optimum, fitted.optimum.solution
+    if optimum.left_out is not None:
+        yield _separation(fitted, optimum.left_out)
     if optimum.separation is not None:
         yield _separation(fitted, optimum.separation)
+    elif optimum.absorption is not None and not optimum.absorption.solved:
+        return  # which has a finding of its own
     elif not solution.converged:
         steps = counted(solution.iterations or 0, "epoch" if optimum.batch_size else "iteration")
-        remedy = "Use a larger --alpha, or fewer terms."
-        if solver.by_gradient:
+        remedy = (
+            "Use a larger --alpha."
+            if fitted.alpha
+            else "Look for wild values and for separated rows."
+        )
+        if not solver.scaling:
+            remedy = "Raise --max-iter, or leave out --no-scaling: uneven columns slow descent."
+        elif solver.by_gradient:
             remedy = "Raise --max-iter, or use --solver auto for the exact answer."
         elif solver.max_iter:
             remedy = "Raise --max-iter."
@@ -40,16 +50,31 @@ def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
 
 
 def _separation(fitted: Fitted, separation: Separation) -> Finding:
-    design = fitted.sample.design
-    statement = (fitted.estimate.family.separation or "").format(
-        rows="every row" if separation.complete else counted(separation.rows, "row"),
-        terms=listing([design.names[term] for term in separation.culprits]) or "the intercept",
+    design, separable = fitted.sample.design, fitted.estimate.family.separation
+    assert separable is not None
+    names = [design.names[term] for term in separation.culprits]
+    sources, rows = design.sources(separation.culprits), counted(separation.rows, "row")
+    if places := [fitted.sample.rows.locate(*each) for each in separation.examples]:
+        shown = [f"{places[0].unit} {places[0].number}", *(str(each.number) for each in places[1:])]
+        if len({each.source for each in places}) > 1:
+            shown = list(map(str, places))
+        rows += f" ({', '.join(shown)}{', ...' if separation.rows > len(places) else ''})"
+    of_reference = len(names) > 1 and separation.terms[..., 0].any() and not separation.complete
+    statement = separable.statement.format(
+        rows="every row" if separation.complete else rows,
+        terms=listing(sources if of_reference else names) or "the intercept",
     )
+    if fitted.optimum.left_out is not None:
+        return Finding(
+            "separation",
+            sources,
+            f"{statement}. Their best mean is 0, which has no log, so they were left out, and a "
+            f"new row like them gets no prediction. {separable.remedy}",
+        )
     return Finding(
         "separation",
-        design.sources(separation.culprits),
+        sources,
         f"{statement} ({'complete' if separation.complete else 'quasi-complete'} separation). The "
         "affected coefficients have no finite best value: their sizes mean nothing, and they get "
-        "no p-value. For finite ones to predict by, use --penalty ridge, which gives no standard "
-        "errors at all.",
+        f"no p-value. {separable.remedy}",
     )

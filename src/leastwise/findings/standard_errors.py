@@ -5,14 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.design.design import INTERCEPT
+from leastwise.design.design import INTERCEPT, Design
+from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import listing
 from leastwise.estimation.method import Fitted
+from leastwise.families.robust import Robust
 from leastwise.inference.coefficients import vanished_errors
 from leastwise.inference.covariance import Vcov
-from leastwise.results.record import Finding
+from leastwise.results.record import Finding, StandardErrors
 
-_FEW_CLUSTERS = 30
+_FEW_CLUSTERS, _FEW_PERIODS = 30, 20
+_FEW_EFFECTIVE = 6.5  # as with five treated clusters of 50, when a 5% test rejects about 14%
 _OVERDISPERSION = 0.25  # more than this makes standard errors 12% too small
 
 
@@ -25,18 +28,20 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
                 "no-standard-errors",
                 [],
                 f"With {columns.width:,} terms the fit is iterative: it has no standard errors, "
-                "and redundant columns share their weight without being named.",
+                "and redundant columns share their weight without being named."
+                + _absorb_instead(fitted.sample.design),
+            )
+        elif isinstance(fitted.estimate.family, Robust) and fitted.estimate.bread is None:
+            yield Finding(
+                "no-standard-errors",
+                [],
+                "So many rows lie exactly on the fit, as when the target has few distinct values, "
+                "that nothing is left to estimate standard errors from.",
             )
         return
     errors = vcov.errors
-    if errors.cluster and errors.clusters and errors.clusters < _FEW_CLUSTERS:
-        yield Finding(
-            "few-clusters",
-            [errors.cluster],
-            f"{errors.cluster} has only {errors.clusters} clusters. With fewer than "
-            f"{_FEW_CLUSTERS}, clustered standard errors tend to be too small, so read borderline "
-            "p-values with caution.",
-        )
+    yield from _few_clusters(fitted, vcov)
+    yield from _few_periods(errors)
     if vcov.lone_rows:
         yield Finding(
             "influential",
@@ -45,10 +50,75 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
             f"{errors.kind.upper()} is undefined for them and counts them as exact, so those "
             "coefficients' errors are too small. The classical errors do not have that fault.",
         )
-    if errors.kind == "classical" and not fitted.estimate.family.estimates_dispersion:
+    family = fitted.estimate.family
+    if errors.kind == "classical" and not (
+        family.estimates_dispersion or family.weights_are_trials
+    ):
         yield from _weights_as_counts(fitted)
     yield from _overdispersed(fitted, vcov)
     yield from _vanished(fitted, vcov)
+
+
+def _absorb_instead(design: Design) -> str:
+    if not design.categories:
+        return ""
+    largest = max(design.categories, key=lambda each: len(each.levels or ())).name
+    return (
+        f" To control for {largest} and keep standard errors, write y ~ x | {in_formula(largest)}."
+    )
+
+
+def _few_clusters(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
+    design = fitted.sample.design
+    for column, count in vcov.errors.clusters_by_column.items():
+        sizes = vcov.effective_clusters.get(column, {})
+        thin = [term for term, size in sizes.items() if size < _FEW_EFFECTIVE]
+        if count < _FEW_CLUSTERS:
+            yield Finding(
+                "few-clusters",
+                [column],
+                f"{column} has only {count} clusters. With fewer than {_FEW_CLUSTERS}, clustered "
+                "standard errors tend to be too small, so read borderline p-values with caution.",
+            )
+            thin = [term for term in thin if sizes[term] < min(2.5, count / 5)]
+        if thin:
+            terms = listing([f"{design.names[term]} on {sizes[term]:.2g}" for term in thin], 5)
+            yield Finding(
+                "few-clusters",
+                list(dict.fromkeys([column, *design.sources(thin)])),
+                f"Of the {count:,} clusters of {column}, in effect only a few carry some "
+                f"coefficients, as when few are treated: {terms}. Their standard errors can be far "
+                "too small. Compare the estimate with those of a placebo in each other cluster.",
+            )
+    if vcov.repaired:
+        ways = vcov.errors.clusters_by_column
+        yield Finding(
+            "few-clusters",
+            list(ways),
+            f"Clustering by {listing(list(ways))} gave some combination of the coefficients a "
+            "negative variance, which was raised to zero. Check the errors against those from "
+            "clustering by each column alone.",
+        )
+
+
+def _few_periods(errors: StandardErrors) -> Iterator[Finding]:
+    if not (time := errors.time):
+        return
+    if time.periods < _FEW_PERIODS:
+        yield Finding(
+            "few-clusters",
+            [time.column],
+            f"{time.column} has only {time.periods} periods. With fewer than {_FEW_PERIODS}, HAC "
+            "errors tend to be too small. For a short panel, name its units with --cluster.",
+        )
+    if time.skipped > 2 * time.periods:
+        yield Finding(
+            "reading",
+            [time.column],
+            f"The period of {time.column} was taken to be its shortest step, {time.period}, and "
+            "most such periods have no row, so the lags reach few others. Round the times to the "
+            "period that you mean, or raise --lags.",
+        )
 
 
 def _weights_as_counts(fitted: Fitted) -> Iterator[Finding]:
@@ -67,29 +137,32 @@ def _overdispersed(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
     family, bread, totals = fitted.estimate.family, fitted.estimate.bread, fitted.totals
     if family.overdispersion is None or bread is None or not totals.mean > 0:
         return
-    # Weights may count rows or measure exposure. Whichever reading is kinder is taken.
-    df = max(bread.df_residual, totals.weight - bread.rank)
-    ratio, mean = totals.pearson / df, totals.mean * totals.weight / totals.rows
-    by_chance = math.sqrt((2 + 1 / min(mean, totals.mean)) / bread.df_residual)
+    has_intervals = fitted.sample.design.effects is None
+    if not has_intervals and vcov.errors.kind != "classical":
+        return
+    df, mean = float(bread.df_residual), totals.mean * totals.weight / totals.rows
+    if family.weights_are_trials:
+        mean = min(mean, totals.weight / totals.rows - mean) or 1.0
+    else:  # weights may count rows or measure exposure. Whichever reading is kinder is taken.
+        df, mean = max(df, totals.weight - bread.rank), min(mean, totals.mean)
+    ratio, by_chance = totals.pearson / df, math.sqrt((2 + 1 / mean) / bread.df_residual)
     if ratio > 1 + max(_OVERDISPERSION, 3.5 * by_chance):
-        harm = "Prediction intervals are"
-        if vcov.errors.kind == "classical":
-            harm = (
-                f"The standard errors are about {math.sqrt(ratio):.2g} times too small, which "
-                "--se hc1 corrects. Prediction intervals are"
-            )
         name = fitted.sample.design.target.name
-        yield Finding(
-            "overdispersed",
-            [name],
-            f"{name} varies {ratio:,.3g} times as much as this model allows. {harm} too narrow. "
-            f"{family.overdispersion}",
-        )
+        message = f"{name} varies {ratio:,.3g} times as much as this model allows."
+        if vcov.errors.kind == "classical":
+            message += (
+                f" The standard errors are about {math.sqrt(ratio):.2g} times too small, which "
+                "--se hc1 corrects if the rows are independent. For repeated rows of the same "
+                "units, use --cluster."
+            )
+        if has_intervals:
+            message += f" Prediction intervals are too narrow. {family.overdispersion}"
+        yield Finding("overdispersed", [name], message)
 
 
 def _vanished(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
     design = fitted.sample.design
-    if len(terms := np.flatnonzero(vanished_errors(fitted.sample, vcov))):
+    if len(terms := np.flatnonzero(vanished_errors(fitted.sample, vcov).any(axis=0))):
         names = [INTERCEPT, *design.names]
         unit = "row" if vcov.errors.cluster is None else "cluster"
         yield Finding(

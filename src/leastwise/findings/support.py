@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from leastwise.design.design import Category, Design, columns_of_factor, width_of
-from leastwise.design.tokens import in_formula
+import numpy as np
+
+from leastwise.design.design import columns_of_factor, width_of
+from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import counted
 from leastwise.estimation.direct import underdetermined
 from leastwise.estimation.method import Fitted
@@ -20,15 +22,19 @@ def support_findings(fitted: Fitted) -> Iterator[Finding]:
     bread, sample = fitted.estimate.bread, fitted.sample
     if bread is None or underdetermined(sample.columns):
         return  # a penalty is the remedy, and more terms than rows has a finding of its own
-    yield from _few_rows(fitted, bread.rank)
-    for name, reference in _references(sample.design).items():
-        yield from _rare_reference(name, reference, sample.matrix.frame.training.levels[name])
+    yield from _few_rows(
+        fitted, (bread.rank - bread.absorbed) // len(fitted.optimum.solution.equations())
+    )
+    for name, reference in sample.design.references.items():
+        if reference in (levels := sample.matrix.frame.training.levels[name]):
+            yield from _rare_reference(name, reference, levels)
 
 
 def _few_rows(fitted: Fitted, terms: int) -> Iterator[Finding]:
     design, totals = fitted.sample.design, fitted.totals
     # A weight may count the rows that it stands for.
-    events = round(min(totals.mean, 1 - totals.mean) * max(totals.rows, totals.weight))
+    rarest = float(np.min([totals.mean, 1 - totals.mean]))
+    events = round(rarest * max(totals.rows, totals.weight))
     if totals.rows == terms > 1 or (terms >= _LEAST_TERMS and totals.rows < _ROWS_A_TERM * terms):
         have = counted(totals.rows, "row")
     elif design.target.classes and terms > 2 and events < _EVENTS_A_TERM * (terms - 1):
@@ -52,12 +58,6 @@ def _few_rows(fitted: Fitted, terms: int) -> Iterator[Finding]:
     )
 
 
-def _references(design: Design) -> dict[str, str]:
-    known = {each.name: set(each.levels or ()) for each in design.categories}
-    factors = dict.fromkeys(f for term in design.terms for f in term if isinstance(f, Category))
-    return {f.column: level for f in factors for level in known[f.column].difference(f.levels)}
-
-
 def _rare_reference(name: str, reference: str, levels: Counter[str]) -> Iterator[Finding]:
     commonest = min(levels, key=lambda level: (-levels[level], level))
     rows = levels[reference]
@@ -69,5 +69,5 @@ def _rare_reference(name: str, reference: str, levels: Counter[str]) -> Iterator
             f"The levels of {name} are measured against {reference}, which has only "
             f"{counted(rows, 'row')}, so the intercept and all their coefficients share its noise. "
             f"Predictions do not. For a common reference, write C({in_formula(name)}, {spelt}) in "
-            "a formula.",
+            "a formula, or pool rare levels with --min-count 10.",
         )

@@ -28,9 +28,9 @@ def value_findings(spec: ModelSpec, matrix: ModelMatrix) -> Iterator[Finding]:
 
 def _markers_option(spec: ModelSpec, matrix: ModelMatrix, new: Sequence[str]) -> str:
     """The option replaces the usual markers in text, so it has to repeat those that are in use."""
-    table, markers = matrix.frame.dataset.table, spec.reading.na_values
+    table, plan, markers = matrix.frame.dataset.table, matrix.frame.plan, spec.reading.na_values
     if markers is None:
-        words = (table.info(name).gap_word for name in matrix.frame.plan.categories)
+        words = (table.info(name).gap_word for name in plan.categories if name in plan.request)
         markers = tuple(word for word in words if word)
     return f"--na-values {quoted(','.join(dict.fromkeys([*markers, *new])), 200)}"
 

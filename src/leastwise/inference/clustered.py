@@ -1,65 +1,93 @@
 """Clustered errors, which allow any dependence among the rows of one cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from leastwise import limits
 from leastwise.errors import DataError, quoted
-from leastwise.estimation.estimate import Bread, Estimate
+from leastwise.estimation.estimate import Bread, Estimate, Scores
 from leastwise.inference.covariance import Covariance, Vcov, sandwich
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.matrix import Matrix
-from leastwise.numerics.slices import with_values
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.keyed import KeyedSums
 from leastwise.results.record import StandardErrors
-from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.cells.labels import crossed_labels
+
+_RUN = 4096
+# By the columns whose combinations are the clusters, and by what is summed.
+_Sums = dict[tuple[tuple[str, ...], str], KeyedSums]
 
 
 @dataclass(frozen=True)
 class Clustered(Covariance):
     """The meat is the sum of each cluster's summed score times itself. It takes one pass.
 
-    With G clusters the factor is G / (G - 1) * (n - 1) / (n - k), and tests use t with G - 1.
+    With several columns, the meats of each are added, those of each pair's combinations taken off,
+    and so on. With G the fewest clusters of any column, the factor is G / (G - 1) * (n - 1) /
+    (n - k), and tests use t with G - 1.
     """
 
-    column: str
+    columns: tuple[str, ...]
+    watched: tuple[int, ...] = ()  # the terms whose effective number of clusters is wanted
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         unit = estimate.scale or 1.0
-        task = partial(_sum_by_cluster, estimate, unit, self.column)
-        [sums] = rows.reduce(task, KeyedSums.merge, "Clustered errors").joined().sums
-        if (count := sums.shape[0]) < 2:
-            raise DataError(
-                f"--cluster needs two clusters or more, and {quoted(self.column)} has one."
-            )
-        meat = np.zeros((bread.rank, bread.rank))
-        for start in range(0, count, 4096):
-            projected = sums[start : start + 4096] @ bread.root
-            meat += projected.T @ projected
-        meat = meat * count / (count - 1) * (bread.rows - 1) / bread.df_residual
-        return sandwich(bread, meat, unit, StandardErrors("cluster", count - 1, self.column, count))
+        task = partial(self._sum, estimate, bread, unit)
+        meat, counts, effective = np.zeros((bread.width, bread.width)), {}, {}
+        for (way, what), keyed in rows.reduce(task, _merge, "Clustered errors").items():
+            [sums] = keyed.joined().sums
+            if what == "leverage":
+                sizes = sums.sum(axis=0) ** 2 / np.einsum("ij,ij->j", sums, sums)
+                effective[way[0]] = dict(zip(self.watched, sizes.tolist(), strict=True))
+                continue
+            meat += (-1) ** (len(way) + 1) * _squared(sums, bread.inner)
+            counts[way] = sums.shape[0]
+        ways = {name: counts[name,] for name in self.columns}
+        if (count := min(ways.values())) < 2:
+            only = min(ways, key=ways.__getitem__)
+            raise DataError(f"--cluster needs two clusters or more, and {quoted(only)} has one.")
+        meat *= count / (count - 1) * (bread.rows - 1) / (bread.df_residual + bread.nested)
+        errors = StandardErrors(
+            "cluster", count - 1, ",".join(ways), count, ways=ways if len(ways) > 1 else UNSET
+        )
+        return replace(sandwich(bread, meat, unit, errors), effective_clusters=effective)
+
+    def _sum(self, estimate: Estimate, bread: Bread, unit: float, batch: Batch) -> _Sums:
+        scores, shift = estimate.scores(batch), estimate.predictor.shift
+        values = {"scores": scores.rows(shift, unit)}
+        if self.watched:
+            values["leverage"] = self._partial_leverage(scores, shift, bread)
+        sums: _Sums = {}
+        for size in range(1, len(self.columns) + 1):
+            for way in combinations(self.columns, size):
+                labels = crossed_labels(batch.block, way)
+                for what in values if size == 1 else ["scores"]:
+                    sums[way, what] = KeyedSums.of(labels, values[what], limits.GROUPS, way[0])
+        return sums
+
+    def _partial_leverage(self, scores: Scores, shift: Array, bread: Bread) -> Array:
+        """Each row's share of the information on each watched term, given the other terms.
+
+        With shares s of the clusters, the term rests on 1 / sum(s^2) clusters of equal weight.
+        """
+        own = bread.root[1:][list(self.watched)]
+        picks = bread.inner @ (own / np.linalg.norm(own, axis=1, keepdims=True)).T
+        shares = scores.x.dot(picks[1:], shift) + picks[0]
+        shares *= shares
+        shares *= scores.information[:, None]
+        return np.asarray(shares)
 
 
-def _sum_by_cluster(estimate: Estimate, unit: float, column: str, batch: Batch) -> KeyedSums:
-    x, residual, _ = estimate.scores(batch)
-    scores = _scaled_rows(x, estimate.predictor.shift, residual / unit)
-    return KeyedSums.of(labels_in(batch.block, column), scores, limits.GROUPS, column)
+def _merge(left: _Sums, right: _Sums) -> _Sums:
+    return {key: sums.merge(right[key]) for key, sums in left.items()}
 
 
-def _scaled_rows(x: Matrix, shift: Array, factor: Array) -> Any:
-    """Each row of [1, x - shift] times its factor, dense or CSR as x is."""
-    if x.is_dense:
-        scaled = np.empty((x.rows, 1 + x.width))
-        scaled[:, 0] = factor
-        for rows, tile in x.tiles(shift, factor):
-            scaled[rows, 1:] = tile
-        return scaled
-    from scipy import sparse
-
-    whole = sparse.hstack([sparse.csr_array(np.ones((x.rows, 1))), x.compressed(shift)], "csr")
-    return with_values(whole, whole.data * np.repeat(factor, np.diff(whole.indptr)))
+def _squared(sums: Any, basis: Array) -> Any:
+    runs = (sums[start : start + _RUN] @ basis for start in range(0, sums.shape[0], _RUN))
+    return sum(run.T @ run for run in runs)

@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from leastwise.estimation.estimate import Bread, Estimate
-from leastwise.numerics.arrays import Array
+from leastwise.inference.profile import Profile
+from leastwise.numerics.arrays import Array, or_one
 from leastwise.passes.dataset import Dataset
 from leastwise.results.record import StandardErrors
 
@@ -23,6 +24,10 @@ class Vcov:
     # For a sandwich: a root whose errors its own must exceed to be more than rounding.
     noise: Array | None = None
     lone_rows: int = 0  # of leverage 1, which HC2 and HC3 cannot weigh
+    profile: Profile | None = None  # tests and intervals to show in place of Wald's
+    repaired: bool = False  # whether a negative variance had to be raised to zero
+    # For each cluster column, the number of equal clusters that each term in effect rests on.
+    effective_clusters: dict[str, dict[int, float]] = field(default_factory=dict)
 
 
 class Covariance(ABC):
@@ -38,7 +43,9 @@ class Classical(Covariance):
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         errors = StandardErrors("classical", estimate.df, cluster=None, clusters=None)
-        return Vcov(bread.root * estimate.scale, errors)
+        return Vcov(
+            bread.root * estimate.scale if bread.classical is None else bread.classical, errors
+        )
 
 
 def sandwich(
@@ -49,7 +56,18 @@ def sandwich(
     `meat` is in the coordinates of the bread's root. There the bread is the identity, so the
     covariance is the meat alone, and is well conditioned.
     """
+    if bread.prior is not None:  # the bias of smoothing, which classical errors hold already
+        meat = meat + bread.prior.T @ bread.prior
     values, vectors = np.linalg.eigh(meat)
+    repaired = bool(values[0] < -1e-10 * abs(values[-1]))
     values = np.where(values > 1e-15 * values[-1], values, 0.0)
     noise = bread.root * (_NOISE * math.sqrt(bread.deviance / bread.df_residual))
-    return Vcov(bread.root @ (vectors * np.sqrt(values)) * unit, errors, noise, lone_rows)
+    root = bread.root @ (vectors * np.sqrt(values)) * unit
+    return Vcov(root, errors, noise, lone_rows, repaired=repaired)
+
+
+def wald(root: Array, values: Array) -> tuple[float, int]:
+    """values' Cov^-1 values, for Cov = root @ root.T; and the rank of that covariance."""
+    size = or_one(np.abs(root).max(axis=1))
+    whitened, _, rank, _ = np.linalg.lstsq(root / size[:, None], values / size, rcond=1e-14)
+    return float(whitened @ whitened), int(rank)

@@ -31,7 +31,9 @@ def _digits(fitted: Fitted, error: float) -> int | None:
         return None
     sample, columns = fitted.sample, fitted.sample.columns
     spread = np.where(columns.varies[:-1], or_one(raw_spread(sample)), columns.scale)
-    slopes = raw_coefficients(sample, fitted.optimum.solution)[1:]
+    slopes = np.array(
+        [raw_coefficients(sample, e)[1:] for e in fitted.optimum.solution.equations()]
+    )
     largest = np.abs(slopes * spread).max(initial=0.0)
     errors = error / columns.scale
     for positions, centre in powers.polynomials(sample.design):
@@ -57,7 +59,7 @@ def _input_error(fitted: Fitted) -> float:
     reach = row_lengths(solution.root * columns.scale[:, None]).max() * math.sqrt(weight)
     exact_target = sample.design.target.classes is not None
     of_target = 0.0 if exact_target else fitted.estimate.family.link.in_eta(magnitude[-1])
-    moved = np.linalg.norm(np.append(solution.coef.hi * magnitude[:-1], of_target))
+    moved = np.linalg.norm(np.append(solution.coef.hi.T * magnitude[:-1], of_target))
     coarsest = (magnitude[:-1] / columns.scale)[solution.kept & columns.usable].max()
     leaked = reach * coarsest * math.sqrt(fitted.totals.loss[0] / weight / columns.rows)
     return float(EPSILON * reach * (moved + leaked))

@@ -7,9 +7,7 @@ import numpy as np
 
 from leastwise.estimation.estimate import Bread, Estimate
 from leastwise.inference.covariance import Covariance, Vcov, sandwich
-from leastwise.numerics import slices
-from leastwise.numerics.arrays import Array, power_of_two
-from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments, summarise
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -27,10 +25,14 @@ class Robust(Covariance):
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         unit = estimate.scale or 1.0  # keeps the squares of the scores in range
-        task = partial(_sum_squares, estimate, bread, unit, _LEVERAGE_POWERS.get(self.kind, 0.0))
-        moments, lone = rows.changed(exact=bread.precise).reduce(task, _merge, "Robust errors")
-        ones_first = np.append(-1, np.arange(len(moments.order)))
-        meat = _in_coordinates(moments.products()[np.ix_(ones_first, ones_first)], bread)
+        if estimate.family.by_class:
+            by_rows = partial(_sum_products, estimate, bread, unit)
+            meat, lone = rows.sum(by_rows, "Robust errors"), 0
+        else:
+            power = _LEVERAGE_POWERS.get(self.kind, 0.0)
+            task = partial(_sum_squares, estimate, bread, unit, power)
+            moments, lone = rows.changed(exact=bread.precise).reduce(task, _merge, "Robust errors")
+            meat = moments.in_basis(bread.inner)
         if self.kind == "hc1":
             meat = meat * (bread.rows / bread.df_residual)
         errors = StandardErrors(self.kind, estimate.df, cluster=None, clusters=None)
@@ -51,14 +53,12 @@ def _sum_squares(
     return summarise(x, np.zeros(x.rows), squares, np.append(shift, 0.0), bread.precise), lone
 
 
+def _sum_products(estimate: Estimate, bread: Bread, unit: float, batch: Batch) -> Array:
+    """With several equations the products of residuals have either sign, and make no summary."""
+    scores = estimate.scores(batch).rows(estimate.predictor.shift, unit)
+    runs = (scores[start : start + 1024] @ bread.inner for start in range(0, batch.x.rows, 1024))
+    return np.asarray(sum(run.T @ run for run in runs))
+
+
 def _merge(left: tuple[Moments, int], right: tuple[Moments, int]) -> tuple[Moments, int]:
     return left[0].merge(right[0]), left[1] + right[1]
-
-
-def _in_coordinates(meat: Doubled, bread: Bread) -> Array:
-    """root' meat root."""
-    if not bread.precise:
-        return np.asarray(bread.root.T @ meat.hi @ bread.root)
-    size = power_of_two(np.sqrt(np.diag(meat.hi)))[:, None]
-    root, balanced = Doubled(bread.root * size), meat.scaled(1 / (size * size.T))
-    return np.asarray(slices.product(root, slices.product(balanced, root)).hi)

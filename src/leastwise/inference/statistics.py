@@ -5,29 +5,44 @@ from collections.abc import Callable
 
 import numpy as np
 
-from leastwise.estimation.estimate import Bread
+from leastwise.estimation.estimate import Bread, LinearPredictor
 from leastwise.estimation.method import Fitted
 from leastwise.families.family import LikelihoodSums
-from leastwise.inference.covariance import Vcov
-from leastwise.numerics.arrays import Array, finite, or_one
-from leastwise.numerics.distributions import f_tail
+from leastwise.inference.covariance import Vcov, wald
+from leastwise.numerics.arrays import finite
+from leastwise.numerics.distributions import chi_square_tail, f_tail
 from leastwise.results.record import Figures
 
 
 def model_statistics(fitted: Fitted, vcov: Vcov | None) -> Figures:
-    """By their names in JSON. A fit with no bread has no degrees of freedom, and so has none."""
-    if (bread := fitted.estimate.bread) is None:
-        return {}
+    """By their names in JSON. Without a bread there are only the family's own parameters."""
+    family, bread = fitted.estimate.family, fitted.estimate.bread
     statistics: Figures = {}
-    for group in fitted.estimate.family.statistics:
-        statistics |= _GROUPS[group](fitted, bread, vcov)
+    for group in family.statistics:
+        if group in family.parameter_names:
+            statistics[group] = family.parameters[group]
+        elif bread is not None:
+            statistics |= _GROUPS[group](fitted, bread, vcov)
     return {name: finite(value) for name, value in statistics.items()}
+
+
+def _slopes(fitted: Fitted, bread: Bread) -> int:
+    """How many the overall test is of. Curves whose smoothness was chosen have their own tests."""
+    equations = np.size(fitted.estimate.predictor.anchor)
+    return (
+        0 if bread.prior is not None else bread.width - equations * fitted.sample.design.intercept
+    )
 
 
 def _likelihood(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     family, totals = fitted.estimate.family, fitted.totals
+    if bread.instrumented is not None:  # two stages maximise no likelihood
+        return {}
     sums = LikelihoodSums(totals.rows, totals.weight, bread.deviance, totals.likelihood_constant)
-    likelihood, parameters = family.log_likelihood(sums), bread.rank + family.extra_parameters
+    likelihood, parameters = (
+        family.log_likelihood(sums),
+        bread.effective_rank + family.extra_parameters,
+    )
     return {
         "log_likelihood": likelihood,
         "aic": 2 * parameters - 2 * likelihood,
@@ -36,43 +51,84 @@ def _likelihood(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
 
 
 def _deviance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
-    """`dispersion` is Pearson's, also where the standard errors take it to be 1."""
-    df = bread.df_residual
-    return {"deviance": bread.deviance, "dispersion": fitted.totals.pearson / df if df else None}
+    """Beside the model with no slopes. For classes, `pseudo_r2` is McFadden's.
+
+    The likelihood ratio holds only if the family's variance does, so a sandwich gets Wald's test.
+    """
+    null, predictor = np.float64(fitted.totals.null_deviance), fitted.estimate.predictor
+    slopes = _slopes(fitted, bread)
+    figures: Figures = {
+        "deviance": bread.deviance,
+        "null_deviance": float(null),
+        "pseudo_r2": 1 - bread.deviance / null,
+    }
+    if vcov is None or not slopes:
+        return figures
+    if vcov.noise is None and fitted.scoring is None:
+        name, statistic = (
+            "lr",
+            float(max(null - bread.deviance, 0) / np.float64(fitted.estimate.scale) ** 2),
+        )
+        statistic = statistic if vcov.profile is None else vcov.profile.ratio_statistic
+        p_value = chi_square_tail(statistic, slopes)
+    else:
+        each = _wald(vcov, predictor, slopes)
+        name, statistic, p_value = "wald", each * slopes, f_tail(each, slopes, vcov.errors.df)
+    return figures | {
+        f"{name}_statistic": statistic,
+        f"{name}_df": slopes,
+        f"{name}_p_value": p_value,
+    }
+
+
+def _dispersion(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
+    """Pearson's, also where the standard errors take it to be 1."""
+    return {"dispersion": fitted.totals.pearson / bread.df_residual if bread.df_residual else None}
+
+
+def _events(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
+    """The weighted sum of the target, without the rounding that its mean brought in."""
+    return {"events": float(f"{fitted.totals.mean * fitted.totals.weight:.13g}")}
 
 
 def _variance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     """The analysis of variance. With sandwich errors, F is the Wald test of all the slopes."""
     total, residual = np.float64(fitted.sample.system.total_squares), np.float64(bread.deviance)
-    constants, df = int(fitted.sample.design.intercept), bread.df_residual
-    slopes = bread.rank - constants
+    design, df = fitted.sample.design, bread.df_residual
+    constants, slopes = int(design.has_constant), _slopes(fitted, bread)
     statistic = p_value = None
     if vcov is not None and vcov.errors.df and slopes:
-        if vcov.noise is None:
+        if vcov.noise is None and fitted.scoring is None:
             statistic = float(max(total - residual, 0.0) / slopes / (residual / df))
         else:
-            coef = fitted.estimate.predictor.coef
-            statistic = _wald(vcov.root[1:], vcov.noise[1:], coef, slopes)
+            statistic = _wald(vcov, fitted.estimate.predictor, slopes)
         p_value = f_tail(statistic, slopes, vcov.errors.df)
-    return {
+    figures: Figures = {
         "residual_sd": fitted.estimate.scale if df > 0 else None,
         "adj_r2": 1 - residual / total * (bread.rows - constants) / df if df else None,
         "f_statistic": statistic,
         "f_p_value": p_value,
     }
+    if (absorption := fitted.optimum.absorption) is not None:
+        figures["within_r2"] = 1 - residual / np.float64(absorption.squares)
+    return figures
 
 
-def _wald(root: Array, noise: Array, coef: Array, slopes: int) -> float:
+def _wald(vcov: Vcov, predictor: LinearPredictor, slopes: int) -> float:
     """coef' Cov^-1 coef / slopes; undefined when there are too few clusters to invert Cov."""
-    if (np.abs(root).max(axis=1) < np.abs(noise).max(axis=1)).any():
-        return math.nan
-    size = or_one(np.abs(root).max(axis=1))
-    whitened, _, rank, _ = np.linalg.lstsq(root / size[:, None], coef / size, rcond=1e-14)
-    return float(whitened @ whitened / slopes) if rank >= slopes else math.nan
+    rows = np.arange(len(vcov.root)).reshape(np.size(predictor.anchor), -1)[:, 1:].ravel()
+    root = vcov.root[rows]
+    if vcov.noise is not None:
+        if (np.abs(root).max(axis=1) < np.abs(vcov.noise[rows]).max(axis=1)).any():
+            return math.nan
+    statistic, rank = wald(root, predictor.coef.T.ravel())
+    return statistic / slopes if rank >= slopes else math.nan
 
 
 _GROUPS: dict[str, Callable[[Fitted, Bread, Vcov | None], Figures]] = {
     "likelihood": _likelihood,
     "deviance": _deviance,
+    "dispersion": _dispersion,
+    "events": _events,
     "variance": _variance,
 }

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from leastwise.families import FamilyName
-from leastwise.model.beside import column_name, displaced
+from leastwise.model.beside import column_name, displaced, is_list_of_names
 from leastwise.model.model import Model
 from leastwise.passes.running import running
-from leastwise.pipeline.fit import fit_table
+from leastwise.passes.where import rows_where
+from leastwise.pipeline.automatic import fit_any
 from leastwise.spec.keywords import speaking_python
 from leastwise.spec.making import make_spec
 from leastwise.spec.options import (
@@ -32,11 +33,17 @@ def fit(
     features: str | Sequence[str] | None = None,
     drop: str | Sequence[str] | None = None,
     formula: str | None = None,
+    where: str | None = None,
     categorical: str | Sequence[str] | None = None,
     degree: int | Sequence[int] = 1,
     intercept: bool = True,
     weights: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    absorb: str | Sequence[str] | None = None,
     missing: MissingPolicy = "drop",
+    min_count: int | None = None,
+    auto: bool = False,
     skip_bad_rows: bool = False,
     separator: str | None = None,
     decimal: str | None = None,
@@ -48,11 +55,15 @@ def fit(
     sheet: str | int | None = None,
     date_format: str | None = None,
     family: FamilyName = "linear",
+    power: float | None = None,
+    quantile: float | None = None,
+    firth: bool = False,
     positive_class: object = None,
     penalty: PenaltyName | None = "none",
     alpha: float | None = None,
     l1_ratio: float | None = None,
     standardize: bool = True,
+    updatable: bool = False,
     cv: int | Literal["loo"] | None = None,
     rule: RuleName = "min",
     groups: Any = None,
@@ -64,8 +75,12 @@ def fit(
     max_iter: int | None = None,
     tol: float | None = None,
     batch_size: int | None = None,
+    scaling: bool = True,
+    steps: bool = False,
     se: ErrorsName = "classical",
     cluster: Any = None,
+    time: Any = None,
+    lags: int | None = None,
     diagnose: bool = False,
     threads: int | None = None,
     scheduler: Any = None,
@@ -77,9 +92,9 @@ def fit(
     data
         A path, a list of paths, a pandas, Polars, Arrow or Dask table, a dict of columns, or a
         dense or sparse array, whose columns are then called x0, x1, ...
-    target, weights, cluster, groups
+    target, weights, exposure, trials, cluster, time, groups
         A column's name or, for data in memory, the values themselves. The target defaults to the
-        last column.
+        last column. `cluster` also takes a list of names.
     scheduler
         A Dask scheduler's address, or a Client.
 
@@ -100,8 +115,9 @@ def fit(
     given = dict(locals())
     del given["data"]
     beside: dict[str, Any] = {}
-    for role in ("target", "weights", "cluster", "groups"):
-        given[role] = column_name(data, given[role], role, beside)
+    for role in ("target", "weights", "exposure", "trials", "cluster", "time", "groups"):
+        if role != "cluster" or not is_list_of_names(data, cluster):
+            given[role] = column_name(data, given[role], role, beside)
     options = checked(Options(**given))
     spec = make_spec(options)
     spec = replace(spec, roles=replace(spec.roles, doubts=displaced(data, options.target, beside)))
@@ -109,4 +125,4 @@ def fit(
         open_table(data, spec.reading, beside) as table,
         running(options.threads, options.scheduler) as runner,
     ):
-        return Model(fit_table(table, spec, runner).fit)
+        return Model(fit_any(rows_where(table, options.where), spec, runner).fit)

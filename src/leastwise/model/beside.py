@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from leastwise import limits
 from leastwise.errors import DataError, UsageError
 
 
@@ -21,13 +22,21 @@ def displaced(data: Any, target: str | None, beside: dict[str, Any]) -> dict[str
     }
 
 
+def is_list_of_names(data: Any, given: Any) -> bool:
+    """Whether a short list names columns, and is not a column of text itself."""
+    if not isinstance(given, list | tuple) or not 0 < len(given) <= limits.CLUSTER_WAYS.most:
+        return False
+    known = _names_in(data)  # a file shows none, and takes no values beside it
+    texts = all(isinstance(each, str) for each in given)
+    return texts and (not known.isdisjoint(given) or not (known or hasattr(data, "shape")))
+
+
 def column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> str | None:
     """Values given in place of a name join the table under a name that it does not have."""
     if column is None or isinstance(column, str | int):
         return None if column is None else str(column)
-    if isinstance(column, list | tuple) and 0 < len(column) < 4:
-        if all(isinstance(each, str) and each in _names_in(data) for each in column):
-            raise UsageError(f"Give one column as the {role}, by its name and not in a list.")
+    if is_list_of_names(data, column):
+        raise UsageError(f"Give one column as the {role}, by its name and not in a list.")
     if len(getattr(column, "shape", ())) == 2 and hasattr(column, "columns"):
         column = _only_column(column, role)
     if _misaligned(data, column):
@@ -58,7 +67,7 @@ def _own_name(data: Any, column: Any, role: str) -> object:
     name = getattr(column, "name", None)
     if isinstance(name, numbers.Integral) and str(name) in _names_in(data):
         return str(name) if _is_column(data, str(name), column) else None
-    if name is None and role == "target" and not hasattr(data, "dask"):
+    if name is None and role == "target" and not hasattr(data, "dask") and not _is_lazy(data):
         return next((str(n) for n in _labels(data) if _is_same(data[n], column)), None)
     return name
 
@@ -79,9 +88,18 @@ def _column(data: Any, name: str) -> Any:
     return data[next(label for label in _labels(data) if str(label) == name)]
 
 
+def _is_lazy(data: Any) -> bool:
+    """Whether a table knows its columns' names, but cannot give one column."""
+    return hasattr(type(data), "collect_batches") or not hasattr(data, "__getitem__")
+
+
 def _labels(data: Any) -> Any:
     if isinstance(data, dict):
         return data
+    if hasattr(type(data), "collect_batches"):
+        return data.collect_schema().names()
+    if isinstance(schema := getattr(data, "schema", None), pa.Schema):
+        return schema.names
     return getattr(data, "column_names", getattr(data, "columns", ()))
 
 
@@ -90,6 +108,8 @@ def _names_in(data: Any) -> set[str]:
 
 
 def _is_column(data: Any, name: str, values: Any) -> bool:
+    if _is_lazy(data):
+        return False
     if hasattr(values, "iloc") and hasattr(data, "iloc"):
         return bool(
             _column(data, name).reset_index(drop=True).equals(values.reset_index(drop=True))

@@ -1,11 +1,15 @@
 """Checks that the fields of a loaded model agree with each other."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise import limits
+from leastwise.design.calendar import DATE_PARTS
 from leastwise.design.design import Category, Design, columns_of_factor, width_of
-from leastwise.design.expression import columns_in, depth
-from leastwise.results.record import Fit, Result
+from leastwise.design.effects import Effects
+from leastwise.design.expression import columns_in, depth, numbers_in
+from leastwise.design.splines import Spline
+from leastwise.results.record import Fit, Result, RowSummary
 from leastwise.tables.table import NUMERIC_FORMS
 
 
@@ -14,6 +18,8 @@ def check_consistency(fit: Fit) -> None:
     _check_design(fit.design)
     _check_shapes(fit)
     _check_result(fit.result)
+    if fit.summary:
+        _check_summary(fit, fit.summary)
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -22,12 +28,22 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 def _check_design(design: Design) -> None:
-    inputs = {each.name: each for each in design.inputs}
+    inputs = design.columns
+    for each in design.derived:
+        part, source = each.derived or ("", "")
+        sound = source in design.numeric_inputs and part in ("missing", *DATE_PARTS)
+        _require(sound, "a derived column is wrong")
+    for spline in (f for term in design.terms for f in term if isinstance(f, Spline)):
+        knots = spline.knots
+        limits.SPLINE_DF.check(len(knots) - 1, "a spline")
+        _require(len(knots) > 1 and np.all(np.diff(knots) > 0), "a spline's knots are wrong")
+        _require(all(len(each) == len(knots) for each in spline.bends), "a spline is wrong")
     limits.TERMS.check(sum(map(width_of, design.terms)), "its design")
     limits.FORMULA_DEPTH.check(depth(design.target.expression), "its target")
     _require(columns_in(design.target.expression), "its target names no column")
-    for each in design.inputs:
+    for each in inputs.values():
         numeric = each.form in NUMERIC_FORMS
+        _require(not each.shares or len(each.shares) == len(each.levels or ()), "shares are wrong")
         _require(each.fill is None or isinstance(each.fill, str) != numeric, "a fill is wrong")
     categories = {each.name for each in design.categories}
     for crossing in design.crossings:
@@ -36,8 +52,13 @@ def _check_design(design: Design) -> None:
         _require(count and categories.issuperset(crossing.columns), "a crossing is wrong")
         _require(all(len(each) == count for each in crossing.seen), "a crossing is wrong")
     if design.array_width is not None:
-        _require(len(inputs) <= design.array_width, "its array's width is wrong")
-    for term in design.terms:
+        _require(len(design.inputs) <= design.array_width, "its array's width is wrong")
+    if (marker := design.separated) is not None:
+        shapes = {np.shape(marker.shift), np.shape(marker.direction), (len(design.names),)}
+        _require(len(shapes) == 1, "its separated rows are wrong")
+    if design.effects is not None:
+        _check_effects(design, design.effects)
+    for term in (*design.terms, *((offset,) for offset in design.offsets)):
         _require(term and width_of(term), "a term is empty")
         for factor in term:
             sources = [inputs.get(name) for name in columns_of_factor(factor)]
@@ -46,21 +67,54 @@ def _check_design(design: Design) -> None:
                 _require(known and set(factor.levels) <= set(known), "a level is unknown")
             else:
                 limits.FORMULA_DEPTH.check(depth(factor.expression), "a term")
-                numbers = all(each and each.form in NUMERIC_FORMS for each in sources)
-                _require(sources and numbers, "a term's column is unknown")
+                _require(sources and all(sources), "a term's column is unknown")
+                numbers = (inputs[name].form for name in numbers_in(factor.expression))
+                _require(set(numbers) <= set(NUMERIC_FORMS), "a term's column is unknown")
+
+
+def _check_effects(design: Design, effects: Effects) -> None:
+    inputs, count = {each.name for each in design.inputs}, (sum(effects.sizes),)
+    _require(effects.each and all(effects.sizes), "an effect has no levels")
+    for effect in effects.each:
+        _require(effect.columns and inputs.issuperset(effect.columns), "an effect is unknown")
+    _require(np.shape(effects.values) == count, "effects are missing")  # type: ignore[arg-type]
+    _require(effects.links is None or effects.links.shape == count, "its links are wrong")
+    for marker in effects.separated:
+        shapes = {marker.shift.shape, marker.coef.shape, (len(design.names),)}
+        _require(len(shapes) == 1 and marker.values.shape == count, "its separated rows are wrong")
 
 
 def _check_shapes(fit: Fit) -> None:
     predictor, result, width = fit.predictor, fit.result, len(fit.design.names)
-    _require(np.shape(predictor.coef) == np.shape(predictor.shift) == (width,), "terms are missing")
-    _require(len(result.terms) == width + fit.design.intercept, "terms are missing")
+    _require(result.family == fit.family.name, "it names two families")
+    classes, by_class = len(fit.design.target.classes or ()), fit.family.by_class
+    expected = fit.family.parameters["classes"] if by_class else 2 * fit.family.has_classes
+    _require(classes == expected, "classes are wrong")
+    equations, each = (classes - 1, (classes - 1,)) if by_class else (1, ())
+    _require(np.shape(predictor.anchor) == each, "an intercept is missing")
+    _require(np.shape(predictor.shift) == (width,), "terms are missing")
+    _require(np.shape(predictor.coef) == ((width, *each) if width else (0,)), "terms are missing")
+    _require(len(result.terms) == equations * (width + fit.design.intercept), "terms are missing")
     if (root := predictor.vcov_root) is not None:
-        _require(root.ndim == 2 and len(root) == width + 1, "errors are missing")
+        _require(root.ndim == 2 and len(root) == equations * (width + 1), "errors are missing")
+    if held := predictor.limits:
+        _require(not by_class and set(held.trends) <= set(range(width)), "its limits are wrong")
     if (ranges := fit.ranges) is not None:
         count = len(fit.design.numeric_inputs)
         _require(np.shape(ranges.low) == np.shape(ranges.high) == (count,), "ranges are missing")
-    _require(result.family == fit.family.name, "it names two families")
-    _require(fit.family.has_classes == bool(fit.design.target.classes), "classes are wrong")
+    if (centres := fit.centres) is not None:
+        _require(np.shape(centres.mean) == np.shape(centres.spread) == (width,), "means are wrong")
+    if baseline := result.baseline:
+        _require(np.shape(baseline.mean) == (classes,) * by_class, "its baseline is wrong")
+
+
+def _check_summary(fit: Fit, summary: RowSummary) -> None:
+    _check_design(replace(fit.design, terms=summary.terms))
+    width, categories = sum(map(width_of, summary.terms)), {e.name for e in fit.design.categories}
+    shapes = np.shape(summary.products), np.shape(summary.remainders), np.shape(summary.shift) * 2
+    _require(shapes == ((width + 2,) * 2, (width + 2,) * 2, (width + 1,) * 2), "sums are missing")
+    _require(summary.level_rows.keys() == summary.orders.keys() == categories, "levels are missing")
+    _require(fit.family.quadratic and fit.ranges, "it cannot have a summary of its rows")
 
 
 def _check_result(result: Result) -> None:
@@ -72,5 +126,9 @@ def _check_result(result: Result) -> None:
     _require(result.residual_sd is None or result.df_residual, "its degrees of freedom are missing")
     _require(result.penalty == "none" or result.l1_ratio is not None, "its l1 ratio is missing")
     _require(not errors or errors.cluster is None or errors.clusters, "its clusters are missing")
+    for step in result.steps or ():
+        widths = {len(step.columns), *map(len, step.values)}
+        _require(len(widths) == 1 and len(step.rows) == len(step.values), "its working is wrong")
+    _require(0 <= (rows.excluded or 0) <= rows.dropped < rows.read, "its row counts are wrong")
     solver = result.solver
     _require(solver.learning_rate is None or solver.history, "its loss history is missing")

@@ -16,11 +16,13 @@ from leastwise.model import packing
 from leastwise.model.consistency import check_consistency
 from leastwise.model.migration import VERSION, migrated
 from leastwise.results.record import Fit
+from leastwise.tables.buffers import from_strings
+from leastwise.tables.cells.lookup import Levels
 from leastwise.tables.source import cannot_read
 
 FORMAT = "leastwise-model"
 _HEADER = ("format", "version", "written_by", "checksum")
-_CONTENT = ("design", "family", "predictor", "result", "ranges")  # format 1 lacks two of these
+_CONTENT = ("design", "family", "predictor", "result", "ranges", "centres", "summary")
 
 
 def to_plain(value: Any) -> Any:
@@ -102,7 +104,9 @@ def _document(data: bytes, name: str) -> dict[str, Any]:
 
 def _encode(value: Any) -> Any:
     if isinstance(value, Family):
-        return {"name": value.name, **vars(value)}
+        return {"name": value.name, **value.parameters}
+    if isinstance(value, Levels):
+        return value.names.to_pylist()
     if value.ndim == 2 and value.size >= packing.LEAST_CELLS:
         return packing.pack(value)
     return value.tolist()
@@ -111,6 +115,8 @@ def _encode(value: Any) -> Any:
 def _decode(kind: type, value: Any) -> Any:
     if kind is Family:
         return _family(value)
+    if kind is Levels:
+        return Levels(from_strings(msgspec.convert(value, list[str])))
     if value is None:
         return None
     if isinstance(value, dict):
@@ -127,6 +133,9 @@ def _family(saved: Any) -> Family:
     kind = FAMILIES.get(str(parameters.pop("name", None)))
     if kind is None:
         raise ValueError("its family is unknown")
-    if unknown := parameters.keys() - vars(kind()).keys():
+    if unknown := parameters.keys() - set(kind.parameter_names):
         raise ValueError(f"unknown field `{min(unknown)}`")
-    return kind(**parameters)
+    try:
+        return kind(**parameters)
+    except TypeError:
+        raise ValueError("a parameter of its family is of the wrong type") from None

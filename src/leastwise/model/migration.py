@@ -12,7 +12,7 @@ def _from_format_1(content: Content) -> Content:
     scale = 1.0
     if result["family"] == "linear":
         scale = result["residual_sd"] or result["metrics"]["train"]["rmse"] or 0.0
-    if content.keys() & {"family", "ranges"} or "scale" in content["predictor"]:
+    if content.keys() & {"family", "ranges", "centres"} or "scale" in content["predictor"]:
         raise ValueError("it has a field that its format does not")
     predictor = content["predictor"] | {"scale": scale}
     return content | {"family": {"name": result["family"]}, "predictor": predictor}

@@ -31,6 +31,11 @@ def row_lengths(rows: Array) -> Array:
     return np.asarray(lengths)
 
 
+def inverse_root(matrix: Array) -> Array:
+    """An upper triangular R for which R R' is the inverse. The matrix must be positive definite."""
+    return np.triu(np.linalg.inv(np.linalg.cholesky(matrix).T))
+
+
 def power_of_two(values: Array) -> Array:
     """The next power of two above each value; 1 for zero."""
     return np.asarray(np.ldexp(1.0, np.frexp(values)[1]))

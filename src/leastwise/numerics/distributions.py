@@ -30,8 +30,30 @@ def normal_quantiles(probabilities: Array) -> Array:
     return np.asarray(_special().ndtri(probabilities))
 
 
-def f_tail(statistic: float, numerator_df: int, denominator_df: int) -> float:
+def normal_cdf(values: Array) -> Array:
+    """The standard normal's share below each value."""
+    return np.asarray(_special().ndtr(values))
+
+
+def log_normal_cdf(values: Array) -> Array:
+    """Its log, also far into the tail."""
+    return np.asarray(_special().log_ndtr(values))
+
+
+def inverse_mills_ratio(values: Array) -> Array:
+    """The normal density over the share below, without forming either."""
+    return np.asarray(np.sqrt(2 / np.pi) / _special().erfcx(-values / np.sqrt(2)))
+
+
+def x_log_x(values: Array) -> Array:
+    """x log(x), which is 0 at 0."""
+    return np.asarray(_special().xlogy(values, values))
+
+
+def f_tail(statistic: float, numerator_df: int, denominator_df: int | None) -> float:
     """The chance of an F at least this large."""
+    if denominator_df is None:
+        return chi_square_tail(statistic * numerator_df, numerator_df)
     return float(_special().fdtrc(numerator_df, denominator_df, statistic))
 
 
@@ -43,6 +65,11 @@ def chi_square_tail(statistic: float, df: int) -> float:
 def log_gamma(values: Array) -> Array:
     """log(Gamma(x)), which is log((x - 1)!) for a whole x."""
     return np.asarray(_special().gammaln(values))
+
+
+def log_beta(left: Any, right: Any) -> Array:
+    """log(Gamma(a) Gamma(b) / Gamma(a + b)), which does not cancel where one of them is huge."""
+    return np.asarray(_special().betaln(left, right))
 
 
 def count_interval(mean: Array, excess: Array, coverage: float) -> tuple[Array, Array]:

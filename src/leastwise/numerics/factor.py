@@ -49,7 +49,7 @@ def factorise(system: System, ridge: Array | None = None, among: Array | None = 
     noise = system.noise[used] / size
     rounding = INPUT_ROUNDING * np.sqrt(system.columns.weight) * system.magnitude[used] / size
     if ridge is not None:
-        rounding[:] = 0.0  # a penalty decides between equal columns
+        rounding[np.append(ridge > 0, True)[used]] = 0.0  # a penalty decides between equal columns
     scaled = _in_float64(gram, size, noise, rounding, system.precise)
     if scaled is None and not system.precise:
         scaled = _without_suspects(gram, size, noise, rounding)

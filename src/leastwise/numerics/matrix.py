@@ -12,6 +12,8 @@ import numpy as np
 from leastwise.numerics.arrays import EPSILON, Array, Sparse, aligned_empty, take_rows
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.groups import Group
+from leastwise.numerics.members import Members
+from leastwise.numerics.slices import with_values
 
 # Sums run over this many rows before they are added to others, which bounds their rounding.
 RUN_ROWS = 256
@@ -47,6 +49,13 @@ class Matrix:
     csr: Sparse | None
     order: Array
     groups: tuple[Group, ...] = ()
+    offset: Array | None = None  # a column whose coefficient is 1, which no product here includes
+    members: Members | None = None  # the rows' absorbed levels, which none includes either
+
+    @classmethod
+    def of(cls, values: Array, offset: Array | None = None) -> Matrix:
+        """A dense array, as it is."""
+        return cls(len(values), (values,), None, np.arange(values.shape[1]), offset=offset)
 
     @property
     def width(self) -> int:
@@ -87,10 +96,13 @@ class Matrix:
             take_rows(p, rows) if isinstance(p, np.ndarray) else p[rows] for p in self.pieces
         )
         csr = None if self.csr is None else self.csr[rows]
-        return Matrix(len(rows), pieces, csr, self.order, tuple(g.take(rows) for g in self.groups))
+        groups = tuple(group.take(rows) for group in self.groups)
+        offset = None if self.offset is None else self.offset[rows]
+        members = None if self.members is None else self.members.take(rows)
+        return Matrix(len(rows), pieces, csr, self.order, groups, offset, members)
 
     def joined(self) -> Matrix:
-        """With the dense columns rounded and in one piece, for taking many sets of rows."""
+        """With the dense columns rounded and in one piece, for rows that are used many times."""
         if len(self.pieces) < 2:
             return self
         slab = np.empty((self.rows, self.dense_width))
@@ -164,6 +176,13 @@ class Matrix:
             result[self.sparse_at] = self.sparse_sums(values) - shift[self.sparse_at] * values.sum()
         return result
 
+    def sums_with(self, values: Array, shift: Array, rough: bool = False) -> Array:
+        """[1, X - shift]' @ values. If `rough`, the shift comes off last, which is quicker."""
+        if rough:
+            late = np.append(0.0, shift) * values.sum()
+            return np.asarray(self.sums_with(values, 0 * shift) - late)
+        return np.append(values.sum(), self.transposed_dot(values, shift))
+
     def sparse_dot(self, coef: Array) -> Array:
         """The sparse columns alone, times their coefficients."""
         if self.csr is not None:
@@ -194,6 +213,20 @@ class Matrix:
             projected = run.dot(root[1:], shift) + root[0]
             result[rows] = np.einsum("ij,ij->i", projected, projected)
         return result
+
+    def scaled_rows(self, shift: Array, factor: Array) -> Array | Sparse:
+        """Each row of [1, x - shift] times its factor, dense or CSR as x is."""
+        if self.is_dense:
+            scaled = np.empty((self.rows, 1 + self.width))
+            scaled[:, 0] = factor
+            for rows, tile in self.tiles(shift, factor):
+                scaled[rows, 1:] = tile
+            return scaled
+        from scipy import sparse
+
+        ones = sparse.csr_array(np.ones((self.rows, 1)))
+        whole = sparse.hstack([ones, self.compressed(shift)], "csr")
+        return with_values(whole, whole.data * np.repeat(factor, np.diff(whole.indptr)))
 
     def dense(self) -> Array:
         """All columns in model order as float64: the caller's own array where it is one."""

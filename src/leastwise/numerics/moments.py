@@ -14,7 +14,7 @@ from leastwise.numerics.matrix import RUN_ROWS, Matrix, cached_height
 from leastwise.numerics.split import split_square
 
 # Bounds on the relative error of a sum of products. BLAS adds runs of a few hundred terms, whose
-# errors line up when a column repeats few values; tests/test_accuracy.py holds that worst case.
+# errors line up when a column repeats few values; the accuracy tests hold that worst case.
 _PLAIN_NOISE = RUN_ROWS / 4 * EPSILON
 _PRECISE_NOISE = 16 * DOUBLED_EPSILON
 _SLICED_ROWS = 1024
@@ -47,6 +47,12 @@ class Moments:
             log_weights=self.log_weights + other.log_weights,
         )
 
+    @classmethod
+    def of_products(cls, rows: int, shift: Array, products: Doubled, log_weights: float) -> Moments:
+        """From `products` that were summed in double-double."""
+        order = np.arange(len(shift) - 1)
+        return cls(rows, shift, order, products, None, None, _PRECISE_NOISE, True, log_weights)
+
     @property
     def finite(self) -> bool:
         sparse_part = 0.0 if self.sparse is None else self.sparse.hi.diagonal().sum()
@@ -71,6 +77,16 @@ class Moments:
             entries = source.tocoo()  # type: ignore[union-attr]
             target[sparse_at[entries.row], sparse_at[entries.col]] = entries.data
         return whole
+
+    def in_basis(self, basis: Array) -> Array:
+        """The products of the columns of [1, x - shift] @ basis."""
+        ones_first = np.append(-1, np.arange(len(self.order)))
+        products = self.products()[np.ix_(ones_first, ones_first)]
+        if not self.precise:
+            return np.asarray(basis.T @ products.hi @ basis)
+        size = power_of_two(np.sqrt(np.diag(products.hi)))[:, None]
+        scaled, balanced = Doubled(basis * size), products.scaled(1 / (size * size.T))
+        return np.asarray(slices.product(scaled, slices.product(balanced, scaled)).hi)
 
     def squared_errors(self, coef: Array, anchor: Doubled) -> Array:
         """Sum of w (y - anchor - (x - shift) @ coef)^2, for each column of `coef`."""
@@ -112,6 +128,49 @@ def summarise(
         dense, mixed, sparse = _precise(matrix, y, weights, shift)
         return Moments(matrix.rows, shift, matrix.order, dense, mixed, sparse, _PRECISE_NOISE, True)
     return _plain(matrix, y, weights, shift)
+
+
+def summarise_each(
+    matrix: Matrix,
+    y: Array,
+    weights: Array | None,
+    shift: Array,
+    precise: bool,
+    subsets: list[Array],
+) -> list[Moments]:
+    """The moments of each of several sets of a block's rows, such as folds.
+
+    A short set costs more in calls than in arithmetic, so the rows are prepared once for all.
+    """
+    if precise or not matrix.is_dense or len(subsets) == 1:
+        return [summarise(*_taken(matrix, y, weights, rows), shift, precise) for rows in subsets]
+    root = np.ones(len(y)) if weights is None else np.sqrt(weights)
+    z = np.empty((len(y), matrix.width + 2))
+    for rows, tile in matrix.tiles(shift, None if weights is None else root):
+        z[rows, :-2] = tile
+    z[:, -2], z[:, -1] = (y - shift[-1]) * root, root
+    squares = (Doubled(_square(z, rows)) for rows in subsets)
+    return [
+        Moments(len(rows), shift, matrix.order, square, None, None, _PLAIN_NOISE, False)
+        for rows, square in zip(subsets, squares, strict=True)
+    ]
+
+
+def _taken(
+    matrix: Matrix, y: Array, weights: Array | None, rows: Array
+) -> tuple[Matrix, Array, Array | None]:
+    if len(rows) == len(y):
+        return matrix, y, weights
+    return matrix.take(rows), y[rows], None if weights is None else weights[rows]
+
+
+def _square(z: Array, rows: Array) -> Array:
+    """z[rows]' z[rows], in runs that keep each sum short."""
+    total = np.zeros((z.shape[1],) * 2)
+    for start in range(0, len(rows), 4 * RUN_ROWS):
+        run = z.take(rows[start : start + 4 * RUN_ROWS], axis=0)
+        total += run.T @ run
+    return total
 
 
 def summarise_split(matrix: Matrix, y: Array, shift: Array) -> Moments:

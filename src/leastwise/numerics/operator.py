@@ -26,6 +26,7 @@ class Operator:
     weights: Array
     shift: Array
     intercept: bool
+    offset: Array | float = 0.0  # of each row's linear predictor, for a caller with a link
 
     @property
     def is_sparse(self) -> bool:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array, or_one
+from leastwise.numerics import slices
+from leastwise.numerics.arrays import EPSILON, Array, or_one, power_of_two
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.moments import Moments
 
@@ -98,6 +99,16 @@ class System:
         noise = np.sqrt(moments.noise * np.maximum(squares.hi, np.diag(gram.hi)))
         return cls(columns, gram, noise, moments.precise, columns.magnitude)
 
+    @classmethod
+    def of_quadratic(cls, hessian: Array, slope: Array, at: Array, like: Columns) -> System:
+        """Least squares with the same minimum as a quadratic that falls by `slope` at a point."""
+        products = hessian @ at + slope
+        total = abs(at @ (products + slope)) + like.weight  # any size that is not too small will do
+        gram = np.block([[hessian, products[:, None]], [products, total]])
+        zeros, spread = np.zeros(len(gram)), np.sqrt(np.abs(np.diag(gram)) / like.weight)
+        columns = Columns(like.rows, like.weight, False, zeros, Doubled(zeros), zeros, spread)
+        return cls(columns, Doubled(gram), spread * np.sqrt(EPSILON * like.weight), False, spread)
+
     @property
     def total_squares(self) -> float:
         """The residual sum of squares when all slopes are zero."""
@@ -119,6 +130,17 @@ class System:
     def inflation(self, root: Array) -> Array:
         """Each term's variance inflation factor, 1 / (1 - R^2 on the other terms)."""
         return np.asarray(np.einsum("ij,ij->i", root, root) * np.diag(self.gram.hi)[:-1])
+
+    def combined(self, weights: Array) -> System:
+        """The system of the columns [X, y] @ weights, of which the last is its target."""
+        size = power_of_two(np.sqrt(np.abs(np.diag(self.gram.hi))))[:, None]
+        scaled, balanced = Doubled(weights * size), self.gram.scaled(1 / (size * size.T))
+        gram = slices.product(scaled, slices.product(balanced, scaled))
+        old, sizes, zeros = self.columns, np.abs(weights), np.zeros(weights.shape[1])
+        spread = np.sqrt(np.maximum(np.diag(gram.hi), 0.0) / old.weight)
+        offset = Doubled(old.offset.hi @ weights)
+        columns = Columns(old.rows, old.weight, old.intercept, zeros, offset, zeros, spread)
+        return System(columns, gram, self.noise @ sizes, self.precise, self.magnitude @ sizes)
 
     def about(self, coef: Array, anchor: float) -> System:
         """The system whose target is this one's plus anchor + (x - shift) @ coef.

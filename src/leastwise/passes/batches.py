@@ -1,18 +1,19 @@
 """Turns one part of a table into batches of chosen rows, ready for arithmetic."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leastwise.design.design import Design
-from leastwise.design.encode import encode, target_values
-from leastwise.design.screen import filled, inspect, unseen_levels
+from leastwise.design.encode import encode, target_values, with_effects
+from leastwise.design.levels import with_derived
+from leastwise.design.screen import inspect, ready, unseen_levels
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.passes.cache import BlockCache
 from leastwise.passes.row_filter import FilterCounts, RowError, RowFilter
-from leastwise.passes.split import Split
+from leastwise.passes.split import Split, rows_by_segment, scramble
 from leastwise.passes.totals_row import Ends
 from leastwise.tables.table import Block, Part
 
@@ -34,6 +35,41 @@ class Batch:
     def weights_or_ones(self) -> Array:
         return np.ones(self.block.size) if self.weights is None else self.weights
 
+    def lots(self, seed: int) -> Array:
+        """A seeded random 64-bit number for each row, which is the same in every pass."""
+        key = np.random.SeedSequence([seed, self.part]).generate_state(1, np.uint64)[0]
+        return scramble(self.origin, int(key))
+
+    def take(self, rows: Array) -> "Batch":
+        """These rows of an encoded batch."""
+        if len(rows) == self.block.size:
+            return self
+        return replace(
+            self,
+            block=self.block.take(rows),
+            origin=self.origin[rows],
+            segments=None if self.segments is None else self.segments[rows],
+            x=self.x.take(rows),
+            y=self.y[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+    def rows_by_segment(self) -> dict[int, Array]:
+        """The rows of each segment. Rows that are not split are all in segment 0."""
+        if self.segments is None:
+            return {0: np.arange(self.block.size)}
+        return rows_by_segment(self.segments)
+
+
+Step = Callable[[Batch], Batch]
+
+
+def less_offset(batch: Batch) -> Batch:
+    """Under the identity link, a model with an offset is one of the target less the offset."""
+    if batch.x.offset is None:
+        return batch
+    return replace(batch, x=replace(batch.x, offset=None), y=batch.y - batch.x.offset)
+
 
 @dataclass(frozen=True)
 class BatchReader:
@@ -50,15 +86,24 @@ class BatchReader:
     fills: Mapping[str, float | str] | None = None  # a fold's own, in place of the design's
     end_parts: frozenset[int] = frozenset()  # whose end rows are kept, to look for totals
     cache: BlockCache | None = None
+    steps: tuple[Step, ...] = ()  # what a method does to each encoded batch
+    kept_as: str | None = None  # the name under which the cache keeps the encoded batches too
 
     def batches(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
-        """The batches of the part with this index, counted into `counts` as they go."""
+        """The batches of the part with this index. Those that are read anew go into `counts`."""
+        if self.kept_as is None or self.cache is None:
+            return self._read(index, part, counts)
+        return self.cache.remember(
+            part, self.kept_as, lambda: map(_compact, self._read(index, part, counts)), _sized
+        )
+
+    def _read(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
         kept, request = 0, self.row_filter.request
         for source in self.cache.blocks(part, request) if self.cache else part.blocks(request):
             origin = np.arange(counts.read, counts.read + source.size)
             block, mask = self._filtered(source.renamed(self.row_filter.renamed), counts, index)
             if index in self.end_parts and block.size:
-                ends = Ends.of(source, self.row_filter.request, index, counts.read, mask)
+                ends = Ends.of(source, request, index, counts.read, mask, len(self.end_parts))
                 counts.ends[1:] = [ends]  # only a part's first and last blocks matter
             counts.read += block.size
             segments = None
@@ -71,19 +116,22 @@ class BatchReader:
                 rows = np.flatnonzero(mask)
                 block, origin = block.take(rows), origin[rows]
                 segments = None if segments is None else segments[rows]
-            if block.size:
-                yield self._encoded(Batch(block, index, origin, segments, source))
+            batch = Batch(block, index, origin, segments, source)
+            for step in () if self.design is None else (self._encoded, *self.steps):
+                batch = step(batch) if batch.block.size else batch
+            if batch.block.size:
+                yield batch
         counts.kept.append(kept)
 
     def _filtered(
         self, block: Block, counts: FilterCounts, part: int
     ) -> tuple[Block, Array | None]:
         """The block with its gaps filled, and the mask of rows to keep, or None for all."""
-        if not self.filters:
-            return block, None
-        mask, gaps = self.row_filter.admit(block, counts, part)
-        if self.design is not None and gaps:
-            block = filled(block, self.design.fills if self.fills is None else self.fills, gaps)
+        mask, gaps = self.row_filter.admit(block, counts, part) if self.filters else (None, {})
+        if self.design is None:
+            return with_derived(block, self.row_filter.derived), mask
+        block = ready(self.design, block, gaps, self.fills)
+        if gaps:
             self._check_fills(block, mask, part, counts.read)
         if self.foreign:
             mask = self._known(block) if mask is None else mask & self._known(block)
@@ -118,8 +166,23 @@ class BatchReader:
         return known
 
     def _encoded(self, batch: Batch) -> Batch:
-        if (design := self.design) is not None:
-            batch.x = encode(design, batch.block, self.exact)
-            batch.y = target_values(design, batch.block)
-            batch.weights = None if design.weights is None else batch.block.numbers(design.weights)
-        return batch
+        design = self.design
+        assert design is not None
+        batch.x, unscored = with_effects(
+            design, batch.block, encode(design, batch.block, self.exact)
+        )
+        batch.y = target_values(design, batch.block)
+        batch.weights = None if design.weights is None else batch.block.numbers(design.weights)
+        if not unscored:
+            return batch
+        return batch.take(np.flatnonzero(~np.any(list(unscored.values()), axis=0)))
+
+
+def _compact(batch: Batch) -> Batch:
+    """With the dense columns in one piece, and without the columns that they were made from."""
+    empty = Block(batch.block.size, {})
+    return replace(batch, block=empty, source=empty, x=batch.x.joined())
+
+
+def _sized(batch: Batch) -> tuple[Batch, int]:
+    return batch, 8 * batch.x.rows * (batch.x.dense_width + len(batch.x.groups) + 4)

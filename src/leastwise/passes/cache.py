@@ -12,14 +12,16 @@ import shutil
 import tempfile
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from leastwise import limits
-from leastwise.tables.table import Block, Part, Request
+from leastwise.tables.table import Block, Labels, Part, Request
+
+T = TypeVar("T")
 
 MEMORY_BYTES = 24 << 20
 _SHARE_OF_FREE_SPACE = 0.5
@@ -42,7 +44,7 @@ class BlockCache:
 
     def __init__(self, spills: bool, token: str | None = None) -> None:
         self.spills, self.token = spills, token or secrets.token_hex(8)
-        self._parts: dict[Hashable, list[Block | _OnDisk]] = {}
+        self._parts: dict[Hashable, list[Any]] = {}
         self._files: dict[int, _File] = {}  # one for each thread, so that none waits to write
         self._lock, self._memory_left = threading.Lock(), MEMORY_BYTES
         self._disk_left: int | None = None
@@ -51,20 +53,33 @@ class BlockCache:
         return _on_this_worker, (self.spills, self.token)
 
     def blocks(self, part: Part, request: Request) -> Iterator[Block]:
-        """As `part.blocks`. A part is kept once it has been read to its end."""
-        if (key := part.identity()) is None:
-            yield from part.blocks(request)
-        elif key in self._parts:
+        """As `part.blocks`."""
+        return self.remember(part, "blocks", lambda: part.blocks(request), _bare)
+
+    def remember(
+        self,
+        part: Part,
+        kind: str,
+        make: Callable[[], Iterator[T]],
+        to_keep: Callable[[T], tuple[T, int]],
+    ) -> Iterator[T]:
+        """What `make` gives for a part, which is kept once it has been read to its end.
+
+        `to_keep` gives an item without what later passes do not need, and its size in bytes.
+        """
+        if (identity := part.identity()) is None:
+            yield from make()
+        elif (key := (kind, identity)) in self._parts:
             part.check_unchanged()
             for each in self._parts[key]:
-                yield each if isinstance(each, Block) else _read(each)
+                yield _read(each) if isinstance(each, _OnDisk) else each
         else:
-            kept: list[Block | _OnDisk | None] = []
-            for block in part.blocks(request):
-                kept.append(self._keep(Block(block.size, block.columns, block.faults)))
-                yield block
-            if None not in kept:
-                self._parts[key] = [each for each in kept if each is not None]
+            kept = []
+            for item in make():
+                kept.append(self._keep(*to_keep(item)))
+                yield item
+            if all(each is not None for each in kept):
+                self._parts[key] = kept
 
     def close(self) -> None:
         """Give back the memory and the disk."""
@@ -73,17 +88,17 @@ class BlockCache:
             with file.lock:
                 file.handle.close()
 
-    def _keep(self, block: Block) -> Block | _OnDisk | None:
-        size = 8 * block.size * len(block.columns)
+    def _keep(self, item: Any, size: int) -> Any:
+        """The item itself, or its place on disk; None without room."""
         with self._lock:
             if size <= self._memory_left:
                 self._memory_left -= size
-                return block
+                return item
             if not self.spills or size > self._room():
                 return None
             self._disk_left = self._room() - size
         try:
-            return self._write(block)
+            return self._write(item)
         except (OSError, ValueError):  # the disk is full, or the cache was closed
             self._disk_left = 0
             return None
@@ -96,12 +111,12 @@ class BlockCache:
                 self._disk_left = min(int(_SHARE_OF_FREE_SPACE * free), limits.CACHE_BYTES.most)
         return self._disk_left
 
-    def _write(self, block: Block) -> _OnDisk:
+    def _write(self, item: Any) -> _OnDisk:
         if (thread := threading.get_ident()) not in self._files:
             handle = tempfile.TemporaryFile(prefix="leastwise-", buffering=0)  # noqa: SIM115
             self._files[thread] = _File(handle, threading.Lock())
         arrays: list[pickle.PickleBuffer] = []
-        skeleton = pickle.dumps(block, protocol=5, buffer_callback=arrays.append)
+        skeleton = pickle.dumps(item, protocol=5, buffer_callback=arrays.append)
         pieces, file = [memoryview(skeleton), *(each.raw() for each in arrays)], self._files[thread]
         with file.lock:
             offset = file.handle.seek(0, 2)
@@ -111,7 +126,14 @@ class BlockCache:
         return _OnDisk(file, offset, [len(piece) for piece in pieces])
 
 
-def _read(stored: _OnDisk) -> Block:
+def _bare(block: Block) -> tuple[Block, int]:
+    coded = sum(isinstance(column, Labels) for column in block.columns.values())
+    row_bytes = 8 * (len(block.columns) - block.borrowed) - 4 * coded
+    bare = Block(block.size, block.columns, block.faults, chosen=block.chosen)
+    return bare, row_bytes * block.size
+
+
+def _read(stored: _OnDisk) -> Any:
     """Only this process has ever had the file, so its pickle is our own."""
     pieces = [np.empty(size, np.uint8) for size in stored.sizes]
     handle: Any = stored.file.handle
@@ -119,8 +141,7 @@ def _read(stored: _OnDisk) -> Block:
         handle.seek(stored.offset)
         if any(handle.readinto(piece) != len(piece) for piece in pieces):
             raise OSError("a temporary file was cut short")
-    block: Block = pickle.loads(pieces[0].data, buffers=pieces[1:])
-    return block
+    return pickle.loads(pieces[0].data, buffers=pieces[1:])
 
 
 _WORKER_CACHES: OrderedDict[str, BlockCache] = OrderedDict()
@@ -136,9 +157,8 @@ def _on_this_worker(spills: bool, token: str) -> BlockCache:
     return cache
 
 
-def release_on_worker(tokens: list[str]) -> None:
-    """Close a worker's caches of a job that has ended."""
+def release_on_worker(token: str) -> None:
+    """Close a worker's cache of a job that has ended."""
     with _WORKER_LOCK:
-        for token in tokens:
-            if (cache := _WORKER_CACHES.pop(token, None)) is not None:
-                cache.close()
+        if (cache := _WORKER_CACHES.pop(token, None)) is not None:
+            cache.close()

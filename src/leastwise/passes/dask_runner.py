@@ -1,7 +1,9 @@
 """The same passes on Dask Distributed. Workers read their own parts, and only summaries travel."""
 
+import asyncio
 import time
 from collections.abc import Callable
+from concurrent import futures
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -23,12 +25,17 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 3
 _SECONDS_WITHOUT_WORKERS = 30
 _TASKS_A_THREAD = 16
+_MOST_RESTARTS = 3
 
 
 class _Failure(NamedTuple):
     """An error as a value, so that the one raised is the first in the table, as on threads."""
 
     error: Exception
+
+
+class _WorkersReplacedError(Exception):
+    """Once all workers have gone, Dask never gives tasks that preferred them to new ones."""
 
 
 def _merge(merge: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -70,12 +77,12 @@ class DaskRunner(Runner):
         if self._own:
             self._client.close()
 
-    def _release_caches(self) -> None:
-        if tokens := [cache.token for cache in self._caches]:
+    def _release_cache(self) -> None:
+        if self._cache is not None:
             with suppress(OSError, RuntimeError):  # the cluster may be what failed
                 if self._client.status == "running":
-                    self._client.run(release_on_worker, tokens, on_error="ignore")
-        super()._release_caches()
+                    self._client.run(release_on_worker, self._cache.token, on_error="ignore")
+        super()._release_cache()
 
     def reduce(
         self,
@@ -83,9 +90,17 @@ class DaskRunner(Runner):
         function: Callable[[int, Part], T],
         merge: Callable[[T, T], T],
         label: str,
+        restarts: int = 0,
     ) -> T:
         try:
-            result = self._compute(self._graph(table, function, merge), label)
+            threads = self._client.nthreads()
+            result = self._compute(
+                self._graph(table, function, merge, threads), label, set(threads)
+            )
+        except _WorkersReplacedError:
+            if (restarts := restarts + 1) > _MOST_RESTARTS:
+                raise FitError("The Dask cluster keeps losing all of its workers.") from None
+            return self.reduce(table, function, merge, label, restarts)
         except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
             raise FitError(f"The Dask cluster could not finish the job: {error}") from None
         if not isinstance(result, _Failure):
@@ -95,10 +110,9 @@ class DaskRunner(Runner):
         table.realign()
         return self.reduce(table, function, merge, label)
 
-    def _graph(self, table: Table, function: Any, merge: Any) -> Any:
+    def _graph(self, table: Table, function: Any, merge: Any, threads: dict[str, int]) -> Any:
         parts = [part.for_cluster() for part in table.parts()]
         # A task takes a power of two of parts, so its own merges are a branch of the one tree.
-        threads = self._client.nthreads()
         tasks = _TASKS_A_THREAD * max(sum(threads.values()), 1)
         size = 1 << max((len(parts) // tasks).bit_length() - 1, 0)
         run = dask.delayed(_run)
@@ -112,22 +126,25 @@ class DaskRunner(Runner):
                 leaves.append(run(*shared, at, *inputs[at : at + size]))
         return merge_tree(leaves, partial(dask.delayed(_merge), shared[1]))
 
-    def _compute(self, graph: Any, label: str) -> Any:
-        future = self._client.compute(
-            graph, optimize_graph=False
-        )  # which would lose the annotations
+    def _compute(self, graph: Any, label: str, homes: set[str]) -> Any:
+        future = self._client.compute(graph, optimize_graph=False)  # or it loses the annotations
+        # A timeout on Dask's own `result` would cancel the fetch, which can break the client.
+        fetch = asyncio.run_coroutine_threadsafe(
+            self._client.gather(future, asynchronous=True), self._client.loop.asyncio_loop
+        )
         last_worker_seen = time.monotonic()
         try:
             while True:
                 self.monitor.passing(f"{label} on the cluster", 0, 0)
-                try:
-                    return future.result(timeout=0.5)
-                except TimeoutError:
-                    if self._client.status != "running":
-                        raise OSError("the scheduler is gone") from None
-                    if self._client.nthreads():
-                        last_worker_seen = time.monotonic()
-                    elif time.monotonic() - last_worker_seen > _SECONDS_WITHOUT_WORKERS:
-                        raise OSError("it has no workers") from None
+                if futures.wait([fetch], timeout=0.5).done:
+                    return fetch.result()
+                if self._client.status != "running":
+                    raise OSError("the scheduler is gone")
+                if workers := self._client.nthreads():
+                    if homes and homes.isdisjoint(workers):
+                        raise _WorkersReplacedError
+                    last_worker_seen = time.monotonic()
+                elif time.monotonic() - last_worker_seen > _SECONDS_WITHOUT_WORKERS:
+                    raise OSError("it has no workers")
         finally:
             future.release()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,7 +12,8 @@ from typing import Any, TypeVar
 
 from leastwise.design.design import Design
 from leastwise.errors import DataError
-from leastwise.passes.batches import Batch, BatchReader
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import Batch, BatchReader, Step
 from leastwise.passes.row_filter import FilterCounts, RowError
 from leastwise.passes.runner import Runner, merge_tree
 from leastwise.tables.table import MisalignedError, Part, Place, Table
@@ -25,7 +28,7 @@ _ReadPart = tuple[FilterCounts, list[Batch]]
 class Dataset:
     """Some rows of a table, and the way to read them. Making one reads nothing.
 
-    Each call of `reduce`, `reduce_and_count` or `by_part` is one pass over the rows.
+    Each call of `reduce`, `sum`, `reduce_and_count` or `by_part` is one pass over the rows.
     """
 
     table: Table
@@ -41,7 +44,7 @@ class Dataset:
 
     def changed(self, **changes: Any) -> Dataset:
         """The same table, read with these fields of the `BatchReader` changed."""
-        return Dataset(self.table, self.runner, replace(self.reader, **changes))
+        return Dataset(self.table, self.runner, replace(self.reader, kept_as=None, **changes))
 
     def subset(self, segments: tuple[int, ...]) -> Dataset:
         """The rows of these segments alone."""
@@ -58,6 +61,16 @@ class Dataset:
         """The same rows, with the matrix, target and weights that this design makes of them."""
         return self.changed(design=design)
 
+    def transformed(self, step: Step) -> Dataset:
+        """The same rows, with one more step applied to each encoded batch."""
+        return self.changed(steps=(*self.reader.steps, step))
+
+    def caching(self) -> Dataset:
+        """The same rows as bare numbers, which the cache keeps encoded for later passes."""
+        if self.table.in_memory:
+            return self
+        return replace(self, reader=replace(self.reader, kept_as=secrets.token_hex(8)))
+
     def remembering(self) -> Dataset:
         """The same rows, which the first pass keeps in memory for those that follow."""
         return replace(self, memory={})
@@ -67,6 +80,14 @@ class Dataset:
         result = self.reduce_and_count(task, merge, label)[1]
         assert result is not None
         return result
+
+    def reduce_some(self, task: Task[T | None], merge: Merge[T], label: str) -> T | None:
+        """`reduce`, for a task that gives None where a batch has nothing for it."""
+        return self.reduce_and_count(task, partial(either, merge), label)[1]
+
+    def sum(self, task: Task[Array], label: str) -> Array:
+        """`reduce`, for results that are arrays to add."""
+        return self.reduce(task, operator.add, label)
 
     def reduce_and_count(
         self, task: Task[T], merge: Merge[T], label: str
@@ -124,7 +145,7 @@ class Dataset:
         """This thread reads and the others work. The merges are those of `_run_part`, in order."""
         counts, result = FilterCounts(), None
         for each in self.runner.map(task, self.reader.batches(index, part, counts)):
-            result = _either(merge, result, each)
+            result = either(merge, result, each)
             self.runner.monitor.passing("Reading", 0, 0)
         return counts, result
 
@@ -150,7 +171,8 @@ class Dataset:
             raise DataError(f"{self.locate(error.part, error.row)}: {error.detail}") from None
 
 
-def _either(merge: Merge[T], left: T | None, right: T | None) -> T | None:
+def either(merge: Merge[T], left: T | None, right: T | None) -> T | None:
+    """Merge two results, of which one or both may be absent."""
     if left is None or right is None:
         return right if left is None else left
     return merge(left, right)
@@ -159,7 +181,7 @@ def _either(merge: Merge[T], left: T | None, right: T | None) -> T | None:
 def _merged(batches: Iterable[Batch], task: Task[T], merge: Merge[T]) -> T | None:
     result = None
     for batch in batches:
-        result = _either(merge, result, task(batch))
+        result = either(merge, result, task(batch))
     return result
 
 
@@ -173,4 +195,4 @@ def _run_part(
 def _merge_parts(
     merge: Merge[T], left: tuple[FilterCounts, T | None], right: tuple[FilterCounts, T | None]
 ) -> tuple[FilterCounts, T | None]:
-    return left[0].merge(right[0]), _either(merge, left[1], right[1])
+    return left[0].merge(right[0]), either(merge, left[1], right[1])

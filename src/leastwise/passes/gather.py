@@ -55,4 +55,5 @@ def as_operator(rows: Dataset, shift: Array, intercept: bool) -> Operator:
 
         x = sparse.vstack([batch.x.compressed(shift) for batch in batches], format="csr").tocsc()
     y, weights = _targets(batches)
-    return Operator(x, y, weights, shift, intercept)
+    offsets = [batch.x.offset for batch in batches if batch.x.offset is not None]
+    return Operator(x, y, weights, shift, intercept, np.concatenate(offsets) if offsets else 0.0)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from leastwise.errors import quoted
-from leastwise.limits import Limit
+from leastwise.limits import LEVELS, Limit
 from leastwise.numerics.arrays import Array
 from leastwise.tables.buffers import from_numpy, to_numpy
 from leastwise.tables.table import Labels
@@ -34,7 +34,7 @@ class KeyedSums:
         count = len(labels.dictionary)
         counts = np.bincount(labels.codes + 1, minlength=count + 1)[1:]
         used = np.flatnonzero(counts)
-        sums = counts[:, None] if values is None else _sum_by(labels.codes, count, values)
+        sums = counts[:, None] if values is None else sum_by(labels.codes, count, values)
         return cls([labels.dictionary.take(from_numpy(used))], [sums[used]], limit, column)
 
     def merge(self, other: KeyedSums) -> KeyedSums:
@@ -52,8 +52,10 @@ class KeyedSums:
         encoded = pa.concat_arrays(self.names).dictionary_encode()
         count = len(encoded.dictionary)
         remedy = "Leave it out, or join its rare values."
+        if self.limit is LEVELS:
+            remedy += " To control for it without a coefficient for each level, use --absorb."
         self.limit.check(count, f"Column {quoted(self.column)}", remedy)
-        sums = _sum_by(to_numpy(encoded.indices, -1), count, _stacked(self.sums))
+        sums = sum_by(to_numpy(encoded.indices, -1), count, _stacked(self.sums))
         return KeyedSums([encoded.dictionary], [sums], self.limit, self.column, count)
 
     def counts(self) -> Counter[str]:
@@ -71,7 +73,8 @@ def _stacked(pieces: list[Any]) -> Any:
     return sparse.vstack(pieces, format="csr")
 
 
-def _sum_by(codes: Array, count: int, values: Any) -> Any:
+def sum_by(codes: Array, count: int, values: Any) -> Any:
+    """For each of `count` codes, the sum of its rows of a dense or CSR matrix."""
     if isinstance(values, np.ndarray) and values.shape[1] == 1:
         return np.bincount(codes, values[:, 0], count)[:, None]
     from scipy import sparse

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from leastwise.design.coding import find_level, make_terms, ordered_levels
-from leastwise.design.design import Design, Input, Target
 from leastwise.design.expression import Expression, Variable
-from leastwise.design.formula import Atom
+from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan, holds_numbers, make_plan
 from leastwise.errors import DataError, counted, listing, quoted
+from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import BatchReader
 from leastwise.passes.dataset import Dataset
@@ -17,9 +16,9 @@ from leastwise.passes.row_filter import TOTALS, FilterCounts, RowFilter, TargetR
 from leastwise.passes.runner import Runner
 from leastwise.passes.split import Split, deal_groups
 from leastwise.passes.totals_row import end_parts, totals_rows
-from leastwise.spec.model_spec import ModelSpec, SplitSpec
-from leastwise.tables.cells.labels import look_alikes
-from leastwise.tables.table import NUMERIC_FORMS, Notation, Table
+from leastwise.spec.combinations import check_plan
+from leastwise.spec.model_spec import ModelSpec, RowSpec, SplitSpec
+from leastwise.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,11 @@ class ModelFrame:
 
     @property
     def imputes(self) -> bool:
-        return self.dataset.reader.row_filter.policy.missing == "impute"
+        return self.policy.fills
+
+    @property
+    def policy(self) -> RowSpec:
+        return self.dataset.reader.row_filter.policy
 
 
 def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
@@ -74,25 +77,36 @@ def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
 def make_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
     """Give the columns their roles and, where the model needs it, count and split the rows."""
     plan = make_plan(table, spec.roles)
-    if not table.parts():
-        raise _no_rows(table, FilterCounts())
-    ends = end_parts(table) if spec.rows.seeks_totals else frozenset()
-    splits = spec.split.test_size or spec.split.folds
-    counts_first = splits or plan.categories or plan.binary_target or spec.rows.missing == "impute"
-    # A fit of one pass would lose more by writing its blocks out than a second pass could gain.
-    cache = runner.new_cache(spills=bool(counts_first) or spec.reads_again)
-    reader = BatchReader(_row_filter(plan, spec), end_parts=ends, cache=cache)
-    frame = ModelFrame(plan, Dataset(table, runner, reader))
-    if counts_first:
+    check_plan(plan, spec)
+    frame = frame_for(plan, table, spec, runner)
+    if _counts_first(plan, spec):
         frame, counts = count_rows(frame)
         levels = frame.whole.levels
         if numbers := {name for name in plan.guessed if holds_numbers(levels[name])}:
             # Read as numbers, their other cells get the error that they would get further down.
             roles = replace(spec.roles, numbers=spec.roles.numbers | numbers)
             return make_frame(table, replace(spec, roles=roles), runner)
-        if splits:
+        if spec.split.test_size or spec.split.folds:
             frame = _split(frame, counts, spec.split)
     return frame
+
+
+def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
+    """The frame before any pass."""
+    if not table.parts():
+        raise _no_rows(table, FilterCounts())
+    ends = end_parts(table) if spec.rows.seeks_totals else frozenset()
+    # A fit of one pass would lose more by writing its blocks out than a second pass could gain.
+    reads_again = _counts_first(plan, spec) or spec.reads_again
+    cache = runner.new_cache(spills=not table.in_memory and reads_again)
+    reader = BatchReader(_row_filter(plan, spec), end_parts=ends, cache=cache)
+    return ModelFrame(plan, Dataset(table, runner, reader))
+
+
+def _counts_first(plan: Plan, spec: ModelSpec) -> bool:
+    splits = spec.split.test_size or spec.split.folds
+    has_levels = plan.categories or plan.class_target or plan.effects
+    return bool(splits or has_levels or spec.rows.fills or plan.splines)
 
 
 def count_rows(frame: ModelFrame) -> tuple[ModelFrame, FilterCounts]:
@@ -111,11 +125,14 @@ def with_given_folds(frame: ModelFrame, folds: Array) -> ModelFrame:
 
 
 def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
-    atoms = [Atom(plan.target), *(atom for term in plan.terms for atom in term)]
+    atoms = [Atom(plan.target), *(atom for term in plan.terms + plan.instruments for atom in term)]
     transforms: dict[Expression, str] = {
         atom.expression: plan.name_of(atom)
         for atom in reversed(atoms)
-        if not isinstance(atom.expression, Variable)
+        if not isinstance(atom.expression, Variable) and not atom.categorical
+    }
+    transforms |= {
+        offset: name for offset, name in plan.offsets.items() if not isinstance(offset, Variable)
     }
     return RowFilter(
         request=plan.request,
@@ -123,6 +140,7 @@ def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
         transforms=transforms,
         weights=plan.weights,
         policy=spec.rows,
+        derived=tuple(plan.derived.values()),
         target_range=TargetRange.of(plan.name_of(Atom(plan.target)), plan.target, spec.family),
     )
 
@@ -135,7 +153,7 @@ def _with_split(frame: ModelFrame, counts: FilterCounts, split: Split) -> ModelF
 def _split(frame: ModelFrame, counts: FilterCounts, spec: SplitSpec) -> ModelFrame:
     split, groups = Split.of(sum(counts.kept), spec), frame.plan.groups
     frame = _with_split(frame, counts, split)
-    if spec.test_size and (frame.whole.levels or frame.imputes):
+    if spec.test_size and (frame.whole.levels or frame.whole.effects or frame.imputes):
         rows = frame.dataset.subset(split.training_segments)
         frame = replace(frame, training=profile_columns(rows, frame.plan, frame.imputes)[1])
     if groups is None:
@@ -152,68 +170,20 @@ def _split(frame: ModelFrame, counts: FilterCounts, spec: SplitSpec) -> ModelFra
     return _with_split(frame, counts, split)
 
 
-def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
-    """The terms, with the levels and fills that the training rows give them."""
-    plan, profile = frame.plan, frame.training
-    fills = profile.fills(plan) if frame.imputes else {}
-    levels = {
-        name: ordered_levels(profile.levels[name], order) for name, order in plan.categories.items()
-    }
-    target = Target(
-        name=plan.name_of(Atom(plan.target)),
-        expression=plan.target,
-        form=plan.request[plan.required[0]],
-        classes=_classes(frame, spec.positive_class) if plan.binary_target else None,
-        notation=_notation(frame, plan.required[0]),
-    )
-    return Design(
-        target=target,
-        inputs=tuple(
-            Input(
-                name, plan.request[name], levels.get(name), fills.get(name), _notation(frame, name)
-            )
-            for name in plan.predictors
-        ),
-        terms=make_terms(plan, levels, degree, every_level=spec.penalty.present),
-        intercept=plan.intercept,
-        weights=plan.weights,
-        na_values=spec.reading.na_values,
-        # A penalty gives every cell of an interaction a value, seen or not.
-        crossings=() if spec.penalty.present else tuple(profile.crossings(fills)),
-        array_width=frame.dataset.table.array_width,
-    )
-
-
-def _notation(frame: ModelFrame, name: str) -> Notation | None:
-    numeric = frame.plan.request[name] in NUMERIC_FORMS
-    return frame.dataset.table.info(name).notation if numeric else None
-
-
-def _classes(frame: ModelFrame, wanted: object) -> tuple[str, str]:
-    """The other class, then the modelled one."""
-    name = frame.plan.required[0]
-    seen = ordered_levels(frame.whole.levels[name], frame.dataset.table.info(name).order)
-    found = seen if len(seen) != 2 else tuple(frame.training.levels[name])
-    if len(found) != 2:
-        message = (
-            f"A logistic model needs two classes, but {quoted(name)} has "
-            f"{counted(len(found), 'value')} to train on: {listing(list(map(quoted, found)))}."
-        )
-        if twins := look_alikes(found):
-            message += f" Give {listing(twins)} one spelling each."
-        raise DataError(message)
-    if wanted is None:
-        positive = next((level for level in seen if level in ("1", "true")), seen[1])
-    else:
-        positive = find_level(wanted, seen, name)
-    [other] = (level for level in seen if level != positive)
-    return other, positive
+def suited_family(frame: ModelFrame, spec: ModelSpec) -> Family:
+    """The family once the target's levels are known: with their number, or for shares."""
+    if not frame.plan.class_target or spec.positive_class is not None:
+        return spec.family
+    levels = frame.training.levels[frame.plan.required[0]]
+    return spec.family.for_levels(levels, weighted=frame.plan.weights is not None)
 
 
 def _no_rows(table: Table, counts: FilterCounts) -> DataError:
     if not counts.read:
         return DataError(f"{table.name} has no rows.")
     causes = [f"{quoted(name)} is missing in {n:,}" for name, n in counts.missing.most_common(5)]
+    if counts.excluded:
+        causes.append(f"{counts.excluded:,} do not meet --where")
     if counts.bad:
         causes.append(f"{counts.bad:,} are malformed")
     if counts.weightless:
@@ -223,4 +193,5 @@ def _no_rows(table: Table, counts: FilterCounts) -> DataError:
     )
     if counts.imputable:
         message += " Use --missing impute, or leave out the emptiest columns with --drop."
-    return DataError(message)
+    hints = (note for note in table.notes() if note.startswith("No row has"))
+    return DataError(" ".join([message, *hints]))

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from leastwise import limits
-from leastwise.design.design import Crossing
+from leastwise.design.design import MISSING
 from leastwise.design.plan import Plan
 from leastwise.design.screen import Combination, combinations_in
 from leastwise.errors import DataError, quoted
@@ -20,7 +18,8 @@ from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.keyed import KeyedSums
 from leastwise.passes.row_filter import FilterCounts
-from leastwise.tables.cells.labels import labels_in, level_name
+from leastwise.spec.model_spec import RowSpec
+from leastwise.tables.cells.labels import crossed_labels, labels_in
 from leastwise.tables.table import NUMERIC_FORMS
 
 
@@ -33,36 +32,35 @@ class ColumnProfile:
     read_levels: dict[str, set[str]] = field(default_factory=dict)
     sums: dict[str, Array] = field(default_factory=dict)  # of the values, and their count
     combinations: dict[tuple[str, ...], set[Combination]] = field(default_factory=dict)
+    effects: dict[tuple[str, ...], KeyedSums] = field(default_factory=dict)  # each level's rows
+    rows: int = 0
 
-    def crossings(self, fills: dict[str, float | str]) -> Iterator[Crossing]:
-        """The interactions that have an empty cell, about which the rows say nothing."""
-        for columns, found in self.combinations.items():
-            stand_ins = [level_name(fills.get(name, ""), "text") for name in columns]
-            seen = {
-                tuple(
-                    fill if level is None else level
-                    for level, fill in zip(each, stand_ins, strict=True)
-                )
-                for each in found
-            }
-            if len(seen) < math.prod(len(self.levels[name]) for name in columns):
-                yield Crossing(columns, tuple(sorted(seen)))
-
-    def fills(self, plan: Plan) -> dict[str, float | str]:
-        """The mean, or the commonest level and of those the first."""
+    def fills(self, plan: Plan, policy: RowSpec) -> dict[str, float | str]:
+        """The mean; and (missing), or else the commonest level and of those the first."""
         fills: dict[str, float | str] = {}
-        for name in plan.predictors:
-            if counts := self.levels.get(name) if name in plan.categories else None:
+        never, marks = set(plan.never_filled), policy.missing == "mark"
+        for name in (*plan.predictors, *plan.derived) if policy.fills else ():
+            if name in never:
+                continue
+            numeric = plan.request.get(name) in NUMERIC_FORMS
+            if marks and not numeric:
+                fills[name] = MISSING
+            elif counts := self.levels.get(name) if name not in self.sums else None:
                 level = min(counts, key=lambda level: (-counts[level], level))
-                fills[name] = float(level) if plan.request[name] in NUMERIC_FORMS else level
-            elif name not in plan.categories and self.sums[name][1]:
-                fills[name] = float(self.sums[name][0] / self.sums[name][1])
+                fills[name] = float(level) if numeric else level
+            elif name in self.sums and (self.sums[name][1] or marks):
+                fills[name] = float(self.sums[name][0] / max(self.sums[name][1], 1))
             else:
                 raise DataError(
                     f"Column {quoted(name)} has no value in the training rows to impute from. "
                     "Leave it out with --drop."
                 )
         return fills
+
+    def gaps(self, name: str) -> int:
+        """The rows in which a column that is to be filled has no value."""
+        known = self.sums[name][1] if name in self.sums else self.levels[name].total()
+        return self.rows - int(known)
 
 
 @dataclass(frozen=True)
@@ -73,6 +71,8 @@ class _Found:
     read_levels: dict[str, KeyedSums]
     sums: dict[str, Array]
     combinations: dict[tuple[str, ...], set[Combination]]
+    effects: dict[tuple[str, ...], KeyedSums]
+    rows: int
 
     def merge(self, other: _Found) -> _Found:
         met = {key: each | other.combinations[key] for key, each in self.combinations.items()}
@@ -85,17 +85,24 @@ class _Found:
             },
             sums={name: each + other.sums[name] for name, each in self.sums.items()},
             combinations=met,
+            effects={key: each.merge(other.effects[key]) for key, each in self.effects.items()},
+            rows=self.rows + other.rows,
         )
 
 
 def _profile(
     categories: list[str],
     roles: list[str],
+    derived: list[str],
     means: list[str],
     crossed: list[tuple[str, ...]],
+    effects: list[tuple[str, ...]],
     batch: Batch,
 ) -> _Found:
-    found, block = _Found({}, {}, {}, {}), batch.block
+    found, block = _Found({}, {}, {}, {}, {}, batch.block.size), batch.block
+    for columns in effects:
+        labels = crossed_labels(block, columns)
+        found.effects[columns] = KeyedSums.of(labels, None, limits.GROUPS, ":".join(columns))
     for columns in crossed:
         found.combinations[columns] = set(combinations_in(block, columns)[0])
     for name in dict.fromkeys([*categories, *roles]):
@@ -103,8 +110,9 @@ def _profile(
         found.levels[name] = KeyedSums.of(labels_in(block, name), None, limit, name)
     for name in categories:
         found.read_levels[name] = found.levels[name]
-        if batch.source.size > block.size:
-            labels = labels_in(batch.source, name)
+        if batch.source.size > block.size and name not in derived:
+            labels, chosen = labels_in(batch.source, name), batch.source.chosen
+            labels = labels if chosen is None else labels[np.flatnonzero(chosen)]
             found.read_levels[name] = KeyedSums.of(labels, None, limits.GROUPS, name)
     for name in means:
         values = block.numbers(name)
@@ -117,14 +125,27 @@ def profile_columns(
 ) -> tuple[FilterCounts, ColumnProfile]:
     """One pass, which also counts the rows."""
     roles = [] if plan.groups is None else [plan.groups]
-    if plan.binary_target:
+    if plan.class_target:
         roles.append(plan.required[0])
-    means = [name for name in plan.predictors if name not in plan.categories] if impute else []
-    task = partial(_profile, list(plan.categories), roles, means, plan.crossed)
+    others = [name for name in plan.predictors if name not in plan.categories] if impute else []
+    means = [name for name in others if plan.request[name] in NUMERIC_FORMS]
+    roles += [name for name in others if name not in means]  # text that is only compared
+    task = partial(
+        _profile,
+        list(plan.categories),
+        roles,
+        list(plan.derived),
+        means,
+        plan.crossed,
+        plan.effects,
+    )
     rows = dataset.changed(design=None)
     counts, found = rows.reduce_and_count(task, _Found.merge, "Counting rows and levels")
     if found is None:
         return counts, ColumnProfile()
     levels = {name: each.counts() for name, each in found.levels.items()}
     read_levels = {name: set(each.counts()) for name, each in found.read_levels.items()}
-    return counts, ColumnProfile(levels, read_levels, found.sums, found.combinations)
+    effects = {columns: each.joined() for columns, each in found.effects.items()}
+    return counts, ColumnProfile(
+        levels, read_levels, found.sums, found.combinations, effects, found.rows
+    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from leastwise.design.design import Input
 from leastwise.design.expression import Expression, evaluate
 from leastwise.design.screen import inspect
 from leastwise.errors import quoted
@@ -35,6 +36,7 @@ class FilterCounts:
 
     read: int = 0
     kept: list[int] = field(default_factory=list)  # for each part
+    excluded: int = 0  # by --where
     weightless: int = 0
     bad: int = 0
     incomplete: int = 0  # rows dropped for a missing value
@@ -73,7 +75,7 @@ class TargetRange:
 
     def faults(self, block: Block) -> list[Fault]:
         """The rows whose target is out of range, if there are any."""
-        y = evaluate(self.expression, block.numbers)
+        y = evaluate(self.expression, block)
         if not len(rows := np.flatnonzero(self.family.out_of_range(y))):
             return []
         detail = f"the target {quoted(self.name)} is {y[rows[0]]:g}. {self.family.requirement}"
@@ -90,13 +92,15 @@ class RowFilter:
     weights: str | None
     policy: RowSpec
     target_range: TargetRange | None = None
+    derived: tuple[Input, ...] = ()  # the parts of dates, for the passes before there is a design
     renamed: Mapping[str, str] = field(default_factory=dict)  # from the table's spelling
     totals: frozenset[tuple[int, int]] = frozenset()  # the part and row of each row of totals
 
     @property
     def checks_values(self) -> bool:
         """Whether a row of finite numbers can still be refused."""
-        return self.weights is not None or self.target_range is not None or bool(self.totals)
+        rules = self.weights, self.target_range, self.policy.where
+        return any(rule is not None for rule in rules) or bool(self.totals)
 
     def admit(
         self, block: Block, counts: FilterCounts, part: int
@@ -111,27 +115,29 @@ class RowFilter:
         for row in (row - counts.read for at, row in self.totals if at == part):
             if 0 <= row < block.size:
                 faults.append(Fault(np.array([row]), None, "totals", TOTALS))
-        if not gaps and not faults and self.weights is None:
+        if not gaps and not faults and self.weights is None and block.chosen is None:
             return None, gaps
-        keep = self._weighted(block, counts, part)
+        keep = np.ones(block.size, bool) if block.chosen is None else block.chosen.copy()
+        counts.excluded += block.size - int(keep.sum())
+        keep = self._weighted(block, keep, counts, part)
         self._pass_over(faults, keep, counts, part)
         if self.policy.missing == "error":
             _refuse_gaps(gaps, keep, part, counts.read)
         keep = self._without_gaps(gaps, keep, counts)
         return None if keep.all() else keep, gaps
 
-    def _weighted(self, block: Block, counts: FilterCounts, part: int) -> Array:
+    def _weighted(self, block: Block, keep: Array, counts: FilterCounts, part: int) -> Array:
         if self.weights is None:
-            return np.ones(block.size, bool)
+            return keep
         weights = block.numbers(self.weights)
-        if len(negative := np.flatnonzero(weights < 0)):
+        if len(negative := np.flatnonzero(keep & (weights < 0))):
             detail = (
                 f"the weight in column {quoted(self.weights)} is {weights[negative[0]]:g}. "
                 "Weights cannot be negative; a weight of 0 leaves a row out."
             )
             raise RowError(part, counts.read + int(negative[0]), detail)
-        counts.weightless += int((weights == 0).sum())
-        return np.asarray(weights != 0)
+        counts.weightless += int((keep & (weights == 0)).sum())
+        return np.asarray(keep & (weights != 0))
 
     def _pass_over(self, faults: list[Fault], keep: Array, counts: FilterCounts, part: int) -> None:
         for fault in sorted(faults, key=lambda fault: fault.rows[0]):
@@ -148,7 +154,7 @@ class RowFilter:
         counts.bad_examples.sort()
 
     def _without_gaps(self, gaps: dict[str, Array], keep: Array, counts: FilterCounts) -> Array:
-        imputes = self.policy.missing == "impute"
+        imputes = self.policy.fills
         complete, has_required = keep.copy(), keep.copy()
         for name, mask in gaps.items():
             complete &= ~mask

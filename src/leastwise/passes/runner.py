@@ -54,22 +54,23 @@ class Runner:
         )
         self.threads, self.monitor = threads or usable or 1, monitor
         self._pool = ThreadPoolExecutor(self.threads, "leastwise")
-        self._caches: list[BlockCache] = []
+        self._cache: BlockCache | None = None
 
     def new_cache(self, spills: bool) -> BlockCache:
         """A cache for one fit. It ends the last fit's, and lasts at most as long as the runner."""
-        self._release_caches()
-        self._caches.append(BlockCache(spills))
-        return self._caches[-1]
+        self._release_cache()
+        self._cache = BlockCache(spills)
+        return self._cache
 
-    def _release_caches(self) -> None:
-        while self._caches:
-            self._caches.pop().close()
+    def _release_cache(self) -> None:
+        if self._cache is not None:
+            self._cache.close()
+        self._cache = None
 
     def close(self) -> None:
         """Let the threads go, without waiting for work that nobody wants any more."""
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self._release_caches()
+        self._release_cache()
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """Results in order. Only a few are ever waiting, which bounds the memory."""

@@ -19,7 +19,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.runner import Runner
 from leastwise.tables.table import Block, Part, Request, Table
 
-_END_ROWS = 256
+_END_ROWS, _FEWER_END_ROWS, _MANY_PARTS = 256, 32, 100  # or a large folder would fill the memory
 _LEAST_SHARE = 1 / 3  # of the columns. A total has no sum under a year, a price or a rate.
 _CHANCE = 1e-3
 
@@ -35,11 +35,15 @@ class Ends(NamedTuple):
     used: tuple[bool, bool]  # whether the filter kept the very first row, and the very last
 
     @classmethod
-    def of(cls, block: Block, request: Request, part: int, first: int, kept: Array | None) -> Ends:
-        """`first` is the block's first row in its part, and `kept` the filter's mask."""
-        head, tail = (
-            _numbers(block, request, rows) for rows in (np.s_[:_END_ROWS], np.s_[-_END_ROWS:])
-        )
+    def of(
+        cls, block: Block, request: Request, part: int, first: int, kept: Array | None, among: int
+    ) -> Ends:
+        """`first` is the block's first row in its part, and `kept` the filter's mask.
+
+        `among` counts the parts whose ends are kept.
+        """
+        count = _END_ROWS if among <= _MANY_PARTS else _FEWER_END_ROWS
+        head, tail = (_numbers(block, request, rows) for rows in (np.s_[:count], np.s_[-count:]))
         used = (True, True) if kept is None else (bool(kept[0]), bool(kept[-1]))
         return cls(part, first, block.size, head, tail, used)
 
@@ -53,19 +57,19 @@ def totals_rows(
     table: Table, runner: Runner, request: Request, ends: list[Ends], rows: int
 ) -> Iterator[tuple[int, int]]:
     """The part and the row of each row of totals that would be fitted."""
-    by_part: dict[int, _Sums] = {}
+    by_part, parts = dict[int, _Sums](), len(table.parts())
     for section in table.sections():
         own = [each for each in ends if each.part in section]
         if not own or not own[0].head.shape[1]:
             continue
         first, last = own[0], own[-1]
-        whole = len(section) == 1 and len(own) == 1 and first.size <= _END_ROWS
+        whole = len(section) == 1 and len(own) == 1 and first.size <= len(first.head)
         sample = first.head if whole else np.vstack([first.head, last.tail])
         for used, values, place in (
             (last.used[1], last.tail[-1], (last.part, last.first_row + last.size - 1)),
             (first.used[0], first.head[0], (first.part, 0)),
         ):
-            count = rows * len(section) / len(table.parts())
+            count = rows * len(section) / parts
             if not used or not (whole or _stands_out(values, sample[1:-1], count)):
                 continue
             if not whole and not by_part:

@@ -78,10 +78,13 @@ def _named(fit: Fit, solver: str) -> Fit:
 
 def _warm_up(spec: ModelSpec, runner: Runner) -> None:
     """Import and compile on a tiny table, so that the time shown is the solver's own."""
-    table = FrameTable({"x": np.arange(4.0), "y": np.array([1.0, 2, 1, 2])}, ReadOptions())
+    table = FrameTable(
+        {"x": np.arange(4.0), "y": np.array([0.0, 1, 0, 1]) + (not spec.family.weights_are_trials)},
+        ReadOptions(),
+    )
     tiny = replace(
         make_spec(Options()),
-        roles=Roles(binary_target=spec.roles.binary_target),
+        roles=Roles(class_target=spec.roles.class_target),
         family=spec.family,
         solver=replace(spec.solver, learning_rate=None, max_iter=1),
     )

@@ -4,14 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from leastwise.diagnostics.checks import Checked
 from leastwise.errors import counted
 from leastwise.estimation.method import Fitted
 from leastwise.estimation.model_matrix import ModelMatrix, Sample
 from leastwise.estimation.totals import Totals
+from leastwise.families import Family
+from leastwise.families.negative_binomial import LARGEST_THETA
 from leastwise.findings.collinearity import collinearity_findings
 from leastwise.findings.data import data_findings
+from leastwise.findings.effects import effect_findings
+from leastwise.findings.instruments import instrument_findings
 from leastwise.findings.leaks import leak_findings
 from leastwise.findings.residuals import residual_findings
 from leastwise.findings.solver import solver_findings
@@ -21,12 +27,16 @@ from leastwise.findings.validation import hold_out_findings, validation_findings
 from leastwise.findings.values import value_findings
 from leastwise.inference.coefficients import term_rows
 from leastwise.inference.covariance import Vcov
+from leastwise.inference.curves import curves
 from leastwise.inference.digits import reported_digits
 from leastwise.inference.statistics import model_statistics
 from leastwise.numerics.arrays import finite
 from leastwise.results.record import (
+    AbsorbedEffects,
+    Centres,
     Finding,
     Fit,
+    Instruments,
     Metrics,
     PenaltyPath,
     Predictor,
@@ -48,6 +58,7 @@ class Evidence:
     """What the passes after the fit found. Each is None where it was not asked for or possible."""
 
     vcov: Vcov | None
+    instruments: Instruments | None
     held_out: Totals | None
     path: Path | None
     checked: Checked | None
@@ -58,9 +69,11 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
     fitted, vcov = best.fitted, evidence.vcov
     estimate, design = fitted.estimate, fitted.sample.design
     rows, statistics = _row_counts(fitted), model_statistics(fitted, vcov)
+    classes = design.target.classes
     result = Result(
         target=design.target.name,
         rows=rows,
+        where=spec.rows.where or UNSET,
         terms=term_rows(fitted, vcov),
         metrics=_metrics(best, evidence.held_out),
         residual_sd=statistics.pop("residual_sd", None),
@@ -69,27 +82,37 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         solver=_solver_report(fitted),
         findings=list(_findings(spec, best, evidence, rows)),
         family=estimate.family.name,
-        positive_class=design.target.classes[1] if design.target.classes else None,
+        positive_class=classes[1] if classes and not estimate.family.by_class else None,
+        classes=classes if classes and estimate.family.by_class else UNSET,
         penalty=spec.penalty.kind,
         l1_ratio=float(spec.penalty.l1_ratio) if spec.penalty.present else None,
         degree=int(best.degree),
         statistics=statistics,
         standard_errors=vcov.errors if vcov else None,
+        absorbed=_absorbed(fitted),
+        instruments=evidence.instruments or UNSET,
+        curves=curves(fitted, vcov) or UNSET,
         validation=_validation(best, spec.split.rule),
         path=_penalty_path(fitted.sample, best, evidence.path),
         diagnostics=evidence.checked.diagnostics if evidence.checked else None,
-        notes=_notes(fitted.sample.matrix),
+        notes=_notes(estimate.family, fitted.sample.matrix),
     )
     predictor = Predictor(
         shift=estimate.predictor.shift,
         coef=estimate.predictor.coef,
-        anchor=float(estimate.predictor.anchor),
+        anchor=np.asarray(estimate.predictor.anchor).tolist(),
         scale=estimate.scale,
         vcov_root=vcov.root if vcov and not fitted.optimum.separation else None,
+        limits=estimate.predictor.limits or UNSET,
     )
     extremes, count = fitted.sample.matrix.extremes, len(design.numeric_inputs)
     ranges = Ranges(extremes.low[:count], extremes.high[:count])
-    return Fit(design, estimate.family, predictor, result, ranges)
+    centres = Centres(fitted.sample.columns.mean[:-1], fitted.sample.columns.spread[:-1])
+    fit = Fit(design, estimate.family, predictor, result, ranges, centres)
+    if evidence.checked is None:
+        return fit
+    findings = [*result.findings, *residual_findings(fit, evidence.checked)]
+    return replace(fit, result=replace(result, findings=findings))
 
 
 def _findings(
@@ -99,6 +122,8 @@ def _findings(
     yield from solver_findings(fitted, spec.solver)
     yield from data_findings(spec, matrix.frame, matrix.counts)
     yield from value_findings(spec, matrix)
+    yield from effect_findings(fitted)
+    yield from instrument_findings(fitted, evidence.instruments)
     yield from support_findings(fitted)
     yield from collinearity_findings(fitted, spec.diagnose)
     yield from leak_findings(fitted.sample)
@@ -106,25 +131,23 @@ def _findings(
     yield from hold_out_findings(rows.held_out, evidence.held_out.rows if evidence.held_out else 0)
     if best.validated is not None:
         yield from validation_findings(fitted, best.validated, spec.split.leave_one_out)
-    if evidence.checked is not None:
-        yield from residual_findings(
-            fitted.sample.design,
-            fitted.estimate.family,
-            evidence.checked,
-            errors=vcov.errors if vcov else None,
-            training_r2=fitted.totals.metrics(fitted.estimate.family)["r2"],
-            separated=fitted.optimum.separation is not None,
-            used_rows=rows.used,
-            by_degree=spec.roles.formula is None and best.degree == 1,
-        )
 
 
 def _row_counts(fitted: Fitted) -> RowCounts:
     """`used` comes from the totals, since a continued fit also has the rows of earlier calls."""
     counts, split = fitted.sample.matrix.counts, fitted.sample.matrix.frame.split
     used, held_out = fitted.totals.rows, split.held_out if split else 0
-    dropped = counts.read - sum(counts.kept)
-    return RowCounts(read=used + held_out + dropped, used=used, held_out=held_out, dropped=dropped)
+    dropped = counts.read - sum(counts.kept) + fitted.optimum.rows_left_out
+    excluded = UNSET if fitted.sample.matrix.frame.policy.where is None else counts.excluded
+    return RowCounts(used + held_out + dropped, used, held_out, dropped, excluded)
+
+
+def _absorbed(fitted: Fitted) -> AbsorbedEffects | UnsetType:
+    found, effects = fitted.optimum.absorption, fitted.sample.design.effects
+    if found is None or effects is None:
+        return UNSET
+    levels = {effect.name: len(effect.levels) for effect in effects.each}
+    return AbsorbedEffects(levels, found.rank, found.groups, found.singletons, found.separated)
 
 
 def _metrics(best: Candidate, held_out: Totals | None) -> Metrics:
@@ -151,14 +174,21 @@ def _solver_report(fitted: Fitted) -> SolverReport:
     )
 
 
-def _notes(matrix: ModelMatrix) -> list[str]:
+def _notes(family: Family, matrix: ModelMatrix) -> list[str]:
     plan, split, notes = matrix.frame.plan, matrix.frame.split, matrix.frame.dataset.table.notes()
     if plan.target_assumed:
         notes.append(f"The target is {plan.required[0]}, the last column; choose another with -y")
+    if (condition := matrix.frame.policy.where) is not None:
+        notes.append(f"Only the rows where {condition}")
     if plan.weights is not None:
-        notes.append(f"Weighted by {plan.weights}")
+        trials = family.weights_are_trials
+        notes.append(f"{'Trials are counted' if trials else 'Weighted'} by {plan.weights}")
         if matrix.counts.weightless:
             notes[-1] += f"; {counted(matrix.counts.weightless, 'row')} of weight 0 dropped"
+    if plan.offsets and family.link.additive:
+        notes.append("R² is that of the target less its offset")
+    if family.parameters.get("theta") == LARGEST_THETA:
+        notes.append("The counts vary no more than Poisson's, so theta has no finite best value")
     if dates := [name for name in plan.predictors if plan.request[name] == "date"]:
         notes.append(f"Dates count days since 1970-01-01: {', '.join(dates)}")
     if split is not None and split.held_out:

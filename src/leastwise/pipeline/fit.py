@@ -1,20 +1,29 @@
 """From a table and a specification to a Fit record. Read this file first."""
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from leastwise.diagnostics.checks import Checked, check_residuals
+from leastwise.diagnostics.classes import check_each_class
 from leastwise.diagnostics.residuals import Points
-from leastwise.estimation.method import Fitted, Method
+from leastwise.estimation.method import Fitted
 from leastwise.estimation.methods import method_for
 from leastwise.estimation.totals import Totals
+from leastwise.inference.instruments import check_instruments
 from leastwise.inference.kinds import estimate_vcov
 from leastwise.numerics.moments import Moments
-from leastwise.passes.model_frame import learn_design, make_frame
+from leastwise.passes.learning import learn_design
+from leastwise.passes.model_frame import ModelFrame, make_frame, suited_family
 from leastwise.passes.runner import Runner
 from leastwise.passes.split import HELD_OUT
+from leastwise.pipeline.baseline import with_baseline
 from leastwise.pipeline.describe import Evidence, describe
+from leastwise.pipeline.steps import with_steps
+from leastwise.pipeline.updating.summary import with_summary
 from leastwise.results.record import Fit
 from leastwise.selection.choice import Candidate, best_candidate, fit_candidate
+from leastwise.selection.smoothness import smoothed
 from leastwise.solvers.solution import Path
 from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.table import Table
@@ -32,44 +41,67 @@ def fit_table(
     table: Table, spec: ModelSpec, runner: Runner, prior: Moments | None = None
 ) -> Outcome:
     """The whole way. `prior` is the `moments` of an earlier fit, whose rows then count too."""
-    frame = make_frame(table, spec, runner)
-    method = method_for(spec)
-    candidates = []
+    frame, spec = frame_and_family(table, spec, runner)
+    method = method_for(spec, frame.plan)
+    candidates: list[Candidate] = []
     for degree in spec.degrees:
         sample = method.read(frame, learn_design(frame, spec, degree), prior)
-        candidates.append(fit_candidate(method, sample, spec.split, degree))
-    best = best_candidate(candidates, spec.split.rule)
+        judge = candidates[0].judge if candidates else None
+        own = smoothed(method, sample).method
+        candidates.append(fit_candidate(own, sample, spec.split, degree, judge))
+    return concluded(spec, best_candidate(candidates, spec.split.rule))
+
+
+def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
+    """The passes that follow a fit, and its record."""
     evidence = Evidence(
         vcov=estimate_vcov(best.fitted, spec.errors),
-        held_out=_test(method, best.fitted),
-        path=_penalty_path(method, best),
+        instruments=check_instruments(best.fitted, spec.errors),
+        held_out=_test(best.fitted),
+        path=_penalty_path(best),
         checked=_diagnose(spec, best.fitted) if spec.diagnose else None,
     )
     points = evidence.checked.points if evidence.checked else None
-    return Outcome(describe(spec, best, evidence), points, best.fitted.sample.moments)
+    fit = with_baseline(describe(spec, best, evidence), best.fitted, evidence.held_out)
+    if spec.steps:
+        fit = with_steps(fit, best.fitted)
+    if spec.updatable:
+        fit = with_summary(fit, best.fitted.sample.matrix.frame, spec)
+    return Outcome(fit, points, best.fitted.sample.moments)
 
 
-def _test(method: Method, fitted: Fitted) -> Totals | None:
+def frame_and_family(table: Table, spec: ModelSpec, runner: Runner) -> tuple[ModelFrame, ModelSpec]:
+    """The target's levels settle how many classes there are, or that it holds shares instead."""
+    frame = make_frame(table, spec, runner)
+    spec = replace(spec, family=suited_family(frame, spec))
+    if spec.roles.class_target and not spec.family.has_classes:
+        spec = replace(spec, roles=replace(spec.roles, class_target=False))
+        frame = make_frame(table, spec, runner)
+    return frame, spec
+
+
+def _test(fitted: Fitted) -> Totals | None:
     matrix = fitted.sample.matrix
     if matrix.frame.split is None or not matrix.frame.split.held_out:
         return None
     fits = Path.of([fitted.optimum.solution])
-    return method.totals(matrix, matrix.rows((HELD_OUT,)), fits, reported=True)
+    return fitted.method.totals(matrix, matrix.rows((HELD_OUT,)), fits, reported=True)
 
 
-def _penalty_path(method: Method, best: Candidate) -> Path | None:
+def _penalty_path(best: Candidate) -> Path | None:
     if best.validated is None or not best.validated.alphas:
         return None
-    return best.validated.path or method.path(best.fitted.sample, best.validated.alphas)
+    return best.validated.path or best.judge.path(best.fitted.sample, best.validated.alphas)
 
 
 def _diagnose(spec: ModelSpec, fitted: Fitted) -> Checked:
-    return check_residuals(
+    check = partial(
+        check_residuals,
         fitted.sample.design,
-        fitted.estimate,
-        fitted.sample.rows,
         training_rows=fitted.totals.rows,
         precise=fitted.optimum.precise,
-        penalised=spec.penalty.present,
+        penalised=spec.penalty.present or fitted.method.penalty.smoothing is not None,
+        clusters=fitted.sample.matrix.frame.plan.clusters,
         seed=spec.split.seed,
     )
+    return check_each_class(check, fitted.estimate, fitted.sample.rows.changed(steps=()))

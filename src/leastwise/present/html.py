@@ -5,9 +5,11 @@ from typing import Any
 
 import jinja2
 
-from leastwise._version import __version__
-from leastwise.present import wording
-from leastwise.present.text import safe
+from leastwise.present import quality, wording
+from leastwise.present.cautions import ranked
+from leastwise.present.coefficients import SUMMARY_ALL, coefficient_tables
+from leastwise.present.text import Section, safe
+from leastwise.present.working import working
 from leastwise.results.record import Fit
 
 
@@ -22,22 +24,26 @@ def _templates() -> jinja2.Environment:
 
 def render(template: str, fit: Fit, **more: Any) -> str:
     """Fill a template with the fit's sentences and tables, and with anything `more`."""
-    result = fit.result
-    coefficients, notes = wording.coefficient_table(fit)
-    return (
-        _templates()
-        .get_template(template)
-        .render(
-            title=wording.title(fit),
-            setting=wording.setting(fit),
-            findings=result.findings,
-            equation=wording.equation_pieces(wording.equation(fit, most_terms=30)),
-            coefficients=coefficients,
-            coefficient_notes=notes,
-            metrics=wording.metric_table(fit),
-            statistics=wording.statistics(fit) + wording.method(result),
-            diagnostics=wording.diagnostic_tables(result),
-            version=__version__,
-            **more,
-        )
-    )
+    grave, minor = ranked(fit.result.findings, fit.result.rows)
+    shared = {
+        "title": wording.title(fit),
+        "setting": wording.setting(fit),
+        "verdict": quality.verdict(fit),
+        "findings": grave + minor,
+        "coefficients": coefficient_tables(fit),
+        "metrics": quality.metric_tables(fit),
+        "statistics": quality.automatic_lines(fit.result) + wording.statistics(fit),
+    }
+    return _templates().get_template(template).render(shared | more)
+
+
+def of_model(fit: Fit) -> str:
+    """For a notebook, with any working."""
+    tables = coefficient_tables(fit, see_all=SUMMARY_ALL)
+    steps = of_sections(working(fit.result.steps)) if fit.result.steps else ""
+    return render("notebook.html", fit, coefficients=tables) + steps
+
+
+def of_sections(sections: list[Section]) -> str:
+    """For a notebook."""
+    return _templates().get_template("sections.html").render(sections=sections)

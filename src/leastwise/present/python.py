@@ -7,11 +7,14 @@ from leastwise.spec.keywords import as_keywords
 
 
 def with_keywords(fit: Fit) -> Fit:
-    """The fit with the options in its findings and notes spelt as keywords."""
+    """The fit with the options in its findings, notes and choices spelt as keywords."""
     result = fit.result
     findings = [
         replace(finding, message=as_keywords(finding.message, finding.columns))
         for finding in result.findings
     ]
     notes = [as_keywords(note) for note in result.notes]
+    if result.auto:
+        choices = [as_keywords(each, fit.design.columns) for each in result.auto.choices]
+        result = replace(result, auto=replace(result.auto, choices=choices))
     return replace(fit, result=replace(result, findings=findings, notes=notes))

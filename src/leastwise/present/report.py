@@ -4,21 +4,32 @@ import base64
 import io
 import threading
 import warnings
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from leastwise.diagnostics.residuals import SAMPLE_ROWS, Points
+from leastwise._version import __version__
+from leastwise.errors import listing
 from leastwise.pipeline.compare import Trial
-from leastwise.present import plots, summary
+from leastwise.pipeline.story import Story
+from leastwise.present import answers, comparison, quality, wording
+from leastwise.present.cautions import GRAVE, ranked
+from leastwise.present.coefficients import coefficient_tables
+from leastwise.present.effects import ASSOCIATION, in_words, outcome
+from leastwise.present.equation import equation_pieces, equations
 from leastwise.present.html import render
-from leastwise.results.record import Fit
+from leastwise.present.plots.effect import effect_figure
+from leastwise.present.plots.figures import figures
+from leastwise.present.plots.of_model import loss_figure
+from leastwise.questions.explanation import twins
 
 _CAPTIONS = {
     "coefficients": "Standardised coefficients; lines are 95% intervals.",
     "loss": "The loss should fall, then flatten.",
     "path": "How each coefficient shrinks as the penalty grows.",
     "cv": "The error on rows that each fit did not see.",
+    "time": "A run of misses on one side is a pattern that the model lacks.",
     "curve": "The model's prediction over the rows.",
     "predicted": "The nearer the line, the better the fit.",
     "residuals": "A healthy fit leaves an even band. A funnel or a bend is trouble.",
@@ -27,10 +38,15 @@ _CAPTIONS = {
     "roc": "The further above the line, the better the classes are ranked.",
     "calibration": "On the line, a predicted probability comes true that often.",
 }
+_HEADLINES = GRAVE | {
+    "near-collinear": "Some columns nearly repeat each other, which hides their effects.",
+    **dict.fromkeys(("missing", "bad-rows"), "Many rows were left out."),
+}
+_CAUTIONS, _BARS, _LEVELS = 3, 8, 12
 _SETTINGS = threading.Lock()  # Matplotlib's settings belong to the whole process
 
 
-def _plot(name: str, figure: Figure) -> dict[str, str]:
+def _plot(name: str, figure: Figure, caption: str = "") -> dict[str, str]:
     image = io.BytesIO()
     # Text stays text, so the reader's browser finds fonts for any script.
     style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": name})
@@ -38,27 +54,77 @@ def _plot(name: str, figure: Figure) -> dict[str, str]:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(image, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
     title, encoded = figure.axes[0].get_title("left"), base64.b64encode(image.getvalue()).decode()
-    return {"title": title, "image": encoded, "caption": _CAPTIONS[name]}
+    return {"title": title, "image": encoded, "caption": caption or _CAPTIONS[name]}
 
 
-def report(fit: Fit, points: Points | None) -> str:
-    """The page for a fit. Without `points` it has no plots of rows."""
-    drawn = [_plot(name, figure) for name, figure in plots.figures(fit, points).items()]
-    notes = []
-    if points is not None and len(points) > SAMPLE_ROWS:
-        notes.append(f"Plots show {SAMPLE_ROWS:,} rows drawn at random, and the most extreme.")
-    return render("report.html", fit, plots=drawn, plot_notes=notes)
+def _drivers(story: Story) -> dict[str, Any]:
+    if (found := story.explanation) is None or not story.curves:
+        return {}
+    fit, largest = story.fit, story.curves[0][0].importance
+    unclear = [each.name for each in found.columns[:_BARS] if twins(fit, each)]
+    clear = [each for each in found.columns if not twins(fit, each)][:_BARS]
+    caveat = f"Each shows one column changing while all else stays the same. {ASSOCIATION}"
+    if unclear:
+        caveat += f" Not shown, since other columns nearly repeat them: {listing(unclear)}."
+    return {
+        "curves": [
+            _plot("effect", effect_figure(fit, profile, _LEVELS), in_words(fit, driver))
+            for driver, profile in story.curves
+        ],
+        "bars": [(d.name, round(100 * d.importance / largest), in_words(fit, d)) for d in clear],
+        "table": answers.drivers_table(found.columns),
+        "notes": answers.explanation_notes(fit),
+        "caveat": caveat,
+    }
+
+
+def report(story: Story, **more: Any) -> str:
+    """The page. Its first screen needs no statistics, and the rest is for those who have some."""
+    fit, later, result = story.fit, story.evaluation, story.fit.result
+    verdict = quality.verdict(fit)
+    if later is not None:
+        verdict = quality.verdict_on(
+            fit, later.metrics, later.baseline, f"the {later.rows:,} rows given"
+        )
+    leading = story.explanation.columns[:_CAUTIONS] if story.explanation else []
+    also = ("near-collinear",) * any(twins(fit, each) for each in leading)
+    findings = [*(later.findings if later else ()), *result.findings]
+    grave, minor = ranked(findings, result.rows, also=also)
+    drawn = figures(fit, story.points, "rows given" if later else "training rows")
+    plots = {name: _plot(name, figure) for name, figure in drawn.items()}
+    tables = coefficient_tables(fit)
+    return render(
+        "report.html",
+        fit,
+        heading=f"What predicts {outcome(fit)}",
+        verdict=verdict,
+        cautions=[(_HEADLINES[f.code], f.message) for f in grave[:_CAUTIONS]],
+        other_findings=grave[_CAUTIONS:] + minor,
+        drivers=_drivers(story),
+        has_rows=story.points is not None,
+        time=plots.pop("time", None),
+        plots=list(plots.values()),
+        later=answers.evaluation_tables(fit, later) if later else [],
+        equations=list(map(equation_pieces, equations(fit, 30)))
+        if tables.terms and not tables.folded
+        else [],
+        all_terms=coefficient_tables(fit, whole=True).terms
+        if (tables.folded or result.auto) and len(result.terms) <= 3000
+        else [],
+        method=wording.method(result),
+        diagnostics=wording.diagnostic_tables(result),
+        version=__version__,
+        **more,
+    )
 
 
 def comparison_report(trials: list[Trial]) -> str:
     """The page of the exact fit, with the table and the loss curves of all the solvers."""
     assert trials[0].fit is not None
-    curves = summary.loss_curves(trials)
-    return render(
-        "report.html",
-        trials[0].fit,
-        comparison=summary.comparison_table(trials),
-        comparison_notes=summary.comparison_notes(trials),
-        plots=[_plot("loss", plots.loss_figure(curves))] if curves else [],
-        plot_notes=[],
+    curves = comparison.loss_curves(trials)
+    return report(
+        Story(trials[0].fit),
+        comparison=comparison.comparison_table(trials),
+        comparison_notes=comparison.comparison_notes(trials),
+        losses=[_plot("loss", loss_figure(curves))] if curves else [],
     )

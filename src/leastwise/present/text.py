@@ -1,11 +1,13 @@
 """Numbers, users' words and tables as plain text that is safe for a terminal."""
 
+import math
 import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
 
 WIDTH = 80
+Cells = list[list[str]]  # a table, with its header first
 
 
 def safe(text: str, keep: str = "") -> str:
@@ -44,6 +46,15 @@ def number(value: float | None, digits: int = 5) -> str:
     return re.sub(r"\.?0*e", "e", text).replace("e+", "e").replace("e0", "e").replace("e-0", "e-")
 
 
+def rounded(value: float, digits: int = 3) -> str:
+    """A number as a sentence would have it, such as 5,900."""
+    if not 1e-4 <= abs(value) < 1e15:
+        return number(value, digits)
+    places = digits - 1 - math.floor(math.log10(abs(value)))
+    text = f"{round(value, places):,.{max(places, 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
 def share(value: float | None) -> str:
     """A figure such as R^2, which is never rounded up to 1."""
     if value is None or abs(value) >= 100:
@@ -69,7 +80,9 @@ def paragraph(text: str, first: str = "", rest: str = "  ") -> list[str]:
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     """The first column to the left and the rest to the right. A long name gets its own line."""
     names = [safe(row[0]) for row in rows]
-    widths = [max(len(row[at]) for row in rows if at < len(row)) for at in range(1, len(rows[0]))]
+    rows = [list(map(safe, row)) for row in rows]
+    columns = ([row[at] for row in rows if at < len(row)] for at in range(1, len(rows[0])))
+    widths = [max(map(cells_wide, column)) for column in columns]
     longest = max(map(cells_wide, names))
     gap = 2 if longest + sum(widths) + 2 * len(widths) <= WIDTH else 1
     room = min(longest, max(WIDTH - sum(widths) - gap * len(widths), 4))
@@ -78,6 +91,22 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
         if cells_wide(name) > room:
             lines.append(name)
             name = ""
-        cells = "".join(cell.rjust(w + gap) for cell, w in zip(row[1:], widths, strict=False))
+        pairs = zip(row[1:], widths, strict=False)
+        cells = "".join(" " * (width + gap - cells_wide(cell)) + cell for cell, width in pairs)
         lines.append((name + " " * (room - cells_wide(name)) + cells).rstrip())
     return lines
+
+
+Section = Sequence[
+    str | Cells
+]  # paragraphs and tables. A paragraph that starts with "- " is an item.
+
+
+def laid_out(sections: Sequence[Section]) -> str:
+    """With an empty line between sections."""
+
+    def lines(piece: str | Cells) -> list[str]:
+        return paragraph(piece) if isinstance(piece, str) else table(piece)
+
+    texts = ("\n".join(line for piece in each for line in lines(piece)) for each in sections)
+    return "\n\n".join(filter(None, texts))

@@ -1,33 +1,31 @@
 """The sentences and tables that the terminal summary and the report share."""
 
-import math
-import re
+from leastwise.errors import counted, listing
+from leastwise.present.text import Cells, number, p_value, share
+from leastwise.results.record import AbsorbedEffects, Fit, Result, StandardErrors
 
-from leastwise.design.design import INTERCEPT, Category, Design
-from leastwise.design.expression import Variable, inverse
-from leastwise.errors import counted, listing, with_term
-from leastwise.families.family import Ratio
-from leastwise.present.text import number, p_value, share
-from leastwise.results.record import Fit, Result, TermRow
-
-_EQUATION_TERMS = 12
-_TABLE_TERMS = 500
-_METRICS = {
-    "log_loss": "Log-loss",
-    "accuracy": "Accuracy",
-    "auc": "AUC",
-    "mean_deviance": "Mean deviance",
-    "mse": "MSE",
-    "rmse": "RMSE",
-    "r2": "R²",
-}
 _TESTS = {
     "breusch_pagan": "Even spread (Breusch-Pagan)",
     "reset": "No curvature (RESET)",
     "durbin_watson": "Independence (Durbin-Watson)",
     "jarque_bera": "Normality (Jarque-Bera)",
 }
-Cells = list[list[str]]
+_OVERALL_TESTS = {"f": "F", "lr": "Likelihood ratio", "wald": "Wald chi-square"}
+_FIGURES = (  # a line for each group
+    {"aic": "AIC", "bic": "BIC"},
+    {
+        "events": "events",
+        "dispersion": "Pearson dispersion",
+        "theta": "theta",
+        "scale": "residual scale",
+    },
+)
+_SHAPES = {
+    "between": "{} to {}",
+    "outside": "any value but those from {} to {}",
+    "all": "any value at all",
+    "none": "empty, since the instruments disagree",
+}
 
 
 def title(fit: Fit) -> str:
@@ -35,7 +33,7 @@ def title(fit: Fit) -> str:
     result, target = fit.result, fit.result.target
     if result.positive_class is not None:
         target = f"P({target} = {result.positive_class})"
-    return f"{fit.family.title} of {target}"
+    return f"{fit.family.title} of {target}{', with instruments' if result.instruments else ''}"
 
 
 def setting(fit: Fit) -> list[str]:
@@ -44,146 +42,92 @@ def setting(fit: Fit) -> list[str]:
     counts = [f"{rows.read:,} read", f"{rows.used:,} used"]
     if rows.held_out:
         counts.append(f"{rows.held_out:,} held out")
-    if 10 * rows.dropped > rows.read:
-        counts.append(f"{rows.dropped:,} dropped ({rows.dropped / rows.read:.0%})")
-    elif rows.dropped:
-        counts.append(f"{rows.dropped:,} dropped")
+    if rows.excluded:
+        counts.append(f"{rows.excluded:,} excluded")
+    if rows.lost:
+        counts.append(
+            f"{rows.lost:,} dropped" + f" ({rows.lost_share:.0%})" * (rows.lost_share > 0.1)
+        )
     notes = [*fit.result.notes, f"Rows: {', '.join(counts)}"]
-    target = fit.design.target
-    if (rest := inverse(target.expression)[0]) != target.expression:
-        units = rest.name if isinstance(rest, Variable) else "the target"
-        notes.append(f"Errors are of {target.name}; predictions are in the units of {units}")
+    if absorbed := fit.result.absorbed:
+        notes.append(_absorbed(absorbed))
     return notes
 
 
-def equation(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> str:
-    """The linear predictor written out, with enough digits to predict by."""
-    result = fit.result
-    mse, r2 = result.metrics.train["mse"] or 0.0, result.metrics.train["r2"]
-    sizes = [abs(t.coef if t.std_coef is None else t.std_coef) for t in result.terms if t.coef]
-    largest = max(sizes, default=0.0)
-    spread = largest
-    if r2 is not None and r2 < 1 - 1e-9:
-        spread = fit.family.link.in_eta(math.sqrt(mse / (1 - r2)))
-    # Terms that nearly cancel need more digits, or the printed equation would predict wrongly.
-    cancelled = math.log10(largest) - math.log10(spread) if largest > spread > 0 else 0
-    digits = min(max(6, 5 + int(cancelled)), 16)
-    terms = [t for t in result.terms if t.coef and abs(t.std_coef or t.coef) > 1e-14 * spread]
-    text = ""
-    for term in terms[:most_terms]:
-        assert term.coef is not None
-        piece = number(abs(term.coef), digits) + ("" if term.name == INTERCEPT else f"*{term.name}")
-        text = with_term(text, piece, negative=term.coef < 0)
-    if more := len(terms) - len(terms[:most_terms]):
-        text += f" + ... ({counted(more, 'more term')})"
-    return f"{fit.family.link.label.format(result.target)} = {text or 0}"
+def _absorbed(found: AbsorbedEffects) -> str:
+    effects = listing([f"{name} ({counted(n, 'level')})" for name, n in found.levels.items()])
+    groups = f", in {found.groups:,} disconnected groups" if found.groups > 1 else ""
+    return f"Absorbed: {effects}{groups}; {counted(found.singletons, 'singleton')} dropped"
 
 
-def equation_pieces(text: str) -> list[str]:
-    """Cut between terms, where a line may break."""
-    return re.split(r"(?= [-+] [\d.])", text)
-
-
-def _references(design: Design) -> list[str]:
-    known = {each.name: set(each.levels or ()) for each in design.categories}
-    names = [
-        f"{factor.column}[{level}]"
-        for factor in dict.fromkeys(f for term in design.terms for f in term)
-        if isinstance(factor, Category)
-        for level in known[factor.column].difference(factor.levels)
-    ]
-    return [f"Levels are measured against {listing(names, 50)}"] if names else []
-
-
-def coefficient_table(fit: Fit, digits: int = 4) -> tuple[Cells, list[str]]:
-    """The table with its header, and notes for under it."""
-    result = fit.result
-    terms, notes, errors = result.terms, _references(fit.design), result.standard_errors
-    if result.l1_ratio and (zeros := sum(term.coef == 0 for term in terms)):
-        terms = [term for term in terms if term.coef != 0]
-        notes.append(f"Not shown: {counted(zeros, 'term')} with a coefficient of exactly 0")
-    if len(terms) > _TABLE_TERMS:
-        notes.append(f"The largest 50 of {len(terms):,} terms; --json has them all")
-        terms = sorted(terms, key=lambda t: (t.name != INTERCEPT, -abs(t.std_coef or 0)))[:50]
-    ratio = fit.family.ratio
-    header = ["Term", "Coef", ratio.heading if ratio else "Std coef"]
-    if errors is not None:
-        header += ["Std err", "z" if errors.df is None else "t", "p", "95% low", "95% high"]
-        if errors.cluster is not None:
-            notes.append(f"Standard errors: clustered by {errors.cluster} ({errors.clusters:,})")
-        elif errors.kind != "classical":
-            notes.append(f"Standard errors: robust, {errors.kind.upper()}")
-    rows = [header, *(_term_cells(term, ratio, digits)[: len(header)] for term in terms)]
-    if ratio:  # last, so that the bounds are not taken for those of the ratio
-        rows = [[*row[:2], *row[3:], *row[2:3]] for row in rows]
-    return rows, notes
-
-
-def _term_cells(term: TermRow, ratio: Ratio | None, digits: int) -> list[str]:
-    if term.coef is None:
-        return [term.name, "left out"]
-    second = number(term.std_coef, digits)
-    if ratio:
-        value = getattr(term, ratio.key)
-        second = _ratio(value if isinstance(value, float) else None, digits)
-    size = abs(term.statistic or 0.0)
-    statistic = f"{term.statistic:.2f}" if 0 < size < 1000 else number(term.statistic, 2)
-    # The ends of a narrow interval need more digits to differ.
-    ends = min(max(digits, 2 + int(math.log10(size or 1.0))), 7)
-    cells = [number(term.coef, digits + 1), second, number(term.stderr, digits), statistic]
-    cells += [p_value(term.p_value), number(term.ci_low, ends), number(term.ci_high, ends)]
-    return [term.name, *cells]
-
-
-def _ratio(ratio: float | None, digits: int) -> str:
-    """With the places that it takes to differ from 1."""
-    if ratio is None or not 0.01 < ratio < 100:
-        return number(ratio, digits)
-    places = next(
-        (n for n in range(4, 9) if abs(ratio - 1) >= 10 ** (1 - n)), 8 if ratio != 1 else 4
-    )
-    return f"{ratio:.{places}f}"
-
-
-def metric_table(fit: Fit) -> Cells:
-    """The family's metrics on the training rows, the held-out rows and the folds."""
-    metrics, keys = fit.result.metrics, fit.family.metrics
-    uncentred = "variance" in fit.family.statistics and not fit.design.intercept
-    train = "Train (uncentred R²)" if uncentred else "Train"
-    rows = [["", *(_METRICS[key] for key in keys)]]
-    for name, scores in ((train, metrics.train), ("Test", metrics.test), ("CV", metrics.cv)):
-        if scores:
-            shown = (share if key in ("r2", "accuracy", "auc") else _six for key in keys)
-            rows.append([name, *(f(scores.get(k)) for f, k in zip(shown, keys, strict=True))])
-    return rows
-
-
-def _six(value: float | None) -> str:
-    return number(value, 6)
+def kind_of_errors(errors: StandardErrors) -> str:
+    """Such as 'clustered by state (50)'."""
+    if ways := errors.clusters_by_column:
+        return f"clustered by {listing([f'{name} ({count:,})' for name, count in ways.items()])}"
+    if time := errors.time:
+        return (
+            f"HAC over {time.periods:,} periods of {time.column}, each {time.period}, with "
+            f"{counted(time.lags, 'lag')}"
+        )
+    return "classical" if errors.kind == "classical" else f"robust, {errors.kind.upper()}"
 
 
 def statistics(fit: Fit) -> list[str]:
     """Lines on the model as a whole."""
     result, figures, lines = fit.result, fit.result.statistics, []
+    freedom = f"{counted(result.df_residual or 0, 'degree')} of freedom"
     if result.residual_sd is not None:
         unit = " at weight 1" if fit.design.weights else ""
         lines.append(
-            f"Residual SD {number(result.residual_sd)}{unit} on {result.df_residual:,} degrees of "
-            f"freedom, adjusted R² {share(figures.get('adj_r2'))}"
+            f"Residual SD {number(result.residual_sd)}{unit} on {freedom}, "
+            f"adjusted R² {share(figures.get('adj_r2'))}"
         )
-    if figures.get("dispersion") is not None:
+        if "within_r2" in figures:
+            lines[-1] += f", within R² {share(figures['within_r2'])}"
+    if figures.get("deviance") is not None:
+        null = number(figures.get("null_deviance"), 6)
         lines.append(
-            f"Deviance {number(figures.get('deviance'), 6)} on {result.df_residual or 0:,} degrees "
-            f"of freedom, Pearson dispersion {number(figures['dispersion'], 4)}"
+            f"Deviance {number(figures['deviance'], 6)} on {freedom} "
+            f"(null {null}), pseudo-R² {share(figures.get('pseudo_r2'))}"
         )
     pieces = [
-        f"{label} {number(figures[key], 6)}"
-        for key, label in (("aic", "AIC"), ("bic", "BIC"))
-        if figures.get(key) is not None
+        f"{label} {number(value)} (p {p_value(figures.get(f'{key}_p_value'))})"
+        for key, label in _OVERALL_TESTS.items()
+        if (value := figures.get(f"{key}_statistic")) is not None
     ]
-    if figures.get("f_statistic") is not None:
-        pieces.insert(0, f"F {number(figures['f_statistic'])} (p {p_value(figures['f_p_value'])})")
-    return [*lines, ", ".join(pieces)] if pieces else lines
+    for group in _FIGURES:
+        known = (key for key in group if figures.get(key) is not None)
+        if pieces := pieces + [f"{group[key]} {number(figures[key], 6)}" for key in known]:
+            line = ", ".join(pieces)
+            lines.append(line[0].upper() + line[1:])
+        pieces = []
+    return lines + instrument_lines(result)
+
+
+def instrument_lines(result: Result) -> list[str]:
+    """Lines on the checks of a two-stage fit."""
+    if not (checks := result.instruments):
+        return []
+    lines = [f"Instruments: {listing(checks.names)}"]
+    for stage in checks.first_stage:
+        lines.append(
+            f"First stage of {stage.name}: F {number(stage.f_statistic)} "
+            f"(p {p_value(stage.p_value)}), partial R² {share(stage.partial_r2)}"
+        )
+        if len(checks.first_stage) > 1:
+            lines[-1] += f", conditional F {number(stage.conditional_f)}"
+    robust = result.standard_errors is not None and result.standard_errors.kind != "classical"
+    for name, test, meaning in (
+        ("Wu-Hausman", checks.wu_hausman, "least squares would differ"),
+        ("Hansen's J" if robust else "Sargan", checks.sargan, "the instruments disagree"),
+    ):
+        if test is not None:
+            figures = f"{number(test['statistic'])} (p {p_value(test['p_value'])})"
+            lines.append(f"{name} {figures}; a small p means that {meaning}")
+    if (found := checks.anderson_rubin) is not None:
+        text = _SHAPES[found.shape].format(number(found.low, 4), number(found.high, 4))
+        lines.append(f"Anderson-Rubin 95% interval for {checks.first_stage[0].name}: {text}")
+    return lines
 
 
 def method(result: Result) -> list[str]:
@@ -220,7 +164,10 @@ def diagnostic_tables(result: Result) -> list[Cells]:
         if test := found.tests.get(key):
             checks.append([label, number(test["statistic"], 4), p_value(test["p_value"])])
     checks.append(["Mean absolute error", number(found.mae, 4)])
-    if factors := {name: value for name, value in found.vif.items() if value}:
+    overlapping = result.auto or result.curves  # as the columns of a curve do by their nature
+    left_out = {term.name for term in result.terms if term.coef is None}
+    factors = {name: value for name, value in found.vif.items() if value and name not in left_out}
+    if factors and not overlapping:
         worst = max(factors, key=lambda name: factors[name])
         checks.append([f"Largest variance inflation ({worst})", number(factors[worst], 4)])
     rows = [

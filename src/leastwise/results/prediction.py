@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from leastwise.checks import check_number
-from leastwise.design.encode import encode
-from leastwise.design.expression import Variable, evaluate, inverse
-from leastwise.design.screen import filled, inspect, unseen_levels
+from leastwise.design.design import Design, undoing
+from leastwise.design.encode import encode, with_effects
+from leastwise.design.expression import Variable, of_predictor
+from leastwise.design.screen import inspect, ready, unseen_levels
 from leastwise.errors import DataError, UsageError
 from leastwise.families.family import Uncertainty
 from leastwise.numerics.arrays import Array
@@ -39,10 +40,13 @@ class Interval(NamedTuple):
 class Scored(NamedTuple):
     """The predictions for a block, and why any row has none."""
 
-    values: list[Array]  # the prediction, then any lower and upper bounds
+    # The prediction, then any lower and upper bounds. Several classes have a column each.
+    values: list[Array]
     status: Array  # indexes `reasons`, whose first is OK
     reasons: list[str]
     outside: Counter[str | None]  # predicted rows outside each column's range; under None, any's
+    eta: Array
+    held: int  # the predicted rows that a model's limits held back
 
 
 def check_interval(fit: Fit, interval: Interval) -> None:
@@ -52,46 +56,63 @@ def check_interval(fit: Fit, interval: Interval) -> None:
         raise UsageError(
             f"The kind of interval is prediction or confidence, not {interval.kind!r}."
         )
-    if fit.predictor.vcov_root is None:
-        why = "a penalised fit has none" if fit.result.penalty != "none" else "see its findings"
-        raise UsageError(f"Intervals need standard errors, which this model lacks: {why}.")
+    if fit.design.effects is not None:
+        raise UsageError(
+            "Absorbed effects have no standard errors, so this model has no intervals. For them, "
+            "fit the effects as terms, with C(...)."
+        )
+    fit.check_errors("Intervals")
 
 
 def in_own_units(fit: Fit, values: Array) -> Array:
     """Values of the modelled target, such as log(price), with the formula's transform undone."""
-    return np.array(evaluate(inverse(fit.design.target.expression)[1], lambda _: values))
+    return of_predictor(undoing(fit.design.target), values)
+
+
+class Screened:
+    """A block as the model's matrix, and for each row that cannot be scored, the reason."""
+
+    def __init__(self, design: Design, block: Block) -> None:
+        self.status, self.reasons = np.zeros(block.size, np.int32), [OK]
+        gaps, faults = inspect(block, design.transforms)
+        for each in faults:
+            self.mark(each.rows, f"{each.summary}: {each.column}" if each.column else each.summary)
+        for name, mask in gaps.items():
+            if name not in design.fills:
+                self.mark(np.flatnonzero(mask), f"missing value: {name}")
+        self.block = ready(design, block, gaps)
+        for name, mask in unseen_levels(design, self.block).items():
+            self.mark(np.flatnonzero(mask), f"unseen level: {name}")
+        self.x, unscored = with_effects(design, self.block, encode(design, self.block))
+        for reason, mask in unscored.items():
+            self.mark(np.flatnonzero(mask), reason)
+
+    def mark(self, rows: Array, reason: str) -> None:
+        """Each row keeps its first reason. All begin with our own word, never the user's."""
+        self.status[rows[self.status[rows] == 0]] = len(self.reasons)
+        self.reasons.append(reason)
+
+    @property
+    def skipped(self) -> Counter[str]:
+        """The rows of each reason."""
+        return Counter(self.reasons[code] for code in self.status[self.status > 0].tolist())
 
 
 def score(
-    fit: Fit, block: Block, interval: Interval | None = None, outside: Outside = "ignore"
+    fit: Fit, block: Block | Screened, interval: Interval | None = None, outside: Outside = "ignore"
 ) -> Scored:
     """Predict each row of a block, in the target's own units."""
-    design = fit.design
-    status, reasons = np.zeros(block.size, np.int32), [OK]
-
-    def mark(rows: Array, reason: str) -> None:
-        """Each row keeps its first reason. All begin with our own word, never the user's."""
-        status[rows[status[rows] == 0]] = len(reasons)
-        reasons.append(reason)
-
-    gaps, faults = inspect(block, design.transforms)
-    for fault in faults:
-        mark(fault.rows, f"{fault.summary}: {fault.column}" if fault.column else fault.summary)
-    for name, mask in gaps.items():
-        if name not in design.fills:
-            mark(np.flatnonzero(mask), f"missing value: {name}")
-    block = filled(block, design.fills, gaps)
-    for name, mask in unseen_levels(design, block).items():
-        mark(np.flatnonzero(mask), f"unseen level: {name}")
-    x = encode(design, block)
+    rows = block if isinstance(block, Screened) else Screened(fit.design, block)
+    x, status, mark = rows.x, rows.status, rows.mark
     eta = fit.estimate.linear_predictor(x)
     mean = fit.family.link.mean(eta)
     values = [in_own_units(fit, mean)]
     if interval is not None:
         lower, upper = _bounds(fit, x, eta, interval)
         values += _bounds_in_own_units(fit, lower, mean, upper)
-    mark(np.flatnonzero(~(np.isfinite(values[0]) & np.isfinite(eta))), "no finite value")
-    masks = {} if outside == "ignore" else _outside_range(fit, block)
+    finite = np.isfinite(np.column_stack([values[0], eta])).all(axis=1)
+    mark(np.flatnonzero(~finite), "no finite value")
+    masks = {} if outside == "ignore" else _outside_range(fit, rows.block)
     if outside == "withhold":
         for name, mask in masks.items():
             mark(np.flatnonzero(mask), f"outside range: {name}")
@@ -100,7 +121,19 @@ def score(
     counts[None] = int(np.any(scored, axis=0).sum())
     for column in values:
         column[status > 0] = np.nan
-    return Scored(values, status, reasons, counts)
+    held = 0 if outside == "ignore" else int(np.sum(_held_back(fit, x, eta, masks) & (status == 0)))
+    return Scored(values, status, rows.reasons, counts, eta, held)
+
+
+def _held_back(fit: Fit, x: Matrix, eta: Array, outside: dict[str, Array]) -> Array:
+    """A mask of the rows past a limit, or well past the end of a curve, where it stays level."""
+    predictor = fit.estimate.predictor
+    if predictor.limits is None:
+        return np.zeros(x.rows, bool)
+    trends = fit.design.sources(list(predictor.limits.trends))
+    free = replace(predictor, limits=None)(x)
+    past = np.abs(free - eta) > 1e-9 * (predictor.limits.high - predictor.limits.low + np.abs(eta))
+    return np.asarray(np.any([past, *(m for name, m in outside.items() if name not in trends)], 0))
 
 
 def _outside_range(fit: Fit, block: Block) -> dict[str, Array]:
@@ -112,8 +145,9 @@ def _outside_range(fit: Fit, block: Block) -> dict[str, Array]:
     low, high = bounds_of(block, names)
     masks = {}
     for at in np.flatnonzero((low < floor) | (high > ceiling)):
-        values = block.numbers(names[at])
-        masks[names[at]] = (values < floor[at]) | (values > ceiling[at])
+        if names[at] not in fit.design.offset_inputs:
+            values = block.numbers(names[at])
+            masks[names[at]] = (values < floor[at]) | (values > ceiling[at])
     return masks
 
 
@@ -121,10 +155,12 @@ def _bounds(fit: Fit, x: Matrix, eta: Array, interval: Interval) -> tuple[Array,
     predictor, errors = fit.predictor, fit.result.standard_errors
     assert predictor.vcov_root is not None
     doubt = Uncertainty(
-        eta_sd=np.sqrt(x.variances(predictor.vcov_root, predictor.shift)),
+        eta_sd=fit.family.link.eta_sd(eta, x, predictor.shift, predictor.vcov_root),
         scale=predictor.scale,
         df=errors.df if errors else None,
         coverage=interval.coverage,
+        rows=fit.result.rows.used,
+        spare_rows=fit.result.df_residual or 1,
     )
     if interval.kind == "prediction":
         return fit.family.prediction_interval(eta, doubt)

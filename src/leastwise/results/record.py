@@ -1,12 +1,13 @@
 """All that is known of a fitted model, as plain data. `Result` is what --json prints."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import UNSET, Meta, UnsetType, field
 
-from leastwise.design.design import Design
-from leastwise.estimation.estimate import Estimate, LinearPredictor
+from leastwise.design.design import Design, Term
+from leastwise.errors import UsageError
+from leastwise.estimation.estimate import Estimate, Limits, LinearPredictor
 from leastwise.families import Family
 from leastwise.records import Record
 
@@ -26,6 +27,16 @@ class RowCounts(Record, frozen=True):
     used: int
     held_out: int
     dropped: int
+    excluded: int | UnsetType = UNSET  # those of the dropped rows that did not meet --where
+
+    @property
+    def lost(self) -> int:
+        """The rows that were dropped although the user wanted them."""
+        return self.dropped - (self.excluded or 0)
+
+    @property
+    def lost_share(self) -> float:
+        return self.lost / (self.used + self.held_out + self.lost)
 
 
 class TermRow(Record, frozen=True, gc=False):
@@ -42,6 +53,8 @@ class TermRow(Record, frozen=True, gc=False):
     # exp(coef), under the one name that the family's link gives it.
     odds_ratio: float | UnsetType | None = UNSET
     rate_ratio: float | UnsetType | None = UNSET
+    ratio_low: float | UnsetType | None = UNSET
+    ratio_high: float | UnsetType | None = UNSET
 
 
 Figures = dict[str, float | None]  # by name; None where a figure is undefined
@@ -53,6 +66,14 @@ class Metrics(Record, frozen=True):
     train: Figures
     test: Figures
     cv: Figures
+
+
+class Baseline(Record, frozen=True):
+    """The errors of always predicting the training rows' mean, in the target's own units."""
+
+    mean: float | list[float]  # of several classes, the share of each
+    train: Figures
+    test: Figures
 
 
 class SolverReport(Record, frozen=True):
@@ -69,13 +90,93 @@ class SolverReport(Record, frozen=True):
     route: str  # what was worked on, and why
 
 
+class Timing(Record, frozen=True):
+    """How errors over time were reckoned."""
+
+    column: str
+    period: str  # in words
+    periods: int
+    skipped: int  # periods without a row
+    lags: int
+
+
 class StandardErrors(Record, frozen=True):
     """The kind of standard errors, and the distribution that their tests use."""
 
     kind: str
     df: Annotated[int, Meta(ge=1)] | None  # of the t distribution; None for z
-    cluster: str | None
-    clusters: int | None
+    cluster: str | None  # several columns are joined by commas
+    clusters: int | None  # the fewest of any column
+    ways: dict[str, int] | UnsetType = UNSET  # each column's clusters, if there are several
+    time: Timing | UnsetType = UNSET
+
+    @property
+    def clusters_by_column(self) -> dict[str, int]:
+        return self.ways or ({self.cluster: self.clusters or 0} if self.cluster else {})
+
+
+class AbsorbedEffects(Record, frozen=True):
+    """The effects that were taken out, and the rows that were dropped for them."""
+
+    levels: dict[str, int]
+    rank: int
+    groups: int  # disconnected ones, of the first two effects
+    singletons: int
+    separated: int
+
+
+class FirstStage(Record, frozen=True):
+    """How strongly the instruments move one endogenous term."""
+
+    name: str
+    f_statistic: float | None
+    p_value: float | None
+    partial_r2: float | None
+    conditional_f: float | None  # Sanderson and Windmeijer's, given the other endogenous terms
+
+
+Shape = Literal["between", "outside", "all", "none"]
+
+
+class ConfidenceSet(Record, frozen=True):
+    """The values between `low` and `high`, or those outside them, or all, or none."""
+
+    shape: Shape
+    low: float | None = None
+    high: float | None = None
+
+
+class Instruments(Record, frozen=True):
+    """The checks of a two-stage fit. A test has a `statistic`, its `df` and a `p_value`."""
+
+    names: list[str]
+    first_stage: list[FirstStage]
+    wu_hausman: Figures | None
+    sargan: Figures | None  # with more instruments than endogenous terms
+    anderson_rubin: ConfidenceSet | None  # at 95%, for a single endogenous term
+
+
+class Curve(Record, frozen=True):
+    """A term with a spline, and the F test that it is flat."""
+
+    name: str
+    edf: float  # its effective degrees of freedom; 1 is a straight line
+    statistic: float | None
+    p_value: float | None
+    df: int | None = None  # of the test
+
+
+class Automatic(Record, frozen=True):
+    """What --auto chose, and how its choices fared on rows that they had not seen."""
+
+    choices: list[str]
+    pairs: list[str]
+    log_target: bool
+    metric: str  # "rmse", in the target's own units, or the family's loss
+    held_out: int
+    error: float | None
+    plain_error: float | None  # of the model without --auto
+    baseline_error: float | None  # of always predicting the mean
 
 
 class Validation(Record, frozen=True):
@@ -120,13 +221,25 @@ class Diagnostics(Record, frozen=True):
     influential: list[InfluentialRow]
 
 
+class Step(Record, frozen=True):
+    """A table of the working that --steps shows, under the sentences that explain it."""
+
+    text: list[str]
+    columns: list[str]
+    rows: list[str]
+    values: list[list[float | None]]
+
+
 class Result(Record, frozen=True, kw_only=True):
     """What a fit found. docs/commands.md explains each field."""
 
     target: str
     rows: RowCounts
+    where: str | UnsetType = UNSET  # the condition that chose the rows
     terms: list[TermRow]
     metrics: Metrics
+    own_units: Metrics | UnsetType = UNSET  # once a transform of the target is undone
+    baseline: Baseline | UnsetType = UNSET
     residual_sd: float | None
     df_residual: int | None
     alpha: float | None
@@ -134,28 +247,36 @@ class Result(Record, frozen=True, kw_only=True):
     findings: list[Finding]
     family: str
     positive_class: str | None
+    classes: tuple[str, ...] | UnsetType = UNSET  # of a multinomial model, the reference first
     penalty: str
     l1_ratio: float | None
     degree: int
     statistics: Figures
     standard_errors: StandardErrors | None
+    absorbed: AbsorbedEffects | UnsetType = UNSET
+    instruments: Instruments | UnsetType = UNSET
+    curves: list[Curve] | UnsetType = UNSET
+    auto: Automatic | UnsetType = UNSET
     validation: Validation | None = None
     path: PenaltyPath | None = None
     diagnostics: Diagnostics | None = None
+    steps: list[Step] | UnsetType = UNSET
     notes: list[str]  # how the data was read and used
 
 
 class Predictor(Record, frozen=True):
     """eta = anchor + (x - shift) @ coef, with x as `encode` gives it.
 
-    The variance of eta is |[1, x - shift] @ vcov_root|^2.
+    The variance of eta is |[1, x - shift] @ vcov_root|^2. With several equations, each has a column
+    of `coef`, an entry of `anchor`, and a run of the root's rows.
     """
 
     shift: np.ndarray
     coef: np.ndarray
-    anchor: float = field(name="level")
+    anchor: float | list[float] = field(name="level")
     scale: Annotated[float, Meta(ge=0)]  # the square root of the dispersion
     vcov_root: np.ndarray | None = field(default=None, name="root")
+    limits: Limits | UnsetType = UNSET
 
 
 class Ranges(Record, frozen=True):
@@ -163,6 +284,35 @@ class Ranges(Record, frozen=True):
 
     low: np.ndarray
     high: np.ndarray
+
+
+class Centres(Record, frozen=True):
+    """The mean and the deviation of each column of the matrix, over the training rows."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+
+
+class RowSummary(Record, frozen=True):
+    """What `update` needs in place of the rows: Z'WZ for Z = [X - shift, y - shift, 1].
+
+    X has the columns of `terms`, in which every level has one, so that it serves any coding.
+    """
+
+    terms: tuple[Term, ...]
+    shift: np.ndarray
+    products: np.ndarray
+    remainders: np.ndarray  # what rounding the products to float64 left over
+    log_weights: float
+    level_rows: dict[str, dict[str, int]]
+    additions: list[float]  # a checksum of each table that was added, to notice a repeat
+    # What the user asked for, where the design and the result do not show it.
+    orders: dict[str, tuple[str, ...] | None]
+    references: dict[str, str]
+    by_value: list[str]
+    standardize: bool
+    missing: Literal["drop", "error"]
+    where: str | None
 
 
 class Fit(Record, frozen=True):
@@ -173,10 +323,30 @@ class Fit(Record, frozen=True):
     predictor: Predictor
     result: Result
     ranges: Ranges | None = None  # a model of format 1 has none
+    centres: Centres | None = None  # nor these
+    summary: RowSummary | UnsetType = UNSET  # under --updatable
+
+    def check_errors(self, needed_for: str) -> None:
+        """Refuse what rests on standard errors, such as 'Tests', if the model has none."""
+        if self.predictor.vcov_root is not None:
+            return
+        why = "see its findings"
+        if self.result.auto:
+            why = (
+                "under --auto they would ignore the search. Write its choices as a formula, "
+                "with terms such as spline(x) and month(date), and fit that"
+            )
+        elif self.result.penalty != "none":
+            why = "a penalised fit has none"
+        elif any(each.code == "separation" for each in self.result.findings):
+            why = "separation leaves some terms without one. Its finding has the remedies"
+        raise UsageError(f"{needed_for} need standard errors, which this model lacks: {why}.")
 
     @property
     def estimate(self) -> Estimate:
         """The model as prediction and diagnostics take it."""
         saved = self.predictor
-        predictor = LinearPredictor(saved.shift, saved.coef, saved.anchor)
+        anchor = np.array(saved.anchor) if isinstance(saved.anchor, list) else saved.anchor
+        coef = saved.coef.reshape(len(saved.shift), *np.shape(anchor))
+        predictor = LinearPredictor(saved.shift, coef, anchor, limits=saved.limits or None)
         return Estimate(self.family, predictor, saved.scale)

@@ -18,18 +18,29 @@ class Candidate:
     degree: int
     fitted: Fitted
     validated: Validated | None
+    judge: Method  # whose loss the folds were scored by
     rivals: dict[int, float | None] = field(default_factory=dict)  # the loss of each degree tried
 
 
-def fit_candidate(method: Method, sample: Sample, spec: SplitSpec, degree: int) -> Candidate:
-    """Choose alpha if it was left open, and fit."""
+def fit_candidate(
+    method: Method, sample: Sample, spec: SplitSpec, degree: int, judge: Method | None = None
+) -> Candidate:
+    """Choose alpha if it was left open, and fit.
+
+    A loss may rest on an estimate, such as theta. Losses compare only at one value of it, so the
+    first candidate's `judge` serves the rest.
+    """
     if method.penalty.chooses_alpha:
-        validated = cross_validate(method, sample, spec, alpha_grid(method, sample))
-        return Candidate(degree, method.fit(sample, validated.alphas[validated.chosen]), validated)
+        alphas = alpha_grid(method, sample)
+        judge = judge or method.calibrated(sample, alphas[len(alphas) // 2])
+        alphas = alphas if judge is method else alpha_grid(judge, sample)
+        validated = cross_validate(judge, sample, spec, alphas)
+        return Candidate(degree, method.fit(sample, alphas[validated.chosen]), validated, judge)
     fitted = method.fit(sample, method.penalty.alpha)
+    judge = judge or fitted.method
     if not spec.cross_validates:
-        return Candidate(degree, fitted, None)
-    return Candidate(degree, fitted, cross_validate(method, fitted.sample, spec, []))
+        return Candidate(degree, fitted, None, judge)
+    return Candidate(degree, fitted, cross_validate(judge, fitted.sample, spec, []), judge)
 
 
 def best_candidate(candidates: list[Candidate], rule: str) -> Candidate:

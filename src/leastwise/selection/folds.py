@@ -41,4 +41,4 @@ def _imputed_within(matrix: ModelMatrix, fold: Fold) -> ModelMatrix:
     if not matrix.counts.filled:
         return matrix
     profile = profile_columns(frame.dataset.subset(fold.training), frame.plan, impute=True)[1]
-    return read_matrix(frame, replace(matrix.layout, fills=profile.fills(frame.plan)))
+    return read_matrix(frame, replace(matrix.layout, fills=profile.fills(frame.plan, frame.policy)))

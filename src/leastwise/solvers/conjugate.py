@@ -24,7 +24,9 @@ def suits(matrix: Operator, penalty: Penalty) -> bool:
     return matrix.is_sparse and penalty.l2 > 0 and len(matrix.y) >= _LEAST_ROWS
 
 
-def solve(matrix: Operator, penalty: Penalty, tolerance: float) -> Solution | None:
+def solve(
+    matrix: Operator, penalty: Penalty, start: Array | None, tolerance: float
+) -> Solution | None:
     """None if the answer cannot be shown to be accurate, as with a very weak ridge."""
     from scipy.sparse.linalg import LinearOperator, cg
 
@@ -37,9 +39,11 @@ def solve(matrix: Operator, penalty: Penalty, tolerance: float) -> Solution | No
 
     # Dividing by the kernel's diagonal evens out rows of unlike length or weight.
     diagonal = matrix.weights * (matrix.x.power(2) @ squared) + l2
+    guess = None if start is None or not start.any() else (matrix.target - matrix.times(start)) / l2
     weights, _ = cg(
         LinearOperator((rows, rows), kernel_times, dtype=np.float64),
         matrix.target,
+        x0=guess,
         rtol=tolerance / 100,
         maxiter=_MOST_STEPS,
         M=LinearOperator((rows, rows), lambda values: values / diagonal, dtype=np.float64),

@@ -63,6 +63,7 @@ class Descent(ABC):
         self.size = math.sqrt(total)
         self.w = np.zeros(len(squares)) if start is None else start * self.length * (self.unit > 0)
         self.worst, self.iterations, self.most_iterations = 0.0, 0, _MOST_SWEEPS
+        self.counts_sweeps = False  # whether the user set a limit, which exact solves would dodge
 
     @abstractmethod
     def _descend(self, l1: Array, l2: Array, positive: bool, tolerance: float) -> None: ...
@@ -118,7 +119,7 @@ class _OnSummary(Descent):
         return np.asarray(self.solver.gram[np.ix_(terms, terms)])
 
     def _descend(self, l1: Array, l2: Array, positive: bool, tolerance: float) -> None:
-        if len(self.w) <= active_set.MOST_TERMS and self.most_iterations == _MOST_SWEEPS:
+        if len(self.w) <= active_set.MOST_TERMS and not self.counts_sweeps:
             problem = self.solver.gram, self.products, l1, l2
             self.worst = active_set.descend(*problem, positive, tolerance, self.w)
             self.iterations += 1

@@ -11,6 +11,8 @@ from leastwise.numerics.arrays import Array
 from leastwise.solvers.rules import Rule
 from leastwise.solvers.schedule import Schedule
 
+_FIRST_POINTS = 21
+
 
 class Stopping(NamedTuple):
     """When to stop. Unless `early`, every iteration runs, and the tolerance only judges the end."""
@@ -43,11 +45,20 @@ class State:
         return cls(np.zeros(size), np.zeros(size), np.zeros(size))
 
 
+class Point(NamedTuple):
+    """Where an iteration stood."""
+
+    iteration: int
+    w: Array
+    gradient: Array
+
+
 @dataclass
 class Trace:
     """The loss at the start and after each iteration, and how the run ended."""
 
     history: list[float] = field(default_factory=list)
+    points: list[Point] = field(default_factory=list)  # the first few, and the last
     converged: bool = False
     diverged: bool = False
 
@@ -83,6 +94,7 @@ def descend(
     for iteration in range(stopping.most_iterations + 1):
         loss, gradient, unit = evaluate(state.w)
         trace.history.append(loss)
+        trace.points[_FIRST_POINTS:] = [Point(iteration, state.w.copy(), gradient)]
         watch(iteration, loss)
         slope = float(np.abs(gradient).max())
         trace.diverged = not loss <= 1e12 * trace.history[0]

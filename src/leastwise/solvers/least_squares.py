@@ -39,7 +39,7 @@ def solve(
     if not penalty.smooth:
         solver = descent(problem, start)
         if most_iterations is not None:
-            solver.most_iterations = most_iterations
+            solver.most_iterations, solver.counts_sweeps = most_iterations, True
         elif start is None and penalty.l1:  # coming down from the top keeps the support small
             top = largest_l1(problem, penalty.scale)
             for l1 in top / 2.0 ** np.arange(1, 14):
@@ -49,7 +49,9 @@ def solve(
     if isinstance(problem, System):
         return cholesky.solve(problem, penalty)
     if suits_dual(problem):
-        quick = conjugate.suits(problem, penalty) and conjugate.solve(problem, penalty, tolerance)
+        quick = conjugate.suits(problem, penalty) and conjugate.solve(
+            problem, penalty, start, tolerance
+        )
         return quick or dual.Dual(problem, penalty.scale).solution(penalty.l2)
     return lsmr.solve(problem, penalty, start, tolerance)
 

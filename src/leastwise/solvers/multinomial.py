@@ -9,36 +9,27 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
-from scipy.sparse.linalg import LinearOperator, cg
 
 from leastwise.numerics.arrays import Array, or_one
+from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
 from leastwise.solvers import newton
+from leastwise.solvers.solution import Penalty, Solution
 
 _MOST_STEPS = 100
 _TOLERANCE = 1e-12
 
 
-class Classes(NamedTuple):
-    """A linear predictor for each class. The intercepts sum to zero."""
-
-    coef: Array  # terms by classes
-    intercepts: Array
-    iterations: int
-    converged: bool
-
-
 class _Loss:
     """Per unit of weight, over centred and scaled terms, with the intercepts as the last row."""
 
-    def __init__(self, matrix: Operator, count: int, l1: float, l2: float) -> None:
-        columns = matrix.columns
+    def __init__(self, matrix: Operator, count: int, penalty: Penalty) -> None:
+        columns, l1, l2 = matrix.columns, penalty.l1, penalty.l2
         self.matrix, self.shares = matrix, matrix.weights[:, None] / columns.weight
         self.truth = matrix.y[:, None] == np.arange(count)
-        curvature = or_one(np.sqrt((matrix.squares + 4 * l2) / columns.weight))
+        curvature = or_one(np.sqrt((matrix.squares + 4 * l2 * penalty.scale**2) / columns.weight))
         self.unit = np.append(columns.usable / curvature, matrix.intercept)[:, None]
-        penalised = self.unit * (np.arange(columns.width + 1) < columns.width)[:, None]
+        penalised = self.unit * np.append(penalty.scale, 0.0)[:, None]
         self.l1, self.l2 = l1 / columns.weight * penalised, l2 / columns.weight * penalised**2
 
     def predictors(self, w: Array) -> Array:
@@ -53,12 +44,16 @@ class _Loss:
 
     def smooth(self, w: Array) -> tuple[float, Array, Array]:
         """The value and the gradient without the l1 part, and the probabilities."""
+        from scipy import special
+
         logs = special.log_softmax(self.predictors(w), axis=1)
         value = np.sum(self.l2 * w * w) / 2 - np.sum((logs * self.shares)[self.truth])
         probabilities = np.exp(logs)
         return float(value), self._back(probabilities - self.truth) + self.l2 * w, probabilities
 
     def newton_step(self, gradient: Array, probabilities: Array, free: Array) -> Array:
+        from scipy.sparse.linalg import LinearOperator, cg
+
         def curve(flat: Array) -> Array:
             step = flat.reshape(free.shape)
             change = probabilities * self.predictors(step)
@@ -71,24 +66,25 @@ class _Loss:
         return np.asarray(step.reshape(free.shape))
 
 
-def _sparse_start(loss: _Loss, shape: tuple[int, int]) -> Array:
+def _sparse_start(loss: _Loss, start: Array) -> Array:
     """With w = plus - minus and both at least zero, |w| is their sum, which is smooth."""
+    from scipy import optimize
 
     def value_and_gradient(flat: Array) -> tuple[float, Array]:
-        plus, minus = flat.reshape(2, *shape)
+        plus, minus = flat.reshape(2, *start.shape)
         value, gradient, _ = loss.smooth(plus - minus)
         both = np.array([loss.l1 + gradient, loss.l1 - gradient])
         return value + float(np.sum(loss.l1 * (plus + minus))), both.ravel()
 
     found = optimize.minimize(
         value_and_gradient,
-        np.zeros(2 * shape[0] * shape[1]),
+        np.maximum([start, -start], 0.0).ravel(),
         method="L-BFGS-B",
         jac=True,
         bounds=optimize.Bounds(0, np.inf),
         options={"maxiter": 20_000, "maxfun": 40_000, "ftol": 0, "gtol": 1e-10},
     )
-    return np.asarray(np.subtract(*found.x.reshape(2, *shape)))
+    return np.asarray(np.subtract(*found.x.reshape(2, *start.shape)))
 
 
 class _Point(NamedTuple):
@@ -128,16 +124,31 @@ class _WithFixedSigns(newton.Objective[_Point, Array]):
         return float(np.where(self.free, np.abs(point.gradient + self.pull), at_zero).max())
 
 
-def solve(matrix: Operator, count: int, l1: float, l2: float) -> Classes:
-    """`matrix.y` holds each row's class, from 0 to count - 1."""
-    loss, shape = _Loss(matrix, count, l1, l2), (matrix.columns.width + 1, count)
-    start = _sparse_start(loss, shape) if l1 else np.zeros(shape)
-    objective = _WithFixedSigns(loss, start)
-    run = newton.minimise(objective, objective.at(start), _TOLERANCE, _MOST_STEPS)
-    separated = not (l1 or l2) and run.point.probabilities[loss.truth].max() > 1 - 1e-12
-    if separated:  # a far-out row is certain too, but only at infinity do the steps stay long
-        separated = np.ptp(loss.predictors(run.step.move), axis=1).max() > 1e-2
-    coef = run.point.w * loss.unit
-    intercepts = coef[-1] - (matrix.centre + matrix.shift[:-1]) @ coef[:-1]
-    converged = objective.violation(run.point) < 1e-7 and not separated
-    return Classes(coef[:-1], intercepts - intercepts.mean(), run.iterations, converged)
+def solve(matrix: Operator, count: int, penalties: list[Penalty]) -> list[Solution]:
+    """A fit for each penalty, started from the last. `matrix.y` holds the classes, from 0 up.
+
+    Each has the coefficients of the later classes, less those of the first.
+    """
+    coef, solutions = np.zeros((matrix.columns.width + 1, count)), []
+    for penalty in penalties:
+        loss = _Loss(matrix, count, penalty)
+        start = coef / or_one(loss.unit)
+        start = _sparse_start(loss, start) if penalty.l1 else start
+        objective = _WithFixedSigns(loss, start)
+        run = newton.minimise(objective, objective.at(start), _TOLERANCE, _MOST_STEPS)
+        separated = penalty.absent and run.point.probabilities[loss.truth].max() > 1 - 1e-12
+        if separated:  # a far-out row is certain too, but only at infinity do the steps stay long
+            separated = np.ptp(loss.predictors(run.step.move), axis=1).max() > 1e-2
+        coef = run.point.w * loss.unit
+        gaps = coef[:, 1:] - coef[:, :1]
+        solution = Solution(
+            "newton-cg",
+            Doubled(gaps[:-1]),
+            Doubled(gaps[-1] - matrix.centre @ gaps[:-1]),
+            kept=np.ones(matrix.columns.width, bool),
+            error=math.nan,
+            converged=objective.violation(run.point) < 1e-7 and not separated,
+            iterations=run.iterations,
+        )
+        solutions.append(solution)
+    return solutions

@@ -79,7 +79,7 @@ def minimise(
 
 def _halve(objective: Objective[Point, Move], point: Point, step: Step[Move]) -> Point | None:
     """The first of the whole step, half of it, a quarter, ... that is no worse."""
-    ceiling = objective.value(point) * (1 + 1e-11)
+    ceiling = objective.value(point) + 1e-11 * abs(objective.value(point))
     for halvings in range(_MOST_HALVINGS):
         there = objective.moved(point, step.move, 0.5**halvings)
         if step.close or objective.value(there) <= ceiling:

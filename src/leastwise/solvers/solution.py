@@ -1,6 +1,6 @@
 """What every solver takes and gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,12 +15,17 @@ Problem: TypeAlias = System | Operator
 
 @dataclass(frozen=True)
 class Penalty:
-    """Added to half the sum of squares: l1 |s * coef|_1 + l2 / 2 |s * coef|^2, for s = scale."""
+    """Added to half the sum of squares: l1 |s * coef|_1 + l2 / 2 |s * coef|^2, for s = scale.
+
+    `smoothing` adds a ridge of its own for each term. It is part of the model's terms, so a fit
+    that has no other penalty still counts as unpenalised, and has standard errors.
+    """
 
     scale: Array
     l1: float = 0.0
     l2: float = 0.0
     positive: bool = False
+    smoothing: Array | None = None
 
     @property
     def smooth(self) -> bool:
@@ -33,17 +38,19 @@ class Penalty:
     @property
     def ridge(self) -> Array | None:
         """What it adds to the diagonal of X'X."""
-        return self.l2 * self.scale**2 if self.l2 else None
+        return self.l2 * self.scale**2 if self.l2 else self.smoothing
 
     def value(self, coef: Array) -> float:
         """What it adds to the objective at these coefficients."""
+        if self.smoothing is not None:
+            return float(self.smoothing @ coef**2 / 2)
         scaled = self.scale * coef
         return float(self.l1 * np.abs(scaled).sum() + self.l2 / 2 * scaled @ scaled)
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The fit anchor + (x - shift) @ coef."""
+    """The fit anchor + (x - shift) @ coef. With several equations, `coef` has a column for each."""
 
     name: str
     coef: Doubled
@@ -56,6 +63,13 @@ class Solution:
     iterations: int | None = None
     history: list[float] = field(default_factory=list)
 
+    def equations(self) -> list["Solution"]:
+        """Each equation by itself."""
+        if self.coef.hi.ndim == 1:
+            return [self]
+        count = self.coef.shape[1]
+        return [replace(self, coef=self.coef[:, k], anchor=self.anchor[k]) for k in range(count)]
+
 
 class Path(NamedTuple):
     """Fits for several penalties: a column of `coef`, and an entry of the others, for each."""
@@ -67,7 +81,8 @@ class Path(NamedTuple):
     @classmethod
     def of(cls, solutions: list[Solution]) -> "Path":
         """The path of these solutions, in this order."""
-        anchor = Doubled(*np.array([(each.anchor.hi, each.anchor.lo) for each in solutions]).T)
+        halves = [(each.anchor.hi, each.anchor.lo) for each in solutions]
+        anchor = Doubled(*map(np.hstack, zip(*halves, strict=True)))
         coef = np.column_stack([each.coef.hi for each in solutions])
         return cls(coef, anchor, np.array([each.converged for each in solutions]))
 

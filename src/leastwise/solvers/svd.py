@@ -14,22 +14,26 @@ from leastwise.solvers.solution import Penalty, Solution
 def solve(system: System, penalty: Penalty, exact: Solution) -> Array:
     """coef = V S^-1 U' Q'y, from X = QR and R = U S V'.
 
-    R has the singular values of X, not their squares. It comes from the summary: with F the
-    inverse Cholesky factor, Q = X F, so [R, Q'y] = F' [X'X, X'y].
+    R has the singular values of X, not their squares.
     """
     assert exact.root is not None
     gram = system.gram[:-1].copy()
     if (ridge := penalty.ridge) is not None:
         diagonal = np.diag_indices(len(ridge))
         gram[diagonal] = gram[diagonal] + ridge
-    size = power_of_two(np.sqrt(np.abs(np.diag(gram.hi))))[:, None]
-    reduced = slices.product(Doubled(exact.root * size), gram.scaled(1 / size)).hi
+    factor = reduced(gram, exact.root)
     scale = np.where(system.columns.usable, system.columns.scale, np.inf)
-    left, values, right = np.linalg.svd(reduced[:, :-1] / scale, full_matrices=False)
-    coef: Array = right.T @ (left.T @ reduced[:, -1] / values) / scale
+    left, values, right = np.linalg.svd(factor[:, :-1] / scale, full_matrices=False)
+    coef: Array = right.T @ (left.T @ factor[:, -1] / values) / scale
     if np.array_equal(penalty.scale, system.columns.scale):
         return coef
     return _shortened(coef, exact, penalty.scale)
+
+
+def reduced(gram: Doubled, root: Array) -> Array:
+    """[R, Q'y] from [X'X, X'y]. With F the inverse Cholesky factor, Q = X F, so it is F' gram."""
+    size = power_of_two(np.sqrt(np.abs(np.diag(gram.hi))))[:, None]
+    return np.asarray(slices.product(Doubled(root * size), gram.scaled(1 / size)).hi)
 
 
 def _shortened(coef: Array, exact: Solution, scale: Array) -> Array:

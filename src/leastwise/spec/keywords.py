@@ -21,7 +21,7 @@ _FLAG = re.compile(
     rf"|(?:(?<=with )|(?<=out )|(?<=and ))(?P<short>{'|'.join(_SHORT)})(?!\w)"
 )
 _VALUE = re.compile(rf" ({_QUOTED}|{_NUMBER})")
-_WORDS = CHOICES | {"cv": ("loo",), "dialect": ("duckdb", "sqlite")}
+_WORDS = CHOICES | {"cv": ("loo",), "dialect": ("duckdb", "sqlite", "postgres")}
 
 
 def as_keywords(message: str, names: Collection[str] = ()) -> str:

@@ -4,40 +4,74 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from leastwise import limits
-from leastwise.checks import check_number
+from leastwise.checks import check_number, flag
 from leastwise.design.plan import Roles
 from leastwise.errors import UsageError
-from leastwise.families import FAMILIES
-from leastwise.spec.model_spec import ModelSpec, PenaltySpec, RowSpec, SolverSpec, SplitSpec
-from leastwise.spec.options import READING_KEYWORDS, Options, checked
+from leastwise.families import FAMILIES, Family
+from leastwise.spec.model_spec import (
+    ErrorsSpec,
+    ModelSpec,
+    PenaltySpec,
+    RowSpec,
+    SolverSpec,
+    SplitSpec,
+)
+from leastwise.spec.options import READING_KEYWORDS, SWITCHES, MissingPolicy, Options, checked
 from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions
 
 _DEFAULT_FOLDS = 10
+_CHOSEN_BY_AUTO = (
+    *("formula", "absorb", "degree", "intercept", "penalty", "standardize", "cv"),
+    *("solver", "max_iter", "tol", "se", "cluster"),
+)
 
 
 def make_spec(options: Options) -> ModelSpec:
     """Check the options, before any data is read, and sort them into the parts of a model."""
     options = checked(options)
-    family, degrees, penalty = FAMILIES[options.family](), _degrees(options), _penalty(options)
+    family, degrees, penalty = _family(options), _degrees(options), _penalty(options)
     spec = ModelSpec(
         reading=_reading(options),
         roles=_roles(options, family.has_classes),
-        rows=RowSpec(options.missing, options.skip_bad_rows),
+        rows=RowSpec(
+            options.missing, options.skip_bad_rows, min_count=options.min_count, where=options.where
+        ),
         degrees=degrees,
         family=family,
         positive_class=options.positive_class,
         penalty=penalty,
         solver=_solver(options),
         split=_split(options, chooses=penalty.chooses_alpha or len(degrees) > 1),
-        errors=options.se,
+        errors=ErrorsSpec(options.se if options.cluster is None else "cluster", options.lags),
         diagnose=options.diagnose,
+        updatable=options.updatable,
+        steps=options.steps,
     )
+    if options.auto:
+        spec = _automatic(options, spec)
     _check_model(options, spec)
     _check_solver(spec)
-    _check_errors(spec)
+    _check_errors(options, spec)
     _check_validation(spec)
     return spec
+
+
+def _family(options: Options) -> Family:
+    kind, parameters = FAMILIES[options.family], {}
+    for option, name, value in (
+        ("power", "power", options.power),
+        ("quantile", "quantile", options.quantile),
+        ("firth", "firth", options.firth or None),
+        ("trials", "shares", options.trials and True),
+    ):
+        if value is None:
+            continue
+        if name not in kind.parameter_names:
+            takers = (each.name for each in FAMILIES.values() if name in each.parameter_names)
+            raise UsageError(f"--{option} is for --family {' or '.join(takers)}.")
+        parameters[name] = value
+    return kind(**parameters)
 
 
 def _reading(options: Options) -> ReadOptions:
@@ -47,7 +81,7 @@ def _reading(options: Options) -> ReadOptions:
     return replace(reading, expected=tuple(name for name in (target, options.weights) if name))
 
 
-def _roles(options: Options, binary_target: bool) -> Roles:
+def _roles(options: Options, class_target: bool) -> Roles:
     return Roles(
         target=options.target,
         features=options.features,
@@ -56,9 +90,13 @@ def _roles(options: Options, binary_target: bool) -> Roles:
         categorical=options.categorical,
         intercept=options.intercept,
         weights=options.weights,
+        exposure=options.exposure,
+        trials=options.trials,
         cluster=options.cluster,
+        time=options.time,
+        absorb=options.absorb,
         groups=options.groups,
-        binary_target=binary_target,
+        class_target=class_target,
     )
 
 
@@ -87,7 +125,8 @@ def _solver(options: Options) -> SolverSpec:
         tol=options.tol,
         batch_size=options.batch_size,
         seed=options.seed,
-        needs_summary=options.se != "classical" or options.cluster is not None,
+        scaling=options.scaling,
+        sandwich=options.se != "classical" or options.cluster is not None,
     )
 
 
@@ -111,6 +150,31 @@ def _split(options: Options, chooses: bool) -> SplitSpec:
     )
 
 
+def _automatic(options: Options, spec: ModelSpec) -> ModelSpec:
+    if not spec.family.smooths:
+        raise UsageError(
+            f"{spec.family.title} does not take --auto, which is for linear, logistic and probit "
+            "models and those with a log link."
+        )
+    for name in _CHOSEN_BY_AUTO:
+        if getattr(options, name) != getattr(Options, name):
+            shown = f"no_{name}" if SWITCHES.get(name) else name
+            raise UsageError(
+                "--auto chooses the terms and their shrinkage itself, and claims no standard "
+                f"errors, so leave out {flag(shown)}. Narrow its columns with -x or --drop."
+            )
+    if options.missing == "impute":
+        raise UsageError("--auto marks the gaps itself, so leave out --missing impute.")
+    missing: MissingPolicy = "error" if options.missing == "error" else "mark"
+    return replace(
+        spec,
+        auto=True,
+        roles=replace(spec.roles, seasons=True),
+        rows=replace(spec.rows, missing=missing, min_count=options.min_count or 1),
+        penalty=replace(spec.penalty, shrinks_all=True),
+    )
+
+
 def _check_model(options: Options, spec: ModelSpec) -> None:
     if options.formula is not None:
         if options.target is not None or options.features is not None:
@@ -125,12 +189,24 @@ def _check_model(options: Options, spec: ModelSpec) -> None:
         )
     if options.l1_ratio not in (None, spec.penalty.l1_ratio):
         raise UsageError("--l1-ratio is for --penalty elastic-net.")
-    if options.positive_class is not None and not spec.family.has_classes:
-        raise UsageError("--positive-class is for --family logistic.")
+    family = spec.family
+    if options.positive_class is not None and (not family.has_classes or family.by_class):
+        raise UsageError("--positive-class is for two classes, under --family logistic or probit.")
+    if options.trials is not None and options.weights is not None:
+        raise UsageError("The --trials are the rows' weights, so leave out --weights.")
+    if options.exposure is not None and family.link.name != "log":
+        raise UsageError(
+            "--exposure is for --family poisson, negative-binomial, gamma or tweedie. For another "
+            "offset, write offset(...) in a formula."
+        )
+    if spec.penalty.present and not family.takes_penalty:
+        raise UsageError(f"{family.title} takes no penalty. Leave out --penalty.")
 
 
 def _check_solver(spec: ModelSpec) -> None:
     solver, family = spec.solver, spec.family
+    if solver.name != "auto" and not family.takes_solver:
+        raise UsageError(f"{family.title} has a solver of its own. Use fit with --solver auto.")
     if spec.penalty.l1_ratio > 0 and solver.name != "auto":
         raise UsageError(f"--solver {solver.name} takes the ridge penalty only. Use --solver auto.")
     if solver.by_gradient:
@@ -146,6 +222,7 @@ def _check_solver(spec: ModelSpec) -> None:
             )
         return
     unused = {"--learning-rate": solver.learning_rate, "--batch-size": solver.batch_size}
+    unused["--no-scaling"] = None if solver.scaling else True
     if family.quadratic and spec.penalty.l1_ratio == 0:  # solved in one step
         unused |= {"--max-iter": solver.max_iter, "--tol": solver.tol}
     for name, value in unused.items():
@@ -155,14 +232,21 @@ def _check_solver(spec: ModelSpec) -> None:
             )
 
 
-def _check_errors(spec: ModelSpec) -> None:
-    clustered = spec.roles.cluster is not None
-    if spec.penalty.present and (clustered or spec.errors != "classical"):
+def _check_errors(options: Options, spec: ModelSpec) -> None:
+    kind, undefined = spec.errors.kind, spec.family.undefined_errors
+    if spec.penalty.present and kind != "classical":
         raise UsageError(
             "A penalised fit has no standard errors, so --se and --cluster do not apply."
         )
-    if clustered and spec.errors not in ("classical", "hc1"):
-        raise UsageError(f"--cluster has its own correction, so leave out --se {spec.errors}.")
+    if kind in undefined:
+        remedy = "Leave out --se and --cluster." if "hc1" in undefined else "Use --se hc1."
+        raise UsageError(f"{spec.family.title} has no {kind} standard errors. {remedy}")
+    if kind == "cluster" and options.se not in ("classical", "hc1"):
+        raise UsageError(f"--cluster has its own correction, so leave out --se {options.se}.")
+    if kind == "hac" and options.time is None:
+        raise UsageError("--se hac needs each row's date or period. Name its column with --time.")
+    if kind != "hac" and (options.time is not None or options.lags is not None):
+        raise UsageError("--time and --lags are for --se hac.")
 
 
 def _check_validation(spec: ModelSpec) -> None:
@@ -176,5 +260,5 @@ def _check_validation(spec: ModelSpec) -> None:
         raise UsageError(
             "--cv loo has a closed form for least squares and ridge only. Use --cv 10."
         )
-    if spec.rows.missing == "impute":
+    if spec.rows.fills:
         raise UsageError("--cv loo cannot learn the imputation anew for each row. Use --cv 10.")

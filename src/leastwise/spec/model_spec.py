@@ -1,6 +1,7 @@
 """A model's specification: what to fit, in parts, so that each layer sees only its own."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -26,6 +27,12 @@ class RowSpec:
     missing: MissingPolicy = "drop"
     skip_bad_rows: bool = False
     seeks_totals: bool = True
+    min_count: int | None = None
+    where: str | None = None
+
+    @property
+    def fills(self) -> bool:
+        return self.missing in ("impute", "mark")
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class PenaltySpec:
     l1_ratio: float = 0.0
     standardize: bool = True
     positive: bool = False  # whether the coefficients are held at zero or above
+    smoothing: np.ndarray | None = None  # each term's own ridge, once REML has chosen it
+    shrinks_all: bool = False  # whether it does so for every term, as under --auto
 
     @property
     def present(self) -> bool:
@@ -58,6 +67,7 @@ class PenaltySpec:
             l1=strength * self.l1_ratio,
             l2=strength * (1 - self.l1_ratio),
             positive=self.positive,
+            smoothing=self.smoothing,
         )
 
 
@@ -71,9 +81,15 @@ class SolverSpec:
     tol: float | None = None
     batch_size: int | None = None
     seed: int = 0
-    minimum_norm: bool = False  # whether redundant terms share their effect, or are left out
-    needs_summary: bool = False  # whether a later step needs X'X, however wide the model is
+    # Whether redundant terms share their effect and separated rows stay in, as in scikit-learn.
+    minimum_norm: bool = False
+    scaling: bool = True  # whether descent works on z-scores
+    sandwich: bool = False  # whether robust errors follow, which need X'X however wide it is
     continuable: bool = False  # more rows will come, and nothing is known of their condition
+
+    def stopping(self, tolerance: float, most_steps: int) -> tuple[float, int]:
+        """A method's own, unless --tol or --max-iter was given."""
+        return tolerance if self.tol is None else self.tol, self.max_iter or most_steps
 
     @property
     def by_gradient(self) -> bool:
@@ -102,6 +118,14 @@ class SplitSpec:
 
 
 @dataclass(frozen=True)
+class ErrorsSpec:
+    """The kind of standard errors. The columns that it needs are among the roles."""
+
+    kind: ErrorsName | Literal["cluster"] = "classical"
+    lags: int | None = None
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     """All that the user asked for, checked. `make_spec` builds it."""
 
@@ -114,12 +138,16 @@ class ModelSpec:
     penalty: PenaltySpec
     solver: SolverSpec
     split: SplitSpec
-    errors: ErrorsName
+    errors: ErrorsSpec
     diagnose: bool
+    auto: bool = False
+    updatable: bool = False
+    steps: bool = False
 
     @property
     def reads_again(self) -> bool:
         """Whether passes are sure to follow the one that sums the rows."""
-        sandwich = self.errors != "classical" or self.roles.cluster is not None
+        sandwich = self.errors.kind != "classical"
         iterates = not self.family.quadratic or self.solver.by_gradient
-        return sandwich or iterates or self.diagnose or self.split.leave_one_out
+        asked = self.diagnose or self.updatable or self.steps or self.split.leave_one_out
+        return sandwich or iterates or asked

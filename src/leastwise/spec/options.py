@@ -12,12 +12,12 @@ from leastwise.checks import check_choice, check_number
 from leastwise.errors import UsageError
 from leastwise.families import FamilyName
 
-MissingPolicy = Literal["drop", "impute", "error"]
+MissingPolicy = Literal["drop", "impute", "mark", "error"]
 PenaltyName = Literal["none", "ridge", "lasso", "elastic-net"]
 RuleName = Literal["min", "1se"]
 SplitName = Literal["random", "ordered"]
 SolverName = Literal["auto", "cholesky", "svd", "gauss-jordan", "gd", "momentum", "adam", "sgd"]
-ErrorsName = Literal["classical", "hc0", "hc1", "hc2", "hc3"]
+ErrorsName = Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac"]
 
 # The headings of --help.
 COLUMNS = "columns and rows"
@@ -89,17 +89,34 @@ class Options:
     formula: str | None = _option(
         None, COLUMNS, "in place of -y and -x, such as 'log(y) ~ a + b:c'", "TEXT"
     )
+    where: str | None = _option(
+        None, COLUMNS, "use only these rows, such as 'year >= 2020 & age < 65'", "EXPR"
+    )
     categorical: Names = _option(None, COLUMNS, "treat these columns as categories", "A,B")
     weights: str | None = _option(None, COLUMNS, "analytic weights", "COL")
+    exposure: str | None = _option(None, COLUMNS, "model a rate: add log(COL) as an offset", "COL")
+    trials: str | None = _option(None, COLUMNS, "the target counts successes among these", "COL")
+    absorb: Names = _option(None, COLUMNS, "fixed effects, as after | in a formula", "A,B")
     missing: MissingPolicy = _option(
         "drop", COLUMNS, "what to do with gaps (default: drop the row)"
     )
+    min_count: int | None = _number(
+        None, COLUMNS, "rarer and unseen levels become (other)", "N", Bounds(1, kind="whole")
+    )
 
+    auto: bool = _option(False, MODEL, "choose curves, shrinkage, pairs and the target's scale")
     degree: int | Sequence[int] = _option(
         1, MODEL, "powers 1..D of each number; 1,2,3 lets CV choose", "D", parse=degrees
     )
     intercept: bool = _option(True, MODEL, "fit through the origin")
-    family: FamilyName = _option("linear", MODEL, "the kind of target (default: linear)")
+    family: FamilyName = _option("linear", MODEL, "the kind of target, linear by default", "NAME")
+    power: float | None = _number(
+        None, MODEL, "of the mean in Tweedie's variance (default: 1.5)", "P", Bounds(0, 10)
+    )
+    quantile: float | None = _number(
+        None, MODEL, "for --family quantile (default: 0.5)", "Q", Bounds(0, 1, "open")
+    )
+    firth: bool = _option(False, MODEL, "Firth's logistic fit, for separation or rare events")
     positive_class: object = _option(
         None, MODEL, "the class to model (default: 1, true or the last)", "V"
     )
@@ -111,6 +128,9 @@ class Options:
         None, MODEL, "the lasso's share of an elastic net (default: 0.5)", "R", Bounds(0, 1)
     )
     standardize: bool = _option(True, MODEL, "penalise coefficients in their own units")
+    updatable: bool = _option(
+        False, MODEL, "save a summary of the rows, so that update can add more"
+    )
 
     test_size: float | None = _number(
         None, TESTING, "the share of rows to hold out, such as 0.2", "F", Bounds(0, 1, "open")
@@ -129,7 +149,7 @@ class Options:
         0, TESTING, "for splits and shuffles (default: 0)", "N", Bounds(0, kind="whole")
     )
 
-    solver: SolverName = _option("auto", SOLVER, "the method (default: auto, which is exact)")
+    solver: SolverName = _option("auto", SOLVER, "the method; the default, auto, is exact", "NAME")
     learning_rate: float | None = _number(
         None, SOLVER, "a constant rate (default: a safe schedule)", "R", Bounds(0, kind="open")
     )
@@ -138,11 +158,17 @@ class Options:
         None, SOLVER, "stop at this relative gradient; 0 never stops early", "T", Bounds(0)
     )
     batch_size: int | None = _number(None, SOLVER, "rows a step (default: all)", "N", _FROM_ONE)
+    scaling: bool = _option(True, SOLVER, "descend on the columns as they are, not on z-scores")
+    steps: bool = _option(False, SOLVER, "show the working of a small problem")
 
     se: ErrorsName = _option(
-        "classical", TRUST, "hc0 to hc3 allow for uneven spread (default: classical)"
+        "classical", TRUST, "hc0 to hc3 allow for uneven spread, and hac for order in time"
     )
-    cluster: str | None = _option(None, TRUST, "allow for dependence within these groups", "COL")
+    cluster: Names = _option(None, TRUST, "allow for dependence within these groups", "A,B")
+    time: str | None = _option(None, TRUST, "each row's date or period, for --se hac", "COL")
+    lags: int | None = _number(
+        None, TRUST, "periods that hac looks back (default: T^(1/4))", "L", Bounds(0, kind="whole")
+    )
     diagnose: bool = _option(False, TRUST, "check the residuals, which reads the rows again")
 
     separator: str | None = _option(

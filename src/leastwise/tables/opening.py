@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from leastwise.errors import DataError, UsageError
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.memory.arrays import MatrixTable
-from leastwise.tables.memory.frames import FrameTable, column_of, columns_of
+from leastwise.tables.memory.frames import SOURCE, FrameTable, column_of, columns_of
+from leastwise.tables.memory.stream import StreamTable, batches_of, in_even_runs
 from leastwise.tables.names import array_names
 from leastwise.tables.table import ReadOptions, Table
 
@@ -38,6 +40,11 @@ def open_table(
         from leastwise.tables.memory.partitions import PartitionedTable
 
         return PartitionedTable(data, options)
+    if (batches := batches_of(data)) is not None:
+        runs = in_even_runs(batches)
+        if not beside:
+            return StreamTable(SOURCE, runs, options)
+        data = pa.concat_tables(runs)  # the values beside it are in memory too
     extra = {name: _vector(values, name) for name, values in (beside or {}).items()}
     if (columns := _named_columns(data)) is not None:
         return FrameTable(columns | extra, options)

@@ -67,6 +67,19 @@ def cannot_read(name: str, error: OSError) -> DataError:
     return DataError(f"Cannot read {name}: {(error.strerror or str(error)).lower()}.")
 
 
+def no_room(name: str, error: OSError) -> DataError:
+    """The error for a temporary copy that could not be written."""
+    return DataError(
+        f"Cannot make a temporary copy of {name}: {error.strerror}. "
+        "Point TMPDIR at a folder with more room."
+    )
+
+
+def damaged(name: str, kind: str, cause: object) -> DataError:
+    """The error for a file that its own format's reader refuses."""
+    return DataError(f"{name} is not a whole {kind} file: it is damaged or cut short ({cause}).")
+
+
 def undecodable(name: str, encoding: str, line: int | None = None) -> DataError:
     """The error for bytes that are not text in this encoding."""
     where = name if line is None else f"{name}, line {line},"

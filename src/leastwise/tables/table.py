@@ -144,6 +144,8 @@ class Block:
     # All columns as the user typed them, as an Arrow table; and, for plain CSV, the lines.
     original: Callable[[], Any] | None = None
     lines: bytes | None = None
+    borrowed: int = 0  # how many of the columns are views of the caller's own arrays
+    chosen: Array | None = None  # a mask of the rows that meet --where
 
     def numbers(self, name: str) -> Array:
         """A numeric column as float64."""
@@ -222,6 +224,10 @@ class Part(ABC):
     def for_cluster(self) -> Any:
         """This part in a form that another machine can read: a Part, or a Dask task giving one."""
         return self
+
+
+class NoRowsError(DataError):
+    """A source has no rows, which is no fault in one file of many."""
 
 
 class MisalignedError(Exception):

@@ -50,7 +50,8 @@ def _number(name: str, notation: Notation, dialect: Dialect) -> str:
         text = f"replace({text}, {dialect.string(old)}, '{new}')"
     text = f"CASE WHEN {text} LIKE '%-' THEN '-' || rtrim({text}, '-') ELSE {text} END"
     if notation.decimal == ",":  # but 1.5 and 0.125 show by themselves that their point is decimal
-        grouped = f"{text} GLOB '*[0-9].[0-9][0-9][0-9]' AND NOT ltrim({text}, '-') GLOB '0.*'"
+        grouped = dialect.matches(text, "*[0-9].[0-9][0-9][0-9]")
+        grouped += " AND NOT " + dialect.matches(f"ltrim({text}, '-')", "0.*")
         converted = f"replace(replace({text}, '.', ''), ',', '.')"
         text = f"CASE WHEN {text} LIKE '%,%' OR ({grouped}) THEN {converted} ELSE {text} END"
     written = dialect.number(f"trim({text})")
@@ -87,7 +88,7 @@ def _by_position(text: str, pattern: str, dialect: Dialect) -> str:
     hour, minute, second = (fields.get(field, "'00'") for field in ("%H", "%M", "%S"))
     iso = f"{fields['%Y']} || '-' || {month} || '-' || {day}"
     iso = f"({iso} || ' ' || {hour} || ':' || {minute} || ':' || {second})"
-    return f"CASE WHEN {text} GLOB {dialect.string(shape)} THEN {dialect.utc_days(iso)} END"
+    return f"CASE WHEN {dialect.matches(text, shape)} THEN {dialect.utc_days(iso)} END"
 
 
 def _looked_up(text: str, words: Sequence[str], months: range) -> str:
@@ -104,12 +105,16 @@ def label(source: Input, dialect: Dialect) -> str:
     elif source.form != "text":
         values = {float(v): v for v in levels if is_plain(v) and level_name(float(v), "code") == v}
         value = dialect.exact_number(name)
-        text = _by_value(value, values, f"{text} GLOB '*[.eE]*'", text, dialect)
+        text = _by_value(value, values, dialect.matches(text, "*[.eE]*"), text, dialect)
     elif levels and all(dates.days(level, dates.ISO) is not None for level in levels):
         moments = {round((dates.days(v, dates.ISO) or 0.0) * 86_400e3): v for v in levels}
         if len(moments) == len(levels):
             value = f"round({dialect.days(name)} * 86400e3)"
             text = _by_value(value, moments, f"{name} IS NOT NULL", text, dialect)
+    if words := {_BOOLEAN_WORDS[v.lower()]: v for v in levels if v.lower() in _BOOLEAN_WORDS}:
+        cases = " ".join(f"WHEN '{truth}' THEN {dialect.string(v)}" for truth, v in words.items())
+        typed = f"CASE WHEN NOT ({dialect.is_text(name)}) THEN CASE {text} {cases} END END"
+        text = f"COALESCE({typed}, {text})"
     return text if source.fill is None else f"COALESCE({text}, '')"
 
 
@@ -122,6 +127,11 @@ def _by_value(
     return f"COALESCE(CASE WHEN {when} THEN CASE {value} {cases} END END, {otherwise})"
 
 
+def gap_words(source: Input, markers: Markers) -> list[str]:
+    """The texts from `label` that stand for a missing value."""
+    return ["", *(markers.in_text if source.form == "text" else (*markers.in_numbers, _NAN))]
+
+
 def spellings(source: Input, markers: Markers) -> dict[str, str]:
     """The level that each text from `label` stands for."""
     spelt = {level: level for level in source.levels or ()}
@@ -129,8 +139,7 @@ def spellings(source: Input, markers: Markers) -> dict[str, str]:
         for other in _other_spellings(level, source):
             spelt.setdefault(other, level)
     if source.fill is not None:
-        gaps = markers.in_text if source.form == "text" else (*markers.in_numbers, _NAN)
-        for marker in gaps:
+        for marker in gap_words(source, markers):
             spelt.setdefault(marker, level_name(source.fill, "text"))
     return spelt
 
@@ -138,7 +147,4 @@ def spellings(source: Input, markers: Markers) -> dict[str, str]:
 def _other_spellings(level: str, source: Input) -> list[str]:
     if source.form == "boolean":
         return {"true": ["1"], "false": ["0"]}.get(level, [])
-    truths = [_BOOLEAN_WORDS.get(each.lower(), "") for each in (source.levels or ())[:3]]
-    if sorted(truths) == ["false", "true"]:
-        return [_BOOLEAN_WORDS[level.lower()]]
     return [unicodedata.normalize("NFD", level)]

@@ -128,7 +128,7 @@ def describe_formats(formats: Mapping[str, CellFormat], used: Request) -> list[s
 
 def mostly_numbers(cells: Sequence[str]) -> bool:
     """Whether over half of these trimmed cells are numbers."""
-    return 2 * sum(map(numerals.is_number, cells)) > len(cells)
+    return numerals.all_simple(cells) or 2 * sum(map(numerals.is_number, cells)) > len(cells)
 
 
 def _lent(marks: set[str], remembered: Notation, options: ReadOptions) -> set[str]:

@@ -18,6 +18,8 @@ from leastwise.tables.cells.numerals import MISSING, is_plain
 from leastwise.tables.names import tidy
 from leastwise.tables.table import Array, Block, Form, Labels
 
+JOINT = "\x1f"  # the unit separator, which no level is taken to hold
+
 
 def level_name(value: object, form: Form, decimal: str = ".") -> str:
     """A value as a level, spelt the same from a file as from a frame."""
@@ -96,6 +98,20 @@ def labels_in(block: Block, name: str) -> Labels:
     """A column as levels, also where a formula uses it as numbers too."""
     column = block.columns.get(name)
     return column if isinstance(column, Labels) else labels_of_numbers(block.numbers(name))
+
+
+def crossed_labels(block: Block, names: Sequence[str]) -> Labels:
+    """The combinations of several columns' levels, each named by its levels joined with `JOINT`."""
+    labels = labels_in(block, names[0])
+    for other in (labels_in(block, name) for name in names[1:]):
+        count, known = len(other.dictionary), (labels.codes >= 0) & (other.codes >= 0)
+        pairs = from_numpy(labels.codes.astype(np.int64) * count + other.codes, valid=known)
+        pairs = pairs.dictionary_encode()
+        left, right = map(from_numpy, np.divmod(to_numpy(pairs.dictionary, 0), max(count, 1)))
+        parts = labels.dictionary.take(left), other.dictionary.take(right)
+        joined = pc.binary_join_element_wise(*parts, _as_arrow((JOINT,))[0])
+        labels = Labels(to_numpy(pairs.indices, -1), joined)
+    return labels
 
 
 def look_alikes(levels: Sequence[str]) -> list[str]:

@@ -26,6 +26,8 @@ _NUMERAL = re.compile(
     r"(?:(?!(?P=group))(?P<mark>[.,])\d+)?"
 )
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_ALL_SIMPLE = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+(?:e[-+][0-9]++)?+;)++")
+_SIMPLE_EITHER_WAY = re.compile(r";(-?[1-9][0-9]{0,2}\.[0-9]{3})(?=;)")
 _WITH_UNIT = re.compile(
     rf"(?:(?P<code>[A-Z]{{3}}\s|[A-Z]{{0,2}}[{CURRENCIES}]\s?))?[-+−]?(?P<number>\d[\d.,]*)"
     r"(?P<gap>\s?)(?P<unit>(?:[%°µ]|[^\W\d])[^\d\s]{0,9}[23]?(?: [^\W\d]{1,3})?)?"
@@ -41,6 +43,12 @@ def is_missing(cell: str) -> bool:
 def is_plain(cell: str) -> bool:
     """Whether `float` reads this cell as a finite-looking number."""
     return bool(_PLAIN.fullmatch(cell))
+
+
+def all_simple(cells: Sequence[str]) -> bool:
+    """Whether every cell is like 12 or -1.5. One search settles it, as it does for most columns."""
+    text = ";".join(cells)
+    return text.count(";") == len(cells) - 1 and bool(_ALL_SIMPLE.fullmatch(text + ";"))
 
 
 def is_number(cell: str) -> bool:
@@ -106,6 +114,12 @@ def examine(cells: list[str]) -> Evidence:
     """Gather the evidence in a column's distinct cells."""
     decimals, groups, currencies = Counter[str](), Counter[str](), Counter[str]()
     either_way: dict[str, str] = {}
+    if all_simple(cells):
+        text = f";{';'.join(cells)};"
+        unclear = _SIMPLE_EITHER_WAY.findall(text)
+        decimals += Counter({".": text.count(".") - len(unclear)})
+        either_way = dict(zip(".", unclear, strict=False))
+        return Evidence(decimals, groups, either_way, bool(decimals), currencies, cells)
     fractions = False
     for cell in cells:
         body = cell.strip(_TRIMMINGS)

@@ -49,6 +49,10 @@ class TypedReader:
             self._infos[name] = self._judge(name, sample)
         return self._infos[name]
 
+    def known(self, name: str) -> ColumnInfo | None:
+        """`info`, if it was asked for before."""
+        return self._infos.get(name)
+
     def _judge(self, name: str, sample: Any) -> ColumnInfo:
         if isinstance(sample, np.ndarray):
             return self._numbers(name, sample[:SAMPLE_ROWS])
@@ -146,4 +150,5 @@ class TypedReader:
                 values = values.astype(values.dtype.newbyteorder("="), copy=False)
                 values = from_numpy(values, valid=values == values)
             read[name] = convert(values, name, form, self.formats.get(name, plain), markers, faults)
-        return Block(size, read, faults)
+        borrowed = sum(read[name] is columns[name] for name in request)
+        return Block(size, read, faults, borrowed=borrowed)

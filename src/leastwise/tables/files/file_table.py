@@ -1,94 +1,55 @@
-"""Opens one or several files, of any supported format, as one table."""
+"""Opens files, folders and archives, of any supported format, as one table."""
 
 import codecs
-import gzip
 import io
 import os
 import sys
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from itertools import accumulate, pairwise
 
 from leastwise.errors import DataError, listing, quoted
+from leastwise.tables.files import packed
+from leastwise.tables.files.feather import open_feather
+from leastwise.tables.files.folders import Listing, list_folder
 from leastwise.tables.files.hive import with_partitions
-from leastwise.tables.source import Source, Spool, cannot_read, undecodable
-from leastwise.tables.table import ColumnInfo, Part, ReadOptions, Request, Table
+from leastwise.tables.files.json_lines import open_json_lines
+from leastwise.tables.files.kinds import kind_of
+from leastwise.tables.files.labelled import READERS, open_labelled
+from leastwise.tables.names import from_system
+from leastwise.tables.source import Source, Spool, cannot_read, no_room, undecodable
+from leastwise.tables.table import ColumnInfo, NoRowsError, Part, ReadOptions, Request, Table
 from leastwise.tables.text.text_table import TextTable
 
-_CONVERT, _UNPACK = "Save its table as CSV or Parquet.", "Unpack it first."
-# Binary formats by their first bytes, so that none is taken for text in some other encoding.
-_NOT_TABLES = {
-    b"<stata_dta>": ("a Stata file", _CONVERT),
-    **{
-        bytes([version, order, 1, 0]): ("a Stata file", _CONVERT)
-        for version in range(104, 116)
-        for order in (1, 2)
-    },
-    b"$FL2@": ("an SPSS file", _CONVERT),
-    b"$FL3@": ("an SPSS file", _CONVERT),
-    bytes(12) + b"\xc2\xea\x81\x60": ("a SAS file", _CONVERT),
-    b"HEADER RECORD*******": ("a SAS transport file", _CONVERT),
-    b"ARROW1\0": ("a Feather file", _CONVERT),
-    b"FEA1\0": ("a Feather file", _CONVERT),
-    b"SQLite format 3\0": ("an SQLite database", _CONVERT),
-    b"X\n\0\0\0": ("an R data file", _CONVERT),
-    b"RDX2\n": ("an R data file", _CONVERT),
-    b"RDX3\n": ("an R data file", _CONVERT),
-    b"\x89HDF": ("an HDF5 file", _CONVERT),
-    b"\x93NUMPY": ("a NumPy file", _CONVERT),
-    b"%PDF-": ("a PDF document", _CONVERT),
-    b"\x28\xb5\x2f\xfd": ("packed with zstd", _UNPACK),
-    b"\xfd7zXZ\0": ("packed with xz", _UNPACK),
-    b"BZh91AY&SY": ("packed with bzip2", _UNPACK),
-    b"7z\xbc\xaf": ("packed with 7-Zip", _UNPACK),
-}
+_MOST_PACKINGS = 2  # as for a zip of gzip files
 
 
-def _open_text(source: Source, options: ReadOptions, spool: Spool) -> Table:
-    start, encoding = source.read(0, 32), options.encoding or "utf-8"
-    for mark, (kind, remedy) in _NOT_TABLES.items():
-        if start.startswith(mark):
-            raise DataError(f"{source.name} is {kind}, which leastwise does not read. {remedy}")
-    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
-        try:
-            with source.opened() as file:
-                text = io.TextIOWrapper(file, encoding, newline="")
-                source = spool.keep(text, source.name, text=True)
-        except UnicodeError:
-            raise undecodable(source.name, encoding) from None
-    return TextTable(source, options)
+def _open(source: Source, kind: str, options: ReadOptions, spool: Spool) -> Table:
+    if kind == "Parquet":
+        from leastwise.tables.files.parquet import ParquetTable
+
+        return ParquetTable(source, options)
+    if kind == "workbook":
+        from leastwise.tables.files.workbook import WorkbookTable
+
+        return WorkbookTable(source, options)
+    if kind == "Feather":
+        return open_feather(source, options)
+    if kind in READERS:
+        return open_labelled(source, options, kind)
+    source = _in_utf8(source, options.encoding or "utf-8", spool)
+    return (open_json_lines if kind_of(source) == "JSON lines" else TextTable)(source, options)
 
 
-def _open_gzip(source: Source, options: ReadOptions, spool: Spool) -> Table:
+def _in_utf8(source: Source, encoding: str, spool: Spool) -> Source:
+    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+        return source
     try:
-        with source.opened() as file, gzip.open(file) as unpacked:
-            source = spool.keep(unpacked, source.name)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise DataError(
-            f"{source.name} is not a whole gzip file: it is damaged or cut short ({error})."
-        ) from None
-    return _open_text(source, options, spool)
-
-
-def _open_parquet(source: Source, options: ReadOptions, spool: Spool) -> Table:
-    from leastwise.tables.files.parquet import ParquetTable
-
-    return ParquetTable(source, options)
-
-
-def _open_workbook(source: Source, options: ReadOptions, spool: Spool) -> Table:
-    from leastwise.tables.files.workbook import WorkbookTable
-
-    return WorkbookTable(source, options)
-
-
-# By a file's first bytes, which standard input has too. Anything else is text.
-_FORMATS: dict[bytes, Callable[[Source, ReadOptions, Spool], Table]] = {
-    b"\x1f\x8b": _open_gzip,
-    b"PAR1\x15": _open_parquet,
-    b"PK\x03\x04": _open_workbook,
-    b"\xd0\xcf\x11\xe0": _open_workbook,
-}
+        with source.opened() as file:
+            text = io.TextIOWrapper(file, encoding, newline="")
+            return spool.keep(text, source.name, text=True)
+    except UnicodeError:
+        raise undecodable(source.name, encoding) from None
 
 
 def _source(path: str, spool: Spool) -> Source:
@@ -104,28 +65,16 @@ def _source(path: str, spool: Spool) -> Source:
         return spool.keep(pipe, path)
 
 
-def _open(path: str, options: ReadOptions, spool: Spool) -> Table:
-    try:
-        source = _source(path, spool)
-        start = source.read(0, 8)
-        openers = (opener for mark, opener in _FORMATS.items() if start.startswith(mark))
-        named_parquet = start and path.lower().endswith(".parquet")
-        return next(openers, _open_parquet if named_parquet else _open_text)(source, options, spool)
-    except OSError as error:
-        raise DataError(
-            f"Cannot make a temporary copy of {path}: {error.strerror}. "
-            "Point TMPDIR at a folder with more room."
-        ) from None
-
-
 class FileTable(Table):
     """The rows of several files with the same columns, one file after another."""
 
     def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
-        self._spool = Spool()
+        self._spool, self._passed_over, self._roots = Spool(), list[str](), list[str]()
+        self._open_tables = ExitStack()
+        self._open_tables.enter_context(closing(self._spool))
         try:
-            tables = [_open(path, options, self._spool) for path in paths]
-            self._tables = with_partitions(paths, tables, options)
+            tables = self._open_all(paths, options)
+            self._tables = with_partitions(tables, self._roots, options)
             first = self._tables[0]
             for other in self._tables[1:]:
                 _check_same_columns(first, other)
@@ -133,6 +82,55 @@ class FileTable(Table):
             self.close()
             raise
         self.name, self.names = first.name, first.names
+        if len(paths) == 1 and len(tables) > 1:
+            self.name = self._roots[0]
+
+    def _open_all(self, paths: Sequence[str], options: ReadOptions) -> list[Table]:
+        """A writer of partitions leaves empty files, which are passed over in a folder."""
+        tables, empty = [], None
+        for path in paths:
+            try:
+                for source, kind in self._files(path):
+                    try:
+                        table = _open(source, kind, options, self._spool)
+                        tables.append(self._open_tables.enter_context(table))
+                    except NoRowsError as error:
+                        if not any(source.name.startswith(root) for root in self._roots):
+                            raise
+                        empty = error
+            except OSError as error:
+                raise no_room(path, error) from None
+        if empty and not tables:
+            raise empty
+        return tables
+
+    def _files(self, path: str) -> Iterator[tuple[Source, str]]:
+        """The files that a path stands for, unpacked, each with its format."""
+        paths = [path]
+        if os.path.isdir(path):
+            paths = [os.path.join(path, each) for each in self._noted(path, list_folder(path))]
+        for each in paths:
+            yield from self._unpacked(_source(each, self._spool), _MOST_PACKINGS)
+
+    def _unpacked(self, source: Source, packings: int) -> Iterator[tuple[Source, str]]:
+        kind = kind_of(source)
+        if kind != "zip" and kind not in packed.DECOMPRESSORS:
+            yield source, kind
+            return
+        if not packings:
+            raise DataError(f"{source.name} is packed over and over. Unpack it first.")
+        if kind == "zip":
+            inner, found = packed.unzipped(source, self._spool)
+            self._noted(source.name, found)
+        else:
+            inner = [packed.decompressed(source, kind, self._spool)]
+        for each in inner:
+            yield from self._unpacked(each, packings - 1)
+
+    def _noted(self, root: str, found: Listing) -> list[str]:
+        self._roots.append(from_system(root))
+        self._passed_over += filter(None, [found.note])
+        return found.tables
 
     def info(self, name: str) -> ColumnInfo:
         infos = (table.info(name) for table in self._tables)
@@ -154,14 +152,19 @@ class FileTable(Table):
 
     def notes(self) -> list[str]:
         notes = [note for table in self._tables for note in table.notes()]
-        return notes if len(notes) <= 4 else [*notes[:3], f"and {len(notes) - 3:,} more files"]
+        kinds = {n.removeprefix(f"{t.name}: ") for t in self._tables for n in t.notes()}
+        if len(notes) > 2 and len(kinds) == 1:
+            notes = [f"{len(self._tables):,} files: {kinds.pop()}"]
+        elif len(notes) > 4:
+            notes[3:] = [f"and {len(notes) - 3:,} more files"]
+        return notes + self._passed_over
 
     def realign(self) -> None:
         for table in self._tables:
             table.realign()
 
     def close(self) -> None:
-        self._spool.close()
+        self._open_tables.close()
 
 
 def _check_same_columns(first: Table, other: Table) -> None:

@@ -1,6 +1,6 @@
 """Columns that a folder's names hold, as in lake/origin=JFK/part-0.parquet."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,25 +12,28 @@ import numpy as np
 from leastwise.tables.buffers import from_numpy, from_strings
 from leastwise.tables.cells.convert import convert
 from leastwise.tables.cells.formats import CellFormat, Markers, sniff_columns
-from leastwise.tables.names import from_system
 from leastwise.tables.table import (
     Block,
     ColumnInfo,
     Part,
-    Place,
     ReadOptions,
     Request,
     Table,
     refuse_problems,
 )
+from leastwise.tables.wrapping import WrappedPart, WrappedTable
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def with_partitions(paths: Sequence[str], tables: list[Table], options: ReadOptions) -> list[Table]:
-    """The tables, with a column for each key that tells the files apart or that is asked for."""
-    folders = [_keys(path) for path in paths]
-    expected = {name.casefold() for name in options.expected}
+def with_partitions(tables: list[Table], roots: Sequence[str], options: ReadOptions) -> list[Table]:
+    """The tables, with a column for each key that tells them apart or that is asked for.
+
+    `roots` are the folders that were given. A key below one of those is always a column.
+    """
+    folders = [_keys(table.name) for table in tables]
+    below = (tables[0].name.removeprefix(r) for r in roots if tables[0].name.startswith(r))
+    expected = {name.casefold() for name in (*options.expected, *_keys(next(below, "")))}
     values = {
         key: [each[key] for each in folders]
         for key in folders[0]
@@ -49,7 +52,7 @@ def with_partitions(paths: Sequence[str], tables: list[Table], options: ReadOpti
 
 
 def _keys(path: str) -> dict[str, str]:
-    pairs = (from_system(folder).partition("=") for folder in Path(path).parent.parts)
+    pairs = (folder.partition("=") for folder in Path(path).parent.parts)
     return {
         unquote(key): "" if value == _NULL else unquote(value)
         for key, equals, value in pairs
@@ -62,8 +65,7 @@ def _repeated(text: str, rows: int) -> Any:
 
 
 @dataclass(frozen=True)
-class _PartWithConstants(Part):
-    inner: Part
+class _PartWithConstants(WrappedPart):
     values: Mapping[str, str]
     formats: Mapping[str, CellFormat]
     markers: Markers
@@ -85,20 +87,11 @@ class _PartWithConstants(Part):
             table = table.append_column(name, _repeated(value, block.size))
         return table
 
-    def locate(self, row: int) -> Place:
-        return self.inner.locate(row)
-
-    def identity(self) -> Hashable | None:
-        return self.inner.identity()
-
-    def check_unchanged(self) -> None:
-        self.inner.check_unchanged()
-
     def for_cluster(self) -> Part:
         return replace(self, inner=self.inner.for_cluster())
 
 
-class _WithConstants(Table):
+class _WithConstants(WrappedTable):
     def __init__(
         self,
         inner: Table,
@@ -106,8 +99,9 @@ class _WithConstants(Table):
         formats: Mapping[str, CellFormat],
         markers: Markers,
     ) -> None:
-        self._inner, self._values, self._formats, self._markers = inner, values, formats, markers
-        self.name, self.names = inner.name, [*inner.names, *values]
+        super().__init__(inner)
+        self._values, self._formats, self._markers = values, formats, markers
+        self.names = [*inner.names, *values]
 
     def info(self, name: str) -> ColumnInfo:
         if name in self._values:
@@ -124,9 +118,3 @@ class _WithConstants(Table):
             _PartWithConstants(part, self._values, self._formats, self._markers)
             for part in self._inner.parts()
         ]
-
-    def notes(self) -> list[str]:
-        return self._inner.notes()
-
-    def realign(self) -> None:
-        self._inner.realign()

@@ -15,8 +15,17 @@ from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.labels import level_name
 from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.names import header_names
-from leastwise.tables.source import Source
-from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
+from leastwise.tables.source import Source, damaged
+from leastwise.tables.table import (
+    Block,
+    ColumnInfo,
+    NoRowsError,
+    Part,
+    Place,
+    ReadOptions,
+    Request,
+    Table,
+)
 
 _BATCH_ROWS = 1 << 16
 
@@ -34,9 +43,7 @@ def _opened(source: Source, metadata: Any = None) -> Iterator[Any]:
                 coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 would wrap round
             )
         except (pa.ArrowException, OSError) as error:
-            raise DataError(
-                f"{source.name} is not a whole Parquet file: it is damaged or cut short ({error})."
-            ) from None
+            raise damaged(source.name, "Parquet", error) from None
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ class ParquetTable(Table):
         with _opened(source) as file:
             self._metadata, schema = file.metadata, file.schema_arrow
         if self._metadata.num_rows == 0:
-            raise DataError(f"{self.name} has no rows.")
+            raise NoRowsError(f"{self.name} has no rows.")
         self.names = header_names(schema.names, self.name)
         self._stored = dict(zip(self.names, schema.names, strict=True))
         pandas = json.loads((schema.metadata or {}).get(b"pandas", b"{}"))
@@ -110,7 +117,7 @@ class ParquetTable(Table):
         return batch.rename_columns(list(self.names))
 
     def info(self, name: str) -> ColumnInfo:
-        info = self._reader.info(name, self._sample[name])
+        info = self._reader.known(name) or self._reader.info(name, self._sample[name])
         if self._stored[name] in self._categorical and info.form == "number":
             info = ColumnInfo("code", self._levels(name))  # Parquet keeps only text as a category
         return replace(info, unfit="row labels") if name in self._index else info
@@ -125,6 +132,7 @@ class ParquetTable(Table):
 
     def prepare(self, request: Request) -> None:
         self._reader.check(self._sample, request)
+        del self._sample  # a folder may have thousands
 
     def parts(self) -> Sequence[Part]:
         parts, first_row = [], 0

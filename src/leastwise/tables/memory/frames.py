@@ -1,6 +1,6 @@
 """pandas, Polars and Arrow tables, and mappings of columns, read where they lie."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
@@ -46,6 +46,17 @@ def columns_of(frame: Any) -> dict[str, Any]:
 
 def column_of(values: Any, name: str) -> Any:
     """One column as a NumPy array of numbers, or as an Arrow array."""
+    try:
+        name.encode()
+        return _converted(values, name)
+    except UnicodeEncodeError:
+        raise DataError(
+            f"Column {name!a} holds half of a character (a lone surrogate), as when text was cut "
+            "short or decoded wrongly. Mend it where the table was made."
+        ) from None
+
+
+def _converted(values: Any, name: str) -> Any:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     dtype = getattr(values, "dtype", None)
@@ -97,12 +108,16 @@ class FrameRows(Part):
     start: int
     stop: int
     first_row: int = 0
+    whole_frame: bool = False  # whether its place alone tells it from the table's other parts
 
     def _sliced(self, names: Any) -> dict[str, Any]:
         return {name: self.columns[name][self.start : self.stop] for name in names}
 
     def blocks(self, request: Request) -> Iterator[Block]:
         yield self.reader.block(self._sliced(request), self.stop - self.start, request)
+
+    def identity(self) -> Hashable | None:
+        return (self.first_row + self.start, self.stop - self.start) if self.whole_frame else None
 
     def locate(self, row: int) -> Place:
         return Place(SOURCE, "row index", self.first_row + self.start + row)
@@ -143,4 +158,5 @@ class FrameTable(Table):
         return FrameRows(self._columns, self._reader, start, stop)
 
     def parts(self) -> Sequence[Part]:
-        return [self.rows(*run) for run in row_runs(self._rows, len(self.names))]
+        runs = row_runs(self._rows, len(self.names))
+        return [FrameRows(self._columns, self._reader, *run, whole_frame=True) for run in runs]

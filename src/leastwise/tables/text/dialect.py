@@ -9,7 +9,7 @@ from leastwise.errors import DataError, counted, quoted
 from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.numerals import is_missing, is_number, is_quantity
 from leastwise.tables.names import tidy
-from leastwise.tables.table import ReadOptions
+from leastwise.tables.table import NoRowsError, ReadOptions
 from leastwise.tables.text.records import Record, Syntax
 
 _HEADER_SEARCH_ROWS = 200
@@ -54,7 +54,7 @@ def sniff_dialect(
     syntax = _syntax(sample, separator)
     records = list(islice(_records(sample, syntax), SAMPLE_ROWS + _HEADER_SEARCH_ROWS))
     if not records:
-        raise DataError(f"{source} is empty.")
+        raise NoRowsError(f"{source} is empty.")
     if options.skip_rows is None:
         records = _without_comments(records, separator, options)
     width = _usual_width(records)
@@ -64,7 +64,7 @@ def sniff_dialect(
         first, has_header = _find_start(records[:_HEADER_SEARCH_ROWS], width, source, options)
     top, body = records[first], records[first + has_header :][:SAMPLE_ROWS]
     if not body:
-        raise DataError(f"{source} has a header but no rows.")
+        raise NoRowsError(f"{source} has a header but no rows.")
     header = top.cells if has_header else [""] * len(top.cells)
     if has_header and separator == " " and all(len(r.cells) == len(header) + 1 for r in body):
         header = _with_row_labels(header, body)

@@ -39,14 +39,14 @@ class TextTable(Table):
     """Opening it reads only the leading rows. The rest is cut into ranges of bytes."""
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
-        self.name, self._options = source.name, options
+        self.name, self._source, self._options = source.name, source, options
         top = 3 if source.read(0, 3) == codecs.BOM_UTF8 else 0
-        sample = _sample(source, _after_lines(source, top, options.skip_rows or 0), options)
+        self._start = _after_lines(source, top, options.skip_rows or 0)
+        sample = _sample(source, self._start, options)
         dialect, rows = sniff_dialect(sample, self.name, options)
         self.names = header_names(dialect.header, self.name)
-        self._samples = [list(cells) for cells in zip(*rows, strict=True)]
         self._parser = Parser(dialect, {}, Markers.of(options), options.verbatim)
-        self._sniff()
+        self._sniff(rows, {})
         self._looked_ahead = self._seen_all = len(sample) + top >= source.size and (
             len(rows) < SAMPLE_ROWS
         )
@@ -59,9 +59,11 @@ class TextTable(Table):
             for at in range(*extent, size)
         ]
 
-    def _sniff(self) -> None:
+    def _sniff(self, rows: Sequence[Sequence[str]], further: dict[str, list[str]]) -> None:
+        """The rows are not kept, since a folder may have thousands of files."""
         separator = self._parser.dialect.syntax.separator
-        samples = dict(zip(self.names, self._samples, strict=True))
+        columns = map(list, zip(*rows, strict=True))
+        samples = dict(zip(self.names, columns, strict=True)) | further
         self._parser.formats = sniff_columns(samples, separator, self._options)
 
     def _format(self, name: str) -> CellFormat:
@@ -76,11 +78,12 @@ class TextTable(Table):
         rows = max(SAMPLE_ROWS, min(_LOOK_AHEAD_ROWS, 20_000_000 // len(self.names)))
         blocks = self.leading_blocks(request, rows)
         self._seen_all = sum(block.size for block in blocks) < rows
-        for position, name in enumerate(self.names):
-            if name in request:
-                cells = list({cell: 0 for block in blocks for cell in labels_in(block, name).names})
-                self._samples[position] = cells[:: 1 + len(cells) // (5 * SAMPLE_ROWS)]
-        self._sniff()
+        further = {}
+        for name in request:
+            cells = list({cell: 0 for block in blocks for cell in labels_in(block, name).names})
+            further[name] = cells[:: 1 + len(cells) // (5 * SAMPLE_ROWS)]
+        sample = _sample(self._source, self._start, self._options)
+        self._sniff(sniff_dialect(sample, self.name, self._options)[1], further)
 
     def info(self, name: str) -> ColumnInfo:
         cells, dialect = self._format(name), self._parser.dialect

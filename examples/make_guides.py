@@ -1,0 +1,43 @@
+"""Writes the synthetic tables of docs/guides.md, each from a known equation."""
+
+from pathlib import Path
+
+import numpy as np
+
+random = np.random.default_rng(11)
+
+
+def write(name, **columns):
+    rows = zip(*columns.values(), strict=True)
+    lines = [",".join(columns), *(",".join(map(str, row)) for row in rows)]
+    Path(__file__).with_name(name).write_text("\n".join(lines) + "\n")
+
+
+# Sales grow by 0.6% a month, and peak in December.
+months = np.arange("2018-01", "2025-07", dtype="datetime64[M]")
+time = np.arange(84)
+season = 0.1 * np.cos(2 * np.pi * (time + 1) / 12) + 0.2 * (time % 12 == 11)
+sales = 900 * np.exp(0.006 * time + season + random.normal(0, 0.03, 84))
+write("sales.csv", month=months[:84], sales=sales.astype(int))
+write("next_months.csv", month=months[84:])
+
+# New customers on a monthly plan who call often are the likeliest to leave.
+for name in ("customers.csv", "later_customers.csv"):
+    tenure, calls = random.integers(1, 60, 600), random.poisson(1.5, 600)
+    plan = random.choice(["monthly", "yearly"], 600)
+    odds = -1.8 - 0.04 * tenure + 0.7 * calls - 1.2 * (plan == "yearly")
+    left = np.where(odds > random.logistic(size=600), "yes", "no")
+    write(name, tenure=tenure, calls=calls, plan=plan, left=left)
+
+# A year of school adds 6% to the wage. Ability, which is not recorded, raises both.
+ability, near = random.normal(size=800), random.integers(0, 2, 800)
+school = np.round(12 + 1.5 * near + ability + random.normal(size=800)).astype(int)
+experience = random.integers(0, 30, 800)
+logs = 2 + 0.06 * school + 0.015 * experience + 0.2 * ability + random.normal(0, 0.2, 800)
+write("wages.csv", school=school, experience=experience, near=near, wage=np.exp(logs).round(2))
+
+# Young drivers claim 1.8 times as often for each year of cover, and those in town 1.3 times.
+driver, area = random.choice(["older", "young"], 300), random.choice(["rural", "town"], 300)
+years = random.uniform(2, 40, 300).round(1)
+rate = 0.08 * 1.8 ** (driver == "young") * 1.3 ** (area == "town")
+write("claims.csv", driver=driver, area=area, years=years, claims=random.poisson(rate * years))

@@ -1,0 +1,68 @@
+"""Which column of a term each row falls in, and the columns that are derived as rows are read."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from leastwise.design import calendar
+from leastwise.design.design import MISSING, OTHER, Category, Design, Input
+from leastwise.numerics.arrays import Array, Sparse
+from leastwise.tables.buffers import from_strings
+from leastwise.tables.cells.labels import labels_in, labels_of_numbers
+from leastwise.tables.table import Block, Column, Labels
+
+
+def with_derived(block: Block, derived: Iterable[Input]) -> Block:
+    """The block with these columns too. Its gaps must not have been filled yet."""
+    columns: dict[str, Column] = {}
+    for each in derived:
+        assert each.derived is not None
+        part, values = each.derived[0], block.numbers(each.derived[1])
+        if part == "missing":
+            columns[each.name] = np.isnan(values) * 1.0
+        elif part in calendar.LEVELS:
+            codes = calendar.date_part(part, values) - calendar.first_number(part)
+            codes = np.nan_to_num(codes, nan=-1).astype(np.int32)
+            columns[each.name] = Labels(codes, from_strings(calendar.LEVELS[part]))
+        else:
+            columns[each.name] = labels_of_numbers(calendar.date_part(part, values))
+    return block.replacing(columns) if columns else block
+
+
+def level_codes(design: Design, factor: Category, block: Block) -> tuple[Array, Array | None]:
+    """Each row's place among the factor's levels, or their number for none of them.
+
+    With it comes a mask of the rows that get the average of the levels, if there are any.
+    """
+    labels, source = labels_in(block, factor.column), design.columns[factor.column]
+    count = len(factor.levels)
+    codes = labels.places(design.in_arrow(factor.levels), count, count)
+    if source.shares is None or source.levels is None:
+        return codes, None
+    unlisted = labels.places(design.in_arrow(source.levels), missing=0) < 0
+    if source.pools and OTHER in source.levels:
+        pooled = unlisted & ~is_marked_gap(source, labels)
+        codes[pooled] = factor.levels.index(OTHER) if OTHER in factor.levels else count
+        unlisted &= ~pooled
+    return codes, unlisted if unlisted.any() else None
+
+
+def is_marked_gap(source: Input, labels: Labels) -> Array:
+    """A mask of the rows that were filled with (missing)."""
+    if source.fill != MISSING:
+        return np.zeros(len(labels.codes), bool)
+    return np.asarray(labels.places(from_strings([MISSING])) == 0)
+
+
+def indicators(design: Design, factor: Category, block: Block) -> Sparse:
+    """The factor's columns as CSR. A row that gets the average holds each level's share."""
+    from scipy import sparse
+
+    (codes, averaged), count = level_codes(design, factor, block), len(factor.levels)
+    table = sparse.eye_array(count + 1, count, format="csr")
+    if averaged is None:
+        return table[codes]
+    source = design.columns[factor.column]
+    shares = dict(zip(source.levels or (), source.shares or (), strict=True))
+    average = sparse.csr_array([[shares[level] for level in factor.levels]])
+    return sparse.vstack([table, average], "csr")[np.where(averaged, count + 1, codes)]

@@ -1,0 +1,164 @@
+"""The parser of expressions, such as `log(a / b)` or `x >= 12 & city == 'Paris'`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from leastwise import limits
+from leastwise.design.calendar import DATE_PARTS
+from leastwise.design.expression import (
+    COMPARISONS,
+    Arithmetic,
+    Call,
+    Constant,
+    Expression,
+    HasLevel,
+    Variable,
+    columns_in,
+    depth,
+)
+from leastwise.design.parsing.tokens import Token, Tokens
+from leastwise.errors import quoted
+from leastwise.tables.cells import dates
+from leastwise.tables.cells.labels import level_name
+from leastwise.tables.table import Form
+
+FUNCTIONS = ("log", "log1p", "sqrt", "exp", *DATE_PARTS)
+
+
+class Columns(NamedTuple):
+    """What a parser asks of the table."""
+
+    find: Callable[[str], str]  # a column's true name
+    form: Callable[[str], Form]  # what it holds, or for months written as text, can be read as
+
+
+class ArithmeticParser:
+    """By recursive descent, with R's order of operations."""
+
+    def __init__(self, tokens: Tokens, columns: Columns) -> None:
+        self.tokens, self.columns, self.mentioned = tokens, columns, set[str]()
+
+    def checked(self, node: Expression, first: Token) -> Expression:
+        """The node, unless it is a mere constant."""
+        if not columns_in(node):
+            raise self.tokens.error("this names no column", first)
+        return node
+
+    def column(self) -> Variable:
+        """A column's name."""
+        token = self.tokens.next()
+        if token.kind not in ("name", "backticked"):
+            hint = ", which goes in backticks if it is odd" if token.kind != "end" else ""
+            raise self.tokens.error(f"expected a column's name{hint}", token)
+        name = self.columns.find(token.text)
+        self.mentioned.add(name)
+        return Variable(name)
+
+    def _combined(self, operator: Any, left: Expression, right: Expression) -> Expression:
+        node = Arithmetic(operator, left, right)
+        limits.FORMULA_DEPTH.check(depth(node), "The formula")
+        return node
+
+    def expression(self) -> Expression:
+        """Arithmetic, or comparisons of it joined by & and |."""
+        node = self._conjunction()
+        while self.tokens.accept("|"):
+            node = self._combined("|", node, self._conjunction())
+        return node
+
+    def _conjunction(self) -> Expression:
+        node = self._comparison()
+        while self.tokens.accept("&"):
+            node = self._combined("&", node, self._comparison())
+        return node
+
+    def _comparison(self) -> Expression:
+        tokens = self.tokens
+        if tokens.accept("!"):
+            with tokens.nested():
+                return self._combined("==", self._comparison(), Constant(0.0))
+        node = self._addition()
+        if tokens.at("="):
+            raise tokens.error("to compare, write ==")
+        if (operator := tokens.accept(*COMPARISONS)) is None:
+            return node
+        if tokens.peek().kind == "text" or self._is_truth(tokens.peek()):
+            node = self._against_text(node, operator)
+        elif isinstance(node, Variable) and self.columns.form(node.name) == "text":
+            raise tokens.error(f"{quoted(node.name)} holds text, so its level goes in quotes")
+        else:
+            node = self._combined(operator, node, self._addition())
+        if any(map(tokens.at, COMPARISONS)):
+            raise tokens.error("join two comparisons with &, as in 1 < x & x < 5")
+        return node
+
+    def _is_truth(self, token: Token) -> bool:
+        return token.kind == "name" and token.text.casefold() in ("true", "false")
+
+    def _against_text(self, node: Expression, operator: str) -> Expression:
+        """A level of a category, a date, or true or false."""
+        token = self.tokens.next()
+        form = self.columns.form(node.name) if isinstance(node, Variable) else "number"
+        if form == "date":
+            if (days := dates.days(token.text, dates.ISO)) is None:
+                raise self.tokens.error("write a date as '2024-12-31'", token)
+            return self._combined(operator, node, Constant(days))
+        if form == "boolean" and token.text.casefold() in ("true", "false"):
+            return self._combined(operator, node, Constant(float(token.text.casefold() == "true")))
+        if form == "number" or not isinstance(node, Variable):
+            raise self.tokens.error("numbers are compared with numbers, without quotes", token)
+        if operator not in ("==", "!="):
+            raise self.tokens.error("text is compared with == or != alone", token)
+        same = HasLevel(node.name, level_name(token.text, form))
+        return same if operator == "==" else self._combined("==", same, Constant(0.0))
+
+    def _addition(self) -> Expression:
+        node = self._multiplication()
+        while operator := self.tokens.accept("+", "-"):
+            node = self._combined(operator, node, self._multiplication())
+        return node
+
+    def _multiplication(self) -> Expression:
+        node = self._signed()
+        while operator := self.tokens.accept("*", "/"):
+            node = self._combined(operator, node, self._signed())
+        return node
+
+    def _signed(self) -> Expression:
+        with self.tokens.nested():
+            if sign := self.tokens.accept("-", "+"):
+                node = self._signed()
+                return node if sign == "+" else self._combined("*", Constant(-1.0), node)
+            node = self.operand()
+            return self._combined("^", node, self._signed()) if self.tokens.accept("^") else node
+
+    def operand(self) -> Expression:
+        """A number, a column, a call, or anything in brackets."""
+        tokens, token = self.tokens, self.tokens.peek()
+        if token.kind == "number":
+            if not math.isfinite(value := float(tokens.next().text)):
+                raise tokens.error("this number is too large", token)
+            return Constant(value)
+        function: Any = tokens.next().text if token.kind == "name" and tokens.at("(", 1) else "I"
+        if function != "I" and function not in FUNCTIONS:
+            raise tokens.error(
+                f"{quoted(function)} cannot be used here. The functions are "
+                f"{', '.join(FUNCTIONS)} and I; and as terms C, factor, poly, spline and offset. A "
+                "column's name with brackets goes in backticks",
+                token,
+            )
+        if not tokens.accept("("):
+            return self.column()
+        node = self.expression()
+        tokens.expect(")")
+        if function in DATE_PARTS:
+            if not isinstance(node, Variable) or self.columns.form(node.name) != "date":
+                raise tokens.error(
+                    f"{function} takes a column of dates. If this is one, give its --date-format",
+                    token,
+                )
+        if function != "I":
+            node = Call(function, node)
+            limits.FORMULA_DEPTH.check(depth(node), "The formula")
+        return node

@@ -1,0 +1,340 @@
+"""The parser of formulas such as `log(price) ~ poly(area, 2) + C(zone, 'B') * age`."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from leastwise import limits
+from leastwise.design.calendar import DATE_PARTS, LEVELS
+from leastwise.design.expression import (
+    COMPARISONS,
+    Arithmetic,
+    Call,
+    Constant,
+    Expression,
+    Variable,
+    columns_in,
+)
+from leastwise.design.parsing.arithmetic import ArithmeticParser, Columns
+from leastwise.design.parsing.tokens import Tokens
+from leastwise.tables.table import NUMERIC_FORMS
+
+
+class Atom(Struct, frozen=True, gc=False):
+    """One factor of a term, before the data has said whether a bare column is a category."""
+
+    expression: Expression
+    power: int = 1
+    categorical: bool = False
+    spline: int | None = None  # its degrees of freedom, or 0 where the data is to choose
+
+
+Product: TypeAlias = tuple[Atom, ...]
+# Terms in order, keyed so that a:b is b:a. The empty product is the intercept.
+_Terms: TypeAlias = dict[frozenset[Atom], Product]
+
+
+class Formula(Struct):
+    """A parsed formula, whose columns have been found in the table."""
+
+    target: Expression
+    terms: list[Product]
+    intercept: bool
+    names: dict[Atom, str]  # of the atoms that are more than a bare column
+    references: dict[str, str]
+    mentioned: set[str]
+    offsets: dict[Expression, str]  # with their names
+    by_value: set[str] = set()  # the categories whose numbers sort by value
+    effects: list[tuple[str, ...]] = []  # to absorb, each of one column or several
+    endogenous: list[Product] = []
+    instruments: list[Product] = []
+
+
+def parse(
+    text: str, columns: Columns, others: Callable[[set[str]], list[str]], forced: Collection[str]
+) -> Formula:
+    """`others` lists what '.' means, given the columns taken. `forced` are declared categories."""
+    return _Parser(Tokens(text), columns, others, forced).formula()
+
+
+def category_name(atom: Atom) -> str:
+    """A column's name or, for a part of a date, that of the column which is derived from it."""
+    node, [column] = atom.expression, columns_in(atom.expression)
+    return f"{node.function}({column})" if isinstance(node, Call) else column
+
+
+def power_name(name: str, power: int) -> str:
+    """'x' or 'x^2'."""
+    return name if power == 1 else f"{name}^{power}"
+
+
+class _Parser(ArithmeticParser):
+    def __init__(
+        self,
+        tokens: Tokens,
+        columns: Columns,
+        others: Callable[[set[str]], list[str]],
+        forced: Collection[str],
+    ) -> None:
+        super().__init__(tokens, columns)
+        self.others, self.forced = others, forced
+        self.result = Formula(Constant(0.0), [], True, {}, {}, self.mentioned, {})
+
+    def formula(self) -> Formula:
+        tokens, result = self.tokens, self.result
+        if tokens.at("~") or "~" not in tokens.formula:
+            raise tokens.error("write the target, then ~, then the terms, as in 'y ~ a + b'")
+        first = tokens.peek()
+        result.target = self.checked(self.operand(), first)
+        if not isinstance(result.target, Variable):
+            result.names[Atom(result.target)] = tokens.typed_since(first)
+        if not tokens.accept("~"):
+            raise tokens.error("expected '~'; arithmetic on the target goes inside I(...)")
+        terms = self._sum({frozenset(): ()}, outermost=True)
+        if tokens.accept("|"):
+            self._after_the_bar(terms)
+        if any(map(tokens.at, COMPARISONS)):
+            raise tokens.error("a comparison goes inside I(...), as in I(x >= 12)")
+        if tokens.at("^"):
+            raise tokens.error("arithmetic goes inside I(...), as in I(x^2); or use poly(x, 2)")
+        if tokens.peek().kind != "end":
+            raise tokens.error("expected +, -, * or :, or backticks around an odd name")
+        result.intercept = terms.pop(frozenset(), None) is not None
+        result.terms = list(terms.values())
+        return result
+
+    def _after_the_bar(self, terms: _Terms) -> None:
+        """Effects to absorb, then after another bar the endogenous terms ~ their instruments."""
+        tokens, result = self.tokens, self.result
+        if not tokens.comes_before("~", "|"):
+            result.effects.append(self._effect())
+            while tokens.accept("+"):
+                result.effects.append(self._effect())
+            if not tokens.accept("|"):
+                if tokens.peek().kind != "end":
+                    raise tokens.error("an effect is a column, or several as in state:year")
+                return
+        first, endogenous = tokens.peek(), self._sum({})
+        if not tokens.accept("~"):
+            raise tokens.error("expected '~' and the instruments, as in y ~ x | educ ~ near")
+        instruments = self._sum({})
+        for each in (endogenous, instruments):
+            each.pop(frozenset(), None)
+        if not endogenous or endogenous.keys() & (terms.keys() | instruments.keys()):
+            raise tokens.error("name each endogenous term here, and nowhere else", first)
+        if tokens.at("|"):
+            raise tokens.error("the effects come before the instruments: y ~ x | state | a ~ z")
+        result.endogenous, result.instruments = [*endogenous.values()], [*instruments.values()]
+
+    def _effect(self) -> tuple[str, ...]:
+        columns = [self.column().name]
+        while self.tokens.accept(":", "^"):
+            columns.append(self.column().name)
+        return tuple(dict.fromkeys(columns))
+
+    def _sum(self, terms: _Terms, outermost: bool = False) -> _Terms:
+        sign: str | None = self.tokens.accept("+", "-") or "+"
+        operand: _Terms
+        while sign:
+            if self.tokens.peek()[:2] == ("number", "0"):  # + 0 is - 1
+                self.tokens.next()
+                sign, operand = "+" if sign == "-" else "-", {frozenset[Atom](): ()}
+            elif outermost and sign == "+" and self._at_call("offset"):
+                operand = self._offset()
+            else:
+                operand = self._product()
+            for key, term in operand.items():
+                if sign == "+":
+                    terms.setdefault(key, term)
+                else:
+                    terms.pop(key, None)
+            sign = self.tokens.accept("+", "-")
+        return terms
+
+    def _at_call(self, function: str) -> bool:
+        return self.tokens.peek()[:2] == ("name", function) and self.tokens.at("(", 1)
+
+    def _offset(self) -> _Terms:
+        """Its coefficient is 1, so it adds no term."""
+        tokens = self.tokens
+        first, _ = tokens.next(), tokens.next()
+        node = self.checked(self.expression(), first)
+        tokens.expect(")")
+        self.result.offsets[node] = tokens.typed_since(first)
+        if tokens.at("*") or tokens.at(":"):
+            raise tokens.error("an offset stands by itself, after a +")
+        return {}
+
+    def _product(self) -> _Terms:
+        terms = self._interaction()
+        while operator := self.tokens.accept("*", "/"):
+            if operator == "/":
+                terms = self._nested_within(terms)
+            else:
+                right = self._interaction()
+                terms = _union(terms, right, _crossed(terms, right))
+        return terms
+
+    def _nested_within(self, terms: _Terms) -> _Terms:
+        """a/b is a + a:b. After a number, people mean division."""
+        atoms = tuple(dict.fromkeys(atom for term in terms.values() for atom in term))
+        if not atoms or not all(map(self._is_category, atoms)):
+            raise self.tokens.error("for a ratio, write I(a / b); for b within each a, C(a) / b")
+        return _union(terms, _crossed({frozenset(atoms): atoms}, self._interaction()))
+
+    def _is_category(self, atom: Atom) -> bool:
+        if atom.categorical or not isinstance(node := atom.expression, Variable):
+            return atom.categorical
+        return node.name in self.forced or self.columns.form(node.name) not in NUMERIC_FORMS
+
+    def _up_to_order(self, terms: _Terms) -> _Terms:
+        """(a + b + c)^2 has each term and each pair. The square of one term is arithmetic."""
+        order = self.tokens.peek(1)
+        if len(terms) < 2 or order.kind != "number" or not order.text.isdecimal():
+            raise self.tokens.error(
+                "arithmetic goes inside I(...), as in I(x^2); or use poly(x, 2)"
+            )
+        self.tokens.next(), self.tokens.next()
+        if not float(order.text):
+            raise self.tokens.error("the order must be a whole number from 1 up", order)
+        result = terms
+        for _ in range(int(min(float(order.text), len(terms))) - 1):
+            result = _union(result, _crossed(result, terms))
+        return result
+
+    def _interaction(self) -> _Terms:
+        terms = self._factor()
+        while self.tokens.accept(":"):
+            terms = _crossed(terms, self._factor())
+        return terms
+
+    def _factor(self) -> _Terms:
+        tokens, first = self.tokens, self.tokens.peek()
+        if tokens.accept("("):
+            with tokens.nested():
+                terms = self._sum({})
+            if any(map(tokens.at, COMPARISONS)):
+                raise tokens.error("a comparison goes inside I(...), as in I(x >= 12)")
+            tokens.expect(")")
+            return self._up_to_order(terms) if tokens.at("^") else terms
+        if first.kind == "number":
+            if tokens.next().text != "1":
+                raise tokens.error("a column whose name is a number needs backticks", first)
+            return {frozenset(): ()}
+        if tokens.accept("."):
+            rest = self.others({*columns_in(self.result.target), *self._names_after_the_bar()})
+            atoms = [Atom(Variable(name)) for name in rest]
+        elif self._at_call("C") or self._at_call("factor"):
+            atoms = [self._category()]
+        elif self._at_call("spline"):
+            atoms = [self._spline()]
+        elif self._at_call("poly"):
+            atoms = self._poly()
+        else:
+            atoms = [self._atom(self.checked(self.operand(), first), tokens.typed_since(first))]
+        return {frozenset([atom]): (atom,) for atom in atoms}
+
+    def _names_after_the_bar(self) -> Iterator[str]:
+        for name in self.tokens.names_after("|"):
+            yield self.columns.find(name)
+
+    def _atom(self, node: Expression, name: str) -> Atom:
+        atom = Atom(node, categorical=_is_date_part(node, LEVELS))
+        # I(x^3) is a power like poly's, so it gets the same care for precision.
+        if isinstance(node, Arithmetic) and node.operator == "^":
+            power = node.right.value if isinstance(node.right, Constant) else 0.0
+            if power.is_integer() and 2 <= power <= limits.DEGREE.most:
+                atom = Atom(node.left, int(power))
+        if not isinstance(node, Variable):
+            self.result.names.setdefault(atom, name)
+        return atom
+
+    def _category(self) -> Atom:
+        tokens = self.tokens
+        function, _ = tokens.next(), tokens.next()
+        node = self.operand()
+        if not isinstance(node, Variable) and not _is_date_part(node, DATE_PARTS):
+            raise tokens.error(f"{function.text} takes a column, or a part of a date", function)
+        atom = Atom(node, categorical=True)
+        if function.text == "factor":
+            self.result.by_value.add(category_name(atom))
+        if tokens.accept(","):
+            self.result.references[category_name(atom)] = self._reference()
+        tokens.expect(")")
+        return atom
+
+    def _spline(self) -> Atom:
+        tokens, size = self.tokens, 0
+        first, _ = tokens.next(), tokens.next()
+        node = self.checked(self.expression(), first)
+        if tokens.accept(","):
+            self._keyword("df")
+            given = tokens.next()
+            if given.kind != "number" or not given.text.isdecimal() or not float(given.text):
+                raise tokens.error("the degrees of freedom are a whole number from 1 up", given)
+            limits.SPLINE_DF.check(size := int(min(float(given.text), 1e9)), "The spline")
+        tokens.expect(")")
+        self.result.names.setdefault(atom := Atom(node, spline=size), tokens.typed_since(first))
+        return atom
+
+    def _reference(self) -> str:
+        """'B', ref='B', or Treatment('B') as other Python packages write it."""
+        tokens = self.tokens
+        wrapped = tokens.peek().text in ("Treatment", "contr.treatment") and tokens.at("(", 1)
+        if wrapped:
+            tokens.next(), tokens.next()
+        self._keyword("ref", "reference", "base")
+        sign = tokens.accept("-") or ""
+        if tokens.peek().kind in ("symbol", "end"):
+            raise tokens.error("expected the reference level, as in C(city, 'Paris')")
+        level = sign + tokens.next().text
+        if wrapped:
+            tokens.expect(")")
+        return level
+
+    def _keyword(self, *names: str) -> None:
+        if self.tokens.peek().text in names and self.tokens.at("=", 1):
+            self.tokens.next(), self.tokens.next()
+
+    def _poly(self) -> list[Atom]:
+        tokens = self.tokens
+        tokens.next(), tokens.next()
+        first = tokens.peek()
+        node = self.checked(self.expression(), first)
+        name = node.name if isinstance(node, Variable) else tokens.typed_since(first)
+        if isinstance(node, Arithmetic) and not name.startswith("I("):
+            name = f"({name})"
+        tokens.expect(",")
+        self._keyword("degree")
+        degree = tokens.next()
+        if degree.kind != "number" or not degree.text.isdecimal() or float(degree.text) < 1:
+            raise tokens.error("the degree must be a whole number from 1 up", degree)
+        limits.DEGREE.check(int(min(float(degree.text), 1e9)), f"poly({name}, ...)")
+        if tokens.accept(","):
+            self._keyword("raw")
+            if tokens.next().text.lower() not in ("true", "t"):
+                raise tokens.error("poly gives raw powers only", degree)
+        tokens.expect(")")
+        atoms = [Atom(node, power) for power in range(1, int(float(degree.text)) + 1)]
+        for atom in atoms[isinstance(node, Variable) :]:
+            self.result.names.setdefault(atom, power_name(name, atom.power))
+        return atoms
+
+
+def _is_date_part(node: Expression, among: Collection[str]) -> bool:
+    return isinstance(node, Call) and node.function in among
+
+
+def _union(*groups: _Terms) -> _Terms:
+    terms: _Terms = {}
+    for group in groups:
+        for key, term in group.items():
+            terms.setdefault(key, term)
+    return terms
+
+
+def _crossed(left: _Terms, right: _Terms) -> _Terms:
+    limits.FORMULA_TERMS.check(len(left) * len(right), "The formula")
+    products = (tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
+    return _union(*({frozenset(product): product} for product in products))

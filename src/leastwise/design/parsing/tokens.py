@@ -1,0 +1,120 @@
+"""The words of a formula."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import NamedTuple
+
+from leastwise import limits
+from leastwise.errors import UsageError, quoted
+
+_LETTER = r"""[^\s~+\-*/:^(),=`'"|%&<>!\[\]{};]"""
+_TOKEN = re.compile(
+    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?!{_LETTER})
+    |(?P<name>{_LETTER}+)
+    |`(?P<backticked>(?:[^`]|``)+)`
+    |(?P<text>'[^']*'|"[^"]*")
+    |(?P<symbol>\*\*|[<>=!]=|&&|\|\||\S))""",
+    re.VERBOSE,
+)
+_SPELLINGS = {"**": "^", "&&": "&", "||": "|"}
+
+
+class Token(NamedTuple):
+    """A word of a formula, with its place in the text."""
+
+    kind: str
+    text: str
+    start: int
+    stop: int
+
+
+class Tokens:
+    """A cursor over the words of a formula, for a recursive-descent parser."""
+
+    def __init__(self, formula: str, called: str = "the formula") -> None:
+        self.formula, self._called = formula, called
+        self._tokens = [_token(match) for match in _TOKEN.finditer(formula.rstrip())]
+        self._tokens += [Token("end", "", len(formula), len(formula))] * 2
+        self._position = self._depth = 0
+
+    def peek(self, ahead: int = 0) -> Token:
+        """A coming token, without moving."""
+        return self._tokens[self._position + ahead]
+
+    def next(self) -> Token:
+        """Take one token. The end can be taken any number of times."""
+        token = self.peek()
+        self._position += token.kind != "end"
+        return token
+
+    def at(self, symbol: str, ahead: int = 0) -> bool:
+        """Whether a coming token is this symbol."""
+        return self.peek(ahead)[:2] == ("symbol", symbol)
+
+    def accept(self, *symbols: str) -> str | None:
+        """Take the next token if it is one of these symbols, and say which."""
+        return self.next().text if any(map(self.at, symbols)) else None
+
+    def comes_before(self, symbol: str, other: str) -> bool:
+        """Whether this symbol is still to come, and sooner than the other."""
+        symbols = (each.text for each in _outermost(self._tokens[self._position :]))
+        return next((text for text in symbols if text in (symbol, other)), None) == symbol
+
+    def names_after(self, symbol: str) -> Iterator[str]:
+        """The names that follow the symbol's first use, other than those of functions."""
+        marks = (each.start for each in _outermost(self._tokens) if each.text == symbol)
+        start = next(marks, len(self.formula))
+        for token, following in pairwise(each for each in self._tokens if each.start > start):
+            if token.kind in ("name", "backticked") and following.text not in ("(", "="):
+                yield token.text
+
+    def expect(self, symbol: str) -> None:
+        """Take this symbol, or fail."""
+        if not self.accept(symbol):
+            raise self.error(f"expected {symbol!r}")
+
+    def typed_since(self, token: Token) -> str:
+        """The user's own text, from this token to the last one taken."""
+        return self.formula[token.start : self._tokens[self._position - 1].stop]
+
+    def error(self, problem: str, token: Token | None = None) -> UsageError:
+        """An error that quotes the formula, and the place of the token or of the cursor."""
+        start = (token or self.peek()).start
+        rest = self.formula[start:].strip()
+        where = f"at {quoted(rest, 30)}" if rest else "at its end"
+        return UsageError(f"In {self._called} {quoted(self.formula, 100)}, {where}: {problem}.")
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Count one more open bracket, so that no formula can exhaust the stack."""
+        self._depth += 1
+        limits.FORMULA_DEPTH.check(self._depth, "The formula")
+        yield
+        self._depth -= 1
+
+
+def _outermost(tokens: list[Token]) -> Iterator[Token]:
+    """The symbols that no bracket encloses."""
+    depth = 0
+    for token in (each for each in tokens if each.kind == "symbol"):
+        depth += (token.text == "(") - (token.text == ")")
+        if not depth:
+            yield token
+
+
+def _token(match: re.Match[str]) -> Token:
+    kind = str(match.lastgroup)
+    text, (start, stop) = match[kind], match.span(kind)
+    if kind == "backticked":
+        return Token(kind, text.replace("``", "`"), start - 1, stop + 1)
+    if kind == "text":
+        return Token(kind, text[1:-1], start, stop)
+    return Token("symbol" if text == "." else kind, _SPELLINGS.get(text, text), start, stop)
+
+
+def in_formula(name: str) -> str:
+    """A column's name as a formula has to write it."""
+    plain = (match := _TOKEN.fullmatch(name)) and match.lastgroup == "name" and name != "."
+    return name if plain else "`" + name.replace("`", "``") + "`"

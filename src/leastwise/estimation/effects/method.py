@@ -1,0 +1,215 @@
+"""The method for a model with absorbed effects."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from msgspec import structs
+
+from leastwise import limits
+from leastwise.design.effects import Effects
+from leastwise.errors import DataError, listing
+from leastwise.estimation.effects.pruning import prune
+from leastwise.estimation.effects.rank import Graph, nested_effects
+from leastwise.estimation.effects.steps import Steps
+from leastwise.estimation.effects.within import Solve, State, Within, with_whole_error
+from leastwise.estimation.estimate import Bread, Estimate, LinearPredictor, Scores
+from leastwise.estimation.magnitudes import check_solution
+from leastwise.estimation.method import Fitted, Method, Scoring
+from leastwise.estimation.methods.least_squares import LeastSquares
+from leastwise.estimation.model_matrix import Sample, draw_sample, read_matrix
+from leastwise.estimation.null import null_anchor
+from leastwise.estimation.optimum import Absorption, Optimum
+from leastwise.estimation.planner import Needs
+from leastwise.estimation.totals import Totals, measure
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.matrix import Matrix
+from leastwise.passes.batches import Batch
+from leastwise.solvers import cholesky
+from leastwise.solvers.solution import Penalty, Solution
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithinEstimate(Estimate):
+    """Its scores are those of what the effects leave of the columns, which have no shift."""
+
+    state: State
+
+    def scores(self, batch: Batch) -> Scores:
+        z = self.state.within(batch.x)
+        offset = z[:, -1] if batch.x.offset is None else z[:, -1] + batch.x.offset
+        return super().scores(replace(batch, x=Matrix.of(z[:, :-1], offset)))
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """The effects taken out of a sample, whose design does not hold their values yet."""
+
+    sample: Sample
+    within: Within
+    last: Solve
+    repeats: Solution  # of the terms as they are, which shows those that others explain
+    singletons: int
+    separated: int
+
+
+class AbsorbingMethod(Method):
+    """Least squares within the effects or, for another family, Newton's steps of it."""
+
+    def needs(self) -> Needs:
+        return Needs(summary=True)
+
+    def minimise(self, sample: Sample, penalty: Penalty) -> Optimum:
+        return self.fit(sample, None).optimum
+
+    def fit(self, sample: Sample, alpha: float | None) -> Fitted:
+        absorbed = self.absorb(sample)
+        last, sample = absorbed.last, absorbed.sample
+        return self.fitted(absorbed, sample, last.state(), last)
+
+    def absorb(self, sample: Sample) -> Absorbed:
+        """Drop the rows that cannot be fitted, and fit the rest."""
+        _check_size(sample)
+        effects, singletons, separated = _effects_of(sample), 0, 0
+        counts = (each.sums[0] for each in sample.matrix.frame.training.effects.values())
+        may_drop = not self.family.quadratic or any(rows.min() == 1 for rows in counts)
+        while True:
+            if may_drop:
+                rows = sample.rows_for_iterating
+                if effects.separated:
+                    rows = sample.rows.encoded(structs.replace(sample.design, effects=effects))
+                pruned = prune(rows, effects, self.family)
+                singletons, separated = singletons + pruned.singletons, separated + pruned.separated
+                if singletons or separated:
+                    sample = _with_rows_of(sample, effects := pruned.effects)
+            sample, repeats = self._repeats(sample)
+            within = Within(sample, repeats.kept, self.penalty.smoothing)
+            if self.family.quadratic:
+                last = within.settle(within.origin(sample.layout.shift[-1]), _residuals)
+                return Absorbed(sample, within, last, repeats, singletons, separated)
+            last = (steps := Steps(self.family, within)).run(self.solver)
+            if steps.found is None:
+                return Absorbed(sample, within, last, repeats, singletons, separated)
+            if steps.found.rows == sample.columns.rows:
+                raise _nothing_left(effects)
+            effects = structs.replace(effects, separated=(*effects.separated, steps.found.marker))
+            separated += steps.found.rows
+
+    def _repeats(self, sample: Sample) -> tuple[Sample, Solution]:
+        trial = cholesky.solve(sample.system, self.penalty.on(sample.columns, None))
+        if trial.dependencies and self.can_be_more_precise(sample):
+            return self._repeats(self.in_double_double(sample))
+        return sample, trial
+
+    def fitted(self, absorbed: Absorbed, sample: Sample, state: State, last: Solve) -> Fitted:
+        """The fit at `state`. Its `sample` has the model's terms, and `last` their solution."""
+        graph, repeats, width = Graph(absorbed.within), absorbed.repeats, sample.columns.width
+        solution = with_whole_error(sample.columns, last.system, last.solution)
+        converged = solution.converged and last.converged
+        solution = replace(
+            solution,
+            anchor=Doubled(0.0),
+            dependencies={t: v[:width] for t, v in repeats.dependencies.items() if t < width},
+            converged=converged,
+            error=solution.error if converged else math.nan,
+        )
+        check_solution(solution)
+        effects = structs.replace(_effects_of(sample), values=state.effects, links=graph.links())
+        absorption = Absorption(
+            singletons=absorbed.singletons,
+            separated=absorbed.separated,
+            rank=graph.rank(list(range(len(effects.each)))),
+            groups=graph.groups,
+            explained=np.flatnonzero(repeats.kept[:width] & ~solution.kept).tolist(),
+            partners={t: v for t, v in last.solution.dependencies.items() if repeats.kept[t]},
+            solved=last.converged,
+            squares=absorbed.last.system.total_squares,
+        )
+        optimum = Optimum(
+            solution,
+            last.system,
+            last.system.precise,
+            residual_squares=last.residual_squares if self.family.quadratic else None,
+            absorption=absorption,
+        )
+        scoring = WithinEstimate(
+            self.family, LinearPredictor(0 * state.shift, state.coef, 0.0), 1.0, state=state
+        )
+        whole = _redesigned(sample, effects)
+        totals = self._totals(sample, whole, optimum)
+        estimate = self.estimate(whole, optimum, totals)
+        bread = _with_effects(estimate.bread, absorption, graph, sample)
+        scale = 1.0
+        if self.family.estimates_dispersion:
+            scale = math.sqrt(totals.pearson / max(bread.rows - bread.effective_rank, 1))
+        rows = (
+            absorbed.sample.rows_for_iterating
+            if sample.rows.table.in_memory
+            else absorbed.sample.rows
+        )
+        estimate = Estimate(self.family, estimate.predictor, scale, bread)
+        scores = Scoring(replace(scoring, scale=scale, bread=bread), rows)
+        return Fitted(estimate, whole, optimum, totals, None, self, scores)
+
+    def _totals(self, bare: Sample, whole: Sample, optimum: Optimum) -> Totals:
+        if self.family.quadratic:
+            return LeastSquares(self.family, self.penalty, self.solver).training_totals(
+                bare, optimum
+            )
+        predictor = LinearPredictor.of(bare.layout.shift[:-1], optimum.solution)
+        values, rows = _effects_of(whole).values, bare.rows_for_iterating
+        totals = measure(
+            rows,
+            self.family,
+            replace(predictor, coef=predictor.coef[:, None], effects=values),
+            bare.columns.rows,
+            reported=True,
+            null_anchor=null_anchor(self.family, bare),
+        )
+        assert totals is not None
+        return totals
+
+
+def _residuals(batch: Batch, eta: Array) -> tuple[float, Array, Array | None]:
+    return 0.0, batch.y - eta, batch.weights
+
+
+def _effects_of(sample: Sample) -> Effects:
+    assert sample.design.effects is not None
+    return sample.design.effects
+
+
+def _check_size(sample: Sample) -> None:
+    terms, remedy = sample.columns.width, "Absorb its large categories too."
+    limits.TERMS_BESIDE_EFFECTS.check(terms, "The model", remedy)
+    size = 8 * (terms + 1) * sum(_effects_of(sample).sizes)
+    limits.LEVEL_BYTES.check(size, "The model", "Use fewer terms.")
+
+
+def _nothing_left(effects: Effects) -> DataError:
+    names = listing([effect.name for effect in effects.each])
+    return DataError(
+        f"With the effects of {names}, every row is alone in a level or is predicted without "
+        "error, so nothing is left to fit. Absorb fewer effects, or coarser ones."
+    )
+
+
+def _redesigned(sample: Sample, effects: Effects) -> Sample:
+    return sample.redesigned(structs.replace(sample.design, effects=effects))
+
+
+def _with_rows_of(sample: Sample, effects: Effects) -> Sample:
+    """The rows that these effects keep, summed in another pass."""
+    if not all(effects.sizes):
+        raise _nothing_left(effects)
+    return draw_sample(read_matrix(sample.matrix.frame, _redesigned(sample, effects).layout))
+
+
+def _with_effects(bread: Bread | None, found: Absorption, graph: Graph, sample: Sample) -> Bread:
+    assert bread is not None
+    if not (clusters := sample.matrix.frame.plan.clusters):
+        return bread._replace(absorbed=found.rank)
+    nested = nested_effects(sample.rows, clusters)
+    others = [at for at in range(len(_effects_of(sample).each)) if at not in nested]
+    return bread._replace(absorbed=found.rank, nested=found.rank - graph.rank(others))

@@ -1,0 +1,88 @@
+"""Tweedie regression, for amounts that are often exactly zero, such as claims: log(mean) = eta."""
+
+import numpy as np
+
+from leastwise.checks import check_number
+from leastwise.errors import UsageError
+from leastwise.families.family import Derivatives, Ratio, Uncertainty
+from leastwise.families.from_zero import FromZero
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.compound_poisson import compound_poisson_interval
+from leastwise.numerics.distributions import critical_value, f_interval
+
+_FARTHEST = 300.0  # the log of any power of the mean is held within this, so that it stays finite
+
+
+class Tweedie(FromZero):
+    """The variance is the dispersion times mean^power.
+
+    A power between 1 and 2 is that of a Poisson number of gamma amounts. 1 is Poisson's variance, 2
+    the gamma's, 3 the inverse Gaussian's, and 0 is constant.
+    """
+
+    name = "tweedie"
+    parameter_names = ("power",)
+    estimates_dispersion = True
+    statistics = ("deviance", "dispersion")  # the likelihood has no closed form
+    ratio = Ratio("rate_ratio", "Mean ratio")
+
+    def __init__(self, power: float = 1.5) -> None:
+        check_number("power", power, 0, 10)
+        if 0 < power < 1:
+            raise UsageError(f"No distribution has --power {power:g}. Use 0, or from 1 up.")
+        self.power, self.title = float(power), f"Tweedie regression (power {power:g})"
+        self.canonical = power == 1
+        self.requirement = "A Tweedie model needs a target of 0 or more. Mend it"
+        if power >= 2:
+            self.requirement = "This power needs a target above 0. Mend it, or use --power 1.5"
+        if power == 0:
+            self.requirement = ""
+        if not 1 <= power < 2:
+            self.separation = None
+
+    def out_of_range(self, y: Array) -> Array:
+        return y <= 0 if self.power >= 2 else y < 0
+
+    def deviance(self, eta: Array, y: Array) -> Array:
+        """2 times the integral of (y - m) / m^power from the mean to y."""
+        if self.power == 0:
+            return np.asarray((y - self.link.mean(eta)) ** 2)
+        power, positive = self.power, y > 0
+        log_y = np.log(np.where(positive, y, 1.0))
+        gap = eta - log_y
+        of_positive = _mean_to(2 - power, log_y) * (_grown(2 - power, gap) - _grown(1 - power, gap))
+        of_zero = _mean_to(2 - power, eta) / (2 - power) if power < 2 else 0.0
+        return np.asarray(2 * np.where(positive, of_positive, of_zero))
+
+    def derivatives(self, eta: Array, y: Array) -> Derivatives:
+        """Outside the powers 1 to 2 the curvature can be negative, and is then kept above zero."""
+        pull, expected = y * _mean_to(1 - self.power, eta), self.information(eta)
+        curvature = (2 - self.power) * expected + (self.power - 1) * pull
+        if not 1 <= self.power <= 2:
+            curvature = np.maximum(curvature, expected / 10)
+        return Derivatives(self.deviance(eta, y), pull - expected, curvature)
+
+    def information(self, eta: Array) -> Array:
+        return _mean_to(2 - self.power, eta)
+
+    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
+        """Doubt about the mean is added to the row's own variance, as a share of mean^2."""
+        mean, own = self.link.mean(eta), doubt.scale**2 / self.information(eta)
+        if self.power == 0:
+            margin = critical_value(doubt.coverage, doubt.df) * np.sqrt(own + doubt.eta_sd**2)
+            lower, upper = 1 - margin, 1 + margin
+        elif self.power >= 2:  # as for the gamma family
+            lower, upper = f_interval(2 / own, 2 / doubt.eta_sd**2, doubt.coverage, doubt.df)
+        else:
+            variance = own + doubt.eta_sd**2 * (1 + own)
+            lower, upper = compound_poisson_interval(self.power, variance, doubt.coverage, doubt.df)
+        return mean * lower, mean * upper
+
+
+def _mean_to(power: float, eta: Array) -> Array:
+    return np.asarray(np.exp(np.clip(power * eta, -_FARTHEST, _FARTHEST)))
+
+
+def _grown(power: float, gap: Array) -> Array:
+    """(exp(power * gap) - 1) / power, which is the gap itself at a power of 0."""
+    return np.expm1(power * gap) / power if power else gap

@@ -1,0 +1,90 @@
+"""Findings about absorbed effects: the rows and terms that they leave out, and their bias."""
+
+from collections.abc import Iterator
+
+from leastwise.design.design import MISSING
+from leastwise.errors import counted, listing
+from leastwise.estimation.method import Fitted
+from leastwise.estimation.optimum import Absorption
+from leastwise.results.record import Finding
+from leastwise.solvers.solution import involved
+
+_SHORT_GROUPS = 20  # rows for each effect, at which the bias is about 5%
+
+
+def effect_findings(fitted: Fitted) -> Iterator[Finding]:
+    """Nothing for a model without effects."""
+    found, effects = fitted.optimum.absorption, fitted.sample.design.effects
+    if found is None or effects is None:
+        return
+    names, columns = (
+        listing([e.name for e in effects.each]),
+        fitted.sample.matrix.frame.plan.absorbed,
+    )
+    binomial = fitted.estimate.family.link.name == "logit"
+    yield from _absorbed(fitted, found, names)
+    if found.singletons:
+        yield Finding(
+            "singletons",
+            columns,
+            f"Dropped {counted(found.singletons, 'row')} alone in a level of {names}. Such a row "
+            "is fitted exactly by its own effect, and says nothing about the slopes.",
+        )
+    if found.separated:
+        what = "class" if binomial else "target of 0"
+        group = "has only one class" if binomial else "has only zeros"
+        yield Finding(
+            "separation",
+            columns,
+            f"Dropped {counted(found.separated, 'row')} whose {what} follows without error from "
+            f"{'the terms and ' if effects.separated else ''}the effects of {names}, as when a "
+            f"level {group}. They have no finite fit, and a new row like them gets no prediction.",
+        )
+    if binomial and fitted.estimate.bread and fitted.estimate.bread.width:
+        totals, trials = fitted.totals, fitted.estimate.family.weights_are_trials
+        if (each := (totals.weight if trials else totals.rows) / found.rank) < _SHORT_GROUPS:
+            yield Finding(
+                "few-rows",
+                columns,
+                f"There are only {each:.3g} rows for each effect of {names}, and a logistic "
+                f"model's slopes are then too far from zero, by about {1 / max(each - 1, 1):.0%}. "
+                "More groups do not cure that bias. --family linear does not have it.",
+            )
+    if not found.solved:
+        yield Finding(
+            "not-converged",
+            columns,
+            f"The effects of {names} could not be solved for to full precision, since their levels "
+            "are barely linked or their weights differ hugely. The coefficients are approximate, "
+            "and have no standard errors. Absorb fewer effects, or coarser ones.",
+        )
+
+
+def _absorbed(fitted: Fitted, found: Absorption, names: str) -> Iterator[Finding]:
+    design, scale = fitted.sample.design, fitted.optimum.problem.columns.scale
+    alone = [term for term in found.explained if term not in found.partners]
+    if gaps := [term for term in alone if design.names[term].endswith(f"[{MISSING}]")]:
+        yield Finding(
+            "missing",
+            design.sources(gaps),
+            f"The effects of {names} take the place of {listing([design.names[t] for t in gaps])}, "
+            "as for units that were never treated. Its rows still count.",
+        )
+    if alone := [term for term in alone if term not in gaps]:
+        one = len(alone) == 1
+        yield Finding(
+            "absorbed",
+            design.sources(alone),
+            f"The effects of {names} explain all of {listing([design.names[t] for t in alone])}, "
+            f"as when a column never varies within a level. {'It was' if one else 'They were'} "
+            f"left out: this model cannot tell {'its' if one else 'their'} effect from theirs.",
+        )
+    for term, weights in list(found.partners.items())[:10]:
+        others = [other for other in involved(weights * scale) if other != term]
+        yield Finding(
+            "absorbed",
+            design.sources([term, *others]),
+            f"The effects of {names}, with {listing([design.names[t] for t in others])}, explain "
+            f"all of {design.names[term]}, so it was left out. The coefficients of those others "
+            "hold its effect too, and mean little by themselves.",
+        )

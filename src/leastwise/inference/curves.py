@@ -1,0 +1,48 @@
+"""Each curve's effective degrees of freedom, and a test that it is flat."""
+
+import math
+
+import numpy as np
+
+from leastwise.design.design import has_spline, name_of
+from leastwise.design.priors import is_smooth
+from leastwise.estimation.method import Fitted
+from leastwise.inference.covariance import Vcov
+from leastwise.numerics.arrays import Array, finite
+from leastwise.numerics.distributions import f_tail
+from leastwise.numerics.system import System
+from leastwise.results.record import Curve
+
+
+def curves(fitted: Fitted, vcov: Vcov | None) -> list[Curve]:
+    """For each term with a spline. A model of several equations, or on no summary, has none."""
+    solution, problem = fitted.optimum.solution, fitted.optimum.problem
+    if solution.root is None or fitted.estimate.family.by_class or not isinstance(problem, System):
+        return []
+    ridge, found = fitted.method.penalty.smoothing, []
+    for term, span in fitted.sample.design.spans:
+        if not has_spline(term) or fitted.method.penalty.present:
+            continue
+        root, kept = solution.root[span], solution.kept[span]
+        shrunk = 0 * root[:, :1] if ridge is None else root @ root.T * ridge[span]
+        freedom = kept.sum() - (0.0 if ridge is None else np.trace(shrunk))
+        statistic = p_value = rank = None
+        if vcov is not None and freedom > 1e-3:
+            # A smoothed curve is tested in as many directions as it has room for, as in mgcv.
+            room = kept.sum() - np.sum(shrunk * shrunk.T) if is_smooth(term) else kept.sum()
+            rank = max(math.ceil(room - 0.05), 1)
+            own = vcov.root[1:][span], problem.gram.hi[span, span], solution.coef.hi[span]
+            statistic = _truncated_wald(*own, rank) / rank
+            p_value = f_tail(statistic, rank, vcov.errors.df)
+        found.append(Curve(name_of(term), float(freedom), finite(statistic), finite(p_value), rank))
+    return found
+
+
+def _truncated_wald(root: Array, gram: Array, coef: Array, rank: int) -> float:
+    """Of the curve's values at the rows, in the directions in which those are least sure."""
+    values, vectors = np.linalg.eigh(gram)
+    at_rows = (vectors * np.sqrt(np.maximum(values, 0.0))).T
+    directions, sizes, _ = np.linalg.svd(at_rows @ root, full_matrices=False)
+    if len(sizes) < rank or not sizes[rank - 1] > 1e-7 * sizes[0]:
+        return math.nan
+    return float(np.sum(((at_rows @ coef) @ directions[:, :rank] / sizes[:rank]) ** 2))

@@ -1,0 +1,35 @@
+"""Finds the step of a series of times, and counts each time's place in such steps."""
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array
+
+_OF_MONTHS = {1: "a month", 3: "a quarter", 12: "a year"}
+_OF_SECONDS = {1: "a second", 60: "a minute", 3600: "an hour", 86_400: "a day", 604_800: "a week"}
+
+
+def _places(times: Array) -> tuple[Array, float]:
+    """Each gap is rounded by itself, since times such as 2020.083 are rounded too."""
+    gaps = np.diff(times)
+    return np.append(0.0, np.cumsum(np.round(gaps / gaps.min()))), float(gaps.min())
+
+
+def periods_of_numbers(times: Array) -> tuple[Array, str]:
+    """For distinct times in order: their places from 0, and the period in words."""
+    places, step = _places(times)
+    return places, f"a step of {step:.6g}"
+
+
+def periods_of_dates(days: Array) -> tuple[Array, str]:
+    """The same for days since 1970, by the calendar: months differ in length, and markets rest."""
+    dates, gaps = np.floor(days).astype(np.int64).astype("datetime64[D]"), np.diff(days)
+    months = dates.astype("datetime64[M]").astype(np.int64)
+    # A month's last trading day is up to three days early. Four weeks are no month.
+    if gaps.min() >= 25 and np.diff(months).all() and (gaps % 28).any():
+        places, step = _places(months)
+        return places, _OF_MONTHS.get(int(step), f"{step:g} months")
+    if round(gaps.min()) == 1 and gaps.max() > 2.5 and np.is_busday(dates).all():
+        return np.busday_count(dates[0], dates).astype(float), "a trading day"
+    places, step = _places(days)
+    words = f"{step:.6g} days" if step > 1 else f"{step * 86_400:.6g} seconds"
+    return places, _OF_SECONDS.get(round(step * 86_400), words)

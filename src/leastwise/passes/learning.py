@@ -1,0 +1,168 @@
+"""Makes the Design from what the passes found in the training rows."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from leastwise.design.coding import find_level, make_terms, ordered_levels
+from leastwise.design.design import MISSING, OTHER, Crossing, Design, Input, Number, Target, Term
+from leastwise.design.effects import Effect, Effects
+from leastwise.design.expression import Variable
+from leastwise.design.parsing.formula import Atom
+from leastwise.design.screen import pooled
+from leastwise.design.splines import Spline
+from leastwise.errors import DataError, counted, listing, quoted
+from leastwise.families import Family
+from leastwise.passes.knots import learn_splines
+from leastwise.passes.model_frame import ModelFrame
+from leastwise.spec.model_spec import ModelSpec
+from leastwise.tables.cells.labels import level_name, look_alikes
+from leastwise.tables.cells.lookup import Levels
+from leastwise.tables.cells.numerals import is_number
+from leastwise.tables.table import NUMERIC_FORMS, Notation
+
+
+def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
+    """The terms, with the levels, fills and knots that the training rows give them."""
+    plan, columns, penalised = frame.plan, learn_columns(frame), spec.penalty.present
+    target = Target(
+        name=plan.name_of(Atom(plan.target)),
+        expression=plan.target,
+        form=plan.request[plan.required[0]],
+        classes=_classes(frame, spec) if plan.class_target else None,
+        notation=_notation(frame, plan.required[0]),
+    )
+    effects = [Effect(key, Levels(rows.names[0])) for key, rows in frame.training.effects.items()]
+    flags = list(_gap_flags(frame))
+    design = Design(
+        target=target,
+        inputs=tuple(columns[name] for name in plan.inputs),
+        terms=(),
+        intercept=plan.intercept and not effects,
+        weights=plan.weights,
+        na_values=spec.reading.na_values,
+        # A penalty gives every cell of an interaction a value, seen or not.
+        crossings=() if penalised else tuple(_crossings(frame, columns)),
+        array_width=frame.dataset.table.array_width,
+        offsets=tuple(Number(name, offset) for offset, name in plan.offsets.items()),
+        effects=Effects(tuple(effects)) if effects else None,
+        derived=(*(columns[name] for name in plan.derived_inputs), *flags),
+    )
+    splines = learn_splines(frame, design, plan.splines)
+    terms = make_terms(plan, _levels(columns), splines, degree, every_level=penalised)
+    marks = ((Number(each.name, Variable(each.name)),) for each in flags)
+    return structs.replace(design, terms=(*terms, *marks))
+
+
+def with_instruments(frame: ModelFrame, design: Design) -> tuple[Design, tuple[Term, ...]]:
+    """The design with the instruments as more terms, and the terms of a first stage."""
+    plan, columns = frame.plan, learn_columns(frame)
+    terms = [term for term in plan.terms if term not in plan.endogenous]
+    terms += [term for term in plan.instruments if set(term) not in map(set, terms)]
+    splines: dict[Atom, Spline] = learn_splines(frame, design, plan.splines)
+    own = make_terms(replace(plan, terms=terms), _levels(columns), splines, 1, False)
+    first = (*own, *((Number(each.name, Variable(each.name)),) for each in _gap_flags(frame)))
+    more = [each for each in columns.values() if each.name not in design.columns]
+    wide = structs.replace(
+        design,
+        terms=(*design.terms, *(term for term in first if term not in design.terms)),
+        inputs=(*design.inputs, *(each for each in more if not each.derived)),
+        derived=(*design.derived, *(each for each in more if each.derived)),
+    )
+    return wide, first
+
+
+def learn_columns(frame: ModelFrame) -> dict[str, Input]:
+    """Every column that a term may use, by name."""
+    plan, fills, columns = frame.plan, frame.training.fills(frame.plan, frame.policy), {}
+    for name in dict.fromkeys([*plan.inputs, *plan.categories]):
+        own = plan.derived.get(name) or Input(
+            name, plan.request[name], notation=_notation(frame, name)
+        )
+        own = structs.replace(own, fill=fills.get(name))
+        columns[name] = _with_levels(frame, own) if name in plan.categories else own
+    return columns
+
+
+def _with_levels(frame: ModelFrame, source: Input) -> Input:
+    """(other) and (missing) come last, and only if the training rows have them."""
+    plan, least, name = frame.plan, frame.policy.min_count, source.name
+    seen = frame.training.levels[name]
+    counts = Counter({level: rows for level, rows in seen.items() if rows >= (least or 0)})
+    counts[OTHER] += seen.total() - counts.total()
+    if source.fill == MISSING:
+        counts[MISSING] += frame.training.gaps(name)
+    usual = (level for level in counts if level not in (OTHER, MISSING))
+    levels = ordered_levels(usual, plan.categories[name], name in plan.by_value)
+    levels += tuple(level for level in (OTHER, MISSING) if counts[level])
+    if least is None and source.fill != MISSING:
+        return structs.replace(source, levels=levels)
+    total = counts.total()
+    shares = tuple(counts[level] / total for level in levels)
+    return structs.replace(source, levels=levels, shares=shares, pools=least is not None)
+
+
+def _levels(columns: dict[str, Input]) -> dict[str, tuple[str, ...]]:
+    return {name: each.levels for name, each in columns.items() if each.levels is not None}
+
+
+def _gap_flags(frame: ModelFrame) -> Iterator[Input]:
+    """Under --missing mark, a column missing(x) for each number that has gaps."""
+    for name in frame.training.sums if frame.policy.missing == "mark" else ():
+        if frame.training.gaps(name):
+            yield Input(f"missing({name})", "number", derived=("missing", name))
+
+
+def _crossings(frame: ModelFrame, columns: dict[str, Input]) -> Iterator[Crossing]:
+    """The interactions that have an empty cell, about which the rows say nothing."""
+    for names, found in frame.training.combinations.items():
+        sources = [columns[name] for name in names]
+        fills = [level_name("" if each.fill is None else each.fill, "text") for each in sources]
+        seen = {
+            tuple(fill if level is None else level for level, fill in zip(each, fills, strict=True))
+            for each in pooled(list(found), sources)
+        }
+        if len(seen) < math.prod(len(each.levels or ()) for each in sources):
+            yield Crossing(names, tuple(sorted(seen)))
+
+
+def _notation(frame: ModelFrame, name: str) -> Notation | None:
+    numeric = frame.plan.request[name] in NUMERIC_FORMS
+    return frame.dataset.table.info(name).notation if numeric else None
+
+
+def _classes(frame: ModelFrame, spec: ModelSpec) -> tuple[str, ...]:
+    """The reference class first."""
+    name, wanted, family = frame.plan.required[0], spec.positive_class, spec.family
+    seen = ordered_levels(frame.whole.levels[name], frame.dataset.table.info(name).order)
+    found = tuple(level for level in seen if level in frame.training.levels[name])
+    if len(found) > 1 and family.by_class:
+        return found
+    if len(found := found if len(seen) <= 2 or len(found) == 1 else seen) != 2:
+        raise _not_two_classes(name, found, family)
+    if wanted is None:
+        positive = next((level for level in seen if level in ("1", "true")), seen[1])
+    else:
+        positive = find_level(wanted, seen, name)
+    [other] = (level for level in seen if level != positive)
+    return other, positive
+
+
+def _not_two_classes(name: str, found: tuple[str, ...], family: Family) -> DataError:
+    message = (
+        f"A {family.name} model needs two classes, but {quoted(name)} has "
+        f"{counted(len(found), 'value')} to train on: {listing(list(map(quoted, found)))}."
+    )
+    if twins := look_alikes(found):
+        return DataError(f"{message} Give {listing(twins)} one spelling each.")
+    if len(found) > 2:
+        message += " For more classes, use --family multinomial."
+        if all(map(is_number, found)):
+            message += (
+                " If it counts successes, name the column of trials with --trials; if it is their "
+                "share, with --weights."
+            )
+    return DataError(message)

@@ -1,0 +1,139 @@
+"""--where: marks the rows of a table that meet a condition. The row filter drops the others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.expression import (
+    COMPARISONS,
+    Arithmetic,
+    Expression,
+    HasLevel,
+    Variable,
+    columns_in,
+    evaluate,
+    levels_in,
+    numbers_in,
+)
+from leastwise.design.parsing.arithmetic import ArithmeticParser
+from leastwise.design.parsing.tokens import Tokens
+from leastwise.design.plan import columns_for_parsing
+from leastwise.errors import UsageError, did_you_mean, quoted
+from leastwise.numerics.arrays import Array
+from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.names import Names
+from leastwise.tables.table import (
+    Block,
+    Fault,
+    Form,
+    MisalignedError,
+    Part,
+    Request,
+    Table,
+)
+from leastwise.tables.wrapping import WrappedPart, WrappedTable
+
+
+def rows_where(table: Table, condition: str | None) -> Table:
+    """The table, with each block's rows marked by the condition, if there is one."""
+    if condition is None:
+        return table
+    if not isinstance(condition, str):
+        raise UsageError("--where takes a condition as text, such as 'age >= 18'.")
+    tokens = Tokens(condition, "the condition")
+    columns = columns_for_parsing(table, Names(table.names, table.name))
+    parser, first = ArithmeticParser(tokens, columns), tokens.peek()
+    node = parser.checked(parser.expression(), first)
+    if tokens.peek().kind != "end":
+        raise tokens.error("join comparisons with & for 'and', or | for 'or'")
+    for part in _joined(node):
+        is_flag = isinstance(part, Variable) and columns.form(part.name) == "boolean"
+        compares = isinstance(part, Arithmetic) and part.operator in COMPARISONS
+        if not (is_flag or compares or isinstance(part, HasLevel)):
+            raise tokens.error("write comparisons, such as age >= 18 & city == 'Paris'", first)
+    request: dict[str, Form] = {name: table.info(name).form for name in columns_in(node)}
+    for name in numbers_in(node):
+        if columns.form(name) == "text" and not table.info(name).also:
+            raise tokens.error(f"{quoted(name)} holds text, where numbers are needed", first)
+        request[name] = "date" if columns.form(name) == "date" else "number"
+    table.prepare(request)
+    return _Marked(table, node, request)
+
+
+def _joined(node: Expression) -> list[Expression]:
+    """The parts that & and | join."""
+    if isinstance(node, Arithmetic) and node.operator in ("&", "|"):
+        return _joined(node.left) + _joined(node.right)
+    return [node]
+
+
+@dataclass(frozen=True)
+class _MarkedPart(WrappedPart):
+    """The condition's columns are read apart, so that it never changes how a model reads them."""
+
+    condition: Expression
+    request: Request
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        (chosen, faults), start = self._judged(), 0
+        for block in self.inner.blocks(request):
+            stop = start + block.size
+            own = (
+                f._replace(rows=f.rows[(start <= f.rows) & (f.rows < stop)] - start) for f in faults
+            )
+            more = [fault for fault in own if len(fault.rows)]
+            yield replace(block, chosen=chosen[start:stop], faults=block.faults + more)
+            start = stop
+
+    def _judged(self) -> tuple[Array, list[Fault]]:
+        """A gap fails the condition. A cell that cannot be read is kept, so that it is reported."""
+        masks, faults, start = [np.zeros(0, bool)], list[Fault](), 0
+        for block in self.inner.blocks(self.request):
+            value = evaluate(self.condition, block)
+            masks.append(np.abs(value) > 0)
+            for fault in block.faults:
+                rows = fault.rows[np.isnan(value[fault.rows])]
+                masks[-1][rows] = True
+                faults.append(fault._replace(rows=rows + start))
+            start += block.size
+        return np.concatenate(masks), faults
+
+    def for_cluster(self) -> Any:
+        sent = self.inner.for_cluster()
+        if isinstance(sent, Part):
+            return replace(self, inner=sent)
+        import dask
+
+        fields = (dask.delayed(each, traverse=False) for each in (self.condition, self.request))
+        return dask.delayed(_MarkedPart)(sent, *fields)
+
+
+class _Marked(WrappedTable):
+    def __init__(self, inner: Table, condition: Expression, request: Request) -> None:
+        super().__init__(inner)
+        self._condition, self._request = condition, request
+
+    def parts(self) -> Sequence[Part]:
+        return [_MarkedPart(part, self._condition, self._request) for part in self._inner.parts()]
+
+    def notes(self) -> list[str]:
+        return [
+            *self._inner.notes(),
+            *filter(None, map(self._if_unseen, levels_in(self._condition))),
+        ]
+
+    def _if_unseen(self, wanted: HasLevel) -> str | None:
+        """A mistyped level would otherwise pass without a word. This stops at its first row."""
+        seen, request = set[str](), {wanted.column: self._request[wanted.column]}
+        try:
+            for block in (each for part in self._inner.parts() for each in part.blocks(request)):
+                if wanted.level in (names := labels_in(block, wanted.column).names):
+                    return None
+                seen.update(names if len(seen) < 1000 else ())
+        except MisalignedError:
+            self.realign()
+            return self._if_unseen(wanted)
+        hint = did_you_mean(wanted.level, seen)
+        return f"No row has {quoted(wanted.level)} as its {wanted.column}.{hint}"

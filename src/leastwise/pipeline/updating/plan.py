@@ -1,0 +1,61 @@
+"""The plan of a saved model. New rows must not settle again what the first ones settled."""
+
+from typing import Any
+
+from leastwise.design.design import Category, Design, Factor, Number
+from leastwise.design.expression import Call, Variable, columns_in
+from leastwise.design.parsing.formula import Atom
+from leastwise.design.plan import Plan
+from leastwise.errors import DataError, quoted
+from leastwise.results.record import RowSummary
+from leastwise.tables.names import Names
+from leastwise.tables.table import Form, Table
+
+
+def plan_of(design: Design, summary: RowSummary, table: Table) -> Plan:
+    """With the table prepared for it."""
+    target = design.target
+    forms: dict[str, Form] = {each.name: each.form for each in design.inputs}
+    forms |= dict.fromkeys(columns_in(target.expression), target.form)
+    if design.weights is not None:
+        forms[design.weights] = "number"
+    request, renamed = Names(table.names, table.name).request(forms)
+    for found, name in renamed.items():
+        raise DataError(f"{table.name} has {quoted(found)} for {quoted(name)}. Rename that column.")
+    table.prepare(request)
+    numbers = (f for term in summary.terms for f in term if isinstance(f, Number))
+    return Plan(
+        target=target.expression,
+        terms=[tuple(_atom(design, factor) for factor in term) for term in summary.terms],
+        intercept=design.intercept,
+        weights=design.weights,
+        clusters=(),
+        time=None,
+        groups=None,
+        class_target=False,
+        names={Atom(target.expression): target.name} | {_atom(design, f): f.name for f in numbers},
+        offsets={each.expression: each.name for each in design.offsets},
+        references=summary.references,
+        request=request,
+        predictors=[each.name for each in design.inputs],
+        categories={name: _order(own, table, name) for name, own in summary.orders.items()},
+        by_value=set(summary.by_value),
+        derived={each.name: each for each in design.derived},
+    )
+
+
+def _atom(design: Design, factor: Factor) -> Atom:
+    if isinstance(factor, Number):
+        return Atom(factor.expression, factor.power)
+    assert isinstance(factor, Category)
+    derived: Any = design.columns[factor.column].derived
+    node = Call(derived[0], Variable(derived[1])) if derived else Variable(factor.column)
+    return Atom(node, categorical=True)
+
+
+def _order(earlier: tuple[str, ...] | None, table: Table, name: str) -> tuple[str, ...] | None:
+    """A declared order stands, unless the new rows declare one that has all of its levels."""
+    later = table.info(name).order if earlier and name in table.names else None
+    if earlier is None or later is None:
+        return earlier
+    return later if set(earlier) <= set(later) else tuple(dict.fromkeys(earlier + later))

@@ -1,0 +1,89 @@
+"""Makes the summary of rows that is saved with a model."""
+
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise import limits
+from leastwise.design.coding import make_terms
+from leastwise.design.design import Design, Number, Term, width_of
+from leastwise.errors import DataError
+from leastwise.estimation.model_matrix import Layout, ModelMatrix, read_matrix
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.moments import Moments, choose_shift
+from leastwise.passes.model_frame import ModelFrame
+from leastwise.results.record import Fit, RowSummary
+from leastwise.spec.model_spec import ModelSpec
+
+
+def with_every_level(frame: ModelFrame, design: Design, degree: int) -> Design:
+    """The design with no reference levels, and with its powers about the same centres."""
+    levels = {each.name: each.levels or () for each in design.categories}
+    terms = centred_like(make_terms(frame.plan, levels, {}, degree, every_level=True), design.terms)
+    width = sum(map(width_of, terms))
+    limits.SUMMARY_TERMS.check(width, f"An updatable model of {width:,} terms")
+    return replace(design, terms=terms)
+
+
+def centred_like(terms: tuple[Term, ...], others: tuple[Term, ...]) -> tuple[Term, ...]:
+    """Only a number that is a term by itself is ever centred."""
+    lone: dict[Term, Term] = {
+        (replace(f, centre=0.0),): (f,) for f, *rest in others if isinstance(f, Number) and not rest
+    }
+    return tuple(lone.get(term, term) for term in terms)
+
+
+def sum_rows(frame: ModelFrame, full: Design, shift: Array | None = None) -> ModelMatrix:
+    """One pass in double-double, since nothing is known of the rows that are still to come."""
+    first = frame.dataset.encoded(full).first()
+    assert first is not None
+    if shift is None:
+        shift = choose_shift(first.x, first.y)
+        for term, span in full.spans:  # a level's column must be zero in the rows that lack it
+            shift[span] *= all(isinstance(factor, Number) for factor in term)
+    elif not first.x.is_dense and shift[first.x.sparse_at].any():
+        raise DataError("This model was fitted to a dense array, so give the new rows as one too.")
+    return read_matrix(frame, Layout(full, shift, False, "double-double"))
+
+
+def checksum(moments: Moments) -> float:
+    """It is the same for the same rows, in any order and whatever other levels there are."""
+    return float(np.trace(moments.products().hi) + moments.products().hi[-1].sum())
+
+
+def saved(
+    frame: ModelFrame, full: Design, moments: Moments, spec: ModelSpec, additions: list[float]
+) -> RowSummary:
+    """The record of these moments, which are of the design `full`."""
+    plan, products = frame.plan, moments.products()
+    missing: Any = spec.rows.missing
+    return RowSummary(
+        terms=full.terms,
+        shift=moments.shift,
+        products=products.hi,
+        remainders=products.lo,
+        log_weights=moments.log_weights,
+        level_rows={name: dict(frame.training.levels[name]) for name in plan.categories},
+        additions=additions,
+        orders=plan.categories,
+        references=plan.references,
+        by_value=sorted(plan.by_value),
+        standardize=spec.penalty.standardize,
+        missing=missing,
+        where=spec.rows.where,
+    )
+
+
+def moments_of(summary: RowSummary, rows: int) -> Moments:
+    """The reverse of `saved`."""
+    products = Doubled(summary.products, summary.remainders)
+    return Moments.of_products(rows, summary.shift, products, summary.log_weights)
+
+
+def with_summary(fit: Fit, frame: ModelFrame, spec: ModelSpec) -> Fit:
+    """A fit that was just made on this frame, ready for `update`."""
+    full = with_every_level(frame, fit.design, fit.result.degree)
+    moments = sum_rows(frame, full).summaries[0]
+    return replace(fit, summary=saved(frame, full, moments, spec, [checksum(moments)]))

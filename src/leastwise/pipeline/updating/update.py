@@ -1,0 +1,147 @@
+"""Adds a table's rows to a saved model. The result is that of one fit to all the rows."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.design.design import Design
+from leastwise.errors import UsageError, counted
+from leastwise.estimation.methods import method_for
+from leastwise.estimation.model_matrix import Layout, draw_sample
+from leastwise.estimation.recoding import recoded
+from leastwise.passes.batches import less_offset
+from leastwise.passes.learning import learn_design
+from leastwise.passes.model_frame import ModelFrame, count_rows, frame_for
+from leastwise.passes.runner import Runner
+from leastwise.passes.where import rows_where
+from leastwise.pipeline.fit import concluded
+from leastwise.pipeline.updating.plan import plan_of
+from leastwise.pipeline.updating.summary import (
+    centred_like,
+    checksum,
+    moments_of,
+    saved,
+    sum_rows,
+    with_every_level,
+)
+from leastwise.results.record import Finding, Fit, Ranges, RowSummary
+from leastwise.selection.choice import fit_candidate
+from leastwise.spec.making import make_spec
+from leastwise.spec.model_spec import ModelSpec
+from leastwise.spec.options import Options
+from leastwise.tables.table import Table
+
+_LASTING = ("reading", "missing-code", "repeated-rows")  # findings that stay true of earlier rows
+
+
+def summary_of(fit: Fit) -> RowSummary:
+    """The summary that a model must have to be updated."""
+    if not fit.summary:
+        raise UsageError(
+            "This model holds no summary of its rows, so none can be added. Fit it again with "
+            "--updatable."
+        )
+    return fit.summary
+
+
+def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool) -> Fit:
+    """Two passes over the new rows: one counts their levels, and one sums them."""
+    summary = summary_of(fit)
+    spec, table = _spec(fit, summary, skip_bad_rows), rows_where(table, summary.where)
+    frame = frame_for(plan_of(fit.design, summary, table), table, spec, runner)
+    frame = _with_earlier_levels(count_rows(frame)[0], fit.design, summary)
+    if fit.design.offsets:
+        frame = replace(frame, dataset=frame.dataset.transformed(less_offset))
+    design = _like(learn_design(frame, spec, 1), fit.design)
+    full = with_every_level(frame, design, 1)
+
+    earlier = recoded(moments_of(summary, fit.result.rows.used), summary.terms, full.terms)
+    matrix = sum_rows(frame, full, earlier.shift)
+    added = matrix.summaries[0]
+    total = earlier.merge(recoded(added, full.terms, full.terms))
+
+    moments = recoded(total, full.terms, design.terms)
+    layout = Layout(design, moments.shift, False, "double-double", prior=moments)
+    sample = draw_sample(replace(matrix, layout=layout, summaries={0: moments}))
+    method = method_for(spec, frame.plan)
+    new = concluded(spec, fit_candidate(method, sample, spec.split, fit.result.degree)).fit
+    kept = saved(frame, full, total, spec, [*summary.additions, checksum(added)])
+    return _with_history(structs.replace(new, summary=kept), fit, kept)
+
+
+def _spec(fit: Fit, summary: RowSummary, skip_bad_rows: bool) -> ModelSpec:
+    penalty: Any = fit.result.penalty
+    options = Options(
+        penalty=penalty,
+        alpha=None if penalty == "none" else fit.result.alpha,
+        l1_ratio=fit.result.l1_ratio,
+        standardize=summary.standardize,
+        missing=summary.missing,
+        where=summary.where,
+        skip_bad_rows=skip_bad_rows,
+    )
+    spec = make_spec(options)
+    return replace(spec, roles=replace(spec.roles, features=()))  # which were settled before
+
+
+def _with_earlier_levels(frame: ModelFrame, design: Design, summary: RowSummary) -> ModelFrame:
+    own, partial = frame.training, {each.columns: each.seen for each in design.crossings}
+    levels = {name: rows + Counter(summary.level_rows[name]) for name, rows in own.levels.items()}
+    combinations = {
+        names: found.union(partial.get(names) or product(*(summary.level_rows[n] for n in names)))
+        for names, found in own.combinations.items()
+    }
+    profile = replace(own, levels=levels, combinations=combinations)
+    return replace(frame, whole=profile, training=profile)
+
+
+def _like(design: Design, earlier: Design) -> Design:
+    """With the earlier design's centres, and its memory of how the columns are written."""
+    notations = {each.name: each.notation for each in earlier.inputs}
+    return structs.replace(
+        design,
+        target=earlier.target,
+        inputs=tuple(structs.replace(e, notation=notations[e.name]) for e in design.inputs),
+        terms=centred_like(design.terms, earlier.terms),
+        na_values=earlier.na_values,
+        array_width=earlier.array_width,
+    )
+
+
+def _with_history(new: Fit, old: Fit, summary: RowSummary) -> Fit:
+    """With the earlier rows' counts, ranges and lasting findings."""
+    before, rows = old.result.rows, new.result.rows
+    rows = structs.replace(
+        rows, read=rows.read + before.dropped, dropped=rows.dropped + before.dropped
+    )
+    if before.excluded:
+        rows = structs.replace(rows, excluded=before.excluded + (rows.excluded or 0))
+    findings = list(new.result.findings)
+    if any(
+        math.isclose(each, summary.additions[-1], rel_tol=1e-14) for each in summary.additions[:-1]
+    ):
+        message = (
+            "Some added rows have just the same sums as rows that the model already had. If they "
+            "are the same rows, they now count twice: go back to the model from before them."
+        )
+        findings.append(Finding("repeated-rows", [], message))
+    topics = [(each.code, each.columns) for each in findings]
+    findings += [
+        each
+        for each in old.result.findings
+        if each.code in _LASTING and (each.code, each.columns) not in topics
+    ]
+    note = f"Added {counted(rows.used - before.used, 'row')} to a model of {before.used:,}"
+    result = structs.replace(
+        new.result, rows=rows, findings=findings, notes=[*new.result.notes, note]
+    )
+    assert new.ranges is not None and old.ranges is not None
+    ranges = Ranges(
+        np.fmin(new.ranges.low, old.ranges.low), np.fmax(new.ranges.high, old.ranges.high)
+    )
+    return structs.replace(new, result=result, ranges=ranges)

@@ -1,0 +1,145 @@
+"""The answers of test, explain and evaluate, as sentences and tables."""
+
+from leastwise.errors import counted, listing
+from leastwise.present import quality
+from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
+from leastwise.present.effects import ASSOCIATION, in_words, outcome
+from leastwise.present.text import Cells, Section, number, p_value, share
+from leastwise.present.wording import kind_of_errors
+from leastwise.questions.answers import Driver, Evaluation, Explanation, Test
+from leastwise.questions.hypotheses import TermNames
+from leastwise.results.errors import own_family
+from leastwise.results.record import Fit
+
+_DRIVERS = 12
+
+
+def of_test(fit: Fit, test: Test) -> list[Section]:
+    """What `leastwise test` prints."""
+    df = f"{test.df:,}" + (f" and {test.df_denominator:,}" if test.df_denominator else "")
+    lines = [f"{test.distribution} {number(test.statistic)} on {df} df, p {p_value(test.p_value)}"]
+    if isinstance(test.estimate, float):
+        figures = (test.estimate, test.stderr, test.ci_low, test.ci_high)
+        estimate, stderr, low, high = (number(each or 0.0) for each in figures)
+        label = "Left less right:" if "=" in test.hypotheses[0] else "Estimate"
+        lines.insert(
+            0, f"{label} {estimate}, standard error {stderr}, 95% interval {low} to {high}"
+        )
+    if errors := fit.result.standard_errors:
+        lines.append(f"Standard errors: {kind_of_errors(errors)}")
+    claims = [_claim(fit, each) for each in test.hypotheses]
+    if fit.family.parameters.get("firth"):
+        lines.append("This is Wald's test. The summary's profile p-values are more exact.")
+    meaning = "The data speak against this, at the 5% level."
+    if test.p_value >= 0.05:
+        meaning = "The data do not rule this out, at the 5% level. That does not show it is true."
+    return [[f"Hypothesis: {listing(claims, 20)}", *lines], [meaning]]
+
+
+def _claim(fit: Fit, hypothesis: str) -> str:
+    if len(TermNames(fit).group(hypothesis.strip()) or ()) > 1:
+        return f"every term of {hypothesis} is 0"
+    return hypothesis if "=" in hypothesis else f"{hypothesis} = 0"
+
+
+def _left_out(skipped: dict[str, int]) -> list[str]:
+    reasons = listing([f"{why} ({count:,})" for why, count in skipped.items()])
+    return [f"Left out {counted(sum(skipped.values()), 'row')}: {reasons}"] if skipped else []
+
+
+def _condition(fit: Fit) -> list[str]:
+    """It is not applied to rows that are given later, which may be meant to lie outside it."""
+    where = fit.result.where
+    return [f"The model was fitted only to rows where {where}"] if where else []
+
+
+def explanation_notes(fit: Fit) -> list[str]:
+    """How to read the figures."""
+    scale = "log-odds" if fit.family.by_class else fit.family.link.label.format(fit.result.target)
+    notes = [f"Importance: how far {scale} moves, on average, when the column is averaged out."]
+    if fit.predictor.vcov_root is not None:
+        notes.append(
+            "Give or take: a 95% interval. p: how often a column with no effect would seem to "
+            "have this much."
+        )
+    if fit.design.target.classes:
+        notes.append("Points are percentage points.")
+    if fit.design.offsets:
+        notes.append("Each row keeps its own exposure or offset.")
+    if fit.design.effects:
+        notes.append("The absorbed effects stay as they are.")
+    return notes
+
+
+def drivers_table(drivers: list[Driver]) -> Cells:
+    """A line for each column."""
+    rows = [[each.name, number(each.importance, 4), p_value(each.p_value)] for each in drivers]
+    tested = any(each.p_value is not None for each in drivers)
+    return [row[: 2 + tested] for row in (["Column", "Importance", "p"], *rows)]
+
+
+def of_explanation(fit: Fit, found: Explanation) -> list[Section]:
+    """What `leastwise explain` prints."""
+    first, rest = found.columns[:_DRIVERS], [each.name for each in found.columns[_DRIVERS:]]
+    heading = f"What goes with {outcome(fit)}, over {counted(found.rows, 'row')}"
+    return [
+        [heading, *_left_out(found.skipped), *_condition(fit), ASSOCIATION],
+        [drivers_table(first), *([f"Then {listing(rest, 10)}"] if rest else [])],
+        ["With all else the same:", *(f"- {_named(each, in_words(fit, each))}" for each in first)],
+        explanation_notes(fit),
+    ]
+
+
+def _named(driver: Driver, words: str) -> str:
+    return words if f" more {driver.name}: " in words else f"{driver.name}: {words}"
+
+
+def evaluation_tables(fit: Fit, found: Evaluation) -> list[Cells]:
+    """The metrics and, for classes, the confusion matrix and the calibration."""
+    keys = list(own_family(fit).metrics)
+    keys = [*keys, "precision", "recall"] if found.confusion else [*dict.fromkeys(["mae", *keys])]
+    rows = {"These rows": found.metrics, "Baseline": found.baseline, "Training": found.training}
+    tables = [quality.figures_table("", (key for key in keys if key != "mse"), rows)]
+    if found.confusion and found.calibration:
+        cells = [
+            [f"Actual {name}", *(f"{round(n, 2):,}" for n in row.values())]
+            for name, row in found.confusion.items()
+        ]
+        tables.append([["Predicted:", *found.confusion], *cells])
+        bins = [[share(b.predicted), share(b.observed), f"{b.rows:,}"] for b in found.calibration]
+        tables.append([["Predicted chance", "Came true", "Rows"], *bins])
+    if found.thresholds:
+        cuts = [
+            [f"{t.threshold:g}", *map(share, (t.flagged, t.precision, t.recall))]
+            for t in found.thresholds
+        ]
+        tables.append([["Threshold", "Share flagged", "Precision", "Recall"], *cuts])
+    return tables
+
+
+def of_evaluation(fit: Fit, found: Evaluation) -> list[Section]:
+    """What `leastwise evaluate` prints."""
+    verdict = quality.verdict_on(fit, found.metrics, found.baseline, "these rows")
+    metrics, *others = evaluation_tables(fit, found)
+    notes = [f"Baseline: {quality.baseline_name(fit)}"]
+    if found.baseline is None:
+        notes = [
+            "No baseline: a model of format 1, or an updated one of a transformed target, has none"
+        ]
+    if isinstance(found.threshold, float):
+        notes.append(
+            f"A row counts as {fit.result.positive_class} from a chance of {found.threshold:g}"
+        )
+        notes[-1] += "" if found.threshold == 0.5 else "; in training it was 0.5"
+    grave, minor = ranked(found.findings)
+    return [
+        [
+            f"Errors of {quality.own_name(fit)} on {counted(found.rows, 'row')}",
+            *_condition(fit),
+            str(verdict or ""),
+        ],
+        [metrics, *notes],
+        *([each] for each in others),
+        as_items(GRAVE_HEADING, grave),
+        as_items(MINOR_HEADING, minor) if found.findings else ["Findings: none"],
+    ]

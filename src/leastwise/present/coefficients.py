@@ -1,0 +1,150 @@
+"""The table of coefficients, with curves and large categories folded to a line each."""
+
+import math
+from typing import NamedTuple
+
+from leastwise.design.design import INTERCEPT, Category, Design, Term, has_spline, name_of
+from leastwise.errors import counted, listing
+from leastwise.families.family import Ratio
+from leastwise.present.terms import reading_order
+from leastwise.present.text import Cells, number, p_value
+from leastwise.present.wording import kind_of_errors
+from leastwise.questions.wald import Coefficients
+from leastwise.results.record import Fit, TermRow
+
+SHOW_ALL, SUMMARY_ALL = "show --all", "summary(all=True)"
+_SCREEN = 30  # lines of the table, past which even small categories are folded
+_LARGE = 20  # terms of a category that is always folded
+_MOST_TERMS, _MOST_TESTED = 500, 300
+
+
+class Tables(NamedTuple):
+    """Each is empty, or has a header."""
+
+    terms: Cells
+    folded: Cells
+    notes: list[str]
+
+
+def _to_fold(fit: Fit) -> list[int]:
+    """Every curve, and then the widest terms until the table fits a screen. No number is."""
+    spans, equations = fit.design.spans, max(len(fit.result.classes or ()) - 1, 1)
+    lines, folded = len(fit.design.names), []
+    wide = [at for at, (_, span) in enumerate(spans) if span.stop - span.start > 1]
+    for at in sorted(
+        wide, key=lambda at: (not has_spline(spans[at][0]), spans[at][1].start - spans[at][1].stop)
+    ):
+        term, width = spans[at][0], spans[at][1].stop - spans[at][1].start
+        if has_spline(term) or width > _LARGE or lines * equations > _SCREEN:
+            folded.append(at)
+            lines -= width - 1
+    return sorted(folded)
+
+
+def coefficient_tables(
+    fit: Fit, whole: bool = False, digits: int = 4, see_all: str = SHOW_ALL
+) -> Tables:
+    """With `whole`, every term has its line. `see_all` is how the reader can ask for that."""
+    result, design = fit.result, fit.design
+    if result.auto and not whole:
+        return Tables([], [], [f"explain ranks the columns; {see_all} lists the coefficients"])
+    spans = [] if whole else [design.spans[at] for at in _to_fold(fit)]
+    hidden = {at + design.intercept for _, span in spans for at in range(span.start, span.stop)}
+    order = [at for at in reading_order(design) if at not in hidden]
+    each = max(len(design.names) + design.intercept, 1)
+    terms = [
+        result.terms[start + at] for start in range(0, len(result.terms), each) for at in order
+    ]
+    notes = _references(design, {name_of(term) for term, _ in spans})
+    if not whole:
+        terms = _fewer(fit, terms, notes, see_all)
+    table = _table(fit, terms, digits, notes)
+    if not spans:
+        return Tables(table, [], notes)
+    known = Coefficients(fit)
+    rows = [_folded_cells(known, term, span) for term, span in spans]
+    unclear = [row[0] for row in rows if row[-1][0].isdigit() and float(row[-1]) > 0.05]
+    if len(rows) > _LARGE and 0 < len(unclear) < len(rows):
+        rows = [row for row in rows if row[0] not in unclear]
+        notes.insert(0, f"Also folded, each with a joint p over 0.05: {listing(unclear, 50)}")
+    header = [f"Folded ({see_all} has the terms)", "Size", "Coefs from", "to", "Joint p"]
+    tested = result.standard_errors is not None
+    return Tables(table, [row[: 4 + tested] for row in (header, *rows)], notes)
+
+
+def _references(design: Design, folded: set[str]) -> list[str]:
+    names = [f"{name}[{level}]" for name, level in design.references.items() if name not in folded]
+    return [f"Levels are measured against {listing(names, 50)}"] if names else []
+
+
+def _fewer(fit: Fit, terms: list[TermRow], notes: list[str], see_all: str) -> list[TermRow]:
+    if fit.result.l1_ratio and (zeros := sum(term.coef == 0 for term in terms)):
+        terms = [term for term in terms if term.coef != 0]
+        notes.append(f"Not shown: {counted(zeros, 'term')} with a coefficient of exactly 0")
+    if len(terms) > _MOST_TERMS:
+        notes.append(f"The largest 50 of {len(terms):,} terms; {see_all} has the rest")
+        terms = sorted(terms, key=lambda t: (t.name != INTERCEPT, -abs(t.std_coef or 0)))[:50]
+    return terms
+
+
+def _folded_cells(known: Coefficients, term: Term, span: slice) -> list[str]:
+    fit, name, width = known.fit, name_of(term), span.stop - span.start
+    places = known.names.of_columns(list(range(span.start, span.stop)))
+    test = p_value(known.p_value(places) if len(places) <= _MOST_TESTED else None)
+    if has_spline(term):
+        curve = next((each for each in fit.result.curves or () if each.name == name), None)
+        return [name, f"curve, {curve.edf:.1f} df" if curve else "curve", "", "", test]
+    values = [coef for at in places if (coef := fit.result.terms[at].coef) is not None]
+    size = counted(width, "term")
+    if len(term) == 1 and isinstance(term[0], Category):
+        size = counted(len(fit.design.columns[name].levels or ()), "level")
+        values += [0.0] * (name in fit.design.references)
+    return [name, size, *(number(end(values, default=None), 4) for end in (min, max)), test]
+
+
+def _table(fit: Fit, terms: list[TermRow], digits: int, notes: list[str]) -> Cells:
+    errors, ratio = fit.result.standard_errors, fit.family.ratio
+    header = ["Term", "Coef"] if ratio else ["Term", "Coef", "Std coef"]
+    if errors is not None:
+        header += ["Std err", "z" if errors.df is None else "t", "p"]
+        if errors.kind != "classical":
+            notes.append(f"Standard errors: {kind_of_errors(errors)}")
+    if ratio:
+        header.append(ratio.heading)
+    if errors is not None:
+        header += ["95% low", "95% high"]
+        if ratio:
+            notes.append(f"The intervals are those of the {ratio.heading.lower()}s")
+        if fit.family.parameters.get("firth"):
+            notes.append("Intervals, z and p come from the penalised profile likelihood")
+    return (
+        [header, *(_term_cells(t, ratio, errors is not None, digits) for t in terms)]
+        if terms
+        else []
+    )
+
+
+def _term_cells(term: TermRow, ratio: Ratio | None, tested: bool, digits: int) -> list[str]:
+    if term.coef is None:
+        return [term.name, "left out"]
+    size = abs(term.statistic or 0.0)
+    statistic = f"{term.statistic:.2f}" if 0 < size < 1000 else number(term.statistic, 2)
+    test = [number(term.stderr, digits), statistic, p_value(term.p_value)] if tested else []
+    cells, bounds = [term.name, number(term.coef, digits + 1)], (term.ci_low, term.ci_high)
+    if ratio:
+        ends = [None if end is None or end > 709 else math.exp(end) for end in bounds]
+        ratios = [getattr(term, ratio.key), *(ends if tested else ())]
+        return [*cells, *test, *(_ratio(each, digits) for each in ratios)]
+    places = min(max(digits, 2 + int(math.log10(size or 1.0))), 7)  # for narrow ends to differ
+    interval = [number(end, places) for end in bounds] if tested else []
+    return [*cells, number(term.std_coef, digits), *test, *interval]
+
+
+def _ratio(ratio: float | None, digits: int) -> str:
+    """With the places that it takes to differ from 1."""
+    if ratio is None or not 0.01 < ratio < 100:
+        return number(ratio, digits)
+    places = next(
+        (n for n in range(4, 9) if abs(ratio - 1) >= 10 ** (1 - n)), 8 if ratio != 1 else 4
+    )
+    return f"{ratio:.{places}f}"

@@ -1,0 +1,64 @@
+"""Several solvers side by side."""
+
+from leastwise.pipeline.compare import Trial
+from leastwise.present import wording
+from leastwise.present.cautions import as_items, ranked
+from leastwise.present.text import Cells, laid_out, number
+
+_ITERATIONS = (0, 1, 3, 10, 100, 1000)
+
+
+def comparison_table(trials: list[Trial]) -> Cells:
+    """A row for each solver, under a header."""
+    assert trials[0].fit is not None
+    key = trials[0].fit.family.loss_name
+    label = "MSE" if key == "mse" else "loss"
+    rows = [["Solver", "Seconds", "Iterations", f"Train {label}", f"Test {label}", "Distance"]]
+    for trial in trials:
+        if trial.fit is None:
+            rows.append([trial.solver, "failed"])
+            continue
+        solver, metrics = trial.fit.result.solver, trial.fit.result.metrics
+        steps = "-" if solver.iterations is None else f"{solver.iterations:,}"
+        errors = [number(scores.get(key), 8) for scores in (metrics.train, metrics.test)]
+        name = trial.solver if solver.converged else f"{trial.solver} *"
+        rows.append([name, f"{trial.seconds:.3f}", steps, *errors, number(trial.distance, 2)])
+    return rows if trials[0].fit.result.metrics.test else [row[:4] + row[5:] for row in rows]
+
+
+def comparison_notes(trials: list[Trial]) -> list[str]:
+    """What the table's marks mean, and why any solver failed."""
+    notes = ["Distance: from the exact standardised coefficients, relative to the largest"]
+    if any(trial.fit and not trial.fit.result.solver.converged for trial in trials):
+        notes.append("* stopped before it converged")
+    return notes + [f"{trial.solver}: {trial.error}" for trial in trials if trial.error]
+
+
+def loss_curves(trials: list[Trial]) -> dict[str, list[float]]:
+    """The history of each gradient solver, by name."""
+    reports = {trial.solver: trial.fit.result.solver for trial in trials if trial.fit}
+    return {name: each.history for name, each in reports.items() if each.learning_rate is not None}
+
+
+def _progress(curves: dict[str, list[float]]) -> Cells:
+    steps = [step for step in _ITERATIONS if step < max(map(len, curves.values()))]
+    return [["Iterations", *(f"{step:,}" for step in steps)]] + [
+        [name, *(number(curve[step]) if step < len(curve) else "stopped" for step in steps)]
+        for name, curve in curves.items()
+    ]
+
+
+def comparison(trials: list[Trial]) -> str:
+    """What `leastwise compare` prints."""
+    exact, curves = trials[0].fit, loss_curves(trials)
+    assert exact is not None
+    grave, minor = ranked(exact.result.findings, exact.result.rows)
+    return laid_out(
+        [
+            [wording.title(exact), *wording.setting(exact)],
+            [comparison_table(trials)],
+            comparison_notes(trials),
+            ["Training loss on the way (sgd counts epochs)", _progress(curves)] if curves else [],
+            as_items("Findings", grave + minor),
+        ]
+    )

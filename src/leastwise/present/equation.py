@@ -1,0 +1,74 @@
+"""The model written out as an equation."""
+
+import math
+import re
+
+from msgspec.structs import replace
+
+from leastwise.design.design import INTERCEPT
+from leastwise.errors import counted, with_term
+from leastwise.present.terms import reading_order
+from leastwise.present.text import WIDTH, cells_wide, number, safe
+from leastwise.results.record import Fit, TermRow
+
+_EQUATIONS, _EQUATION_TERMS = 5, 12
+
+
+def equations(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> list[str]:
+    """The linear predictor written out, or each class's, with enough digits to predict by."""
+    result, names = fit.result, fit.design.reported_names(by_class=False)
+    sides = [fit.family.link.label.format(result.target)]
+    if classes := result.classes:
+        sides = [f"log-odds({each} to {classes[0]})" for each in classes[1:]]
+    offsets = "".join(f" + {each.name}" for each in fit.design.offsets)
+    offsets += "".join(
+        f" + effect({name})" for name in (result.absorbed.levels if result.absorbed else ())
+    )
+    lines, order = [], reading_order(fit.design)
+    for at, side in enumerate(sides[:_EQUATIONS]):
+        terms = result.terms[at * len(names) : (at + 1) * len(names)]
+        if classes:
+            terms = [replace(term, name=name) for term, name in zip(terms, names, strict=True)]
+        text = _sum_of_terms(fit, [terms[place] for place in order], most_terms) + offsets
+        lines.append(f"{side} = {text.removeprefix('0 + ')}")
+    return lines
+
+
+def _sum_of_terms(fit: Fit, terms: list[TermRow], most_terms: int | None) -> str:
+    result = fit.result
+    mse, r2 = result.metrics.train["mse"] or 0.0, result.metrics.train["r2"]
+    sizes = [abs(t.coef if t.std_coef is None else t.std_coef) for t in terms if t.coef]
+    largest = max(sizes, default=0.0)
+    spread = largest
+    if r2 is not None and r2 < 1 - 1e-9:
+        spread = fit.family.link.in_eta(math.sqrt(mse / (1 - r2)))
+    # Terms that nearly cancel need more digits, or the printed equation would predict wrongly.
+    cancelled = math.log10(largest) - math.log10(spread) if largest > spread > 0 else 0
+    digits = min(max(6, 5 + int(cancelled)), 16)
+    terms = [
+        t for t in terms if t.coef and abs(t.std_coef or t.coef) > 1e-14 * min(spread, largest)
+    ]
+    text = ""
+    for term in terms[:most_terms]:
+        assert term.coef is not None
+        piece = number(abs(term.coef), digits) + ("" if term.name == INTERCEPT else f"*{term.name}")
+        text = with_term(text, piece, negative=term.coef < 0)
+    if more := len(terms) - len(terms[:most_terms]):
+        text += f" + ... ({counted(more, 'more term')})"
+    return text or "0"
+
+
+def equation_pieces(text: str) -> list[str]:
+    """Cut between terms, where a line may break."""
+    return re.split(r"(?= [-+] (?:[\d.]|offset\(|effect\())", text)
+
+
+def equation_lines(equation: str) -> list[str]:
+    """Break only between terms."""
+    first, *pieces = equation_pieces(safe(equation))
+    lines = [first]
+    for piece in pieces:
+        if cells_wide(lines[-1] + piece) > WIDTH:
+            lines.append("   ")
+        lines[-1] += piece
+    return lines

@@ -1,0 +1,20 @@
+"""Which plots a model gets."""
+
+from matplotlib.figure import Figure
+
+from leastwise.diagnostics.residuals import SAMPLE_ROWS, Points
+from leastwise.present.plots.of_model import OF_MODEL, of_training
+from leastwise.present.plots.of_rows import OF_ROWS
+from leastwise.present.plots.style import finished
+from leastwise.results.record import Fit
+
+
+def figures(fit: Fit, points: Points | None, rows: str) -> dict[str, Figure]:
+    """Those that apply; without `points`, those that need no rows. `rows` says whose they are."""
+    found = {name: (draw(fit), of_training(fit)) for name, draw in OF_MODEL.items()}
+    if points is not None:
+        shown = f"All {len(points):,} {rows}"
+        if len(points) > SAMPLE_ROWS:
+            shown = f"A sample of {SAMPLE_ROWS:,} {rows}, and in scatter plots the most extreme"
+        found |= {name: (OF_ROWS[name](fit, points), shown) for name in ("time", *fit.family.plots)}
+    return {name: finished(axes, text) for name, (axes, text) in found.items() if axes is not None}

@@ -1,0 +1,137 @@
+"""Plots of a sample of rows and their residuals."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.expression import inverse, of_predictor
+from leastwise.diagnostics.residuals import Points, date_input, fair_sample
+from leastwise.families.robust import Robust
+from leastwise.numerics.distributions import normal_quantiles
+from leastwise.present.plots.style import (
+    BLUE,
+    ORANGE,
+    dates_along,
+    diagonal,
+    dots,
+    new_axes,
+    plain_numbers,
+)
+from leastwise.present.quality import own_name
+from leastwise.results.prediction import in_own_units, score
+from leastwise.results.record import Fit
+from leastwise.tables.table import Block
+
+_TIME_BINS = 150
+
+
+def _curve(fit: Fit, points: Points) -> Any:
+    inputs = fit.design.inputs
+    if not len(inputs) == len(fit.design.numeric_inputs) == 1 or fit.design.effects:
+        return None
+    grid = np.linspace(points["input"].min(), points["input"].max(), 200)
+    axes = new_axes("Fitted curve", inputs[0].name, own_name(fit))
+    dots(axes, points["input"], _actual(fit, points))
+    axes.plot(grid, score(fit, Block(len(grid), {inputs[0].name: grid})).values[0], color=ORANGE)
+    (dates_along if inputs[0].form == "date" else plain_numbers)(axes.xaxis)
+    return axes
+
+
+def _actual(fit: Fit, points: Points) -> Any:
+    return of_predictor(inverse(fit.design.target.expression)[1], points["y"])
+
+
+def _time(fit: Fit, points: Points) -> Any:
+    """Rows that share a date, or of many dates a run of them, are averaged."""
+    if (name := date_input(fit.design)) is None or fit.family.by_class:
+        return None
+    rows = fair_sample(points)
+    days, places = np.unique(rows["input"], return_inverse=True)
+    if len(days) > 2 * _TIME_BINS or (len(days) > 20 and fit.family.has_classes):
+        places = places * (20 if fit.family.has_classes else _TIME_BINS) // len(days)
+    weight = np.bincount(places, rows["weight"])
+    values = rows["input"], _actual(fit, rows), in_own_units(fit, rows["fitted"])
+    time, actual, predicted = (np.bincount(places, rows["weight"] * v) / weight for v in values)
+    axes = new_axes("Over time", name, f"{'Mean ' * (len(time) < len(rows))}{own_name(fit)}")
+    axes.plot(time, actual, ".-", color=BLUE, linewidth=0.8, markersize=3, label="Actual")
+    axes.plot(time, predicted, color=ORANGE, linewidth=1.4, label="Predicted")
+    axes.legend(frameon=False, fontsize=9)
+    dates_along(axes.xaxis)
+    plain_numbers(axes.yaxis)
+    return axes
+
+
+def _predicted(fit: Fit, points: Points) -> Any:
+    axes = new_axes("Predicted against actual", f"Actual {fit.result.target}", "Predicted")
+    dots(axes, points["y"], points["fitted"])
+    diagonal(axes, float(points["y"].mean()))
+    plain_numbers(axes.xaxis)
+    plain_numbers(axes.yaxis)
+    return axes
+
+
+def _residuals(fit: Fit, points: Points) -> Any:
+    raw = isinstance(fit.family, Robust)  # whose standardised ones are clipped, and hide outliers
+    axes = new_axes("Residuals", "Predicted", "Residual" if raw else "Standardised residual")
+    dots(axes, points["fitted"], points["y"] - points["fitted"] if raw else points["residual"])
+    axes.axhline(0, color=ORANGE, linewidth=1.2)
+    return axes
+
+
+def _quantiles(fit: Fit, points: Points) -> Any:
+    residuals = np.sort(fair_sample(points)["residual"])
+    axes = new_axes("Normal Q-Q", "Normal quantile", "Standardised residual")
+    dots(axes, normal_quantiles((np.arange(len(residuals)) + 0.5) / len(residuals)), residuals)
+    diagonal(axes)
+    return axes
+
+
+def _influence(fit: Fit, points: Points) -> Any:
+    if not (fit.result.diagnostics and (rows := fit.result.diagnostics.influential)):
+        return None
+    axes = new_axes("Influence", "Leverage", "Standardised residual")
+    dots(axes, points["leverage"], points["residual"])
+    ranked = sorted(rows[:3], key=lambda row: row.residual or 0.0)
+    for row, lift in zip(ranked, (-11, -3, 5), strict=False):  # neighbours' labels stay apart
+        place = row.leverage or 0.0, row.residual or 0.0
+        axes.plot(*place, "o", color=ORANGE, markersize=5)
+        label = f"{row.unit} {row.number}"
+        axes.annotate(label, place, (-5, lift), textcoords="offset points", ha="right", fontsize=8)
+    axes.margins(0.1)
+    return axes
+
+
+def _roc(fit: Fit, points: Points) -> Any:
+    rows = fair_sample(points)
+    places = np.unique(-rows["fitted"], return_inverse=True)[1]
+    rates = [
+        np.append(0, np.cumsum(np.bincount(places, rows["weight"] * (rows["y"] == value))))
+        for value in (0, 1)
+    ]
+    axes = new_axes("ROC curve", "False positive rate", "True positive rate")
+    axes.plot(*(rate / (rate[-1] or 1) for rate in rates), color=BLUE)
+    diagonal(axes)
+    return axes
+
+
+def _calibration(fit: Fit, points: Points) -> Any:
+    rows = np.sort(fair_sample(points), order=["fitted", "lot"])
+    bins = np.array_split(rows, int(np.clip(len(rows) // 20, 1, 10)))
+    means = [[np.average(b[field], weights=b["weight"]) for b in bins] for field in ("fitted", "y")]
+    axes = new_axes("Calibration", "Predicted probability", "Observed share")
+    axes.plot(*means, "o-", color=BLUE, markersize=4)
+    diagonal(axes)
+    return axes
+
+
+OF_ROWS: dict[str, Callable[[Fit, Points], Any]] = {
+    "curve": _curve,
+    "time": _time,
+    "predicted": _predicted,
+    "residuals": _residuals,
+    "qq": _quantiles,
+    "roc": _roc,
+    "calibration": _calibration,
+    "influence": _influence,
+}

@@ -1,0 +1,91 @@
+"""The look that all plots share."""
+
+import io
+import textwrap
+from functools import cache
+from typing import Any
+
+from matplotlib import dates
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+
+from leastwise.present.text import rounded, safe
+
+BLUE, ORANGE, GREY = "#2563a8", "#d9731a", "#8a929c"
+_WIDE_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC"),
+    *("Hiragino Sans GB", "WenQuanYi Zen Hei", "Arial Unicode MS"),
+)
+
+
+class _ShownFigure(Figure):
+    """A notebook draws a bare Figure only once pyplot has been set up, which we never do."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png", dpi=110)
+        return picture.getvalue()
+
+
+@cache
+def text_style() -> dict[str, Any]:
+    """Users' text is never read as mathematics, and any script finds a font."""
+    installed = {font.name for font in fontManager.ttflist}
+    fallbacks = [name for name in _WIDE_FONTS if name in installed][:1]
+    return {"parse_math": False, "fontfamily": ["DejaVu Sans", *fallbacks, "sans-serif"]}
+
+
+def wrapped(text: str, width: int = 40) -> str:
+    """On several lines, so that a long name stays whole. Past six, its middle gives way."""
+    lines = textwrap.wrap(safe(text), width)
+    return "\n".join(lines if len(lines) <= 6 else [*lines[:3], "…", *lines[-2:]])
+
+
+def new_axes(title: str, x: str, y: str, height: float = 3.5) -> Any:
+    """On a figure of their own."""
+    axes = _ShownFigure(figsize=(4.8, height), layout="constrained").add_subplot()
+    axes.set_title(wrapped(title), loc="left", fontweight="bold", fontsize=11, **text_style())
+    axes.set_xlabel(wrapped(x, 60), **text_style())
+    axes.set_ylabel(wrapped(y), **text_style())
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e9ed", linewidth=0.6)
+    axes.set_axisbelow(True)
+    axes.tick_params(labelsize=9)
+    axes.locator_params(nbins=5)
+    return axes
+
+
+def dots(axes: Any, x: Any, y: Any) -> None:
+    """One for each row."""
+    size, alpha = (18, 0.7) if len(x) < 300 else (8, 0.4)
+    axes.scatter(x, y, s=size, alpha=alpha, color=BLUE, linewidths=0, rasterized=True)
+
+
+def diagonal(axes: Any, through: float = 0.0) -> None:
+    """The line on which x and y are equal."""
+    axes.axline((through, through), slope=1, color=ORANGE, linewidth=1.2)
+
+
+def finished(axes: Any, rows: str) -> Figure:
+    """The figure, with a line that says which rows it shows."""
+    figure: Figure = axes.figure
+    figure.supxlabel(
+        wrapped(rows, 75), x=0.01, ha="left", fontsize=8, color="#59626d", **text_style()
+    )
+    return figure
+
+
+def plain_numbers(axis: Any) -> None:
+    """Ticks such as 250,000, with no factor or offset in a corner."""
+
+    def label(value: float, _: object) -> str:
+        could_be_year = all(1500 < end < 2200 for end in axis.get_view_interval())
+        return f"{value:g}" if could_be_year else rounded(value, 9).replace("-", "−")
+
+    axis.set_major_formatter(label)
+
+
+def dates_along(axis: Any) -> None:
+    """For an axis whose numbers are days since 1970, as Matplotlib's dates are."""
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

@@ -1,0 +1,140 @@
+"""How good a model is, beside always predicting the training mean or the commonest class."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from leastwise.design.expression import Variable, inverse, spelt
+from leastwise.errors import counted
+from leastwise.present.text import Cells, number, rounded, share
+from leastwise.results.errors import is_transformed
+from leastwise.results.record import Figures, Fit, Result
+
+METRICS = {
+    "log_loss": "Log-loss",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "auc": "AUC",
+    "mean_deviance": "Mean deviance",
+    "huber_loss": "Huber loss",
+    "quantile_loss": "Quantile loss",
+    "share_below": "Share below",
+    "mae": "MAE",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "r2": "R²",
+}
+_SHARES = ("r2", "accuracy", "precision", "recall", "auc", "share_below")
+
+
+def own_name(fit: Fit) -> str:
+    """What the predictions are of, once any transform is undone."""
+    rest = inverse(fit.design.target.expression)[0]
+    return spelt(rest) if is_transformed(fit) or isinstance(rest, Variable) else fit.result.target
+
+
+def baseline_name(fit: Fit) -> str:
+    """Such as 'always answering no'."""
+    classes, baseline = fit.design.target.classes, fit.result.baseline
+    if not classes or not baseline:
+        return "always predicting the mean" + ", with no offset" * bool(fit.design.offsets)
+    shares = (
+        baseline.mean if isinstance(baseline.mean, list) else [1 - baseline.mean, baseline.mean]
+    )
+    return f"always answering {classes[shares.index(max(shares))]}"
+
+
+class Verdict(NamedTuple):
+    """One figure that needs no statistics, for the model and for the baseline."""
+
+    claim: str  # with {} for the figure
+    model: float
+    baseline: float | None
+    rows: str
+    baseline_name: str
+    is_share: bool
+
+    def shown(self, value: float) -> str:
+        """One of its two figures."""
+        return f"{min(value, 0.999) if value < 1 else 1:.1%}" if self.is_share else rounded(value)
+
+    def __str__(self) -> str:
+        text = f"{self.claim.format(self.shown(self.model))} {self.rows}"
+        if self.baseline is None:
+            return f"{text}."
+        return f"{text}, against {self.shown(self.baseline)} for {self.baseline_name}."
+
+
+def verdict_on(fit: Fit, model: Figures, baseline: Figures | None, rows: str) -> Verdict | None:
+    """From figures in the target's own units."""
+    if "quantile" in fit.family.parameters and (below := model.get("share_below")) is not None:
+        # The error of the mean is no measure of a model that aims elsewhere.
+        return Verdict("At or above the target for {} of", below, None, rows, "", True)
+    classes = fit.design.target.classes is not None
+    key, claim = ("accuracy", "Right for {} of") if classes else ("rmse", "Typically off by {} on")
+    if (value := model.get(key)) is None:
+        return None
+    return Verdict(claim, value, (baseline or {}).get(key), rows, baseline_name(fit), classes)
+
+
+def verdict(fit: Fit) -> Verdict | None:
+    """On the held-out rows if there are any, else by cross-validation, else in training."""
+    result = fit.result
+    if not (own := result.own_units if is_transformed(fit) else result.metrics):
+        return None
+    train, test = (result.baseline.train, result.baseline.test) if result.baseline else ({}, {})
+    if own.test:
+        return verdict_on(fit, own.test, test, "the held-out rows")
+    if own.cv:
+        found = verdict_on(fit, own.cv, train, "the rows in cross-validation")
+        return found and found._replace(baseline_name=f"{found.baseline_name} in training")
+    if (auto := result.auto) and auto.metric == "rmse" and auto.error is not None:
+        trial = "rows held out for a trial"
+        return verdict_on(fit, {"rmse": auto.error}, {"rmse": auto.baseline_error}, trial)
+    return verdict_on(fit, own.train, train, "the training rows")
+
+
+def figures_table(corner: str, keys: Iterable[str], rows: Mapping[str, Figures | None]) -> Cells:
+    """A line for each set of figures that there is."""
+    keys = list(keys)
+    return [[corner, *(METRICS[key] for key in keys)]] + [
+        [name, *(share(own.get(k)) if k in _SHARES else number(own.get(k), 6) for k in keys)]
+        for name, own in rows.items()
+        if own
+    ]
+
+
+def metric_tables(fit: Fit) -> list[Cells]:
+    """The family's metrics and, after a transform, those in the target's own units."""
+    result, metrics, baseline = fit.result, fit.result.metrics, fit.result.baseline
+    uncentred = "variance" in fit.family.statistics and not fit.design.has_constant
+    rows = {
+        "Train (uncentred R²)" if uncentred else "Train": metrics.train,
+        "Test": metrics.test,
+        "CV": metrics.cv,
+    }
+    against = {}
+    if baseline and (fit.design.target.classes or is_transformed(fit)):
+        against = (
+            {"Baseline, test": baseline.test} if baseline.test else {"Baseline": baseline.train}
+        )
+    if not is_transformed(fit):
+        return [figures_table("", fit.family.metrics, rows | against)]
+    tables = [figures_table(f"Of {result.target}", fit.family.metrics, rows)]
+    if own := result.own_units:
+        rows = {"Train": own.train, "Test": own.test, **against}
+        tables.append(figures_table(f"Of {own_name(fit)}", ("mae", "rmse", "r2"), rows))
+    return tables
+
+
+def automatic_lines(result: Result) -> list[str]:
+    """How --auto fared, and what it chose."""
+    if not (found := result.auto):
+        return []
+    if found.error is None:
+        return ["There are too few rows to hold any out and measure the error", *found.choices]
+    return [
+        f"{METRICS[found.metric]} on {counted(found.held_out, 'row')} that the choices had not "
+        f"seen: {number(found.error)}, against {number(found.plain_error)} for the plain model",
+        *found.choices,
+    ]

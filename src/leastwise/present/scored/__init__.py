@@ -1,0 +1,1 @@
+"""Scored rows on their way out: their columns, and each format that `predict` writes."""

@@ -1,0 +1,132 @@
+"""Scored rows as CSV or as an Arrow table: the input's columns, then ours."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from leastwise.errors import DataError, quoted
+from leastwise.questions.classes import likeliest
+from leastwise.results.prediction import Scored
+from leastwise.results.record import Fit
+from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
+from leastwise.tables.cells.numerals import is_plain
+from leastwise.tables.table import Block
+
+RESERVED = tuple(f"prediction{end}" for end in ("", "_lower", "_upper", "_probability", "_status"))
+
+
+def added_names(fit: Fit, with_interval: bool) -> list[str]:
+    """The columns that `predict` adds for this model."""
+    ends = ["_lower", "_upper"] if with_interval else []
+    if fit.design.target.classes is not None:
+        ends.append("_probability")
+    if classes := fit.result.classes:
+        ends = [f"{end}_{each}" for end in ends for each in classes]
+    return [f"prediction{end}" for end in ("", *ends, "_status")]
+
+
+def _added_columns(fit: Fit, scored: Scored, separator: str | None, threshold: float) -> list[Any]:
+    """With a `separator`, our texts are made ready for a delimited file."""
+
+    def texts(choices: list[str] | tuple[str, ...], codes: Any) -> Any:
+        cells = [csv_cell(inert(text), separator) for text in choices] if separator else choices
+        return from_strings(cells).take(codes)
+
+    scorable, values = scored.status == 0, scored.values
+    columns = []
+    if (classes := fit.design.target.classes) is not None:
+        columns = [texts(classes, from_numpy(likeliest(values[0], threshold), scorable))]
+        values = [*values[1:], values[0]]
+    for each in values:
+        columns += [
+            from_numpy(np.ascontiguousarray(one), scorable) for one in np.atleast_2d(each.T)
+        ]
+    return [*columns, texts(scored.reasons, from_numpy(scored.status))]
+
+
+def in_order(block: Block, names: Sequence[str]) -> Block:
+    """The files of a folder may each have the columns in an order of their own."""
+    assert block.original is not None
+    table = block.original().select(list(names))
+    return replace(block, lines=None, original=lambda: table)
+
+
+def as_table(fit: Fit, block: Block, scored: Scored, threshold: float) -> Any:
+    """The rows as an Arrow table, for Parquet or a workbook."""
+    assert block.original is not None
+    table, columns = block.original(), _added_columns(fit, scored, None, threshold)
+    for name, column in zip(added_names(fit, len(scored.values) > 1), columns, strict=True):
+        table = table.append_column(name, column)
+    return table
+
+
+def inert(text: str) -> str:
+    """A cell that we compose must not start a formula in a spreadsheet."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not is_plain(text) else text
+
+
+def csv_cell(text: str, separator: str) -> str:
+    """The text, in quotes if it needs them."""
+    needs_quotes = any(char in text for char in separator + '"\r\n')
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+
+
+def _scalar(text: str) -> Any:
+    return from_strings([text])[0]
+
+
+def _joined(pieces: list[Any], separator: str) -> Any:
+    return pc.binary_join_element_wise(
+        *pieces, _scalar(separator), null_handling="replace", null_replacement=""
+    )
+
+
+def _as_cells(column: Any, name: str, separator: str) -> Any:
+    try:
+        text = whole(column).cast(pa.string())
+    except pa.ArrowException:
+        raise DataError(
+            f"Column {quoted(name)}, of type {column.type}, cannot be written as CSV. "
+            "Give -o a name that ends in .parquet."
+        ) from None
+    needs_quotes = pc.match_substring_regex(text, f'[{separator}"\r\n]')
+    if not to_numpy(needs_quotes, False).any():
+        return text
+    quote = _scalar('"')
+    return pc.if_else(
+        needs_quotes, _joined([quote, pc.replace_substring(text, '"', '""'), quote], ""), text
+    )
+
+
+def _own_lines(block: Block) -> Any | None:
+    """The block's lines, each after its line break, when they can be copied as they stand."""
+    if (data := block.lines) is None:
+        return None
+    if b"\r" in data:
+        if b'"' in data:
+            return None
+        data = data.replace(b"\r\n", b"\n")
+    data = b"\n" + data
+    starts = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    starts = starts if data.endswith(b"\n") else np.append(starts, len(data))
+    one_each = len(starts) == block.size + 1 and b"\r" not in data and np.diff(starts).min() > 1
+    return from_offsets(data, starts) if one_each else None
+
+
+def as_text(fit: Fit, block: Block, scored: Scored, separator: str, threshold: float) -> memoryview:
+    """The rows, each after its line break."""
+    lines = _own_lines(block) if separator == "," else None
+    if lines is None:
+        assert block.original is not None
+        table = block.original()
+        cells = [_as_cells(table[name], name, separator) for name in table.column_names]
+        lines = _joined([_scalar("\n"), _joined(cells, separator)], "")
+    added = [
+        column.cast(pa.string()) for column in _added_columns(fit, scored, separator, threshold)
+    ]
+    _, offsets, data = _joined([lines, *added], separator).buffers()
+    return memoryview(data)[: np.frombuffer(offsets, np.int32)[block.size]]

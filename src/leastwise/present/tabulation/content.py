@@ -1,0 +1,114 @@
+"""What such a table says, whatever it is written in."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from leastwise.design.design import INTERCEPT
+from leastwise.errors import UsageError, did_you_mean, quoted
+from leastwise.present.terms import names_for, reading_order, split_names
+from leastwise.present.text import Cells, number, share
+from leastwise.results.record import Fit, TermRow
+
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
+NOTE = "Standard errors in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001"
+_SHARES = {"adj_r2": "Adjusted R²", "within_r2": "Within R²", "pseudo_r2": "Pseudo-R²"}
+
+
+class Content(NamedTuple):
+    """Each line has an entry for each model."""
+
+    labels: list[str]
+    targets: list[str]
+    terms: dict[str, list[TermRow | None]]
+    facts: Cells  # without a header
+
+
+def content(fits: Mapping[str, Fit], keep: str | Sequence[str] | None) -> Content:
+    """`keep` names terms, or columns for all of their terms."""
+    models = list(fits.values())
+    known = [{term.name: term for term in fit.result.terms} for fit in models]
+    names = list(dict.fromkeys(name for fit in models for name in _in_order(fit)))
+    names = (
+        sorted(names, key=lambda name: name == INTERCEPT)
+        if keep is None
+        else _kept(models, names, keep)
+    )
+    facts = [_facts(fit, models) for fit in models]
+    lines = [[label, *(each[label] for each in facts)] for label in facts[0]]
+    return Content(
+        list(fits),
+        [fit.result.target for fit in models],
+        {name: [each.get(name) for each in known] for name in names},
+        [line for line in lines if any(line[1:])],
+    )
+
+
+def _in_order(fit: Fit) -> list[str]:
+    terms, order = fit.result.terms, reading_order(fit.design)
+    return [
+        terms[start + at].name for start in range(0, len(terms), len(order) or 1) for at in order
+    ]
+
+
+def _kept(models: list[Fit], names: list[str], keep: str | Sequence[str]) -> list[str]:
+    kept = []
+    if isinstance(keep, str):
+        whole = any(names_for(fit, keep) for fit in models)
+        keep = [keep] if whole else split_names(keep)
+    for wanted in keep:
+        own = {name for fit in models for name in names_for(fit, wanted)}
+        if not own:
+            raise UsageError(f"No model has a term {quoted(wanted)}.{did_you_mean(wanted, names)}")
+        kept += [name for name in names if name in own]
+    return list(dict.fromkeys(kept))
+
+
+def _facts(fit: Fit, models: list[Fit]) -> dict[str, str]:
+    result, figures = fit.result, fit.result.statistics
+    effects = (
+        name
+        for each in models
+        for name in (each.result.absorbed.levels if each.result.absorbed else ())
+    )
+    own = result.absorbed.levels if result.absorbed else {}
+    stages = result.instruments.first_stage if result.instruments else []
+    kind = "2SLS" if stages else "OLS" if fit.family.quadratic else fit.family.name.capitalize()
+    if result.penalty != "none" or result.auto:
+        kind = f"{'Linear' if kind == 'OLS' else kind}, {'auto' if result.auto else result.penalty}"
+    shares = {"R²": result.metrics.train["r2"] if fit.family.quadratic else None}
+    shares |= {label: figures.get(key) for key, label in _SHARES.items()}
+    return {
+        **{f"{name} effects": "Yes" if name in own else "No" for name in effects},
+        "Model": kind + (f" {figures['quantile']:g}" if figures.get("quantile") else ""),
+        "Standard errors": _errors(fit),
+        "Rows": f"{result.rows.used:,}",
+        **{label: "" if value is None else share(value) for label, value in shares.items()},
+        "First-stage F": ", ".join(number(each.f_statistic, 4) for each in stages),
+    }
+
+
+def _errors(fit: Fit) -> str:
+    if (errors := fit.result.standard_errors) is None:
+        return "None"
+    if errors.clusters_by_column:
+        return f"Clustered: {', '.join(errors.clusters_by_column)}"
+    return "Classical" if errors.kind == "classical" else errors.kind.upper()
+
+
+def estimate(term: TermRow | None) -> tuple[str, str, str]:
+    """The coefficient, its stars, and its standard error in parentheses."""
+    if term is None or term.coef is None:
+        return "left out" if term else "", "", ""
+    stars = next(
+        (s for level, s in _STARS if term.p_value is not None and term.p_value < level), ""
+    )
+    return _figure(term.coef), stars, "" if term.stderr is None else f"({_figure(term.stderr)})"
+
+
+def _figure(value: float) -> str:
+    """Three significant digits or more, with their trailing zeros."""
+    size = abs(value)
+    if not 1e-6 <= size < 1e9:
+        return number(value, 3)
+    return f"{value:,.{max(2 + (size >= 1) - math.floor(math.log10(size)), 0)}f}"

@@ -1,0 +1,61 @@
+"""Picks and orders a model's terms for a reader."""
+
+import re
+from collections.abc import Sequence
+
+from leastwise.design.design import MISSING, OTHER, Category, Design
+from leastwise.errors import UsageError, did_you_mean, quoted
+from leastwise.questions.hypotheses import TermNames
+from leastwise.results.record import Fit
+
+# A minus sign counts only at the start of a level, so that 2020-01 comes before 2020-02.
+_NUMBER = re.compile(r"((?:(?<![^\[])-)?\d+(?:\.\d+)?)")
+
+
+def natural(name: str) -> list[str | float]:
+    """A key that sorts 2 before 10, -3 before -1, and (other) and (missing) last."""
+    name = name.replace(OTHER, "\U0010fffe").replace(MISSING, "\U0010ffff")
+    return [float(piece) if at % 2 else piece for at, piece in enumerate(_NUMBER.split(name))]
+
+
+def names_for(fit: Fit, wanted: str) -> list[str]:
+    """The term of this name or, for a column, all of its terms."""
+    names = [term.name for term in fit.result.terms]
+    return [wanted] if wanted in names else [names[at] for at in TermNames(fit).group(wanted) or ()]
+
+
+def split_names(text: str) -> list[str]:
+    """At each comma that is outside brackets, so that spline(x, 4) stays whole."""
+    return [name.strip() for name in re.split(r",(?![^(\[]*[)\]])", text)]
+
+
+def chosen(fit: Fit, wanted: str | Sequence[str]) -> list[str]:
+    """The terms and columns that were named, in that order. Levels come with their reference."""
+    if isinstance(wanted, str):
+        wanted = [wanted] if names_for(fit, wanted) else split_names(wanted)
+    names = []
+    for each in wanted:
+        if not (own := names_for(fit, each)):
+            known = [
+                *(term.name for term in fit.result.terms),
+                *(i.name for i in fit.design.inputs),
+            ]
+            raise UsageError(f"The model has no term {quoted(each)}.{did_you_mean(each, known)}")
+        if each in fit.design.references and all(re.fullmatch(r"[^:]*", name) for name in own):
+            own.append(f"{each}[{fit.design.references[each]}]")
+        names += sorted(own, key=natural)
+    return names
+
+
+def reading_order(design: Design) -> list[int]:
+    """An equation's terms by place, with levels that were sorted as text in natural order."""
+    order = list(range(len(design.names)))
+    for term, span in design.spans if design.categories else ():
+        levels = [
+            [level for level in f.levels if level not in (OTHER, MISSING)]
+            for f in term
+            if isinstance(f, Category)
+        ]
+        if levels and all(each == sorted(each) for each in levels):
+            order[span] = sorted(order[span], key=lambda at: natural(design.names[at]))
+    return [0] * design.intercept + [at + design.intercept for at in order]

@@ -1,0 +1,121 @@
+"""Some of a model's terms as a small model of their own, so that a column can be varied cheaply."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.design.design import Category, Design, Input, Number, Term, columns_of_factor
+from leastwise.design.encode import encode
+from leastwise.design.expression import levels_in
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.matrix import Matrix
+from leastwise.tables.buffers import from_strings
+from leastwise.tables.cells.numerals import is_plain
+from leastwise.tables.table import NUMERIC_FORMS, Block, Labels
+
+Span = tuple[Term, slice]  # a term, and its columns of the whole matrix
+ANY_OTHER = "(any other)"
+
+
+def columns_of(term: Term) -> set[str]:
+    """The columns that a term reads, which may be derived ones."""
+    return {name for factor in term for name in columns_of_factor(factor)}
+
+
+def design_of(design: Design, terms: Iterable[Term], offsets: Iterable[Number] = ()) -> Design:
+    """Just enough of a design to encode these terms."""
+    terms = tuple(terms)
+    inputs = tuple(design.columns[name] for name in set().union(*map(columns_of, terms)))
+    return replace(design, terms=terms, inputs=inputs, offsets=tuple(offsets), derived=())
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """Terms, each of whose columns takes the coefficient at its place in the whole matrix."""
+
+    design: Design
+    places: Array
+
+    @classmethod
+    def of(cls, design: Design, spans: list[Span], offsets: Iterable[Number]) -> "Contribution":
+        """These terms and offsets of a design."""
+        places = [at for _, span in spans for at in range(span.start, span.stop)]
+        return cls(design_of(design, (term for term, _ in spans), offsets), np.array(places, int))
+
+    def matrix(self, block: Block) -> Matrix:
+        """Its columns, at these rows."""
+        return encode(self.design, block)
+
+    def dot(self, x: Matrix, coef: Array) -> Array:
+        """Its `matrix` times its rows of `coef`."""
+        return x.dot(coef[self.places], np.zeros(x.width))
+
+    def sums(self, x: Matrix, values: Array, width: int) -> Array:
+        """The transpose of its `matrix` times one vector, in the places of the whole matrix."""
+        return np.bincount(self.places, x.transposed_dot(values, np.zeros(x.width)), width)
+
+
+@dataclass(frozen=True)
+class Varied:
+    """A column that terms read, as it is in the table or derived from one that is."""
+
+    input: Input
+    spans: list[Span]
+
+    @property
+    def name(self) -> str:
+        return self.input.name
+
+    @property
+    def source(self) -> str:
+        return self.input.derived[1] if self.input.derived else self.input.name
+
+    @property
+    def is_gap_mark(self) -> bool:
+        return self.input.derived is not None and self.input.derived[0] == "missing"
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it has a slope, and not levels."""
+        return (
+            self.input.levels is None and self.input.form in NUMERIC_FORMS and not self.is_gap_mark
+        )
+
+    def levels(self, design: Design) -> list[str]:
+        """The reference first. Without one it is the commonest, if known, or else the first."""
+        if self.is_gap_mark:
+            return ["0", "1"]
+        if (known := self.input.levels) is None:  # it is only compared with levels
+            factors = (f for term, _ in self.spans for f in term if not isinstance(f, Category))
+            tests = (test for factor in factors for test in levels_in(factor.expression))
+            return [ANY_OTHER, *dict.fromkeys(t.level for t in tests if t.column == self.name)]
+        first = design.references.get(self.name, known[int(np.argmax(self.input.shares or [1]))])
+        return [first, *(level for level in known if level != first)]
+
+    def contribution(self, design: Design) -> Contribution:
+        """All that moves with it."""
+        offsets = (each for each in design.offsets if self.name in columns_of((each,)))
+        return Contribution.of(design, self.spans, offsets)
+
+    def held_at(self, block: Block, value: float | str) -> Block:
+        """The rows as they would be if all had this value."""
+        if not isinstance(block.columns.get(self.name), Labels) and is_plain(str(value)):
+            return block.replacing({self.name: np.full(block.size, float(value))})
+        labels = Labels(np.zeros(block.size, np.int32), from_strings([str(value)]))
+        return block.replacing({self.name: labels})
+
+
+def varied_by_source(design: Design) -> dict[str, list[Varied]]:
+    """For each of the table's columns that terms read: itself first, and those derived from it."""
+    spans: dict[str, list[Span]] = {}
+    for span in design.spans:
+        for name in columns_of(span[0]):
+            spans.setdefault(name, []).append(span)
+    found: dict[str, list[Varied]] = {}
+    for name, each in design.columns.items():
+        if name in spans:
+            varied = Varied(each, spans[name])
+            found.setdefault(varied.source, []).append(varied)
+    return found

@@ -1,0 +1,152 @@
+"""The covariance of the coefficients as they are reported, and Wald tests under it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.design.design import name_of
+from leastwise.design.priors import is_smooth
+from leastwise.errors import UsageError, listing, quoted
+from leastwise.inference.coefficients import COVERAGE, in_raw_terms
+from leastwise.inference.covariance import wald
+from leastwise.numerics.arrays import Array, or_one, row_lengths
+from leastwise.numerics.distributions import critical_value, f_tail
+from leastwise.questions.answers import Test
+from leastwise.questions.hypotheses import CONSTANT, Sum, TermNames, restrictions
+from leastwise.results.record import Fit
+
+
+class Coefficients:
+    """A fit's coefficients in the order of its terms, with what is known of their errors."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.names, terms = fit, TermNames(fit), fit.result.terms
+        self.values = np.array([term.coef for term in terms], float)
+        self.left_out = np.isnan(self.values)
+        errors = fit.result.standard_errors
+        self.df = errors.df if errors else None
+
+    @cached_property
+    def loose(self) -> Array:
+        """A mask of the terms that have a value but no error. A curve's bends have theirs."""
+        loose = np.array([term.stderr is None for term in self.fit.result.terms], bool)
+        smooth = [at for at, term in enumerate(self.fit.design.column_terms) if is_smooth(term)]
+        loose[self.names.of_columns(smooth)] = False
+        return np.asarray(loose & ~self.left_out)
+
+    @cached_property
+    def root(self) -> Array | None:
+        """A row for each term. The covariance is root @ root.T."""
+        design, saved = self.fit.design, self.fit.predictor
+        if saved.vcov_root is None:
+            return None
+        each = np.split(saved.vcov_root, len(saved.vcov_root) // (len(saved.shift) + 1))
+        first = 0 if design.intercept else 1
+        return np.vstack([in_raw_terms(design, saved.shift, own)[first:] for own in each])
+
+    def covariance(self) -> Array:
+        """NaN for a term without a standard error."""
+        if self.root is None:
+            return np.full((len(self.values),) * 2, np.nan)
+        root = np.where((self.left_out | self.loose)[:, None], np.nan, self.root)
+        return np.asarray(root @ root.T)
+
+    def test(self, hypotheses: Sequence[str]) -> Test:
+        """That all of these hold at once."""
+        if not hypotheses or not all(isinstance(each, str) for each in hypotheses):
+            raise UsageError("Give one hypothesis or more as text, such as 'a = b', or a column.")
+        self.fit.check_errors("Tests")
+        sums: list[Sum] = []
+        for text in hypotheses:
+            own = restrictions(self.names, text)
+            if self.names.group(text.strip()):  # of a column, the terms that there are
+                own = [each for each in own if not self.left_out[min(each)]] or own
+            sums += own
+        return replace(self._joint(sums), hypotheses=list(hypotheses))
+
+    def p_value(self, places: list[int]) -> float | None:
+        """That all these terms are zero; None where that cannot be tested."""
+        if len(places) == 1 and (own := self.fit.result.terms[places[0]].p_value) is not None:
+            return own  # which under Firth's penalty is better than Wald's
+        sums = [{place: 1.0} for place in places if not self.left_out[place]]
+        try:
+            return self._joint(sums).p_value if sums and self.root is not None else None
+        except UsageError:
+            return None
+
+    def _joint(self, sums: list[Sum]) -> Test:
+        assert self.root is not None
+        places = sorted({at for each in sums for at, w in each.items() if w and at != CONSTANT})
+        self._check(places)
+        weights, column = (
+            np.zeros((len(sums), len(places) + 1)),
+            {p: at for at, p in enumerate(places)},
+        )
+        for row, each in zip(weights, sums, strict=True):
+            row[[column.get(place, -1) for place in each if each[place]]] = [
+                w for w in each.values() if w
+            ]
+        if not np.isfinite(weights).all():
+            raise UsageError("A number in the hypothesis is too large.")
+        count = _independent(weights)
+        gaps = weights @ np.append(self.values[places], 1.0)
+        root = weights[:, :-1] @ self.root[places]
+        square, rank = self._of_curve(weights, places) or _whole(root, gaps, count)
+        p_value = f_tail(square / rank, rank, self.df)
+        if self.df is None:
+            test = Test([], "chi-square", square, rank, None, p_value)
+        else:
+            test = Test([], "F", square / rank, rank, self.df, p_value)
+        if len(sums) > 1:
+            return test
+        estimate, stderr = float(gaps[0]), float(row_lengths(root)[0])
+        margin = stderr * critical_value(COVERAGE, self.df)
+        ends = {"ci_low": estimate - margin, "ci_high": estimate + margin}
+        return replace(test, estimate=estimate, stderr=stderr, **ends)
+
+    def _check(self, places: list[int]) -> None:
+        if not places:
+            raise UsageError("The hypothesis leaves no term to test.")
+        for mask, lack in ((self.left_out, "was left out"), (self.loose, "has no standard error")):
+            if names := [quoted(self.fit.result.terms[at].name) for at in places if mask[at]]:
+                raise UsageError(f"No test is possible: {listing(names)} {lack}. See the findings.")
+
+    def _of_curve(self, weights: Array, places: list[int]) -> tuple[float, int] | None:
+        """A smoothed curve has fewer degrees of freedom than terms, and so a test of its own."""
+        if weights[:, -1].any() or len(weights) != len(places):
+            return None
+        curves = {each.name: each for each in self.fit.result.curves or ()}
+        for term, span in self.fit.design.spans if curves else ():
+            if is_smooth(term) and places == self.names.of_columns([*range(span.start, span.stop)]):
+                curve = curves[name_of(term)]
+                if curve.statistic is not None and curve.df:
+                    return curve.statistic * curve.df, curve.df
+        return None
+
+
+def _independent(weights: Array) -> int:
+    """How many restrictions do not follow from the others."""
+    if (
+        len(weights)
+        == weights.shape[1] - 1
+        == np.count_nonzero(weights.any(axis=0))
+        == np.count_nonzero(weights)
+    ):
+        return len(weights)  # each is of one term of its own
+    scaled = weights / or_one(np.abs(weights).max(axis=0))
+    count = int(np.linalg.matrix_rank(scaled[:, :-1]))
+    if np.linalg.matrix_rank(scaled) > count:
+        raise UsageError("The hypotheses contradict each other.")
+    return count
+
+
+def _whole(root: Array, gaps: Array, count: int) -> tuple[float, int]:
+    square, rank = wald(root, gaps)
+    if rank < count:
+        raise UsageError(
+            f"The model's errors can test only {rank} of these {count} restrictions at once, as "
+            "when there are too few clusters. Test fewer together."
+        )
+    return square, count

@@ -1,0 +1,69 @@
+"""The rows of a table that is given to a saved fit."""
+
+from collections import Counter
+from dataclasses import replace
+
+from leastwise.design.design import columns_of_factor
+from leastwise.design.expression import Variable, columns_in
+from leastwise.errors import DataError, listing
+from leastwise.passes.batches import BatchReader
+from leastwise.passes.dataset import Dataset
+from leastwise.passes.row_filter import FilterCounts, RowFilter, TargetRange
+from leastwise.passes.runner import Runner
+from leastwise.results.record import Fit
+from leastwise.spec.model_spec import RowSpec
+from leastwise.tables.names import Names
+from leastwise.tables.table import Form, Table
+
+EXCLUDED = "excluded"  # by --where
+
+
+def given_rows(fit: Fit, table: Table, runner: Runner, labelled: bool) -> Dataset:
+    """With their gaps, for `Screened` to judge. `labelled` ones have a target that can be used."""
+    design, target = fit.design, fit.design.target
+    roles: dict[str, Form] = dict.fromkeys(columns_in(target.expression), target.form)
+    if design.weights is not None:
+        roles[design.weights] = "number"
+    forms = {each.name: each.form for each in design.inputs} | (roles if labelled else {})
+    request, renamed = Names(table.names, table.name).request(forms)
+    table.prepare(request)
+    rules = RowFilter(request, frozenset(), {}, None, RowSpec("impute", True), renamed=renamed)
+    if labelled:
+        plain = isinstance(target.expression, Variable)
+        rules = replace(
+            rules,
+            required=frozenset(roles),
+            transforms={} if plain else {target.expression: target.name},
+            weights=design.weights,
+            target_range=TargetRange.of(target.name, target.expression, fit.family),
+        )
+    cache = None if labelled else runner.new_cache(spills=not table.in_memory)
+    return Dataset(table, runner, BatchReader(rules, cache=cache))
+
+
+def encoded_rows(fit: Fit, table: Table, runner: Runner) -> Dataset:
+    """Those labelled rows that the model can score, with their matrix."""
+    design, rows = fit.design, given_rows(fit, table, runner, labelled=True)
+    rules = rows.reader.row_filter
+    rules = replace(
+        rules,
+        required=rules.required.union(*map(columns_of_factor, design.offsets)),
+        transforms={**design.transforms, **rules.transforms},
+        policy=RowSpec("impute" if design.fills else "drop", skip_bad_rows=True),
+    )
+    return rows.changed(row_filter=rules, design=design, foreign=True)
+
+
+def all_skipped(counts: FilterCounts, unscored: Counter[str]) -> dict[str, int]:
+    """The rows that the filter or the model passed over, by reason, the commonest first."""
+    filtered = Counter({f"unusable value: {name}": n for name, n in counts.bad_columns.items()})
+    filtered["malformed row"] = counts.bad - filtered.total()
+    filtered.update({"no target or weight": counts.incomplete, "weight of 0": counts.weightless})
+    filtered[EXCLUDED] = counts.excluded
+    return dict((filtered + unscored).most_common())
+
+
+def no_rows(table: Table, skipped: dict[str, int]) -> DataError:
+    """The error for a table of which nothing is left."""
+    reasons = listing([f"{why} ({count:,})" for why, count in skipped.items()])
+    return DataError(f"The model can score no row of {table.name}: {reasons or 'it has none'}.")

@@ -1,0 +1,1 @@
+"""What --auto chooses: the terms, the target's scale and the pairs."""

@@ -1,0 +1,1 @@
+"""The normal equations of absorbed effects, which are sparse, huge and singular."""

@@ -1,0 +1,87 @@
+"""The exact minimum of the quantile loss, by the simplex method with long steps.
+
+The minimum passes through as many rows as there are columns: the basis. Letting go of one of them
+leaves an edge to move along, on which the loss is convex and piecewise linear. Each pivot takes the
+steepest edge to its lowest point, where another row joins. A pivot costs rows x columns.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array
+
+_NUDGES = (1e-7, 1e-10, 1e-13)  # of a typical target
+_FLAT = 1e-10  # a slope of this share of one row's pull is rounding
+_REFRESH = 50  # pivots between inversions of the basis
+
+
+class Vertex(NamedTuple):
+    """`exact` is whether it was shown to be the minimum."""
+
+    coef: Array
+    pivots: int
+    exact: bool
+
+
+def solve(z: Array, y: Array, quantile: float) -> Vertex | None:
+    """None if the columns depend on each other. They should be of like size.
+
+    Tied rows could make the pivots go round in a circle, so y is nudged at random. The basis found
+    is the true one if taking the nudge away moves no row to the other side of the fit.
+    """
+    sizes = np.abs(y[y != 0])
+    typical = float(np.median(sizes)) if len(sizes) else 1.0
+    noise, pivots = np.random.default_rng(0).uniform(-1, 1, len(y)), 0
+    for nudge in _NUDGES:
+        nudged = y + nudge * typical * noise
+        basis, count, arrived = _descend(z, nudged, quantile)
+        if basis.min(initial=0) < 0:
+            return None
+        coef, other = np.linalg.solve(z[basis], np.column_stack([y, nudged])[basis]).T
+        residual, pivots = y - z @ coef, pivots + count
+        crossed = residual * (nudged - z @ other) < 0
+        if arrived and np.abs(residual[crossed]).max(initial=0.0) <= 1e-11 * typical:
+            return Vertex(coef, pivots, exact=True)
+    return Vertex(coef, pivots, exact=False)
+
+
+def _descend(z: Array, y: Array, quantile: float) -> tuple[Array, int, bool]:
+    """From zero. A place in the basis holds -1 until a row has taken it."""
+    width = z.shape[1]
+    basis, edges, residual = np.full(width, -1), np.eye(width), y.copy()
+    for pivot in range(200 * width + 200):
+        empty = basis < 0
+        if pivot % _REFRESH == 0 and not empty.any():
+            edges = np.linalg.inv(z[basis])
+            residual = y - z @ (edges @ y[basis])
+        scores = quantile - (residual < 0)
+        residual[basis[~empty]] = scores[basis[~empty]] = 0.0
+        pull = scores @ z @ edges
+        # Along an edge, the row that is let go falls below the fit; against it, it rises above.
+        fall = np.where(empty, np.abs(pull), np.maximum(pull - (1 - quantile), -pull - quantile))
+        if not empty.any() and fall.max(initial=0.0) <= _FLAT:
+            return basis, pivot, True
+        steepness = fall / np.linalg.norm(edges, axis=0)
+        place = int(np.argmax(np.where(empty, steepness, -np.inf) if empty.any() else steepness))
+        forward = pull[place] > (0 if empty[place] else 0.5 - quantile)
+        along = z @ edges[:, place] * (1 if forward else -1)
+        row = _lowest(residual, along, fall[place])
+        if row is None and (not empty[place] or (row := _lowest(residual, -along, 0.0)) is None):
+            return basis, pivot, False
+        residual -= along * (residual[row] / along[row])
+        entering = z[row] @ edges
+        edge = edges[:, place] / entering[place]
+        edges -= np.outer(edge, entering)
+        edges[:, place], basis[place] = edge, row
+    return basis, pivot, False
+
+
+def _lowest(residual: Array, along: Array, fall: float) -> int | None:
+    """The row at which the loss stops falling. Each row that is crossed adds to the slope."""
+    ahead = np.flatnonzero(residual * along > 0)
+    ahead = ahead[np.abs(along[ahead]) > 1e-11 * np.abs(along).max()]
+    if not len(ahead):
+        return None
+    ahead = ahead[np.argsort(residual[ahead] / along[ahead])]
+    return int(ahead[min(np.searchsorted(np.cumsum(np.abs(along[ahead])), fall), len(ahead) - 1)])

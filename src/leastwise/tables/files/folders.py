@@ -1,0 +1,90 @@
+"""Which files of a folder or an archive are its tables, and in what order."""
+
+import os
+import re
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from leastwise.errors import DataError, listing
+from leastwise.tables.source import cannot_read
+
+_PACKED = (".gz", ".bz2", ".xz", ".zst")
+_TABLES = (
+    *(".csv", ".tsv", ".parquet", ".pq", ".feather", ".arrow", ".jsonl", ".ndjson"),
+    *(".xlsx", ".xls", ".ods", ".dta", ".sav", ".zsav", ".sas7bdat", ".xpt", ".zip"),
+)
+_PERHAPS_TABLES = ("", ".txt", ".dat", ".data", ".json")  # if there is nothing better
+
+
+class Listing(NamedTuple):
+    """Paths within a folder, and what to say of those that are not read."""
+
+    tables: list[str]
+    note: str | None
+
+
+def list_folder(folder: str) -> Listing:
+    """Its files at any depth."""
+
+    def refuse(error: OSError) -> None:
+        raise cannot_read(error.filename, error)
+
+    paths, seen = [], set[str]()
+
+    def is_new(at: str, name: str) -> bool:
+        """A link such as `latest` would give the same rows again."""
+        known = len(seen)
+        seen.add(str(Path(at, name)) if _is_hidden(name) else os.path.realpath(Path(at, name)))
+        return len(seen) > known
+
+    is_new(folder, "")
+    for at, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in sorted(folders) if is_new(at, name)]
+        paths += [os.path.relpath(Path(at, n), folder) for n in sorted(names) if is_new(at, n)]
+    return choose_tables(folder, paths)
+
+
+def choose_tables(name: str, paths: list[str]) -> Listing:
+    """Hidden files, and a writer's own such as _SUCCESS, are no data and get no mention."""
+    if any("_delta_log" in PurePath(p).parts or p.endswith(".metadata.json") for p in paths):
+        raise DataError(
+            f"{name} is a Delta or Iceberg table, whose files also hold rows that were deleted. "
+            "Open it with Polars or DuckDB, and give that to leastwise.fit."
+        )
+    paths = sorted((path for path in paths if not _is_hidden(path)), key=_natural)
+    tables = [path for path in paths if _ending(path) in _TABLES]
+    tables = tables or [path for path in paths if _ending(path) in _PERHAPS_TABLES]
+    others = listing(sorted(set(paths).difference(tables)), 3)
+    if not tables:
+        raise DataError(f"{name} holds no table{f', only {others}' if others else ''}.")
+    _refuse_copies(name, tables)
+    return Listing(tables, f"{name}: passed over {others}" if others else None)
+
+
+def _refuse_copies(name: str, tables: list[str]) -> None:
+    """Such as sales.csv beside sales.parquet."""
+    by_stem: dict[str, str] = {}
+    for path in tables:
+        stem = path[: path.lower().rindex(_ending(path))]
+        if (other := by_stem.setdefault(stem, path)) != path:
+            raise DataError(
+                f"{name} holds {other} and {path}, which may be one table whose rows would count "
+                "twice. Name the files to use, in place of the whole."
+            )
+
+
+def _is_hidden(path: str) -> bool:
+    return any(
+        part.startswith((".", "_", "~$")) and "=" not in part for part in PurePath(path).parts
+    )
+
+
+def _ending(path: str) -> str:
+    stem, ending = os.path.splitext(path.lower())
+    return os.path.splitext(stem)[1] if ending in _PACKED else ending
+
+
+def _natural(path: str) -> list[str | int]:
+    """part-2 comes before part-10."""
+    pieces = re.split("([0-9]+)", path)
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]

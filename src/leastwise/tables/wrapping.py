@@ -1,0 +1,45 @@
+"""The bases of a table that adds something to another, and passes on all the rest."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from leastwise.tables.table import ColumnInfo, Part, Place, Request, Table
+
+
+@dataclass(frozen=True)
+class WrappedPart(Part):
+    """The same rows as `inner`."""
+
+    inner: Part
+
+    def locate(self, row: int) -> Place:
+        return self.inner.locate(row)
+
+    def identity(self) -> Hashable | None:
+        return self.inner.identity()
+
+    def check_unchanged(self) -> None:
+        self.inner.check_unchanged()
+
+
+class WrappedTable(Table):
+    """Whoever opened the inner table closes it."""
+
+    def __init__(self, inner: Table) -> None:
+        self._inner, self.name, self.names = inner, inner.name, inner.names
+        self.array_width, self.in_memory = inner.array_width, inner.in_memory
+
+    def info(self, name: str) -> ColumnInfo:
+        return self._inner.info(name)
+
+    def prepare(self, request: Request) -> None:
+        self._inner.prepare(request)
+
+    def sections(self) -> list[range]:
+        return self._inner.sections()
+
+    def notes(self) -> list[str]:
+        return self._inner.notes()
+
+    def realign(self) -> None:
+        self._inner.realign()

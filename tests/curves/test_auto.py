@@ -1,0 +1,110 @@
+"""--auto on tables whose truth is known. benchmarks/automatic.py has real ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from databases import assert_sql_gives
+from numpy.testing import assert_allclose
+from oracles import HOUSES, stderrs, table_for
+
+import leastwise as lw
+
+
+def homes(rng, rows=1200):
+    frame = pd.DataFrame(rng.uniform(0, 1, (rows, 4)), columns=["a", "b", "c", "idle"])
+    frame["g"] = rng.choice(list("pqrs"), rows)
+    mean = np.exp(
+        3 + np.sin(5 * frame.a) + 3 * (frame.b - 0.5) * (frame.c - 0.5) + (frame.g == "q")
+    )
+    return frame.assign(y=mean * np.exp(rng.normal(-0.045, 0.3, rows))), mean
+
+
+def test_it_finds_the_log_the_curve_and_the_pair_and_predicts_the_mean(rng):
+    model, (new, mean) = lw.fit(homes(rng)[0], "y", auto=True), homes(rng)
+    chosen = model.to_dict()["auto"]
+    assert chosen["log_target"] and chosen["pairs"] == ["b:c"]
+    assert chosen["error"] < 0.7 * chosen["plain_error"] and chosen["held_out"] == 240
+    ratios = model.predict(new) / mean
+    assert abs(ratios.mean() - 1) < 0.03 and ratios.std() < 0.1
+    assert np.isnan(stderrs(model)).all() and model.to_dict()["rows"]["used"] == 1200
+    assert "b:c" in model.summary() and len(model.summary().splitlines()) < 40
+
+
+def test_noise_stays_near_the_mean_and_a_line_is_found(rng):
+    x, noise = rng.normal(size=(600, 12)), rng.normal(size=600)
+    assert lw.fit(x[:400], noise[:400], auto=True).predict(x[400:]).std() < 0.25
+    line = lw.fit(x, 3 * x[:, 0] + noise / 100, auto=True)
+    assert_allclose(line.predict(x / 2), 1.5 * x[:, 0], atol=0.01)
+    exact = lw.fit({"x": np.arange(50), "y": 2 * np.arange(50) + 1}, auto=True)
+    assert_allclose(exact.predict({"x": [0.5, 20.25]}), [2, 41.5], rtol=1e-4)
+
+
+def test_every_row_gets_a_prediction_and_none_a_wild_one(rng, cli, tmp_path):
+    frame = homes(rng)[0]
+    frame.loc[:50, "a"], frame.loc[40:80, "g"] = np.nan, None
+    frame["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(frame.index, "D")
+    frame["y"] *= 1 + frame.index / 2000 + 0.3 * (frame.day.dt.month == 12)
+    (model := lw.fit(frame, "y", auto=True)).save(tmp_path / "m.json")
+    rows = frame.tail(4).assign(
+        a=[np.nan, 1e9, 0.5, 0.5], b=[0, -1e9, np.nan, 1], g=["new", "q", None, "p"]
+    )
+    assert np.all((model.predict(rows) > 0) & (model.predict(rows) < 2 * frame.y.max()))
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    assert "Held back 1 of 4" in cli("predict", tmp_path / "m.json", tmp_path / "new.csv").err
+    rows, saved = pd.concat([frame[:90], rows]), lw.load(tmp_path / "m.json")
+    assert_sql_gives(model.predict(rows), saved, rows)
+
+
+def test_a_curve_does_not_run_through_the_few_rows_of_a_column_that_is_mostly_zero(rng):
+    x, pool, noise = rng.normal(size=1000), np.zeros(1000), rng.normal(0, 0.1, 1000)
+    pool[:8], noise[4] = np.arange(100, 900, 100), 5
+    model = lw.fit({"x": x, "pool": pool, "y": x + noise}, auto=True)
+    assert abs(model.predict({"x": [0], "pool": [500]})[0]) < 1.5  # pools have no effect
+
+
+def test_choices_never_see_held_out_rows(rng):
+    frame, options = homes(rng, 500)[0], {"auto": True, "test_size": 0.2, "split": "ordered"}
+    spoilt = pd.concat([frame[:400], frame[400:].assign(y=-5.0, a=7.0, g="late")])
+    assert lw.fit(spoilt, "y", **options).coef == lw.fit(frame, "y", **options).coef
+
+
+@pytest.mark.parametrize("family", ["logistic", "poisson", "negative-binomial", "gamma", "tweedie"])
+def test_other_families_do_about_as_well_as_the_true_model(rng, family):
+    chosen = lw.fit(table_for(family, rng, 800), "y", family=family, auto=True).to_dict()["auto"]
+    assert chosen["error"] < 1.06 * chosen["plain_error"]
+
+
+@pytest.mark.parametrize("rows", [2, 5, 25])
+def test_tiny_and_odd_tables(rng, rows):
+    frame = homes(rng, rows)[0].assign(same=1.0, flag=np.arange(rows) == 0).drop(columns="g")
+    assert np.isfinite(lw.fit(frame, "y", auto=True).predict(frame)).all()
+    assert_allclose(lw.fit(frame, "same", auto=True).predict(frame), 1)
+
+
+def test_what_it_chooses_cannot_be_given(rng):
+    with pytest.raises(lw.UsageError, match="leave out penalty"):
+        lw.fit(homes(rng)[0], "y", auto=True, penalty="ridge")
+
+
+def test_its_residuals_are_checked_within_its_limits():
+    houses = pd.read_csv(HOUSES)
+    model = lw.fit(houses, "price", auto=True, diagnose=True)
+    residuals = (houses.price - model.predict(houses)).to_numpy()
+    found = model.to_dict()["diagnostics"]["tests"]["durbin_watson"]["statistic"]
+    assert found == pytest.approx(np.sum(np.diff(residuals) ** 2) / (residuals @ residuals))
+
+
+def test_monthly_rows_have_no_weekday_and_a_forecast_is_tested_on_the_last_rows(rng):
+    months = pd.date_range("2010-01-01", periods=120, freq="MS")
+    sales = (
+        np.arange(120) + 20 * np.sin(months.month) + 3 * months.day_of_week + rng.normal(size=120)
+    )
+    table = pd.DataFrame({"month": months, "sales": sales})
+    model = lw.fit(table, auto=True)
+    assert "weekday" not in model.summary() and 'split="ordered"' in model.summary()
+    ahead = lw.fit(table, auto=True, split="ordered")
+    assert "forecast" not in ahead.summary()
+    by_the_mean = np.sqrt(np.mean((table.sales[96:] - table.sales[:96].mean()) ** 2))
+    assert ahead.to_dict()["auto"]["baseline_error"] == pytest.approx(by_the_mean)
+    with pytest.raises(lw.UsageError, match="as a formula"):
+        model.interval(table)

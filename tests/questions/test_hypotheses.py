@@ -1,0 +1,109 @@
+import json
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from oracles import HOUSES, mixed_frame, table_for
+
+import leastwise as lw
+
+ROWS = mixed_frame(np.random.default_rng(0)).assign(twice=lambda frame: 2 * frame.w)
+MODEL = lw.fit(ROWS, formula="y ~ a + b + city + log(w)", se="hc1")
+PEER = smf.ols("y ~ a + b + city + np.log(w)", ROWS).fit(cov_type="HC1", use_t=True)
+
+
+def test_vcov_is_in_the_data_s_own_units():
+    model = lw.fit(ROWS, formula="y ~ poly(a, 3) + w + twice")
+    peer = smf.ols("y ~ a + I(a**2) + I(a**3) + w", ROWS).fit()
+    assert_allclose(model.vcov[:-1, :-1], peer.cov_params(), rtol=1e-7)
+    assert np.isnan(model.vcov[-1]).all() and np.isnan(model.vcov[:, -1]).all()
+    assert np.isnan(lw.fit(ROWS, "y", penalty="ridge").vcov).all()
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (["a = 2*b"], "a = 2*b"),
+        (["-(a - 1) / 2 == `b` * 3"], "-a/2 + 0.5 = 3*b"),
+        (["city"], "city[T.Paris] = 0, city[T.Rome] = 0"),
+        (["city[Paris] = city[Oslo]"], "city[T.Paris] = 0"),
+        (["a = 2", "b = -1, log(w)"], "a = 2, b = -1, np.log(w) = 0"),
+        ([["a = b", "2*a = 2*b"]], "a = b"),
+    ],
+)
+def test_hypotheses_are_read_as_statsmodels_reads_them(ours, theirs):
+    found, expected = MODEL.test(*ours), PEER.f_test(theirs)
+    assert_allclose(
+        [found["statistic"], found["p_value"]], [expected.fvalue, expected.pvalue], 1e-7
+    )
+    assert found["df"] == expected.df_num
+
+
+def test_one_restriction_has_an_estimate_and_an_interval():
+    found, expected = MODEL.test("a + 2*b"), PEER.t_test("a + 2*b")
+    figures = [found[key] for key in ("estimate", "stderr", "ci_low", "ci_high")]
+    assert_allclose(figures, [expected.effect[0], expected.sd[0, 0], *expected.conf_int()[0]])
+    assert "estimate" not in MODEL.test("city")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a * b = 1", "is linear"),
+        ("a > 0", "only = can"),
+        ("aa = 0", "no term 'aa'"),
+        ("city = 1", "by itself to test them all"),
+        ("2a = b", "put \\* between"),
+        ("a = 1, a = 2", "contradict"),
+        ("a = a", "leaves no term"),
+        ("a / 0", "divides by zero"),
+        ("__import__('os').getpid()", "no term"),
+        ("(" * 500 + "a", "hypothesis"),
+    ],
+)
+def test_what_cannot_be_tested_says_why(text, cause):
+    with pytest.raises(lw.LeastwiseError, match=cause):
+        MODEL.test(text)
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"ab()+-*/=,` 02", "city", "[Rome]", "log(w)", "1e999", "1e-320"]),
+        max_size=9,
+    )
+)
+def test_any_text_gives_a_test_or_a_usage_error(pieces):
+    try:
+        assert 0 <= MODEL.test("".join(pieces))["p_value"] <= 1
+    except lw.UsageError as error:
+        assert str(error)
+
+
+def test_too_few_clusters_left_out_terms_and_penalties_are_refused():
+    with pytest.raises(lw.UsageError, match="only 2 of these 3"):
+        lw.fit(ROWS, formula="y ~ a + b + w", cluster="city").test("a", "b", "w")
+    with pytest.raises(lw.UsageError, match="'twice' was left out"):
+        lw.fit(ROWS, formula="y ~ w + twice").test("w = twice")
+    with pytest.raises(lw.UsageError, match="penalised"):
+        lw.fit(ROWS, "y", penalty="lasso").test("a")
+
+
+def test_classes_and_curves(rng):
+    model = lw.fit(table_for("multinomial", rng), formula="y ~ a + g", family="multinomial")
+    assert (
+        model.test("g")["df"] == 4 and model.test("low: a = mid: a")["distribution"] == "chi-square"
+    )
+    smooth = lw.fit(ROWS, formula="y ~ a + spline(w)")
+    assert smooth.test("w")["p_value"] == pytest.approx(smooth.to_dict()["curves"][0]["p_value"])
+
+
+def test_the_command(cli, tmp_path):
+    cli("fit", HOUSES, "-y", "price", "-o", saved := tmp_path / "model.json")
+    assert json.loads(cli("test", saved, "district", "--json").out) == lw.load(saved).test(
+        "district"
+    )
+    assert "95% interval" in cli("test", saved, "area = -age").out
+    assert cli("test", saved, "size").status == 2
