@@ -17,14 +17,12 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 def peers():
     from sklearn.linear_model import Ridge
 
-    for rows, width, factor in ((2_000_000, 13, 2), (1_000_000, 100, 3), (100_000, 1000, 1.2)):
+    for rows, width in ((2_000_000, 13), (1_000_000, 100), (100_000, 1000)):
         x, y = regression(rows, width)
         ridge = Ridge(alpha=1e-10, solver="cholesky")
         times, (ours, peer) = race(partial(lw.fit, x, y), partial(ridge.fit, x, y))
         assert_allclose(slopes(ours), peer.coef_, atol=1e-9)
-        row(
-            f"OLS, {rows:,} x {width:,}", times[0], "Ridge, cholesky", times[1], f"{factor}x faster"
-        )
+        row(f"OLS, {rows:,} x {width:,}", times[0], "Ridge, cholesky", times[1])
 
 
 def on_every_core(work, pieces):
@@ -54,11 +52,11 @@ def limits():
         repeats=7,
     )
     ours, work = times[0], "OLS, 1,000,000 x 100"
-    row(work, ours, f"bare syrk, {10.1 / times[1]:.0f} GFLOP/s", times[1], "within 1.5x")
+    row(work, ours, f"bare syrk, {10.1 / times[1]:.0f} GFLOP/s", times[1])
     row(work, ours, f"reading memory, {0.8 / times[2]:.0f} GB/s", times[2])
-    row("The same, Fortran order", times[3], "C order", ours, "within 1.3x")
-    row("The same, float32", times[4], "float64", ours, "within 1.3x")
-    row("The same, two threads", times[5], "one thread", times[6], "1.7x faster")
+    row("The same, Fortran order", times[3], "C order", ours)
+    row("The same, float32", times[4], "float64", ours)
+    row("The same, two threads", times[5], "one thread", times[6])
     [precise], _ = race(partial(lw.fit, hard, y), repeats=2)
     row("The same, condition 1e6", precise, "condition 1", ours)
 

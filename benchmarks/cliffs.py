@@ -1,26 +1,17 @@
 """Shapes of data at which the time could jump: many levels, clusters, folds or files."""
 
-import shutil
 import subprocess
 import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import COMMAND, FOLDER, csv_file, race, regression, row, slopes
+from harness import COMMAND, FOLDER, as_frame, csv_file, in_r, race, regression, row, slopes
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
 
 import leastwise as lw
-
-GLMNET = """
-suppressMessages(library(glmnet))
-table <- matrix(readBin(commandArgs(TRUE)[1], "double", 51e5), ncol = 51, byrow = TRUE)
-x <- table[, 1:50]
-cat(system.time(cv.glmnet(x, table[, 51], family = "binomial", nfolds = 10))[["elapsed"]])
-"""
 
 
 def with_levels(rows, levels):
@@ -39,7 +30,6 @@ def nested():
         times[0],
         "the 1,200 alone",
         times[1],
-        "within 2x",
     )
 
 
@@ -56,13 +46,13 @@ def clusters():
 
     times, (ours, errors) = race(partial(lw.fit, x, y, cluster=groups), peer, repeats=3)
     assert_allclose(list(ours.stderr.values()), errors, rtol=1e-8)
-    row("500,000 clusters in 1,000,000 x 5", times[0], "statsmodels", times[1], "1x faster")
+    row("500,000 clusters in 1,000,000 x 5", times[0], "statsmodels", times[1])
 
 
 def folds():
     x, y = regression(100_000, 20)
     times, _ = race(*(partial(lw.fit, x, y, cv=count) for count in (1000, 100)), repeats=2)
-    row("1,000 folds, 100,000 x 20", times[0], "100 folds", times[1], "within 12x")
+    row("1,000 folds, 100,000 x 20", times[0], "100 folds", times[1])
 
 
 def saving():
@@ -73,7 +63,7 @@ def saving():
         lambda: (model.save(path), lw.load(path)), partial(lw.fit, frame, "y"), repeats=3
     )
     work = f"Saving and loading 2,000 levels, {path.stat().st_size / 1e6:.0f} MB"
-    row(work, times[0], "fitting them, 200,000 rows", times[1], "within 1x")
+    row(work, times[0], "fitting them, 200,000 rows", times[1])
 
 
 def first_lasso():
@@ -101,18 +91,16 @@ def logistic_lasso():
     options = {"family": "logistic", "penalty": "lasso"}
     x, y = two_classes(100_000)
     [ours], _ = race(partial(lw.fit, x, y, **options), repeats=2)
-    if shutil.which("Rscript"):
-        with tempfile.TemporaryDirectory() as folder:
-            np.column_stack([x, y]).tofile(path := Path(folder, "table"))
-            seconds = float(subprocess.check_output(["Rscript", "-e", GLMNET, path]))
-        row("Logistic lasso, 10 folds, 100,000 x 50", ours, "R's cv.glmnet", seconds, "4x faster")
+    setup = "library(glmnet); x <- as.matrix(d[-51])"
+    if seconds := in_r(setup, "cv.glmnet(x, d$y, family = 'binomial')", as_frame(x, y)):
+        row("Logistic lasso, 10 folds, 100,000 x 50", ours, "R's cv.glmnet", seconds)
     x, y = two_classes(470_000)
-    frame, path = pd.DataFrame(x.round(5)).add_prefix("x").assign(y=y), FOLDER / "classes.csv"
+    frame, path = as_frame(x.round(5), y), FOLDER / "classes.csv"
     if not path.exists():
         frame.to_csv(path, index=False)
     times, _ = race(*(partial(lw.fit, data, **options) for data in (path, frame)), repeats=1)
     work = f"The same from a CSV of {path.stat().st_size / 1e6:.0f} MB"
-    row(work, times[0], "in memory", times[1], "within 1.5x")
+    row(work, times[0], "in memory", times[1])
 
 
 def sparse_ridge():
@@ -130,7 +118,7 @@ def sparse_ridge():
         times, (model, _) = race(ours, partial(peer.fit, x, target))
         assert_allclose(slopes(model), peer.coef_.ravel(), atol=1e-7)
         work = f"{family.title()} ridge, sparse 2,900 x 20,000"
-        row(work, times[0], type(peer).__name__, times[1], "within 3x")
+        row(work, times[0], type(peer).__name__, times[1])
 
 
 def row_group():

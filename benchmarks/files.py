@@ -38,22 +38,24 @@ def fit(path, *options):
     return partial(process, *COMMAND, "fit", path, "-y", "y", "--json", *options)
 
 
-def against(work, path, name, code, target):
+def against(work, path, name, code):
     times, (ours, peer) = race(fit(path), partial(script, code, path), repeats=3)
     found = [term["coef"] for term in json.loads(ours[0])["terms"][1:]]
     assert_allclose(found, json.loads(peer[0]), atol=1e-8)
-    row(work, times[0], name, times[1], target)
+    row(work, times[0], name, times[1])
     return ours[1]
 
 
 def peers():
-    memory = against(
-        "CSV, 5,000,000 x 21", csv_file(5_000_000), "Polars + polars-ols", POLARS_FIT, "1.5x faster"
+    memory = against("CSV, 5,000,000 x 21", csv_file(5_000_000), "Polars + polars-ols", POLARS_FIT)
+    row(
+        "Its peak memory",
+        memory,
+        "the file's size",
+        csv_file(5_000_000).stat().st_size / 1e6,
+        unit="MB",
     )
-    row("Its peak memory", memory, "the budget", 300, "within 1x", "MB")
-    against(
-        "CSV, 500 x 14", csv_file(500, 13), "pandas + statsmodels", STATSMODELS_FIT, "2x faster"
-    )
+    against("CSV, 500 x 14", csv_file(500, 13), "pandas + statsmodels", STATSMODELS_FIT)
 
 
 def parse_alone(path):
@@ -87,11 +89,10 @@ def limits():
         times[0],
         f"parsing alone, {speed:.0f} MB/s",
         times[1],
-        "within 1.2x",
     )
     for work, file in (("The same", path), ("CSV with quoted text", quoted)):
         times, _ = race(*(partial(lw.fit, file, "y", threads=count) for count in (2, 1)), repeats=3)
-        row(f"{work}, two threads", times[0], "one thread", times[1], "1.7x faster")
+        row(f"{work}, two threads", times[0], "one thread", times[1])
 
 
 def threads():
@@ -116,15 +117,15 @@ def predict():
     assert_allclose(*(pl.read_csv(out, columns=["prediction"]) for out in outputs), atol=1e-11)
     for output in outputs:
         output.unlink()
-    row("predict, 5,000,000 x 21", times[0], "Polars, streaming", times[1], "within 1.5x")
+    row("predict, 5,000,000 x 21", times[0], "Polars, streaming", times[1])
 
 
 def growth():
     jobs = [fit(csv_file(rows), "--cv", 5, "--se", "hc1") for rows in (5_000_000, 500_000)]
     times, (large, small, _) = race(*jobs, fit(csv_file(5_000_000)), repeats=2)
-    row("--cv 5 --se hc1, 5,000,000 rows", times[0], "the plain fit", times[2], "within 2x")
-    row("The same", times[0], "500,000 rows", times[1], "within 11x")
-    row("Its peak memory", large[1], "500,000 rows", small[1], "within 1.2x", "MB")
+    row("--cv 5 --se hc1, 5,000,000 rows", times[0], "the plain fit", times[2])
+    row("The same", times[0], "500,000 rows", times[1])
+    row("Its peak memory", large[1], "500,000 rows", small[1], unit="MB")
 
 
 def categories():
@@ -133,7 +134,7 @@ def categories():
 
     path = csv_file(1_000_000, 20, 1000)
     times, _ = race(fit(path), fit(path, "--drop", "g"), repeats=3)
-    row("1,000 levels, CSV of 1,000,000 x 22", times[0], "without them", times[1], "within 5x")
+    row("1,000 levels, CSV of 1,000,000 x 22", times[0], "without them", times[1])
     frame = pd.read_csv(path, dtype={"g": "category"})
     names = [f"x{at}" for at in range(20)]
     times, (ours, _, peer) = race(
@@ -144,5 +145,5 @@ def categories():
         ),
     )
     assert_allclose([ours.coef[name] for name in names], np.array(peer.coef()), atol=1e-7)
-    row("The same, in memory", times[0], "without them", times[1], "within 5x")
+    row("The same, in memory", times[0], "without them", times[1])
     row("The same, in memory", times[0], "pyfixest", times[2])

@@ -1,6 +1,7 @@
 """Timing, and the data that the benchmarks share."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -48,19 +49,31 @@ def script(code, *arguments):
     return process(sys.executable, "-c", code, *arguments)
 
 
-def row(work, ours, other_name, other, target="", unit="s"):
-    """A target is 'Nx faster', or 'within Nx'."""
-    verdict = ""
-    ratio = other / ours
-    shown = f"{ratio:.2f}x faster" if ratio >= 1 else f"{1 / ratio:.2f}x slower"
-    if target.startswith("within"):
-        shown = f"{1 / ratio:.2f}x"
-        verdict = "met" if 1 / ratio <= float(target.split()[1][:-1]) else "missed"
-    elif target:
-        verdict = "met" if ratio >= float(target.split("x")[0]) else "missed"
-    goal = f"{target}: {verdict}" if target else ""
-    print(f"| {work} | {ours:.3g} {unit} | {other_name} | {other:.3g} {unit} | {shown} | {goal} |")
-    sys.stdout.flush()
+def in_r(setup, timed, table):
+    """R's best time for `timed`, where `d` is the table; None without R. `setup` is not timed."""
+    if not shutil.which("Rscript"):
+        return None
+    code = f"""d <- as.data.frame(matrix(readBin(commandArgs(TRUE), "double", {table.size}),
+    ncol = {table.shape[1]}, byrow = TRUE)); names(d) <- c({str(list(table.columns))[1:-1]})
+    {setup}; once <- function() system.time({{ {timed} }})[["elapsed"]]
+    first <- once(); cat(if (first > 10) first else min(first, once(), once()))"""
+    with tempfile.TemporaryDirectory() as folder:
+        np.ascontiguousarray(table, float).tofile(path := Path(folder, "table"))
+        Path(folder, "code.R").write_text(code)
+        return float(subprocess.check_output(["Rscript", Path(folder, "code.R"), path]).split()[-1])
+
+
+def as_frame(x, y):
+    import pandas as pd
+
+    return pd.DataFrame(x).add_prefix("x").assign(y=y)
+
+
+def row(work, ours, other_name, other, unit="s"):
+    words = ("faster", "slower") if unit == "s" else ("less", "more")
+    ratio = f"{max(other / ours, ours / other):.2f}x {words[int(ours > other)]}"
+    figures = [f"{value:.{3 if value < 1000 else 5}g} {unit}" for value in (ours, other)]
+    print(f"| {work} | {figures[0]} | {other_name} | {figures[1]} | {ratio} |", flush=True)
 
 
 def slopes(model):

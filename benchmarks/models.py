@@ -27,8 +27,8 @@ def descent():
         partial(lw.fit, x, y),
     )
     assert np.mean((ours.predict(x) - y) ** 2) <= np.mean((peer.predict(scaled) - y) ** 2)
-    row("5 SGD epochs, 1,000,000 x 50", times[0], "SGDRegressor", times[1], "2x faster")
-    row("2,000 full-batch iterations", times[2], "a direct fit", times[3], "within 2x")
+    row("5 SGD epochs, 1,000,000 x 50", times[0], "SGDRegressor", times[1])
+    row("2,000 full-batch iterations", times[2], "a direct fit", times[3])
 
 
 def lasso_objective(x, y, coef, alpha):
@@ -44,7 +44,7 @@ def lasso():
     objective = partial(lasso_objective, x, y, alpha=peer.alpha_)
     assert objective(at_its_alpha) <= objective(peer.coef_) * (1 + 1e-14)
     assert np.abs(slopes(model) - peer.coef_).max() < 0.02
-    row("Lasso, 10 folds, 100 alphas, 200,000 x 200", times[0], "LassoCV", times[1], "20x faster")
+    row("Lasso, 10 folds, 100 alphas, 200,000 x 200", times[0], "LassoCV", times[1])
 
 
 def logistic():
@@ -63,7 +63,7 @@ def logistic():
     loss = log_loss(y, ours.predict(x))
     for (name, peer), seconds in zip(peers.items(), times[1:], strict=True):
         assert loss <= log_loss(y, expit(x @ peer.coef_.ravel() + peer.intercept_)) * (1 + 1e-13)
-        row("Logistic, 1,000,000 x 50", times[0], name, seconds, "1.5x faster")
+        row("Logistic, 1,000,000 x 50", times[0], name, seconds)
 
 
 def wide():
@@ -88,7 +88,7 @@ def wide():
     for at in (30, 60, 99):
         own, *others = (lasso_objective(x, y, path[:, at], alphas[at]) for path in paths)
         assert own <= min(others) * (1 + 1e-9)
-    row("Lasso path, 100 x 50,000", times[0], "lasso_path", times[1], "1x faster")
+    row("Lasso path, 100 x 50,000", times[0], "lasso_path", times[1])
     row("Lasso path, 100 x 50,000", times[0], "celer", times[2])
 
 

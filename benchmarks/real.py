@@ -37,7 +37,7 @@ def resampled(package, name, target):
     return np.ascontiguousarray(x[drawn]), y[drawn], about
 
 
-def against_ridge(package, name, target, goal):
+def against_ridge(package, name, target):
     import warnings
 
     from sklearn.linear_model import Ridge
@@ -48,15 +48,15 @@ def against_ridge(package, name, target, goal):
         times, (ours, _) = race(partial(lw.fit, x, y), partial(peer.fit, x, y))
     error = ours.to_dict()["metrics"]["train"]["mse"]
     assert error <= np.mean((peer.predict(x) - y) ** 2) * (1 + 1e-9)
-    row(f"{name}, 1,000,000 x {x.shape[1]}, {about}", times[0], "Ridge, cholesky", times[1], goal)
+    row(f"{name}, 1,000,000 x {x.shape[1]}, {about}", times[0], "Ridge, cholesky", times[1])
     return times
 
 
 def numeric():
-    times = np.array([against_ridge(*table, "1x faster") for table in TABLES])
+    times = np.array([against_ridge(*table) for table in TABLES])
     ours, peer = np.exp(np.log(times).mean(axis=0))
-    row("Their geometric mean", ours, "Ridge, cholesky", peer, "2x faster")
-    against_ridge("modeldata", "meats", "fat", "within 2.5x")
+    row("Their geometric mean", ours, "Ridge, cholesky", peer)
+    against_ridge("modeldata", "meats", "fat")
 
 
 def flights_file():
@@ -86,5 +86,5 @@ def flights():
     times, (ours, peer, _) = race(partial(lw.fit, path, "arr_delay"), with_glum, load, repeats=3)
     assert_allclose(slopes(ours)[:4], peer.coef_[:4], rtol=1e-5)
     work = f"flights CSV, 3,367,760 rows, {path.stat().st_size / 1e6:.0f} MB"
-    row(work, times[0], "Polars + glum", times[1], "2x faster")
+    row(work, times[0], "Polars + glum", times[1])
     row("The same", times[0], "Polars' load alone", times[2])

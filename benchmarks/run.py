@@ -8,11 +8,15 @@ BENCHMARKS = [
     *("real.numeric", "real.flights"),
     *("arrays.peers", "arrays.limits"),
     *("files.peers", "files.limits", "files.predict", "files.growth", "files.categories"),
+    *("sources.stream", "sources.folders"),
     *("models.descent", "models.lasso", "models.logistic", "models.wide", "models.huge_sparse"),
+    *("families.poisson", "families.robust"),
+    *("panels.simple", "panels.difficult", "panels.memory"),
+    "automatic.speed",
     *("cliffs.logistic_lasso", "cliffs.sparse_ridge", "cliffs.nested", "cliffs.clusters"),
     *("cliffs.folds", "cliffs.saving", "cliffs.first_lasso", "cliffs.row_group"),
 ]
-ON_REQUEST = ["arrays.threads", "files.threads"]
+ON_REQUEST = ["automatic.accuracy", "arrays.threads", "files.threads"]
 PACKAGES = """numpy scipy pyarrow numba scikit-learn statsmodels pandas polars polars-ols glum celer
 pyfixest"""
 
@@ -20,7 +24,7 @@ pyfixest"""
 def main(wanted):
     versions = {each.name.replace("_", "-"): each.version for each in distributions()}
     print(", ".join(f"{name} {versions[name]}" for name in PACKAGES.split() if name in versions))
-    print("\n| Work | leastwise | Against | Its figure | Ratio | Target |\n" + "| --- " * 6 + "|")
+    print("\n| Work | leastwise | Against | Its figure | Ratio |\n" + "| --- " * 5 + "|")
     for name in BENCHMARKS + [name for name in ON_REQUEST if name in wanted]:
         module, function = name.split(".")
         if not wanted or {name, module} & set(wanted):
