@@ -102,6 +102,32 @@ def test_knots_are_those_of_the_training_rows_for_a_file_and_a_frame(
     assert_allclose(held.predict(frame), lw.fit(frame, formula=formula).predict(frame), atol=1e-8)
 
 
+@pytest.mark.parametrize("family", R["influence"])
+def test_leverage_and_cooks_distance_are_mgcvs(family):
+    x, u = scattered(120, 1)
+    x, w = np.floor(12 * x), 1 + (family == "linear") * np.arange(1, 121) % 3
+    rows = {"x": x, "w": w, "y": FAMILIES[family][0](u, np.sin(x / 2)) + 12 * (np.arange(120) == 0)}
+    model = lw.fit(rows, formula="y ~ spline(x)", family=family, weights="w", diagnose=True)
+    found, wanted = model.to_dict()["diagnostics"]["influential"], R["influence"][family]
+    assert_allclose([row["leverage"] for row in found], wanted["leverage"], rtol=0.01)
+    assert_allclose([row["cooks_distance"] for row in found], wanted["cook"], rtol=0.01)
+
+
+@pytest.mark.parametrize("formula", ["y ~ spline(x)", "y ~ spline(x) | g"])
+def test_a_lone_outlier_that_the_curve_runs_through_is_named(rng, write, formula):
+    x, y = np.append(np.arange(1.0, 9), np.zeros(992)), rng.normal(size=1000) / 3
+    y[4] += 5
+    frame = pd.DataFrame({"x": x, "g": np.arange(1000) % 5, "y": y})
+    model = lw.fit(write(frame.to_csv(index=False)), formula=formula, test_size=0, diagnose=True)
+    assert "line 6 " in findings(model)["influential"]["message"]
+
+
+def test_the_thin_ends_of_a_clean_curve_are_rarely_called_influential(rng):
+    tables = ({"x": x, "y": np.sin(2 * x) + e / 2} for x, e in rng.normal(size=(40, 2, 100)))
+    models = (lw.fit(rows, formula="y ~ spline(x)", diagnose=True) for rows in tables)
+    assert sum("influential" in findings(model) for model in models) <= 3
+
+
 def test_the_advice_for_a_curve_works(rng):
     x, noise = rng.normal(size=(2, 400))
     rows = {"x": x, "y": np.abs(x) + noise / 2}

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.design import powers
 from leastwise.design.design import Design, Number
-from leastwise.diagnostics.residuals import working
+from leastwise.diagnostics.residuals import Hat, working
 from leastwise.estimation.estimate import Estimate
 from leastwise.numerics.arrays import Array, finite, or_one
 from leastwise.numerics.distributions import chi_square_tail, f_tail
@@ -78,7 +78,7 @@ def _merge(
 class Auxiliary:
     """What the regressions of the residuals show."""
 
-    bread_root: Array  # of these rows, which need not be those that the model was fitted to
+    hat: Hat  # of these rows, which need not be those that the model was fitted to
     inflation: Array
     reset: Figures
     squares: dict[int, Figures]  # the test of adding each term's square
@@ -87,7 +87,12 @@ class Auxiliary:
 
 
 def auxiliary_regressions(
-    design: Design, estimate: Estimate, rows: Dataset, first: Batch, precise: bool
+    design: Design,
+    estimate: Estimate,
+    rows: Dataset,
+    first: Batch,
+    precise: bool,
+    smoothing: Array | None,
 ) -> Auxiliary:
     """One pass, with the added columns standardised by the `first` rows."""
     probe, width = _Probe.of(estimate, _worth_squaring(design), first), len(design.names)
@@ -105,13 +110,22 @@ def auxiliary_regressions(
     squares = {term: test([at]) for at, term in enumerate(probe.squared, 2)}
     breusch_pagan, spread_terms = _breusch_pagan(spread)
     return Auxiliary(
-        bread_root=basis,
+        hat=Hat(basis, basis.shape[1]) if smoothing is None else _smooth_hat(system, smoothing),
         inflation=system.inflation(root)[:width],
         reset=test([0, 1]),
         squares=squares,
         breusch_pagan=breusch_pagan,
         spread_terms=spread_terms,
     )
+
+
+def _smooth_hat(system: System, smoothing: Array) -> Hat:
+    """H = X (X'WX + S)^-1 X'W, where S has each term's smoothing on its diagonal."""
+    width, columns = len(smoothing), system.columns
+    ridge = np.pad(smoothing, (0, columns.width - width))
+    root = factorise(system, ridge, (np.arange(columns.width) < width) & columns.usable).root
+    basis = columns.basis(root)[: width + 1]
+    return Hat(basis, basis.shape[1] - float(ridge @ np.square(root).sum(axis=1)))
 
 
 def _added_columns(rest: Array, own: Array, df: int, added: list[int]) -> Figures:

@@ -13,7 +13,7 @@ from leastwise.diagnostics.residuals import Points, Residuals, TargetValues, exa
 from leastwise.diagnostics.seasons import Season, seasonal_tests
 from leastwise.errors import DataError
 from leastwise.estimation.estimate import Estimate
-from leastwise.numerics.arrays import finite
+from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.distributions import chi_square_tail, two_sided_p
 from leastwise.passes.dataset import Dataset
 from leastwise.results.record import Diagnostics, Figures, InfluentialRow
@@ -45,17 +45,21 @@ def check_residuals(
     training_rows: int,
     precise: bool,
     penalised: bool,
+    smoothing: Array | None = None,
     clusters: tuple[str, ...] = (),
     seed: int = 0,
 ) -> Checked:
-    """Two passes over any rows that have the target. A penalised fit has no leverage."""
+    """Two passes over any rows that have the target.
+
+    A penalised fit has no leverage. A fit with splines has, at the `smoothing` that it chose.
+    """
     if (first := rows.first()) is None:
         raise DataError(f"{rows.table.name} has no row that the model can score.")
-    auxiliary = bread_root = None
+    auxiliary = hat = None
     if len(design.names) <= min(limits.SUMMARY_TERMS.most, training_rows - 3):
-        auxiliary = auxiliary_regressions(design, estimate, rows, first, precise)
-        bread_root = None if penalised else auxiliary.bread_root
-    task = partial(examine, design, estimate, bread_root, clusters, seed)
+        auxiliary = auxiliary_regressions(design, estimate, rows, first, precise, smoothing)
+        hat = None if penalised else auxiliary.hat
+    task = partial(examine, design, estimate, hat, clusters, seed)
     residuals = rows.reduce(task, Residuals.merge, "Checking rows")
     tests, inflation = _order_and_shape(residuals), {}
     if auxiliary is not None:
@@ -65,7 +69,7 @@ def check_residuals(
         mae=finite(residuals.absolute / residuals.weight),
         tests={name: tests[name] for name in estimate.family.checks if name in tests},
         vif={name: finite(value or None) for name, value in inflation.items()},
-        influential=[] if bread_root is None else _most_influential(residuals.points, rows),
+        influential=[] if hat is None else _most_influential(residuals.points, rows),
     )
     count, _, squares = residuals.powers[:3].tolist()
     products, spread = residuals.across

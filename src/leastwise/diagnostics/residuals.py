@@ -30,6 +30,13 @@ class Working(NamedTuple):
     weights: Array
 
 
+class Hat(NamedTuple):
+    """A row's leverage is its weight times |[1, x - shift] @ root|^2."""
+
+    root: Array
+    trace: float  # the sum of all leverages: the coefficients, less what smoothing took
+
+
 def working(estimate: Estimate, batch: Batch) -> Working:
     """The working residuals and weights; for least squares, the ordinary ones."""
     scores = estimate.scores(batch)
@@ -107,12 +114,12 @@ class Residuals:
 def examine(
     design: Design,
     estimate: Estimate,
-    bread_root: Array | None,
+    hat: Hat | None,
     clusters: tuple[str, ...],
     seed: int,
     batch: Batch,
 ) -> Residuals:
-    """The residuals of one batch; with a `bread_root`, their leverage and influence too."""
+    """The residuals of one batch; with a `hat`, their leverage and influence too."""
     eta, residual, weights = working(estimate, batch)
     scaled = np.sqrt(weights) * residual / (estimate.scale or 1.0)
     points = np.zeros(len(eta), [(field, float) for field in _FIELDS])
@@ -124,11 +131,11 @@ def examine(
         points["input"] = batch.block.numbers(date)
     elif len(design.inputs) == len(design.numeric_inputs) == 1:
         points["input"] = batch.block.numbers(design.inputs[0].name)
-    if bread_root is not None:
-        leverage = weights * batch.x.variances(bread_root, estimate.predictor.shift)
+    if hat is not None:
+        leverage = weights * batch.x.variances(hat.root, estimate.predictor.shift)
         slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.inf)
         points["leverage"], points["residual"] = leverage, scaled / np.sqrt(slack)
-        points["cook"] = points["residual"] ** 2 * leverage / slack / max(bread_root.shape[1], 1)
+        points["cook"] = points["residual"] ** 2 * leverage / slack / max(hat.trace, 1)
     squares, apart = scaled * scaled, scaled[1:] * scaled[:-1]
     for name in clusters:
         apart *= np.diff(labels_in(batch.block, name).codes) != 0

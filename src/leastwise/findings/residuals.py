@@ -7,6 +7,7 @@ import numpy as np
 from leastwise.design.design import Design, Number
 from leastwise.design.expression import Variable
 from leastwise.design.parsing.tokens import in_formula
+from leastwise.design.priors import is_smooth
 from leastwise.diagnostics.auxiliary import Auxiliary
 from leastwise.diagnostics.checks import Checked
 from leastwise.diagnostics.residuals import TargetValues
@@ -20,6 +21,8 @@ _P_VALUE = 0.005
 _SPREAD_EFFECT, _CURVE_EFFECT, _CORRELATION = 0.25, 0.01, 0.1
 _SEASON_EFFECT = 0.03
 _SKEWNESS, _KURTOSIS = 0.75, 1.5
+# A spline's ends rest on a few rows by design: a Cook's distance over 0.5 is common there.
+_SPLINE_COOK = 10.0
 CODES = ("heteroskedastic", "nonlinear", "seasonal", "autocorrelated", "non-normal", "influential")
 
 
@@ -207,18 +210,21 @@ def _as_typed(design: Design, term: int) -> str:
 
 
 def _influence(design: Design, family: Family, checked: Checked) -> Iterator[Finding]:
-    terms, rows = len(design.names) + design.intercept, checked.rows
+    if checked.auxiliary is None:
+        return
+    terms, rows = checked.auxiliary.hat.trace, checked.rows
     candidates = checked.diagnostics.influential
     # Overdispersion swells every row's distance, which is no fault of any one row.
     swelling = 1.0 if family.overdispersion is None else max(checked.mean_square, 1.0)
+    smooth = any(map(is_smooth, design.terms))
 
     def matters(row: InfluentialRow) -> bool:
         cook = (row.cooks_distance or 0.0) / swelling
+        outlier = bool(two_sided_p(np.array(row.residual or 0.0), None) * rows < _P_VALUE)
         if cook > max(0.5, family.ordinary_influence * terms / rows):
-            return True
+            return not smooth or outlier or cook > _SPLINE_COOK
         # An outlier beyond all chance counts once it moves the fit by half a standard error.
-        chance = two_sided_p(np.array(row.residual or 0.0), None) * rows
-        return bool("outliers" in family.checks and cook * terms > 0.25 and chance < _P_VALUE)
+        return "outliers" in family.checks and cook * terms > 0.25 and outlier
 
     def place(row: InfluentialRow) -> str:
         text = f"{row.unit} {row.number} ({row.cooks_distance:.2g})"

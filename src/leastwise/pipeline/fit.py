@@ -100,7 +100,8 @@ def _diagnose(spec: ModelSpec, fitted: Fitted) -> Checked:
         fitted.sample.design,
         training_rows=fitted.totals.rows,
         precise=fitted.optimum.precise,
-        penalised=spec.penalty.present or fitted.method.penalty.smoothing is not None,
+        penalised=spec.penalty.present or fitted.method.penalty.shrinks_all,
+        smoothing=fitted.method.penalty.smoothing,
         clusters=fitted.sample.matrix.frame.plan.clusters,
         seed=spec.split.seed,
     )

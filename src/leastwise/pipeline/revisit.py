@@ -25,7 +25,7 @@ def revisit(fit: Fit, table: Table, runner: Runner) -> tuple[Fit, Points]:
         precise=result.solver.precision == "double-double",
         penalised=result.penalty != "none"
         or bool(result.auto)
-        or any(map(is_smooth, fit.design.terms)),
+        or any(map(is_smooth, fit.design.terms)),  # whose smoothing is not saved
     )
     checked = check_each_class(check, fit.estimate, encoded_rows(fit, table, runner))
     findings = [finding for finding in result.findings if finding.code not in CODES]

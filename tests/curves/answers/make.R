@@ -1,4 +1,4 @@
-# Writes answers.json: R's natural splines, and how near mgcv comes to known curves.
+# Writes answers.json: R's natural splines, how near mgcv comes to known curves, and its influence.
 # Run it in this folder. The rows come from a formula that the tests repeat, so none is kept.
 suppressMessages({library(jsonlite); library(mgcv); library(splines)})
 
@@ -25,4 +25,15 @@ d$x <- round(d$x, 4)
 d$y <- draw$linear(d$u, curves$wave(d$x))
 at <- c(-0.5, 0, 0.013, 0.3, 0.77, 1, 2)
 natural <- lapply(setNames(nm = c(1, 2, 4, 9)), function(k) unname(predict(lm(y ~ ns(x, k), d), list(x = at))))
-write_json(list(smooth = smooth, at = at, natural = natural), "answers.json", digits = NA, auto_unbox = TRUE)
+# With twelve values of x, both tools put a knot at each. The first row is raised.
+pull <- lapply(families[c("linear", "poisson")], function(family) {
+  d <- table(120, 1)
+  d$x <- floor(12 * d$x)
+  d$w <- 1 + (family$family == "gaussian") * seq_len(120) %% 3
+  d$y <- draw[[if (family$family == "gaussian") "linear" else "poisson"]](d$u, sin(d$x / 2))
+  d$y[1] <- d$y[1] + 12
+  fit <- gam(y ~ s(x, bs = "cr", k = 12), family, d, weights = w, method = "REML")
+  rows <- head(order(-cooks.distance(fit)), 5)
+  list(leverage = influence(fit)[rows], cook = unname(cooks.distance(fit)[rows]))
+})
+write_json(list(smooth = smooth, at = at, natural = natural, influence = pull), "answers.json", digits = NA, auto_unbox = TRUE)
