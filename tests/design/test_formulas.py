@@ -150,3 +150,9 @@ def test_a_log_of_zero_names_the_line(write):
 def test_mistakes(formula, words, rng):
     with pytest.raises(lw.LeastwiseError, match=words):
         lw.fit(mixed_frame(rng), formula=formula)
+
+
+def test_a_formula_given_as_the_target_is_pointed_to_its_own_argument():
+    table = {"x": [1.0, 2.0, 4.0], "y": [2.0, 3.0, 7.0]}
+    with pytest.raises(lw.UsageError, match=r"Give a formula with formula=\.$"):
+        lw.fit(table, "y ~ x")

@@ -189,7 +189,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         if asked.target is None:
             target = _last_free(table, {*roles, *dropped, *(features or ())})
         elif "~" in asked.target and not names.matches(asked.target):
-            raise UsageError("The target is a column. Give a formula as --formula, or formula=.")
+            raise UsageError("The target is a column. Give a formula with --formula.")
         else:
             target = names.find(asked.target)
         chosen = others({target}) if features is None else [n for n in features if n not in dropped]
