@@ -8,7 +8,7 @@
 from typing import TYPE_CHECKING, Any
 
 from leastwise._version import __version__
-from leastwise.errors import DataError, FitError, LeastwiseError, UsageError
+from leastwise.errors import DataError, FitError, LeastwiseError, LeastwiseWarning, UsageError
 
 if TYPE_CHECKING:
     from leastwise.model.api import fit
@@ -18,6 +18,7 @@ __all__ = [
     "DataError",
     "FitError",
     "LeastwiseError",
+    "LeastwiseWarning",
     "Model",
     "UsageError",
     "__version__",

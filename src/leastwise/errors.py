@@ -20,6 +20,10 @@ class FitError(LeastwiseError):
     """The solver could not find an answer that deserves to be reported."""
 
 
+class LeastwiseWarning(UserWarning):
+    """A finding that may change the conclusion, or predictions that the model cannot vouch for."""
+
+
 class MissingExtraError(LeastwiseError, ImportError):
     """A feature's optional dependencies are not installed."""
 

@@ -56,7 +56,7 @@ def test_reformatting_is_no_damage(path):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "{}", "not a leastwise model"),
-        (lambda text: text.replace('"version":2', '"version":3'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version":3', '"version":4'), "newer.*Upgrade"),
         (lambda text: text.replace('"level":1', '"level":2'), "checksum"),
         (lambda text: text.replace('"log"', '"__import__"'), "damaged"),
     ],

@@ -140,7 +140,7 @@ def build_parser() -> argparse.ArgumentParser:
     own.add_argument("models", metavar="MODEL", nargs="+", help="models saved by fit -o")
     flags.add(own, flags.TABULATE)
     own = command("update", "MODEL FILE... -o NEW", "add rows to a saved model", "update:run")
-    flags.add(own, [flags.SAVE, *of_rows])
+    flags.add(own, [flags.SAVE, flags.of_option("allow"), *of_rows])
     own = command("show", "MODEL [options]", "print the summary of a saved model", "show:run")
     flags.add(own, [flags.ALL, flags.JSON])
     not_compared = ["solver", "absorb", "auto", "updatable", "steps"]

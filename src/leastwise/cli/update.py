@@ -12,7 +12,7 @@ def run(given: Given) -> None:
     with outputs([path], given["files"]) as (model,):
         check_model_name(path)
         with rows_for(fit, given) as (table, runner):
-            fit = update(fit, table, runner, given.get("skip_bad_rows", False))
+            fit = update(fit, table, runner, given.get("skip_bad_rows", False), given.get("allow"))
         if model is not None:
             model.write(to_bytes(fit))
     say_fit(fit, given.get("json", False))

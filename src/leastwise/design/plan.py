@@ -40,6 +40,7 @@ class Roles:
     drop: str | Sequence[str] | None = None
     formula: str | None = None
     categorical: str | Sequence[str] | None = None
+    numeric: str | Sequence[str] | None = None
     intercept: bool = True
     weights: str | None = None
     exposure: str | None = None
@@ -137,6 +138,14 @@ class Plan:
         )
         names = dict.fromkeys([*columns_in(self.target), *roles, *instruments])
         return [name for name in names if name]
+
+
+class TextTargetError(DataError):
+    """The refusal of a target that holds text, with the plan as far as it had come."""
+
+    def __init__(self, message: str, plan: Plan | None = None) -> None:
+        super().__init__(message)
+        self.plan = plan
 
 
 def _columns_of(terms: list[Product]) -> list[str]:
@@ -365,7 +374,8 @@ def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
     if plan.target == Variable(name):
         if plan.target_assumed:
             start += " It was taken as the target; choose another with -y."
-        raise DataError(f"{start} For a target of classes, add --family logistic or multinomial.")
+        remedy = "For a target of classes, add --family logistic or multinomial."
+        raise TextTargetError(f"{start} {remedy}", plan)
     if name == plan.time:
         start += " --time takes numbers or dates. If these are dates, give their --date-format."
     raise DataError(start)

@@ -92,7 +92,6 @@ class Bread(NamedTuple):
     classical: Array | None = None  # a root of the model's own covariance, if not root * scale
     instrumented: Array | None = None  # the root over the scores' columns, if they are others
     absorbed: int = 0  # the rank of the effects that were taken out
-    nested: int = 0  # how much of that rank lies within clusters, and so costs them nothing
     prior: Array | None = None  # the root's rows, each times the square root of its smoothing
 
     @property

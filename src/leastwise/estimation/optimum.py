@@ -1,5 +1,6 @@
 """Where a solver stopped, with what is known about how far to trust it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from leastwise.design.design import Separated
@@ -44,6 +45,8 @@ class Absorption:
     partners: dict[int, Array]  # for those that they explain with other terms, as in Cholesky
     solved: bool
     squares: float  # of the target within the effects, for least squares
+    # For some columns to cluster by: the effects that lie within those clusters, and their rank.
+    nesting: Callable[[tuple[str, ...]], tuple[list[int], int]]
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from leastwise.results.record import Fit
 from leastwise.spec.keywords import as_keywords
 from leastwise.spec.making import make_spec
 from leastwise.spec.model_spec import ModelSpec, SplitSpec
-from leastwise.spec.options import Options
+from leastwise.spec.options import STOPS, Options
 from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import Table
@@ -133,6 +133,7 @@ class Estimator(BaseEstimator):
             spec,
             penalty=replace(spec.penalty, positive=bool(getattr(self, "positive", False))),
             solver=replace(spec.solver, minimum_norm=True),
+            allowed=frozenset(STOPS),
             rows=replace(spec.rows, seeks_totals=False),  # every row of an array is data
         )
 

@@ -36,6 +36,8 @@ class Clustered(Covariance):
     columns: tuple[str, ...]
     watched: tuple[int, ...] = ()  # the terms whose effective number of clusters is wanted
 
+    nested: int = 0  # the rank of the absorbed effects that lie within the clusters
+
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         unit = estimate.scale or 1.0
         task = partial(self._sum, estimate, bread, unit)
@@ -52,7 +54,7 @@ class Clustered(Covariance):
         if (count := min(ways.values())) < 2:
             only = min(ways, key=ways.__getitem__)
             raise DataError(f"--cluster needs two clusters or more, and {quoted(only)} has one.")
-        meat *= count / (count - 1) * (bread.rows - 1) / (bread.df_residual + bread.nested)
+        meat *= count / (count - 1) * (bread.rows - 1) / (bread.df_residual + self.nested)
         errors = StandardErrors(
             "cluster", count - 1, ",".join(ways), count, ways=ways if len(ways) > 1 else UNSET
         )

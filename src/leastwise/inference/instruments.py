@@ -65,8 +65,8 @@ def check_instruments(fitted: Fitted, spec: ErrorsSpec) -> Instruments | None:
     """None for a model without instruments."""
     if not isinstance(fitted, TwoStageFit) or fitted.estimate.bread is None:
         return None
-    stages, second, plan = fitted.stages, fitted.second, fitted.sample.matrix.frame.plan
-    checker = _Checker(stages, fitted.estimate.bread, covariance_for(spec, plan))
+    stages, second = fitted.stages, fitted.second
+    checker = _Checker(stages, fitted.estimate.bread, covariance_for(spec, fitted))
     assert stages.rows.reader.design is not None
     names, count = stages.rows.reader.design.names, len(stages.endogenous)
     predicted, [y] = second.regressors[:, stages.endogenous], stages.columns([-1]).T

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from leastwise.design.design import has_spline, width_of
-from leastwise.design.plan import Plan
 from leastwise.estimation.estimate import Bread
 from leastwise.estimation.method import Fitted
 from leastwise.inference.clustered import Clustered
@@ -19,10 +18,12 @@ from leastwise.spec.model_spec import ErrorsSpec
 _MOST_WATCHED = 60
 
 
-def covariance_for(spec: ErrorsSpec, plan: Plan, watched: tuple[int, ...] = ()) -> Covariance:
+def covariance_for(spec: ErrorsSpec, fitted: Fitted, watched: tuple[int, ...] = ()) -> Covariance:
     """The kind that was asked for, on the plan's columns."""
+    plan, absorption = fitted.sample.matrix.frame.plan, fitted.optimum.absorption
     if plan.clusters:
-        return Clustered(plan.clusters, watched)
+        nested = absorption.nesting(plan.clusters)[1] if absorption else 0
+        return Clustered(plan.clusters, watched, nested)
     if plan.time is not None:
         return OverTime(plan.time, plan.request[plan.time] == "date", spec.lags)
     return Classical() if spec.kind == "classical" else Robust(spec.kind)
@@ -49,7 +50,7 @@ def estimate_vcov(fitted: Fitted, spec: ErrorsSpec) -> Vcov | None:
     # Standard errors describe the minimum, so a solver that stopped short of it gets none.
     if not optimum.solution.converged and optimum.separation is None:
         return None
-    covariance = covariance_for(spec, sample.matrix.frame.plan, _watched(fitted, estimate.bread))
+    covariance = covariance_for(spec, fitted, _watched(fitted, estimate.bread))
     scored, rows = fitted.scoring or (estimate, sample.rows)
     vcov = covariance.compute(scored, estimate.bread, rows)
     if optimum.likelihood is None:

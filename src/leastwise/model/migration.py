@@ -18,8 +18,13 @@ def _from_format_1(content: Content) -> Content:
     return content | {"family": {"name": result["family"]}, "predictor": predictor}
 
 
+def _from_format_2(content: Content) -> Content:
+    """The same content, since format 3 only adds fields whose absence means what format 2 did."""
+    return content
+
+
 # Each takes the content of the format that it is listed under, and gives that of the next.
-_STEPS: dict[int, Callable[[Content], Content]] = {1: _from_format_1}
+_STEPS: dict[int, Callable[[Content], Content]] = {1: _from_format_1, 2: _from_format_2}
 VERSION = max(_STEPS) + 1
 
 

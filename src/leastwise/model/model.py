@@ -267,7 +267,12 @@ class Model:
         return Answer(found, answers.of_evaluation(self._fit, found))
 
     def update(
-        self, data: Any, *, skip_bad_rows: bool = False, **reading: Unpack[Reading]
+        self,
+        data: Any,
+        *,
+        skip_bad_rows: bool = False,
+        allow: Names = None,
+        **reading: Unpack[Reading],
     ) -> "Model":
         """A new model, as if these rows had been fitted too. It needs `fit(updatable=True)`.
 
@@ -279,7 +284,7 @@ class Model:
         with speaking_python():
             summary_of(self._fit)  # before a stream is used up
         with self._opened(data, reading) as (table, runner):
-            return Model(update(self._fit, table, runner, skip_bad_rows))
+            return Model(update(self._fit, table, runner, skip_bad_rows, allow))
 
     @overload
     def plot(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from leastwise.choices.stops import check_stops
 from leastwise.design.design import Category, Design, Term, columns_of_factor, has_spline
 from leastwise.errors import DataError, FitError, listing
 from leastwise.estimation.methods import method_for
@@ -56,6 +57,7 @@ def _chosen(table: Table, spec: ModelSpec, runner: Runner) -> tuple[Outcome, Cho
     frame, spec = frame_and_family(table, spec, runner)
     frame, method = _with_fewer_levels(frame), method_for(spec)
     chosen = search(method, frame, learn_design(frame, spec, 1))
+    check_stops(spec, chosen.fitted.sample.matrix)
     return concluded(spec, Candidate(1, chosen.fitted, None, method)), chosen, frame
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from leastwise.choices.columns import column_choices
 from leastwise.diagnostics.checks import Checked
 from leastwise.errors import counted
 from leastwise.estimation.method import Fitted
@@ -81,6 +82,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         alpha=finite(fitted.alpha),
         solver=_solver_report(fitted),
         findings=list(_findings(spec, best, evidence, rows)),
+        choices=column_choices(fitted.sample.matrix.frame),
         family=estimate.family.name,
         positive_class=classes[1] if classes and not estimate.family.by_class else None,
         classes=classes if classes and estimate.family.by_class else UNSET,

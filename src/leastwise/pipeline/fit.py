@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from leastwise.choices.stops import check_stops
 from leastwise.diagnostics.checks import Checked, check_residuals
 from leastwise.diagnostics.classes import check_each_class
 from leastwise.diagnostics.residuals import Points
@@ -46,6 +47,7 @@ def fit_table(
     candidates: list[Candidate] = []
     for degree in spec.degrees:
         sample = method.read(frame, learn_design(frame, spec, degree), prior)
+        check_stops(spec, sample.matrix)
         judge = candidates[0].judge if candidates else None
         own = smoothed(method, sample).method
         candidates.append(fit_candidate(own, sample, spec.split, degree, judge))

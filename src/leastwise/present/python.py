@@ -14,7 +14,10 @@ def with_keywords(fit: Fit) -> Fit:
         for finding in result.findings
     ]
     notes = [as_keywords(note) for note in result.notes]
+    chosen = [
+        replace(each, message=as_keywords(each.message, each.columns)) for each in result.choices
+    ]
     if result.auto:
         choices = [as_keywords(each, fit.design.columns) for each in result.auto.choices]
         result = replace(result, auto=replace(result.auto, choices=choices))
-    return replace(fit, result=replace(result, findings=findings, notes=notes))
+    return replace(fit, result=replace(result, findings=findings, choices=chosen, notes=notes))

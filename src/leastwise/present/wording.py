@@ -49,6 +49,7 @@ def setting(fit: Fit) -> list[str]:
             f"{rows.lost:,} dropped" + f" ({rows.lost_share:.0%})" * (rows.lost_share > 0.1)
         )
     notes = [*fit.result.notes, f"Rows: {', '.join(counts)}"]
+    notes += [choice.message for choice in fit.result.choices]
     if absorbed := fit.result.absorbed:
         notes.append(_absorbed(absorbed))
     return notes

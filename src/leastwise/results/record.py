@@ -20,6 +20,14 @@ class Finding(Record, frozen=True):
     message: str
 
 
+class Choice(Record, frozen=True):
+    """Something that the user left open: what was chosen, why, and how to choose otherwise."""
+
+    topic: str  # the option that would have settled it, such as "family"
+    columns: list[str]
+    message: str
+
+
 class RowCounts(Record, frozen=True):
     """Every row that was read was used, held out or dropped."""
 
@@ -245,6 +253,7 @@ class Result(Record, frozen=True, kw_only=True):
     alpha: float | None
     solver: SolverReport
     findings: list[Finding]
+    choices: list[Choice] = field(default_factory=list)
     family: str
     positive_class: str | None
     classes: tuple[str, ...] | UnsetType = UNSET  # of a multinomial model, the reference first

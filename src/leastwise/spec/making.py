@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from leastwise import limits
-from leastwise.checks import check_number, flag
+from leastwise.checks import check_choice, check_number, flag
 from leastwise.design.plan import Roles
 from leastwise.errors import UsageError
 from leastwise.families import FAMILIES, Family
@@ -16,7 +16,14 @@ from leastwise.spec.model_spec import (
     SolverSpec,
     SplitSpec,
 )
-from leastwise.spec.options import READING_KEYWORDS, SWITCHES, MissingPolicy, Options, checked
+from leastwise.spec.options import (
+    READING_KEYWORDS,
+    STOPS,
+    SWITCHES,
+    MissingPolicy,
+    Options,
+    checked,
+)
 from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions
 
@@ -47,6 +54,7 @@ def make_spec(options: Options) -> ModelSpec:
         diagnose=options.diagnose,
         updatable=options.updatable,
         steps=options.steps,
+        allowed=_allowed(options),
     )
     if options.auto:
         spec = _automatic(options, spec)
@@ -74,6 +82,14 @@ def _family(options: Options) -> Family:
     return kind(**parameters)
 
 
+def _allowed(options: Options) -> frozenset[str]:
+    given = options.allow.split(",") if isinstance(options.allow, str) else options.allow or ()
+    codes = frozenset(str(code).strip() for code in given)
+    for code in sorted(codes):
+        check_choice("allow", code, STOPS)
+    return codes
+
+
 def _reading(options: Options) -> ReadOptions:
     """The reader is also told which names mark the header."""
     reading = read_options(**{name: getattr(options, name) for name in READING_KEYWORDS})
@@ -88,6 +104,7 @@ def _roles(options: Options, class_target: bool) -> Roles:
         drop=options.drop,
         formula=options.formula,
         categorical=options.categorical,
+        numeric=options.numeric,
         intercept=options.intercept,
         weights=options.weights,
         exposure=options.exposure,

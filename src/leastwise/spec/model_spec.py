@@ -143,6 +143,7 @@ class ModelSpec:
     auto: bool = False
     updatable: bool = False
     steps: bool = False
+    allowed: frozenset[str] = frozenset()  # the codes of the stops that the fit goes past
 
     @property
     def reads_again(self) -> bool:

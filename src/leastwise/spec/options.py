@@ -19,6 +19,9 @@ SplitName = Literal["random", "ordered"]
 SolverName = Literal["auto", "cholesky", "svd", "gauss-jordan", "gd", "momentum", "adam", "sgd"]
 ErrorsName = Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac"]
 
+# The findings at which a fit stops, unless --allow names them.
+STOPS = ("missing-code", "repeated-rows", "second-table", "endogenous")
+
 # The headings of --help.
 COLUMNS = "columns and rows"
 MODEL = "model"
@@ -93,6 +96,7 @@ class Options:
         None, COLUMNS, "use only these rows, such as 'year >= 2020 & age < 65'", "EXPR"
     )
     categorical: Names = _option(None, COLUMNS, "treat these columns as categories", "A,B")
+    numeric: Names = _option(None, COLUMNS, "read these columns as plain numbers", "A,B")
     weights: str | None = _option(None, COLUMNS, "analytic weights", "COL")
     exposure: str | None = _option(None, COLUMNS, "model a rate: add log(COL) as an offset", "COL")
     trials: str | None = _option(None, COLUMNS, "the target counts successes among these", "COL")
@@ -104,6 +108,7 @@ class Options:
         None, COLUMNS, "rarer and unseen levels become (other)", "N", Bounds(1, kind="whole")
     )
 
+    allow: Names = _option(None, COLUMNS, f"go on past these stops: {', '.join(STOPS)}", "A,B")
     auto: bool = _option(False, MODEL, "choose curves, shrinkage, pairs and the target's scale")
     degree: int | Sequence[int] = _option(
         1, MODEL, "powers 1..D of each number; 1,2,3 lets CV choose", "D", parse=degrees

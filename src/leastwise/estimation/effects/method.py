@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from msgspec import structs
@@ -13,7 +14,7 @@ from leastwise.estimation.effects.pruning import prune
 from leastwise.estimation.effects.rank import Graph, nested_effects
 from leastwise.estimation.effects.steps import Steps
 from leastwise.estimation.effects.within import Solve, State, Within, with_whole_error
-from leastwise.estimation.estimate import Bread, Estimate, LinearPredictor, Scores
+from leastwise.estimation.estimate import Estimate, LinearPredictor, Scores
 from leastwise.estimation.magnitudes import check_solution
 from leastwise.estimation.method import Fitted, Method, Scoring
 from leastwise.estimation.methods.least_squares import LeastSquares
@@ -125,6 +126,7 @@ class AbsorbingMethod(Method):
             partners={t: v for t, v in last.solution.dependencies.items() if repeats.kept[t]},
             solved=last.converged,
             squares=absorbed.last.system.total_squares,
+            nesting=cache(partial(_nesting, graph, sample)),
         )
         optimum = Optimum(
             solution,
@@ -139,7 +141,8 @@ class AbsorbingMethod(Method):
         whole = _redesigned(sample, effects)
         totals = self._totals(sample, whole, optimum)
         estimate = self.estimate(whole, optimum, totals)
-        bread = _with_effects(estimate.bread, absorption, graph, sample)
+        assert estimate.bread is not None
+        bread = estimate.bread._replace(absorbed=absorption.rank)
         scale = 1.0
         if self.family.estimates_dispersion:
             scale = math.sqrt(totals.pearson / max(bread.rows - bread.effective_rank, 1))
@@ -206,10 +209,8 @@ def _with_rows_of(sample: Sample, effects: Effects) -> Sample:
     return draw_sample(read_matrix(sample.matrix.frame, _redesigned(sample, effects).layout))
 
 
-def _with_effects(bread: Bread | None, found: Absorption, graph: Graph, sample: Sample) -> Bread:
-    assert bread is not None
-    if not (clusters := sample.matrix.frame.plan.clusters):
-        return bread._replace(absorbed=found.rank)
+def _nesting(graph: Graph, sample: Sample, clusters: tuple[str, ...]) -> tuple[list[int], int]:
+    every = list(range(len(_effects_of(sample).each)))
     nested = nested_effects(sample.rows, clusters)
-    others = [at for at in range(len(_effects_of(sample).each)) if at not in nested]
-    return bread._replace(absorbed=found.rank, nested=found.rank - graph.rank(others))
+    others = [at for at in every if at not in nested]
+    return nested, graph.rank(every) - graph.rank(others)

@@ -33,7 +33,7 @@ from leastwise.results.record import Finding, Fit, Ranges, RowSummary
 from leastwise.selection.choice import fit_candidate
 from leastwise.spec.making import make_spec
 from leastwise.spec.model_spec import ModelSpec
-from leastwise.spec.options import Options
+from leastwise.spec.options import Names, Options
 from leastwise.tables.table import Table
 
 _LASTING = ("reading", "missing-code", "repeated-rows")  # findings that stay true of earlier rows
@@ -49,10 +49,10 @@ def summary_of(fit: Fit) -> RowSummary:
     return fit.summary
 
 
-def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool) -> Fit:
+def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: Names) -> Fit:
     """Two passes over the new rows: one counts their levels, and one sums them."""
     summary = summary_of(fit)
-    spec, table = _spec(fit, summary, skip_bad_rows), rows_where(table, summary.where)
+    spec, table = _spec(fit, summary, skip_bad_rows, allow), rows_where(table, summary.where)
     frame = frame_for(plan_of(fit.design, summary, table), table, spec, runner)
     frame = _with_earlier_levels(count_rows(frame)[0], fit.design, summary)
     if fit.design.offsets:
@@ -74,7 +74,7 @@ def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool) -> Fit:
     return _with_history(structs.replace(new, summary=kept), fit, kept)
 
 
-def _spec(fit: Fit, summary: RowSummary, skip_bad_rows: bool) -> ModelSpec:
+def _spec(fit: Fit, summary: RowSummary, skip_bad_rows: bool, allow: Names) -> ModelSpec:
     penalty: Any = fit.result.penalty
     options = Options(
         penalty=penalty,
@@ -84,9 +84,12 @@ def _spec(fit: Fit, summary: RowSummary, skip_bad_rows: bool) -> ModelSpec:
         missing=summary.missing,
         where=summary.where,
         skip_bad_rows=skip_bad_rows,
+        allow=allow,
+        updatable=True,
     )
     spec = make_spec(options)
-    return replace(spec, roles=replace(spec.roles, features=()))  # which were settled before
+    # The predictors were settled before, and the summary of the rows is made here.
+    return replace(spec, roles=replace(spec.roles, features=()), updatable=False)
 
 
 def _with_earlier_levels(frame: ModelFrame, design: Design, summary: RowSummary) -> ModelFrame:
