@@ -7,6 +7,7 @@ from typing import Any, Literal
 from leastwise.families import FamilyName
 from leastwise.model.beside import column_name, displaced, is_list_of_names
 from leastwise.model.model import Model
+from leastwise.model.warning import warn_of
 from leastwise.passes.running import running
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.automatic import fit_any
@@ -107,6 +108,11 @@ def fit(
     LeastwiseError
         With the cause and its remedy, when the options, the data or the fit are at fault.
 
+    Warns
+    -----
+    LeastwiseWarning
+        For each kind of finding that may change the conclusion.
+
     Examples
     --------
     >>> import leastwise as lw
@@ -127,4 +133,6 @@ def fit(
         open_table(data, spec.reading, beside) as table,
         running(options.threads, options.scheduler) as runner,
     ):
-        return Model(fit_any(rows_where(table, options.where), spec, runner).fit)
+        found = fit_any(rows_where(table, options.where), spec, runner).fit
+    warn_of(found.result.findings, found.result.rows)
+    return Model(found)

@@ -99,12 +99,13 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         diagnostics=evidence.checked.diagnostics if evidence.checked else None,
         notes=_notes(estimate.family, fitted.sample.matrix),
     )
+    separation = fitted.optimum.separation
     predictor = Predictor(
         shift=estimate.predictor.shift,
         coef=estimate.predictor.coef,
         anchor=np.asarray(estimate.predictor.anchor).tolist(),
         scale=estimate.scale,
-        vcov_root=vcov.root if vcov and not fitted.optimum.separation else None,
+        vcov_root=vcov.root if vcov and not (separation and separation.complete) else None,
         limits=estimate.predictor.limits or UNSET,
     )
     extremes, count = fitted.sample.matrix.extremes, len(design.numeric_inputs)

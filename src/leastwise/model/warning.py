@@ -1,0 +1,30 @@
+"""The cautions of the command line, as warnings for a Python caller."""
+
+import inspect
+import warnings
+
+from leastwise.errors import LeastwiseWarning
+from leastwise.present.cautions import ranked
+from leastwise.results.record import Finding, RowCounts
+from leastwise.spec.keywords import as_keywords
+
+
+def warn_of(findings: list[Finding], rows: RowCounts | None = None) -> None:
+    """Issue a warning for each kind of finding that may change the conclusion."""
+    for finding in ranked(findings, rows).grave:
+        warn(f"{finding.code}: {as_keywords(finding.message, finding.columns)}")
+
+
+def warn(message: str) -> None:
+    """Issue a `LeastwiseWarning` that points at the line which called into leastwise."""
+    level = 1
+    frame = inspect.currentframe()
+    while frame is not None and _is_ours(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, LeastwiseWarning, stacklevel=level)
+
+
+def _is_ours(module: str) -> bool:
+    """Whether a module is part of leastwise, or holds the decorators of its public functions."""
+    return module.partition(".")[0] in ("leastwise", "contextlib")
