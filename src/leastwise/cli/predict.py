@@ -3,26 +3,25 @@
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from leastwise.cli.common import Given, check_apart, outputs, read_model, take_reading
 from leastwise.cli.progress import progress
 from leastwise.design.expression import columns_in
-from leastwise.errors import DataError, UsageError, listing, quoted
+from leastwise.errors import DataError, UsageError, quoted
 from leastwise.model.model import reading_for
 from leastwise.passes.running import running
 from leastwise.present.quality import own_name
 from leastwise.present.scored import columns
+from leastwise.present.scored.notes import Tally
 from leastwise.present.text import paragraph, safe
 from leastwise.questions.classes import checked_threshold
 from leastwise.results.errors import is_transformed
-from leastwise.results.prediction import OK, Interval, Prediction, Scored, check_interval
+from leastwise.results.intervals import Interval, check_interval
+from leastwise.results.prediction import Prediction, Scored
 from leastwise.spec.options import Options, checked
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import Block, Table
@@ -53,8 +52,7 @@ def run(given: Given) -> int:
     reading = replace(reading_for(fit, take_reading(given)), verbatim=True)
     separator = {"csv": ",", "tsv": "\t"}.get(written)
     threads = checked(Options(threads=given.get("threads"))).threads
-    statuses, outside = Counter[str](), Counter[str | None]()
-    held: list[int] = []
+    tally = Tally(fit, interval)
 
     def finish(block: Block, scored: Scored) -> tuple[Any, Scored]:
         if several_files:
@@ -65,10 +63,7 @@ def run(given: Given) -> int:
 
     def counting(results: Iterator[tuple[Any, Scored]]) -> Iterator[Any]:
         for piece, scored in results:
-            counts = np.bincount(scored.status).tolist()
-            statuses.update(Counter(dict(zip(scored.reasons, counts, strict=False))))
-            outside.update(scored.outside)
-            held.append(scored.held)
+            tally.add(scored)
             yield piece
 
     with (
@@ -95,18 +90,11 @@ def run(given: Given) -> int:
             header = separator.join(columns.csv_cell(name, separator) for name in names)
             _write_text(header, pieces, output)
             _tell_decimal_commas(table)
-    if interval and interval.kind == "prediction" and fit.design.weights:
-        if fit.family.estimates_dispersion:
-            _tell(f"The intervals are for new rows whose {fit.design.weights} is 1.")
     if is_transformed(fit) and own_name(fit) not in columns_in(fit.design.target.expression):
         _tell(f"The predictions are of {own_name(fit)}, not of {fit.result.target}.")
-    _tell_outside(outside, statuses.total())
-    if sum(held):
-        _tell(
-            f"Held back {sum(held):,} of {statuses.total():,} rows: their values lie past those "
-            "of the training rows, and were taken only as far as those go."
-        )
-    return int(_tell_unscored(statuses) and given.get("strict", False))
+    for note in tally.notes():
+        _tell(note)
+    return int(bool(tally.unscored) and given.get("strict", False))
 
 
 def _format_of(path: str | None) -> str:
@@ -168,24 +156,3 @@ def _tell_decimal_commas(table: Table) -> None:
 
 def _tell(message: str) -> None:
     print("\n".join(paragraph(message)), file=sys.stderr)
-
-
-def _tell_outside(outside: Counter[str | None], total: int) -> None:
-    if rows := outside[None]:
-        named = [f"{name} ({count:,})" for name, count in outside.most_common() if name and count]
-        _tell(
-            f"outside-range: {rows:,} of {total:,} rows lie well outside the training range of "
-            f"{listing(named)}, where nothing supports the model. --within-range gives them no "
-            "prediction."
-        )
-
-
-def _tell_unscored(statuses: Counter[str]) -> bool:
-    reasons = [f"{why} ({count:,})" for why, count in statuses.most_common() if count and why != OK]
-    if reasons:
-        total = statuses.total()
-        message = (
-            f"No prediction for {total - statuses[OK]:,} of {total:,} rows: {listing(reasons)}."
-        )
-        _tell(message)
-    return bool(reasons)

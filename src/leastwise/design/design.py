@@ -13,14 +13,14 @@ from msgspec import Meta
 from leastwise import limits
 from leastwise.design.effects import Effects
 from leastwise.design.expression import (
-    Arithmetic,
-    Constant,
     Expression,
     Variable,
     columns_in,
     inverse,
     numbers_in,
+    smeared,
 )
+from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
 from leastwise.errors import DataError
 from leastwise.numerics.arrays import Array
@@ -124,13 +124,13 @@ class Target(Record, frozen=True, omit_defaults=True):
     form: Form
     classes: tuple[str, ...] | None  # the reference first; of two, the modelled one is the other
     notation: Notation | None = None
-    smearing: float = 1.0  # takes a prediction whose transform was undone to the mean
+    smearing: float = 1.0  # Duan's factor: the mean of exp(residual), for a logged target
 
 
 def undoing(target: Target) -> Expression:
-    """How a prediction in the target's own units follows from the model's."""
+    """The mean in the target's own units, as a function of the model's prediction."""
     undone = inverse(target.expression)[1]
-    return undone if target.smearing == 1 else Arithmetic("*", undone, Constant(target.smearing))
+    return undone if target.smearing == 1 else smeared(undone, target.smearing)
 
 
 class Crossing(Record, frozen=True):
@@ -140,7 +140,7 @@ class Crossing(Record, frozen=True):
     seen: tuple[tuple[str, ...], ...]
 
 
-class Separated(Record, frozen=True):
+class Separated(Record, frozen=True, omit_defaults=True):
     """Marks the rows of a kind that the fit left out, because their mean has no finite log.
 
     They are those where constant + (x - shift) @ direction is further than `tolerance` from zero.
@@ -150,12 +150,23 @@ class Separated(Record, frozen=True):
     direction: np.ndarray
     constant: float
     tolerance: float
+    # It is positive in the marked rows whose mean is 0. Without it, none gets a prediction.
+    vanishing: Relation | None = None
 
     def holds(self, x: Matrix) -> Array:
         """A mask of such rows."""
         return np.asarray(
             np.abs(x.dot(self.direction, self.shift) + self.constant) > self.tolerance
         )
+
+
+class Noise(Record, frozen=True, omit_defaults=True):
+    """How a new row scatters about its mean, beyond what the family says."""
+
+    by_weight: bool = False  # whether a row of weight w has 1 / w of the variance
+    # A count of mean m has the variance m + linear * m + quadratic * m^2.
+    linear: Annotated[float, Meta(ge=0)] = 0.0
+    quadratic: Annotated[float, Meta(ge=0)] = 0.0
 
 
 class Design(Record, frozen=True, dict=True, omit_defaults=True):
@@ -173,6 +184,11 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     separated: Separated | None = None
     effects: Effects | None = None  # they hold the constant, so such a design has no intercept
     derived: tuple[Input, ...] = ()  # columns that are made from the inputs as they are read
+    # Every training row keeps these, so a row that breaks one is not estimable.
+    relations: tuple[Relation, ...] = ()
+    # Only separated rows break these. Their predictions rest on coefficients without a bound.
+    unbounded: tuple[Relation, ...] = ()
+    noise: Noise | None = None
 
     @property
     def has_constant(self) -> bool:

@@ -5,6 +5,8 @@ The levels of all the effects are numbered together, one effect after another.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -43,6 +45,70 @@ class Combination(Record, frozen=True):
         return np.asarray(x.dot(self.coef, self.shift) + x.members.total(self.values))
 
 
+class Marker(Record, frozen=True):
+    """A combination that is zero except in separated rows, where its sign gives their side."""
+
+    name: str
+    step: int  # at which its rows were dropped
+    combination: Combination  # whose values are those of the kept levels
+    dropped_values: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """What follows for some rows from the dropped levels that they have."""
+
+    sides: Array  # -1 where the mean is 0, 1 where it is 1, and otherwise 0
+    causes: dict[str, Array]  # for each effect or column, a mask of the rows that it separates
+    unscored: dict[str, Array]  # for each reason to give no prediction, a mask of its rows
+
+
+class Dropped(Record, frozen=True):
+    """The levels that a fit with separated rows was made without.
+
+    They went step by step, and an earlier step outweighs all later ones. So the earliest of a
+    row's levels and markers decides its mean. If two of one step disagree, nothing does.
+    """
+
+    each: tuple[Effect, ...]
+    steps: np.ndarray  # of each level, from 1
+    sides: np.ndarray  # -1 for a level of only zeros, 1 for one of only ones, and 0 for any other
+    markers: tuple[Marker, ...]
+    reaches_one: bool  # whether the mean has an upper end, as a probability has
+
+    def pulls(self, side: int) -> Array:
+        """Each level's precedence, 1 / step, unless it lies on the side opposite to this one."""
+        return np.where(self.sides == -side, 0.0, 1 / self.steps)
+
+    def outcome(self, block: Block, x: Matrix) -> Outcome:
+        """The outcome for a block, whose matrix has the kept levels as its members."""
+        assert x.members is not None
+        members = Effects(self.each).members(block)
+        names = [effect.name for effect in self.each]
+        numbers = members.numbers().T
+        down = list(np.append(self.pulls(-1), 0.0)[numbers])
+        up = list(np.append(self.pulls(1), 0.0)[numbers])
+        known = (numbers >= 0) | (x.members.numbers().T >= 0)
+        unscored = {f"unseen level: {name}": ~mask for name, mask in zip(names, known, strict=True)}
+        for marker in self.markers:
+            kept = replace(marker.combination, values=np.append(marker.combination.values, 0.0))
+            values = kept.of(x) + members.total(np.append(marker.dropped_values, 0.0))
+            names.append(marker.name)
+            down.append((values < -MARKED) / marker.step)
+            up.append((values > MARKED) / marker.step)
+        sides = np.sign(np.max(up, axis=0) - np.max(down, axis=0))
+        if not self.reaches_one:
+            sides = np.minimum(sides, 0.0)
+        pulls = np.maximum(down, up)
+        first = np.where(pulls.any(axis=0), pulls.argmax(axis=0), -1)
+        causes: dict[str, Array] = {}
+        for at, name in enumerate(names):
+            causes[name] = causes.get(name, False) | ((first == at) & (sides != 0))
+            undecided = (first == at) & (sides == 0) & (down[at] != up[at])
+            reason = f"not estimable: {name}"
+            unscored[reason] = unscored.get(reason, False) | undecided
+        return Outcome(sides, causes, unscored)
+
+
 class Effects(Record, frozen=True, omit_defaults=True):
     """The effects of a model. Once it is fitted, their `values` add to the linear predictor."""
 
@@ -52,6 +118,7 @@ class Effects(Record, frozen=True, omit_defaults=True):
     separated: tuple[Combination, ...] = ()
     # The levels of a row sum to zero in these, unless no chain of training rows links them.
     links: np.ndarray | None = None
+    dropped: Dropped | None = None  # without them, a separated row gets no prediction
 
     @property
     def sizes(self) -> list[int]:

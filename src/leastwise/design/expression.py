@@ -211,3 +211,30 @@ def _root(value: Expression, exponent: Expression) -> Expression:
         size = Arithmetic("^", Arithmetic("*", value, value), Constant((1 / power - 1) / 2))
         return Arithmetic("*", value, size)
     return Arithmetic("^", value, Arithmetic("/", Constant(1.0), exponent))
+
+
+def smeared(undone: Expression, factor: float) -> Expression:
+    """An `inverse` with its first exponential times a factor, so that log1p gives s exp(eta) - 1.
+
+    If log(y + c) = eta + e, then the mean of y is exp(eta) mean(exp(e)) - c (Duan, 1983).
+    """
+    scaled = _with_scaled_exp(undone, Constant(factor))
+    return Arithmetic("*", undone, Constant(factor)) if scaled is None else scaled
+
+
+def _with_scaled_exp(node: Expression, factor: Constant) -> Expression | None:
+    """The expression with its innermost exponential of PREDICTOR scaled; None if it has none."""
+    if isinstance(node, Arithmetic):
+        left = _with_scaled_exp(node.left, factor)
+        right = _with_scaled_exp(node.right, factor)
+        if left is None and right is None:
+            return None
+        return Arithmetic(node.operator, left or node.left, right or node.right)
+    if not isinstance(node, Call) or not columns_in(node):
+        return None
+    if (inner := _with_scaled_exp(node.argument, factor)) is not None:
+        return Call(node.function, inner)
+    if node.function not in ("exp", "expm1"):
+        return None
+    scaled = Arithmetic("*", Call("exp", node.argument), factor)
+    return scaled if node.function == "exp" else Arithmetic("-", scaled, Constant(1.0))

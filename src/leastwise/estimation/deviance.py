@@ -9,11 +9,11 @@ import numpy as np
 
 from leastwise.estimation import direct, quasi_newton
 from leastwise.estimation.estimate import LinearPredictor
+from leastwise.estimation.identification.separation import find_separation
 from leastwise.estimation.method import Method
 from leastwise.estimation.model_matrix import Sample
 from leastwise.estimation.null import null_anchor, rough_null_anchor
 from leastwise.estimation.optimum import Separation
-from leastwise.estimation.separation import find_separation
 from leastwise.estimation.totals import null_deviance
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from leastwise.design import powers
 from leastwise.design.design import Design
@@ -14,6 +15,9 @@ from leastwise.errors import FitError
 from leastwise.estimation import direct
 from leastwise.estimation.descent import descend_from_zero
 from leastwise.estimation.estimate import Bread, Estimate, LinearPredictor
+from leastwise.estimation.identification.held_out import as_predicted, is_judged
+from leastwise.estimation.identification.noise import noise_of
+from leastwise.estimation.identification.relations import with_relations
 from leastwise.estimation.loss_functions import LossFunction
 from leastwise.estimation.magnitudes import check_solution
 from leastwise.estimation.model_matrix import ModelMatrix, Sample, draw_sample, read_matrix
@@ -125,7 +129,22 @@ class Method(ABC):
         method = replace(self, family=optimum.family or self.family)
         totals = method.training_totals(sample, optimum)
         estimate = method.estimate(sample, optimum, totals)
-        return Fitted(estimate, sample, optimum, totals, alpha, method)
+        return self.for_new_rows(Fitted(estimate, sample, optimum, totals, alpha, method))
+
+    def for_new_rows(self, fitted: Fitted) -> Fitted:
+        """The fit, with a design that holds what the statuses and intervals of predictions need.
+
+        A penalty settles every coefficient, and the scikit-learn estimators score every row.
+        """
+        if fitted.alpha or self.penalty.shrinks_all or self.solver.minimum_norm:
+            return fitted
+        before = fitted.sample
+        design = with_relations(before, fitted.optimum, self.penalty.on(before.columns, None))
+        noise = noise_of(before, fitted.estimate, fitted.totals)
+        sample = before.redesigned(structs.replace(design, noise=noise))
+        # The encoded rows are the same, so those that earlier passes kept still serve.
+        vars(sample)["rows_for_iterating"] = before.rows_for_iterating
+        return replace(fitted, sample=sample)
 
     def solve(self, sample: Sample, alpha: float | None) -> Optimum:
         """The coefficients alone, by the user's solver."""
@@ -189,6 +208,8 @@ class Method(ABC):
     ) -> Totals | None:
         """How well the fits predict some rows of the matrix; None if none can be scored."""
         predictor = LinearPredictor(matrix.layout.shift[:-1], fits.coef, fits.anchor.hi)
+        if is_judged(matrix, rows):
+            rows = as_predicted(rows, predictor)
         return measure(rows, self.family, predictor, sum(matrix.counts.kept), reported)
 
     def training_totals(self, sample: Sample, optimum: Optimum) -> Totals:

@@ -21,6 +21,9 @@ class Separation:
     complete: bool
     examples: list[tuple[int, int]] = field(default_factory=list)  # each one's part and row
     marker: Separated | None = None  # tells these rows from others, if they are to be left out
+    # Combinations of [1, x - shift], one a column, that are zero in every other row. None if the
+    # separation is complete, or if the rows cannot be told apart.
+    null: Array | None = None
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ class Uncertainty(NamedTuple):
     coverage: float
     rows: int  # of the training sample
     spare_rows: int  # its residual degrees of freedom
+    weights: Array | float = 1.0  # of the new rows, each of which has 1 / weight of the variance
+    excess_variance: tuple[float, float] = (0.0, 0.0)  # of a count, per mean and per mean^2
 
 
 class Ratio(NamedTuple):
@@ -74,6 +76,7 @@ class Family(ABC):
     has_classes = False  # whether it is read as levels, and coded 0, 1, ...
     requirement = ""  # what `out_of_range` asks for, and a remedy, as a sentence
     weights_are_trials = False  # a row then stands for that many cases, and not for a copy of each
+    weights_are_precisions = False  # whether a row of weight w has 1 / w of the variance
 
     # The fit.
     method = "irls"  # see estimation.methods
@@ -188,4 +191,4 @@ class Family(ABC):
 
     @abstractmethod
     def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """Bounds on the target of a new row of weight 1."""
+        """Bounds on the target of a new row."""

@@ -22,6 +22,7 @@ class Gamma(Family):
         "A gamma model needs a target above 0. Mend it or, if zeros are real, use --family tweedie"
     )
     estimates_dispersion = True
+    weights_are_precisions = True
     extra_parameters = 1
     ratio = Ratio("rate_ratio", "Mean ratio")
 
@@ -53,7 +54,7 @@ class Gamma(Family):
 
     def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
         """A new target and its estimated mean are both near gamma, so their ratio is near F."""
-        shapes = 1 / np.float64(doubt.scale) ** 2, 1 / doubt.eta_sd**2
+        shapes = doubt.weights / np.float64(doubt.scale) ** 2, 1 / doubt.eta_sd**2
         lower, upper = f_interval(2 * shapes[0], 2 * shapes[1], doubt.coverage, doubt.df)
         mean = self.link.mean(eta)
         return mean * lower, mean * upper

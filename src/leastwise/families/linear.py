@@ -16,6 +16,7 @@ class Linear(Family):
     method = "least-squares"
     canonical = absorbs = True
     estimates_dispersion = True
+    weights_are_precisions = True
     steepest = 1.0
     loss_name = "mse"
     metrics = ("mse", "rmse", "r2")
@@ -47,5 +48,5 @@ class Linear(Family):
 
     def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
         """The error of the mean and the row's own noise are independent, so their variances add."""
-        both = np.hypot(doubt.eta_sd, doubt.scale)
+        both = np.hypot(doubt.eta_sd, doubt.scale / np.sqrt(doubt.weights))
         return self.confidence_interval(eta, doubt._replace(eta_sd=both))

@@ -48,5 +48,12 @@ class Poisson(FromZero):
         return float((x_log_x(y) - y - log_gamma(y + 1)) @ weights)
 
     def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """Doubt about the mean widens the Poisson to a negative binomial."""
-        return count_interval(self.link.mean(eta), doubt.eta_sd**2, doubt.coverage)
+        """The error of the mean, and any overdispersion, widen the Poisson to a negative binomial.
+
+        The weight of a rate is its exposure, so the bounds are those of its count over that.
+        """
+        count = self.link.mean(eta) * doubt.weights
+        linear, quadratic = doubt.excess_variance
+        excess = linear / np.maximum(count, 1e-100) + quadratic + doubt.eta_sd**2 * (1 + quadratic)
+        lower, upper = count_interval(count, excess, doubt.coverage)
+        return lower / doubt.weights, upper / doubt.weights

@@ -47,10 +47,12 @@ class Robust(Family):
         """The residuals' own bounds, each moved out from their median for the doubt about eta."""
         reach, middle = critical_value(doubt.coverage, None), self._quantiles[len(SCORES) // 2]
         ends = np.interp([-reach, reach], SCORES, self._quantiles) - middle
+        shrink = 1 / np.sqrt(doubt.weights)
         below, above = (
-            np.hypot(end * max(reach / SCORES[-1], 1), reach * doubt.eta_sd) for end in ends
+            np.hypot(end * shrink * max(reach / SCORES[-1], 1), reach * doubt.eta_sd)
+            for end in ends
         )
-        return eta + middle - below, eta + middle + above
+        return eta + middle * shrink - below, eta + middle * shrink + above
 
 
 class Huber(Robust):
@@ -58,6 +60,7 @@ class Huber(Robust):
 
     name = "huber"
     title = "Huber regression"
+    weights_are_precisions = True
     parameter_names = ("scale", "residuals")
     method = "huber"
     loss_name = "huber_loss"

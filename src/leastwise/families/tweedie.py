@@ -23,6 +23,7 @@ class Tweedie(FromZero):
     name = "tweedie"
     parameter_names = ("power",)
     estimates_dispersion = True
+    weights_are_precisions = True
     statistics = ("deviance", "dispersion")  # the likelihood has no closed form
     ratio = Ratio("rate_ratio", "Mean ratio")
 
@@ -67,7 +68,8 @@ class Tweedie(FromZero):
 
     def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
         """Doubt about the mean is added to the row's own variance, as a share of mean^2."""
-        mean, own = self.link.mean(eta), doubt.scale**2 / self.information(eta)
+        mean = self.link.mean(eta)
+        own = doubt.scale**2 / (doubt.weights * self.information(eta))
         if self.power == 0:
             margin = critical_value(doubt.coverage, doubt.df) * np.sqrt(own + doubt.eta_sd**2)
             lower, upper = 1 - margin, 1 + margin

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from leastwise import limits
 from leastwise.design.calendar import DATE_PARTS
 from leastwise.design.design import Category, Design, columns_of_factor, width_of
-from leastwise.design.effects import Effects
+from leastwise.design.effects import Dropped, Effects
 from leastwise.design.expression import columns_in, depth, numbers_in
+from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
 from leastwise.results.record import Fit, Result, RowSummary
 from leastwise.tables.table import NUMERIC_FORMS
@@ -58,6 +59,9 @@ def _check_design(design: Design) -> None:
         _require(len(shapes) == 1, "its separated rows are wrong")
     if design.effects is not None:
         _check_effects(design, design.effects)
+    vanishing = [marker.vanishing] if marker and marker.vanishing else []
+    for relation in (*design.relations, *design.unbounded, *vanishing):
+        _check_relation(design, relation)
     for term in (*design.terms, *((offset,) for offset in design.offsets)):
         _require(term and width_of(term), "a term is empty")
         for factor in term:
@@ -82,6 +86,31 @@ def _check_effects(design: Design, effects: Effects) -> None:
     for marker in effects.separated:
         shapes = {marker.shift.shape, marker.coef.shape, (len(design.names),)}
         _require(len(shapes) == 1 and marker.values.shape == count, "its separated rows are wrong")
+    if effects.dropped is not None:
+        _check_dropped(design, effects, effects.dropped)
+
+
+def _check_dropped(design: Design, effects: Effects, dropped: Dropped) -> None:
+    wrong = "its dropped levels are wrong"
+    _require([e.columns for e in dropped.each] == [e.columns for e in effects.each], wrong)
+    count = (sum(len(effect.levels) for effect in dropped.each),)
+    _require(np.shape(dropped.steps) == np.shape(dropped.sides) == count, wrong)
+    _require(np.all(dropped.steps >= 1), wrong)
+    for marker in dropped.markers:
+        each = marker.combination
+        _require(np.shape(each.shift) == np.shape(each.coef) == (len(design.names),), wrong)
+        _require(np.shape(each.values) == (sum(effects.sizes),), wrong)
+        _require(np.shape(marker.dropped_values) == count and marker.step >= 1, wrong)
+
+
+def _check_relation(design: Design, relation: Relation) -> None:
+    wrong = "a relation among its terms is wrong"
+    count = (len(relation.positions),)
+    _require(np.shape(relation.weights) == np.shape(relation.shift) == count, wrong)
+    _require(all(0 <= at < len(design.names) for at in relation.positions), wrong)
+    if relation.level_values is not None:
+        levels = (sum(design.effects.sizes),) if design.effects else None
+        _require(relation.level_values.shape == levels, wrong)
 
 
 def _check_shapes(fit: Fit) -> None:
@@ -109,7 +138,7 @@ def _check_shapes(fit: Fit) -> None:
 
 
 def _check_summary(fit: Fit, summary: RowSummary) -> None:
-    _check_design(replace(fit.design, terms=summary.terms))
+    _check_design(replace(fit.design, terms=summary.terms, relations=()))
     width, categories = sum(map(width_of, summary.terms)), {e.name for e in fit.design.categories}
     shapes = np.shape(summary.products), np.shape(summary.remainders), np.shape(summary.shift) * 2
     _require(shapes == ((width + 2,) * 2, (width + 2,) * 2, (width + 1,) * 2), "sums are missing")

@@ -31,7 +31,8 @@ from leastwise.questions.evaluation import evaluate
 from leastwise.questions.explanation import explain
 from leastwise.questions.profiles import profiles
 from leastwise.questions.wald import Coefficients
-from leastwise.results.prediction import Interval, Prediction, check_interval
+from leastwise.results.intervals import Interval, check_interval
+from leastwise.results.prediction import Prediction
 from leastwise.results.record import Fit
 from leastwise.results.rows import given_rows
 from leastwise.spec.keywords import speaking_python

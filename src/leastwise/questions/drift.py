@@ -59,7 +59,7 @@ class Sums:
     @property
     def rows(self) -> float:
         """As many equal rows as these weights are worth."""
-        return float(self.weights[0] ** 2 / self.weights[1])
+        return float(self.weights[0] ** 2 / self.weights[1]) if self.weights[1] else 0.0
 
 
 def _watched(design: Design) -> list[Span]:
@@ -77,11 +77,17 @@ def _categories(design: Design) -> list[tuple[Category, slice]]:
 
 
 def drift_sums(fit: Fit, screened: Screened, eta: Array, found: Predicted) -> Sums:
-    """Errors are judged on the scale that was fitted, where the model claims to have no bias."""
+    """Errors are judged on the scale that was fitted, where the model claims to have no bias.
+
+    Rows with a fixed prediction are left out, as they were of the training figures.
+    """
+    fitted = ~screened.separated[found.rows]
+    found = Predicted(*(each[fitted] for each in found))
     block, x, weights = screened.block.take(found.rows), screened.x.take(found.rows), found.weights
     family, y = fit.family.at_weights(weights), target_values(fit.design, block)
     deviance, scores, _ = family.derivatives(eta[found.rows], y)
-    loss, scores = deviance * family.loss_per_deviance, scores.reshape(len(y), -1)
+    loss = deviance * family.loss_per_deviance
+    scores = scores.reshape(len(y), np.size(eta[0]))
     levels = []
     for factor, _ in _categories(fit.design):
         source = fit.design.columns[factor.column]

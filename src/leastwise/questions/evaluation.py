@@ -57,6 +57,7 @@ class _Sums:
     thresholds: Array
     drift: drift.Sums
     outside: Counter[str | None]
+    separated: Counter[str]  # the rows that each column separates
 
     def __add__(self, other: _Sums) -> _Sums:
         return _Sums(
@@ -65,6 +66,7 @@ class _Sums:
             self.thresholds + other.thresholds,
             self.drift + other.drift,
             self.outside + other.outside,
+            self.separated + other.separated,
         )
 
 
@@ -91,9 +93,9 @@ def _always(fit: Fit, found: Predicted, mean: float | list[float]) -> Predicted:
 
 def _sum(fit: Fit, threshold: float, batch: Batch) -> _Found:
     screened = Screened(fit.design, batch.block)
-    scored = score(fit, screened, outside="count")
     unknown = np.isnan(target_values(fit.design, batch.block))
     screened.mark(np.flatnonzero(unknown), f"unseen level: {fit.result.target}")
+    scored = score(fit, screened, outside="count")
     found = predicted(fit, batch.block, scored)
     if not len(found.rows):
         return None, screened.skipped
@@ -103,7 +105,7 @@ def _sum(fit: Fit, threshold: float, batch: Batch) -> _Found:
     bins = classes.calibration_sums(found) if fit.design.target.classes else np.zeros(0)
     cuts = np.zeros(0) if fit.result.positive_class is None else classes.threshold_sums(found)
     moves = drift.drift_sums(fit, screened, scored.eta, found)
-    return _Sums(errors, bins, cuts, moves, scored.outside), screened.skipped
+    return _Sums(errors, bins, cuts, moves, scored.outside, scored.separated), screened.skipped
 
 
 def _merge(left: _Found, right: _Found) -> _Found:
@@ -133,6 +135,7 @@ def evaluate(fit: Fit, rows: Dataset, threshold: float | None = None) -> Evaluat
         findings=[
             *drift.drift_findings(fit, sums.drift, metrics, unseen),
             *_row_findings(skipped, sums.outside, counts.read),
+            *_separated_findings(sums.separated),
         ],
     )
     if (names := fit.design.target.classes) is None:
@@ -151,7 +154,13 @@ def evaluate(fit: Fit, rows: Dataset, threshold: float | None = None) -> Evaluat
     )
 
 
-_CODES = {"unseen": "unseen-levels", "missing": "missing", "no": "missing", "weight": "missing"}
+_CODES = {
+    "unseen": "unseen-levels",
+    "missing": "missing",
+    "no": "missing",
+    "weight": "missing",
+    "not": "not-estimable",
+}
 
 
 def _row_findings(
@@ -178,4 +187,15 @@ def _row_findings(
             columns,
             f"In {counted(outside[None], 'row')}, {listing(columns)} lies well outside the "
             "training range, where nothing supports the model.",
+        )
+
+
+def _separated_findings(separated: Counter[str]) -> Iterator[Finding]:
+    if separated:
+        yield Finding(
+            "separation",
+            list(separated),
+            f"The figures include {counted(separated.total(), 'row')} separated by "
+            f"{listing(list(separated))}. The model is all but sure of such a row, so one that "
+            "turns out otherwise adds a very large loss.",
         )

@@ -45,7 +45,7 @@ def predicted(fit: Fit, block: Block, scored: Scored) -> Predicted:
     design = fit.design
     target = structs.replace(design.target, expression=inverse(design.target.expression)[0])
     y = target_values(structs.replace(design, target=target), block)
-    rows = np.flatnonzero((scored.status == 0) & ~np.isnan(y))
+    rows = np.flatnonzero(scored.predicted & ~np.isnan(y))
     eta = (scored.values[0] if is_transformed(fit) else scored.eta).reshape(block.size, -1)
     weights = np.ones(block.size) if design.weights is None else block.numbers(design.weights)
     return Predicted(rows, y[rows], scored.values[0][rows], eta[rows], weights[rows])

@@ -7,61 +7,50 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from leastwise.checks import check_number
 from leastwise.design.design import Design, undoing
-from leastwise.design.encode import encode, with_effects
-from leastwise.design.expression import Variable, of_predictor
+from leastwise.design.encode import encode
+from leastwise.design.estimability import LIMIT_ETA, judge
+from leastwise.design.expression import of_predictor
 from leastwise.design.screen import inspect, ready, unseen_levels
 from leastwise.errors import DataError, UsageError
-from leastwise.families.family import Uncertainty
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.matrix import Matrix
-from leastwise.passes.extremes import bounds_of
 from leastwise.passes.runner import Runner
+from leastwise.results.extrapolation import held_back, outside_range
+from leastwise.results.intervals import Interval, bounds, weights_column
 from leastwise.results.record import Fit
 from leastwise.tables.names import Names
-from leastwise.tables.table import Block, Part, Table
+from leastwise.tables.table import Block, Form, Part, Table
 
 T = TypeVar("T")
+# The statuses of rows that have a prediction. The last two are followed by a column.
 OK = "ok"
-_MARGIN = 0.25  # of the training range, by which a value may pass either end of it
+EXTRAPOLATED = "extrapolated"
+SEPARATED = "separated"
 
 # What to do about rows outside the training range.
 Outside = Literal["ignore", "count", "withhold"]
 
 
-class Interval(NamedTuple):
-    """Bounds for a new row ("prediction") or for the mean ("confidence"), with their coverage."""
-
-    coverage: float
-    kind: str
-
-
 class Scored(NamedTuple):
-    """The predictions for a block, and why any row has none."""
+    """The predictions for a block, with each row's status."""
 
     # The prediction, then any lower and upper bounds. Several classes have a column each.
     values: list[Array]
+    predicted: Array  # a mask of the rows that have a prediction
     status: Array  # indexes `reasons`, whose first is OK
     reasons: list[str]
     outside: Counter[str | None]  # predicted rows outside each column's range; under None, any's
     eta: Array
-    held: int  # the predicted rows that a model's limits held back
+    held: int  # the extrapolated rows that a model's limits held back
+    weights: Array | None  # that the intervals were made for
 
-
-def check_interval(fit: Fit, interval: Interval) -> None:
-    """Refuse an interval that makes no sense, or that this model cannot give."""
-    check_number("interval", interval.coverage, 0, 1, kind="open")
-    if interval.kind not in ("prediction", "confidence"):
-        raise UsageError(
-            f"The kind of interval is prediction or confidence, not {interval.kind!r}."
-        )
-    if fit.design.effects is not None:
-        raise UsageError(
-            "Absorbed effects have no standard errors, so this model has no intervals. For them, "
-            "fit the effects as terms, with C(...)."
-        )
-    fit.check_errors("Intervals")
+    @property
+    def separated(self) -> Counter[str]:
+        """For each column that separates some of the predicted rows, how many."""
+        prefix = f"{SEPARATED}: "
+        counts = np.bincount(self.status[self.predicted]).tolist()
+        found = zip(self.reasons, counts, strict=False)
+        return +Counter({why.removeprefix(prefix): n for why, n in found if why.startswith(prefix)})
 
 
 def in_own_units(fit: Fit, values: Array) -> Array:
@@ -70,7 +59,13 @@ def in_own_units(fit: Fit, values: Array) -> Array:
 
 
 class Screened:
-    """A block as the model's matrix, and for each row that cannot be scored, the reason."""
+    """A block as the model's matrix, and for each row that cannot be scored, the reason.
+
+    A row can be scored if its `status` is 0. Some of those are `separated`: their prediction is
+    `limit`, 0 or 1, whatever the coefficients give. `separated_by` has a mask for each column that
+    separates. It also holds the rows of a fit that kept its separated rows, whose predictions
+    come from coefficients that have no finite best value.
+    """
 
     def __init__(self, design: Design, block: Block) -> None:
         self.status, self.reasons = np.zeros(block.size, np.int32), [OK]
@@ -83,9 +78,17 @@ class Screened:
         self.block = ready(design, block, gaps)
         for name, mask in unseen_levels(design, self.block).items():
             self.mark(np.flatnonzero(mask), f"unseen level: {name}")
-        self.x, unscored = with_effects(design, self.block, encode(design, self.block))
-        for reason, mask in unscored.items():
+        judged = judge(design, self.block, encode(design, self.block))
+        for reason, mask in judged.unscored.items():
             self.mark(np.flatnonzero(mask), reason)
+        self.x = judged.x
+        self.sides = judged.sides
+        self.separated_by = judged.separated
+        self.separated: Array = (judged.sides != 0) & (self.status == 0)
+        self.limit: Array = np.full(block.size, np.nan)
+        if self.separated.any():
+            ends = 1.0 * (judged.sides[self.separated] > 0)
+            self.limit[self.separated] = of_predictor(undoing(design.target), ends)
 
     def mark(self, rows: Array, reason: str) -> None:
         """Each row keeps its first reason. All begin with our own word, never the user's."""
@@ -99,84 +102,61 @@ class Screened:
 
 
 def score(
-    fit: Fit, block: Block | Screened, interval: Interval | None = None, outside: Outside = "ignore"
+    fit: Fit,
+    block: Block | Screened,
+    interval: Interval | None = None,
+    outside: Outside = "ignore",
+    weights: Array | None = None,
 ) -> Scored:
-    """Predict each row of a block, in the target's own units."""
+    """Predict each row of a block, in the target's own units. `weights` are for the interval."""
     rows = block if isinstance(block, Screened) else Screened(fit.design, block)
-    x, status, mark = rows.x, rows.status, rows.mark
-    eta = fit.estimate.linear_predictor(x)
-    mean = fit.family.link.mean(eta)
-    values = [in_own_units(fit, mean)]
+    eta = fit.estimate.linear_predictor(rows.x)
+    eta[rows.separated] = 0.0  # what the coefficients give there may overflow
+    values = [in_own_units(fit, fit.family.link.mean(eta))]
     if interval is not None:
-        lower, upper = _bounds(fit, x, eta, interval)
-        values += _bounds_in_own_units(fit, lower, mean, upper)
+        values += bounds(fit, rows.x, eta, interval, weights)
+    if rows.separated.any():
+        eta[rows.separated] = LIMIT_ETA * rows.sides[rows.separated]
+        values[0][rows.separated] = rows.limit[rows.separated]
     finite = np.isfinite(np.column_stack([values[0], eta])).all(axis=1)
-    mark(np.flatnonzero(~finite), "no finite value")
-    masks = {} if outside == "ignore" else _outside_range(fit, rows.block)
+    rows.mark(np.flatnonzero(~finite), "no finite value")
+    past, held = ({}, False) if outside == "ignore" else _extrapolated(fit, rows, eta)
     if outside == "withhold":
-        for name, mask in masks.items():
-            mark(np.flatnonzero(mask), f"outside range: {name}")
-    scored = [mask & (status == 0) for mask in masks.values()]
-    counts = Counter[str | None](dict(zip(masks, map(np.count_nonzero, scored), strict=True)))
-    counts[None] = int(np.any(scored, axis=0).sum())
+        for name, mask in past.items():
+            rows.mark(np.flatnonzero(mask), f"outside range: {name}")
+    predicted = rows.status == 0
     for column in values:
-        column[status > 0] = np.nan
-    held = 0 if outside == "ignore" else int(np.sum(_held_back(fit, x, eta, masks) & (status == 0)))
-    return Scored(values, status, rows.reasons, counts, eta, held)
+        column[~predicted] = np.nan
+    for mask in rows.separated_by.values():
+        for column in values[1:]:
+            column[mask] = np.nan
+    status = rows.status.copy()
+    reasons = list(rows.reasons)
+    for word, masks in ((SEPARATED, rows.separated_by), (EXTRAPOLATED, past)):
+        for name, mask in masks.items():
+            status[mask & (status == 0)] = len(reasons)
+            reasons.append(f"{word}: {name}")
+    extrapolated = status >= len(reasons) - len(past)
+    counts = Counter[str | None]({name: int(np.sum(m & extrapolated)) for name, m in past.items()})
+    counts[None] = int(extrapolated.sum())
+    held_rows = int(np.sum(held & extrapolated))
+    return Scored(values, predicted, status, reasons, counts, eta, held_rows, weights)
 
 
-def _held_back(fit: Fit, x: Matrix, eta: Array, outside: dict[str, Array]) -> Array:
-    """A mask of the rows past a limit, or well past the end of a curve, where it stays level."""
-    predictor = fit.estimate.predictor
-    if predictor.limits is None:
-        return np.zeros(x.rows, bool)
-    trends = fit.design.sources(list(predictor.limits.trends))
-    free = replace(predictor, limits=None)(x)
-    past = np.abs(free - eta) > 1e-9 * (predictor.limits.high - predictor.limits.low + np.abs(eta))
-    return np.asarray(np.any([past, *(m for name, m in outside.items() if name not in trends)], 0))
+def _extrapolated(fit: Fit, rows: Screened, eta: Array) -> tuple[dict[str, Array], Array | bool]:
+    """For each column, a mask of the rows past its range; and one of those that were held back.
 
-
-def _outside_range(fit: Fit, block: Block) -> dict[str, Array]:
-    """For each column that has any, a mask of the values well past those of the training rows."""
-    if fit.ranges is None:
-        return {}
-    names, margin = fit.design.numeric_inputs, _MARGIN * (fit.ranges.high - fit.ranges.low)
-    floor, ceiling = fit.ranges.low - margin, fit.ranges.high + margin
-    low, high = bounds_of(block, names)
-    masks = {}
-    for at in np.flatnonzero((low < floor) | (high > ceiling)):
-        if names[at] not in fit.design.offset_inputs:
-            values = block.numbers(names[at])
-            masks[names[at]] = (values < floor[at]) | (values > ceiling[at])
-    return masks
-
-
-def _bounds(fit: Fit, x: Matrix, eta: Array, interval: Interval) -> tuple[Array, Array]:
-    predictor, errors = fit.predictor, fit.result.standard_errors
-    assert predictor.vcov_root is not None
-    doubt = Uncertainty(
-        eta_sd=fit.family.link.eta_sd(eta, x, predictor.shift, predictor.vcov_root),
-        scale=predictor.scale,
-        df=errors.df if errors else None,
-        coverage=interval.coverage,
-        rows=fit.result.rows.used,
-        spare_rows=fit.result.df_residual or 1,
-    )
-    if interval.kind == "prediction":
-        return fit.family.prediction_interval(eta, doubt)
-    return fit.family.confidence_interval(eta, doubt)
-
-
-def _bounds_in_own_units(fit: Fit, low: Array, mean: Array, high: Array) -> list[Array]:
-    """An end that lies past a pole of the target's transform, or outside its domain, is open."""
-    lower, centre, upper = (in_own_units(fit, each) for each in (low, mean, high))
-    if isinstance(fit.design.target.expression, Variable):
-        return [lower, upper]
-    nudge = 1e-6 * (high - low)
-    falls = in_own_units(fit, mean + nudge) < in_own_units(fit, mean - nudge)
-    lower, upper = np.where(falls, [upper, lower], [lower, upper])
-    lower = np.where((lower <= centre) | (low > mean), lower, -np.inf)
-    return [lower, np.where((upper >= centre) | (high < mean), upper, np.inf)]
+    Under --auto, a row is held back by a limit, or by the end of a curve, where that stays level.
+    """
+    past = outside_range(fit, rows.block)
+    if not (limits := fit.predictor.limits):
+        return past, False
+    trends = fit.design.sources(list(limits.trends))
+    held = [mask for name, mask in past.items() if name not in trends]
+    for name, mask in held_back(fit, rows.block, rows.x, eta).items():
+        past[name] = past.get(name, False) | mask
+        held.append(mask)
+    return past, np.any(held, axis=0)
 
 
 @dataclass(frozen=True)
@@ -198,8 +178,12 @@ class Prediction:
 
     def run(self, runner: Runner, finish: Callable[[Block, Scored], T]) -> Iterator[T]:
         """What `finish` makes of each block and its predictions, in the table's order."""
-        forms = {each.name: each.form for each in self.fit.design.inputs}
-        request, renamed = Names(self.table.names, self.table.name).request(forms)
+        forms: dict[str, Form] = {each.name: each.form for each in self.fit.design.inputs}
+        names = Names(self.table.names, self.table.name)
+        weights = weights_column(self.fit, self.interval)
+        if weights is not None and names.matches(weights):
+            forms.setdefault(weights, "number")
+        request, renamed = names.request(forms)
         self.table.prepare(request)
 
         def work(index: int, part: Part) -> list[T]:
@@ -207,14 +191,26 @@ class Prediction:
             for block in part.blocks(request):
                 self._check(block, part, first)
                 if block.size:
-                    own = block.renamed(renamed)
-                    scored = score(self.fit, own, self.interval, self.outside)
-                    results.append(finish(block, scored))
+                    results.append(finish(block, self._scored(block.renamed(renamed), weights)))
                 first += block.size
             return results
 
         for results in runner.scan(self.table, work, "Predicting"):
             yield from results
+
+    def _scored(self, block: Block, name: str | None) -> Scored:
+        """A gap or a fault in the column of weights costs a row only its interval."""
+        weights = None
+        if name in self.fit.design.numeric_inputs:
+            weights = block.numbers(name)
+        elif name in block.columns and name not in self.fit.design.columns:
+            weights = block.numbers(name)
+            columns = {key: column for key, column in block.columns.items() if key != name}
+            faults = [
+                each for each in block.faults if (each.column or "").casefold() != name.casefold()
+            ]
+            block = replace(block, columns=columns, faults=faults)
+        return score(self.fit, block, self.interval, self.outside, weights)
 
     def _check(self, block: Block, part: Part, first: int) -> None:
         for fault in block.faults:

@@ -8,13 +8,14 @@ import numpy as np
 from msgspec import structs
 
 from leastwise import limits
-from leastwise.design.effects import Effects
+from leastwise.design.effects import Dropped, Effects
 from leastwise.errors import DataError, listing
-from leastwise.estimation.effects.pruning import prune
+from leastwise.estimation.effects.pruning import History, prune
 from leastwise.estimation.effects.rank import Graph, nested_effects
 from leastwise.estimation.effects.steps import Steps
 from leastwise.estimation.effects.within import Solve, State, Within, with_whole_error
 from leastwise.estimation.estimate import Estimate, LinearPredictor, Scores
+from leastwise.estimation.identification.relations import relations_beside_effects
 from leastwise.estimation.magnitudes import check_solution
 from leastwise.estimation.method import Fitted, Method, Scoring
 from leastwise.estimation.methods.least_squares import LeastSquares
@@ -53,6 +54,7 @@ class Absorbed:
     repeats: Solution  # of the terms as they are, which shows those that others explain
     singletons: int
     separated: int
+    dropped: Dropped | None = None
 
 
 class AbsorbingMethod(Method):
@@ -75,12 +77,14 @@ class AbsorbingMethod(Method):
         effects, singletons, separated = _effects_of(sample), 0, 0
         counts = (each.sums[0] for each in sample.matrix.frame.training.effects.values())
         may_drop = not self.family.quadratic or any(rows.min() == 1 for rows in counts)
+        history = History(sample.design, sample.columns.scale)
         while True:
             if may_drop:
                 rows = sample.rows_for_iterating
                 if effects.separated:
                     rows = sample.rows.encoded(structs.replace(sample.design, effects=effects))
                 pruned = prune(rows, effects, self.family)
+                history.add_pruning(pruned)
                 singletons, separated = singletons + pruned.singletons, separated + pruned.separated
                 if singletons or separated:
                     sample = _with_rows_of(sample, effects := pruned.effects)
@@ -91,11 +95,13 @@ class AbsorbingMethod(Method):
                 return Absorbed(sample, within, last, repeats, singletons, separated)
             last = (steps := Steps(self.family, within)).run(self.solver)
             if steps.found is None:
-                return Absorbed(sample, within, last, repeats, singletons, separated)
+                dropped = history.dropped(self.family)
+                return Absorbed(sample, within, last, repeats, singletons, separated, dropped)
             if steps.found.rows == sample.columns.rows:
                 raise _nothing_left(effects)
             effects = structs.replace(effects, separated=(*effects.separated, steps.found.marker))
             separated += steps.found.rows
+            history.add_marker(steps.found.marker)
 
     def _repeats(self, sample: Sample) -> tuple[Sample, Solution]:
         trial = cholesky.solve(sample.system, self.penalty.on(sample.columns, None))
@@ -116,7 +122,9 @@ class AbsorbingMethod(Method):
             error=solution.error if converged else math.nan,
         )
         check_solution(solution)
-        effects = structs.replace(_effects_of(sample), values=state.effects, links=graph.links())
+        effects = structs.replace(
+            _effects_of(sample), values=state.effects, links=graph.links(), dropped=absorbed.dropped
+        )
         absorption = Absorption(
             singletons=absorbed.singletons,
             separated=absorbed.separated,
@@ -138,7 +146,10 @@ class AbsorbingMethod(Method):
         scoring = WithinEstimate(
             self.family, LinearPredictor(0 * state.shift, state.coef, 0.0), 1.0, state=state
         )
-        whole = _redesigned(sample, effects)
+        relations = relations_beside_effects(sample, solution, absorption, state.shares)
+        whole = sample.redesigned(
+            structs.replace(sample.design, effects=effects, relations=relations)
+        )
         totals = self._totals(sample, whole, optimum)
         estimate = self.estimate(whole, optimum, totals)
         assert estimate.bread is not None

@@ -7,6 +7,7 @@ import numpy as np
 from leastwise.design import powers
 from leastwise.estimation import direct
 from leastwise.estimation.estimate import Estimate, Scores
+from leastwise.estimation.identification.held_out import is_judged
 from leastwise.estimation.loss_functions import FromSummary, LossFunction
 from leastwise.estimation.method import Method
 from leastwise.estimation.model_matrix import ModelMatrix, Sample
@@ -103,6 +104,8 @@ class LeastSquares(Method):
         self, matrix: ModelMatrix, rows: Dataset, fits: Path, reported: bool = False
     ) -> Totals | None:
         if matrix.layout.wide or matrix.layout.design.effects:  # no summary has the whole fit
+            return super().totals(matrix, rows, fits, reported)
+        if is_judged(matrix, rows):  # nor can one leave out the rows that are not estimable
             return super().totals(matrix, rows, fits, reported)
         moments = matrix.moments(rows.reader.segments or ())
         return None if moments is None else _totals(moments, fits)

@@ -176,11 +176,15 @@ class _LogLoss(newton.Objective[_Point, Array]):
         if not (null := vectors[:, values < 1e-11]).size:
             return False
         directions = self.basis @ null.reshape(self.classes - 1, width, -1)
+        combinations_of_terms = np.hstack(list(directions))
         directions[:, 0] -= columns.shift[:-1] @ directions[:, 1:]
         sizes = np.abs(directions).max(axis=2) * np.append(1.0, columns.scale)
         terms = sizes > 1e-6 * sizes.max()
         culprits = np.flatnonzero(terms[:, 1:].any(axis=0)).tolist()
-        self.separation = Separation(terms, culprits, round(doubts.loss), bool(values[-1] < 1e-11))
+        complete = bool(values[-1] < 1e-11)
+        self.separation = Separation(
+            terms, culprits, round(doubts.loss), complete, null=combinations_of_terms
+        )
         return True
 
 

@@ -50,7 +50,8 @@ class TwoStage(LeastSquares):
         optimum = Optimum(second.solution, second.system, precise=True)
         totals = self.training_totals(sample, optimum)
         estimate = self.estimate(sample, optimum, totals)
-        return _with_scores(Fitted(estimate, sample, optimum, totals, None, self), stages, second)
+        fitted = self.for_new_rows(Fitted(estimate, sample, optimum, totals, None, self))
+        return _with_scores(fitted, stages, second)
 
     def _within_effects(self, sample: Sample, whole: Sample, exogenous: Array) -> Fitted:
         method = AbsorbingMethod(self.family, self.penalty, self.solver)

@@ -36,14 +36,14 @@ def _added_columns(fit: Fit, scored: Scored, separator: str | None, threshold: f
         cells = [csv_cell(inert(text), separator) for text in choices] if separator else choices
         return from_strings(cells).take(codes)
 
-    scorable, values = scored.status == 0, scored.values
+    values = scored.values
     columns = []
     if (classes := fit.design.target.classes) is not None:
-        columns = [texts(classes, from_numpy(likeliest(values[0], threshold), scorable))]
+        columns = [texts(classes, from_numpy(likeliest(values[0], threshold), scored.predicted))]
         values = [*values[1:], values[0]]
     for each in values:
         columns += [
-            from_numpy(np.ascontiguousarray(one), scorable) for one in np.atleast_2d(each.T)
+            from_numpy(np.ascontiguousarray(one), ~np.isnan(one)) for one in np.atleast_2d(each.T)
         ]
     return [*columns, texts(scored.reasons, from_numpy(scored.status))]
 

@@ -16,13 +16,15 @@ from leastwise.design.design import (
     Crossing,
     Input,
     Number,
+    Separated,
     Term,
     columns_of_factor,
     undoing,
     width_of,
 )
-from leastwise.design.effects import MARKED, Effects
+from leastwise.design.effects import MARKED, Combination, Effect, Effects
 from leastwise.design.expression import Call, Constant, Expression, HasLevel, Variable
+from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
 from leastwise.errors import UsageError, quoted
 from leastwise.estimation.estimate import LinearPredictor
@@ -30,6 +32,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.present.sql import dates, links
 from leastwise.present.sql.columns import gap_words, label, numeric_value, spellings
 from leastwise.present.sql.dialects import DIALECTS, Dialect, literal
+from leastwise.present.sql.separation import Pulls, mean_or_limit
 from leastwise.results.record import Fit
 from leastwise.tables.cells.formats import Markers
 from leastwise.tables.cells.labels import JOINT
@@ -61,12 +64,21 @@ class _Writer:
             return links.class_probability(etas, own, self.dialect)
         if probability_of is not None:
             raise UsageError("--probability-of is for a multinomial model.")
-        mean = links.mean(self.fit.family.link.name, self.eta(predictor), self.dialect)
+        link = self.fit.family.link.name
+        if (pulls := self.pulls()) is None:
+            mean = links.mean(link, self.eta(predictor), self.dialect)
+        else:
+            eta = _sum(self.summands(predictor))
+            mean = mean_or_limit(link, eta, _sum(["0e0", *self.guards()]), pulls, self.dialect)
         undo = undoing(target)
         return self.dialect.double(mean) if undo == Variable("") else self.value(undo, mean)
 
     def eta(self, predictor: LinearPredictor) -> str:
-        """With its offsets, and with zeros that are NULL for a row that gets no prediction."""
+        """The linear predictor, which is NULL for a row that gets no prediction."""
+        return _sum([*self.summands(predictor), *self.guards()])
+
+    def summands(self, predictor: LinearPredictor) -> list[str]:
+        """The terms, offsets and effects. One is NULL if a value is missing or a level unseen."""
         design = self.fit.design
         terms = self.terms(predictor) if predictor.limits is None else self.limited(predictor)
         pieces = [*terms, *map(self.power, design.offsets)]
@@ -76,31 +88,84 @@ class _Writer:
                 self.by_level(Category(unused.name, ()), np.zeros((0, 1)), lambda _: "0e0")
             )
         pieces += map(self.guard, design.crossings)
-        if (kind := design.separated) is not None:
-            mark = _sum(self.terms(LinearPredictor(kind.shift, kind.direction, kind.constant)))
-            pieces.append(f"CASE WHEN abs({mark}) <= {literal(kind.tolerance)} THEN 0e0 END")
-        if design.effects is not None:
-            pieces += self.effects(design.effects)
+        if (effects := design.effects) is None:
+            return pieces
+        assert effects.values is not None
+        count = sum(effects.sizes) + (len(effects.dropped.steps) if effects.dropped else 0)
+        limits.LEVELS.check(count, "For SQL, the model", "Score it with predict.")
+        return pieces + self.by_any_level(effects, effects.values)
+
+    def guards(self) -> list[str]:
+        """Zeros that are NULL for a row whose linear predictor the training rows leave open."""
+        design = self.fit.design
+        marks = [(self.relation(each), each.tolerance) for each in design.relations]
+        if design.separated is not None:
+            marks.append((self.mark(design.separated), design.separated.tolerance))
+        if (effects := design.effects) is not None:
+            if effects.links is not None:
+                marks.append((_sum(self.by_effect(effects.each, effects.links)), MARKED))
+            for each in () if effects.dropped else effects.separated:
+                marks.append((self.combination(effects, each), MARKED))
+        return [f"CASE WHEN abs({mark}) <= {literal(most)} THEN 0e0 END" for mark, most in marks]
+
+    def pulls(self) -> Pulls | None:
+        """What takes rows to a limit; None if the model has no separated rows to predict."""
+        kind = self.fit.design.separated
+        if kind is not None and kind.vanishing is not None:
+            marked = f"abs({self.mark(kind)}) > {literal(kind.tolerance)}"
+            down = (
+                f"CASE WHEN {marked} AND {self.relation(kind.vanishing)} > 0 THEN 1e0 ELSE 0e0 END"
+            )
+            return Pulls([down], ["0e0"], reaches_one=False)
+        effects = self.fit.design.effects
+        if effects is None or (dropped := effects.dropped) is None:
+            return None
+        pulls = Pulls([], [], dropped.reaches_one)
+        for side, found in ((-1, pulls.down), (1, pulls.up)):
+            lookups = self.by_effect(dropped.each, dropped.pulls(side))
+            found.extend(f"COALESCE({lookup}, 0e0)" for lookup in lookups)
+            for marker in dropped.markers:
+                mark = self.combination(effects, marker.combination, marker.dropped_values)
+                holds = f"{literal(side)} * ({mark}) > {literal(MARKED)}"
+                found.append(f"CASE WHEN {holds} THEN {literal(1 / marker.step)} ELSE 0e0 END")
+        return pulls
+
+    def mark(self, kind: Separated) -> str:
+        return _sum(self.terms(LinearPredictor(kind.shift, kind.direction, kind.constant)))
+
+    def relation(self, relation: Relation) -> str:
+        """A relation's sum, with only the terms that have a part in it."""
+        design = self.fit.design
+        weights, shift = relation.spread_over(len(design.names))
+        pieces = [literal(relation.constant)]
+        for term, span in design.spans:
+            if weights[span].any():
+                pieces.append(self.term(term, weights[span].tolist(), shift[span].tolist()))
+        if design.effects is not None and relation.level_values is not None:
+            pieces += self.by_effect(design.effects.each, relation.level_values)
         return _sum(pieces)
 
-    def effects(self, effects: Effects) -> list[str]:
-        assert effects.values is not None
-        limits.LEVELS.check(sum(effects.sizes), "For SQL, the model", "Score it with predict.")
-        marks = [] if effects.links is None else [self.by_effect(effects, effects.links)]
-        for each in effects.separated:
-            terms = self.terms(LinearPredictor(each.shift, each.coef, 0.0))
-            marks.append(terms + self.by_effect(effects, each.values))
-        guards = (
-            f"CASE WHEN abs({_sum(mark)}) <= {literal(MARKED)} THEN 0e0 END" for mark in marks
-        )
-        return [*self.by_effect(effects, effects.values), *guards]
+    def combination(self, effects: Effects, each: Combination, dropped: Array | None = None) -> str:
+        terms = self.terms(LinearPredictor(each.shift, each.coef, 0.0))
+        return _sum(terms + self.by_any_level(effects, each.values, dropped))
 
-    def by_effect(self, effects: Effects, values: Array) -> list[str]:
+    def by_any_level(
+        self, effects: Effects, kept: Array, dropped: Array | None = None
+    ) -> list[str]:
+        """Each effect's value, among the kept levels or else the dropped (0 by default)."""
+        pieces = self.by_effect(effects.each, kept)
+        if effects.dropped is None:
+            return pieces
+        values = np.zeros(len(effects.dropped.steps)) if dropped is None else dropped
+        others = self.by_effect(effects.dropped.each, values)
+        return [f"COALESCE({one}, {other})" for one, other in zip(pieces, others, strict=True)]
+
+    def by_effect(self, effects: tuple[Effect, ...], values: Array) -> list[str]:
         pieces, own = [], iter(values.tolist())
-        for effect in effects.each:
+        for effect in effects:
             levels = effect.levels.names.to_pylist()
             cells = [(level.split(JOINT, len(effect.columns) - 1), next(own)) for level in levels]
-            pieces.append(self.by_cell(effect.columns, cells))
+            pieces.append(self.by_cell(effect.columns, cells) if cells else self.dialect.null)
         return pieces
 
     def by_cell(self, columns: tuple[str, ...], cells: list[tuple[list[str], float]]) -> str:
@@ -113,6 +178,7 @@ class _Writer:
         cases = (
             f"WHEN {self.dialect.string(text)} THEN {self.by_cell(columns[1:], groups[level])}"
             for text, level in spellings(source, self.markers).items()
+            if level in groups
         )
         return f"CASE {label(source, self.dialect)} {' '.join(cases)} END"
 

@@ -10,10 +10,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
-from leastwise.design.design import Separated
+from leastwise.design.design import INTERCEPT, Separated
 from leastwise.errors import DataError, quoted
 from leastwise.estimation.estimate import LinearPredictor
+from leastwise.estimation.identification.relations import relation_of
 from leastwise.estimation.model_matrix import Sample
 from leastwise.estimation.optimum import Separation
 from leastwise.families import Family
@@ -51,11 +53,15 @@ def find_separation(
         raise DataError(f"{quoted(sample.design.target.name)} is 0 in every training row.")
     if not doubtful:
         return Separation(np.append(True, kept), _fewest(sample, strength), columns.rows, True)
-    null = _separating(sample, suspects, _null_space(doubtful, columns, kept))
+    null, direction = _separating(sample, suspects, _null_space(doubtful, columns, kept))
     if not null.shape[1]:
         return None
     found = _described(sample, null)
-    return found if drops else replace(found, marker=None)
+    if not drops or found.marker is None:
+        return replace(found, marker=None)
+    cause = ", ".join(sample.design.sources(found.culprits)) or INTERCEPT
+    vanishing = relation_of(cause, -null @ direction, columns.shift, 0.0)
+    return replace(found, marker=structs.replace(found.marker, vanishing=vanishing))
 
 
 def _zeros(batch: Batch) -> Array:
@@ -82,9 +88,10 @@ def _null_space(moments: Moments, columns: Columns, kept: Array) -> Array:
     return np.vstack([-system.columns.offset.hi[:-1] @ slopes, slopes])
 
 
-def _separating(sample: Sample, suspects: _Suspects, null: Array) -> Array:
+def _separating(sample: Sample, suspects: _Suspects, null: Array) -> tuple[Array, Array]:
     """The part of the null space in which every row that is not zero is separated.
 
+    With it comes a direction, in its coordinates, that takes those rows towards their targets.
     Rows that the program's last answer does not separate join it, a pass at a time.
     """
     known, direction = np.zeros((0, null.shape[1])), np.zeros(null.shape[1])
@@ -92,10 +99,10 @@ def _separating(sample: Sample, suspects: _Suspects, null: Array) -> Array:
         task = partial(_undecided, suspects, sample.columns.shift[:-1], null, direction)
         merge = partial(_worst, direction)
         if not len(fresh := sample.rows_for_iterating.reduce(task, merge, "Separating rows")):
-            return null if len(known) else null[:, :0]
+            return (null if len(known) else null[:, :0]), direction
         basis, direction, known = cones.narrowed(np.vstack([known, fresh]))
         null = null @ basis
-    return null
+    return null, direction
 
 
 def _undecided(
@@ -129,7 +136,8 @@ def _described(sample: Sample, null: Array) -> Separation:
     raw_constant = np.abs(null[0] - shift @ null[1:])
     of_constant = raw_constant > 1e-7 * columns.magnitude[:-1] @ np.abs(null[1:])
     terms = np.append(of_constant.any(), sizes > 1e-7 * sizes.max())
-    return Separation(terms, np.flatnonzero(terms[1:]).tolist(), rows, False, examples, marker)
+    culprits = np.flatnonzero(terms[1:]).tolist()
+    return Separation(terms, culprits, rows, False, examples, marker, null)
 
 
 _Marked = tuple[int, list[tuple[int, int]]]
@@ -155,7 +163,9 @@ def _in_matrix(matrix: Operator, certain: Array, strength: Array) -> Separation 
     if not alone.any():
         return Separation(every_term, _strongest(strength), int(certain.sum()), complete=False)
     culprits = np.flatnonzero(alone).tolist()
-    return Separation(np.append(False, alone), culprits, int(certain.sum()), complete=False)
+    mix = np.random.default_rng(0).uniform(1, 2, len(alone)) * alone / matrix.columns.scale
+    null = np.append(0.0, mix)[:, None]
+    return Separation(np.append(False, alone), culprits, int(certain.sum()), False, null=null)
 
 
 def _strongest(strength: Array) -> list[int]:

@@ -1,0 +1,50 @@
+"""Linear relations that the training rows keep, and that a new row may break."""
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.matrix import Matrix
+from leastwise.records import Record
+
+
+class Relation(Record, frozen=True, omit_defaults=True):
+    """The sum constant + (x[positions] - shift) @ weights, plus the values of any absorbed levels.
+
+    A row keeps the relation if that sum is within `tolerance` of zero.
+    """
+
+    name: str  # of the term or column, for the status of a row that breaks it
+    positions: tuple[int, ...]
+    weights: np.ndarray
+    shift: np.ndarray
+    constant: float
+    tolerance: float
+    level_values: np.ndarray | None = None
+
+    def spread_over(self, width: int) -> tuple[Array, Array]:
+        """The weights and the shift, with an entry for every column of the matrix."""
+        weights = np.zeros(width)
+        shift = np.zeros(width)
+        weights[list(self.positions)] = self.weights
+        shift[list(self.positions)] = self.shift
+        return weights, shift
+
+    def of(self, x: Matrix) -> Array:
+        """The sum in each row."""
+        total = x.dot(*self.spread_over(x.width)) + self.constant
+        if self.level_values is not None and x.members is not None:
+            total += x.members.total(self.level_values)
+        return total
+
+    def broken_by(self, x: Matrix) -> Array:
+        """A mask of the rows that do not keep the relation."""
+        return np.asarray(np.abs(self.of(x)) > self.tolerance)
+
+
+def broken(relations: tuple[Relation, ...], x: Matrix) -> dict[str, Array]:
+    """For the name of each relation that some row breaks, a mask of those rows."""
+    masks: dict[str, Array] = {}
+    for relation in relations:
+        if (mask := relation.broken_by(x)).any():
+            masks[relation.name] = masks.get(relation.name, False) | mask
+    return masks

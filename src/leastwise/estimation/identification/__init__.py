@@ -1,0 +1,1 @@
+"""What the training rows leave open about a new row: separation, relations among terms, noise."""

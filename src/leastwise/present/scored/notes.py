@@ -1,0 +1,104 @@
+"""What to tell of some predictions: on stderr for the command line, and as a Python warning."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastwise.errors import listing
+from leastwise.results.intervals import Interval, weights_column
+from leastwise.results.prediction import EXTRAPOLATED, Scored
+from leastwise.results.record import Fit
+
+
+@dataclass
+class Tally:
+    """The rows of each status, over the blocks of one table."""
+
+    fit: Fit
+    interval: Interval | None
+    rows: int = 0
+    unscored: Counter[str] = field(default_factory=Counter)  # by the reason for no prediction
+    separated: Counter[str] = field(default_factory=Counter)  # by column
+    outside: Counter[str | None] = field(default_factory=Counter)
+    held: int = 0
+    weightless: int = 0  # rows with a prediction, whose interval lacks a weight
+    has_weights: bool = False
+
+    def add(self, scored: Scored) -> None:
+        """Count one block."""
+        self.rows += len(scored.status)
+        counts = np.bincount(scored.status[~scored.predicted]).tolist()
+        for reason, count in zip(scored.reasons, counts, strict=False):
+            if count:
+                self.unscored[reason] += count
+        self.separated.update(scored.separated)
+        self.outside.update(scored.outside)
+        self.held += scored.held
+        if scored.weights is not None:
+            self.has_weights = True
+            usable = np.isfinite(scored.weights) & (scored.weights > 0)
+            self.weightless += int(np.sum(scored.predicted & ~usable))
+
+    def notes(self) -> list[str]:
+        """A paragraph for each thing that the reader of these predictions has to know."""
+        found = (self._weights(), self._outside(), self._held(), self._separated(), self._none())
+        return [note for note in found if note]
+
+    def _share(self, rows: int) -> str:
+        return f"{rows:,} of {self.rows:,} rows"
+
+    def _weights(self) -> str | None:
+        name = self.fit.design.weights
+        if self.interval is None or self.interval.kind != "prediction" or name is None:
+            return None
+        if self.weightless:
+            return f"No interval for {self._share(self.weightless)}, whose {name} is not above 0."
+        if self.has_weights or not self.rows:
+            return None
+        assumed = f"The intervals are for new rows whose {name} is 1"
+        if weights_column(self.fit, self.interval):
+            return f"{assumed}, since these rows have no such column. Add it to use their own."
+        is_older = self.fit.design.noise is None and self.fit.family.weights_are_precisions
+        return f"{assumed}. Fit the model again to use each row's own." if is_older else None
+
+    def _outside(self) -> str | None:
+        if not (rows := self.outside[None]):
+            return None
+        counts = self.outside.most_common()
+        named = [f"{name} ({count:,})" for name, count in counts if name and count]
+        return (
+            f"outside-range: {self._share(rows)} lie well outside the training range of "
+            f"{listing(named)}, where nothing supports the model. They are {EXTRAPOLATED}, and "
+            "--within-range gives them no prediction."
+        )
+
+    def _held(self) -> str | None:
+        if not self.held:
+            return None
+        return (
+            f"Held back {self._share(self.held)}: their values lie past those of the training "
+            "rows, and were taken only as far as those go."
+        )
+
+    def _separated(self) -> str | None:
+        if not self.separated:
+            return None
+        named = listing([f"{name} ({count:,})" for name, count in self.separated.most_common()])
+        return (
+            f"separation: {self._share(self.separated.total())} are separated by {named}. The "
+            "training rows set no bound on the coefficients that their predictions rest on, so "
+            f"those may be far too sure{', and have no interval' if self.interval else ''}."
+        )
+
+    def _none(self) -> str | None:
+        reasons = [f"{why} ({count:,})" for why, count in self.unscored.most_common()]
+        if not reasons:
+            return None
+        note = f"No prediction for {self._share(self.unscored.total())}: {listing(reasons)}."
+        if any(why.startswith("not estimable") for why in self.unscored):
+            note += (
+                " A row is not estimable if it breaks a relation among the columns that every "
+                "training row keeps, since fits that are equally good then disagree on it."
+            )
+        return note
