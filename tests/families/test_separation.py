@@ -1,9 +1,9 @@
 """Rows that some combination of the columns predicts without error."""
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from databases import assert_sql_gives
 from numpy.testing import assert_allclose
 from oracles import coefs, findings, stderrs
 from scipy.optimize import linprog
@@ -18,7 +18,7 @@ def test_published_tables_lose_their_labelled_rows(name, large, data, request):
         request.getfixturevalue("as_if_large")
     frame = pd.read_csv(data / "separation" / f"{name}.csv")
     model = lw.fit(frame, "y", drop="separated", family="poisson")
-    assert list(np.isnan(model.predict(frame))) == list(frame.separated == 1)
+    assert list(model.predict(frame) == 0) == list(frame.separated == 1)
     assert model.to_dict()["rows"]["dropped"] == frame.separated.sum()
     assert model.to_dict()["solver"]["converged"]
 
@@ -45,22 +45,21 @@ def test_random_tables_lose_the_rows_that_a_linear_program_finds(family, rng):
         y = np.where(np.arange(14) < 2, rng.integers(1, 6, 14), 0)
         expected = separated_by_linear_program(x / [1, 1e-4, 1e5, 1], y)
         model = lw.fit(x, y, family=family)
-        assert list(np.flatnonzero(np.isnan(model.predict(x)))) == list(expected)
+        assert list(np.flatnonzero(model.predict(x) == 0)) == list(expected)
         lost += len(expected) > 0
     assert lost > 5
 
 
 @pytest.mark.parametrize("empty", ["a", "c"])
-def test_a_level_of_zeros_is_left_out_and_never_gets_another_levels_rate(empty, rng, cli, write):
+def test_a_level_of_zeros_is_left_out_and_predicted_to_be_zero(empty, rng):
     frame = pd.DataFrame({"g": list("abcd") * 15, "x": rng.normal(size=60)})
     frame["y"] = rng.poisson(4, 60) * (frame.g != empty)
     model, rest = (lw.fit(rows, family="poisson") for rows in (frame, frame[frame.g != empty]))
-    assert_allclose(model.predict(frame), rest.predict(frame), rtol=1e-9)
+    expected = np.where(frame.g == empty, 0.0, rest.predict(frame))
+    assert_allclose(model.predict(frame), expected, rtol=1e-9)
     assert model.stderr["x"] == pytest.approx(rest.stderr["x"])
     assert findings(model)["separation"]["columns"] == ["g"]
-    assert_allclose(
-        duckdb.sql(f"SELECT {model.to_sql()} AS p FROM frame").df().p, rest.predict(frame)
-    )
+    assert_sql_gives(expected, model, frame)
 
 
 def test_firth_is_advised_and_gives_what_adding_a_half_to_each_cell_does():

@@ -155,7 +155,15 @@ def test_separated_rows_are_those_of_a_linear_program(seed):
     kept = frame[~separated_by_program(frame, ["x", "rare"], effects, ends)]
     model = lw.fit(frame, "y", absorb=list(effects), family=family)
     assert model.to_dict()["solver"]["converged"]
-    scored = frame.index[~np.isnan(model.predict(frame))]
+    predicted = model.predict(frame)
+    fixed = np.isin(predicted, [0, 1])
+    assert list(predicted[fixed]) == list(frame.y[fixed])
+    assert fixed.sum() == model.to_dict()["absorbed"]["separated"]
+    if seed < 8:
+        new = frame.apply(rng.permutation)
+        both = pd.concat([frame, new])
+        assert_sql_gives(model.predict(both), model, both)
+    scored = frame.index[~np.isnan(predicted) & ~fixed]
     assert list(scored) == list(without_singletons(kept, effects).index)
     assert model.to_dict()["rows"]["used"] == len(scored)
 
@@ -166,7 +174,8 @@ def test_published_tables_lose_their_labelled_rows_and_then_their_singletons(dat
     effects = list(frame.filter(like="id"))
     model = lw.fit(frame, "y", drop="separated", absorb=effects, family="poisson")
     kept = without_singletons(frame[frame.separated == 0], effects)
-    assert list(frame.index[~np.isnan(model.predict(frame))]) == list(kept.index)
+    assert list(frame.index[model.predict(frame) > 0]) == list(kept.index)
+    assert list(model.predict(frame) == 0) == list(frame.separated == 1)
     assert model.to_dict()["absorbed"]["separated"] == frame.separated.sum()
 
 

@@ -15,7 +15,8 @@ def test_predict_counts_them_and_can_withhold_them(cli, write, tmp_path):
     new = write("x,g\n50,a\n50.5,a\n-10.5,b\n900,c\n")
     done = cli("predict", model, new)
     assert "2 of 4 rows lie well outside the training range of x" in done.err
-    assert [line.endswith("ok") for line in done.out.splitlines()[1:]] == [True, True, True, False]
+    statuses = [line.split(",")[-1] for line in done.out.splitlines()[1:]]
+    assert statuses == ["ok", "extrapolated: x", "extrapolated: x", "unseen level: g"]
     done = cli("predict", model, new, "--within-range")
     assert done.out.count(",,outside range: x") == 2 and "lie well outside" not in done.err
     withheld = lw.load(model).predict(new, within_range=True)
@@ -27,7 +28,8 @@ def test_predict_counts_them_and_can_withhold_them(cli, write, tmp_path):
 def test_the_range_is_that_of_the_training_rows(shape, layout, rng):
     x = rng.uniform(1, 2, shape) * (rng.random(shape) < [1, *[0.5] * (shape[1] - 1)])
     x[-1] = 50
-    model = lw.fit(layout(x), rng.normal(size=len(x)), test_size=0.1, split="ordered")
+    options = {"test_size": 0.1, "split": "ordered", "penalty": "ridge", "alpha": 1.0}
+    model = lw.fit(layout(x), rng.normal(size=len(x)), **options)
     training = x[: model.to_dict()["rows"]["used"]]
     low, high = training.min(axis=0), training.max(axis=0)
     rows = [

@@ -12,7 +12,7 @@ from leastwise.cli.common import Given, check_apart, outputs, read_model, take_r
 from leastwise.cli.progress import progress
 from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, quoted
-from leastwise.model.model import reading_for
+from leastwise.model.new_rows import reading_for
 from leastwise.passes.running import running
 from leastwise.present.quality import own_name
 from leastwise.present.scored import columns

@@ -2,24 +2,19 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from leastwise.checks import check_number
-from leastwise.design.expression import columns_in
 from leastwise.errors import UsageError
 from leastwise.model import file
 from leastwise.model.answer import Answer, Text
 from leastwise.model.atomic import replacing
+from leastwise.model.new_rows import Floats, Reading, opened, predictions
+from leastwise.model.new_rows import reading_for as reading_for
 from leastwise.model.read_only import ReadOnly
-from leastwise.passes.runner import Runner
-from leastwise.passes.running import running
+from leastwise.model.warning import warn_of
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.revisit import revisit
 from leastwise.pipeline.story import Story, of_later_rows
@@ -32,19 +27,14 @@ from leastwise.questions.explanation import explain
 from leastwise.questions.profiles import profiles
 from leastwise.questions.wald import Coefficients
 from leastwise.results.intervals import Interval, check_interval
-from leastwise.results.prediction import Prediction
 from leastwise.results.record import Fit
 from leastwise.results.rows import given_rows
 from leastwise.spec.keywords import speaking_python
 from leastwise.spec.options import Names
-from leastwise.tables.opening import open_table
-from leastwise.tables.reading import read_options
-from leastwise.tables.table import ReadOptions, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Floats = NDArray[np.float64]
 IntervalKind = Literal["prediction", "confidence"]
 PlotKind = Literal[
     "effect",
@@ -62,41 +52,6 @@ PlotKind = Literal[
     "calibration",
 ]
 _TABLE_COLUMNS = ("coef", "std_coef", "stderr", "statistic", "p_value", "ci_low", "ci_high")
-
-
-class Reading(TypedDict, total=False):
-    """The keywords that say how a file is read, as in `fit`."""
-
-    separator: str | None
-    decimal: str | None
-    thousands: str | None
-    na_values: str | list[Any] | None
-    skip_rows: int | None
-    header: bool
-    encoding: str | None
-    sheet: str | int | None
-    date_format: str | None
-
-
-def reading_for(fit: Fit, options: ReadOptions) -> ReadOptions:
-    """Where they leave it open, new rows mean by their markers and marks what training did."""
-    design = fit.design
-    return replace(
-        options,
-        na_values=design.na_values if options.na_values is None else options.na_values,
-        expected=tuple(each.name for each in design.inputs),
-        remembered=design.notations,
-    )
-
-
-def _is_one_row(data: Any, fit: Fit) -> bool:
-    """A pandas Series is a column, unless its labels are the model's columns, as in iloc[0]."""
-    if not (hasattr(data, "iloc") and data.ndim == 1) or hasattr(data, "dask"):
-        return False
-    names = {each.name for each in fit.design.inputs}
-    if len(names) == 1 and (str(data.name) in names or fit.design.array_width):
-        return False
-    return names <= set(map(str, data.index))
 
 
 class Model:
@@ -160,14 +115,14 @@ class Model:
         A logistic model gives probabilities, and a multinomial one a column of them for each of
         `to_dict()["classes"]`. A table's columns are matched by name, and a bare array's by
         position. With `within_range`, a row whose numbers lie well outside those of the training
-        rows gets none.
+        rows gets none. One `LeastwiseWarning` tells of the rows whose status is not "ok".
 
         >>> import leastwise as lw
         >>> model = lw.fit({"x": [1, 2, 3], "y": [3, 5, 7]}, "y")
-        >>> model.predict({"x": [10, None]})
-        array([21., nan])
+        >>> model.predict({"x": [1.5, 2.5]})
+        array([4., 6.])
         """
-        return self._score(data, None, within_range, reading)[0]
+        return predictions(self._fit, data, None, within_range, None, reading)[0]
 
     @speaking_python()
     def interval(
@@ -177,52 +132,20 @@ class Model:
         kind: IntervalKind = "prediction",
         *,
         within_range: bool = False,
+        weights: Any = None,
         **reading: Unpack[Reading],
     ) -> tuple[Floats, Floats]:
         """Lower and upper bounds for each row.
 
-        A "prediction" interval is for a new row of weight 1, and a "confidence" interval for the
-        mean of such rows. For a logistic model both bound the probability.
+        A "prediction" interval is for a new row, and a "confidence" interval for the mean of such
+        rows. For a logistic model both bound the probability. A weighted model takes each row's
+        weight from its column, or from the values in `weights`; without either it assumes 1.
         """
         check_number("level", level, 0, 1, kind="open")
-        check_interval(self._fit, Interval(level, kind))
-        _, lower, upper = self._score(data, Interval(level, kind), within_range, reading)
+        interval = Interval(level, kind)
+        check_interval(self._fit, interval)
+        _, lower, upper = predictions(self._fit, data, interval, within_range, weights, reading)
         return lower, upper
-
-    def _score(
-        self, data: Any, interval: Interval | None, within_range: bool, reading: Reading
-    ) -> list[Floats]:
-        if _is_one_row(data, self._fit):
-            data = data.to_dict()
-        options = reading_for(self._fit, read_options(**reading))
-        with (
-            open_table(data, options, None, self._fit.design.array_names) as table,
-            running() as runner,
-        ):
-            job = Prediction(self._fit, table, interval, "withhold" if within_range else "ignore")
-            blocks = list(job.run(runner, lambda _, scored: scored.values))
-        count, classes = 1 if interval is None else 3, self._fit.result.classes
-        none = np.zeros((0, len(classes)) if classes else 0)
-        return [np.concatenate([none, *(b[at] for b in blocks)]) for at in range(count)]
-
-    @contextmanager
-    def _opened(self, data: Any, reading: Reading) -> Iterator[tuple[Table, Runner]]:
-        """`data` may also be a tuple (X, y) or (X, y, weights)."""
-        design, beside = self._fit.design, {}
-        if isinstance(data, tuple) and not all(isinstance(d, str | os.PathLike) for d in data):
-            if len(data) > 2 and design.weights is None:
-                raise UsageError("This model was fitted without weights, so give (X, y) alone.")
-            roles = columns_in(design.target.expression)[0], design.weights or ""
-            beside = dict(zip(roles, data[1:], strict=False))
-            data = data[0]
-        with (
-            speaking_python(),
-            open_table(
-                data, reading_for(self._fit, read_options(**reading)), beside, design.array_names
-            ) as table,
-            running() as runner,
-        ):
-            yield table, runner
 
     @speaking_python()
     def test(self, *hypotheses: str | Sequence[str]) -> dict[str, Any]:
@@ -242,10 +165,18 @@ class Model:
         return Answer(found, answers.of_test(self._fit, found))
 
     def explain(
-        self, data: Any, *, where: str | None = None, **reading: Unpack[Reading]
+        self,
+        data: Any,
+        *,
+        where: str | None = None,
+        weights: Any = None,
+        **reading: Unpack[Reading],
     ) -> dict[str, Any]:
-        """The `columns` by importance, with their effects averaged over these rows."""
-        with self._opened(data, reading) as (table, runner):
+        """The `columns` by importance, with their effects averaged over these rows.
+
+        A weighted model averages under its column of weights, or under the values in `weights`.
+        """
+        with opened(self._fit, data, weights, reading, needs_weights=False) as (table, runner):
             rows = given_rows(self._fit, rows_where(table, where), runner, labelled=False)
             found = explain(self._fit, rows)
         return Answer(found, answers.of_explanation(self._fit, found))
@@ -256,15 +187,18 @@ class Model:
         *,
         threshold: float | None = None,
         where: str | None = None,
+        weights: Any = None,
         **reading: Unpack[Reading],
     ) -> dict[str, Any]:
         """The errors on rows that hold the target, or on a tuple (X, y), beside a baseline.
 
-        Of two classes, a row counts as the modelled one from a probability of `threshold`.
+        Of two classes, a row counts as the modelled one from a probability of `threshold`. A
+        weighted model needs its column of weights, or their values in `weights`.
         """
-        with self._opened(data, reading) as (table, runner):
+        with opened(self._fit, data, weights, reading) as (table, runner):
             rows = given_rows(self._fit, rows_where(table, where), runner, labelled=True)
             found = evaluate(self._fit, rows, threshold)
+        warn_of(found.findings)
         return Answer(found, answers.of_evaluation(self._fit, found))
 
     def update(
@@ -273,6 +207,7 @@ class Model:
         *,
         skip_bad_rows: bool = False,
         allow: Names = None,
+        weights: Any = None,
         **reading: Unpack[Reading],
     ) -> "Model":
         """A new model, as if these rows had been fitted too. It needs `fit(updatable=True)`.
@@ -284,12 +219,19 @@ class Model:
         """
         with speaking_python():
             summary_of(self._fit)  # before a stream is used up
-        with self._opened(data, reading) as (table, runner):
-            return Model(update(self._fit, table, runner, skip_bad_rows, allow))
+        with opened(self._fit, data, weights, reading) as (table, runner):
+            fit = update(self._fit, table, runner, skip_bad_rows, allow)
+        warn_of(fit.result.findings, fit.result.rows)
+        return Model(fit)
 
     @overload
     def plot(
-        self, kind: None = None, *, data: Any = None, **reading: Unpack[Reading]
+        self,
+        kind: None = None,
+        *,
+        data: Any = None,
+        weights: Any = None,
+        **reading: Unpack[Reading],
     ) -> "dict[str, Figure]": ...
 
     @overload
@@ -300,6 +242,7 @@ class Model:
         data: Any = None,
         terms: Names = None,
         column: str | None = None,
+        weights: Any = None,
         **reading: Unpack[Reading],
     ) -> "Figure": ...
 
@@ -310,6 +253,7 @@ class Model:
         data: Any = None,
         terms: Names = None,
         column: str | None = None,
+        weights: Any = None,
         **reading: Unpack[Reading],
     ) -> Any:
         """The Matplotlib figure of one kind, or a dict of all that apply.
@@ -318,7 +262,8 @@ class Model:
         "residuals", "qq", "influence", "roc" and "calibration" need `data`: a table that holds the
         target, or a tuple (X, y) or (X, y, weights). With `terms`, the names of some terms or
         columns, "coefficients" shows those in their own order and units, as for an event study.
-        "effect" shows the average prediction over `data` as one `column` changes.
+        "effect" shows the average prediction over `data` as one `column` changes. `weights` is as
+        in `evaluate`.
         """
         from leastwise.present.plots.figures import figures
         from leastwise.present.plots.of_model import chosen_terms
@@ -330,10 +275,10 @@ class Model:
                 raise UsageError('terms= is for plot("coefficients").')
             return chosen_terms(self._fit, terms)
         if kind == "effect" or column is not None:
-            return self._effect_figure(kind, data, column, reading)
+            return self._effect_figure(kind, data, column, weights, reading)
         fit, points = self._fit, None
         if data is not None:
-            with self._opened(data, reading) as (table, runner):
+            with opened(self._fit, data, weights, reading) as (table, runner):
                 fit, points = revisit(fit, table, runner)
         drawn = figures(fit, points, "rows given")
         if kind is not None and kind not in drawn:
@@ -341,24 +286,31 @@ class Model:
             raise UsageError(f"This model's plots are {', '.join(drawn)}, not {kind!r}.{hint}")
         return drawn if kind is None else drawn[kind]
 
-    def _effect_figure(self, kind: str | None, data: Any, column: Any, reading: Reading) -> Any:
+    def _effect_figure(
+        self, kind: str | None, data: Any, column: Any, weights: Any, reading: Reading
+    ) -> Any:
         from leastwise.present.plots.effect import effect_figure
 
         if kind != "effect" or data is None or not isinstance(column, str):
             raise UsageError('Write model.plot("effect", data=rows, column="name").')
-        with self._opened(data, reading) as (table, runner):
+        with opened(self._fit, data, weights, reading, needs_weights=False) as (table, runner):
             rows = given_rows(self._fit, table, runner, labelled=False)
             return effect_figure(self._fit, profiles(self._fit, rows, [column])[0])
 
     def report(
-        self, path: str | os.PathLike[str], data: Any = None, **reading: Unpack[Reading]
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        weights: Any = None,
+        **reading: Unpack[Reading],
     ) -> None:
         """Write one self-contained HTML page. With `data`, as in `plot`, it is of those rows."""
         from leastwise.present.report import report
 
         story = Story(self._fit)
         if data is not None:
-            with self._opened(data, reading) as (table, runner):
+            with opened(self._fit, data, weights, reading) as (table, runner):
                 story = of_later_rows(self._fit, table, runner)
         page = report(story._replace(fit=with_keywords(story.fit)))
         with replacing(path) as output:

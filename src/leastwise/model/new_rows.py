@@ -1,0 +1,134 @@
+"""How the rows that are given to a fitted model are opened, and scored."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.design.expression import columns_in
+from leastwise.errors import DataError, UsageError, quoted
+from leastwise.model.beside import column_name
+from leastwise.model.warning import warn
+from leastwise.passes.runner import Runner
+from leastwise.passes.running import running
+from leastwise.present.scored.notes import Tally
+from leastwise.results.intervals import Interval
+from leastwise.results.prediction import Prediction
+from leastwise.results.record import Fit
+from leastwise.spec.keywords import as_keywords, speaking_python
+from leastwise.tables.names import Names
+from leastwise.tables.opening import open_table
+from leastwise.tables.reading import read_options
+from leastwise.tables.table import ReadOptions, Table
+
+Floats = NDArray[np.float64]
+
+
+class Reading(TypedDict, total=False):
+    """The keywords that say how a file is read, as in `fit`."""
+
+    separator: str | None
+    decimal: str | None
+    thousands: str | None
+    na_values: str | list[Any] | None
+    skip_rows: int | None
+    header: bool
+    encoding: str | None
+    sheet: str | int | None
+    date_format: str | None
+
+
+def reading_for(fit: Fit, options: ReadOptions) -> ReadOptions:
+    """Where they leave it open, new rows mean by their markers and marks what training did."""
+    design = fit.design
+    return replace(
+        options,
+        na_values=design.na_values if options.na_values is None else options.na_values,
+        expected=tuple(each.name for each in design.inputs),
+        remembered=design.notations,
+    )
+
+
+def _is_one_row(data: Any, fit: Fit) -> bool:
+    """A pandas Series is a column, unless its labels are the model's columns, as in iloc[0]."""
+    if not (hasattr(data, "iloc") and data.ndim == 1) or hasattr(data, "dask"):
+        return False
+    names = {each.name for each in fit.design.inputs}
+    if len(names) == 1 and (str(data.name) in names or fit.design.array_width):
+        return False
+    return names <= set(map(str, data.index))
+
+
+def _given_weights(fit: Fit, data: Any, weights: Any) -> dict[str, Any]:
+    """Weights that come as values, under the name that the model knows them by."""
+    if weights is None:
+        return {}
+    name = fit.design.weights
+    if name is None:
+        raise UsageError("This model was fitted without weights, so it takes none.")
+    if isinstance(weights, str | int):
+        raise UsageError(
+            f"Give weights= the values themselves, or name their column {quoted(name)}."
+        )
+    checked: dict[str, Any] = {}
+    column_name(data, weights, "weights", checked)
+    [values] = checked.values()
+    return {name: values}
+
+
+@contextmanager
+def opened(
+    fit: Fit, data: Any, weights: Any, reading: Reading, needs_weights: bool = True
+) -> Iterator[tuple[Table, Runner]]:
+    """The table of `data`, which may also be a tuple (X, y) or (X, y, weights), and a runner."""
+    design = fit.design
+    beside = {}
+    if isinstance(data, tuple) and not all(isinstance(d, str | os.PathLike) for d in data):
+        if len(data) > 2 and design.weights is None:
+            raise UsageError("This model was fitted without weights, so give (X, y) alone.")
+        roles = columns_in(design.target.expression)[0], design.weights or ""
+        beside = dict(zip(roles, data[1:], strict=False))
+        data = data[0]
+    with speaking_python():
+        beside |= _given_weights(fit, data, weights)
+        options = reading_for(fit, read_options(**reading))
+        with open_table(data, options, beside, design.array_names) as table, running() as runner:
+            name = design.weights
+            if needs_weights and name and not Names(table.names, table.name).matches(name):
+                raise DataError(
+                    f"This model counts each row by {quoted(name)}, and {table.name} has no such "
+                    "column. Add it, or pass its values as weights=, which may be all 1."
+                )
+            yield table, runner
+
+
+def predictions(
+    fit: Fit,
+    data: Any,
+    interval: Interval | None,
+    within_range: bool,
+    weights: Any,
+    reading: Reading,
+) -> list[Floats]:
+    """The predictions, then any lower and upper bounds. One warning tells of rows not scored ok."""
+    if _is_one_row(data, fit):
+        data = data.to_dict()
+    options = reading_for(fit, read_options(**reading))
+    beside = _given_weights(fit, data, weights)
+    tally = Tally(fit, interval)
+    blocks = []
+    with open_table(data, options, beside, fit.design.array_names) as table, running() as runner:
+        job = Prediction(fit, table, interval, "withhold" if within_range else "count")
+        for scored in job.run(runner, lambda _, scored: scored):
+            tally.add(scored)
+            blocks.append(scored.values)
+    if notes := tally.notes():
+        warn(as_keywords(" ".join(notes), list(fit.design.columns)))
+    classes = fit.result.classes
+    none = np.zeros((0, len(classes)) if classes else 0)
+    count = 1 if interval is None else 3
+    return [np.concatenate([none, *(block[at] for block in blocks)]) for at in range(count)]
