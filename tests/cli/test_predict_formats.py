@@ -27,7 +27,7 @@ def test_a_workbook_has_numbers_dates_and_text_that_is_no_formula(model, cli, wr
     header, first, second, third = sheet.iter_rows(values_only=True)
     assert header == ("id", "when", "x", "note", "code", "prediction", "prediction_status")
     assert first == ("=1+1", datetime(2023, 12, 31), 1.5, "<r><t>x</t></r>", "00123", 4, "ok")
-    assert second[2::2] == (1002.25, "12345678901234567890", "ok")
+    assert second[2::2] == (1002.25, "12345678901234567890", "extrapolated: x")
     assert third[1:6] == ("1850-02-15 00:00:00", "k.A.", None, 7, None)
     assert {cell.data_type for row in sheet for cell in row} <= {"s", "n", "d"}
 
