@@ -19,6 +19,7 @@ from leastwise.numerics.moments import Moments, summarise_each, summarise_split
 from leastwise.numerics.system import Columns, System
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset, either
+from leastwise.passes.excerpt import Drawing, Drawn
 from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.gather import as_operator
 from leastwise.passes.model_frame import ModelFrame, with_counts
@@ -71,6 +72,7 @@ class ModelMatrix:
     layout: Layout
     summaries: Summaries
     extremes: Extremes  # of the training rows
+    drawn: Drawn | None = None  # some of those rows, if the frame asks for them
     _spans: dict[tuple[int, int], Moments | None] = field(default_factory=dict)
 
     def rows(self, segments: tuple[int, ...]) -> Dataset:
@@ -176,7 +178,7 @@ def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
     summaries = sums.summaries
     if layout.prior is not None:
         summaries = _merge({0: layout.prior}, summaries)
-    return ModelMatrix(frame, frame.counts, layout, summaries, sums.extremes)
+    return ModelMatrix(frame, frame.counts, layout, summaries, sums.extremes, sums.drawn)
 
 
 def draw_sample(matrix: ModelMatrix, segments: tuple[int, ...] | None = None) -> Sample:
@@ -201,17 +203,22 @@ def _encoded(frame: ModelFrame, layout: Layout) -> Dataset:
 class _Sums(NamedTuple):
     summaries: Summaries
     extremes: Extremes | None  # of the training rows, of which a batch may have none
+    drawn: Drawn | None
 
     def merge(self, other: _Sums) -> _Sums:
         extremes = either(Extremes.merge, self.extremes, other.extremes)
-        return _Sums(_merge(self.summaries, other.summaries), extremes)
+        drawn = either(Drawn.merge, self.drawn, other.drawn)
+        return _Sums(_merge(self.summaries, other.summaries), extremes, drawn)
 
 
 def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sums | None]:
     rows = _encoded(frame, layout).changed(exact=layout.precise)
     design, gaps = layout.design, frame.counts.filled if frame.counts else ()
     fills = {name: fill for name, fill in (layout.fills or design.fills).items() if name in gaps}
-    task = partial(_sum_batch, layout, design.numeric_columns, fills)
+    drawing = None
+    if frame.draws_excerpt and not layout.wide:
+        drawing = Drawing.of(rows, sum(frame.counts.kept) if frame.counts else None)
+    task = partial(_sum_batch, layout, design.numeric_columns, fills, drawing)
     unchecked = rows.table.in_memory and not rows.reader.row_filter.checks_values
     unchecked = unchecked and not design.offsets  # which, under a link, are in no sum
     if frame.counts is None and unchecked and not layout.wide:
@@ -223,13 +230,18 @@ def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sum
 
 
 def _sum_batch(
-    layout: Layout, names: list[str], fills: Mapping[str, object], batch: Batch
+    layout: Layout,
+    names: list[str],
+    fills: Mapping[str, object],
+    drawing: Drawing | None,
+    batch: Batch,
 ) -> _Sums:
     summaries = {} if layout.wide else _summarise(layout.shift, layout.precision, batch)
     training = batch.block
     if batch.segments is not None and HELD_OUT in batch.segments:
         training = training.take(np.flatnonzero(batch.segments != HELD_OUT))
-    return _Sums(summaries, find_extremes(training, names, fills) if training.size else None)
+    extremes = find_extremes(training, names, fills) if training.size else None
+    return _Sums(summaries, extremes, drawing.draw(batch) if drawing else None)
 
 
 def _summarise(shift: Array, precision: Precision, batch: Batch) -> Summaries:

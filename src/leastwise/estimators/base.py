@@ -34,6 +34,8 @@ from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import Table
 
+# scikit-learn's behaviour, in place of what a fit would choose from the rows.
+_NOTHING_CHOSEN: dict[str, Any] = {"missing": "error", "se": "classical"}
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -127,7 +129,7 @@ class Estimator(BaseEstimator):
         """scikit-learn penalises coefficients in their own units, and leaves none out."""
         intercept = bool(self.fit_intercept)
         spec = make_spec(
-            Options(intercept=intercept, missing="error", standardize=False, **options)
+            Options(intercept=intercept, standardize=False, **_NOTHING_CHOSEN | options)
         )
         return replace(
             spec,

@@ -42,14 +42,6 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
     errors = vcov.errors
     yield from _few_clusters(fitted, vcov)
     yield from _few_periods(errors)
-    if vcov.lone_rows:
-        yield Finding(
-            "influential",
-            [],
-            f"Rows that alone decide a coefficient (leverage 1): {vcov.lone_rows:,}. "
-            f"{errors.kind.upper()} is undefined for them and counts them as exact, so those "
-            "coefficients' errors are too small. The classical errors do not have that fault.",
-        )
     family = fitted.estimate.family
     if errors.kind == "classical" and not (
         family.estimates_dispersion or family.weights_are_trials

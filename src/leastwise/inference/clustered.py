@@ -20,8 +20,8 @@ from leastwise.results.record import StandardErrors
 from leastwise.tables.cells.labels import crossed_labels
 
 _RUN = 4096
-# By the columns whose combinations are the clusters, and by what is summed.
-_Sums = dict[tuple[tuple[str, ...], str], KeyedSums]
+# By the ways whose combinations are the clusters, and by what is summed.
+_Sums = dict[tuple[tuple[tuple[str, ...], ...], str], KeyedSums]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Clustered(Covariance):
     (n - k), and tests use t with G - 1.
     """
 
-    columns: tuple[str, ...]
+    ways: tuple[tuple[str, ...], ...]  # each is a column, or several whose combinations count
     watched: tuple[int, ...] = ()  # the terms whose effective number of clusters is wanted
 
     nested: int = 0  # the rank of the absorbed effects that lie within the clusters
@@ -46,14 +46,13 @@ class Clustered(Covariance):
             [sums] = keyed.joined().sums
             if what == "leverage":
                 sizes = sums.sum(axis=0) ** 2 / np.einsum("ij,ij->j", sums, sums)
-                effective[way[0]] = dict(zip(self.watched, sizes.tolist(), strict=True))
+                effective[":".join(way[0])] = dict(zip(self.watched, sizes.tolist(), strict=True))
                 continue
             meat += (-1) ** (len(way) + 1) * _squared(sums, bread.inner)
             counts[way] = sums.shape[0]
-        ways = {name: counts[name,] for name in self.columns}
-        if (count := min(ways.values())) < 2:
-            only = min(ways, key=ways.__getitem__)
-            raise DataError(f"--cluster needs two clusters or more, and {quoted(only)} has one.")
+        ways = {":".join(way): counts[way,] for way in self.ways}
+        count = min(ways.values())
+        check_cluster_count(min(ways, key=ways.__getitem__), count)
         meat *= count / (count - 1) * (bread.rows - 1) / (bread.df_residual + self.nested)
         errors = StandardErrors(
             "cluster", count - 1, ",".join(ways), count, ways=ways if len(ways) > 1 else UNSET
@@ -66,11 +65,12 @@ class Clustered(Covariance):
         if self.watched:
             values["leverage"] = self._partial_leverage(scores, shift, bread)
         sums: _Sums = {}
-        for size in range(1, len(self.columns) + 1):
-            for way in combinations(self.columns, size):
-                labels = crossed_labels(batch.block, way)
+        for size in range(1, len(self.ways) + 1):
+            for way in combinations(self.ways, size):
+                columns = [name for each in way for name in each]
+                labels = crossed_labels(batch.block, columns)
                 for what in values if size == 1 else ["scores"]:
-                    sums[way, what] = KeyedSums.of(labels, values[what], limits.GROUPS, way[0])
+                    sums[way, what] = KeyedSums.of(labels, values[what], limits.GROUPS, columns[0])
         return sums
 
     def _partial_leverage(self, scores: Scores, shift: Array, bread: Bread) -> Array:
@@ -84,6 +84,12 @@ class Clustered(Covariance):
         shares *= shares
         shares *= scores.information[:, None]
         return np.asarray(shares)
+
+
+def check_cluster_count(column: str, count: int) -> None:
+    """Refuse a column that has a single cluster."""
+    if count < 2:
+        raise DataError(f"--cluster needs two clusters or more, and {quoted(column)} has one.")
 
 
 def _merge(left: _Sums, right: _Sums) -> _Sums:

@@ -23,7 +23,6 @@ class Vcov:
     errors: StandardErrors
     # For a sandwich: a root whose errors its own must exceed to be more than rounding.
     noise: Array | None = None
-    lone_rows: int = 0  # of leverage 1, which HC2 and HC3 cannot weigh
     profile: Profile | None = None  # tests and intervals to show in place of Wald's
     repaired: bool = False  # whether a negative variance had to be raised to zero
     # For each cluster column, the number of equal clusters that each term in effect rests on.
@@ -37,6 +36,10 @@ class Covariance(ABC):
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         """The covariance of an estimate with this bread, which was fitted to these rows."""
 
+    def bilinear(self) -> "Covariance":
+        """This kind, or the nearest one that is a fixed quadratic form in the residuals."""
+        return self
+
 
 class Classical(Covariance):
     """The bread times the dispersion, which is right if the family's variance is."""
@@ -48,9 +51,7 @@ class Classical(Covariance):
         )
 
 
-def sandwich(
-    bread: Bread, meat: Array, unit: float, errors: StandardErrors, lone_rows: int = 0
-) -> Vcov:
+def sandwich(bread: Bread, meat: Array, unit: float, errors: StandardErrors) -> Vcov:
     """bread * meat * bread, for scores that were divided by `unit`.
 
     `meat` is in the coordinates of the bread's root. There the bread is the identity, so the
@@ -63,7 +64,7 @@ def sandwich(
     values = np.where(values > 1e-15 * values[-1], values, 0.0)
     noise = bread.root * (_NOISE * math.sqrt(bread.deviance / bread.df_residual))
     root = bread.root @ (vectors * np.sqrt(values)) * unit
-    return Vcov(root, errors, noise, lone_rows, repaired=repaired)
+    return Vcov(root, errors, noise, repaired=repaired)
 
 
 def wald(root: Array, values: Array) -> tuple[float, int]:

@@ -12,11 +12,9 @@ from leastwise.estimation.methods.two_stage import TwoStageFit
 from leastwise.estimation.stages import Regression, Stages
 from leastwise.inference.coefficients import COVERAGE
 from leastwise.inference.covariance import Covariance, wald
-from leastwise.inference.kinds import covariance_for
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.distributions import chi_square_tail, f_tail
 from leastwise.results.record import ConfidenceSet, Figures, FirstStage, Instruments, Shape
-from leastwise.spec.model_spec import ErrorsSpec
 
 
 @dataclass(frozen=True)
@@ -61,12 +59,12 @@ class _Checker:
         return self.last(len(self.stages.instruments), self.stages.first_stage(target))
 
 
-def check_instruments(fitted: Fitted, spec: ErrorsSpec) -> Instruments | None:
+def check_instruments(fitted: Fitted, covariance: Covariance) -> Instruments | None:
     """None for a model without instruments."""
     if not isinstance(fitted, TwoStageFit) or fitted.estimate.bread is None:
         return None
     stages, second = fitted.stages, fitted.second
-    checker = _Checker(stages, fitted.estimate.bread, covariance_for(spec, fitted))
+    checker = _Checker(stages, fitted.estimate.bread, covariance)
     assert stages.rows.reader.design is not None
     names, count = stages.rows.reader.design.names, len(stages.endogenous)
     predicted, [y] = second.regressors[:, stages.endogenous], stages.columns([-1]).T
@@ -111,6 +109,7 @@ def _anderson_rubin(checker: _Checker, second: Regression) -> ConfidenceSet | No
 
     Their coefficients are linear in b and their covariance is quadratic, so three fits give all.
     """
+    checker = replace(checker, covariance=checker.covariance.bilinear())
     stages, [term] = checker.stages, checker.stages.endogenous
     if not (squares := stages.squares(second.residual)):
         return None

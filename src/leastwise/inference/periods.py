@@ -5,6 +5,7 @@ import numpy as np
 from leastwise.numerics.arrays import Array
 
 _OF_MONTHS = {1: "a month", 3: "a quarter", 12: "a year"}
+_OF_A_YEAR = {4: "a quarter", 12: "a month", 52: "a week", 53: "a week", 365: "a day", 366: "a day"}
 _OF_SECONDS = {1: "a second", 60: "a minute", 3600: "an hour", 86_400: "a day", 604_800: "a week"}
 
 
@@ -16,8 +17,33 @@ def _places(times: Array) -> tuple[Array, float]:
 
 def periods_of_numbers(times: Array) -> tuple[Array, str]:
     """For distinct times in order: their places from 0, and the period in words."""
+    if coded := _year_and_part(times):
+        return coded
     places, step = _places(times)
     return places, f"a step of {step:.6g}"
+
+
+def _year_and_part(times: Array) -> tuple[Array, str] | None:
+    """The places of codes such as 20101 to 20104, 201052 or 2010.12; None for other numbers.
+
+    In such codes the last digits count from 1, stop well short of their range, and start again.
+    """
+    for decimals, base in ((1, 10), (1, 100), (1, 1000), (10, 10), (100, 100)):
+        codes = np.round(times * decimals)
+        if np.abs(codes - times * decimals).max() > 0.05 or np.abs(codes).max() > 1e7:
+            continue
+        years, parts = np.divmod(codes, base)
+        last = int(parts.max())
+        turns = (np.diff(years) == 1) & (parts[:-1] >= last - 1) & (parts[1:] == 1)
+        counts_up = parts.min() == 1 and len(np.unique(parts)) > 0.6 * last
+        if not (counts_up and turns.any() and years[0] >= 10 and 2 <= last <= 0.6 * base):
+            continue
+        # A 53rd week or a 366th day comes only in some years.
+        length = np.maximum(parts[:-1], last - (last in (53, 366)))
+        gaps = np.diff(years) * length + np.diff(parts)
+        words = _OF_A_YEAR.get(last, f"one of the {last} parts of a year")
+        return np.append(0.0, np.cumsum(gaps)), words
+    return None
 
 
 def periods_of_dates(days: Array) -> tuple[Array, str]:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.estimation.estimate import Bread, Estimate
+from leastwise.estimation.estimate import Bread, Estimate, Scores
 from leastwise.inference.covariance import Covariance, Vcov, sandwich
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments, summarise
@@ -19,38 +19,67 @@ _LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}
 
 @dataclass(frozen=True)
 class Robust(Covariance):
-    """The meat is the sum of each row's score times itself. It takes one pass."""
+    """The meat is the sum of each row's score times itself. It takes one pass.
+
+    HC2 and HC3 beside an absorbed effect take one more, for the weight of each level.
+    """
 
     kind: str
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         unit = estimate.scale or 1.0  # keeps the squares of the scores in range
         if estimate.family.by_class:
-            by_rows = partial(_sum_products, estimate, bread, unit)
-            meat, lone = rows.sum(by_rows, "Robust errors"), 0
+            meat = rows.sum(partial(_sum_products, estimate, bread, unit), "Robust errors")
         else:
             power = _LEVERAGE_POWERS.get(self.kind, 0.0)
-            task = partial(_sum_squares, estimate, bread, unit, power)
-            moments, lone = rows.changed(exact=bread.precise).reduce(task, _merge, "Robust errors")
-            meat = moments.in_basis(bread.inner)
+            levels = _level_weights(estimate, rows) if power and bread.absorbed else None
+            task = partial(_sum_squares, estimate, bread, unit, power, levels)
+            rows = rows.changed(exact=bread.precise)
+            meat = rows.reduce(task, Moments.merge, "Robust errors").in_basis(bread.inner)
         if self.kind == "hc1":
             meat = meat * (bread.rows / bread.df_residual)
         errors = StandardErrors(self.kind, estimate.df, cluster=None, clusters=None)
-        return sandwich(bread, meat, unit, errors, lone)
+        return sandwich(bread, meat, unit, errors)
+
+
+def leverage(scores: Scores, bread: Bread, shift: Array) -> Array:
+    """Each row's diagonal entry of the hat matrix, without the part of any absorbed effects."""
+    return np.asarray(scores.information * scores.x.variances(bread.inner, shift))
+
+
+def _level_weights(estimate: Estimate, rows: Dataset) -> Array:
+    """The summed working weights of each level of the one absorbed effect."""
+    design = rows.reader.design
+    assert design is not None and design.effects is not None
+    [levels] = design.effects.sizes
+    return rows.sum(partial(_sum_levels, estimate, levels), "Robust errors")
+
+
+def _sum_levels(estimate: Estimate, levels: int, batch: Batch) -> Array:
+    assert batch.x.members is not None
+    return np.bincount(batch.x.members.numbers()[:, 0], estimate.scores(batch).information, levels)
 
 
 def _sum_squares(
-    estimate: Estimate, bread: Bread, unit: float, power: float, batch: Batch
-) -> tuple[Moments, int]:
-    """The meat of a batch, and the number of its rows whose leverage is 1."""
-    x, residual, information = estimate.scores(batch)
-    residual, shift, lone = residual / unit, estimate.predictor.shift, 0
+    estimate: Estimate, bread: Bread, unit: float, power: float, levels: Array | None, batch: Batch
+) -> Moments:
+    """The meat of a batch.
+
+    A row of leverage 1 is fitted exactly, and so shows nothing of its variance. It gets the
+    variance that the model gives it.
+    """
+    scores = estimate.scores(batch)
+    shift = estimate.predictor.shift
+    squares = np.square(scores.residual / unit)
     if power:
-        slack = 1 - information * x.variances(bread.root, shift)
-        lone = int((slack < 1e-10).sum())
-        residual = np.where(slack < 1e-10, 0.0, residual / slack**power)
-    squares = np.maximum(residual**2, 1e-200)
-    return summarise(x, np.zeros(x.rows), squares, np.append(shift, 0.0), bread.precise), lone
+        slack = 1 - leverage(scores, bread, shift)
+        if levels is not None and batch.x.members is not None:
+            slack -= scores.information / batch.x.members.total(levels)
+        squares = np.where(slack < 1e-10, scores.information, squares / slack ** (2 * power))
+    weights = np.maximum(squares, 1e-200)
+    return summarise(
+        scores.x, np.zeros(len(weights)), weights, np.append(shift, 0.0), bread.precise
+    )
 
 
 def _sum_products(estimate: Estimate, bread: Bread, unit: float, batch: Batch) -> Array:
@@ -58,7 +87,3 @@ def _sum_products(estimate: Estimate, bread: Bread, unit: float, batch: Batch) -
     scores = estimate.scores(batch).rows(estimate.predictor.shift, unit)
     runs = (scores[start : start + 1024] @ bread.inner for start in range(0, batch.x.rows, 1024))
     return np.asarray(sum(run.T @ run for run in runs))
-
-
-def _merge(left: tuple[Moments, int], right: tuple[Moments, int]) -> tuple[Moments, int]:
-    return left[0].merge(right[0]), left[1] + right[1]

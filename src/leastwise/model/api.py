@@ -80,7 +80,7 @@ def fit(
     batch_size: int | None = None,
     scaling: bool = True,
     steps: bool = False,
-    se: ErrorsName = "classical",
+    se: ErrorsName = "auto",
     cluster: Any = None,
     time: Any = None,
     lags: int | None = None,

@@ -62,6 +62,11 @@ def chi_square_tail(statistic: float, df: int) -> float:
     return float(_special().chdtrc(df, statistic))
 
 
+def gamma_tail(shape: Array, values: Array) -> Array:
+    """The chance that a gamma variable of this shape, and of scale 1, is at least each value."""
+    return np.asarray(_special().gammaincc(shape, values))
+
+
 def log_gamma(values: Array) -> Array:
     """log(Gamma(x)), which is log((x - 1)!) for a whole x."""
     return np.asarray(_special().gammaln(values))

@@ -97,6 +97,16 @@ class BatchReader:
             part, self.kept_as, lambda: map(_compact, self._read(index, part, counts)), _sized
         )
 
+    def batch_of(self, block: Block) -> Batch:
+        """Rows that an earlier pass kept and filled, encoded by this reader's design."""
+        assert self.design is not None
+        absent = (each for each in self.design.derived if each.name not in block.columns)
+        block = with_derived(block, absent)
+        batch = Batch(block, 0, np.arange(block.size), None, block)
+        for step in (self._encoded, *self.steps):
+            batch = step(batch)
+        return batch
+
     def _read(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
         kept, request = 0, self.row_filter.request
         for source in self.cache.blocks(part, request) if self.cache else part.blocks(request):

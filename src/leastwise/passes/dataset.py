@@ -16,7 +16,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch, BatchReader, Step
 from leastwise.passes.row_filter import FilterCounts, RowError
 from leastwise.passes.runner import Runner, merge_tree
-from leastwise.tables.table import MisalignedError, Part, Place, Table
+from leastwise.tables.table import MisalignedError, Part, Place, Request, Table
 
 T = TypeVar("T")
 Task = Callable[[Batch], T]
@@ -114,17 +114,35 @@ class Dataset:
 
     def first(self) -> Batch | None:
         """The first batch, for choices that leading rows can settle; None without rows."""
+        return next(iter(self.leading(1)), None)
+
+    def leading(self, rows: int) -> list[Batch]:
+        """The first batches that hold this many rows, or all."""
+        reader = replace(self.reader, end_parts=frozenset())
+        batches = []
+        wanted = rows
         try:
             with self._naming_rows():
                 for index, part in enumerate(self.table.parts()):
-                    for batch in replace(self.reader, end_parts=frozenset()).batches(
-                        index, part, FilterCounts()
-                    ):
-                        return batch
+                    for batch in reader.batches(index, part, FilterCounts()):
+                        batches.append(batch)
+                        wanted -= batch.block.size
+                        if wanted <= 0:
+                            return batches
         except MisalignedError:
             self.table.realign()
-            return self.first()
-        return None
+            return self.leading(rows)
+        return batches
+
+    def with_dates(self, name: str) -> Dataset:
+        """The same rows with one more column, of dates, whose gaps and faults drop no row."""
+        rules = self.reader.row_filter
+        if name in rules.request:
+            return self
+        request: Request = {**rules.request, name: "date"}
+        self.table.prepare(request)
+        rules = replace(rules, request=request, optional=name)
+        return self.changed(row_filter=rules, cache=None, end_parts=frozenset())
 
     def locate(self, part: int, row: int) -> Place:
         """Where the user finds this row of this part."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class KeyedSums:
     sums: list[Any]  # a dense or CSR matrix for each, with a row for each name
     limit: Limit
     column: str
+    remedy: str = "Leave it out, or join its rare values."  # for more names than the limit
     distinct: int = 0  # how many names there were when the pieces were last joined
 
     @classmethod
@@ -40,8 +41,8 @@ class KeyedSums:
     def merge(self, other: KeyedSums) -> KeyedSums:
         """The sums of both. Their size stays within a few times that of the distinct names."""
         distinct = max(self.distinct, other.distinct)
-        both = KeyedSums(
-            self.names + other.names, self.sums + other.sums, self.limit, self.column, distinct
+        both = replace(
+            self, names=self.names + other.names, sums=self.sums + other.sums, distinct=distinct
         )
         rows, width = sum(map(len, both.names)), both.sums[0].shape[1]
         loose = min(_LOOSE_ROWS, 8 * _LOOSE_ROWS // width, 8 * self.limit.most)
@@ -51,12 +52,12 @@ class KeyedSums:
         """In one piece, with each name once, unless they are more than the limit."""
         encoded = pa.concat_arrays(self.names).dictionary_encode()
         count = len(encoded.dictionary)
-        remedy = "Leave it out, or join its rare values."
+        remedy = self.remedy
         if self.limit is LEVELS:
             remedy += " To control for it without a coefficient for each level, use --absorb."
         self.limit.check(count, f"Column {quoted(self.column)}", remedy)
         sums = sum_by(to_numpy(encoded.indices, -1), count, _stacked(self.sums))
-        return KeyedSums([encoded.dictionary], [sums], self.limit, self.column, count)
+        return replace(self, names=[encoded.dictionary], sums=[sums], distinct=count)
 
     def counts(self) -> Counter[str]:
         """The rows of each level, where rows were counted."""

@@ -34,6 +34,7 @@ class ModelFrame:
     counts: FilterCounts | None = None
     whole: ColumnProfile = field(default_factory=ColumnProfile)  # of all the rows kept
     training: ColumnProfile = field(default_factory=ColumnProfile)
+    draws_excerpt: bool = False  # whether the pass that sums the rows sets some of them aside
 
     @property
     def split(self) -> Split | None:
@@ -100,7 +101,8 @@ def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> Mode
     reads_again = _counts_first(plan, spec) or spec.reads_again
     cache = runner.new_cache(spills=not table.in_memory and reads_again)
     reader = BatchReader(_row_filter(plan, spec), end_parts=ends, cache=cache)
-    return ModelFrame(plan, Dataset(table, runner, reader))
+    chooses_errors = spec.errors.kind == "auto" and not plan.clusters
+    return ModelFrame(plan, Dataset(table, runner, reader), draws_excerpt=chooses_errors)
 
 
 def _counts_first(plan: Plan, spec: ModelSpec) -> bool:

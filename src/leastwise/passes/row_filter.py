@@ -95,6 +95,7 @@ class RowFilter:
     derived: tuple[Input, ...] = ()  # the parts of dates, for the passes before there is a design
     renamed: Mapping[str, str] = field(default_factory=dict)  # from the table's spelling
     totals: frozenset[tuple[int, int]] = frozenset()  # the part and row of each row of totals
+    optional: str | None = None  # a column that is read beside the model's, and decides no row
 
     @property
     def checks_values(self) -> bool:
@@ -110,6 +111,9 @@ class RowFilter:
         `counts` is that of the part's earlier blocks, and gains what is left out of this one.
         """
         gaps, faults = inspect(block, self.transforms)
+        if self.optional is not None:
+            gaps.pop(self.optional, None)
+            faults = [fault for fault in faults if fault.column != self.optional]
         if self.target_range is not None:
             faults += self.target_range.faults(block)
         for row in (row - counts.read for at, row in self.totals if at == part):

@@ -35,6 +35,7 @@ from leastwise.numerics.arrays import finite
 from leastwise.results.record import (
     AbsorbedEffects,
     Centres,
+    Choice,
     Finding,
     Fit,
     Instruments,
@@ -58,6 +59,7 @@ _PATH_TERMS = 200
 class Evidence:
     """What the passes after the fit found. Each is None where it was not asked for or possible."""
 
+    choices: list[Choice]
     vcov: Vcov | None
     instruments: Instruments | None
     held_out: Totals | None
@@ -82,7 +84,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         alpha=finite(fitted.alpha),
         solver=_solver_report(fitted),
         findings=list(_findings(spec, best, evidence, rows)),
-        choices=column_choices(fitted.sample.matrix.frame),
+        choices=[*column_choices(fitted.sample.matrix.frame), *evidence.choices],
         family=estimate.family.name,
         positive_class=classes[1] if classes and not estimate.family.by_class else None,
         classes=classes if classes and estimate.family.by_class else UNSET,

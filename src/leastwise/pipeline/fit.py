@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from leastwise.choices.standard_errors import choose_errors
 from leastwise.choices.stops import check_stops
 from leastwise.diagnostics.checks import Checked, check_residuals
 from leastwise.diagnostics.classes import check_each_class
@@ -12,7 +13,6 @@ from leastwise.estimation.method import Fitted
 from leastwise.estimation.methods import method_for
 from leastwise.estimation.totals import Totals
 from leastwise.inference.instruments import check_instruments
-from leastwise.inference.kinds import estimate_vcov
 from leastwise.numerics.moments import Moments
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, make_frame, suited_family
@@ -56,9 +56,11 @@ def fit_table(
 
 def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     """The passes that follow a fit, and its record."""
+    errors = choose_errors(best.fitted, spec)
     evidence = Evidence(
-        vcov=estimate_vcov(best.fitted, spec.errors),
-        instruments=check_instruments(best.fitted, spec.errors),
+        choices=[errors.choice] if errors.choice else [],
+        vcov=errors.vcov,
+        instruments=check_instruments(best.fitted, errors.covariance),
         held_out=_test(best.fitted),
         path=_penalty_path(best),
         checked=_diagnose(spec, best.fitted) if spec.diagnose else None,

@@ -101,11 +101,12 @@ class SolverReport(Record, frozen=True):
 class Timing(Record, frozen=True):
     """How errors over time were reckoned."""
 
-    column: str
+    column: str | None  # None where the rows were taken in the table's order
     period: str  # in words
     periods: int
     skipped: int  # periods without a row
     lags: int
+    prewhitened: bool | UnsetType = UNSET  # as they are where the lags come from the data
 
 
 class StandardErrors(Record, frozen=True):
@@ -117,6 +118,8 @@ class StandardErrors(Record, frozen=True):
     clusters: int | None  # the fewest of any column
     ways: dict[str, int] | UnsetType = UNSET  # each column's clusters, if there are several
     time: Timing | UnsetType = UNSET
+    jackknife: bool | UnsetType = UNSET  # whether clustered errors are CR3, and not CR1
+    reason: str | UnsetType = UNSET  # why this kind was used
 
     @property
     def clusters_by_column(self) -> dict[str, int]:

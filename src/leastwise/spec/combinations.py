@@ -8,6 +8,8 @@ from leastwise.spec.model_spec import ModelSpec
 def check_plan(plan: Plan, spec: ModelSpec) -> None:
     """Refuse the options that the plan's terms cannot take."""
     _check_panel(plan, spec)
+    if len(plan.clusters) > 1 and spec.errors.kind == "hc3":
+        raise UsageError("The jackknife takes one --cluster column. For several, use --se hc1.")
     if spec.updatable:
         _check_updatable(plan, spec)
     if spec.steps:
@@ -45,10 +47,14 @@ def _check_panel(plan: Plan, spec: ModelSpec) -> None:
         (len(spec.degrees) > 1, "several values of --degree", "Give one"),
         (spec.split.cross_validates, "--cv", f"Use --test-size{as_terms}"),
         (spec.solver.name != "auto", "another solver", "Use fit with --solver auto"),
-        (spec.errors.kind in ("hc2", "hc3"), f"--se {spec.errors.kind}", "Use --se hc1"),
     ):
         if asked:
             raise UsageError(f"A model with {what} does not take {option}. {remedy}.")
+    if len(plan.effects) > 1 and spec.errors.kind in ("hc2", "hc3") and not plan.clusters:
+        raise UsageError(
+            f"A model with several absorbed effects does not take --se {spec.errors.kind}, since "
+            "its rows' leverage is not known. Use --se hc1."
+        )
 
 
 def _check_updatable(plan: Plan, spec: ModelSpec) -> None:
@@ -59,7 +65,7 @@ def _check_updatable(plan: Plan, spec: ModelSpec) -> None:
         (len(spec.degrees) > 1, "several values of --degree"),
         (spec.split.cross_validates, "--cv"),
         (spec.split.test_size, "--test-size"),
-        (spec.errors.kind == "cluster", "--cluster"),
+        (plan.clusters, "--cluster"),
         (spec.errors.kind != "classical", f"--se {spec.errors.kind}"),
         (spec.rows.fills, f"--missing {spec.rows.missing}"),
         (spec.rows.min_count, "--min-count"),

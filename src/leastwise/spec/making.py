@@ -48,9 +48,9 @@ def make_spec(options: Options) -> ModelSpec:
         family=family,
         positive_class=options.positive_class,
         penalty=penalty,
-        solver=_solver(options),
+        solver=_solver(options, family),
         split=_split(options, chooses=penalty.chooses_alpha or len(degrees) > 1),
-        errors=ErrorsSpec(options.se if options.cluster is None else "cluster", options.lags),
+        errors=_errors(options, penalty),
         diagnose=options.diagnose,
         updatable=options.updatable,
         steps=options.steps,
@@ -134,7 +134,23 @@ def _penalty(options: Options) -> PenaltySpec:
     return PenaltySpec(options.penalty, options.alpha, l1_ratio, options.standardize)
 
 
-def _solver(options: Options) -> SolverSpec:
+def _errors(options: Options, penalty: PenaltySpec) -> ErrorsSpec:
+    """A model that has no standard errors, or that will not see its rows again, chooses none."""
+    kind = options.se
+    if options.cluster is not None:
+        kind = "hc1" if kind == "classical" else kind
+    elif kind == "auto" and options.lags is not None:
+        kind = "hac"
+    elif kind == "auto" and (penalty.present or options.auto or options.updatable):
+        kind = "classical"
+    return ErrorsSpec(kind, options.lags)
+
+
+def _solver(options: Options, family: Family) -> SolverSpec:
+    sandwich = options.se not in ("auto", "classical")
+    sandwich |= options.cluster is not None or options.lags is not None
+    # A family with a solver of its own makes the bread for a sandwich only if it may be needed.
+    sandwich |= options.se == "auto" and not family.takes_solver
     return SolverSpec(
         name=options.solver,
         learning_rate=options.learning_rate,
@@ -143,7 +159,7 @@ def _solver(options: Options) -> SolverSpec:
         batch_size=options.batch_size,
         seed=options.seed,
         scaling=options.scaling,
-        sandwich=options.se != "classical" or options.cluster is not None,
+        sandwich=sandwich,
     )
 
 
@@ -250,20 +266,23 @@ def _check_solver(spec: ModelSpec) -> None:
 
 
 def _check_errors(options: Options, spec: ModelSpec) -> None:
-    kind, undefined = spec.errors.kind, spec.family.undefined_errors
+    kind = spec.errors.kind
+    undefined = spec.family.undefined_errors
+    clustered = options.cluster is not None
     if spec.penalty.present and kind != "classical":
         raise UsageError(
             "A penalised fit has no standard errors, so --se and --cluster do not apply."
         )
-    if kind in undefined:
+    asked = "cluster" if clustered and kind != "hc3" else kind
+    if asked in undefined:
         remedy = "Leave out --se and --cluster." if "hc1" in undefined else "Use --se hc1."
-        raise UsageError(f"{spec.family.title} has no {kind} standard errors. {remedy}")
-    if kind == "cluster" and options.se not in ("classical", "hc1"):
-        raise UsageError(f"--cluster has its own correction, so leave out --se {options.se}.")
-    if kind == "hac" and options.time is None:
-        raise UsageError("--se hac needs each row's date or period. Name its column with --time.")
-    if kind != "hac" and (options.time is not None or options.lags is not None):
-        raise UsageError("--time and --lags are for --se hac.")
+        raise UsageError(f"{spec.family.title} has no {asked} standard errors. {remedy}")
+    if clustered and kind not in ("auto", "hc1", "hc3"):
+        raise UsageError(
+            f"--cluster takes --se hc1 or, for the jackknife, hc3. Leave out --se {kind}."
+        )
+    if options.lags is not None and kind != "hac":
+        raise UsageError("--lags is for --se hac.")
 
 
 def _check_validation(spec: ModelSpec) -> None:

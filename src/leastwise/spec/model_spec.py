@@ -1,7 +1,6 @@
 """A model's specification: what to fit, in parts, so that each layer sees only its own."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -121,7 +120,7 @@ class SplitSpec:
 class ErrorsSpec:
     """The kind of standard errors. The columns that it needs are among the roles."""
 
-    kind: ErrorsName | Literal["cluster"] = "classical"
+    kind: ErrorsName = "classical"  # with columns to cluster by, "hc1" is CR1 and "hc3" is CR3
     lags: int | None = None
 
 
@@ -148,7 +147,7 @@ class ModelSpec:
     @property
     def reads_again(self) -> bool:
         """Whether passes are sure to follow the one that sums the rows."""
-        sandwich = self.errors.kind != "classical"
+        sandwich = self.solver.sandwich
         iterates = not self.family.quadratic or self.solver.by_gradient
         asked = self.diagnose or self.updatable or self.steps or self.split.leave_one_out
         return sandwich or iterates or asked

@@ -17,7 +17,7 @@ PenaltyName = Literal["none", "ridge", "lasso", "elastic-net"]
 RuleName = Literal["min", "1se"]
 SplitName = Literal["random", "ordered"]
 SolverName = Literal["auto", "cholesky", "svd", "gauss-jordan", "gd", "momentum", "adam", "sgd"]
-ErrorsName = Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac"]
+ErrorsName = Literal["auto", "classical", "hc0", "hc1", "hc2", "hc3", "hac"]
 
 # The findings at which a fit stops, unless --allow names them.
 STOPS = ("missing-code", "repeated-rows", "second-table", "endogenous")
@@ -167,12 +167,16 @@ class Options:
     steps: bool = _option(False, SOLVER, "show the working of a small problem")
 
     se: ErrorsName = _option(
-        "classical", TRUST, "hc0 to hc3 allow for uneven spread, and hac for order in time"
+        "auto", TRUST, "hc0 to hc3 allow for uneven spread, and hac for order in time"
     )
     cluster: Names = _option(None, TRUST, "allow for dependence within these groups", "A,B")
-    time: str | None = _option(None, TRUST, "each row's date or period, for --se hac", "COL")
+    time: str | None = _option(None, TRUST, "each row's date or period", "COL")
     lags: int | None = _number(
-        None, TRUST, "periods that hac looks back (default: T^(1/4))", "L", Bounds(0, kind="whole")
+        None,
+        TRUST,
+        "periods that hac looks back (default: from the data)",
+        "L",
+        Bounds(0, kind="whole"),
     )
     diagnose: bool = _option(False, TRUST, "check the residuals, which reads the rows again")
 

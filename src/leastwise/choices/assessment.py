@@ -1,0 +1,231 @@
+"""What an excerpt of a fit's rows shows against classical standard errors."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.choices.serial import (
+    Residuals,
+    Serial,
+    groups_matter,
+    matters,
+    serial_orders,
+    time_column,
+)
+from leastwise.diagnostics.assumptions import association, clipped, neighbour_correlation
+from leastwise.estimation.estimate import Bread
+from leastwise.estimation.method import Fitted
+from leastwise.inference.kinds import watched_terms
+from leastwise.numerics.arrays import Array, or_one, row_lengths
+from leastwise.passes.excerpt import (
+    Excerpt,
+    drawn_excerpt,
+    is_small,
+    leading_excerpt,
+    whole_excerpt,
+)
+from leastwise.tables.cells.labels import crossed_labels, labels_in
+from leastwise.tables.cells.numerals import is_plain
+
+_CHANCE_OF_UNEVEN = 0.03  # that even rows pass for uneven ones, before the effect's size counts
+_WIDER, _NARROWER = 1.1, 0.87  # robust errors between these multiples of classical ones agree
+_LEAST_CLUSTERS = 5
+_MOST_BASIS = 100  # columns; past this, each row is taken to have the mean leverage
+
+
+class Assessment:
+    """The tests of one fit. Each answer is a reason in words, or nothing."""
+
+    def __init__(self, fitted: Fitted, bread: Bread) -> None:
+        self.fitted = fitted
+        self.bread = bread
+        self.frame = fitted.sample.matrix.frame
+        self.time = time_column(self.frame)
+        self.is_whole = is_small(fitted.sample.rows, fitted.totals.rows)
+        estimate, rows = fitted.scoring or (fitted.estimate, fitted.sample.rows)
+        excerpt = self._excerpt()
+        self.batch = rows.reader.batch_of(excerpt.block)
+        scores = estimate.scores(self.batch)
+        shift = estimate.predictor.shift
+        # Of several classes, the first equation stands for all.
+        first = np.s_[: len(shift) + 1]
+        residual = scores.residual.reshape(self.batch.x.rows, -1)[:, 0]
+        root_weights = np.sqrt(
+            np.maximum(scores.information.reshape(len(residual), -1)[:, 0], 1e-300)
+        )
+        self.pearson = residual / root_weights
+        self.pearson /= np.abs(self.pearson).max() or 1.0
+        self.eta = scores.x.dot(estimate.predictor.coef, shift).reshape(len(residual), -1)[:, 0]
+        self.terms = self._terms()
+        targets = bread.root[first][[0, *(1 + at for at in self.terms)]]
+        picks = bread.inner[first] @ (targets / or_one(row_lengths(targets))[:, None]).T
+        spanning = bread.inner[first] if bread.width <= _MOST_BASIS else picks[:, :1]
+        both = np.hstack([picks, spanning])
+        both = (scores.x.dot(both[1:], shift) + both[0]) * root_weights[:, None]
+        self.residuals = Residuals(
+            batch=self.batch,
+            runs=excerpt.runs[self.batch.origin],
+            values=clipped(self.pearson),
+            basis=both[:, picks.shape[1] :],
+            loadings=np.asfortranarray(both[:, : picks.shape[1]]),
+            share=min(len(residual) / fitted.totals.rows, 1.0),
+        )
+
+    def _excerpt(self) -> Excerpt:
+        sample = self.fitted.sample
+        rows = sample.rows if self.time is None else sample.rows.with_dates(self.time)
+        if self.is_whole:
+            return whole_excerpt(rows)
+        drawn = sample.matrix.drawn
+        has_time = self.time is None or self.time in self.frame.plan.request
+        if drawn is None or not drawn.pieces or not has_time:
+            return leading_excerpt(rows)
+        return drawn_excerpt(drawn)
+
+    def _terms(self) -> list[int]:
+        """The terms whose errors are judged: those that people read, or else the first few."""
+        kept = np.flatnonzero(row_lengths(self.bread.root[1 : self.batch.x.width + 1]))
+        width = len(self.fitted.sample.design.names)
+        return list(watched_terms(self.fitted)) or kept[kept < width][:20].tolist()
+
+    @cached_property
+    def _levels(self) -> list[tuple[tuple[str, ...], Array, Array]]:
+        """For each absorbed effect: its columns, each row's level, and that level's size."""
+        effects = self.fitted.sample.design.effects
+        found = []
+        for effect in effects.each if effects else ():
+            labels = crossed_labels(self.batch.block, effect.columns)
+            codes = np.unique(labels.codes, return_inverse=True)[1]
+            sizes = np.bincount(codes)[codes]
+            if not self.is_whole:
+                counted = self.frame.training.effects[effect.columns]
+                sizes = counted.sums[0][labels.places(counted.names[0]), 0]
+            found.append((effect.columns, codes, sizes))
+        return found
+
+    def _can_cluster(self, columns: tuple[str, ...]) -> bool:
+        effects = self.fitted.sample.design.effects
+        assert effects is not None
+        [levels] = (len(each.levels) for each in effects.each if each.columns == columns)
+        return levels >= _LEAST_CLUSTERS
+
+    def dependent_groups(self) -> Iterator[tuple[tuple[str, ...], str]]:
+        """The absorbed effects, and the column of --groups, within which rows err together."""
+        residuals = self.residuals
+        for columns, codes, sizes in self._levels:
+            if not self._can_cluster(columns):
+                continue
+            order = np.lexsort((self._sequence(columns), codes))
+            same = np.flatnonzero(np.diff(codes[order]) == 0)
+            pairs = order[same], order[same + 1]
+            found = neighbour_correlation(
+                residuals.values, residuals.basis, pairs, 1 / sizes[pairs[0]]
+            )
+            if matters(found) or groups_matter(residuals, codes, sizes, absorbed=True):
+                yield columns, f"the rows of one {':'.join(columns)} err together"
+        groups = self.frame.plan.groups
+        if groups is not None and groups not in self.frame.plan.absorbed:
+            codes = np.unique(labels_in(self.batch.block, groups).codes, return_inverse=True)[1]
+            if codes.max() + 1 >= _LEAST_CLUSTERS and groups_matter(residuals, codes):
+                yield (groups,), f"the rows of one {groups} err together"
+
+    def _sequence(self, columns: tuple[str, ...]) -> Array:
+        """What puts the rows of a level in order: time, another effect's numbers, or the table."""
+        block = self.batch.block
+        if self.time is not None and self.time not in columns:
+            return np.nan_to_num(block.numbers(self.time))
+        others = (each for each, _, _ in self._levels if each != columns and len(each) == 1)
+        for (name,) in others:
+            labels = labels_in(block, name)
+            names = labels.names
+            keys = np.array(list(map(float, names)) if all(map(is_plain, names)) else names)
+            if len(names) < len(np.unique(self._codes_of(columns))) or keys.dtype.kind == "f":
+                return np.asarray(np.argsort(np.argsort(keys))[labels.codes])
+        return np.arange(block.size)
+
+    def _codes_of(self, columns: tuple[str, ...]) -> Array:
+        return next(codes for each, codes, _ in self._levels if each == columns)
+
+    def serial(self) -> Iterator[Serial]:
+        """The orders in which rows are serial. Neighbours in one absorbed level are left aside."""
+        apart = np.ones(self.batch.x.rows - 1, bool)
+        for columns, codes, _ in self._levels:
+            if self._can_cluster(columns):
+                apart &= np.diff(codes) != 0
+        return serial_orders(self.residuals, self.time, apart)
+
+    @property
+    def needs_time(self) -> bool:
+        """Whether the time column says more than the table's order does."""
+        if self.time is None:
+            return False
+        steps = np.diff(self.batch.block.numbers(self.time))
+        return not ((steps > 0).all() or (steps < 0).all())
+
+    def uneven_spread(self) -> str | None:
+        """Why robust errors differ from classical ones, beyond chance and enough to matter."""
+        slack = self._slack()
+        spare = slack > 1e-8
+        if spare.sum() < 6:
+            return None
+        squares = self.pearson[spare] ** 2 / slack[spare]
+        loadings = self.residuals.loadings[spare]
+        weights = loadings**2
+        classical = squares.mean() * or_one(weights.sum(axis=0))
+        wider = np.sqrt(squares / slack[spare] @ weights / classical)
+        narrower = np.sqrt(squares @ weights / classical)
+        differs = ((wider > _WIDER) | (narrower < _NARROWER)) & weights.any(axis=0)
+        if not differs.any():
+            return None
+        design = self.fitted.sample.design
+        causes = ["the prediction"]
+        directions = [self.eta[spare, None]]
+        if design.weights is not None and self.batch.weights is not None:
+            causes.append(design.weights)
+            directions.append(np.log(self.batch.weights[spare, None]))
+        terms = [design.sources([at])[0] for at in self.terms]
+        causes += terms * 2
+        directions += [loadings[:, 1:], weights[:, 1:]]
+        # Sizes show uneven spread sooner than squares do, but a count's depend on its mean anyway.
+        values = np.sqrt(squares) if self.fitted.estimate.family.link.additive else squares
+        p_values = association(values, np.hstack(directions))
+        best = int(np.argmin(p_values))
+        if p_values[best] >= _CHANCE_OF_UNEVEN / len(p_values):
+            return None
+        return f"the spread of the residuals changes with {causes[best]}"
+
+    def _slack(self) -> Array:
+        """Each row's 1 - leverage."""
+        basis = self.residuals.basis
+        leverage = np.einsum("ij,ij->i", basis, basis)
+        if self.bread.width > _MOST_BASIS:
+            loadings = np.square(self.residuals.loadings).max(axis=1)
+            exact = np.abs(self.pearson) < 1e-9
+            leverage = np.where(
+                exact, 1.0, np.maximum(self.bread.width / self.bread.rows, loadings)
+            )
+        for _, _, sizes in self._levels:
+            leverage = leverage + 1 / sizes
+        return np.asarray(1 - leverage)
+
+    def weights_count_rows(self) -> bool:
+        """Whether the rows are the cells of a table of counts, and the weights those counts.
+
+        Such weights are whole, most predictions are shared by rows of different targets, and no
+        pair of a prediction and a target has more than a few rows.
+        """
+        weights = self.batch.weights_or_ones
+        if np.any(weights % 1):
+            return False
+        _, patterns, sharing = np.unique(self.eta, return_inverse=True, return_counts=True)
+        cells = len(np.unique(np.column_stack([patterns, self.batch.y]), axis=0))
+        rows = len(weights)
+        tabulated = np.mean(sharing[patterns] > 1) > 0.5 and rows <= 16 * cells
+        return bool(tabulated and (weights.min() == 1 or rows <= 200))
+
+    def effective_rows(self) -> float:
+        """The least number of equal rows that any coefficient in effect rests on."""
+        weights = self.residuals.loadings**2
+        sizes = weights.sum(axis=0) ** 2 / or_one(np.square(weights).sum(axis=0))
+        return float(sizes[weights.any(axis=0)].min(initial=np.inf)) / self.residuals.share

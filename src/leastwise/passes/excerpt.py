@@ -1,0 +1,179 @@
+"""A bounded sample of a table's rows, on which a fit's choices are judged.
+
+A small table is its own excerpt. A large one gives runs of neighbouring rows from all over, or
+whole levels of an absorbed effect. They are set aside by a pass that runs anyway.
+"""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+from leastwise.passes.split import HELD_OUT, scramble
+from leastwise.tables.buffers import from_numpy, to_numpy
+from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.table import Block, Column, Labels
+
+_RUN_ROWS = 256
+_RUNS = 16
+_LEVEL_ROWS = 16_384  # in all, where whole levels are drawn
+_LARGEST_LEVEL = 200  # rows on average, for that
+_WHOLE_ROWS = 20_000
+_WHOLE_CELLS = 4_000_000
+
+
+class Excerpt(NamedTuple):
+    """Rows in the table's order, with their gaps filled."""
+
+    block: Block
+    runs: Array  # a number for each row, which is the same for rows that follow each other
+
+
+class _Piece(NamedTuple):
+    lot: int  # a seeded draw, of which the lowest are kept
+    block: Block
+    follows: Array  # a mask of the rows that come right after the one before them
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The pieces that a pass has set aside so far."""
+
+    pieces: list[_Piece]
+    most: int | None
+
+    def merge(self, other: Drawn) -> Drawn:
+        """The pieces of both, in order, less those that lose the draw."""
+        pieces = self.pieces + other.pieces
+        if self.most is not None and len(pieces) > self.most:
+            last = sorted(piece.lot for piece in pieces)[self.most - 1]
+            pieces = [piece for piece in pieces if piece.lot <= last]
+        return Drawn(pieces, self.most)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """The rule by which a pass sets rows aside."""
+
+    parts: int
+    effect: int | None = None  # the absorbed effect whose levels are drawn whole
+    share: float = 0.0  # of those levels
+
+    @classmethod
+    def of(cls, rows: Dataset, count: int | None) -> Drawing:
+        """The rule for these encoded rows, of which there are `count` if that is known."""
+        design = rows.reader.design
+        parts = len(rows.table.parts())
+        if design is None or design.effects is None or not count:
+            return cls(parts)
+        sizes = design.effects.sizes
+        if count > _LARGEST_LEVEL * max(sizes):
+            return cls(parts)
+        return cls(parts, int(np.argmax(sizes)), _LEVEL_ROWS / count)
+
+    def draw(self, batch: Batch) -> Drawn:
+        """The pieces that one batch offers."""
+        if self.effect is not None:
+            return Drawn(self._levels(batch, self.effect), None)
+        size = batch.block.size
+        starts = np.arange(0, size, _RUN_ROWS)
+        lots = scramble(batch.origin[starts], (batch.part + 1) << 40)
+        offered = np.sort(np.argsort(lots)[: -(-_RUNS // self.parts)])
+        pieces = []
+        for at in offered.tolist():
+            rows = np.arange(starts[at], min(starts[at] + _RUN_ROWS, size))
+            pieces += _pieces(batch, rows, int(lots[at]))
+        return Drawn(pieces, _RUNS)
+
+    def _levels(self, batch: Batch, effect: int) -> list[_Piece]:
+        members = batch.x.members
+        assert members is not None
+        drawn = scramble(members.levels, 1) / 2.0**64 < self.share
+        return _pieces(batch, np.flatnonzero(drawn[members.codes[:, effect]]), 0)
+
+
+def _pieces(batch: Batch, rows: Array, lot: int) -> list[_Piece]:
+    """One piece with those of the rows that are not held out, if there are any."""
+    follows = np.append(False, np.diff(rows) == 1)[: len(rows)]
+    if batch.segments is not None:
+        training = batch.segments[rows] != HELD_OUT
+        rows = rows[training]
+        follows = follows[training]
+    if not len(rows):
+        return []
+    follows[0] = False
+    return [_Piece(lot, batch.block.take(rows), follows)]
+
+
+def is_small(rows: Dataset, count: int) -> bool:
+    """Whether this many rows are few enough to be their own excerpt."""
+    columns = len(rows.reader.row_filter.request)
+    return count <= _rows_that_fit(columns)
+
+
+def _rows_that_fit(columns: int) -> int:
+    return min(max(_WHOLE_CELLS // columns, _RUNS * _RUN_ROWS), _WHOLE_ROWS)
+
+
+def whole_excerpt(rows: Dataset) -> Excerpt:
+    """All the rows of a small table, from one pass."""
+    block = joined(rows.reduce(_listed, operator.add, "Checking rows"))
+    return Excerpt(block, np.zeros(block.size, int))
+
+
+def _listed(batch: Batch) -> list[Block]:
+    block = batch.block
+    return [Block(block.size, block.columns, slab=block.slab, slab_names=block.slab_names)]
+
+
+def leading_excerpt(rows: Dataset) -> Excerpt:
+    """As many of the first rows as a small table may have. It takes no pass."""
+    wanted = _rows_that_fit(len(rows.reader.row_filter.request))
+    block = joined([batch.block for batch in rows.leading(wanted)])
+    block = block.take(np.arange(min(wanted, block.size)))
+    return Excerpt(block, np.zeros(block.size, int))
+
+
+def drawn_excerpt(drawn: Drawn) -> Excerpt:
+    """The rows that a pass set aside."""
+    follows = np.concatenate([piece.follows for piece in drawn.pieces])
+    return Excerpt(joined([piece.block for piece in drawn.pieces]), np.cumsum(~follows))
+
+
+def joined(blocks: list[Block]) -> Block:
+    """The rows of several blocks with the same columns, as one block."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+    # A column of an array stands apart from the slab only where its gaps were filled.
+    names = dict.fromkeys(name for block in blocks for name in block.columns)
+    columns = {name: _joined_column(blocks, name) for name in names}
+    slab = None if first.slab is None else _stacked([block.slab for block in blocks])
+    size = sum(block.size for block in blocks)
+    return Block(size, columns, slab=slab, slab_names=first.slab_names)
+
+
+def _joined_column(blocks: list[Block], name: str) -> Column:
+    if not any(isinstance(block.columns.get(name), Labels) for block in blocks):
+        return np.concatenate([block.numbers(name) for block in blocks])
+    pieces = [labels_in(block, name) for block in blocks]
+    names = []
+    for labels in pieces:
+        names.append(labels.dictionary.take(from_numpy(labels.codes, valid=labels.codes >= 0)))
+    encoded = pa.concat_arrays(names).dictionary_encode()
+    return Labels(to_numpy(encoded.indices, -1), encoded.dictionary)
+
+
+def _stacked(slabs: list[Any]) -> Any:
+    if isinstance(slabs[0], np.ndarray):
+        return np.concatenate(slabs)
+    from scipy import sparse
+
+    return sparse.vstack(slabs, format="csr")
