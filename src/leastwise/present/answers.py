@@ -1,9 +1,11 @@
 """The answers of test, explain and evaluate, as sentences and tables."""
 
+from leastwise.design.design import name_of
 from leastwise.errors import counted, listing
 from leastwise.present import quality
 from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
 from leastwise.present.effects import ASSOCIATION, in_words, outcome
+from leastwise.present.terms import interactions_of, where_alone
 from leastwise.present.text import Cells, Section, number, p_value, share
 from leastwise.present.wording import kind_of_errors
 from leastwise.questions.answers import Driver, Evaluation, Explanation, Test
@@ -12,6 +14,7 @@ from leastwise.results.errors import own_family
 from leastwise.results.record import Fit
 
 _DRIVERS = 12
+_SCOPE_LINES = 5
 
 
 def of_test(fit: Fit, test: Test) -> list[Section]:
@@ -28,8 +31,14 @@ def of_test(fit: Fit, test: Test) -> list[Section]:
     if errors := fit.result.standard_errors:
         lines.append(f"Standard errors: {kind_of_errors(errors)}")
     claims = [_claim(fit, each) for each in test.hypotheses]
-    if fit.family.parameters.get("firth"):
-        lines.append("This is Wald's test. The summary's profile p-values are more exact.")
+    lines += _scope(fit, test)
+    if test.method == "profile":
+        lines.append("The test and any interval come from the penalised profile likelihood.")
+    elif fit.family.parameters.get("firth"):
+        lines.append(
+            "This is Wald's test, whose p can be far too large in a Firth fit. The summary has "
+            "the more exact profile test, which is saved only for one coefficient against 0."
+        )
     meaning = "The data speak against this, at the 5% level."
     if test.p_value >= 0.05:
         meaning = "The data do not rule this out, at the 5% level. That does not show it is true."
@@ -37,9 +46,34 @@ def of_test(fit: Fit, test: Test) -> list[Section]:
 
 
 def _claim(fit: Fit, hypothesis: str) -> str:
-    if len(TermNames(fit).group(hypothesis.strip()) or ()) > 1:
-        return f"every term of {hypothesis} is 0"
+    """A hypothesis in full. The name of a column stands for all the terms that read it."""
+    names = TermNames(fit)
+    columns = names.groups.get(hypothesis.strip(), [])
+    if len(names.of_columns(columns)) > 1:
+        terms = dict.fromkeys(name_of(fit.design.column_terms[at]) for at in columns)
+        return f"every term of {listing(list(terms), 20)} is 0"
+    if columns:
+        return f"{fit.result.terms[names.of_columns(columns)[0]].name} = 0"
     return hypothesis if "=" in hypothesis else f"{hypothesis} = 0"
+
+
+def _scope(fit: Fit, test: Test) -> list[str]:
+    """Lines on the interactions that a test takes in, and on those that it passes over."""
+    names = TermNames(fit)
+    places = {names.places[name] for name in test.terms}
+    tested = [
+        term
+        for term, span in fit.design.spans
+        if places.intersection(names.of_columns(list(range(span.start, span.stop))))
+    ]
+    lines = []
+    for term in tested:
+        wider = interactions_of(fit.design, term)
+        if untested := [each for each in wider if each not in tested]:
+            lines.append(f"This is about {where_alone(term, untested)}.")
+        elif wider:
+            lines.append(f"This tests {name_of(term)} together with its interactions.")
+    return lines[:_SCOPE_LINES]
 
 
 def _left_out(skipped: dict[str, int]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from leastwise.design.design import INTERCEPT, Category, Design, Term, has_spline, name_of
 from leastwise.errors import counted, listing
 from leastwise.families.family import Ratio
-from leastwise.present.terms import reading_order
+from leastwise.present.terms import interactions_of, reading_order, where_alone
 from leastwise.present.text import Cells, number, p_value
 from leastwise.present.wording import kind_of_errors
 from leastwise.questions.wald import Coefficients
@@ -69,6 +69,9 @@ def coefficient_tables(
         notes.insert(0, f"Also folded, each with a joint p over 0.05: {listing(unclear, 50)}")
     header = [f"Folded ({see_all} has the terms)", "Size", "Coefs from", "to", "Joint p"]
     tested = result.standard_errors is not None
+    for term, _ in spans if tested else ():
+        if wider := interactions_of(design, term):
+            notes.append(f"The joint p of {name_of(term)} is about {where_alone(term, wider)}")
     return Tables(table, [row[: 4 + tested] for row in (header, *rows)], notes)
 
 
@@ -102,9 +105,21 @@ def _folded_cells(known: Coefficients, term: Term, span: slice) -> list[str]:
     return [name, size, *(number(end(values, default=None), 4) for end in (min, max)), test]
 
 
+def per_deviation(fit: Fit) -> str:
+    """A phrase for what `std_coef` measures. It is not divided by the target's deviation."""
+    return f"the change in {predictor_name(fit)} for one standard deviation of the term"
+
+
+def predictor_name(fit: Fit) -> str:
+    """The name of what the linear predictor measures, such as 'log-odds'."""
+    return fit.family.link.label.format(fit.result.target)
+
+
 def _table(fit: Fit, terms: list[TermRow], digits: int, notes: list[str]) -> Cells:
     errors, ratio = fit.result.standard_errors, fit.family.ratio
-    header = ["Term", "Coef"] if ratio else ["Term", "Coef", "Std coef"]
+    header = ["Term", "Coef"] if ratio else ["Term", "Coef", "Per SD"]
+    if not ratio and any(term.std_coef is not None for term in terms):
+        notes.append(f"Per SD: {per_deviation(fit)}")
     if errors is not None:
         header += ["Std err", "z" if errors.df is None else "t", "p"]
         if errors.kind != "classical":

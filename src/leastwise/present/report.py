@@ -15,7 +15,7 @@ from leastwise.pipeline.compare import Trial
 from leastwise.pipeline.story import Story
 from leastwise.present import answers, comparison, quality, wording
 from leastwise.present.cautions import GRAVE, ranked
-from leastwise.present.coefficients import coefficient_tables
+from leastwise.present.coefficients import coefficient_tables, per_deviation
 from leastwise.present.effects import ASSOCIATION, in_words, outcome
 from leastwise.present.equation import equation_pieces, equations
 from leastwise.present.html import render
@@ -23,9 +23,9 @@ from leastwise.present.plots.effect import effect_figure
 from leastwise.present.plots.figures import figures
 from leastwise.present.plots.of_model import loss_figure
 from leastwise.questions.explanation import twins
+from leastwise.results.record import Fit
 
 _CAPTIONS = {
-    "coefficients": "Standardised coefficients; lines are 95% intervals.",
     "loss": "The loss should fall, then flatten.",
     "path": "How each coefficient shrinks as the penalty grows.",
     "cv": "The error on rows that each fit did not see.",
@@ -46,7 +46,7 @@ _CAUTIONS, _BARS, _LEVELS = 3, 8, 12
 _SETTINGS = threading.Lock()  # Matplotlib's settings belong to the whole process
 
 
-def _plot(name: str, figure: Figure, caption: str = "") -> dict[str, str]:
+def _plot(name: str, figure: Figure, caption: str) -> dict[str, str]:
     image = io.BytesIO()
     # Text stays text, so the reader's browser finds fonts for any script.
     style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": name})
@@ -54,7 +54,23 @@ def _plot(name: str, figure: Figure, caption: str = "") -> dict[str, str]:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(image, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
     title, encoded = figure.axes[0].get_title("left"), base64.b64encode(image.getvalue()).decode()
-    return {"title": title, "image": encoded, "caption": caption or _CAPTIONS[name]}
+    return {"title": title, "image": encoded, "caption": caption}
+
+
+def _captions(fit: Fit) -> dict[str, str]:
+    """The caption of each kind of plot, as it holds for this model."""
+    captions = _CAPTIONS | {"coefficients": f"Each point is {per_deviation(fit)}."}
+    if any(term.ci_low is not None for term in fit.result.terms):
+        captions["coefficients"] += " Lines are 95% intervals."
+    if (quantile := fit.family.parameters.get("quantile")) is not None:
+        captions["predicted"] = (
+            f"About {100 * quantile:g}% of the rows should lie above the line, where the "
+            "prediction is more than the actual value."
+        )
+        captions["residuals"] = (
+            f"About {100 * quantile:g}% of the rows should lie below zero, all along the axis."
+        )
+    return captions
 
 
 def _drivers(story: Story) -> dict[str, Any]:
@@ -91,7 +107,8 @@ def report(story: Story, **more: Any) -> str:
     findings = [*(later.findings if later else ()), *result.findings]
     grave, minor = ranked(findings, result.rows, also=also)
     drawn = figures(fit, story.points, "rows given" if later else "training rows")
-    plots = {name: _plot(name, figure) for name, figure in drawn.items()}
+    captions = _captions(fit)
+    plots = {name: _plot(name, figure, captions[name]) for name, figure in drawn.items()}
     tables = coefficient_tables(fit)
     return render(
         "report.html",
@@ -126,5 +143,5 @@ def comparison_report(trials: list[Trial]) -> str:
         Story(trials[0].fit),
         comparison=comparison.comparison_table(trials),
         comparison_notes=comparison.comparison_notes(trials),
-        losses=[_plot("loss", loss_figure(curves))] if curves else [],
+        losses=[_plot("loss", loss_figure(curves), _CAPTIONS["loss"])] if curves else [],
     )

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from leastwise.design.design import MISSING, OTHER, Category, Design
-from leastwise.errors import UsageError, did_you_mean, quoted
+from leastwise.design.design import MISSING, OTHER, Category, Design, Term, name_of
+from leastwise.errors import UsageError, did_you_mean, listing, quoted
+from leastwise.questions.contribution import columns_of
 from leastwise.questions.hypotheses import TermNames
 from leastwise.results.record import Fit
 
@@ -45,6 +46,24 @@ def chosen(fit: Fit, wanted: str | Sequence[str]) -> list[str]:
             own.append(f"{each}[{fit.design.references[each]}]")
         names += sorted(own, key=natural)
     return names
+
+
+def interactions_of(design: Design, term: Term) -> list[Term]:
+    """The products that read all the columns of this term, and others too."""
+    columns = columns_of(term)
+    return [each for each in design.terms if len(each) > 1 and columns < columns_of(each)]
+
+
+def where_alone(term: Term, interactions: list[Term]) -> str:
+    """A phrase for what a term's coefficients measure when its interactions are set aside."""
+    columns = columns_of(term)
+    others = (f for each in interactions for f in each if not columns_of((f,)) <= columns)
+    conditions = dict.fromkeys(
+        f"{f.column} is at its reference level" if isinstance(f, Category) else f"{f.name} is 0"
+        for f in others
+    )
+    names = listing([name_of(each) for each in interactions])
+    return f"{name_of(term)} only where {listing(list(conditions))}, since it leaves out {names}"
 
 
 def reading_order(design: Design) -> list[int]:

@@ -7,9 +7,11 @@ from leastwise.results.record import Figures, Finding
 
 
 class Test(Record, frozen=True):
-    """One joint Wald test. The estimate is that of a single restriction's left less its right."""
+    """One joint test. The estimate is that of a single restriction's left less its right."""
 
     hypotheses: list[str]
+    terms: list[str]  # the coefficients that the restrictions are about
+    method: str  # "wald", or "profile" for the penalised likelihood ratio of a Firth fit
     distribution: str  # "F" or "chi-square"
     statistic: float
     df: int

@@ -122,7 +122,8 @@ class _Parser:
                 raise self.error("a hypothesis is linear, so write a / b = 2 as a = 2*b")
             if operator == "/" and not other[CONSTANT]:
                 raise self.error("this divides by zero")
-            value = _combined({}, value, other[CONSTANT] ** (1 if operator == "*" else -1))
+            factor = other[CONSTANT] if operator == "*" else 1 / other[CONSTANT]
+            value = _combined({}, value, factor)
         return value
 
     def _operand(self) -> Sum:

@@ -64,7 +64,23 @@ class Coefficients:
             if self.names.group(text.strip()):  # of a column, the terms that there are
                 own = [each for each in own if not self.left_out[min(each)]] or own
             sums += own
-        return replace(self._joint(sums), hypotheses=list(hypotheses))
+        return replace(self._from_profile(self._joint(sums), sums), hypotheses=list(hypotheses))
+
+    def _from_profile(self, test: Test, sums: list[Sum]) -> Test:
+        """The summary's own test and interval, where a Firth fit's one coefficient is set to 0."""
+        if not self.fit.family.parameters.get("firth") or len(test.terms) > 1:
+            return test
+        place = self.names.places[test.terms[0]]
+        term = self.fit.result.terms[place]
+        if any(each.get(CONSTANT) for each in sums):
+            return test
+        if term.statistic is None or term.p_value is None:
+            return test
+        test = replace(test, method="profile", statistic=term.statistic**2, p_value=term.p_value)
+        if len(sums) > 1 or term.ci_low is None or term.ci_high is None:
+            return test
+        low, high = sorted(sums[0][place] * end for end in (term.ci_low, term.ci_high))
+        return replace(test, ci_low=low, ci_high=high)
 
     def p_value(self, places: list[int]) -> float | None:
         """That all these terms are zero; None where that cannot be tested."""
@@ -95,10 +111,11 @@ class Coefficients:
         root = weights[:, :-1] @ self.root[places]
         square, rank = self._of_curve(weights, places) or _whole(root, gaps, count)
         p_value = f_tail(square / rank, rank, self.df)
+        terms = [self.fit.result.terms[place].name for place in places]
         if self.df is None:
-            test = Test([], "chi-square", square, rank, None, p_value)
+            test = Test([], terms, "wald", "chi-square", square, rank, None, p_value)
         else:
-            test = Test([], "F", square / rank, rank, self.df, p_value)
+            test = Test([], terms, "wald", "F", square / rank, rank, self.df, p_value)
         if len(sums) > 1:
             return test
         estimate, stderr = float(gaps[0]), float(row_lengths(root)[0])

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from leastwise.design.design import has_spline, width_of
 from leastwise.errors import counted
+from leastwise.present.coefficients import predictor_name
 from leastwise.present.plots.style import (
     BLUE,
     GREY,
@@ -40,7 +41,8 @@ def _coefficients(fit: Fit) -> Any:
     height = 1.2 + 0.2 * len(shown) * (1 + 0.8 * max(label.count("\n") for label in labels))
     note = "\n(without curves and large categories)" * (len(terms) < len(usable))
     axes = new_axes(title, "", "", max(3.5, height))
-    axes.set_xlabel(f"Change for one standard deviation{note}")
+    label = wrapped(f"Change in {predictor_name(fit)} for one standard deviation", 45)
+    axes.set_xlabel(f"{label}{note}", **text_style())
     for place, term in enumerate(shown):
         assert term.std_coef is not None and term.coef is not None
         if term.ci_low is not None and term.ci_high is not None:
@@ -59,7 +61,9 @@ def chosen_terms(fit: Fit, wanted: str | Sequence[str]) -> Figure:
     columns = {name.partition("[")[0] for name in names}
     levels = len(columns) == 1 and all(name.endswith("]") for name in names)
     labels = [name.partition("[")[2][:-1] if levels else name for name in names]
-    axes = new_axes("Coefficients", columns.pop() if levels else "", "With 95% intervals")
+    bounded = any(terms[name].ci_low is not None for name in names if name in terms)
+    label = "With 95% intervals" if bounded else "Coefficient"
+    axes = new_axes("Coefficients", columns.pop() if levels else "", label)
     spaced = levels and all(map(is_plain, labels))
     places = list(map(float, labels)) if spaced else list(map(float, range(len(names))))
     for place, name in zip(places, names, strict=True):
@@ -111,7 +115,7 @@ def _alpha_axes(fit: Fit, title: str, y: str) -> Any:
 def _path(fit: Fit) -> Any:
     if (path := fit.result.path) is None or not path.std_coef:
         return None
-    axes = _alpha_axes(fit, "Penalty path", "Standardised coefficient")
+    axes = _alpha_axes(fit, "Penalty path", "Coefficient for one standard deviation")
     curves = {name: np.array(curve) for name, curve in path.std_coef.items()}
     ranked = sorted(curves, key=lambda name: -np.abs(curves[name]).max())[:40]
     for name in ranked[6:]:

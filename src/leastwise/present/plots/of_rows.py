@@ -31,9 +31,13 @@ def _curve(fit: Fit, points: Points) -> Any:
     if not len(inputs) == len(fit.design.numeric_inputs) == 1 or fit.design.effects:
         return None
     grid = np.linspace(points["input"].min(), points["input"].max(), 200)
+    two_points = bool(np.isin(points["input"], (0, 1)).all())
+    if two_points:
+        grid = np.unique(points["input"])
     axes = new_axes("Fitted curve", inputs[0].name, own_name(fit))
     dots(axes, points["input"], _actual(fit, points))
-    axes.plot(grid, score(fit, Block(len(grid), {inputs[0].name: grid})).values[0], color=ORANGE)
+    predicted = score(fit, Block(len(grid), {inputs[0].name: grid})).values[0]
+    axes.plot(grid, predicted, "o" if two_points else "-", color=ORANGE)
     (dates_along if inputs[0].form == "date" else plain_numbers)(axes.xaxis)
     return axes
 
@@ -105,9 +109,9 @@ def _influence(fit: Fit, points: Points) -> Any:
 def _roc(fit: Fit, points: Points) -> Any:
     rows = fair_sample(points)
     places = np.unique(-rows["fitted"], return_inverse=True)[1]
-    rates = [
-        np.append(0, np.cumsum(np.bincount(places, rows["weight"] * (rows["y"] == value))))
-        for value in (0, 1)
+    rates = [  # under --trials a row's target is a share, and it counts in both classes
+        np.append(0, np.cumsum(np.bincount(places, rows["weight"] * share)))
+        for share in (1 - rows["y"], rows["y"])
     ]
     axes = new_axes("ROC curve", "False positive rate", "True positive rate")
     axes.plot(*(rate / (rate[-1] or 1) for rate in rates), color=BLUE)

@@ -38,10 +38,18 @@ def content(fits: Mapping[str, Fit], keep: str | Sequence[str] | None) -> Conten
     lines = [[label, *(each[label] for each in facts)] for label in facts[0]]
     return Content(
         list(fits),
-        [fit.result.target for fit in models],
+        [_target(fit) for fit in models],
         {name: [each.get(name) for each in known] for name in names},
         [line for line in lines if any(line[1:])],
     )
+
+
+def _target(fit: Fit) -> str:
+    """The heading of a model's column. Of two classes, it names the one that is modelled."""
+    result = fit.result
+    if result.positive_class in (None, "1"):
+        return result.target
+    return f"{result.target} = {result.positive_class}"
 
 
 def _in_order(fit: Fit) -> list[str]:
@@ -76,16 +84,36 @@ def _facts(fit: Fit, models: list[Fit]) -> dict[str, str]:
     kind = "2SLS" if stages else "OLS" if fit.family.quadratic else fit.family.name.capitalize()
     if result.penalty != "none" or result.auto:
         kind = f"{'Linear' if kind == 'OLS' else kind}, {'auto' if result.auto else result.penalty}"
+    elif kind == "OLS" and fit.design.weights:
+        kind = "WLS"
+    elif fit.family.parameters.get("firth"):
+        kind = f"{kind}, Firth"
+    weights = fit.design.weights or ""
+    trials = fit.family.weights_are_trials
     shares = {"R²": result.metrics.train["r2"] if fit.family.quadratic else None}
     shares |= {label: figures.get(key) for key, label in _SHARES.items()}
     return {
         **{f"{name} effects": "Yes" if name in own else "No" for name in effects},
         "Model": kind + (f" {figures['quantile']:g}" if figures.get("quantile") else ""),
         "Standard errors": _errors(fit),
+        "Offset": ", ".join(offset.name for offset in fit.design.offsets),
+        **{f"{name} reference": fit.design.references.get(name, "") for name in _disputed(models)},
+        "Only rows where": result.where or "",
         "Rows": f"{result.rows.used:,}",
+        "Weights of the rows": "" if trials else weights,
+        "Trials in each row": weights if trials else "",
         **{label: "" if value is None else share(value) for label, value in shares.items()},
         "First-stage F": ", ".join(number(each.f_statistic, 4) for each in stages),
     }
+
+
+def _disputed(models: list[Fit]) -> list[str]:
+    """The categories whose reference levels differ, so that one line holds unlike comparisons."""
+    levels: dict[str, set[str]] = {}
+    for fit in models:
+        for name, level in fit.design.references.items():
+            levels.setdefault(name, set()).add(level)
+    return [name for name, each in levels.items() if len(each) > 1]
 
 
 def _errors(fit: Fit) -> str:
