@@ -190,7 +190,7 @@ OTHERS = {
 
 
 def simulate(design, draws, seed=0, **options):
-    """The share of intervals that hold the slope, and the share of draws with each kind of errors."""
+    """The share of intervals that hold the slope, and of draws with each kind of errors."""
     rng = np.random.default_rng(seed)
     covered = 0
     kinds = Counter()

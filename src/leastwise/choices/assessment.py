@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.choices.serial import (
     Residuals,
     Serial,
+    excerpt_of,
     groups_matter,
     matters,
     serial_orders,
@@ -18,13 +19,7 @@ from leastwise.estimation.estimate import Bread
 from leastwise.estimation.method import Fitted
 from leastwise.inference.kinds import watched_terms
 from leastwise.numerics.arrays import Array, or_one, row_lengths
-from leastwise.passes.excerpt import (
-    Excerpt,
-    drawn_excerpt,
-    is_small,
-    leading_excerpt,
-    whole_excerpt,
-)
+from leastwise.passes.excerpt import is_small
 from leastwise.tables.cells.labels import crossed_labels, labels_in
 from leastwise.tables.cells.numerals import is_plain
 
@@ -44,7 +39,7 @@ class Assessment:
         self.time = time_column(self.frame)
         self.is_whole = is_small(fitted.sample.rows, fitted.totals.rows)
         estimate, rows = fitted.scoring or (fitted.estimate, fitted.sample.rows)
-        excerpt = self._excerpt()
+        excerpt = excerpt_of(fitted, self.time)
         self.batch = rows.reader.batch_of(excerpt.block)
         scores = estimate.scores(self.batch)
         shift = estimate.predictor.shift
@@ -71,17 +66,6 @@ class Assessment:
             loadings=np.asfortranarray(both[:, : picks.shape[1]]),
             share=min(len(residual) / fitted.totals.rows, 1.0),
         )
-
-    def _excerpt(self) -> Excerpt:
-        sample = self.fitted.sample
-        rows = sample.rows if self.time is None else sample.rows.with_dates(self.time)
-        if self.is_whole:
-            return whole_excerpt(rows)
-        drawn = sample.matrix.drawn
-        has_time = self.time is None or self.time in self.frame.plan.request
-        if drawn is None or not drawn.pieces or not has_time:
-            return leading_excerpt(rows)
-        return drawn_excerpt(drawn)
 
     def _terms(self) -> list[int]:
         """The terms whose errors are judged: those that people read, or else the first few."""

@@ -1,4 +1,4 @@
-"""Whether rows are serial: the residuals of neighbours correlate, beyond chance and enough to matter.
+"""Whether rows are serial: neighbours' residuals correlate, beyond chance and enough to matter.
 
 Neighbours are those in the order of --time, of a column of dates, or else of the table. Both the
 standard errors and the split follow from this.
@@ -12,12 +12,22 @@ import numpy as np
 
 from leastwise.diagnostics.assumptions import (
     Correlation,
+    clipped,
     group_inflation,
     neighbour_correlation,
 )
+from leastwise.diagnostics.order import is_sorted_by_target
 from leastwise.errors import DataError
+from leastwise.estimation.method import Fitted
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
+from leastwise.passes.excerpt import (
+    Excerpt,
+    drawn_excerpt,
+    is_small,
+    leading_excerpt,
+    whole_excerpt,
+)
 from leastwise.passes.keyed import sum_by
 from leastwise.passes.model_frame import ModelFrame
 
@@ -27,7 +37,6 @@ _CHANCE_OF_GROUPS = 0.008
 _LEAST_CORRELATION = 0.1
 _LEAST_INFLATION = 1.21  # of a variance, which is 10% of a standard error
 _LEAST_PERIODS = 5
-_SORTED_SHARE = 0.95  # of the steps between neighbours, that go one way
 _MOST_SEARCHED = 200  # columns, for one of dates that the model does not use
 
 
@@ -48,6 +57,7 @@ class Serial(NamedTuple):
 
     column: str | None  # None for the table's own order
     reason: str
+    alike: bool = True  # false where neighbours err in opposite directions
 
 
 def time_column(frame: ModelFrame) -> str | None:
@@ -71,6 +81,34 @@ def time_column(frame: ModelFrame) -> str | None:
     return None
 
 
+def excerpt_of(fitted: Fitted, time: str | None) -> Excerpt:
+    """The training rows that a fit's choices are judged on, with this column of times."""
+    sample = fitted.sample
+    rows = sample.rows if time is None else sample.rows.with_dates(time)
+    if is_small(sample.rows, fitted.totals.rows):
+        return whole_excerpt(rows)
+    drawn = sample.matrix.drawn
+    has_time = time is None or time in sample.matrix.frame.plan.request
+    if drawn is None or not drawn.pieces or not has_time:
+        return leading_excerpt(rows)
+    return drawn_excerpt(drawn)
+
+
+def plain_residuals(fitted: Fitted, time: str | None) -> Residuals:
+    """The residuals of any fit, penalised or not, with the leverage of a constant alone."""
+    excerpt = excerpt_of(fitted, time)
+    batch = fitted.sample.rows.reader.batch_of(excerpt.block)
+    scores = fitted.estimate.scores(batch)
+    rows = batch.x.rows
+    information = np.maximum(scores.information.reshape(rows, -1)[:, 0], 1e-300)
+    pearson = scores.residual.reshape(rows, -1)[:, 0] / np.sqrt(information)
+    pearson /= np.abs(pearson).max() or 1.0
+    constant = np.full((rows, 1), rows**-0.5)
+    share = min(rows / fitted.totals.rows, 1.0)
+    values = clipped(pearson - pearson.mean())
+    return Residuals(batch, excerpt.runs[batch.origin], values, constant, constant, share)
+
+
 def serial_orders(
     residuals: Residuals, column: str | None, apart: Array | None = None
 ) -> Iterator[Serial]:
@@ -84,14 +122,20 @@ def serial_orders(
         steps = np.diff(times)
         if not np.isnan(times).any():
             if (steps > 0).all() or (steps < 0).all():
-                if reason := _in_table_order(residuals, follows, apart):
-                    yield Serial(column, f"{reason} in the order of {column}")
+                if matters(found := _in_table_order(residuals, follows, apart)):
+                    yield _of_neighbours(column, found)
                 return
-            if reason := _in_time(residuals, times, column):
-                yield Serial(column, reason)
-    reason = _in_table_order(residuals, follows, apart)
-    if reason and not _is_sorted_by_target(residuals.batch, follows):
-        yield Serial(None, reason)
+            if serial := _in_time(residuals, times, column):
+                yield serial
+    found = _in_table_order(residuals, follows, apart)
+    if matters(found) and not is_sorted_by_target(residuals.batch, follows):
+        yield _of_neighbours(None, found)
+
+
+def _of_neighbours(column: str | None, found: Correlation) -> Serial:
+    rows = "neighbouring rows" if column is None else f"neighbours in the order of {column}"
+    way = "together" if found.value > 0 else "in opposite directions"
+    return Serial(column, f"{rows} err {way} (correlation {found.value:.2f})", found.value > 0)
 
 
 def matters(correlation: Correlation) -> bool:
@@ -122,15 +166,12 @@ def groups_matter(
     return bool(np.any(beyond_chance & (ratios > _LEAST_INFLATION)))
 
 
-def _in_table_order(residuals: Residuals, follows: Array, apart: Array | None) -> str | None:
+def _in_table_order(residuals: Residuals, follows: Array, apart: Array | None) -> Correlation:
     first = np.flatnonzero(follows if apart is None else follows & apart)
-    found = neighbour_correlation(residuals.values, residuals.basis, (first, first + 1))
-    if not matters(found):
-        return None
-    return f"neighbouring rows err together (correlation {found.value:.2f})"
+    return neighbour_correlation(residuals.values, residuals.basis, (first, first + 1))
 
 
-def _in_time(residuals: Residuals, times: Array, column: str) -> str | None:
+def _in_time(residuals: Residuals, times: Array, column: str) -> Serial | None:
     """The tests that each period's rows err together, and that neighbouring periods do."""
     _, periods, rows = np.unique(times, return_inverse=True, return_counts=True)
     count = len(rows)
@@ -141,28 +182,7 @@ def _in_time(residuals: Residuals, times: Array, column: str) -> str | None:
     first = np.arange(count - 1)
     found = neighbour_correlation(both[:, 0], both[:, 1:], (first, first + 1))
     if matters(found):
-        return f"neighbours in the order of {column} err together (correlation {found.value:.2f})"
-    return f"the rows of one {column} err together" if groups_matter(residuals, periods) else None
-
-
-def _is_sorted_by_target(batch: Batch, follows: Array) -> bool:
-    """Whether the target runs one way down the table, and no predictor does so as steadily."""
-    block = batch.block
-    target = _steadiness(batch.y, follows)
-    if target < _SORTED_SHARE:
-        return False
-    x = batch.x.dense()[:, :_MOST_SEARCHED]
-    changes = np.count_nonzero(np.diff(batch.y)[follows])
-    for column in x.T:
-        moves = np.count_nonzero(np.diff(column)[follows]) >= max(changes, block.size // 2)
-        if moves and _steadiness(column, follows) >= target:
-            return False
-    return True
-
-
-def _steadiness(values: Array, follows: Array) -> float:
-    """Of the steps between neighbours that are not zero, the share that go the commoner way."""
-    steps = np.diff(values)[follows]
-    rises = np.count_nonzero(steps > 0)
-    falls = np.count_nonzero(steps < 0)
-    return max(rises, falls) / (rises + falls) if rises + falls else 1.0
+        return _of_neighbours(column, found)
+    if groups_matter(residuals, periods):
+        return Serial(column, f"the rows of one {column} err together")
+    return None

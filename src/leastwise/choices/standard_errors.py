@@ -64,7 +64,7 @@ def choose_errors(fitted: Fitted, spec: ModelSpec) -> Errors:
     if plan.clusters:
         return _of_named_clusters(fitted, plan.clusters, kind)
     if kind == "auto":
-        return _from_the_rows(fitted, bread)
+        return _changed(_from_the_rows(fitted, bread), chosen=True)
     if kind == "hac":
         column = time_column(fitted.sample.matrix.frame)
         return _because(_serial(fitted, column, spec.errors.lags), _NAMED)
@@ -125,7 +125,7 @@ def _for_dependent_rows(rows: Assessment) -> Iterator[Errors]:
         yield _told(errors, f"clustered by {':'.join(columns)}", reason, list(columns))
         if not rows.is_whole:
             return
-    for column, reason in rows.serial():
+    for column, reason, _ in rows.serial():
         errors = _serial(fitted, column if rows.is_whole or rows.needs_time else None, None)
         yield _told(errors, "HAC", reason, [column] if column else [])
         if not rows.is_whole:
@@ -213,9 +213,13 @@ def _computed(fitted: Fitted, covariance: Covariance) -> Errors:
 
 
 def _because(errors: Errors, reason: str) -> Errors:
+    return _changed(errors, reason=reason)
+
+
+def _changed(errors: Errors, **fields: str | bool) -> Errors:
     if errors.vcov is None:
         return errors
-    record = structs.replace(errors.vcov.errors, reason=reason)
+    record = structs.replace(errors.vcov.errors, **fields)
     return errors._replace(vcov=replace(errors.vcov, errors=record))
 
 

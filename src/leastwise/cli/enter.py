@@ -67,7 +67,7 @@ def _take(words: Iterator[str], prompt: str, count: int, parse: Parse) -> list[f
 
 def run(given: Given) -> None:
     """Read a small table from prompts or a pipe, and print its equation."""
-    spec, typed = make_spec(Options(target="y", **given)), sys.stdin.isatty()
+    spec, typed = make_spec(Options(target="y", family="linear", **given)), sys.stdin.isatty()
     words = iter([] if typed else sys.stdin.buffer.read().decode("utf-8-sig", "replace").split())
 
     def read(prompt: str, count: int, parse: Parse) -> list[float]:

@@ -1,6 +1,7 @@
 """leastwise fit"""
 
 import os
+from dataclasses import replace
 
 from leastwise.cli.common import Given, check_model_name, outputs, say_fit, take_report
 from leastwise.cli.progress import progress
@@ -13,6 +14,8 @@ from leastwise.spec.making import make_spec
 from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
 
+_DIAGNOSED_ROWS = 100_000
+
 
 def run(given: Given) -> None:
     """Fit, write the outputs that were asked for, and print the result."""
@@ -22,6 +25,8 @@ def run(given: Given) -> None:
         given["diagnose"] = True
     options = Options(**given)
     spec = make_spec(options)
+    if "diagnose" not in given:
+        spec = replace(spec, diagnosed_rows=_DIAGNOSED_ROWS)
     with outputs(paths, files) as (model, page):
         _check_names(files, paths[0], options.target or options.formula)
         with (

@@ -32,7 +32,9 @@ def of_option(name: str) -> Flag:
     option = OPTIONS[name]
     names = [option.short, flag(name)] if option.short else [flag(name)]
     settings: dict[str, Any] = {"help": option.help.replace("%", "%%"), "dest": name}
-    if SWITCHES.get(name):
+    if name == "diagnose":  # which the command line does unasked in a small table
+        settings["action"] = argparse.BooleanOptionalAction
+    elif SWITCHES.get(name):
         names, settings["action"] = [flag(f"no_{name}")], "store_false"
     elif name in SWITCHES:
         settings["action"] = "store_true"

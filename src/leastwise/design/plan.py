@@ -54,6 +54,8 @@ class Roles:
     doubts: Mapping[str, str] = field(default_factory=dict)  # the caller's own, by column
     # Columns whose leading rows looked like text, but that turned out to hold mostly numbers.
     numbers: frozenset[str] = frozenset()
+    # Columns that are left out for their gaps, with the share of the rows in which each is empty.
+    empty: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -83,6 +85,7 @@ class Plan:
     derived: dict[str, Input] = field(default_factory=dict)  # the parts of dates among them
     doubts: dict[str, str] = field(default_factory=dict)
     guessed: list[str] = field(default_factory=list)  # the categories that nobody declared
+    unnamed: list[str] = field(default_factory=list)  # the predictors that nobody named
 
     def name_of(self, atom: Atom) -> str:
         """As the user wrote it."""
@@ -179,9 +182,11 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     )
 
     def others(target: set[str]) -> list[str]:
-        taken = {*target, *dropped, *(role for role in roles if role not in forced)}
+        taken = {*target, *dropped, *asked.empty, *(role for role in roles if role not in forced)}
         free = [name for name in table.names if name not in taken]
-        return _fit_to_use(table, free, [*forced, *asked.numbers], plan.left_out)
+        usable = _fit_to_use(table, free, [*forced, *asked.numbers], plan.left_out)
+        plan.unnamed = [n for n in usable if n not in {*forced, *names.find_all(asked.numeric)}]
+        return usable
 
     if asked.formula is not None:
         parsed = formula.parse(asked.formula, columns_for_parsing(table, names), others, forced)
@@ -192,6 +197,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         plan.terms += parsed.endogenous
         plan.endogenous, plan.instruments = parsed.endogenous, parsed.instruments
         plan.left_out = {n: why for n, why in plan.left_out.items() if n not in parsed.mentioned}
+        plan.unnamed = [name for name in plan.unnamed if name not in parsed.mentioned]
     else:
         features = None if asked.features is None else names.find_all(asked.features)
         plan.target_assumed = asked.target is None

@@ -106,4 +106,5 @@ def association(values: Array, directions: Array) -> Array:
     # The short tail is taken as normal, since a gamma's ends too early.
     skewness = np.maximum(skewness * np.sign(statistic), 0.01)
     shape = 4 / skewness**2
-    return np.minimum(2 * gamma_tail(shape, shape + np.abs(statistic) * np.sqrt(shape)), 1.0)
+    tail = gamma_tail(shape, shape + np.abs(statistic) * np.sqrt(shape))
+    return np.asarray(np.minimum(2 * tail, 1.0))

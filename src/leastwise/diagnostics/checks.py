@@ -9,12 +9,13 @@ import numpy as np
 from leastwise import limits
 from leastwise.design.design import Design
 from leastwise.diagnostics.auxiliary import Auxiliary, auxiliary_regressions
-from leastwise.diagnostics.residuals import Points, Residuals, TargetValues, examine
+from leastwise.diagnostics.order import durbin_watson_p, is_sorted_by_target
+from leastwise.diagnostics.residuals import Hat, Points, Residuals, TargetValues, examine
 from leastwise.diagnostics.seasons import Season, seasonal_tests
 from leastwise.errors import DataError
 from leastwise.estimation.estimate import Estimate
 from leastwise.numerics.arrays import Array, finite
-from leastwise.numerics.distributions import chi_square_tail, two_sided_p
+from leastwise.numerics.distributions import chi_square_tail
 from leastwise.passes.dataset import Dataset
 from leastwise.results.record import Diagnostics, Figures, InfluentialRow
 
@@ -35,6 +36,8 @@ class Checked:
     # chance. None if the rows' clusters were not read.
     unclustered: float | None
     seasons: dict[Season, Figures]
+    sorted_by_target: bool
+    errors_move: float  # the largest share by which a slope's robust error differs from classical
 
 
 def check_residuals(
@@ -61,7 +64,10 @@ def check_residuals(
         hat = None if penalised else auxiliary.hat
     task = partial(examine, design, estimate, hat, clusters, seed)
     residuals = rows.reduce(task, Residuals.merge, "Checking rows")
-    tests, inflation = _order_and_shape(residuals), {}
+    tests = {"jarque_bera": _shape(residuals)}
+    if "durbin_watson" in estimate.family.checks:
+        tests["durbin_watson"] = _order(design, estimate, hat, rows, residuals)
+    inflation = {}
     if auxiliary is not None:
         tests |= {"breusch_pagan": auxiliary.breusch_pagan, "reset": auxiliary.reset}
         inflation = dict(zip(design.names, auxiliary.inflation, strict=True))
@@ -83,30 +89,44 @@ def check_residuals(
         mean_square=squares / count,
         unclustered=unclustered if clusters else None,
         seasons=seasonal_tests(design, estimate, rows),
+        sorted_by_target=is_sorted_by_target(first, np.ones(first.block.size - 1, bool)),
+        errors_move=_errors_move(residuals),
     )
 
 
-def _order_and_shape(residuals: Residuals) -> dict[str, Figures]:
+def _errors_move(residuals: Residuals) -> float:
+    classical, robust = residuals.variances[:, residuals.variances[0] > 0]
+    return float(np.abs(np.sqrt(robust / classical) - 1).max(initial=0.0))
+
+
+def _order(
+    design: Design, estimate: Estimate, hat: Hat | None, rows: Dataset, residuals: Residuals
+) -> Figures:
+    statistic = float(residuals.steps / residuals.powers[2])
+    correlation = 1 - statistic / 2
+    p_value = math.nan
+    # Taking out a level's mean makes its residuals correlate negatively all by itself.
+    if correlation > 0 or (design.effects is None and correlation <= 0):
+        p_value = durbin_watson_p(statistic, int(residuals.powers[0]), estimate, hat, rows)
+    return {
+        "statistic": finite(statistic),
+        "p_value": finite(p_value),
+        "effect": finite(correlation),
+    }
+
+
+def _shape(residuals: Residuals) -> Figures:
     count = residuals.powers[0]
     _, mean, second, third, fourth = residuals.powers / count
     variance = second - mean**2
     skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
     kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
     jarque_bera = count / 6 * (skewness**2 + kurtosis**2 / 4)
-    durbin_watson = residuals.steps / residuals.powers[2]
-    correlation = 1 - durbin_watson / 2
     return {
-        "durbin_watson": {
-            "statistic": finite(durbin_watson),
-            "p_value": finite(two_sided_p(correlation * math.sqrt(count), None)),
-            "effect": finite(correlation),
-        },
-        "jarque_bera": {
-            "statistic": finite(jarque_bera),
-            "p_value": finite(chi_square_tail(jarque_bera, 2)),
-            "skewness": finite(skewness),
-            "excess_kurtosis": finite(kurtosis),
-        },
+        "statistic": finite(jarque_bera),
+        "p_value": finite(chi_square_tail(jarque_bera, 2)),
+        "skewness": finite(skewness),
+        "excess_kurtosis": finite(kurtosis),
     }
 
 

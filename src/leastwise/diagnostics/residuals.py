@@ -15,6 +15,7 @@ from leastwise.tables.cells.labels import labels_in
 
 SAMPLE_ROWS = 2000
 _EXTREME_ROWS = 25
+_WATCHED_SLOPES = 40
 
 # A record array with these fields. `lot` is a row's seeded draw; `input` is its value of the
 # model's first date or, for a model of a single input, of that.
@@ -93,6 +94,7 @@ class Residuals:
     weight: float
     steps: float  # the sum of squared differences between neighbours
     across: Array  # the products of neighbours that share no cluster: their sum, and of squares
+    variances: Array  # of the first slopes: classical in one row, and by HC2 in the next
     ends: tuple[float, float]
     target: TargetValues
     points: Points
@@ -105,6 +107,7 @@ class Residuals:
             weight=self.weight + other.weight,
             steps=self.steps + other.steps + (other.ends[0] - self.ends[1]) ** 2,
             across=self.across + other.across,
+            variances=self.variances + other.variances,
             ends=(self.ends[0], other.ends[1]),
             target=self.target.merge(other.target),
             points=_thinned(np.concatenate([self.points, other.points])),
@@ -131,11 +134,16 @@ def examine(
         points["input"] = batch.block.numbers(date)
     elif len(design.inputs) == len(design.numeric_inputs) == 1:
         points["input"] = batch.block.numbers(design.inputs[0].name)
+    variances = np.zeros((2, 0))
     if hat is not None:
         leverage = weights * batch.x.variances(hat.root, estimate.predictor.shift)
         slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.inf)
         points["leverage"], points["residual"] = leverage, scaled / np.sqrt(slack)
         points["cook"] = points["residual"] ** 2 * leverage / slack / max(hat.trace, 1)
+        picks = hat.root @ hat.root[1 : _WATCHED_SLOPES + 1].T
+        loadings = np.square(batch.x.dot(picks[1:], estimate.predictor.shift) + picks[0])
+        shown = np.where(np.isinf(slack), 1.0, points["residual"] ** 2)
+        variances = np.array([weights, weights * shown]) @ loadings
     squares, apart = scaled * scaled, scaled[1:] * scaled[:-1]
     for name in clusters:
         apart *= np.diff(labels_in(batch.block, name).codes) != 0
@@ -146,6 +154,7 @@ def examine(
         weight=float(points["weight"].sum()),
         steps=float(np.square(np.diff(scaled)).sum()),
         across=np.array([apart.sum(), apart @ apart]),
+        variances=variances,
         ends=(float(scaled[0]), float(scaled[-1])),
         target=TargetValues.of(batch.y),
         points=_thinned(points),

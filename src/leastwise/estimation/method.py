@@ -56,6 +56,12 @@ class Fitted:
     method: "Method"  # with the family's parameters as they were estimated
     scoring: Scoring | None = None  # where the scores are not those of the sample's own columns
 
+    def smeared(self, factor: float) -> "Fitted":
+        """The fit of a logged target, with the factor that turns its predictions into means."""
+        design = self.sample.design
+        target = structs.replace(design.target, smearing=factor)
+        return replace(self, sample=self.sample.redesigned(structs.replace(design, target=target)))
+
 
 @dataclass(frozen=True)
 class Method(ABC):

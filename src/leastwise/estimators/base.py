@@ -19,8 +19,9 @@ from leastwise.estimation.methods import method_for
 from leastwise.estimation.model_matrix import Sample
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
+from leastwise.passes.dealing import dealt
 from leastwise.passes.learning import learn_design
-from leastwise.passes.model_frame import ModelFrame, make_frame, with_given_folds
+from leastwise.passes.model_frame import ModelFrame, open_frame, with_given_folds, with_levels
 from leastwise.passes.running import running
 from leastwise.pipeline.fit import Outcome, fit_table
 from leastwise.present.python import with_keywords
@@ -35,7 +36,12 @@ from leastwise.tables.opening import open_table
 from leastwise.tables.table import Table
 
 # scikit-learn's behaviour, in place of what a fit would choose from the rows.
-_NOTHING_CHOSEN: dict[str, Any] = {"missing": "error", "se": "classical"}
+_NOTHING_CHOSEN: dict[str, Any] = {
+    "family": "linear",
+    "missing": "error",
+    "se": "classical",
+    "split": "random",
+}
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -77,7 +83,7 @@ class Data:
         """The rows, for a caller that takes the steps of the pipeline itself."""
         table, spec = self._table(replace(spec, split=SplitSpec()))
         with running() as runner:
-            yield make_frame(table, spec, runner), spec
+            yield dealt(with_levels(open_frame(table, spec, runner), spec), spec.split), spec
 
     @contextmanager
     def sample(

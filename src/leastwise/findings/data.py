@@ -11,6 +11,10 @@ from leastwise.tables.cells.labels import look_alikes
 
 _LARGE_LOSS, _LARGE_FILL = 0.1, 0.3
 _ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
+_BIASED = (
+    " That serves prediction only. A column that goes with a filled one takes over part of its "
+    "effect, so p-values can be small where there is no effect. For tests, use --missing drop."
+)
 _LEFT_OUT = {
     "identifier": "is different in nearly every row, like a name or an ID, so it was left out.",
     "row labels": "holds row labels, so it was left out.",
@@ -38,7 +42,7 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
     if counts.incomplete:
         yield _dropped(frame, counts)
     if counts.filled:
-        yield _filled(frame, counts, spec.penalty.present)
+        yield _filled(frame, counts, spec.penalty.present or spec.auto)
     yield from _levels(frame, spec.penalty.present)
 
 
@@ -67,26 +71,23 @@ def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
     if vanished:
         message += f" With them went every row of {listing(vanished)}."
     if counts.imputable > _LARGE_LOSS * wanted:
-        # The commonest level is seldom what a gap in a category stands for.
-        policy = (
-            "mark" if counts.missing.most_common(1)[0][0] in frame.plan.categories else "impute"
-        )
         message += (
-            f" That is a large loss: --missing {policy} would keep {counts.imputable:,} of them. "
-            "Or leave out the emptiest columns with --drop."
+            " The rows that are left may not be like the rest. To keep more, leave out the "
+            "emptiest columns with --drop. If the model is only to predict, --missing mark keeps "
+            f"{counts.imputable:,} of them, but it biases the coefficients."
         )
         message += _if_a_level(frame, [name for name, _ in counts.missing.most_common(3)])
     return Finding("missing", [name for name, _ in counts.missing.most_common()], message)
 
 
-def _filled(frame: ModelFrame, counts: FilterCounts, penalised: bool) -> Finding:
+def _filled(frame: ModelFrame, counts: FilterCounts, shrunken: bool) -> Finding:
     gaps = listing([f"{name} in {count:,}" for name, count in counts.filled.most_common()], 30)
     if frame.policy.missing == "mark":
         message = f"Marked gaps, as the level (missing) or by a term missing(...): {gaps}."
+        message += "" if shrunken else _BIASED
         return Finding("missing", [name for name, _ in counts.filled.most_common()], message)
     message = f"Filled gaps with the training mean or commonest level: {gaps}."
-    if not penalised:
-        message += " Standard errors treat the filled values as known."
+    message += "" if shrunken else _BIASED
     rows, fills = sum(counts.kept), frame.training.fills(frame.plan, frame.policy)
     heavy = {
         name: f"{count / rows:.0%} of {name} is now "

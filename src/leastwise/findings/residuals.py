@@ -10,49 +10,52 @@ from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.priors import is_smooth
 from leastwise.diagnostics.auxiliary import Auxiliary
 from leastwise.diagnostics.checks import Checked
-from leastwise.diagnostics.residuals import TargetValues
+from leastwise.diagnostics.residuals import fair_sample
 from leastwise.errors import listing
 from leastwise.families import Family
+from leastwise.findings.remedies import Remedies
 from leastwise.numerics.distributions import two_sided_p
-from leastwise.results.record import Figures, Finding, Fit, InfluentialRow, StandardErrors
+from leastwise.results.record import Figures, Finding, Fit, InfluentialRow, Result, StandardErrors
 
 # Six checks at this level leave clean data with a finding in about one run of thirty.
 _P_VALUE = 0.005
-_SPREAD_EFFECT, _CURVE_EFFECT, _CORRELATION = 0.25, 0.01, 0.1
-_SEASON_EFFECT = 0.03
-_SKEWNESS, _KURTOSIS = 0.75, 1.5
+_SPREAD_EFFECT = 0.25
+_ERRORS_MOVE = 0.1  # the share by which a robust standard error must differ from the classical one
+_CURVE_EFFECT = 0.05
+_SEASON_EFFECT = 0.05
+_CORRELATION = 0.1
+_ACROSS_CLUSTERS = 0.15  # the correlation of neighbours in different clusters
+_LEAST_MEMORIES = 10  # periods times (1 - correlation), with which HAC errors still hold
+_SKEWNESS, _KURTOSIS = 1.0, 3.0
+_BELOW_ZERO = 0.01  # the share of predictions
+_COOK, _OUTLIER_COOK = 0.5, 0.25
 # A spline's ends rest on a few rows by design: a Cook's distance over 0.5 is common there.
 _SPLINE_COOK = 10.0
 CODES = ("heteroskedastic", "nonlinear", "seasonal", "autocorrelated", "non-normal", "influential")
 
 
-def residual_findings(fit: Fit, checked: Checked) -> Iterator[Finding]:
+def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Finding]:
     """The residuals of an exact fit are rounding, and a separated one's vanish: those get none."""
-    design, family, result, errors = fit.design, fit.family, fit.result, fit.result.standard_errors
-    r2, separated = result.metrics.train["r2"], any(f.code == "separation" for f in result.findings)
+    result = fit.result
+    r2 = result.metrics.train["r2"]
+    separated = any(each.code == "separation" for each in result.findings)
     if (separated and not result.solver.converged) or r2 is None or r2 > 1 - 1e-15:
         return
-    tests, try_log = checked.diagnostics.tests, _try_log(design, checked.target)
+    influence = list(_influence(fit.design, fit.family, checked))
+    # Two-stage residuals go with the endogenous terms by design, and shrunken ones with all.
+    if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits):
+        yield from _curvature(fit, checked.auxiliary, remedies)
     # Effects, instruments and --auto go with few of the usual remedies.
     special = bool(result.absorbed or result.instruments or fit.predictor.limits)
-    if checked.auxiliary is not None:
-        # Two-stage residuals go with the endogenous terms by design, and shrunken ones with all.
-        if not (result.instruments or fit.predictor.limits):
-            yield from _curvature(fit, checked.auxiliary)
-        uneven = _fires(tests.get("breusch_pagan"), _SPREAD_EFFECT)
-        if uneven and not (special and (not errors or errors.kind != "classical")):
-            terms, kind = checked.auxiliary.spread_terms, "hc1" if special else "hc3"
-            yield _uneven_spread(design, terms, errors, kind, try_log)
+    spread = list(_uneven_spread(fit, checked, special, remedies))
+    yield from spread
     yield from _seasonal(checked)
-    if _fires(order := tests.get("durbin_watson", {"p_value": None}), _CORRELATION):
-        # Taking out a group's mean makes its residuals correlate negatively all by itself.
-        if (correlation := order["effect"] or 0.0) > 0 or not result.absorbed:
-            yield from _dependence(correlation, checked, errors, result.rows.used)
-    if family.quadratic and not special and (advice := _other_family(design, checked.target)):
-        yield Finding("non-normal", [design.target.name], advice)
-    elif not special:
-        yield from _shape(design, tests.get("jarque_bera"), errors, try_log)
-    yield from _influence(design, family, checked)
+    yield from _dependence(fit, checked)
+    if fit.family.quadratic and not special and (advice := _other_family(fit, checked, remedies)):
+        yield Finding("non-normal", [fit.design.target.name], advice)
+    elif not (special or spread or influence):  # either would account for the shape
+        yield from _shape(fit, checked.diagnostics.tests.get("jarque_bera"), remedies)
+    yield from influence
 
 
 def _fires(
@@ -63,68 +66,78 @@ def _fires(
     return p_value < threshold and abs(test[field] or 0.0) > size
 
 
-def _try_log(design: Design, values: TargetValues) -> str:
-    """A log is advised only where it would keep every row."""
-    target = design.target.expression
-    if not isinstance(target, Variable) or values.least < 0 or values.two_valued:
-        return ""
-    if values.least == 0:
-        return " The target has zeros, so it has no log; --family poisson does a log's work."
-    counts = " or, if it is a count, --family poisson" if values.whole else ""
-    return f" Try log({in_formula(target.name)}) as the target of a formula{counts}."
-
-
-def _other_family(design: Design, values: TargetValues) -> str | None:
-    """Advice for a linear model of two values, or of counts that reach down to zero."""
-    if not isinstance(target := design.target.expression, Variable) or design.offsets:
+def _other_family(fit: Fit, checked: Checked, remedies: Remedies) -> str | None:
+    """Advice for a linear model of two values, or one that predicts counts below zero."""
+    values = checked.target
+    if not isinstance(target := fit.design.target.expression, Variable) or fit.design.offsets:
         return None
     if values.two_valued:
         return (
             f"{target.name} has only two values, so its residuals cannot be normal and predictions "
             "can fall outside them. --family logistic suits such a target."
         )
-    if values.whole and values.least == 0:
+    below = float(np.mean(fair_sample(checked.points)["fitted"] < 0))
+    if values.whole and values.least == 0 and below > _BELOW_ZERO and remedies.poisson:
         return (
-            f"{target.name} holds whole numbers from 0 up, and a linear model can predict below 0. "
-            "If they are counts, --family poisson or negative-binomial suits them."
+            f"{target.name} holds whole numbers from 0 up, but {below:.0%} of the predictions are "
+            f"below 0.{remedies.poisson}"
         )
     return None
 
 
-def _dependence(
-    correlation: float, checked: Checked, errors: StandardErrors | None, rows: int
-) -> Iterator[Finding]:
-    """The finding stays until the standard errors allow for most of the dependence."""
-    over_time = "For one series over time, use --se hac and name its column with --time."
-    remedy = (
-        f"{over_time} If there are many separate series, name the column that tells them apart "
-        "with --cluster."
-    )
-    if errors is None:
-        remedy = "Add a trend or the last period's value as a predictor."
-    elif errors.time:
-        if (lags := _lags_for(correlation)) <= errors.time.lags:
-            return
-        remedy = f"The lags reach too little of it: use --lags {lags}."
-        if lags > errors.time.periods / 4:
-            remedy = (
-                "It lasts too long for HAC errors on so few periods. Add a trend or the last "
-                "period's value as a predictor or, for many separate series, use --cluster."
-            )
-    elif errors.clusters:
-        unknown = checked.unclustered is None and rows >= 2 * errors.clusters
-        if unknown or (checked.unclustered is not None and abs(checked.unclustered) < 0.05):
-            return
-        remedy = (
-            "These clusters do not allow for that, since neighbours lie in different ones. Cluster "
-            f"by the column that tells the series apart. {over_time}"
+def _dependence(fit: Fit, checked: Checked) -> Iterator[Finding]:
+    """Serial rows, where neither the standard errors nor the split allow for them."""
+    result = fit.result
+    test = checked.diagnostics.tests.get("durbin_watson")
+    if test is None or not _fires(test, _CORRELATION) or checked.sorted_by_target:
+        return
+    correlation = test["effect"] or 0.0
+    errors = result.standard_errors
+    if errors is not None:
+        remedy = _for_errors(correlation, checked, errors, result.rows.used)
+    elif correlation > 0 and _is_shuffled(result):
+        remedy = "the error on rows held out at random is too small. Leave out --split random."
+    else:
+        remedy = None
+    if remedy is not None:
+        yield Finding(
+            "autocorrelated",
+            [],
+            f"Each residual follows the one before (correlation {correlation:.2f}), so {remedy}",
         )
-    harm = "" if errors is None else " and the standard errors are off"
-    yield Finding(
-        "autocorrelated",
-        [],
-        f"Each residual follows the one before (correlation {correlation:.2f}), so the rows are "
-        f"not independent{harm}. {remedy}",
+
+
+def _is_shuffled(result: Result) -> bool:
+    folds = result.validation is not None and "shuffled" in result.validation.scheme
+    return folds or any(note.startswith("Held out rows at random") for note in result.notes)
+
+
+def _for_errors(
+    correlation: float, checked: Checked, errors: StandardErrors, rows: int
+) -> str | None:
+    """The harm to the standard errors and its remedy, unless they allow for most of it."""
+    too_long = (
+        "even HAC errors can be too small on so few periods, and series that merely drift can look "
+        "related. See whether the result holds for the changes from one period to the next."
+    )
+    if time := errors.time:
+        if time.prewhitened:
+            return too_long if time.periods * (1 - correlation) < _LEAST_MEMORIES else None
+        if (lags := _lags_for(correlation)) <= time.lags:
+            return None
+        if lags > time.periods / 4:
+            return too_long
+        return f"the lags reach too little of it. Leave out --lags, or use --lags {lags}."
+    if errors.chosen:
+        return None
+    if not errors.clusters:
+        return "the standard errors are off. Those of --se auto, the default, allow for it."
+    unknown = checked.unclustered is None and rows >= 2 * errors.clusters
+    if unknown or (checked.unclustered is not None and checked.unclustered < _ACROSS_CLUSTERS):
+        return None
+    return (
+        "the standard errors are off, since neighbours lie in different clusters. Cluster by the "
+        "column that tells the series apart or, for one series, leave out --cluster."
     )
 
 
@@ -138,29 +151,48 @@ def _lags_for(correlation: float) -> int:
 
 
 def _uneven_spread(
-    design: Design, terms: list[int], errors: StandardErrors | None, kind: str, try_log: str
-) -> Finding:
-    if errors is None:
-        remedy = f"Some rows are predicted less surely than others.{try_log}"
-    elif errors.kind == "classical":
-        remedy = f"The standard errors shown assume that it does not: use --se {kind}."
-    else:
-        remedy = f"Prediction intervals assume that it does not.{try_log}"
-    names = listing([design.names[term] for term in terms])
-    message = f"The spread of the residuals changes with {names}. {remedy}"
-    return Finding("heteroskedastic", design.sources(terms), message)
-
-
-def _shape(
-    design: Design, test: Figures | None, errors: StandardErrors | None, try_log: str
+    fit: Fit, checked: Checked, special: bool, remedies: Remedies
 ) -> Iterator[Finding]:
+    """Uneven spread, where it is of a kind that moves the standard errors."""
+    errors = fit.result.standard_errors
+    test = checked.diagnostics.tests.get("breusch_pagan")
+    if checked.auxiliary is None or errors is None or not _fires(test, _SPREAD_EFFECT):
+        return
+    if checked.errors_move < _ERRORS_MOVE:
+        return
+    if errors.kind == "classical":
+        if errors.chosen:
+            return
+        remedy = (
+            f"That puts the standard errors shown off by up to {checked.errors_move:.0%}: use --se "
+            f"{'hc1' if special else 'hc3'}."
+        )
+    elif special:
+        return
+    else:
+        remedy = "The standard errors allow for that, but prediction intervals do not."
+        remedy += _on_another_scale(checked, remedies)
+    terms = checked.auxiliary.spread_terms
+    names = listing([fit.design.names[term] for term in terms])
+    message = f"The spread of the residuals changes with {names}. {remedy}"
+    yield Finding("heteroskedastic", fit.design.sources(terms), message)
+
+
+def _on_another_scale(checked: Checked, remedies: Remedies) -> str:
+    if checked.target.two_valued:
+        return ""
+    return remedies.poisson if checked.target.least == 0 else remedies.log
+
+
+def _shape(fit: Fit, test: Figures | None, remedies: Remedies) -> Iterator[Finding]:
     skewed = _fires(test, _SKEWNESS, "skewness", _P_VALUE / 5)
     if skewed or _fires(test, _KURTOSIS, "excess_kurtosis", _P_VALUE / 5):
         shape = "skewed" if skewed else "heavy-tailed"
-        harm = "a few rows weigh heavily" if errors is None else "prediction intervals will be off"
-        robust = "" if skewed else " --family huber is not swayed by outliers."
-        message = f"The residuals are {shape}, so {harm}.{try_log}{robust}"
-        yield Finding("non-normal", [design.target.name], message)
+        has_errors = fit.result.standard_errors is not None
+        harm = "prediction intervals will be off" if has_errors else "a few rows weigh heavily"
+        robust = "" if skewed or not has_errors else " --family huber is not swayed by outliers."
+        message = f"The residuals are {shape}, so {harm}.{remedies.log or robust}"
+        yield Finding("non-normal", [fit.design.target.name], message)
 
 
 def _seasonal(checked: Checked) -> Iterator[Finding]:
@@ -176,7 +208,7 @@ def _seasonal(checked: Checked) -> Iterator[Finding]:
             )
 
 
-def _curvature(fit: Fit, auxiliary: Auxiliary) -> Iterator[Finding]:
+def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[Finding]:
     design, squares = fit.design, auxiliary.squares
     each = _P_VALUE / max(len(squares), 1)
     curved = [term for term, test in squares.items() if _fires(test, _CURVE_EFFECT, threshold=each)]
@@ -196,9 +228,10 @@ def _curvature(fit: Fit, auxiliary: Auxiliary) -> Iterator[Finding]:
             f"remove {squares[curved[0]]['effect']:.0%} of the remaining error. {remedy}",
         )
     elif _fires(auxiliary.reset, _CURVE_EFFECT):
+        search = " --auto looks for curves and interactions." if fit.family.smooths else ""
         message = (
-            "The residuals curve against the fitted values, so the model misses some shape. "
-            "Try a formula with an interaction, a spline or a log."
+            "The residuals curve against the predictions, which accounts for "
+            f"{auxiliary.reset['effect']:.0%} of the remaining error.{remedies.log or search}"
         )
         yield Finding("nonlinear", [], message)
 
@@ -221,10 +254,9 @@ def _influence(design: Design, family: Family, checked: Checked) -> Iterator[Fin
     def matters(row: InfluentialRow) -> bool:
         cook = (row.cooks_distance or 0.0) / swelling
         outlier = bool(two_sided_p(np.array(row.residual or 0.0), None) * rows < _P_VALUE)
-        if cook > max(0.5, family.ordinary_influence * terms / rows):
+        if cook > max(_COOK, family.ordinary_influence * terms / rows):
             return not smooth or outlier or cook > _SPLINE_COOK
-        # An outlier beyond all chance counts once it moves the fit by half a standard error.
-        return "outliers" in family.checks and cook * terms > 0.25 and outlier
+        return "outliers" in family.checks and cook > _OUTLIER_COOK and outlier
 
     def place(row: InfluentialRow) -> str:
         text = f"{row.unit} {row.number} ({row.cooks_distance:.2g})"

@@ -16,6 +16,7 @@ from leastwise.results.record import Finding, StandardErrors
 
 _FEW_CLUSTERS, _FEW_PERIODS = 30, 20
 _FEW_EFFECTIVE = 6.5  # as with five treated clusters of 50, when a 5% test rejects about 14%
+_LONE_CLUSTER = 1.5
 _OVERDISPERSION = 0.25  # more than this makes standard errors 12% too small
 
 
@@ -43,9 +44,8 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
     yield from _few_clusters(fitted, vcov)
     yield from _few_periods(errors)
     family = fitted.estimate.family
-    if errors.kind == "classical" and not (
-        family.estimates_dispersion or family.weights_are_trials
-    ):
+    counts_weights = not (family.estimates_dispersion or family.weights_are_trials)
+    if errors.kind == "classical" and counts_weights and not errors.chosen:
         yield from _weights_as_counts(fitted)
     yield from _overdispersed(fitted, vcov)
     yield from _vanished(fitted, vcov)
@@ -65,12 +65,15 @@ def _few_clusters(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
     for column, count in vcov.errors.clusters_by_column.items():
         sizes = vcov.effective_clusters.get(column, {})
         thin = [term for term, size in sizes.items() if size < _FEW_EFFECTIVE]
-        if count < _FEW_CLUSTERS:
+        if vcov.errors.jackknife:  # which holds, or errs on the safe side, with all but these
+            thin = [term for term in thin if sizes[term] < _LONE_CLUSTER and count > 2]
+        elif count < _FEW_CLUSTERS:
             yield Finding(
                 "few-clusters",
                 [column],
                 f"{column} has only {count} clusters. With fewer than {_FEW_CLUSTERS}, clustered "
-                "standard errors tend to be too small, so read borderline p-values with caution.",
+                "standard errors of this kind tend to be too small. With one --cluster column and "
+                "no --se, the jackknife allows for that.",
             )
             thin = [term for term in thin if sizes[term] < min(2.5, count / 5)]
         if thin:
@@ -94,19 +97,21 @@ def _few_clusters(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
 
 
 def _few_periods(errors: StandardErrors) -> Iterator[Finding]:
-    if not (time := errors.time):
+    if not (time := errors.time) or time.prewhitened:
         return
+    columns = [time.column] if time.column else []
     if time.periods < _FEW_PERIODS:
         yield Finding(
             "few-clusters",
-            [time.column],
-            f"{time.column} has only {time.periods} periods. With fewer than {_FEW_PERIODS}, HAC "
-            "errors tend to be too small. For a short panel, name its units with --cluster.",
+            columns,
+            f"{time.column or 'The table'} has only {time.periods} periods. With fewer than "
+            f"{_FEW_PERIODS}, HAC errors with given --lags tend to be too small. Leave that option "
+            "out or, for a short panel, name its units with --cluster.",
         )
     if time.skipped > 2 * time.periods:
         yield Finding(
             "reading",
-            [time.column],
+            columns,
             f"The period of {time.column} was taken to be its shortest step, {time.period}, and "
             "most such periods have no row, so the lags reach few others. Round the times to the "
             "period that you mean, or raise --lags.",
@@ -129,8 +134,7 @@ def _overdispersed(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
     family, bread, totals = fitted.estimate.family, fitted.estimate.bread, fitted.totals
     if family.overdispersion is None or bread is None or not totals.mean > 0:
         return
-    has_intervals = fitted.sample.design.effects is None
-    if not has_intervals and vcov.errors.kind != "classical":
+    if vcov.errors.kind != "classical" or vcov.errors.chosen:
         return
     df, mean = float(bread.df_residual), totals.mean * totals.weight / totals.rows
     if family.weights_are_trials:
@@ -140,15 +144,12 @@ def _overdispersed(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
     ratio, by_chance = totals.pearson / df, math.sqrt((2 + 1 / mean) / bread.df_residual)
     if ratio > 1 + max(_OVERDISPERSION, 3.5 * by_chance):
         name = fitted.sample.design.target.name
-        message = f"{name} varies {ratio:,.3g} times as much as this model allows."
-        if vcov.errors.kind == "classical":
-            message += (
-                f" The standard errors are about {math.sqrt(ratio):.2g} times too small, which "
-                "--se hc1 corrects if the rows are independent. For repeated rows of the same "
-                "units, use --cluster."
-            )
-        if has_intervals:
-            message += f" Prediction intervals are too narrow. {family.overdispersion}"
+        message = (
+            f"{name} varies {ratio:,.3g} times as much as this model allows. The standard errors "
+            f"are about {math.sqrt(ratio):.2g} times too small, which --se hc1 corrects if the "
+            "rows are independent. For repeated rows of the same units, use --cluster. "
+            f"{family.overdispersion}"
+        )
         yield Finding("overdispersed", [name], message)
 
 

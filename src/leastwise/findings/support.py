@@ -35,7 +35,15 @@ def _few_rows(fitted: Fitted, terms: int) -> Iterator[Finding]:
     # A weight may count the rows that it stands for.
     rarest = float(np.min([totals.mean, 1 - totals.mean]))
     events = round(rarest * max(totals.rows, totals.weight))
-    if totals.rows == terms > 1 or (terms >= _LEAST_TERMS and totals.rows < _ROWS_A_TERM * terms):
+    # Where the family fixes the variance, a row of many trials or of a large count says much.
+    family = fitted.estimate.family
+    cases = totals.rows
+    if not family.estimates_dispersion:
+        is_count = family.link.name == "log"
+        cases = max(
+            cases, round(totals.weight * (float(np.sum(totals.mean)) / 10 if is_count else 1))
+        )
+    if cases == terms > 1 or (terms >= _LEAST_TERMS and cases < _ROWS_A_TERM * terms):
         have = counted(totals.rows, "row")
     elif design.target.classes and terms > 2 and events < _EVENTS_A_TERM * (terms - 1):
         have = f"{counted(events, 'row')} of the rarer class"

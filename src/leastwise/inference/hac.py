@@ -101,7 +101,7 @@ class OverTime(Covariance):
 
 @dataclass(frozen=True)
 class _Scorer:
-    """The tasks that sum a batch's scores. With a `bread`, each is divided by sqrt(1 - leverage)."""
+    """The tasks that sum a batch's scores, each over sqrt(1 - leverage) if there is a `bread`."""
 
     estimate: Estimate
     bread: Bread | None

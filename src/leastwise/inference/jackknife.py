@@ -95,7 +95,8 @@ class Jackknife(Covariance):
         width = bread.width + dummies.width
         sums = by_cluster.sums[0].reshape(count, width + 1, width)
         if by_level:
-            self._take_out_levels(sums[:, bread.width : -1, bread.width :], by_cluster, *by_level)
+            grams = sums[:, bread.width : -1, bread.width :]
+            self._take_out_levels(grams, len(dummies.effects), by_cluster, *by_level)
         steps = _steps(sums[:, :-1], sums[:, -1], bread)
         errors = StandardErrors("cluster", count - 1, name, count, jackknife=True)
         return sandwich(bread, steps.T @ steps * (count - 1) / count, unit, errors)
@@ -126,15 +127,16 @@ class Jackknife(Covariance):
             found.append(KeyedSums.of(levels, weights, limits.GROUPS, dummies.within[0]))
         return found
 
-    def _take_out_levels(self, grams: Array, by_cluster: KeyedSums, by_level: KeyedSums) -> None:
+    def _take_out_levels(
+        self, grams: Array, effects: int, by_cluster: KeyedSums, by_level: KeyedSums
+    ) -> None:
         """Centre the dummies in each level l within a cluster: H_g -= m_l m_l' / w_l, in place."""
         places = {name: at for at, name in enumerate(by_cluster.names[0].to_pylist())}
         keys = (name.split(JOINT)[: len(self.columns)] for name in by_level.names[0].to_pylist())
         owners = np.array([places[JOINT.join(key)] for key in keys])
-        # Each row has one dummy of each effect, so the dummies' sum is a multiple of the weight.
-        effects = np.trace(grams.sum(axis=0)) ** -1 * grams.sum()
         for cluster, levels in rows_by_segment(owners).items():
             sums = by_level.sums[0][levels].toarray()
+            # Each row has one dummy of each effect, so their sum is a multiple of the weight.
             weights = sums.sum(axis=1, keepdims=True) / effects
             grams[cluster] -= (sums / weights).T @ sums
 

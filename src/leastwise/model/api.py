@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from leastwise.families import FamilyName
 from leastwise.model.beside import column_name, displaced, is_list_of_names
 from leastwise.model.model import Model
 from leastwise.model.warning import warn_of
@@ -15,6 +14,7 @@ from leastwise.spec.keywords import speaking_python
 from leastwise.spec.making import make_spec
 from leastwise.spec.options import (
     ErrorsName,
+    FamilyChoice,
     MissingPolicy,
     Options,
     PenaltyName,
@@ -43,7 +43,7 @@ def fit(
     exposure: Any = None,
     trials: Any = None,
     absorb: str | Sequence[str] | None = None,
-    missing: MissingPolicy = "drop",
+    missing: MissingPolicy = "auto",
     min_count: int | None = None,
     allow: str | Sequence[str] | None = None,
     auto: bool = False,
@@ -57,7 +57,7 @@ def fit(
     encoding: str | None = None,
     sheet: str | int | None = None,
     date_format: str | None = None,
-    family: FamilyName = "linear",
+    family: FamilyChoice = "auto",
     power: float | None = None,
     quantile: float | None = None,
     firth: bool = False,
@@ -71,7 +71,7 @@ def fit(
     rule: RuleName = "min",
     groups: Any = None,
     test_size: float | None = None,
-    split: SplitName = "random",
+    split: SplitName = "auto",
     seed: int = 0,
     solver: SolverName = "auto",
     learning_rate: float | None = None,
@@ -134,5 +134,5 @@ def fit(
         running(options.threads, options.scheduler) as runner,
     ):
         found = fit_any(rows_where(table, options.where), spec, runner).fit
-    warn_of(found.result.findings, found.result.rows)
+    warn_of(found.result.findings, found.result)
     return Model(found)

@@ -221,7 +221,7 @@ class Model:
             summary_of(self._fit)  # before a stream is used up
         with opened(self._fit, data, weights, reading) as (table, runner):
             fit = update(self._fit, table, runner, skip_bad_rows, allow)
-        warn_of(fit.result.findings, fit.result.rows)
+        warn_of(fit.result.findings, fit.result)
         return Model(fit)
 
     @overload

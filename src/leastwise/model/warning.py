@@ -5,13 +5,13 @@ import warnings
 
 from leastwise.errors import LeastwiseWarning
 from leastwise.present.cautions import ranked
-from leastwise.results.record import Finding, RowCounts
+from leastwise.results.record import Finding, Result
 from leastwise.spec.keywords import as_keywords
 
 
-def warn_of(findings: list[Finding], rows: RowCounts | None = None) -> None:
+def warn_of(findings: list[Finding], result: Result | None = None) -> None:
     """Issue a warning for each kind of finding that may change the conclusion."""
-    for finding in ranked(findings, rows).grave:
+    for finding in ranked(findings, result).grave:
         warn(f"{finding.code}: {as_keywords(finding.message, finding.columns)}")
 
 

@@ -134,15 +134,19 @@ class Dataset:
             return self.leading(rows)
         return batches
 
-    def with_dates(self, name: str) -> Dataset:
-        """The same rows with one more column, of dates, whose gaps and faults drop no row."""
+    def with_dates(self, name: str, cached: bool = False) -> Dataset:
+        """The same rows with one more column, of dates, whose gaps and faults drop no row.
+
+        They are `cached` where many passes follow.
+        """
         rules = self.reader.row_filter
         if name in rules.request:
             return self
         request: Request = {**rules.request, name: "date"}
         self.table.prepare(request)
         rules = replace(rules, request=request, optional=name)
-        return self.changed(row_filter=rules, cache=None, end_parts=frozenset())
+        cache = self.runner.new_cache(spills=not self.table.in_memory) if cached else None
+        return self.changed(row_filter=rules, cache=cache, end_parts=frozenset())
 
     def locate(self, part: int, row: int) -> Place:
         """Where the user finds this row of this part."""

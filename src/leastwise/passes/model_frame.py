@@ -1,9 +1,10 @@
 """The model frame: the rows and columns that a model uses, and how the rows are split."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from leastwise.design.expression import Expression, Variable
+from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan, holds_numbers, make_plan
 from leastwise.errors import DataError, counted, listing, quoted
@@ -14,10 +15,10 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.profile import ColumnProfile, profile_columns
 from leastwise.passes.row_filter import TOTALS, FilterCounts, RowFilter, TargetRange
 from leastwise.passes.runner import Runner
-from leastwise.passes.split import Split, deal_groups
+from leastwise.passes.split import Split
 from leastwise.passes.totals_row import end_parts, totals_rows
 from leastwise.spec.combinations import check_plan
-from leastwise.spec.model_spec import ModelSpec, RowSpec, SplitSpec
+from leastwise.spec.model_spec import ModelSpec, RowSpec
 from leastwise.tables.table import Table
 
 
@@ -35,6 +36,7 @@ class ModelFrame:
     whole: ColumnProfile = field(default_factory=ColumnProfile)  # of all the rows kept
     training: ColumnProfile = field(default_factory=ColumnProfile)
     draws_excerpt: bool = False  # whether the pass that sums the rows sets some of them aside
+    check_counts: Callable[[Plan, FilterCounts], None] | None = None  # run after the first pass
 
     @property
     def split(self) -> Split | None:
@@ -60,6 +62,8 @@ def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
     counts, and the pass has to run again.
     """
     dataset, rules = frame.dataset.changed(end_parts=frozenset()), frame.dataset.reader.row_filter
+    if frame.check_counts is not None:
+        frame.check_counts(frame.plan, counts)
     if not sum(counts.kept):
         raise _no_rows(dataset.table, counts)
     totals = list(
@@ -75,20 +79,24 @@ def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
     )
 
 
-def make_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
-    """Give the columns their roles and, where the model needs it, count and split the rows."""
+def open_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
+    """The frame with each column in its role, before any pass."""
     plan = make_plan(table, spec.roles)
     check_plan(plan, spec)
-    frame = frame_for(plan, table, spec, runner)
-    if _counts_first(plan, spec):
-        frame, counts = count_rows(frame)
-        levels = frame.whole.levels
-        if numbers := {name for name in plan.guessed if holds_numbers(levels[name])}:
-            # Read as numbers, their other cells get the error that they would get further down.
-            roles = replace(spec.roles, numbers=spec.roles.numbers | numbers)
-            return make_frame(table, replace(spec, roles=roles), runner)
-        if spec.split.test_size or spec.split.folds:
-            frame = _split(frame, counts, spec.split)
+    return frame_for(plan, table, spec, runner)
+
+
+def with_levels(frame: ModelFrame, spec: ModelSpec) -> ModelFrame:
+    """The frame with its rows and levels counted, where the model needs that first."""
+    if not _counts_first(frame.plan, spec):
+        return frame
+    frame = count_rows(frame)[0]
+    levels = frame.whole.levels
+    if numbers := {name for name in frame.plan.guessed if holds_numbers(levels[name])}:
+        # Read as numbers, their other cells get the error that they would get further down.
+        spec = replace(spec, roles=replace(spec.roles, numbers=spec.roles.numbers | numbers))
+        again = open_frame(frame.dataset.table, spec, frame.dataset.runner)
+        return with_levels(replace(again, check_counts=frame.check_counts), spec)
     return frame
 
 
@@ -106,9 +114,8 @@ def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> Mode
 
 
 def _counts_first(plan: Plan, spec: ModelSpec) -> bool:
-    splits = spec.split.test_size or spec.split.folds
     has_levels = plan.categories or plan.class_target or plan.effects
-    return bool(splits or has_levels or spec.rows.fills or plan.splines)
+    return bool(spec.split.deals_rows or has_levels or spec.rows.fills or plan.splines)
 
 
 def count_rows(frame: ModelFrame) -> tuple[ModelFrame, FilterCounts]:
@@ -121,9 +128,9 @@ def count_rows(frame: ModelFrame) -> tuple[ModelFrame, FilterCounts]:
 
 def with_given_folds(frame: ModelFrame, folds: Array) -> ModelFrame:
     """The frame split by the caller: `folds` numbers each kept row's fold, from 0."""
-    frame, counts = count_rows(frame)
+    frame = count_rows(frame)[0]
     split = Split(len(folds), len(folds), int(folds.max()) + 1, given=folds)
-    return _with_split(frame, counts, split)
+    return with_split(frame, split)
 
 
 def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
@@ -139,6 +146,7 @@ def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
     return RowFilter(
         request=plan.request,
         required=frozenset(plan.required),
+        targets=frozenset(columns_in(plan.target)),
         transforms=transforms,
         weights=plan.weights,
         policy=spec.rows,
@@ -147,29 +155,11 @@ def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
     )
 
 
-def _with_split(frame: ModelFrame, counts: FilterCounts, split: Split) -> ModelFrame:
-    before = [0, *accumulate(counts.kept)]
+def with_split(frame: ModelFrame, split: Split | None) -> ModelFrame:
+    """A counted frame, with its rows dealt out by this split."""
+    assert frame.counts is not None
+    before = [0, *accumulate(frame.counts.kept)]
     return replace(frame, dataset=frame.dataset.changed(split=split, before=before))
-
-
-def _split(frame: ModelFrame, counts: FilterCounts, spec: SplitSpec) -> ModelFrame:
-    split, groups = Split.of(sum(counts.kept), spec), frame.plan.groups
-    frame = _with_split(frame, counts, split)
-    if spec.test_size and (frame.whole.levels or frame.whole.effects or frame.imputes):
-        rows = frame.dataset.subset(split.training_segments)
-        frame = replace(frame, training=profile_columns(rows, frame.plan, frame.imputes)[1])
-    if groups is None:
-        return frame
-    sizes = frame.training.levels[groups]
-    folds = split.fold_count if spec.folds_given else max(min(split.fold_count, len(sizes)), 2)
-    if len(sizes) < folds:
-        raise DataError(
-            f"{quoted(groups)} has {counted(len(sizes), 'group')}, too few for {folds} folds. "
-            "Lower --cv."
-        )
-    dealt = deal_groups(sizes, folds, spec.seed)
-    split = replace(split, fold_count=folds, groups=groups, group_folds=dealt)
-    return _with_split(frame, counts, split)
 
 
 def suited_family(frame: ModelFrame, spec: ModelSpec) -> Family:
@@ -194,6 +184,6 @@ def _no_rows(table: Table, counts: FilterCounts) -> DataError:
         f"None of the {counted(counts.read, 'row')} of {table.name} can be used: {listing(causes)}."
     )
     if counts.imputable:
-        message += " Use --missing impute, or leave out the emptiest columns with --drop."
+        message += " Leave out the emptiest columns with --drop or, to predict, use --missing mark."
     hints = (note for note in table.notes() if note.startswith("No row has"))
     return DataError(" ".join([message, *hints]))

@@ -42,6 +42,8 @@ class FilterCounts:
     incomplete: int = 0  # rows dropped for a missing value
     imputable: int = 0  # those of them that imputing would keep
     missing: Counter[str] = field(default_factory=Counter)  # the dropped rows' gaps, by column
+    answered: int = 0  # those of the dropped rows that have a target
+    answered_gaps: Counter[str] = field(default_factory=Counter)  # their gaps
     filled: Counter[str] = field(default_factory=Counter)  # the kept rows' gaps
     bad_columns: Counter[str] = field(default_factory=Counter)
     bad_examples: list[tuple[int, int, str]] = field(default_factory=list)  # part, row, cause
@@ -95,6 +97,7 @@ class RowFilter:
     derived: tuple[Input, ...] = ()  # the parts of dates, for the passes before there is a design
     renamed: Mapping[str, str] = field(default_factory=dict)  # from the table's spelling
     totals: frozenset[tuple[int, int]] = frozenset()  # the part and row of each row of totals
+    targets: frozenset[str] = frozenset()  # the columns that the target is made of
     optional: str | None = None  # a column that is read beside the model's, and decides no row
 
     @property
@@ -165,12 +168,17 @@ class RowFilter:
             if name in self.required:
                 has_required &= ~mask
         kept = has_required if imputes else complete
+        answered = keep & ~kept
+        for name in self.targets & gaps.keys():
+            answered &= ~gaps[name]
+        counts.answered += int(answered.sum())
         counts.incomplete += int(keep.sum() - kept.sum())
         counts.imputable += int(has_required.sum() - kept.sum())
         for name, mask in gaps.items():
             if not imputes or name in self.required:
                 counts.missing += Counter({name: int((mask & keep).sum())})
             counts.filled += Counter({name: int((mask & kept).sum())})
+            counts.answered_gaps += Counter({name: int((mask & answered).sum())})
         return kept
 
 

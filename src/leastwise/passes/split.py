@@ -1,6 +1,5 @@
 """Deals rows into folds and the held-out part, from their numbers alone, in bounded memory."""
 
-import heapq
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,6 +18,7 @@ from leastwise.tables.table import Block
 T = TypeVar("T")
 
 HELD_OUT = -1
+_SET_ASIDE = -2
 _FEW_ROWS = 1 << 18
 
 
@@ -75,11 +75,15 @@ class Split:
     rows: int
     training: int
     fold_count: int
-    ordered: bool = False
+    scheme: str = "random"  # as in `SplitSpec`
     seed: int = 0
+    run: int = 1
     groups: str | None = None  # the column whose groups `group_folds` deals out
     group_folds: Mapping[str, int] | None = None
     given: Array | None = None  # each row's fold, where the caller has dealt them
+    time: str | None = None  # the column that `cuts` divides
+    cuts: Array | None = None  # the last time of each segment but the last
+    outer: "Split | None" = None  # whose held-out rows belong to no segment of this one
 
     @classmethod
     def of(cls, rows: int, spec: SplitSpec) -> "Split":
@@ -96,16 +100,16 @@ class Split:
                 f"Cross-validation in {spec.folds} folds needs more than the "
                 f"{counted(training, 'training row')} here. Lower --cv, or give --alpha."
             )
-        return cls(rows, training, folds, spec.ordered, spec.seed)
+        return cls(rows, training, folds, spec.scheme, spec.seed, spec.run)
 
     @property
     def held_out(self) -> int:
-        return self.rows - self.training
+        return (self.outer.training if self.outer else self.rows) - self.training
 
     @property
     def chained(self) -> bool:
         """Whether each fold trains on the rows before it alone, as a forecast must."""
-        return self.ordered and self.fold_count > 0 and self.group_folds is None
+        return self.scheme == "ordered" and self.fold_count > 0 and self.group_folds is None
 
     @property
     def training_segments(self) -> tuple[int, ...]:
@@ -129,11 +133,22 @@ class Split:
 
     def segments(self, numbers: Array, block: Block, rows: Array) -> Array:
         """The segments of these `rows` of a block, which have these `numbers` in the table."""
+        found = self._segments(numbers, block, rows)
+        if self.outer is None:
+            return found
+        return np.where(self.outer.segments(numbers, block, rows) == HELD_OUT, _SET_ASIDE, found)
+
+    def _segments(self, numbers: Array, block: Block, rows: Array) -> Array:
         if self.given is not None:
             return np.asarray(self.given[numbers])
-        rank = numbers if self.ordered else shuffled(numbers, self.rows, self.seed)
+        if self.time is not None and self.cuts is not None:
+            fold = np.searchsorted(self.cuts, block.numbers(self.time)[rows])
+            return np.where(fold < max(self.fold_count, 1), fold, HELD_OUT)
+        rank = self._ranks(numbers)
         if self.groups is not None and self.group_folds is not None:
             fold = self._folds[labels_in(block, self.groups)[rows].places(self._group_names)]
+            if self.scheme == "groups":
+                return np.asarray(fold)
         elif self.chained:  # equal segments, but for the first, which takes what is left over
             size = self.training // (self.fold_count + 1)
             fold = np.maximum(self.fold_count - (self.training - 1 - rank) // size, 0)
@@ -141,22 +156,24 @@ class Split:
             fold = rank * self.fold_count // self.training
         return np.where(rank < self.training, fold, HELD_OUT)
 
+    def _ranks(self, numbers: Array) -> Array:
+        """Each row's place in the order of dealing. The rows after the last whole run go last."""
+        if self.scheme in ("ordered", "serial"):
+            return numbers
+        if self.run == 1:
+            return shuffled(numbers, self.rows, self.seed)
+        count = self.rows // self.run
+        runs, within = np.divmod(numbers, self.run)
+        moved = shuffled(np.minimum(runs, count - 1), count, self.seed)
+        return np.where(runs < count, moved * self.run + within, numbers)
+
     def describe(self) -> str:
         """The scheme of cross-validation, for the summary."""
         if self.group_folds is not None:
             return f"{self.fold_count} folds of whole groups"
+        if self.scheme in ("serial", "runs"):
+            return f"{self.fold_count} folds of neighbouring rows"
         return f"{self.fold_count} {'forward-chained' if self.chained else 'shuffled'} folds"
-
-
-def deal_groups(sizes: Mapping[str, int], folds: int, seed: int) -> dict[str, int]:
-    """Largest groups first, in shuffled order among equals, each to the emptiest fold."""
-    names = sorted(sizes)
-    shuffle = np.random.default_rng(seed).permutation(len(names))
-    loads, dealt = [(0, fold) for fold in range(folds)], {}
-    for name in sorted((names[at] for at in shuffle), key=lambda name: -sizes[name]):
-        load, dealt[name] = loads[0]
-        heapq.heapreplace(loads, (load + sizes[name], dealt[name]))
-    return dealt
 
 
 def rows_by_segment(segments: Array) -> dict[int, Array]:

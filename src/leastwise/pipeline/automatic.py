@@ -1,64 +1,115 @@
-"""The way of --auto: choose without some rows to learn the error, then choose again with all."""
+"""The way of --auto: a search with all the rows, and a trial of that search without some of them.
 
-from collections.abc import Iterator
+A search that loses its trial gives way to the best of three simpler models: curves alone, the plain
+model, and the mean. A hold-out of the user's is never fitted to, and takes no part in the trial.
+"""
+
 from dataclasses import replace
+from functools import partial
+from typing import Literal, NamedTuple
 
 from msgspec import structs
 
+from leastwise.choices.split import judged_split, split_line
 from leastwise.choices.stops import check_stops
-from leastwise.design.design import Category, Design, Term, columns_of_factor, has_spline
-from leastwise.errors import DataError, FitError, listing
+from leastwise.errors import DataError, FitError
+from leastwise.estimation.method import Fitted
 from leastwise.estimation.methods import method_for
-from leastwise.passes.dataset import Dataset
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.runner import Runner
 from leastwise.passes.split import HELD_OUT
-from leastwise.pipeline.fit import Outcome, concluded, fit_table, frame_and_family
+from leastwise.pipeline.fit import Outcome, best_degree, concluded, fit_table
+from leastwise.pipeline.settling import settled
 from leastwise.results.errors import errors_on, own_family
-from leastwise.results.record import Automatic, Fit
+from leastwise.results.record import Automatic, Finding, Fit
+from leastwise.selection.automatic.account import account_of, pairs_of
 from leastwise.selection.automatic.search import Chosen, search
 from leastwise.selection.choice import Candidate
-from leastwise.spec.model_spec import ModelSpec
+from leastwise.spec.model_spec import ErrorsSpec, ModelSpec, RowSpec
 from leastwise.tables.table import Table
 
-_TEST_SIZE, _LEAST_ROWS = 0.2, 20
+_TRIAL_SHARE = 0.2
+_LEAST_ROWS = 20
 _LEVELS_IN_ALL = 1500
-_NONE, _STRAIGHT = 0.1, 1.5  # effective degrees of freedom
+_CLEAR_LOSS = 1.05  # of the error of always predicting the mean
+
+_Kind = Literal["search", "curves", "plain", "mean"]
+_IN_WORDS = {"curves": "Curves alone", "plain": "The plain model", "mean": "The mean alone"}
+
+
+class _Model(NamedTuple):
+    """A model of one kind, with the specification as it was settled."""
+
+    outcome: Outcome
+    spec: ModelSpec
+    fitted: Fitted
+    chosen: Chosen | None  # None for one that no search made
+
+    @property
+    def frame(self) -> ModelFrame:
+        return self.fitted.sample.matrix.frame
+
+    def held_out_error(self, metric: str) -> float | None:
+        fit = self.outcome.fit
+        totals = errors_on(fit, self.frame.dataset.subset((HELD_OUT,)))
+        return None if totals is None else totals.metrics(own_family(fit))[metric]
+
+
+class _Trial(NamedTuple):
+    """The errors of some kinds of model on the same held-out rows."""
+
+    errors: dict[_Kind, float | None]
+    baseline: float | None = None  # of always predicting the mean
+    rows: int = 0
+    line: str | None = None  # on how those rows were picked, unless at random
 
 
 def fit_any(table: Table, spec: ModelSpec, runner: Runner) -> Outcome:
-    """`fit_table`, or under --auto the search. A hold-out of the user's own is never fitted to."""
+    """`fit_table`, or under --auto the search and its trial."""
     if not spec.auto:
         return fit_table(table, spec, runner)
-    outcome, chosen, frame = _chosen(table, spec, runner)
-    fit, trial, errors = outcome.fit, spec, list[float | None]([None] * 3)
-    metric, held_out = "rmse" if own_family(fit).quadratic else fit.family.loss_name, 0
-    if fit.result.rows.used >= _LEAST_ROWS or spec.split.test_size:
-        if not spec.split.test_size:
-            trial = replace(spec, split=replace(spec.split, test_size=_TEST_SIZE))
-        held_out, errors = _held_out_errors(
-            table, trial, runner, metric, (fit, frame) if trial is spec else None
-        )
-    pairs = [_label(term) for term, used in _freedom(chosen) if len(term) > 1 and used > _NONE]
-    choices = list(_choices(fit, chosen, pairs))
-    if held_out and not spec.split.ordered and _has_a_trend(fit):
-        choices.append(
-            "The rows held out lie among the others in time. For the error of a forecast, sort "
-            "the rows by time and give --split ordered."
-        )
-    report = Automatic(choices, pairs, fit.design.target.smearing != 1, metric, held_out, *errors)
-    return outcome._replace(
-        fit=structs.replace(fit, result=structs.replace(fit.result, auto=report))
+    model = _fit(table, spec, runner, "search", spec.rows)
+    spec = model.spec
+    fit = model.outcome.fit
+    metric = "rmse" if own_family(fit).quadratic else fit.family.loss_name
+    trial = _Trial({})
+    if fit.result.rows.used >= _LEAST_ROWS:
+        trial = _trial(table, _for_trial(model), runner, metric)
+    kind = _winner(trial)
+    lines = [trial.line] if trial.line and not spec.split.test_size else []
+    if kind != "search":
+        model = _fit(table, spec, runner, kind, model.frame.policy)
+        lines.insert(0, f"{_IN_WORDS[kind]}, since {_defeat(trial, kind)}")
+    if spec.split.test_size:
+        trial = _scored(table, model, kind, runner, metric)
+    return _reported(model, kind, trial, metric, lines)
+
+
+def _fit(table: Table, spec: ModelSpec, runner: Runner, kind: _Kind, rows: RowSpec) -> _Model:
+    """`rows` has the pooling of rare levels that the search came to."""
+    if kind in ("search", "curves"):
+        chosen, spec = settled(table, spec, runner, partial(_search, kind == "curves"))
+        best = Candidate(1, chosen.fitted, None, method_for(spec))
+        return _Model(concluded(spec, best), spec, chosen.fitted, chosen)
+    roles = replace(spec.roles, seasons=False)
+    plain = replace(
+        spec,
+        auto=False,
+        roles=replace(roles, features=()) if kind == "mean" else roles,
+        rows=rows,
+        penalty=replace(spec.penalty, shrinks_all=False),
+        errors=ErrorsSpec("classical" if spec.split.is_trial else "auto"),
     )
+    best, plain = settled(table, plain, runner, partial(best_degree, None))
+    return _Model(concluded(plain, best), spec, best.fitted, None)
 
 
-def _chosen(table: Table, spec: ModelSpec, runner: Runner) -> tuple[Outcome, Chosen, ModelFrame]:
-    frame, spec = frame_and_family(table, spec, runner)
-    frame, method = _with_fewer_levels(frame), method_for(spec)
-    chosen = search(method, frame, learn_design(frame, spec, 1))
+def _search(modest: bool, frame: ModelFrame, spec: ModelSpec) -> Chosen:
+    frame = _with_fewer_levels(frame)
+    chosen = search(method_for(spec), frame, learn_design(frame, spec, 1), modest)
     check_stops(spec, chosen.fitted.sample.matrix)
-    return concluded(spec, Candidate(1, chosen.fitted, None, method)), chosen, frame
+    return chosen
 
 
 def _with_fewer_levels(frame: ModelFrame) -> ModelFrame:
@@ -73,85 +124,93 @@ def _with_fewer_levels(frame: ModelFrame) -> ModelFrame:
     return replace(frame, dataset=frame.dataset.changed(row_filter=rules))
 
 
-def _held_out_errors(
-    table: Table, spec: ModelSpec, runner: Runner, metric: str, known: tuple[Fit, ModelFrame] | None
-) -> tuple[int, list[float | None]]:
-    """How many rows were held out, and their errors with --auto, without, and by the mean."""
-    spec, errors = replace(spec, diagnose=False), list[float | None]([None] * 3)
+def _for_trial(model: _Model) -> ModelSpec:
+    """The specification that holds out a fifth of the rows which this model was fitted to."""
+    spec = model.spec
+    outer = spec.split.test_size
+    split = replace(
+        judged_split(model.fitted, spec),
+        test_size=round(outer + (1 - outer) * _TRIAL_SHARE, 9),
+        set_aside=outer,
+        is_trial=True,
+    )
+    return replace(spec, split=split)
+
+
+def _trial(table: Table, spec: ModelSpec, runner: Runner, metric: str) -> _Trial:
+    """The search against the plain model and the mean; if it loses, curves alone too."""
     try:
-        if known is None:
-            outcome, _, frame = _chosen(table, spec, runner)
-            known = outcome.fit, frame
-        fit, frame = known
-        rows = frame.dataset.subset((HELD_OUT,))
-        errors[0] = _error(fit, rows, metric)
-        errors[2] = fit.result.baseline.test.get(metric) if fit.result.baseline else None
-        plain = replace(
-            spec,
-            auto=False,
-            roles=replace(spec.roles, seasons=False),
-            rows=frame.policy,
-            penalty=replace(spec.penalty, shrinks_all=False),
-        )
-        errors[1] = _error(fit_table(table, plain, runner).fit, rows, metric)
+        model = _fit(table, spec, runner, "search", spec.rows)
     except (DataError, FitError):  # as when the rows that are left have one class
-        pass
-    return known[0].result.rows.held_out if known else 0, errors
+        return _Trial({})
+    trial = _scored(table, model, "search", runner, metric)
+    error = trial.errors["search"]
+    rivals = [each for each in (trial.errors["plain"], trial.baseline) if each is not None]
+    if error is not None and error > min(rivals, default=error):
+        for kind in ("curves", "mean"):
+            trial.errors[kind] = _error_of(table, model, kind, runner, metric)
+    return trial
 
 
-def _error(fit: Fit, rows: Dataset, metric: str) -> float | None:
-    totals = errors_on(fit, rows)
-    return None if totals is None else totals.metrics(own_family(fit))[metric]
+def _scored(table: Table, model: _Model, kind: _Kind, runner: Runner, metric: str) -> _Trial:
+    """The errors of a model, and of the plain one, on the rows that it holds out."""
+    result = model.outcome.fit.result
+    errors = {kind: model.held_out_error(metric)}
+    if kind != "plain":
+        errors["plain"] = _error_of(table, model, "plain", runner, metric)
+    baseline = result.baseline.test.get(metric) if result.baseline else None
+    return _Trial(errors, baseline, result.rows.held_out, split_line(model.spec.split, model.frame))
 
 
-def _has_a_trend(fit: Fit) -> bool:
-    return bool(fit.predictor.limits and fit.predictor.limits.trends)
+def _error_of(
+    table: Table, beside: _Model, kind: _Kind, runner: Runner, metric: str
+) -> float | None:
+    spec = replace(beside.spec, split=replace(beside.spec.split, is_trial=True))
+    try:
+        return _fit(table, spec, runner, kind, beside.frame.policy).held_out_error(metric)
+    except (DataError, FitError):
+        return None
 
 
-def _freedom(chosen: Chosen) -> list[tuple[Term, float]]:
-    return [
-        (term, float(chosen.freedom[at].sum())) for term, at in chosen.fitted.sample.design.spans
-    ]
+def _winner(trial: _Trial) -> _Kind:
+    """The kind with the least error. Of two that tie, the one that was tried first."""
+    known = {kind: error for kind, error in trial.errors.items() if error is not None}
+    return min(known, key=known.__getitem__) if "search" in known else "search"
 
 
-def _label(term: Term) -> str:
-    return ":".join(columns_of_factor(factor)[0] for factor in term)
+def _defeat(trial: _Trial, kind: _Kind) -> str:
+    errors = trial.errors
+    return (
+        f"the full search did worse in a trial on rows held out: {errors['search']:.4g} against "
+        f"{errors[kind]:.4g}"
+    )
 
 
-def _choices(fit: Fit, chosen: Chosen, pairs: list[str]) -> Iterator[str]:
-    design, kinds = fit.design, dict[str, list[str]]()
-    used = set[str]()
-    for term, freedom in _freedom(chosen):
-        if freedom > _NONE:
-            used.update(columns_of_factor(factor)[0] for factor in term)
-            if len(term) == 1:
-                kinds.setdefault(_kind(term, freedom, design), []).append(_label(term))
-    if design.target.smearing != 1:
-        yield f"The log of the target, times {design.target.smearing:.4f} to predict its mean"
-    for kind in _KINDS:
-        if kind in kinds:
-            yield f"{kind}: {listing(kinds[kind])}"
-    if pairs:
-        yield f"Pairs: {listing(pairs, 12)}"
-    used.update(each.derived[1] for each in design.derived if each.derived and each.name in used)
-    if idle := [e.name for e in design.inputs if e.name not in used | design.offset_inputs]:
-        yield f"Next to no effect: {listing(idle)}"
+def _reported(model: _Model, kind: _Kind, trial: _Trial, metric: str, lines: list[str]) -> Outcome:
+    fit = model.outcome.fit
+    chosen = model.chosen
+    report = Automatic(
+        choices=[*lines, *(account_of(chosen) if chosen else ())],
+        pairs=pairs_of(chosen) if chosen else [],
+        log_target=fit.design.target.smearing != 1,
+        metric=metric,
+        held_out=trial.rows,
+        error=trial.errors.get(kind),
+        plain_error=trial.errors.get("plain"),
+        baseline_error=trial.baseline,
+    )
+    result = structs.replace(fit.result, auto=report, findings=_findings(fit, report))
+    return model.outcome._replace(fit=structs.replace(fit, result=result))
 
 
-_KINDS = (
-    "Curves",
-    "Nearly straight",
-    "A trend that goes on",
-    "Seasons",
-    "Shrunken levels",
-    "Marked gaps",
-)
-
-
-def _kind(term: Term, freedom: float, design: Design) -> str:
-    if has_spline(term):
-        return _KINDS[freedom < _STRAIGHT]
-    derived = design.columns[_label(term)].derived is not None
-    if isinstance(term[0], Category):
-        return "Seasons" if derived else "Shrunken levels"
-    return "Marked gaps" if derived else "A trend that goes on"
+def _findings(fit: Fit, report: Automatic) -> list[Finding]:
+    """The fit's findings, less those that ask for the curves and seasons which were just tried."""
+    found = [each for each in fit.result.findings if each.code not in ("nonlinear", "seasonal")]
+    if report.error and report.baseline_error:
+        if report.error > _CLEAR_LOSS * report.baseline_error:
+            message = (
+                "On the rows held out, the model does worse than always predicting the mean, so do "
+                "not rely on it for rows like those."
+            )
+            found.append(Finding("worse-than-mean", [], message))
+    return found

@@ -17,7 +17,7 @@ from leastwise.passes.runner import Runner
 from leastwise.pipeline.fit import fit_table
 from leastwise.results.record import Fit
 from leastwise.solvers.rules import RULES
-from leastwise.spec.making import make_spec
+from leastwise.spec.making import make_spec, names_classes
 from leastwise.spec.model_spec import ModelSpec
 from leastwise.spec.options import Options, SolverName, checked
 from leastwise.tables.memory.frames import FrameTable
@@ -40,6 +40,8 @@ def specs_to_compare(options: Options) -> list[ModelSpec]:
     options = checked(options)
     if options.penalty == "lasso" or (options.penalty == "elastic-net" and options.l1_ratio != 0):
         raise UsageError("compare takes the ridge penalty only, since most solvers do.")
+    if options.family == "auto" and not names_classes(options):
+        options = replace(options, family="linear")  # as for any named solver
     return [make_spec(_for_solver(options, solver)) for solver in get_args(SolverName)]
 
 
@@ -83,7 +85,7 @@ def _warm_up(spec: ModelSpec, runner: Runner) -> None:
         ReadOptions(),
     )
     tiny = replace(
-        make_spec(Options()),
+        make_spec(Options(family="linear", se="classical")),
         roles=Roles(class_target=spec.roles.class_target),
         family=spec.family,
         solver=replace(spec.solver, learning_rate=None, max_iter=1),

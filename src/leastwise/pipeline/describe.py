@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from leastwise.choices.columns import column_choices
+from leastwise.choices.lines import choices_made
 from leastwise.diagnostics.checks import Checked
 from leastwise.errors import counted
 from leastwise.estimation.method import Fitted
@@ -20,6 +20,7 @@ from leastwise.findings.data import data_findings
 from leastwise.findings.effects import effect_findings
 from leastwise.findings.instruments import instrument_findings
 from leastwise.findings.leaks import leak_findings
+from leastwise.findings.remedies import Remedies
 from leastwise.findings.residuals import residual_findings
 from leastwise.findings.solver import solver_findings
 from leastwise.findings.standard_errors import error_findings
@@ -84,10 +85,11 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         alpha=finite(fitted.alpha),
         solver=_solver_report(fitted),
         findings=list(_findings(spec, best, evidence, rows)),
-        choices=[*column_choices(fitted.sample.matrix.frame), *evidence.choices],
+        choices=[*choices_made(spec, fitted), *evidence.choices],
         family=estimate.family.name,
         positive_class=classes[1] if classes and not estimate.family.by_class else None,
         classes=classes if classes and estimate.family.by_class else UNSET,
+        smearing=design.target.smearing if design.target.smearing != 1 else UNSET,
         penalty=spec.penalty.kind,
         l1_ratio=float(spec.penalty.l1_ratio) if spec.penalty.present else None,
         degree=int(best.degree),
@@ -116,7 +118,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
     fit = Fit(design, estimate.family, predictor, result, ranges, centres)
     if evidence.checked is None:
         return fit
-    findings = [*result.findings, *residual_findings(fit, evidence.checked)]
+    findings = [*result.findings, *residual_findings(fit, evidence.checked, Remedies(fitted))]
     return replace(fit, result=replace(result, findings=findings))
 
 
@@ -130,7 +132,7 @@ def _findings(
     yield from effect_findings(fitted)
     yield from instrument_findings(fitted, evidence.instruments)
     yield from support_findings(fitted)
-    yield from collinearity_findings(fitted, spec.diagnose)
+    yield from collinearity_findings(fitted, evidence.checked is not None)
     yield from leak_findings(fitted.sample)
     yield from error_findings(fitted, vcov, spec.penalty.present)
     yield from hold_out_findings(rows.held_out, evidence.held_out.rows if evidence.held_out else 0)
@@ -196,8 +198,8 @@ def _notes(family: Family, matrix: ModelMatrix) -> list[str]:
         notes.append("The counts vary no more than Poisson's, so theta has no finite best value")
     if dates := [name for name in plan.predictors if plan.request[name] == "date"]:
         notes.append(f"Dates count days since 1970-01-01: {', '.join(dates)}")
-    if split is not None and split.held_out:
-        which = "the last rows" if split.ordered else "rows at random"
+    if split is not None and split.held_out and split.scheme in ("auto", "random", "ordered"):
+        which = "the last rows" if split.scheme == "ordered" else "rows at random"
         notes.append(f"Held out {which} for testing")
         if plan.groups is not None:
             notes[-1] += f"; a group of {plan.groups} may be on both sides"

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from leastwise.choices.mean import with_smearing
 from leastwise.choices.standard_errors import choose_errors
 from leastwise.choices.stops import check_stops
 from leastwise.diagnostics.checks import Checked, check_residuals
@@ -15,11 +16,12 @@ from leastwise.estimation.totals import Totals
 from leastwise.inference.instruments import check_instruments
 from leastwise.numerics.moments import Moments
 from leastwise.passes.learning import learn_design
-from leastwise.passes.model_frame import ModelFrame, make_frame, suited_family
+from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.runner import Runner
 from leastwise.passes.split import HELD_OUT
 from leastwise.pipeline.baseline import with_baseline
 from leastwise.pipeline.describe import Evidence, describe
+from leastwise.pipeline.settling import settled
 from leastwise.pipeline.steps import with_steps
 from leastwise.pipeline.updating.summary import with_summary
 from leastwise.results.record import Fit
@@ -28,6 +30,8 @@ from leastwise.selection.smoothness import smoothed
 from leastwise.solvers.solution import Path
 from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.table import Table
+
+_MOST_DIAGNOSED_TERMS = 1000
 
 
 class Outcome(NamedTuple):
@@ -42,20 +46,26 @@ def fit_table(
     table: Table, spec: ModelSpec, runner: Runner, prior: Moments | None = None
 ) -> Outcome:
     """The whole way. `prior` is the `moments` of an earlier fit, whose rows then count too."""
-    frame, spec = frame_and_family(table, spec, runner)
+    best, spec = settled(table, spec, runner, partial(best_degree, prior))
+    return concluded(spec, best)
+
+
+def best_degree(prior: Moments | None, frame: ModelFrame, spec: ModelSpec) -> Candidate:
+    """The fit at each degree that was asked for, and the best of them."""
     method = method_for(spec, frame.plan)
     candidates: list[Candidate] = []
     for degree in spec.degrees:
         sample = method.read(frame, learn_design(frame, spec, degree), prior)
         check_stops(spec, sample.matrix)
         judge = candidates[0].judge if candidates else None
-        own = smoothed(method, sample).method
-        candidates.append(fit_candidate(own, sample, spec.split, degree, judge))
-    return concluded(spec, best_candidate(candidates, spec.split.rule))
+        smooth = smoothed(method, sample).method
+        candidates.append(fit_candidate(smooth, sample, spec.split, degree, judge))
+    return best_candidate(candidates, spec.split.rule)
 
 
 def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     """The passes that follow a fit, and its record."""
+    best = replace(best, fitted=with_smearing(best.fitted, spec))
     errors = choose_errors(best.fitted, spec)
     evidence = Evidence(
         choices=[errors.choice] if errors.choice else [],
@@ -63,7 +73,7 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
         instruments=check_instruments(best.fitted, errors.covariance),
         held_out=_test(best.fitted),
         path=_penalty_path(best),
-        checked=_diagnose(spec, best.fitted) if spec.diagnose else None,
+        checked=_diagnose(spec, best.fitted) if _is_diagnosed(spec, best.fitted) else None,
     )
     points = evidence.checked.points if evidence.checked else None
     fit = with_baseline(describe(spec, best, evidence), best.fitted, evidence.held_out)
@@ -72,16 +82,6 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     if spec.updatable:
         fit = with_summary(fit, best.fitted.sample.matrix.frame, spec)
     return Outcome(fit, points, best.fitted.sample.moments)
-
-
-def frame_and_family(table: Table, spec: ModelSpec, runner: Runner) -> tuple[ModelFrame, ModelSpec]:
-    """The target's levels settle how many classes there are, or that it holds shares instead."""
-    frame = make_frame(table, spec, runner)
-    spec = replace(spec, family=suited_family(frame, spec))
-    if spec.roles.class_target and not spec.family.has_classes:
-        spec = replace(spec, roles=replace(spec.roles, class_target=False))
-        frame = make_frame(table, spec, runner)
-    return frame, spec
 
 
 def _test(fitted: Fitted) -> Totals | None:
@@ -96,6 +96,14 @@ def _penalty_path(best: Candidate) -> Path | None:
     if best.validated is None or not best.validated.alphas:
         return None
     return best.validated.path or best.judge.path(best.fitted.sample, best.validated.alphas)
+
+
+def _is_diagnosed(spec: ModelSpec, fitted: Fitted) -> bool:
+    """Whether the checks were asked for, or come unasked because they are quick."""
+    if spec.diagnose or spec.split.is_trial:
+        return not spec.split.is_trial
+    quick = fitted.sample.columns.width <= _MOST_DIAGNOSED_TERMS
+    return quick and fitted.totals.rows <= spec.diagnosed_rows
 
 
 def _diagnose(spec: ModelSpec, fitted: Fitted) -> Checked:

@@ -8,6 +8,7 @@ from leastwise.design.priors import is_smooth
 from leastwise.diagnostics.checks import check_residuals
 from leastwise.diagnostics.classes import check_each_class
 from leastwise.diagnostics.residuals import Points
+from leastwise.findings.remedies import Remedies
 from leastwise.findings.residuals import CODES, residual_findings
 from leastwise.passes.runner import Runner
 from leastwise.results.record import Fit
@@ -29,7 +30,7 @@ def revisit(fit: Fit, table: Table, runner: Runner) -> tuple[Fit, Points]:
     )
     checked = check_each_class(check, fit.estimate, encoded_rows(fit, table, runner))
     findings = [finding for finding in result.findings if finding.code not in CODES]
-    findings += residual_findings(fit, checked)
+    findings += residual_findings(fit, checked, Remedies())
     notes = [*result.notes, f"Residual checks and plots are of the rows given later: {table.name}"]
     result = replace(result, findings=findings, notes=notes, diagnostics=checked.diagnostics)
     return replace(fit, result=result), checked.points

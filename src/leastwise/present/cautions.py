@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from leastwise.errors import listing
-from leastwise.results.record import Finding, RowCounts
+from leastwise.results.record import Finding, Result
 
 # These can change what one concludes from the model. The gravest comes first, and each has a
 # headline for a reader without statistics.
@@ -13,6 +13,7 @@ GRAVE = {
     "not-converged": "The fit did not finish.",
     "ill-conditioned": "The figures may have lost digits.",
     "underdetermined": "There are too few rows for this model.",
+    "worse-than-mean": "The model does not beat the mean.",
     "drift": "These rows differ from those that the model learned from.",
     "repeated-rows": "Some rows may count twice.",
     "missing-code": "A value may stand for 'missing'.",
@@ -43,12 +44,16 @@ class Ranked(NamedTuple):
 
 def ranked(
     findings: list[Finding],
-    rows: RowCounts | None = None,
+    result: Result | None = None,
     whole: bool = False,
     also: tuple[str, ...] = (),
 ) -> Ranked:
     """With `whole`, none is merged into another. The codes in `also` count as grave too."""
-    grave = (*also, *GRAVE, *(_LOST_ROWS if rows and rows.lost_share > 0.1 else ()))
+    grave = [*also, *GRAVE]
+    if result is not None and result.rows.lost_share > 0.1:
+        grave += _LOST_ROWS
+    if result is not None and (errors := result.standard_errors) and errors.kind != "classical":
+        grave.remove("heteroskedastic")  # which such errors allow for
     kinds: dict[str, list[Finding]] = {}
     for finding in findings:
         kinds.setdefault(finding.code, []).append(finding)

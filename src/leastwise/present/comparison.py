@@ -52,7 +52,7 @@ def comparison(trials: list[Trial]) -> str:
     """What `leastwise compare` prints."""
     exact, curves = trials[0].fit, loss_curves(trials)
     assert exact is not None
-    grave, minor = ranked(exact.result.findings, exact.result.rows)
+    grave, minor = ranked(exact.result.findings, exact.result)
     return laid_out(
         [
             [wording.title(exact), *wording.setting(exact)],

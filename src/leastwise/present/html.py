@@ -24,7 +24,7 @@ def _templates() -> jinja2.Environment:
 
 def render(template: str, fit: Fit, **more: Any) -> str:
     """Fill a template with the fit's sentences and tables, and with anything `more`."""
-    grave, minor = ranked(fit.result.findings, fit.result.rows)
+    grave, minor = ranked(fit.result.findings, fit.result)
     shared = {
         "title": wording.title(fit),
         "setting": wording.setting(fit),

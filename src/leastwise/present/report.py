@@ -105,7 +105,7 @@ def report(story: Story, **more: Any) -> str:
     leading = story.explanation.columns[:_CAUTIONS] if story.explanation else []
     also = ("near-collinear",) * any(twins(fit, each) for each in leading)
     findings = [*(later.findings if later else ()), *result.findings]
-    grave, minor = ranked(findings, result.rows, also=also)
+    grave, minor = ranked(findings, result, also=also)
     drawn = figures(fit, story.points, "rows given" if later else "training rows")
     captions = _captions(fit)
     plots = {name: _plot(name, figure, captions[name]) for name, figure in drawn.items()}
@@ -129,7 +129,7 @@ def report(story: Story, **more: Any) -> str:
         if (tables.folded or result.auto) and len(result.terms) <= 3000
         else [],
         method=wording.method(result),
-        diagnostics=wording.diagnostic_tables(result),
+        diagnostics=wording.diagnostic_tables(fit),
         version=__version__,
         **more,
     )

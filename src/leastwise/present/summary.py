@@ -16,7 +16,7 @@ def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
     terms, folded, notes = coefficient_tables(fit, whole, see_all=see_all)
     if terms and len(table(terms)) > len(terms):  # fewer digits leave more room for names
         terms, folded, notes = coefficient_tables(fit, whole, digits=3, see_all=see_all)
-    grave, minor = ranked(result.findings, result.rows, whole)
+    grave, minor = ranked(result.findings, result, whole)
     none = "Findings: none"
     if result.diagnostics is None:
         none += "; the option diagnose also checks the residuals"
@@ -32,7 +32,7 @@ def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
     tables = [[each] for each in (terms, folded) if each] or [[]]
     coefficients: list[Section] = [*tables[:-1], [*tables[-1], *notes]]
     closing: list[Section] = [
-        *([each] for each in wording.diagnostic_tables(result)),
+        *([each] for each in wording.diagnostic_tables(fit, whole)),
         as_items(MINOR_HEADING, minor) if result.findings else [none],
     ]
     texts = [

@@ -1,5 +1,6 @@
 """The sentences and tables that the terminal summary and the report share."""
 
+from leastwise.design import powers
 from leastwise.errors import counted, listing
 from leastwise.present.text import Cells, number, p_value, share
 from leastwise.results.record import AbsorbedEffects, Fit, Result, StandardErrors
@@ -48,8 +49,10 @@ def setting(fit: Fit) -> list[str]:
         counts.append(
             f"{rows.lost:,} dropped" + f" ({rows.lost_share:.0%})" * (rows.lost_share > 0.1)
         )
-    notes = [*fit.result.notes, f"Rows: {', '.join(counts)}"]
-    notes += [choice.message for choice in fit.result.choices]
+    # Which class is modelled decides the sense of all that follows, so it comes first.
+    first = [each for each in fit.result.choices if each.topic == "positive_class"]
+    notes = [*(each.message for each in first), *fit.result.notes, f"Rows: {', '.join(counts)}"]
+    notes += [each.message for each in fit.result.choices if each not in first]
     if absorbed := fit.result.absorbed:
         notes.append(_absorbed(absorbed))
     return notes
@@ -64,12 +67,15 @@ def _absorbed(found: AbsorbedEffects) -> str:
 def kind_of_errors(errors: StandardErrors) -> str:
     """Such as 'clustered by state (50)'."""
     if ways := errors.clusters_by_column:
-        return f"clustered by {listing([f'{name} ({count:,})' for name, count in ways.items()])}"
+        names = listing([f"{name} ({count:,})" for name, count in ways.items()])
+        return f"clustered by {names}{', by the jackknife' if errors.jackknife else ''}"
     if time := errors.time:
-        return (
-            f"HAC over {time.periods:,} periods of {time.column}, each {time.period}, with "
-            f"{counted(time.lags, 'lag')}"
-        )
+        periods = f"{time.periods:,} periods of {time.column}, each {time.period}"
+        if time.column is None:
+            periods = "the rows in their order"
+            periods += "" if time.period == "a row" else f", in runs of {time.period}"
+        how = ", prewhitened" if time.prewhitened else ""
+        return f"HAC over {periods}, with {counted(time.lags, 'lag')}{how}"
     return "classical" if errors.kind == "classical" else f"robust, {errors.kind.upper()}"
 
 
@@ -156,8 +162,12 @@ def method(result: Result) -> list[str]:
     return [*lines, f"Solver: {', '.join(pieces)}"]
 
 
-def diagnostic_tables(result: Result) -> list[Cells]:
-    """The checks of the residuals, and the rows that pull the fit most."""
+def diagnostic_tables(fit: Fit, whole: bool = True) -> list[Cells]:
+    """The checks of the residuals, and the rows that pull the fit most.
+
+    Unless all is wanted, those rows are shown only beside a finding about them.
+    """
+    result = fit.result
     if (found := result.diagnostics) is None:
         return []
     checks = [["Check", "Statistic", "p"]]
@@ -170,7 +180,8 @@ def diagnostic_tables(result: Result) -> list[Cells]:
     factors = {name: value for name, value in found.vif.items() if value and name not in left_out}
     if factors and not overlapping:
         worst = max(factors, key=lambda name: factors[name])
-        checks.append([f"Largest variance inflation ({worst})", number(factors[worst], 4)])
+        centred = ", with powers centred" if powers.polynomials(fit.design) else ""
+        checks.append([f"Largest variance inflation ({worst}{centred})", number(factors[worst], 4)])
     rows = [
         [
             f"{row.unit} {row.number}",
@@ -179,4 +190,5 @@ def diagnostic_tables(result: Result) -> list[Cells]:
         for row in found.influential
     ]
     header = ["Most influential", "Cook's D", "Leverage", "Std residual"]
-    return [checks, [header, *rows]] if rows else [checks]
+    wanted = whole or any(each.code == "influential" for each in result.findings)
+    return [checks, [header, *rows]] if rows and wanted else [checks]

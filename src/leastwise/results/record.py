@@ -120,6 +120,7 @@ class StandardErrors(Record, frozen=True):
     time: Timing | UnsetType = UNSET
     jackknife: bool | UnsetType = UNSET  # whether clustered errors are CR3, and not CR1
     reason: str | UnsetType = UNSET  # why this kind was used
+    chosen: bool | UnsetType = UNSET  # whether the rows were asked which kind they call for
 
     @property
     def clusters_by_column(self) -> dict[str, int]:
@@ -260,6 +261,7 @@ class Result(Record, frozen=True, kw_only=True):
     family: str
     positive_class: str | None
     classes: tuple[str, ...] | UnsetType = UNSET  # of a multinomial model, the reference first
+    smearing: float | UnsetType = UNSET  # the factor by which a logged target gives its mean
     penalty: str
     l1_ratio: float | None
     degree: int

@@ -52,6 +52,7 @@ def make_spec(options: Options) -> ModelSpec:
         split=_split(options, chooses=penalty.chooses_alpha or len(degrees) > 1),
         errors=_errors(options, penalty),
         diagnose=options.diagnose,
+        family_open=_leaves_family_open(options),
         updatable=options.updatable,
         steps=options.steps,
         allowed=_allowed(options),
@@ -65,8 +66,21 @@ def make_spec(options: Options) -> ModelSpec:
     return spec
 
 
+def names_classes(options: Options) -> bool:
+    """Whether an option was given that only a model of classes or of successes takes."""
+    return options.firth or options.trials is not None or options.positive_class is not None
+
+
+def _leaves_family_open(options: Options) -> bool:
+    """Whether no family was named, and no option that is meant for least squares."""
+    least_squares = options.updatable or options.steps or options.cv == "loo"
+    return options.family == "auto" and options.solver == "auto" and not least_squares
+
+
 def _family(options: Options) -> Family:
-    kind, parameters = FAMILIES[options.family], {}
+    default = "logistic" if names_classes(options) else "linear"
+    kind = FAMILIES[default if options.family == "auto" else options.family]
+    parameters = {}
     for option, name, value in (
         ("power", "power", options.power),
         ("quantile", "quantile", options.quantile),
@@ -177,7 +191,7 @@ def _split(options: Options, chooses: bool) -> SplitSpec:
         folds=folds,
         folds_given=options.cv is not None,
         leave_one_out=options.cv == "loo",
-        ordered=options.split == "ordered",
+        scheme=options.split,
         rule=options.rule,
         seed=options.seed,
     )
@@ -286,12 +300,10 @@ def _check_errors(options: Options, spec: ModelSpec) -> None:
 
 
 def _check_validation(spec: ModelSpec) -> None:
-    if spec.roles.groups is not None and not spec.split.folds:
-        raise UsageError(
-            "--groups keeps groups together in cross-validation. Add --cv with a number of folds."
-        )
     if not spec.split.leave_one_out:
         return
+    if spec.roles.groups is not None:
+        raise UsageError("--cv loo cannot keep --groups whole. Give --cv a number of folds.")
     if not spec.family.quadratic or spec.penalty.l1_ratio > 0:
         raise UsageError(
             "--cv loo has a closed form for least squares and ridge only. Use --cv 10."

@@ -1,6 +1,7 @@
 """A model's specification: what to fit, in parts, so that each layer sees only its own."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from leastwise.spec.options import (
     PenaltyName,
     RuleName,
     SolverName,
+    SplitName,
 )
 from leastwise.tables.table import ReadOptions
 
@@ -101,15 +103,32 @@ class SolverSpec:
 
 @dataclass(frozen=True)
 class SplitSpec:
-    """The hold-out and the cross-validation."""
+    """The hold-out and the cross-validation.
+
+    Rows are dealt at random under "auto", until `choices.split` puts another scheme in its place:
+    "groups" keeps groups whole, "serial" deals the rows in order, and "runs" deals runs of them.
+    """
 
     test_size: float = 0.0
     folds: int = 0  # none for leave-one-out, which has a closed form
     folds_given: bool = False  # a default number of folds gives way in a small table
     leave_one_out: bool = False
-    ordered: bool = False
+    scheme: Literal[SplitName, "groups", "serial", "runs"] = "random"
+    time: str | None = None  # what gives "serial" its order, if the table does not
+    run: int = 1  # the rows in each of the "runs"
+    reason: str = ""  # why the scheme was chosen
+    set_aside: float = 0.0  # the share of the rows, among those held out, that nothing may see
+    is_trial: bool = False  # whether only the error on the held-out rows is wanted
     rule: RuleName = "min"
     seed: int = 0
+
+    @property
+    def ordered(self) -> bool:
+        return self.scheme == "ordered"
+
+    @property
+    def deals_rows(self) -> bool:
+        return bool(self.test_size or self.folds)
 
     @property
     def cross_validates(self) -> bool:
@@ -139,6 +158,8 @@ class ModelSpec:
     split: SplitSpec
     errors: ErrorsSpec
     diagnose: bool
+    diagnosed_rows: int = 0  # up to which the residuals are checked unasked
+    family_open: bool = False  # whether a target of two classes makes the family logistic
     auto: bool = False
     updatable: bool = False
     steps: bool = False
@@ -150,4 +171,5 @@ class ModelSpec:
         sandwich = self.solver.sandwich
         iterates = not self.family.quadratic or self.solver.by_gradient
         asked = self.diagnose or self.updatable or self.steps or self.split.leave_one_out
-        return sandwich or iterates or asked
+        transformed = "(" in (self.roles.formula or "").partition("~")[0]
+        return sandwich or iterates or asked or transformed

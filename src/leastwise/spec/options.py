@@ -12,10 +12,11 @@ from leastwise.checks import check_choice, check_number
 from leastwise.errors import UsageError
 from leastwise.families import FamilyName
 
-MissingPolicy = Literal["drop", "impute", "mark", "error"]
+FamilyChoice = Literal["auto", FamilyName]
+MissingPolicy = Literal["auto", "drop", "impute", "mark", "error"]
 PenaltyName = Literal["none", "ridge", "lasso", "elastic-net"]
 RuleName = Literal["min", "1se"]
-SplitName = Literal["random", "ordered"]
+SplitName = Literal["auto", "random", "ordered"]
 SolverName = Literal["auto", "cholesky", "svd", "gauss-jordan", "gd", "momentum", "adam", "sgd"]
 ErrorsName = Literal["auto", "classical", "hc0", "hc1", "hc2", "hc3", "hac"]
 
@@ -102,19 +103,21 @@ class Options:
     trials: str | None = _option(None, COLUMNS, "the target counts successes among these", "COL")
     absorb: Names = _option(None, COLUMNS, "fixed effects, as after | in a formula", "A,B")
     missing: MissingPolicy = _option(
-        "drop", COLUMNS, "what to do with gaps (default: drop the row)"
+        "auto", COLUMNS, "gaps; auto leaves out the emptiest columns, then rows"
     )
     min_count: int | None = _number(
         None, COLUMNS, "rarer and unseen levels become (other)", "N", Bounds(1, kind="whole")
     )
-
     allow: Names = _option(None, COLUMNS, f"go on past these stops: {', '.join(STOPS)}", "A,B")
+
     auto: bool = _option(False, MODEL, "choose curves, shrinkage, pairs and the target's scale")
     degree: int | Sequence[int] = _option(
         1, MODEL, "powers 1..D of each number; 1,2,3 lets CV choose", "D", parse=degrees
     )
     intercept: bool = _option(True, MODEL, "fit through the origin")
-    family: FamilyName = _option("linear", MODEL, "the kind of target, linear by default", "NAME")
+    family: FamilyChoice = _option(
+        "auto", MODEL, "auto is linear or, for two classes, logistic", "NAME"
+    )
     power: float | None = _number(
         None, MODEL, "of the mean in Tweedie's variance (default: 1.5)", "P", Bounds(0, 10)
     )
@@ -141,7 +144,7 @@ class Options:
         None, TESTING, "the share of rows to hold out, such as 0.2", "F", Bounds(0, 1, "open")
     )
     split: SplitName = _option(
-        "random", TESTING, "ordered holds out the last rows, and chains the folds"
+        "auto", TESTING, "auto keeps neighbours and groups together; ordered chains the folds"
     )
     cv: int | Literal["loo"] | None = _option(
         None, TESTING, "cross-validate in K folds, or leave one out", "K|loo", parse=folds
@@ -149,7 +152,9 @@ class Options:
     rule: RuleName = _option(
         "min", TESTING, "take the least CV error, or the simplest within one SE"
     )
-    groups: str | None = _option(None, TESTING, "keep each group's rows in one fold", "COL")
+    groups: str | None = _option(
+        None, TESTING, "keep each group's rows on one side of a split", "COL"
+    )
     seed: int = _number(
         0, TESTING, "for splits and shuffles (default: 0)", "N", Bounds(0, kind="whole")
     )
@@ -178,7 +183,7 @@ class Options:
         "L",
         Bounds(0, kind="whole"),
     )
-    diagnose: bool = _option(False, TRUST, "check the residuals, which reads the rows again")
+    diagnose: bool = _option(False, TRUST, "check the residuals (default: up to 100,000 rows)")
 
     separator: str | None = _option(
         None, READING, "a character, 'tab' or 'whitespace' (default: detected)", "C"

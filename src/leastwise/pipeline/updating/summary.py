@@ -58,7 +58,7 @@ def saved(
 ) -> RowSummary:
     """The record of these moments, which are of the design `full`."""
     plan, products = frame.plan, moments.products()
-    missing: Any = spec.rows.missing
+    missing: Any = "error" if spec.rows.missing == "error" else "drop"
     return RowSummary(
         terms=full.terms,
         shift=moments.shift,

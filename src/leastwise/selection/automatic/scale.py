@@ -17,6 +17,14 @@ from leastwise.passes.batches import Batch
 _LENIENCE = 1.03  # on the squared error
 
 
+def has_a_log(fitted: Fitted) -> bool:
+    """Whether a fit is by least squares, of a target that varies and is above zero."""
+    design = fitted.sample.design
+    if not fitted.estimate.family.quadratic or not fitted.sample.columns.varies[-1]:
+        return False
+    return fitted.sample.matrix.extremes.of(design.target.name)[0] > 0 and bool(design.terms)
+
+
 def in_logs(design: Design) -> Design:
     """The design with the log of its target."""
     old = design.target
@@ -24,14 +32,16 @@ def in_logs(design: Design) -> Design:
     return structs.replace(design, target=structs.replace(old, name=name, expression=node))
 
 
-def prefers_log(plain: Fitted, logged: Fitted) -> bool:
-    """If the likelihood is higher, and the error in the target's own units not much worse.
+def prefers_log(plain: Fitted, logged: Fitted, factor: float, lenience: float = _LENIENCE) -> bool:
+    """Whether the likelihood is higher, and the error in the target's units not much worse.
 
-    Both are judged by the residuals that each row would have if it were left out.
+    Both are judged by the residuals that each row would have if it were left out. `factor` turns
+    the log's predictions into means.
     """
-    squares, (log_squares, own_squares) = _left_out(plain, False)[0], _left_out(logged, True)
+    squares = _left_out(plain, 0.0)[0]
+    log_squares, own_squares = _left_out(logged, factor)
     likelier = log_squares * math.exp(2 * logged.totals.mean) < squares
-    return bool(own_squares < squares or (likelier and own_squares < _LENIENCE * squares))
+    return bool(own_squares < squares or (likelier and own_squares < lenience * squares))
 
 
 def smearing(fitted: Fitted) -> float:
@@ -42,16 +52,29 @@ def smearing(fitted: Fitted) -> float:
     return float(target / predicted)
 
 
+def duan_factor(fitted: Fitted, unit: float = 1.0) -> float:
+    """The mean of exp(residual / unit) over the training rows (Duan, 1983). It takes a pass."""
+    task = partial(_sum_factors, fitted.estimate, unit)
+    total, weight = fitted.sample.rows.changed(steps=()).sum(task, "Scaling")
+    return float(total / weight)
+
+
+def _sum_factors(estimate: Estimate, unit: float, batch: Batch) -> Array:
+    weights = batch.weights_or_ones
+    factors = np.exp((batch.y - estimate.linear_predictor(batch.x)) / unit)
+    return np.array([weights @ factors, weights.sum()])
+
+
 def _totals(estimate: Estimate, batch: Batch) -> Array:
     return np.asarray(np.exp([batch.y, estimate.linear_predictor(batch.x)]) @ batch.weights_or_ones)
 
 
-def _left_out(fitted: Fitted, logged: bool) -> Array:
+def _left_out(fitted: Fitted, factor: float) -> Array:
     solution, columns = fitted.optimum.solution, fitted.sample.columns
     assert solution.root is not None
     # With many rows for each column, every row's leverage is as good as zero.
     root = columns.basis(solution.root) if columns.rows < 50 * columns.width else None
-    task = partial(_squares, fitted.estimate, root, smearing(fitted) if logged else 0.0)
+    task = partial(_squares, fitted.estimate, root, factor)
     return fitted.sample.rows_for_iterating.sum(task, "Choosing the scale")
 
 

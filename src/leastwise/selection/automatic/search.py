@@ -15,7 +15,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.selection.automatic.pairs import promising_pairs
-from leastwise.selection.automatic.scale import in_logs, prefers_log, smearing
+from leastwise.selection.automatic.scale import has_a_log, in_logs, prefers_log, smearing
 from leastwise.selection.automatic.terms import additive
 from leastwise.selection.smoothness import smoothed
 
@@ -32,15 +32,18 @@ class Chosen(NamedTuple):
     freedom: Array
 
 
-def search(method: Method, frame: ModelFrame, design: Design) -> Chosen:
-    """The additive model, on the better scale; then rounds of pairs; then its limits."""
+def search(method: Method, frame: ModelFrame, design: Design, modest: bool = False) -> Chosen:
+    """The additive model, on the better scale; then rounds of pairs; then its limits.
+
+    A `modest` search keeps the target's scale, and looks for no pairs.
+    """
     design, partners, trends = additive(frame, design)
     best = _fit(method, frame, design, None)
-    if _has_a_log(best.fitted):
+    if not modest and has_a_log(best.fitted):
         logged = _fit(method, frame, in_logs(design), None)
-        best = logged if prefers_log(best.fitted, logged.fitted) else best
+        best = logged if prefers_log(best.fitted, logged.fitted, smearing(logged.fitted)) else best
     is_logged = best.fitted.sample.design.target != design.target
-    for done, most in enumerate(_PAIRS_BY_ROUND):
+    for done, most in enumerate(() if modest else _PAIRS_BY_ROUND):
         frame.dataset.runner.monitor.passing("Adding pairs", done, len(_PAIRS_BY_ROUND))
         fitted, design = best.fitted, best.fitted.sample.design
         own = _strongest(best, partners)
@@ -48,7 +51,7 @@ def search(method: Method, frame: ModelFrame, design: Design) -> Chosen:
             break
         best = _fit(method, frame, structs.replace(design, terms=(*design.terms, *pairs)), best)
     fitted = _limited(best.fitted, trends)
-    return best._replace(fitted=_smeared(fitted) if is_logged else fitted)
+    return best._replace(fitted=fitted.smeared(smearing(fitted)) if is_logged else fitted)
 
 
 def _fit(method: Method, frame: ModelFrame, design: Design, last: Chosen | None) -> Chosen:
@@ -61,13 +64,6 @@ def _fit(method: Method, frame: ModelFrame, design: Design, last: Chosen | None)
     if found is None:
         return Chosen(method.fit(sample, None), None, np.zeros(0))
     return Chosen(method.fit(sample, None), found.variances, found.freedom)
-
-
-def _has_a_log(fitted: Fitted) -> bool:
-    design = fitted.sample.design
-    if not fitted.estimate.family.quadratic or not fitted.sample.columns.varies[-1]:
-        return False
-    return fitted.sample.matrix.extremes.of(design.target.name)[0] > 0 and bool(design.terms)
 
 
 def _strongest(best: Chosen, partners: list[Factor]) -> list[Factor]:
@@ -102,9 +98,3 @@ def _ranges(predictor: LinearPredictor, batch: Batch) -> tuple[Array, Array]:
 
 def _wider(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
     return np.minimum(left[0], right[0]), np.maximum(left[1], right[1])
-
-
-def _smeared(fitted: Fitted) -> Fitted:
-    design = fitted.sample.design
-    target = structs.replace(design.target, smearing=smearing(fitted))
-    return replace(fitted, sample=fitted.sample.redesigned(structs.replace(design, target=target)))

@@ -1,0 +1,78 @@
+"""Tries another scale or family for the target, so that a finding advises only what helps."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from leastwise.design.expression import Variable
+from leastwise.design.parsing.tokens import in_formula
+from leastwise.errors import LeastwiseError
+from leastwise.estimation.method import Fitted
+from leastwise.families.poisson import Poisson
+from leastwise.selection.automatic.scale import duan_factor, has_a_log, in_logs, prefers_log
+from leastwise.spec.model_spec import SolverSpec
+
+_MOST_TERMS = 300
+
+
+@dataclass
+class Remedies:
+    """Each is a sentence of advice, or empty. It costs a fit, which is made when first needed.
+
+    They are tried for plain least squares alone, and only while the fit's rows are at hand.
+    """
+
+    fitted: Fitted | None = None
+
+    @cached_property
+    def _plain(self) -> Fitted | None:
+        if (fitted := self.fitted) is None or fitted.optimum.solution.root is None:
+            return None
+        design = fitted.sample.design
+        plan = fitted.sample.matrix.frame.plan
+        penalty = fitted.method.penalty
+        special = plan.effects or plan.endogenous or design.offsets or not design.intercept
+        shrunken = penalty.present or penalty.shrinks_all or penalty.smoothing is not None
+        is_column = isinstance(design.target.expression, Variable)
+        suits = fitted.estimate.family.quadratic and len(design.names) <= _MOST_TERMS
+        return fitted if is_column and suits and not (special or shrunken) else None
+
+    @cached_property
+    def log(self) -> str:
+        """The advice to take the target's log, if that is likelier and predicts as well."""
+        if (fitted := self._plain) is None or not has_a_log(fitted):
+            return ""
+        method = replace(fitted.method, solver=SolverSpec())
+        design = fitted.sample.design
+        try:
+            logged = method.fit(method.read(fitted.sample.matrix.frame, in_logs(design)), None)
+        except LeastwiseError:
+            return ""
+        if not prefers_log(fitted, logged, duan_factor(logged), lenience=1.0):
+            return ""
+        name = in_formula(design.target.name)
+        return f" Try log({name}) as the target of a formula, which predicted better in a trial."
+
+    @cached_property
+    def poisson(self) -> str:
+        """The advice to take --family poisson for a target from zero up, if its error is less."""
+        if (fitted := self._plain) is None:
+            return ""
+        design = fitted.sample.design
+        if fitted.sample.matrix.extremes.of(design.target.name)[0] < 0:
+            return ""
+        from leastwise.estimation.methods.irls import IRLS
+
+        method = IRLS(Poisson(), fitted.method.penalty, SolverSpec())
+        try:
+            counts = method.fit(method.read(fitted.sample.matrix.frame, design), None)
+        except LeastwiseError:
+            return ""
+        sound = counts.optimum.solution.converged and counts.optimum.separation is None
+        before, after = (
+            each.totals.metrics(each.estimate.family)["rmse"] for each in (fitted, counts)
+        )
+        if not (sound and before and after and after < before):
+            return ""
+        return (
+            " Try --family poisson, which predicts no value below 0 and fitted better in a trial."
+        )

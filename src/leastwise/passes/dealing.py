@@ -1,0 +1,106 @@
+"""Splits a frame's rows by the scheme of its specification: by number, by group or by time."""
+
+import heapq
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.design.expression import Expression, Variable
+from leastwise.errors import DataError, counted, quoted
+from leastwise.passes.model_frame import ModelFrame, with_split
+from leastwise.passes.profile import profile_columns
+from leastwise.passes.quantiles import distinct_values, rows_up_to
+from leastwise.passes.split import Split
+from leastwise.spec.model_spec import SplitSpec
+
+
+def dealt(frame: ModelFrame, spec: SplitSpec) -> ModelFrame:
+    """A counted frame with its hold-out and folds, and with the levels of its training rows."""
+    if not spec.deals_rows:
+        return frame
+    frame = replace(with_split(frame, None), training=frame.whole)
+    if spec.time is not None:
+        frame = replace(frame, dataset=frame.dataset.with_dates(spec.time, cached=True))
+    split = _hold_out(frame, spec)
+    if spec.set_aside:
+        split = replace(split, outer=_hold_out(frame, replace(spec, test_size=spec.set_aside)))
+    frame = with_split(frame, split)
+    if spec.test_size and (frame.whole.levels or frame.whole.effects or frame.imputes):
+        rows = frame.dataset.subset(split.training_segments)
+        frame = replace(frame, training=profile_columns(rows, frame.plan, frame.imputes)[1])
+    if frame.plan.groups is None or not spec.folds:
+        return frame
+    return with_split(frame, _in_group_folds(frame, frame.plan.groups, split, spec))
+
+
+def _hold_out(frame: ModelFrame, spec: SplitSpec) -> Split:
+    assert frame.counts is not None
+    split = Split.of(sum(frame.counts.kept), spec)
+    if spec.time is not None:
+        return _by_time(frame, spec.time, split)
+    groups = frame.plan.groups
+    if spec.scheme != "groups" or groups is None:
+        return split
+    sizes = frame.whole.levels[groups]
+    if spec.test_size and len(sizes) < 2:
+        raise DataError(
+            f"{quoted(groups)} has one group, so none can be held out. Use --split random."
+        )
+    training = _training_groups(sizes, split.training, spec.seed) if spec.test_size else sizes
+    rows = sum(sizes[name] for name in training)
+    return replace(split, training=rows, groups=groups, group_folds=dict.fromkeys(training, 0))
+
+
+def _training_groups(sizes: Mapping[str, int], wanted: int, seed: int) -> list[str]:
+    """The first groups of a shuffle, but not all, whose rows come nearest to this number."""
+    names = sorted(sizes)
+    order = np.random.default_rng(seed).permutation(len(names))
+    totals = np.cumsum([sizes[names[at]] for at in order])[:-1]
+    return [names[at] for at in order[: 1 + int(np.argmin(np.abs(totals - wanted)))]]
+
+
+def _by_time(frame: ModelFrame, time: str, split: Split) -> Split:
+    """The split cut between periods, as near as they allow to where it would cut between rows.
+
+    It takes two passes. If the periods are too few for the folds, the rows keep the table's order.
+    """
+    nodes: list[Expression] = [Variable(time)]
+    [times] = distinct_values(frame.dataset, nodes)
+    [(_, up_to)] = rows_up_to(frame.dataset, nodes, [times])
+    folds = max(split.fold_count, 1)
+    periods = len(times) - bool(split.held_out)
+    if periods < folds:
+        return split
+    last = max(int(np.argmin(np.abs(up_to[:periods] - split.training))), folds - 1)
+    ends = np.searchsorted(up_to, up_to[last] * np.arange(1, folds + 1) / folds)
+    # Each fold gets a period at least, however unevenly the rows are spread over them.
+    spare = np.maximum.accumulate(ends - np.arange(folds))
+    ends = np.clip(spare, 0, last - folds + 1) + np.arange(folds)
+    if not split.held_out:
+        return replace(split, time=time, cuts=times[ends[:-1]])
+    return replace(split, training=int(up_to[last]), time=time, cuts=times[ends])
+
+
+def _in_group_folds(frame: ModelFrame, groups: str, split: Split, spec: SplitSpec) -> Split:
+    sizes = frame.training.levels[groups]
+    folds = split.fold_count if spec.folds_given else max(min(split.fold_count, len(sizes)), 2)
+    if len(sizes) < folds:
+        raise DataError(
+            f"{quoted(groups)} has {counted(len(sizes), 'group')}, too few for {folds} folds. "
+            "Lower --cv."
+        )
+    group_folds = deal_groups(sizes, folds, spec.seed)
+    return replace(split, fold_count=folds, groups=groups, group_folds=group_folds)
+
+
+def deal_groups(sizes: Mapping[str, int], folds: int, seed: int) -> dict[str, int]:
+    """Each group's fold: the largest go first, shuffled among equals, each to the emptiest fold."""
+    names = sorted(sizes)
+    shuffle = np.random.default_rng(seed).permutation(len(names))
+    loads = [(0, fold) for fold in range(folds)]
+    found = {}
+    for name in sorted((names[at] for at in shuffle), key=lambda name: -sizes[name]):
+        load, found[name] = loads[0]
+        heapq.heapreplace(loads, (load + sizes[name], found[name]))
+    return found

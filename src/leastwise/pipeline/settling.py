@@ -1,0 +1,60 @@
+"""Settles the family, the columns and the split, which may take a second attempt at the fit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Protocol, TypeVar
+
+from leastwise.choices.family import choose_family
+from leastwise.choices.gaps import EmptyColumnsError, check_gaps
+from leastwise.choices.split import judged_split, with_groups
+from leastwise.estimation.method import Fitted
+from leastwise.passes.dealing import dealt
+from leastwise.passes.model_frame import ModelFrame, open_frame, suited_family, with_levels
+from leastwise.passes.runner import Runner
+from leastwise.spec.model_spec import ModelSpec
+from leastwise.tables.table import Table
+
+
+class _Attempt(Protocol):
+    @property
+    def fitted(self) -> Fitted: ...
+
+
+T = TypeVar("T", bound=_Attempt)
+
+
+def settled(
+    table: Table, spec: ModelSpec, runner: Runner, attempt: Callable[[ModelFrame, ModelSpec], T]
+) -> tuple[T, ModelSpec]:
+    """The attempt that stands, and the specification with all that was chosen for it."""
+    try:
+        frame, chosen = _frame_and_family(table, spec, runner)
+        found = attempt(frame, chosen)
+    except EmptyColumnsError as error:
+        roles = replace(spec.roles, empty=spec.roles.empty | error.shares)
+        return settled(table, replace(spec, roles=roles), runner, attempt)
+    if not chosen.split.deals_rows or chosen.split.scheme != "auto":
+        return found, chosen
+    chosen = replace(chosen, split=judged_split(found.fitted, chosen))
+    if chosen.split.scheme == "random":
+        return found, chosen
+    return attempt(dealt(frame, chosen.split), chosen), chosen
+
+
+def _frame_and_family(
+    table: Table, spec: ModelSpec, runner: Runner
+) -> tuple[ModelFrame, ModelSpec]:
+    """The target's levels settle how many classes there are, or that it holds shares instead."""
+    frame, spec = _prepared(*choose_family(table, spec, runner))
+    spec = replace(spec, family=suited_family(frame, spec))
+    if spec.roles.class_target and not spec.family.has_classes:
+        spec = replace(spec, roles=replace(spec.roles, class_target=False))
+        frame, spec = _prepared(open_frame(table, spec, runner), spec)
+    return frame, spec
+
+
+def _prepared(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
+    frame, spec = with_groups(frame, spec)
+    frame = with_levels(replace(frame, check_counts=partial(check_gaps, spec)), spec)
+    return dealt(frame, spec.split), spec
