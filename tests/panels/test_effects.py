@@ -16,7 +16,6 @@ from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells import lookup
 
 PEERS = {"linear": sm.families.Gaussian, "poisson": sm.families.Poisson}
-PEERS["logistic"] = sm.families.Binomial
 
 
 def panel(rng, shape="unbalanced", family="linear", rows=600):
@@ -57,7 +56,7 @@ def test_it_is_the_model_with_dummies(rng, request, monkeypatch, shape, family, 
         monkeypatch.setattr(cells, "_LOOSE_NUMBERS", 100)
         monkeypatch.setattr(elimination, "_DENSE_CORE", 3)
     frame = panel(rng, shape, family)
-    model = lw.fit(frame, formula="y ~ x + z | a + b", family=family, weights="w")
+    model = lw.fit(frame, formula="y ~ x + z | a + b", family=family, weights="w", se="classical")
     frame = frame[~np.isnan(model.predict(frame))]
     x = with_dummies(frame, ["x", "z"], "ab")
     peer = sm.GLM(frame.y, x, PEERS[family](), var_weights=frame.w).fit(tol=1e-13)
@@ -75,7 +74,7 @@ def test_a_sandwich_counts_only_the_effects_that_cross_its_clusters(rng):
     bare = {"groups": frame.state, "use_correction": False}
     peer = sm.OLS(frame.y, x).fit(cov_type="cluster", cov_kwds=bare)
     factor = 15 / 14 * 599 / (600 - 2 - frame.b.nunique())
-    model = lw.fit(frame, "y", features="x,z", absorb="a,b", cluster="state")
+    model = lw.fit(frame, "y", features="x,z", absorb="a,b", cluster="state", se="hc1")
     assert_allclose(stderrs(model), peer.bse[:2] * factor**0.5)
 
 
@@ -179,13 +178,6 @@ def test_published_tables_lose_their_labelled_rows_and_then_their_singletons(dat
     assert model.to_dict()["absorbed"]["separated"] == frame.separated.sum()
 
 
-def test_short_logistic_groups_get_a_finding(rng):
-    frame = panel(rng, family="logistic").assign(pair=np.arange(600) // 2)
-    short = lw.fit(frame, formula="y ~ x | pair", family="logistic")
-    assert "100%" in findings(short)["few-rows"]["message"]
-    assert "few-rows" not in findings(lw.fit(frame, formula="y ~ x | b", family="logistic"))
-
-
 def test_a_saved_model_scores_alike_in_python_and_sql(rng, cli, tmp_path):
     frame = panel(rng, "disconnected", "poisson").assign(half=np.arange(600) % 2, n=2.0)
     frame["rare"] = 1.0 * ((frame.y == 0) & (frame.index < 60))
@@ -241,7 +233,7 @@ def test_dummies_name_the_column_that_does_not_vary_within_them(wages):
     [
         ({"penalty": "ridge"}, "penalty"),
         ({"cv": 5}, "test_size"),
-        ({"se": "hc3"}, "hc1"),
+        ({"formula": "y ~ x | a + b", "se": "hc3"}, "hc1"),
         ({"family": "huber"}, "as terms"),
         ({"absorb": "w"}, "nothing is left"),
         ({"absorb": "y"}, "is the target"),
@@ -292,5 +284,6 @@ def test_the_order_of_nested_effects_does_not_matter(order, rng):
     firm, year = np.divmod(np.arange(300), 3)
     rows = pd.DataFrame({"firm": firm, "year": year, "industry": firm // 2})
     rows = rows.assign(x=rng.normal(size=300), y=rng.normal(size=300))
-    dummies = lw.fit(rows, formula="y ~ x + C(firm) + C(year)")
-    assert lw.fit(rows, "y", absorb=order).stderr["x"] == pytest.approx(dummies.stderr["x"])
+    dummies = lw.fit(rows, formula="y ~ x + C(firm) + C(year)", se="classical")
+    model = lw.fit(rows, "y", absorb=order, se="classical")
+    assert model.stderr["x"] == pytest.approx(dummies.stderr["x"])

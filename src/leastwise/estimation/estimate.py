@@ -144,3 +144,7 @@ class Estimate:
         eta, weights = self.linear_predictor(batch.x), batch.weights_or_ones
         score = self.family.at_weights(batch.weights).derivatives(eta, batch.y).score
         return Scores(batch.x, (weights * score.T).T, (weights * self.family.information(eta).T).T)
+
+    def by_row(self, bread: Bread) -> "tuple[Estimate, Bread]":
+        """The estimate and its bread, for a meat that squares each row's score by itself."""
+        return self, bread

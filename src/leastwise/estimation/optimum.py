@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from leastwise.design.design import Separated
+from leastwise.estimation.estimate import Bread
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.solvers.descent import Point
@@ -37,6 +38,16 @@ class Likelihood:
 
 
 @dataclass(frozen=True)
+class Correction:
+    """How a logistic model's slopes were freed of the bias of short groups."""
+
+    conditioned: int | None  # the effect that was conditioned away; None for an analytic correction
+    weights: str  # their meaning, as in `effects.weighting`
+    deviance: float | None = None  # of the conditional likelihood
+    dummies: int = 0  # the rank of the other effects, which that likelihood estimates
+
+
+@dataclass(frozen=True)
 class Absorption:
     """What absorbing the effects took, and what it left out."""
 
@@ -50,6 +61,7 @@ class Absorption:
     squares: float  # of the target within the effects, for least squares
     # For some columns to cluster by: the effects that lie within those clusters, and their rank.
     nesting: Callable[[tuple[str, ...]], tuple[list[int], int]]
+    correction: Correction | None = None
 
 
 @dataclass(frozen=True)
@@ -76,3 +88,10 @@ class Optimum:
         separated = self.left_out.rows if self.left_out else 0
         found = self.absorption
         return separated + (found.singletons + found.separated if found else 0)
+
+    def of_likelihood(self, bread: Bread) -> Bread:
+        """The bread, with the deviance and the rank of the likelihood that was maximised."""
+        correction = self.absorption.correction if self.absorption else None
+        if correction is None or correction.deviance is None:
+            return bread
+        return bread._replace(deviance=correction.deviance, absorbed=correction.dummies)

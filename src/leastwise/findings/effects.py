@@ -9,7 +9,7 @@ from leastwise.estimation.optimum import Absorption
 from leastwise.results.record import Finding
 from leastwise.solvers.solution import involved
 
-_SHORT_GROUPS = 20  # rows for each effect, at which the bias is about 5%
+_SHORT_GROUPS = 5  # rows for each effect, under which the analytic correction leaves much bias
 
 
 def effect_findings(fitted: Fitted) -> Iterator[Finding]:
@@ -38,18 +38,10 @@ def effect_findings(fitted: Fitted) -> Iterator[Finding]:
             columns,
             f"Dropped {counted(found.separated, 'row')} whose {what} follows without error from "
             f"{'the terms and ' if effects.separated else ''}the effects of {names}, as when a "
-            f"level {group}. They have no finite fit, and a new row like them gets no prediction.",
+            f"level {group}. They say nothing about the slopes. A new row like them is predicted "
+            f"at {'0 or 1' if binomial else '0'}, with the status separated.",
         )
-    if binomial and fitted.estimate.bread and fitted.estimate.bread.width:
-        totals, trials = fitted.totals, fitted.estimate.family.weights_are_trials
-        if (each := (totals.weight if trials else totals.rows) / found.rank) < _SHORT_GROUPS:
-            yield Finding(
-                "few-rows",
-                columns,
-                f"There are only {each:.3g} rows for each effect of {names}, and a logistic "
-                f"model's slopes are then too far from zero, by about {1 / max(each - 1, 1):.0%}. "
-                "More groups do not cure that bias. --family linear does not have it.",
-            )
+    yield from _bias_left(fitted, found, names)
     if not found.solved:
         yield Finding(
             "not-converged",
@@ -57,6 +49,21 @@ def effect_findings(fitted: Fitted) -> Iterator[Finding]:
             f"The effects of {names} could not be solved for to full precision, since their levels "
             "are barely linked or their weights differ hugely. The coefficients are approximate, "
             "and have no standard errors. Absorb fewer effects, or coarser ones.",
+        )
+
+
+def _bias_left(fitted: Fitted, found: Absorption, names: str) -> Iterator[Finding]:
+    if found.correction is None or found.correction.conditioned is not None:
+        return
+    totals = fitted.totals
+    rows = totals.weight if found.correction.weights == "trials" else totals.rows
+    if (each := rows / found.rank) < _SHORT_GROUPS:
+        yield Finding(
+            "few-rows",
+            fitted.sample.matrix.frame.plan.absorbed,
+            f"There are only {each:.3g} rows for each effect of {names}. That is too few for the "
+            "analytic correction to remove all of the slopes' bias, so their intervals may miss. "
+            "--family linear has no such bias.",
         )
 
 

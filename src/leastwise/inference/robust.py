@@ -27,6 +27,7 @@ class Robust(Covariance):
     kind: str
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
+        estimate, bread = estimate.by_row(bread)
         unit = estimate.scale or 1.0  # keeps the squares of the scores in range
         if estimate.family.by_class:
             meat = rows.sum(partial(_sum_products, estimate, bread, unit), "Robust errors")

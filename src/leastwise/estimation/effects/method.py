@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from msgspec import structs
@@ -12,6 +12,7 @@ from leastwise.design.effects import Dropped, Effects
 from leastwise.errors import DataError, listing
 from leastwise.estimation.effects.pruning import History, prune
 from leastwise.estimation.effects.rank import Graph, nested_effects
+from leastwise.estimation.effects.short_groups import Corrector
 from leastwise.estimation.effects.steps import Steps
 from leastwise.estimation.effects.within import Solve, State, Within, with_whole_error
 from leastwise.estimation.estimate import Estimate, LinearPredictor, Scores
@@ -21,7 +22,7 @@ from leastwise.estimation.method import Fitted, Method, Scoring
 from leastwise.estimation.methods.least_squares import LeastSquares
 from leastwise.estimation.model_matrix import Sample, draw_sample, read_matrix
 from leastwise.estimation.null import null_anchor
-from leastwise.estimation.optimum import Absorption, Optimum
+from leastwise.estimation.optimum import Absorption, Correction, Optimum
 from leastwise.estimation.planner import Needs
 from leastwise.estimation.totals import Totals, measure
 from leastwise.numerics.arrays import Array
@@ -56,6 +57,10 @@ class Absorbed:
     separated: int
     dropped: Dropped | None = None
 
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.within)
+
 
 class AbsorbingMethod(Method):
     """Least squares within the effects or, for another family, Newton's steps of it."""
@@ -69,7 +74,13 @@ class AbsorbingMethod(Method):
     def fit(self, sample: Sample, alpha: float | None) -> Fitted:
         absorbed = self.absorb(sample)
         last, sample = absorbed.last, absorbed.sample
-        return self.fitted(absorbed, sample, last.state(), last)
+        solution = last.solution
+        has_slopes = last.converged and solution.converged and solution.kept.any()
+        if not (self.family.link.name == "logit" and has_slopes):
+            return self.fitted(absorbed, sample, last.state(), last)
+        corrector = Corrector(self.family, self.solver, absorbed.within, last)
+        last, scores, correction = corrector.corrected(absorbed.graph)
+        return self.fitted(absorbed, sample, last.state(), last, scores, correction)
 
     def absorb(self, sample: Sample) -> Absorbed:
         """Drop the rows that cannot be fitted, and fit the rest."""
@@ -109,9 +120,20 @@ class AbsorbingMethod(Method):
             return self._repeats(self.in_double_double(sample))
         return sample, trial
 
-    def fitted(self, absorbed: Absorbed, sample: Sample, state: State, last: Solve) -> Fitted:
-        """The fit at `state`. Its `sample` has the model's terms, and `last` their solution."""
-        graph, repeats, width = Graph(absorbed.within), absorbed.repeats, sample.columns.width
+    def fitted(
+        self,
+        absorbed: Absorbed,
+        sample: Sample,
+        state: State,
+        last: Solve,
+        scoring: Estimate | None = None,
+        correction: Correction | None = None,
+    ) -> Fitted:
+        """The fit at `state`. Its `sample` has the model's terms, and `last` their solution.
+
+        A `correction` of the slopes comes with the `scoring` of its own estimating equations.
+        """
+        graph, repeats, width = absorbed.graph, absorbed.repeats, sample.columns.width
         solution = with_whole_error(sample.columns, last.system, last.solution)
         converged = solution.converged and last.converged
         solution = replace(
@@ -135,6 +157,7 @@ class AbsorbingMethod(Method):
             solved=last.converged,
             squares=absorbed.last.system.total_squares,
             nesting=cache(partial(_nesting, graph, sample)),
+            correction=correction,
         )
         optimum = Optimum(
             solution,
@@ -143,7 +166,7 @@ class AbsorbingMethod(Method):
             residual_squares=last.residual_squares if self.family.quadratic else None,
             absorption=absorption,
         )
-        scoring = WithinEstimate(
+        scoring = scoring or WithinEstimate(
             self.family, LinearPredictor(0 * state.shift, state.coef, 0.0), 1.0, state=state
         )
         relations = relations_beside_effects(sample, solution, absorption, state.shares)

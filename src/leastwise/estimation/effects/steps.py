@@ -54,14 +54,10 @@ class Steps(newton.Objective[_Point, Solve]):
         self._recent: deque[Combination] = deque(maxlen=_WATCHED_STEPS + 1)
         self._last_length = 1.0
 
-    def run(self, solver: SolverSpec) -> Solve:
+    def run(self, solver: SolverSpec, state: State | None = None) -> Solve:
         """The last step, which says how many there were and whether they converged."""
-        within, mean = self.within, float(self.within.sample.columns.mean[-1])
-        state = within.origin(self.family.link.eta(mean))
-        sums = within.sum(state, partial(_at_first_guess, self.family, mean))
-        start = self._at(within.solve(state, sums, within.equations(sums), 1e-2).state())
-        if not math.isfinite(start.sums.deviance):
-            start = self._at(state)
+        within = self.within
+        start = self._first_point() if state is None else self._at(state)
         self.arrived(0, start)
         run = newton.minimise(self, start, *solver.stopping(_TOLERANCE, newton.MOST_STEPS))
         last = run.step.move
@@ -80,6 +76,13 @@ class Steps(newton.Objective[_Point, Solve]):
             history=self.history,
         )
         return replace(last, solution=solution)
+
+    def _first_point(self) -> _Point:
+        within, mean = self.within, float(self.within.sample.columns.mean[-1])
+        state = within.origin(self.family.link.eta(mean))
+        sums = within.sum(state, partial(_at_first_guess, self.family, mean))
+        start = self._at(within.solve(state, sums, within.equations(sums), 1e-2).state())
+        return start if math.isfinite(start.sums.deviance) else self._at(state)
 
     def _at(self, state: State) -> _Point:
         return _Point(state, self.within.sum(state, self.working))
@@ -114,4 +117,6 @@ class Steps(newton.Objective[_Point, Solve]):
         return self.found is not None
 
     def _look_for_separation(self) -> None:
+        if self.within.holds_slopes:  # the free fit has dropped every separated row
+            return
         self.found = find_marker(self.family, self.within, self._recent[0], self._recent[-1])

@@ -9,6 +9,7 @@ a Newton step.
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -128,6 +129,14 @@ class Within:
         self.precise, self.hard = sample.layout.precise, False
         self.cells = np.zeros((0, 0), np.int32)  # as `Schur` takes them, from the last pass
         self.unweighted: Schur | None = None  # their equations, if those had no weights
+        self.holds_slopes = False
+
+    def holding_slopes(self, kept: Array) -> Within:
+        """The same passes, with solves that change only the effects. `kept` masks the slopes."""
+        held = copy(self)
+        held.among = kept
+        held.holds_slopes = True
+        return held
 
     def origin(self, eta: float = 0.0) -> State:
         """No slopes, and this eta in every row."""
@@ -164,6 +173,8 @@ class Within:
         solution = cholesky.solve(
             whole, Penalty(whole.columns.scale, smoothing=self.smoothing), self.among & varies
         )
+        if self.holds_slopes:
+            solution = replace(solution, coef=Doubled(state.coef))
         step, shares = solution.coef.hi - state.coef, state.shares + found.values
         shares[:, -1] = state.shares[:, -1] + found.values[:, :-1] @ state.coef
         moved = max(found.explained[-1, -1], 0.0) + system.explained(step)

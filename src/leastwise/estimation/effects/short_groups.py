@@ -1,0 +1,140 @@
+"""Frees a logistic model's slopes of the bias that comes of estimating an effect from few rows.
+
+With T rows in a level, the slopes of maximum likelihood are about 1 / (T - 1) too large. One
+effect is conditioned away, which is exact. Several get the analytic correction, which leaves a
+bias of order 1 / T^2. Where T is too small for that and the other effects have few levels, as in a
+short panel with period effects, the largest is conditioned away and the others are estimated.
+Then the effects are fitted again, so that each level's predictions sum to its successes.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.estimation.effects.analytic import adjusted_estimate
+from leastwise.estimation.effects.conditional import Conditional, Strata
+from leastwise.estimation.effects.conditional_scores import conditional_estimate
+from leastwise.estimation.effects.rank import Graph
+from leastwise.estimation.effects.steps import Steps
+from leastwise.estimation.effects.weighting import Weighting, weighting_of
+from leastwise.estimation.effects.within import Solve, State, Within
+from leastwise.estimation.estimate import Estimate
+from leastwise.estimation.optimum import Correction
+from leastwise.families import Family
+from leastwise.numerics.arrays import Array
+from leastwise.solvers import newton
+from leastwise.spec.model_spec import SolverSpec
+
+SHORT_GROUPS = 10  # rows in a level, below which the analytic correction leaves too much
+_MOST_DUMMIES = 100
+_TOLERANCE = 1e-11  # for the conditional likelihood's step, as a root mean square change of eta
+
+
+class Corrected(NamedTuple):
+    """The last solve at the corrected slopes, their scores, and what was done."""
+
+    last: Solve
+    scores: Estimate
+    correction: Correction
+
+
+@dataclass(frozen=True)
+class Corrector:
+    """The correction of one fit, whose maximum likelihood is `plain`."""
+
+    family: Family
+    solver: SolverSpec
+    within: Within
+    plain: Solve
+
+    def corrected(self, graph: Graph) -> Corrected:
+        """By the conditional likelihood where it serves, and otherwise analytically."""
+        sizes = self.within.sizes
+        sample = self.within.sample
+        added = _added_ranks(graph, sizes)
+        effect = int(np.argmax(sizes))
+        others = tuple(at for at in range(len(sizes)) if at != effect and added[at])
+        weighting = weighting_of(
+            sample.rows_for_iterating, self.family, self.plain.state(), effect, sizes
+        )
+        trials = sample.columns.weight if weighting.meaning == "trials" else sample.columns.rows
+        is_short = trials < SHORT_GROUPS * sizes[effect]
+        exact = not others and weighting.meaning in ("trials", "levels")
+        dummies = sum(sizes[at] for at in others)
+        # The dummies bring a bias of their own, of about their number over the square root of the
+        # trials, in standard errors.
+        few_dummies = dummies <= _MOST_DUMMIES and dummies**2 <= trials
+        if exact or (is_short and few_dummies and weighting.meaning != "shares"):
+            return self._conditional(effect, others, weighting, int(added.sum()) - sizes[effect])
+        return self._analytic(weighting, np.repeat(added / sizes, sizes))
+
+    def _conditional(
+        self, effect: int, others: tuple[int, ...], weighting: Weighting, dummy_rank: int
+    ) -> Corrected:
+        within = self.within
+        rows = within.sample.rows_for_iterating
+        basis = self.plain.solution.root
+        assert basis is not None
+        strata = Strata(self.family, within.sizes, effect, others, weighting, basis)
+
+        def refit(state: State) -> State:
+            return self._refitted(state).state()
+
+        objective = Conditional(strata, rows, within.smoothing, refit)
+        # The start is the plain fit, less about its bias.
+        state = self.plain.state()
+        start = objective.at(replace(state, coef=state.coef * self._shrinkage(strata)))
+        run = newton.minimise(
+            objective, start, *self.solver.stopping(_TOLERANCE, newton.MOST_STEPS)
+        )
+        move = run.step.move
+        last = self._refitted(run.point.state)
+        left = float(np.abs(move.coef * last.system.columns.scale).max())
+        solution = replace(
+            last.solution,
+            root=move.root,
+            error=last.solution.error + 2 * left,
+            converged=last.solution.converged and run.converged,
+        )
+        correction = Correction(effect, weighting.meaning, run.point.deviance, dummy_rank)
+        scores = conditional_estimate(run.point, move, rows)
+        return Corrected(replace(last, solution=solution), scores, correction)
+
+    def _shrinkage(self, strata: Strata) -> float:
+        columns = self.within.sample.columns
+        trials = columns.weight if strata.weighting.meaning == "trials" else columns.rows
+        return float(1 - strata.count / trials)
+
+    def _analytic(self, weighting: Weighting, freedom: Array) -> Corrected:
+        rows = self.within.sample.rows_for_iterating
+        state = self.plain.state()
+        root = self.plain.solution.root
+        assert root is not None
+        plain = adjusted_estimate(self.family, state, rows, weighting.meaning, freedom)
+        bias = root @ (root.T @ rows.sum(plain.mean_score, "Correcting the bias"))
+        last = self._refitted(replace(state, coef=state.coef - bias))
+        scores = adjusted_estimate(self.family, last.state(), rows, weighting.meaning, freedom)
+        return Corrected(last, scores, Correction(None, weighting.meaning))
+
+    def _refitted(self, state: State) -> Solve:
+        """The best effects for a state's slopes. The report is still that of the plain fit."""
+        plain = self.plain.solution
+        last = Steps(self.family, self.within.holding_slopes(plain.kept)).run(self.solver, state)
+        solution = replace(
+            last.solution,
+            error=plain.error,
+            dependencies=plain.dependencies,
+            iterations=plain.iterations,
+            history=plain.history,
+        )
+        return replace(last, solution=solution)
+
+
+def _added_ranks(graph: Graph, sizes: list[int]) -> Array:
+    """What each effect adds to the rank of those that have more levels."""
+    order = np.argsort(-np.array(sizes), kind="stable").tolist()
+    ranks = [graph.rank(sorted(order[: count + 1])) for count in range(len(order))]
+    added = np.zeros(len(sizes))
+    added[order] = np.maximum(np.diff([0, *ranks]), 0)
+    return added
