@@ -1,6 +1,6 @@
 """How often the default 95% interval of a logistic slope holds the truth beside absorbed effects.
 
-The slope of x is always 1, and x is correlated with every effect.
+The slope of x is 1 unless a design names another, and x is correlated with every effect.
 `python benchmarks/short_panels.py 500` takes that many draws of each design. Any further words
 choose designs by name.
 """
@@ -17,7 +17,7 @@ import leastwise as lw
 SLOPE = 1.0
 
 
-def panel(rng, units, periods, two_way=False, serial=0.0):
+def panel(rng, units, periods, two_way=False, serial=0.0, slope=SLOPE):
     """A balanced panel. With `serial`, x and the logistic noise persist from period to period."""
     from scipy.special import log_ndtr
 
@@ -28,7 +28,7 @@ def panel(rng, units, periods, two_way=False, serial=0.0):
         draws[..., at] = serial * draws[..., at - 1] + np.sqrt(1 - serial**2) * draws[..., at]
     x, noise = draws.reshape(2, -1)
     x = x + 0.5 * effects
-    y = 1 * (SLOPE * x + effects > log_ndtr(noise) - log_ndtr(-noise))
+    y = 1 * (slope * x + effects > log_ndtr(noise) - log_ndtr(-noise))
     formula = "y ~ x | unit" + " + period" * two_way
     return {"x": x, "y": y, "unit": unit, "period": period}, {"formula": formula}
 
@@ -74,7 +74,7 @@ DESIGNS = {
     "500 units of 5 rows": partial(panel, units=500, periods=5),
     "500 units of 20 rows": partial(panel, units=500, periods=20),
     "8 units of 200 rows": partial(panel, units=8, periods=200),
-    "200 units of 10 rows, serial": partial(panel, units=200, periods=10, serial=0.7),
+    "serial, 200 by 10, no effect": partial(panel, units=200, periods=10, serial=0.7, slope=0.0),
     "150 matched pairs": partial(matched, sets=150, controls=1),
     "100 matched sets of 4": partial(matched, sets=100, controls=3),
     "two-way, 500 by 2": partial(panel, units=500, periods=2, two_way=True),
@@ -103,7 +103,7 @@ def simulate(design, draws, seed=0):
             warnings.simplefilter("ignore", lw.LeastwiseWarning)
             result = lw.fit(table, family="logistic", **options).to_dict()
         [term] = result["terms"]
-        covered.append(term["ci_low"] <= SLOPE <= term["ci_high"])
+        covered.append(term["ci_low"] <= design.keywords.get("slope", SLOPE) <= term["ci_high"])
         slopes.append(term["coef"])
         kinds[result["standard_errors"]["kind"]] += 1
     return float(np.mean(covered)), float(np.mean(slopes)), kinds

@@ -1,6 +1,7 @@
 """The lines that tell what a fit chose, in the order in which a summary shows them."""
 
 from leastwise.choices.columns import column_choices
+from leastwise.choices.effects import effect_choices
 from leastwise.choices.family import family_choices
 from leastwise.choices.gaps import gap_choices
 from leastwise.choices.mean import mean_choices
@@ -20,4 +21,5 @@ def choices_made(spec: ModelSpec, fitted: Fitted) -> list[Choice]:
         *column_choices(frame),
         *split_choices(spec.split, frame),
         *mean_choices(spec, design),
+        *effect_choices(fitted),
     ]

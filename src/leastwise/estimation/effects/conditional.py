@@ -91,6 +91,7 @@ class Given:
     grid: Grid
     shares: Array  # as `Grid.chances` gives them
     deviance: float  # twice the conditional log-likelihood, below that of a perfect fit
+    weight: float  # of all the trials
 
     def chances(self, batch: Batch) -> Array:
         """E[y | S = m] for one trial of each row."""
@@ -133,10 +134,9 @@ class Conditional(newton.Objective[Given, Move]):
         task = partial(_sum_logs, strata, state, grid)
         logs = self.rows.reduce(task, LevelSums.merge, "Conditioning").whole()
         chances, shares = grid.chances(logs[:, 0] + 1j * logs[:, 1], successes)
-        if not np.all(chances > 0):
-            return Given(strata, state, grid, shares, math.inf)
-        total = strata.weighting.level_weights @ (deviance + 2 * np.log(chances))
-        return Given(strata, state, grid, shares, float(total))
+        weights = strata.weighting.level_weights
+        total = weights @ (deviance + 2 * np.log(chances)) if np.all(chances > 0) else math.inf
+        return Given(strata, state, grid, shares, float(total), float(weights @ trials))
 
     def value(self, point: Given) -> float:
         penalty = 0.0 if self.smoothing is None else self.smoothing @ point.state.coef**2
@@ -157,7 +157,7 @@ class Conditional(newton.Objective[Given, Move]):
         slopes = root @ (root.T @ (score[own] - explained.T @ score[rest]))
         dummies = inverse @ score[rest] - explained @ slopes
         gain = abs(score @ np.append(slopes, dummies))
-        distance = math.sqrt(gain / max(point.deviance, 1e-300))
+        distance = math.sqrt(gain / point.weight)
         move = Move(basis @ slopes, dummies, basis @ root, explained)
         return newton.Step(move, distance, close=distance < 1e-6)
 
