@@ -32,6 +32,9 @@ from leastwise.passes.keyed import sum_by
 from leastwise.passes.model_frame import ModelFrame
 
 _CHANCE = 0.015  # that independent rows pass for serial ones
+# A short table with no column of times is seldom a series, so there the evidence must be stronger.
+_SHORT_TABLE = 45
+_CHANCE_IF_SHORT = 0.002
 _CHANCE_OF_ALTERNATING = 0.002
 _CHANCE_OF_GROUPS = 0.008
 _LEAST_CORRELATION = 0.1
@@ -128,6 +131,9 @@ def serial_orders(
             if serial := _in_time(residuals, times, column):
                 yield serial
     found = _in_table_order(residuals, follows, apart)
+    is_short = len(follows) < _SHORT_TABLE
+    if is_short and (found.p_value > _CHANCE_IF_SHORT or found.value < 0):
+        return
     if matters(found) and not is_sorted_by_target(residuals.batch, follows):
         yield _of_neighbours(None, found)
 

@@ -32,7 +32,7 @@ from leastwise.inference.kinds import (
     over_time,
 )
 from leastwise.inference.robust import Robust
-from leastwise.numerics.arrays import row_lengths
+from leastwise.numerics.arrays import Array, row_lengths
 from leastwise.numerics.distributions import critical_value, gamma_tail
 from leastwise.results.record import Choice
 from leastwise.spec.model_spec import ModelSpec
@@ -40,9 +40,10 @@ from leastwise.spec.model_spec import ModelSpec
 _FEW_CLUSTERS = 30
 _FEW_EFFECTIVE_CLUSTERS = 15
 _MOST_JACKKNIFED = 2000  # clusters, unless the jackknife is asked for
-_LEAST_SPARE_ROWS = 5  # with fewer, the residuals can bear nothing out
+_LEAST_SPARE_ROWS = 16  # with fewer, the residuals are too few to estimate other errors from
 _AMPLE_ROWS = 1000  # effective ones, at which HC1 is as good as HC3, and quicker
 _CHANCE_OF_DISPERSION = 0.02
+_WIDER, _NARROWER = 1.1, 0.8
 _NAMED = "it was asked for"
 
 
@@ -64,7 +65,7 @@ def choose_errors(fitted: Fitted, spec: ModelSpec) -> Errors:
     if plan.clusters:
         return _of_named_clusters(fitted, plan.clusters, kind)
     if kind == "auto":
-        return _changed(_from_the_rows(fitted, bread), chosen=True)
+        return _left_open(fitted, bread)
     if kind == "hac":
         column = time_column(fitted.sample.matrix.frame)
         return _because(_serial(fitted, column, spec.errors.lags), _NAMED)
@@ -86,16 +87,23 @@ def _of_named_clusters(fitted: Fitted, columns: tuple[str, ...], kind: str) -> E
     return _because(errors, weakness)._replace(choice=Choice("se", list(columns), message))
 
 
-def _from_the_rows(fitted: Fitted, bread: Bread) -> Errors:
+def _left_open(fitted: Fitted, bread: Bread) -> Errors:
     family = fitted.estimate.family
     classical = _computed(fitted, Classical())
     if "hc1" in family.undefined_errors:
         return _because(classical, "this model has no other kind")
     exact = not bread.deviance > 1e-24 * fitted.totals.variation
-    if exact or bread.df_residual < _LEAST_SPARE_ROWS:
+    # Weights and dispersion set the size of the errors, and show even in a few rows.
+    few = bread.df_residual < (_LEAST_SPARE_ROWS if family.estimates_dispersion else 5)
+    if exact or few:
         return _because(classical, "the residuals are too few or too small to show anything else")
-    rows = Assessment(fitted, bread)
-    dependent = list(_for_dependent_rows(rows))
+    return _changed(_from_the_rows(Assessment(fitted, bread), classical), chosen=True)
+
+
+def _from_the_rows(rows: Assessment, classical: Errors) -> Errors:
+    fitted = rows.fitted
+    family = fitted.estimate.family
+    dependent = list(_for_dependent_rows(rows, classical))
     if dependent:
         return max(dependent, key=_width)
     if _weights_are_cases(fitted):
@@ -108,7 +116,7 @@ def _from_the_rows(fitted: Fitted, bread: Bread) -> Errors:
         )
         told = Choice("se", [weights or ""], message)
         classical = classical._replace(choice=told)
-    reason = _dispersion(fitted, bread)
+    reason = _dispersion(fitted, rows.bread)
     # The variance of a class follows from its chance, and a quantile's errors allow for spread.
     if reason is None and not (family.has_classes or "quantile" in family.parameters):
         reason = None if classical.choice else rows.uneven_spread()
@@ -117,7 +125,7 @@ def _from_the_rows(fitted: Fitted, bread: Bread) -> Errors:
     return _because(classical, "the residuals show no uneven spread or dependence that matters")
 
 
-def _for_dependent_rows(rows: Assessment) -> Iterator[Errors]:
+def _for_dependent_rows(rows: Assessment, classical: Errors) -> Iterator[Errors]:
     """Each kind that the rows call for. A large table takes a pass for the first alone."""
     fitted = rows.fitted
     for columns, reason in rows.dependent_groups():
@@ -127,9 +135,17 @@ def _for_dependent_rows(rows: Assessment) -> Iterator[Errors]:
             return
     for column, reason, _ in rows.serial():
         errors = _serial(fitted, column if rows.is_whole or rows.needs_time else None, None)
-        yield _told(errors, "HAC", reason, [column] if column else [])
+        if _differ(errors, classical):
+            yield _told(errors, "HAC", reason, [column] if column else [])
         if not rows.is_whole:
             return
+
+
+def _differ(errors: Errors, classical: Errors) -> bool:
+    """Whether some interval is wider than the classical one, or a slope's is much narrower."""
+    widths = _widths(classical)
+    ratios = _widths(errors)[widths > 0] / widths[widths > 0]
+    return bool(ratios.max() > _WIDER or ratios[1:].min(initial=1.0) < _NARROWER)
 
 
 def _serial(fitted: Fitted, column: str | None, lags: int | None) -> Errors:
@@ -230,7 +246,12 @@ def _told(errors: Errors, kind: str, reason: str, columns: list[str]) -> Errors:
 
 def _width(errors: Errors) -> float:
     """The mean log width of the slopes' intervals, or of the intercept's if there are none."""
+    widths = _widths(errors)
+    widths = widths[1:] if len(widths) > 1 else widths
+    return float(np.log(widths[widths > 0]).mean()) if widths.any() else -math.inf
+
+
+def _widths(errors: Errors) -> Array:
+    """Half the width of the interval of the central prediction, and then of each slope."""
     assert errors.vcov is not None
-    sizes = row_lengths(errors.vcov.root[1:] if len(errors.vcov.root) > 1 else errors.vcov.root)
-    typical = np.log(sizes[sizes > 0]).mean() if sizes.any() else -math.inf
-    return float(typical) + math.log(critical_value(COVERAGE, errors.vcov.errors.df))
+    return row_lengths(errors.vcov.root) * critical_value(COVERAGE, errors.vcov.errors.df)

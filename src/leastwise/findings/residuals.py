@@ -22,6 +22,8 @@ _P_VALUE = 0.005
 _SPREAD_EFFECT = 0.25
 _ERRORS_MOVE = 0.1  # the share by which a robust standard error must differ from the classical one
 _CURVE_EFFECT = 0.05
+_LEAST_ROWS = 10  # for two values to be more than chance
+_MOSTLY = 0.5
 _SEASON_EFFECT = 0.05
 _CORRELATION = 0.1
 _ACROSS_CLUSTERS = 0.15  # the correlation of neighbours in different clusters
@@ -43,14 +45,17 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
         return
     influence = list(_influence(fit.design, fit.family, checked))
     # Two-stage residuals go with the endogenous terms by design, and shrunken ones with all.
+    bends = []
     if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits):
-        yield from _curvature(fit, checked.auxiliary, remedies)
+        bends = list(_curvature(fit, checked.auxiliary, remedies))
+    yield from bends
     # Effects, instruments and --auto go with few of the usual remedies.
     special = bool(result.absorbed or result.instruments or fit.predictor.limits)
     spread = list(_uneven_spread(fit, checked, special, remedies))
     yield from spread
     yield from _seasonal(checked)
-    yield from _dependence(fit, checked)
+    if not (bends and (checked.diagnostics.tests.get("reset", {}).get("effect") or 0) > _MOSTLY):
+        yield from _dependence(fit, checked)  # which a bend in sorted rows would account for
     if fit.family.quadratic and not special and (advice := _other_family(fit, checked, remedies)):
         yield Finding("non-normal", [fit.design.target.name], advice)
     elif not (special or spread or influence):  # either would account for the shape
@@ -71,7 +76,7 @@ def _other_family(fit: Fit, checked: Checked, remedies: Remedies) -> str | None:
     values = checked.target
     if not isinstance(target := fit.design.target.expression, Variable) or fit.design.offsets:
         return None
-    if values.two_valued:
+    if values.two_valued and checked.rows >= _LEAST_ROWS:
         return (
             f"{target.name} has only two values, so its residuals cannot be normal and predictions "
             "can fall outside them. --family logistic suits such a target."
@@ -131,7 +136,7 @@ def _for_errors(
     if errors.chosen:
         return None
     if not errors.clusters:
-        return "the standard errors are off. Those of --se auto, the default, allow for it."
+        return "the standard errors are off. If the rows are in order of time, use --se hac."
     unknown = checked.unclustered is None and rows >= 2 * errors.clusters
     if unknown or (checked.unclustered is not None and checked.unclustered < _ACROSS_CLUSTERS):
         return None

@@ -67,6 +67,22 @@ def sandwich(bread: Bread, meat: Array, unit: float, errors: StandardErrors) -> 
     return Vcov(root, errors, noise, repaired=repaired)
 
 
+def joint_f(
+    statistic: float, count: int, errors: StandardErrors | None
+) -> tuple[float, int | None]:
+    """Wald's F for this many restrictions, and the degrees of freedom of its denominator.
+
+    HAC errors with lags from the data get noisier with each restriction. For b = (L + 1) / T and
+    m = b (1 + 2 (q - 1) / 3), F is about (exp(m) + 1 + m) / 2 times an F variable (Sun, 2014,
+    "Let's fix it"). The errors themselves hold that factor for q = 1.
+    """
+    if errors is None or not errors.time or not errors.time.prewhitened or count == 1:
+        return statistic, errors.df if errors else None
+    sizes = (errors.time.lags + 1) / errors.time.periods * np.array([1, 1 + 2 * (count - 1) / 3])
+    single, joint = np.exp(np.minimum(sizes, 500)) + 1 + sizes
+    return float(statistic * single / joint), max(errors.df or 1, count)
+
+
 def wald(root: Array, values: Array) -> tuple[float, int]:
     """values' Cov^-1 values, for Cov = root @ root.T; and the rank of that covariance."""
     size = or_one(np.abs(root).max(axis=1))

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.estimation.estimate import Bread, LinearPredictor
 from leastwise.estimation.method import Fitted
 from leastwise.families.family import LikelihoodSums
-from leastwise.inference.covariance import Vcov, wald
+from leastwise.inference.covariance import Vcov, joint_f, wald
 from leastwise.numerics.arrays import finite
 from leastwise.numerics.distributions import chi_square_tail, f_tail
 from leastwise.results.record import Figures
@@ -72,8 +72,8 @@ def _deviance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
         statistic = statistic if vcov.profile is None else vcov.profile.ratio_statistic
         p_value = chi_square_tail(statistic, slopes)
     else:
-        each = _wald(vcov, predictor, slopes)
-        name, statistic, p_value = "wald", each * slopes, f_tail(each, slopes, vcov.errors.df)
+        each, df = joint_f(_wald(vcov, predictor, slopes), slopes, vcov.errors)
+        name, statistic, p_value = "wald", each * slopes, f_tail(each, slopes, df)
     return figures | {
         f"{name}_statistic": statistic,
         f"{name}_df": slopes,
@@ -102,7 +102,8 @@ def _variance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
             statistic = float(max(total - residual, 0.0) / slopes / (residual / df))
         else:
             statistic = _wald(vcov, fitted.estimate.predictor, slopes)
-        p_value = f_tail(statistic, slopes, vcov.errors.df)
+        statistic, tested_df = joint_f(statistic, slopes, vcov.errors)
+        p_value = f_tail(statistic, slopes, tested_df)
     figures: Figures = {
         "residual_sd": fitted.estimate.scale if df > 0 else None,
         "adj_r2": 1 - residual / total * (bread.rows - constants) / df if df else None,

@@ -10,7 +10,7 @@ from leastwise.design.design import name_of
 from leastwise.design.priors import is_smooth
 from leastwise.errors import UsageError, listing, quoted
 from leastwise.inference.coefficients import COVERAGE, in_raw_terms
-from leastwise.inference.covariance import wald
+from leastwise.inference.covariance import joint_f, wald
 from leastwise.numerics.arrays import Array, or_one, row_lengths
 from leastwise.numerics.distributions import critical_value, f_tail
 from leastwise.questions.answers import Test
@@ -110,12 +110,13 @@ class Coefficients:
         gaps = weights @ np.append(self.values[places], 1.0)
         root = weights[:, :-1] @ self.root[places]
         square, rank = self._of_curve(weights, places) or _whole(root, gaps, count)
-        p_value = f_tail(square / rank, rank, self.df)
+        statistic, df = joint_f(square / rank, rank, self.fit.result.standard_errors)
+        p_value = f_tail(statistic, rank, df)
         terms = [self.fit.result.terms[place].name for place in places]
         if self.df is None:
             test = Test([], terms, "wald", "chi-square", square, rank, None, p_value)
         else:
-            test = Test([], terms, "wald", "F", square / rank, rank, self.df, p_value)
+            test = Test([], terms, "wald", "F", statistic, rank, df, p_value)
         if len(sums) > 1:
             return test
         estimate, stderr = float(gaps[0]), float(row_lengths(root)[0])
