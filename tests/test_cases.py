@@ -32,4 +32,6 @@ def test_case(case, large, cli, request):
         assert any(
             f["code"] == code and set(columns) <= set(f["columns"]) for f in result["findings"]
         )
+    for topic, columns in case.get("choices", {}).items():
+        assert [c["columns"] for c in result["choices"] if c["topic"] == topic] == [columns]
     assert not {f["code"] for f in result["findings"]} & set(case.get("quiet", ()))

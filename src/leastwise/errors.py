@@ -39,6 +39,12 @@ def quoted(text: str, longest: int = 60) -> str:
     return repr(text if len(text) <= longest else text[: longest - 3] + "...")
 
 
+def as_argument(values: Sequence[str]) -> str:
+    """Values joined by commas as an option takes them, in quotes if a shell needs those."""
+    text = ",".join(values)
+    return text if all(char.isalnum() or char in "_.," for char in text) else repr(text)
+
+
 def listing(items: Sequence[str], most: int = 8) -> str:
     """Join items as in a sentence, counting those past the first few."""
     if len(items) > most:

@@ -103,16 +103,15 @@ def test_school_years_are_no_months():
 
 
 @pytest.mark.parametrize("kind", ["file", int, float, str])
-def test_compact_dates_get_advice_that_works(kind, write):
+def test_compact_dates_are_dates(kind, write):
     days = pd.date_range("2023-12-20", periods=30)
     frame = pd.DataFrame({"d": days.strftime("%Y%m%d"), "price": range(150_000, 150_030)})
     if kind is str:
         frame = pd.concat([frame] * 2)
     source = write(frame.to_csv(index=False)) if kind == "file" else frame.astype({"d": kind})
-    assert "--date-format '%Y%m%d'" in findings(lw.fit(source))["reading"]["message"]
-    model = lw.fit(source, date_format="%Y%m%d")
-    assert (model.coef["d"], model.findings) == (pytest.approx(1), [])
-    assert_allclose(model.predict(source), frame.price)
+    for model in (lw.fit(source), lw.fit(source, date_format="%Y%m%d")):
+        assert (model.coef["d"], model.findings) == (pytest.approx(1), [])
+        assert_allclose(model.predict(source), frame.price)
 
 
 @pytest.mark.parametrize("style", ["({})", "{}-", "(${})", "$({})", "( {} )"])

@@ -25,7 +25,7 @@ def run(given: Given) -> None:
             running(options.threads, options.scheduler, monitor) as runner,
             FileTable(files, specs[0].reading) as table,
         ):
-            trials = compare(rows_where(table, options.where), specs, runner)
+            trials = compare(rows_where(table, options.where, options.numeric), specs, runner)
         if page is not None:
             from leastwise.present.report import comparison_report
 

@@ -34,7 +34,7 @@ def run(given: Given) -> None:
             running(options.threads, options.scheduler, monitor) as runner,
             FileTable(files, spec.reading) as whole,
         ):
-            table = rows_where(whole, options.where)
+            table = rows_where(whole, options.where, options.numeric)
             fit, points, _ = fit_any(table, spec, runner)
             if page is not None:
                 from leastwise.pipeline.story import of_training

@@ -294,7 +294,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
         """How the training rows were written, as `ReadOptions.remembered` takes it."""
         pairs = [(each.name, each.notation) for each in self.inputs]
         pairs.append((columns_in(self.target.expression)[0], self.target.notation))
-        return {name.casefold(): notation for name, notation in pairs if notation}
+        return {name.casefold(): notation or Notation() for name, notation in pairs}
 
     def array_names(self, width: int) -> list[str]:
         """What the columns of a bare array are taken to be."""

@@ -1,8 +1,7 @@
 """Gives each column of a table its role, from the user's words and the leading rows."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,14 +20,10 @@ from leastwise.design.parsing import formula
 from leastwise.design.parsing.arithmetic import Columns
 from leastwise.design.parsing.formula import Atom, Product, category_name
 from leastwise.design.parsing.tokens import in_formula
+from leastwise.design.unfit import fit_to_use
 from leastwise.errors import DataError, UsageError, listing, quoted
-from leastwise.tables.cells.formats import DISTINCT_SHARE
-from leastwise.tables.cells.labels import labels_in
-from leastwise.tables.cells.numerals import is_number
 from leastwise.tables.names import Names
-from leastwise.tables.table import NUMERIC_FORMS, Form, Labels, Table
-
-_IDENTIFIER_ROWS = 10_000
+from leastwise.tables.table import NUMERIC_FORMS, Form, Table
 
 
 @dataclass(frozen=True)
@@ -84,6 +79,8 @@ class Plan:
     by_value: set[str] = field(default_factory=set)  # the categories whose numbers sort by value
     derived: dict[str, Input] = field(default_factory=dict)  # the parts of dates among them
     doubts: dict[str, str] = field(default_factory=dict)
+    # The columns whose digits were taken for codes or dates unasked, each with an example.
+    digits: dict[str, str] = field(default_factory=dict)
     guessed: list[str] = field(default_factory=list)  # the categories that nobody declared
     unnamed: list[str] = field(default_factory=list)  # the predictors that nobody named
 
@@ -168,7 +165,10 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     effects = _effects(names, asked.absorb)
     roles += [*clusters, *(name for effect in effects for name in effect)]
     forced = names.find_all(asked.categorical)
-    dropped = names.find_all(asked.drop)
+    numbers = asked.numbers.union(names.find_all(asked.numeric))
+    if both := [quoted(name) for name in forced if name in numbers]:
+        raise UsageError(f"Give {listing(both)} to --numeric or to --categorical, not to both.")
+    dropped, columns = names.find_all(asked.drop), columns_for_parsing(table, names, numbers)
     plan = Plan(
         target=Variable(""),
         terms=[],
@@ -184,12 +184,12 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     def others(target: set[str]) -> list[str]:
         taken = {*target, *dropped, *asked.empty, *(role for role in roles if role not in forced)}
         free = [name for name in table.names if name not in taken]
-        usable = _fit_to_use(table, free, [*forced, *asked.numbers], plan.left_out)
+        usable = fit_to_use(table, free, [*forced, *numbers], plan.left_out)
         plan.unnamed = [n for n in usable if n not in {*forced, *names.find_all(asked.numeric)}]
         return usable
 
     if asked.formula is not None:
-        parsed = formula.parse(asked.formula, columns_for_parsing(table, names), others, forced)
+        parsed = formula.parse(asked.formula, columns, others, forced)
         plan.target, plan.terms, plan.names = parsed.target, parsed.terms, parsed.names
         plan.intercept, plan.references = parsed.intercept and plan.intercept, parsed.references
         plan.by_value = parsed.by_value
@@ -210,7 +210,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         chosen = others({target}) if features is None else [n for n in features if n not in dropped]
         plan.target, plan.terms = Variable(target), [(Atom(Variable(name)),) for name in chosen]
         for name in (n for n in chosen if asked.seasons and n not in forced):
-            if columns_for_parsing(table, names).form(name) == "date":
+            if columns.form(name) == "date":
                 parts: Any = calendar.CYCLE_DAYS
                 plan.terms += [(Atom(Call(part, Variable(name)), 1, True),) for part in parts]
         if not chosen and features is None and not effects:
@@ -223,19 +223,23 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         plan.offsets[offset] = f"offset(log({in_formula(exposure)}))"
     if asked.trials is not None and weights is not None:
         _as_share(plan, weights)
-    _choose_forms(table, plan, set(forced), asked.numbers)
+    _choose_forms(table, plan, set(forced), numbers)
     table.prepare(plan.request)
     return plan
 
 
-def columns_for_parsing(table: Table, names: Names) -> Columns:
-    """The table as the parsers see it."""
+def columns_for_parsing(table: Table, names: Names, numbers: Collection[str]) -> Columns:
+    """The table as the parsers see it. `numbers` are the columns to read as plain numbers."""
 
     def form(name: str) -> Form:
         info = table.info(name)
-        return info.form if info.also != "date" else "date"
+        return "number" if name in numbers else "date" if info.also == "date" else info.form
 
-    return Columns(names.find, form)
+    def date_format(name: str) -> str:
+        notation = table.info(name).notation
+        return notation.date_format if notation and form(name) == "date" else ""
+
+    return Columns(names.find, form, date_format)
 
 
 def _effects(names: Names, given: str | Sequence[str] | None) -> list[tuple[str, ...]]:
@@ -276,36 +280,6 @@ def _no_predictors(table: Table, plan: Plan) -> DataError:
     return DataError(start + hint)
 
 
-def _fit_to_use(
-    table: Table, names: list[str], forced: list[str], left_out: dict[str, str]
-) -> list[str]:
-    """Leave out the columns that nobody asked for and that can only do harm."""
-    texts: dict[str, Form] = {}
-    for name in names:
-        if name not in forced:
-            info = table.info(name)
-            if info.unfit:
-                left_out[name] = info.unfit
-            elif info.form == "text":
-                texts[name] = "text"
-    blocks = table.leading_blocks(texts, _IDENTIFIER_ROWS) if texts else []
-    for name in texts:
-        counts, room = Counter[str](), _IDENTIFIER_ROWS
-        for block in blocks:
-            labels = labels_in(block, name)
-            counts.update(Labels(labels.codes[: max(room, 0)], labels.dictionary).counts())
-            room -= block.size
-        if counts.total() >= 3 and len(counts) > DISTINCT_SHARE * counts.total():
-            if not (table.info(name).guessed and holds_numbers(counts)):
-                left_out[name] = "identifier"
-    return [name for name in names if name not in left_out]
-
-
-def holds_numbers(levels: Counter[str]) -> bool:
-    """Whether most rows of a column that was taken for text are numbers."""
-    return 2 * sum(rows for level, rows in levels.items() if is_number(level)) > levels.total()
-
-
 def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset[str]) -> None:
     numeric, undeclared = set[str](), set[str]()
     # Repeated months are levels, unless the model takes parts of them as dates.
@@ -317,17 +291,26 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
         for n in columns_in(c)
     }
 
+    # A code is a category only where nothing in the model does arithmetic on it.
+    atoms = [atom for term in plan.terms + plan.instruments for atom in term]
+    computed = {plan.weights, plan.time}.union(
+        *(numbers_in(atom.expression) for atom in atoms if not _is_bare(atom)),
+        *map(numbers_in, plan.offsets),
+    )
+
     def resolved(atom: Atom) -> Atom:
         if isinstance(node := atom.expression, Call) and atom.categorical:
             name, [source] = category_name(atom), columns_in(node)
             plan.derived[name] = Input(name, "text", derived=(node.function, source))
             plan.categories[name] = calendar.LEVELS.get(node.function)
-        if not isinstance(atom.expression, Variable) or atom.power > 1 or atom.spline is not None:
+        if not isinstance(atom.expression, Variable) or not _is_bare(atom):
             numeric.update(numbers_in(atom.expression))
             return atom
         name = atom.expression.name
         info, declared = table.info(name), atom.categorical or name in forced
-        if not declared and (info.form in NUMERIC_FORMS or name in numbers or name in dated):
+        if info.code_example and not (declared or name in numbers or name in computed):
+            plan.digits[name] = info.code_example
+        elif not declared and (info.form in NUMERIC_FORMS or name in numbers or name in dated):
             numeric.add(name)
             return atom
         plan.categories[name] = info.order
@@ -345,6 +328,7 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     numeric.update(name for offset in plan.offsets for name in numbers_in(offset))
     predictors.update(offsets)
     plan.terms, plan.predictors = terms, [name for name in table.names if name in predictors]
+    undeclared -= plan.digits.keys()
     plan.guessed = [n for n in plan.categories if n in undeclared and table.info(n).guessed]
     targets = columns_in(plan.target)
     if not isinstance(plan.target, Variable):
@@ -359,21 +343,36 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     )
     for name in (*plan.predictors, *plan.required):
         info = table.info(name)
-        form = "number" if name in numbers else _form(table, plan, name, name in numeric)
-        plan.request[name] = form
+        plain = name in numeric and (
+            name in numbers or (name == plan.weights and info.date_example)
+        )
+        form = plan.request[name] = "number" if plain else _form(table, plan, name, name in numeric)
+        if form == "date" and info.date_example:
+            plan.digits[name] = info.date_example
         # A column that the user calls a category needs no word on being taken for one.
         if form in info.doubts and (form != "text" or name in undeclared):
             plan.doubts[name] = info.doubts[form]
 
 
+def _is_bare(atom: Atom) -> bool:
+    return isinstance(atom.expression, Variable) and atom.power == 1 and atom.spline is None
+
+
 def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
     info = table.info(name)
     if not numeric:
-        if info.form != "number":
+        if info.form != "number" and (info.form, info.also) != ("date", "number"):
             return "text" if info.form == "date" else info.form
         return "code" if name in plan.categories or plan.target == Variable(name) else "key"
     if info.form in NUMERIC_FORMS:
         return info.form
+    if info.order and info.also == "number":  # labelled values, whose numbers may be mere codes
+        start = f"{table.name}: column {quoted(name)} holds labelled values."
+        remedy = f"To use the numbers behind the labels, add --numeric {quoted(name)}."
+        if plan.target != Variable(name):
+            raise DataError(f"{start} {remedy}")
+        classes = "For a target of classes, add --family logistic or multinomial."
+        raise TextTargetError(f"{start} {remedy} {classes}", plan)
     if info.form in ("boolean", "code") or info.also:
         return info.also or "number"
     start = f"{table.name}: column {quoted(name)} holds text, where numbers are needed."

@@ -104,7 +104,7 @@ class Data:
             beside[self._free_name("weights")] = self.weights
             roles = replace(roles, weights=self._free_name("weights"))
         table = open_table(self.x, spec.reading, beside, lambda _: self.names)
-        return table, replace(spec, roles=roles)
+        return table, replace(spec, roles=replace(roles, numeric=list(beside)))
 
     def _free_name(self, name: str) -> str:
         while name in self.names:

@@ -28,7 +28,10 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
         if why == "empty":
             yield Finding("missing", [name], f"{name} has no values, so it was left out.")
         elif not name.startswith("__index_level_"):  # pandas' name for an index that had none
-            doubt = frame.dataset.table.info(name).doubts.get("text", "")
+            info = frame.dataset.table.info(name)
+            doubt = info.doubts.get("text", "")
+            if info.code_example:
+                doubt = f"If {info.code_example} is a quantity, name the column with --numeric."
             yield Finding("identifier", [name], f"{name} {_LEFT_OUT[why]} {doubt}".strip())
     for name, doubt in plan.doubts.items():
         yield Finding("reading", [name], f"{name}: {doubt}")

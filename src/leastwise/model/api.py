@@ -133,6 +133,6 @@ def fit(
         open_table(data, spec.reading, beside) as table,
         running(options.threads, options.scheduler) as runner,
     ):
-        found = fit_any(rows_where(table, options.where), spec, runner).fit
+        found = fit_any(rows_where(table, options.where, options.numeric), spec, runner).fit
     warn_of(found.result.findings, found.result)
     return Model(found)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from msgspec import structs
@@ -19,10 +19,11 @@ from leastwise.families import Family
 from leastwise.passes.knots import learn_splines
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.spec.model_spec import ModelSpec
+from leastwise.tables.cells.countries import NAMIBIA
 from leastwise.tables.cells.labels import level_name, look_alikes
 from leastwise.tables.cells.lookup import Levels
 from leastwise.tables.cells.numerals import is_number
-from leastwise.tables.table import NUMERIC_FORMS, Notation
+from leastwise.tables.table import LONGEST_CODE, NUMERIC_FORMS, Notation
 
 
 def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
@@ -130,8 +131,24 @@ def _crossings(frame: ModelFrame, columns: dict[str, Input]) -> Iterator[Crossin
 
 
 def _notation(frame: ModelFrame, name: str) -> Notation | None:
-    numeric = frame.plan.request[name] in NUMERIC_FORMS
-    return frame.dataset.table.info(name).notation if numeric else None
+    """How the column was written, as far as that bears on the form in which it is read."""
+    form, notation = frame.plan.request[name], frame.dataset.table.info(name).notation
+    if form in NUMERIC_FORMS:
+        return None if form == "number" and notation and notation.date_format else notation
+    levels = frame.whole.levels.get(name, ())
+    found = Notation(
+        code_width=_code_width(levels),
+        na_is_level=NAMIBIA in levels or bool(notation and notation.na_is_level),
+    )
+    return None if found == Notation() else found
+
+
+def _code_width(levels: Collection[str]) -> int:
+    """The digits of levels such as 01810 and 10027; 0 for any others."""
+    first = min(levels, default="")
+    if not (first.startswith("0") and 1 < len(first) <= LONGEST_CODE):
+        return 0
+    return len(first) if all(len(v) == len(first) and v.isdecimal() for v in levels) else 0
 
 
 def _classes(frame: ModelFrame, spec: ModelSpec) -> tuple[str, ...]:

@@ -6,7 +6,8 @@ from itertools import accumulate
 
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
-from leastwise.design.plan import Plan, holds_numbers, make_plan
+from leastwise.design.plan import Plan, make_plan
+from leastwise.design.unfit import holds_numbers
 from leastwise.errors import DataError, counted, listing, quoted
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array

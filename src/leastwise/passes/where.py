@@ -36,14 +36,20 @@ from leastwise.tables.table import (
 from leastwise.tables.wrapping import WrappedPart, WrappedTable
 
 
-def rows_where(table: Table, condition: str | None) -> Table:
-    """The table, with each block's rows marked by the condition, if there is one."""
+def rows_where(
+    table: Table, condition: str | None, numeric: str | Sequence[str] | None = None
+) -> Table:
+    """The table, with each block's rows marked by the condition, if there is one.
+
+    `numeric` names the columns that are to be read as plain numbers.
+    """
     if condition is None:
         return table
     if not isinstance(condition, str):
         raise UsageError("--where takes a condition as text, such as 'age >= 18'.")
     tokens = Tokens(condition, "the condition")
-    columns = columns_for_parsing(table, Names(table.names, table.name))
+    names = Names(table.names, table.name)
+    columns = columns_for_parsing(table, names, names.find_all(numeric))
     parser, first = ArithmeticParser(tokens, columns), tokens.peek()
     node = parser.checked(parser.expression(), first)
     if tokens.peek().kind != "end":

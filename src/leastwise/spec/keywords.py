@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from leastwise.errors import LeastwiseError
-from leastwise.spec.options import CHOICES, OPTIONS, SWITCHES
+from leastwise.spec.options import CHOICES, OPTIONS, STOPS, SWITCHES
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
 _NUMBER = r"\d+(?:\.\d+)?(?:e[-+]?\d+)?(?!\w)"
@@ -21,7 +21,7 @@ _FLAG = re.compile(
     rf"|(?:(?<=with )|(?<=out )|(?<=and ))(?P<short>{'|'.join(_SHORT)})(?!\w)"
 )
 _VALUE = re.compile(rf" ({_QUOTED}|{_NUMBER})")
-_WORDS = CHOICES | {"cv": ("loo",), "dialect": ("duckdb", "sqlite", "postgres")}
+_WORDS = CHOICES | {"cv": ("loo",), "dialect": ("duckdb", "sqlite", "postgres"), "allow": STOPS}
 
 
 def as_keywords(message: str, names: Collection[str] = ()) -> str:
@@ -33,13 +33,13 @@ def as_keywords(message: str, names: Collection[str] = ()) -> str:
             pieces.append(message[done : match.end()])
             done = match.end()
         else:
-            keyword, used = _keyword(flag, message[match.end() :])
+            keyword, used = _keyword(flag, message[match.end() :], names)
             pieces += [message[done : match.start()], keyword]
             done = match.end() + used
     return "".join(pieces) + message[done:]
 
 
-def _keyword(flag: str, rest: str) -> tuple[str, int]:
+def _keyword(flag: str, rest: str, columns: Collection[str]) -> tuple[str, int]:
     """The keyword with any value that follows the flag, and how much of `rest` that took."""
     name = _SHORT.get(flag) or flag[2:].replace("-", "_")
     if name in SWITCHES or name == "within_range":
@@ -52,6 +52,8 @@ def _keyword(flag: str, rest: str) -> tuple[str, int]:
             return name + "=" + re.sub(word, r'"\g<0>"', listed[1]), listed.end()
     if value := _VALUE.match(rest):
         return f"{name}={value[1]}", value.end()
+    if (value := re.match(r" ([\w.,]*\w)", rest)) and set(value[1].split(",")) <= set(columns):
+        return f'{name}="{value[1]}"', value.end()
     return f"{name}=", 0
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow.compute as pc
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from leastwise.errors import DataError, listing, quoted
@@ -23,10 +24,11 @@ Array: TypeAlias = NDArray[Any]
 Form: TypeAlias = Literal["number", "date", "text", "boolean", "code", "key"]
 Request: TypeAlias = Mapping[str, Form]
 NUMERIC_FORMS = ("number", "date")
+LONGEST_CODE = 30  # digits
 
 
 class Notation(Record, frozen=True, omit_defaults=True):
-    """How a column's numbers or dates were written. A field is empty where nothing showed it."""
+    """How a column's cells were written. A field is empty where nothing showed it."""
 
     decimal: str = ""
     thousands: str = ""
@@ -34,6 +36,9 @@ class Notation(Record, frozen=True, omit_defaults=True):
     accounting: bool = False  # negatives as (12.50) or 12.50-
     date_format: str = ""
     duration: bool = False  # typed durations or times of day, which count in days
+    # The digits of codes such as 01810, which lose their zeros wherever they pass for numbers.
+    code_width: Annotated[int, Meta(ge=0, le=LONGEST_CODE)] = 0
+    na_is_level: bool = False  # as it is among the codes of countries
 
 
 @dataclass(frozen=True)
@@ -74,9 +79,11 @@ class ColumnInfo:
     doubts: Mapping[Form, str] = field(default_factory=dict)
     notation: Notation | None = None
     guessed: bool = False  # whether the form was judged from leading cells of text, and no type
-    also: Form | None = None  # a numeric form in which a column of text can be read, if need be
+    also: Form | None = None  # a numeric form in which the column can be read too, if need be
     rounded: bool = False  # whether its values lose digits on their way to float64
     gap_word: str | None = None  # a word such as NA that was taken for a gap, and could be a level
+    code_example: str | None = None  # a cell such as 01810, if the digits look like codes
+    date_example: str | None = None  # a cell such as 20231231, if its digits alone made it dates
     from_path: bool = False  # a partition of a folder, which is never the default target
 
 

@@ -31,6 +31,7 @@ class Columns(NamedTuple):
 
     find: Callable[[str], str]  # a column's true name
     form: Callable[[str], Form]  # what it holds, or for months written as text, can be read as
+    date_format: Callable[[str], str]  # of a column of dates; empty for ISO and typed ones
 
 
 class ArithmeticParser:
@@ -56,6 +57,7 @@ class ArithmeticParser:
         return Variable(name)
 
     def _combined(self, operator: Any, left: Expression, right: Expression) -> Expression:
+        left, right = self._in_days(operator, left, right), self._in_days(operator, right, left)
         node = Arithmetic(operator, left, right)
         limits.FORMULA_DEPTH.check(depth(node), "The formula")
         return node
@@ -91,6 +93,23 @@ class ArithmeticParser:
             node = self._combined(operator, node, self._addition())
         if any(map(tokens.at, COMPARISONS)):
             raise tokens.error("join two comparisons with &, as in 1 < x & x < 5")
+        return node
+
+    def _in_days(self, operator: str, node: Expression, other: Expression) -> Expression:
+        """The node, but in days if it is a number that stands beside dates such as 20231231."""
+        if not (isinstance(node, Constant) and isinstance(other, Variable)):
+            return node
+        pattern = self.columns.date_format(other.name)
+        if pattern not in (dates.DAY_DIGITS, dates.MONTH_DIGITS):
+            return node
+        as_digits = node.value >= 100_000
+        if as_digits and operator in COMPARISONS:
+            return Constant(dates.days_of_digits(node.value, pattern))
+        if as_digits or (operator == "/" and node.value in (100, 10_000)):
+            raise self.tokens.error(
+                f"{quoted(other.name)} holds dates, which count in days. For its year, write "
+                "year(...); for arithmetic on its digits, name it with --numeric"
+            )
         return node
 
     def _is_truth(self, token: Token) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.design.design import Design
+from leastwise.design.expression import columns_in
 from leastwise.errors import UsageError, counted
 from leastwise.estimation.methods import method_for
 from leastwise.estimation.model_matrix import Layout, draw_sample
@@ -52,7 +53,11 @@ def summary_of(fit: Fit) -> RowSummary:
 def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: Names) -> Fit:
     """Two passes over the new rows: one counts their levels, and one sums them."""
     summary = summary_of(fit)
-    spec, table = _spec(fit, summary, skip_bad_rows, allow), rows_where(table, summary.where)
+    spec = _spec(fit, summary, skip_bad_rows, allow)
+    numbers = [each.name for each in fit.design.inputs if each.form == "number"]
+    if fit.design.target.form == "number":
+        numbers += columns_in(fit.design.target.expression)
+    table = rows_where(table, summary.where, numbers)
     frame = frame_for(plan_of(fit.design, summary, table), table, spec, runner)
     frame = _with_earlier_levels(count_rows(frame)[0], fit.design, summary)
     if fit.design.offsets:

@@ -129,6 +129,7 @@ def _by_value(
 
 def gap_words(source: Input, markers: Markers) -> list[str]:
     """The texts from `label` that stand for a missing value."""
+    markers = markers.sparing_na if source.notation and source.notation.na_is_level else markers
     return ["", *(markers.in_text if source.form == "text" else (*markers.in_numbers, _NAN))]
 
 
@@ -147,4 +148,6 @@ def spellings(source: Input, markers: Markers) -> dict[str, str]:
 def _other_spellings(level: str, source: Input) -> list[str]:
     if source.form == "boolean":
         return {"true": ["1"], "false": ["0"]}.get(level, [])
+    if source.notation and source.notation.code_width:
+        return [level.lstrip("0") or "0"]
     return [unicodedata.normalize("NFD", level)]

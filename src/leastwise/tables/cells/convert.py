@@ -11,7 +11,7 @@ from leastwise.errors import quoted
 from leastwise.tables.buffers import from_numpy, from_strings, to_numpy, whole
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.formats import CellFormat, Markers
-from leastwise.tables.cells.labels import labels_of
+from leastwise.tables.cells.labels import labels_of, zero_padded
 from leastwise.tables.cells.mixed import MIXED, typed_values
 from leastwise.tables.cells.numerals import CURRENCIES, SPACES, NumberFormat, is_number
 from leastwise.tables.table import NUMERIC_FORMS, Array, Column, Fault, Form
@@ -40,7 +40,9 @@ def convert(
         if not pa.types.is_dictionary(array.type):
             array = (array.cast(pa.string()) if is_text(array.type) else array).dictionary_encode()
         codes = to_numpy(array.indices.cast(pa.int32()), -1)
-        return labels_of(codes, array.dictionary, form, markers, cells.number.decimal)
+        markers = markers.sparing_na if cells.na_is_level else markers
+        labels = labels_of(codes, array.dictionary, form, markers, cells.number.decimal)
+        return zero_padded(labels, cells.code_width) if cells.code_width else labels
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if is_text(array.type) or (form == "date" and _is_number_type(array.type)):
@@ -120,6 +122,11 @@ def _from_text(
 
 def _complaint(name: str, cell: str, form: Form, number: NumberFormat) -> str:
     start = f"column {quoted(name)} holds {quoted(cell)}, which is not"
+    if form == "date" and is_number(cell):
+        return (
+            f"{start} a date like the others. Mend it, list it in --na-values if it means "
+            "'missing', or add --numeric if the column holds no dates"
+        )
     if form == "date":
         return f"{start} a date like the others. Mend it, or give --date-format"
     if cell.lstrip("+-").lower() in ("inf", "infinity"):

@@ -1,13 +1,15 @@
 """Dates in text: finding their format, and turning them into days since 1970-01-01."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from leastwise.errors import quoted
 
 ISO = "iso"
+DAY_DIGITS, MONTH_DIGITS = "%Y%m%d", "%Y%m"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
 _BASIC_TIME = r"\d{8}T\d{4}(?:\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?"  # 20140624T093000
@@ -47,6 +49,8 @@ def _parsed(cell: str, pattern: str) -> datetime:
         if cell[4:5] != "-" and not _IS_BASIC_TIME.fullmatch(cell):
             raise ValueError(cell)
         return datetime.fromisoformat(cell.replace(" UTC", "Z"))
+    if pattern in (DAY_DIGITS, MONTH_DIGITS):
+        cell = cell.removesuffix(".0")  # as pandas writes whole numbers beside a gap
     moment = datetime.strptime(cell, pattern.replace("%q", "%m"))
     if "%q" in pattern:
         return moment.replace(month=3 * moment.month - 2)  # a fifth quarter is a ValueError
@@ -106,17 +110,37 @@ def period_format(cells: Sequence[str]) -> str | None:
 
 
 def compact_format(cells: Sequence[str]) -> str | None:
-    """The pattern of whole numbers that could all be dates, such as 20231231 or 202312."""
-    distinct = set(cells)
-    length = len(cells[0])
-    pattern = {8: "%Y%m%d", 6: "%Y%m"}.get(length)
-    if pattern is None or len(distinct) < (3 if length == 8 else 6):
+    """The pattern of whole numbers that are dates, such as 20231231 or 202312.
+
+    One quantity in thirty of the right size is a valid day, so a few invalid cells among many
+    valid ones are errors. Six digits may also count quarters or weeks, and must all be months.
+    """
+    distinct = {cell.removesuffix(".0") for cell in cells}
+    shaped = [cell for cell in distinct if cell.startswith(("19", "20")) and cell.isdecimal()]
+    if 2 * len(shaped) <= len(distinct):
         return None
-    dated = (
-        len(cell) == length and cell.startswith(("19", "20")) and _in_our_era(cell, pattern)
-        for cell in distinct
-    )
-    return pattern if all(dated) else None
+    valid = sum(len(cell) == 8 and _in_our_era(cell, DAY_DIGITS) for cell in shaped)
+    if valid == len(distinct) or valid >= max(0.8 * len(distinct), 5):
+        return DAY_DIGITS
+    months = [cell for cell in shaped if len(cell) == 6 and "01" <= cell[4:] <= "12"]
+    if len(months) < max(len(distinct), 6):
+        return None
+    one_year = len({cell[:4] for cell in months}) == 1
+    return MONTH_DIGITS if one_year or max(cell[4:] for cell in months) >= "10" else None
+
+
+def days_of_digits(number: float, pattern: str) -> float:
+    """The days that compare with any date as this number does with that date's digits.
+
+    A number that is no date, such as 20230000, falls half a day before the next one that is.
+    """
+    first, last = (date(year, 1, 1).toordinal() for year in (_YEARS.start, _YEARS.stop))
+
+    def digits(ordinal: int) -> int:
+        return int(date.fromordinal(ordinal).strftime(pattern))
+
+    ordinal = first + bisect_left(range(first, last), number, key=digits)
+    return ordinal - _EPOCH.toordinal() - 0.5 * (digits(ordinal) != number)
 
 
 def _in_our_era(cell: str, pattern: str) -> bool:

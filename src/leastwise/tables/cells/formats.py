@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from leastwise.errors import listing, quoted
 from leastwise.tables.cells import dates, numerals
+from leastwise.tables.cells.countries import NAMIBIA, are_countries
 from leastwise.tables.cells.dates import ISO, DateFormat
 from leastwise.tables.cells.numerals import MISSING, NumberFormat
 from leastwise.tables.table import ColumnInfo, Form, Notation, ReadOptions, Request
@@ -30,6 +31,13 @@ class Markers:
         return cls((*MISSING, *(given or ())), (*usual_in_text, *(given or ())))
 
     @property
+    def sparing_na(self) -> "Markers":
+        """These markers with NA as a level of text, unless the user's own list has it."""
+        if NAMIBIA in self.in_numbers[len(MISSING) :]:
+            return self
+        return replace(self, in_text=tuple(cell for cell in self.in_text if cell != NAMIBIA))
+
+    @property
     def numbers(self) -> list[float]:
         """Markers such as -999, which also stand for -999.0."""
         cells = self.in_numbers[len(MISSING) :]
@@ -47,6 +55,10 @@ class CellFormat:
     also: Form | None = None  # as in ColumnInfo
     doubts: Mapping[Form, str] = field(default_factory=dict)
     gap_word: str | None = None
+    code_example: str | None = None  # these two as in ColumnInfo
+    date_example: str | None = None
+    code_width: int = 0  # these two as in Notation
+    na_is_level: bool = False
 
     def problem(self, form: Form) -> str | None:
         """Why the column cannot be read in this form, if it cannot."""
@@ -67,6 +79,7 @@ class CellFormat:
             thousands=number.thousands,
             currency=number.currency,
             accounting=number.accounting,
+            na_is_level=self.na_is_level,
         )
         if "date" in (self.form, self.also):
             notation = Notation(date_format="" if self.date.pattern == ISO else self.date.pattern)
@@ -79,6 +92,8 @@ class CellFormat:
             also=self.also,
             rounded=True,
             gap_word=self.gap_word,
+            code_example=self.code_example,
+            date_example=self.date_example,
         )
 
 
@@ -100,11 +115,21 @@ def sniff_columns(
         others = _lent(marks, remembered, options)
         number = numerals.number_format(evidence[name], others, separator, options, remembered)
         found = _cell_format(cells, name in numeric, number, options.date_format)
+        if name.casefold() in options.remembered:
+            found = with_remembered_levels(found, remembered)
+        elif found.form == "text" and options.na_values is None:
+            found = replace(found, na_is_level=are_countries(cells))
         if found.form == "text":
-            words = (cell for cell in map(str.strip, samples[name]) if cell in MISSING[1:])
+            gaps = set(MISSING[1:]) - ({NAMIBIA} if found.na_is_level else set())
+            words = (cell for cell in map(str.strip, samples[name]) if cell in gaps)
             found = replace(found, gap_word=next(words, None))
         formats[name] = _with_remembered_dates(found, cells, remembered.date_format)
     return formats
+
+
+def with_remembered_levels(found: CellFormat, remembered: Notation) -> CellFormat:
+    """A format that spells levels as a model's training rows did."""
+    return replace(found, code_width=remembered.code_width, na_is_level=remembered.na_is_level)
 
 
 def describe_formats(formats: Mapping[str, CellFormat], used: Request) -> list[str]:
@@ -144,9 +169,9 @@ def _cell_format(
     if not cells:
         return CellFormat(number=number, empty=True)
     if pattern and dates.fits(cells, pattern):
-        return CellFormat("date", number, DateFormat(pattern))
+        return CellFormat("date", number, DateFormat(pattern), also="number" if numeric else None)
     if numeric:
-        return CellFormat("number", number, doubts=number_doubts(cells))
+        return of_numbers(CellFormat("number", number), cells)
     if date := dates.date_format(cells, pattern):
         return CellFormat("date", number, date)
     if period := dates.period_format(cells):
@@ -177,26 +202,32 @@ def _periods(cells: list[str], number: NumberFormat, pattern: str) -> CellFormat
 
 def _with_remembered_dates(found: CellFormat, cells: list[str], pattern: str) -> CellFormat:
     settled = "date" in (found.form, found.also) and not found.date.problem
+    settled = settled and found.date_example is None
     if pattern and not settled and (found.empty or dates.fits(cells, pattern)):
         return replace(found, form="date", date=DateFormat(pattern))
     return found
 
 
-def number_doubts(cells: Sequence[str]) -> dict[Form, str]:
-    """Signs that a column of numbers holds dates or codes, and codes that would be merged."""
+def of_numbers(found: CellFormat, cells: Sequence[str]) -> CellFormat:
+    """The format of cells that are mostly numbers, whose digits may be dates or codes."""
+    found = replace(found, form="number", doubts={}, code_example=None, date_example=None)
+    if pattern := dates.compact_format(cells) if cells else None:
+        example = next(cell for cell in cells if dates.days(cell, pattern) is not None)
+        return replace(
+            found, form="date", date=DateFormat(pattern), also="number", date_example=example
+        )
     if not all(map(str.isdecimal, cells)):
-        return _twin_doubts(cells)
-    if pattern := dates.compact_format(cells):
-        return {
-            "number": f"Values such as {cells[0]} look like dates, but were used as plain numbers, "
-            f"which jump at each new year. To read them as dates, add --date-format '{pattern}'."
-        }
-    if code := next((cell for cell in cells if cell[0] == "0" and int(cell)), None):
-        return {
-            "number": f"Values such as {code} have leading zeros, as codes do, but were used as "
-            "numbers. If they are codes, name the column with --categorical."
-        }
-    return {}
+        return replace(found, doubts=_twin_doubts(cells))
+    if not (padded := [cell for cell in cells if cell[0] == "0" and cell.strip("0")]):
+        return found
+    # Codes are padded to a width, so a stray 05 beside 7 is a quantity.
+    if min(map(len, padded)) <= min(len(cell) for cell in cells if cell != "0"):
+        return replace(found, code_example=padded[0])
+    doubt = (
+        f"Some values, such as {padded[0]}, have leading zeros, but shorter ones have none, so "
+        "they were used as numbers. If they are codes, name the column with --categorical."
+    )
+    return replace(found, doubts={"number": doubt})
 
 
 def _twin_doubts(cells: Sequence[str]) -> dict[Form, str]:

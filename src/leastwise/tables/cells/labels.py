@@ -88,6 +88,15 @@ def _level_names(values: Any, form: Form, decimal: str) -> Any:
     return pa.concat_arrays([values, spelt]).take(from_numpy(places))
 
 
+def zero_padded(labels: Labels, width: int) -> Labels:
+    """Labels with the zeros back that codes lost as numbers: at a width of 5, 1810 is 01810."""
+    names = labels.dictionary
+    padded = pc.if_else(pc.ascii_is_decimal(names), pc.utf8_lpad(names, width, "0"), names)
+    merged = padded.dictionary_encode()
+    recoded = np.append(to_numpy(merged.indices, -1), -1).astype(np.int32)
+    return Labels(recoded.take(labels.codes), merged.dictionary)
+
+
 def labels_of_numbers(values: Array) -> Labels:
     """Each distinct number as a level."""
     distinct, codes = np.unique(values, return_inverse=True)

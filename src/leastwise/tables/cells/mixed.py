@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from leastwise.tables.buffers import from_numpy, from_strings, to_numpy, whole
 from leastwise.tables.cells import dates
-from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, number_doubts, sniff_columns
+from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, of_numbers, sniff_columns
 from leastwise.tables.cells.numerals import is_missing, is_number
 from leastwise.tables.table import Array, Form, ReadOptions
 
@@ -103,7 +103,8 @@ def _with_typed_cells(
     if count == len(texts):
         return found
     found = replace(found, empty=False)
-    if 2 * (typed_dates + (len(texts) if found.form == "date" else 0)) > count:
+    text_dates = len(texts) if found.form == "date" and found.date_example is None else 0
+    if 2 * (typed_dates + text_dates) > count:
         if typed_dates and not options.date_format:
             # Where a spreadsheet typed only some dates, it has often swapped their day and month.
             return replace(found, form="date", date=dates.DateFormat())
@@ -116,8 +117,8 @@ def _with_typed_cells(
 def whole_numbers(
     found: CellFormat, cells: list[str], name: str, options: ReadOptions
 ) -> CellFormat:
-    """A format for typed numbers, which are dates such as 20231231 if a format says so."""
+    """A format for typed numbers, which may be dates such as 20231231."""
     pattern = options.date_format or options.notation_of(name).date_format
     if pattern and dates.fits(cells, pattern):
-        return replace(found, form="date", date=dates.DateFormat(pattern))
-    return replace(found, form="number", doubts=number_doubts(cells) if cells else {})
+        return replace(found, form="date", date=dates.DateFormat(pattern), also="number")
+    return of_numbers(found, cells)

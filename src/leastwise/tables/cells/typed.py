@@ -9,9 +9,14 @@ import pyarrow as pa
 
 from leastwise.errors import DataError, quoted
 from leastwise.tables.buffers import from_numpy, to_numpy, whole
-from leastwise.tables.cells import dates
 from leastwise.tables.cells.convert import convert, is_text, without_markers
-from leastwise.tables.cells.formats import SAMPLE_ROWS, CellFormat, Markers, sniff_columns
+from leastwise.tables.cells.formats import (
+    SAMPLE_ROWS,
+    CellFormat,
+    Markers,
+    sniff_columns,
+    with_remembered_levels,
+)
 from leastwise.tables.cells.labels import level_name
 from leastwise.tables.cells.mixed import MIXED, has_durations, sniff_mixed, whole_numbers
 from leastwise.tables.table import (
@@ -28,8 +33,8 @@ from leastwise.tables.table import (
 )
 
 _AS_TEXT = (
-    "It holds numbers stored as text, so it was taken as categories. Convert it to a numeric "
-    "type if it is a quantity."
+    "It holds numbers stored as text, so it was taken as categories. If it is a quantity, name it "
+    "with --numeric."
 )
 
 
@@ -86,6 +91,8 @@ class TypedReader:
             values = values[np.isfinite(values)]
         if values.dtype.kind != "f" and len(values) and np.abs(values).max() > 2**53:
             return ColumnInfo("number", rounded=True)
+        if self.options.na_values:
+            values = values[~np.isin(values, Markers.of(self.options).numbers)]
         if not len(values) or values[0] < 1000 or np.any(values % 1) or values.max() > 1e14:
             return ColumnInfo("number")
         cells = [str(value) for value in values.astype(np.int64).tolist()]
@@ -105,14 +112,13 @@ class TypedReader:
     def _text(self, name: str, sample: Any) -> ColumnInfo:
         cells = [cell for cell in sample[:SAMPLE_ROWS].to_pylist() if cell is not None]
         found = self.formats[name] = sniff_columns({name: cells}, ",", self.options)[name]
-        info = replace(found.info(), gap_word=None)  # in a typed table, NA is already a level
+        # In a typed table, NA is a level in any column.
+        info = replace(replace(found, na_is_level=False).info(), gap_word=None)
         if found.empty:
             return replace(info, form="text")
         # Text that is all digits was made text on purpose; with a stray cell, by that cell.
         if found.form == "number" and all(cell.isascii() and cell.isdigit() for cell in cells):
-            doubts: dict[Form, str] = {"text": _AS_TEXT}
-            if pattern := dates.compact_format(cells):
-                doubts["text"] += f" If it holds dates, add --date-format '{pattern}'."
+            doubts: dict[Form, str] = {} if found.code_example else {"text": _AS_TEXT}
             return replace(info, form="text", also="number", doubts=doubts, guessed=False)
         return info
 
@@ -138,7 +144,7 @@ class TypedReader:
 
     def block(self, columns: Mapping[str, Any], size: int, request: Request) -> Block:
         """The requested columns, each in its form."""
-        markers, plain = Markers.of(self.options, typed=self.has_nulls), CellFormat()
+        markers = Markers.of(self.options, typed=self.has_nulls)
         faults: list[Fault] = []
         read: dict[str, Column] = {}
         for name, form in request.items():
@@ -149,6 +155,9 @@ class TypedReader:
                     continue
                 values = values.astype(values.dtype.newbyteorder("="), copy=False)
                 values = from_numpy(values, valid=values == values)
-            read[name] = convert(values, name, form, self.formats.get(name, plain), markers, faults)
+            cells = self.formats.get(name) or with_remembered_levels(
+                CellFormat(), self.options.notation_of(name)
+            )
+            read[name] = convert(values, name, form, cells, markers, faults)
         borrowed = sum(read[name] is columns[name] for name in request)
         return Block(size, read, faults, borrowed=borrowed)

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from leastwise.errors import DataError, listing, quoted
@@ -70,7 +71,7 @@ class FileTable(Table):
 
     def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
         self._spool, self._passed_over, self._roots = Spool(), list[str](), list[str]()
-        self._open_tables = ExitStack()
+        self._open_tables, self._infos = ExitStack(), dict[str, ColumnInfo]()
         self._open_tables.enter_context(closing(self._spool))
         try:
             tables = self._open_all(paths, options)
@@ -133,8 +134,16 @@ class FileTable(Table):
         return found.tables
 
     def info(self, name: str) -> ColumnInfo:
-        infos = (table.info(name) for table in self._tables)
-        return next((info for info in infos if info.unfit != "empty"), self._tables[0].info(name))
+        """The first file with any values decides, but codes show their zeros in any file."""
+        if name not in self._infos:
+            infos = (table.info(name) for table in self._tables)
+            filled = (info for info in infos if info.unfit != "empty")
+            info = next(filled, self._tables[0].info(name))
+            if info.form == "number" and info.guessed and not info.code_example:
+                examples = (other.code_example for other in filled if other.code_example)
+                info = replace(info, code_example=next(examples, None))
+            self._infos[name] = info
+        return self._infos[name]
 
     def prepare(self, request: Request) -> None:
         for table in self._tables:

@@ -45,6 +45,9 @@ def open_labelled(source: Source, options: ReadOptions, kind: str) -> Table:
         table = table.set_column(table.column_names.index(name), name, column)
         if used == present or isinstance(present[0], str):
             declared[name] = {"form": "text", "order": tuple(names.values()), "doubts": {}}
+            declared[name] |= {"code_example": None, "date_example": None}
+            if not isinstance(present[0], str):
+                declared[name]["also"] = "number"
         else:
             some = listing([f"{level_name(v, 'code')} {quoted(labels[v])}" for v in used], 4)
             doubt = (

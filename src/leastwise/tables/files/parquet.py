@@ -118,7 +118,7 @@ class ParquetTable(Table):
 
     def info(self, name: str) -> ColumnInfo:
         info = self._reader.known(name) or self._reader.info(name, self._sample[name])
-        if self._stored[name] in self._categorical and info.form == "number":
+        if self._stored[name] in self._categorical and (info.form == "number" or info.date_example):
             info = ColumnInfo("code", self._levels(name))  # Parquet keeps only text as a category
         return replace(info, unfit="row labels") if name in self._index else info
 

@@ -1,0 +1,41 @@
+"""The columns that are no predictors unless the user names them, such as identifiers."""
+
+from collections import Counter
+
+from leastwise.tables.cells.formats import DISTINCT_SHARE
+from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.cells.numerals import is_number
+from leastwise.tables.table import Form, Labels, Table
+
+_IDENTIFIER_ROWS = 10_000
+
+
+def fit_to_use(
+    table: Table, names: list[str], forced: list[str], left_out: dict[str, str]
+) -> list[str]:
+    """Leave out the columns that nobody asked for and that can only do harm."""
+    texts: dict[str, Form] = {}
+    for name in names:
+        if name not in forced:
+            info = table.info(name)
+            if info.unfit:
+                left_out[name] = info.unfit
+            elif info.form == "text" or info.code_example:
+                texts[name] = "text"
+    blocks = table.leading_blocks(texts, _IDENTIFIER_ROWS) if texts else []
+    for name in texts:
+        counts, room = Counter[str](), _IDENTIFIER_ROWS
+        for block in blocks:
+            labels = labels_in(block, name)
+            counts.update(Labels(labels.codes[: max(room, 0)], labels.dictionary).counts())
+            room -= block.size
+        if counts.total() >= 3 and len(counts) > DISTINCT_SHARE * counts.total():
+            info = table.info(name)
+            if info.code_example or not (info.guessed and holds_numbers(counts)):
+                left_out[name] = "identifier"
+    return [name for name in names if name not in left_out]
+
+
+def holds_numbers(levels: Counter[str]) -> bool:
+    """Whether most rows of a column that was taken for text are numbers."""
+    return 2 * sum(rows for level, rows in levels.items() if is_number(level)) > levels.total()
