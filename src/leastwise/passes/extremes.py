@@ -21,10 +21,16 @@ _REPEATED = [int(digit * count) for digit in "78" for count in range(2, 10)]
 _WITH_DECIMALS = [
     float(f"{'9' * whole}.{'9' * part}") for whole in range(1, 7) for part in (1, 2, 3)
 ]
-_OF_MACHINES = [255, 32767, 32768, 65535, 2**31 - 1, 2**31, 1e20, 1e30, 1e36]
+_OF_MACHINES = [255, 32767, 32768, 65535, 2**31 - 1, 2**31, 1e20, 1e30, 1e36, 9.96921e36, 3.4e38]
 _ROUND = [digit * 10**power for digit in range(1, 10) for power in range(7)]
 MARKED_CODES = frozenset(map(float, [9, *_NINES, *_REPEATED, *_WITH_DECIMALS, *_OF_MACHINES]))
-_CODES = MARKED_CODES | {-float(value) for value in (*MARKED_CODES, *_ROUND)}
+# These are codes only with a minus, as loggers write -7999 and well logs -999.25. 7999 is a price.
+_BELOW_ROUND = [digit * 10**power - 1 for digit in range(2, 10) for power in range(3, 7)]
+_ONE_DIGIT = [int(digit * count) for digit in "123456" for count in range(3, 7)]
+NEGATIVE_CODES = frozenset(
+    -float(value) for value in (*MARKED_CODES, *_BELOW_ROUND, *_ONE_DIGIT, 999.25, 327.67, 327.68)
+)
+_CODES = MARKED_CODES | NEGATIVE_CODES | {-float(value) for value in _ROUND}
 _CODES_AT_AN_END = 3  # such as -999, -998 and -997
 _MOST_SEARCHED = 1000  # columns
 
