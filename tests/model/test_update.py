@@ -102,4 +102,5 @@ def test_the_command_and_its_failures(rows, cli, write, tmp_path):
     assert json.loads(done.out)["rows"]["read"] == 301
     assert "repeated-rows" not in findings(lw.load(path))
     for again in (old, new):
-        assert "repeated-rows" in findings(lw.load(path).update(again))
+        assert "--allow repeated-rows" in cli("update", path, again, "-o", path).err
+        assert "repeated-rows" in findings(lw.load(path).update(again, allow="repeated-rows"))

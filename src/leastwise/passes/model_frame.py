@@ -152,6 +152,7 @@ def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
         weights=plan.weights,
         policy=spec.rows,
         derived=tuple(plan.derived.values()),
+        one_table="second-table" not in spec.allowed,
         target_range=TargetRange.of(plan.name_of(Atom(plan.target)), plan.target, spec.family),
     )
 

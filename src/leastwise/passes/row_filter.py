@@ -16,10 +16,14 @@ from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.passes.totals_row import Ends
 from leastwise.spec.model_spec import RowSpec
-from leastwise.tables.table import Block, Fault, Request
+from leastwise.tables.table import SECOND_TABLE, Block, Fault, Request
 
 _BAD_ROWS_SHOWN = 5
 TOTALS = "the row is the sum of all the others, so it holds totals, not data. Delete it"
+_ONE_TABLE = (
+    "Its rows may be of another kind, so put each table in a file of its own. To fit them all as "
+    "one table, column by column, add --allow second-table."
+)
 
 
 class RowError(Exception):
@@ -47,6 +51,7 @@ class FilterCounts:
     filled: Counter[str] = field(default_factory=Counter)  # the kept rows' gaps
     bad_columns: Counter[str] = field(default_factory=Counter)
     bad_examples: list[tuple[int, int, str]] = field(default_factory=list)  # part, row, cause
+    second_tables: list[tuple[int, int]] = field(default_factory=list)  # first part and row
     ends: list[Ends] = field(default_factory=list)  # from the first pass alone
 
     def merge(self, other: FilterCounts) -> FilterCounts:
@@ -98,6 +103,7 @@ class RowFilter:
     renamed: Mapping[str, str] = field(default_factory=dict)  # from the table's spelling
     totals: frozenset[tuple[int, int]] = frozenset()  # the part and row of each row of totals
     targets: frozenset[str] = frozenset()  # the columns that the target is made of
+    one_table: bool = False  # whether a second table below the first stops the pass
     optional: str | None = None  # a column that is read beside the model's, and decides no row
 
     @property
@@ -126,12 +132,24 @@ class RowFilter:
             return None, gaps
         keep = np.ones(block.size, bool) if block.chosen is None else block.chosen.copy()
         counts.excluded += block.size - int(keep.sum())
+        self._join_tables(faults, keep, counts, part)
         keep = self._weighted(block, keep, counts, part)
         self._pass_over(faults, keep, counts, part)
         if self.policy.missing == "error":
             _refuse_gaps(gaps, keep, part, counts.read)
         keep = self._without_gaps(gaps, keep, counts)
         return None if keep.all() else keep, gaps
+
+    def _join_tables(
+        self, faults: list[Fault], keep: Array, counts: FilterCounts, part: int
+    ) -> None:
+        """Stop at a second table, or else leave out its titles and its header."""
+        starts = {int(each.rows[0]): each for each in faults if each.summary == SECOND_TABLE}
+        for row, fault in sorted(starts.items()):
+            if self.one_table:
+                raise RowError(part, counts.read + row, f"{fault.detail}. {_ONE_TABLE}")
+            keep[fault.rows] = False
+            counts.second_tables.append((part, counts.read + row))
 
     def _weighted(self, block: Block, keep: Array, counts: FilterCounts, part: int) -> Array:
         if self.weights is None:

@@ -16,6 +16,8 @@ GRAVE = {
     "worse-than-mean": "The model does not beat the mean.",
     "drift": "These rows differ from those that the model learned from.",
     "repeated-rows": "Some rows may count twice.",
+    "second-table": "Several tables were fitted as one.",
+    "endogenous": "A term lacks the instrument that it needs.",
     "missing-code": "A value may stand for 'missing'.",
     "weak-instrument": "The instruments are too weak to trust.",
     "few-rows": "There are few rows for this model.",

@@ -327,6 +327,8 @@ class RowSummary(Record, frozen=True):
     standardize: bool
     missing: Literal["drop", "error"]
     where: str | None
+    # A hash of the leading rows of each file that was added, to notice it in a later update.
+    beginnings: list[Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]] = field(default_factory=list)
 
 
 class Fit(Record, frozen=True):

@@ -125,6 +125,9 @@ class Fault(NamedTuple):
     advise_skipping: bool = True  # not where the rows are sound, and losing them would bias a fit
 
 
+SECOND_TABLE = "second table"  # the summary of the fault of its titles and header
+
+
 class Place(NamedTuple):
     """Where a user finds a row, such as line 7 of a file."""
 

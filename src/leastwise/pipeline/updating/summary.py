@@ -13,6 +13,7 @@ from leastwise.estimation.model_matrix import Layout, ModelMatrix, read_matrix
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.moments import Moments, choose_shift
+from leastwise.passes.beginnings import Beginning, beginnings
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.results.record import Fit, RowSummary
 from leastwise.spec.model_spec import ModelSpec
@@ -86,4 +87,17 @@ def with_summary(fit: Fit, frame: ModelFrame, spec: ModelSpec) -> Fit:
     """A fit that was just made on this frame, ready for `update`."""
     full = with_every_level(frame, fit.design, fit.result.degree)
     moments = sum_rows(frame, full).summaries[0]
-    return replace(fit, summary=saved(frame, full, moments, spec, [checksum(moments)]))
+    summary = saved(frame, full, moments, spec, [checksum(moments)])
+    return replace(fit, summary=with_beginnings(summary, [], beginnings_of(frame)))
+
+
+def beginnings_of(frame: ModelFrame) -> list[Beginning]:
+    """The leading rows of each of the frame's files."""
+    table = frame.dataset.table
+    return list(beginnings(table, table.sections(), frame.plan.request))
+
+
+def with_beginnings(summary: RowSummary, earlier: list[str], new: list[Beginning]) -> RowSummary:
+    """The summary with the keys of the earlier files, and of those new ones that chance spares."""
+    keys = [*earlier, *(each.key for each in new if each.telling)]
+    return replace(summary, beginnings=list(dict.fromkeys(keys)))

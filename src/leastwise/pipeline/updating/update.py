@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from leastwise.choices.stops import check_stops, stop_at
 from leastwise.design.design import Design
 from leastwise.design.expression import columns_in
 from leastwise.errors import UsageError, counted
 from leastwise.estimation.methods import method_for
-from leastwise.estimation.model_matrix import Layout, draw_sample
+from leastwise.estimation.model_matrix import Layout, ModelMatrix, draw_sample
 from leastwise.estimation.recoding import recoded
+from leastwise.findings.repeats import added_before_finding
 from leastwise.passes.batches import less_offset
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, count_rows, frame_for
@@ -23,11 +25,13 @@ from leastwise.passes.where import rows_where
 from leastwise.pipeline.fit import concluded
 from leastwise.pipeline.updating.plan import plan_of
 from leastwise.pipeline.updating.summary import (
+    beginnings_of,
     centred_like,
     checksum,
     moments_of,
     saved,
     sum_rows,
+    with_beginnings,
     with_every_level,
 )
 from leastwise.results.record import Finding, Fit, Ranges, RowSummary
@@ -37,7 +41,9 @@ from leastwise.spec.model_spec import ModelSpec
 from leastwise.spec.options import Names, Options
 from leastwise.tables.table import Table
 
-_LASTING = ("reading", "missing-code", "repeated-rows")  # findings that stay true of earlier rows
+# The findings that stay true of earlier rows.
+_LASTING = ("reading", "missing-code", "repeated-rows", "second-table")
+_LEAST_ROWS = 10  # the sums of fewer may equal those of other rows by chance
 
 
 def summary_of(fit: Fit) -> RowSummary:
@@ -68,15 +74,46 @@ def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: N
     earlier = recoded(moments_of(summary, fit.result.rows.used), summary.terms, full.terms)
     matrix = sum_rows(frame, full, earlier.shift)
     added = matrix.summaries[0]
+    files = beginnings_of(frame)
+    repeats = added_before_finding(files, summary.beginnings) or _same_sums(matrix, summary)
+    if "repeated-rows" not in spec.allowed:
+        stop_at(repeats)
     total = earlier.merge(recoded(added, full.terms, full.terms))
 
     moments = recoded(total, full.terms, design.terms)
     layout = Layout(design, moments.shift, False, "double-double", prior=moments)
-    sample = draw_sample(replace(matrix, layout=layout, summaries={0: moments}))
+    matrix = replace(_among_earlier_rows(matrix, fit), layout=layout, summaries={0: moments})
+    check_stops(spec, matrix)
+    sample = draw_sample(matrix)
     method = method_for(spec, frame.plan)
     new = concluded(spec, fit_candidate(method, sample, spec.split, fit.result.degree)).fit
     kept = saved(frame, full, total, spec, [*summary.additions, checksum(added)])
-    return _with_history(structs.replace(new, summary=kept), fit, kept)
+    kept = with_beginnings(kept, summary.beginnings, files)
+    return _with_history(structs.replace(new, summary=kept), fit, repeats)
+
+
+def _same_sums(matrix: ModelMatrix, summary: RowSummary) -> Finding | None:
+    """The finding about rows that were added before in another order, or by an older release."""
+    added, extremes = matrix.summaries[0], matrix.extremes
+    if added.rows < _LEAST_ROWS or extremes.low[-1] == extremes.high[-1]:  # that of the target
+        return None
+    if not any(math.isclose(each, checksum(added), rel_tol=1e-14) for each in summary.additions):
+        return None
+    message = (
+        f"The rows of {matrix.frame.dataset.table.name} have just the same sums as rows that the "
+        "model already had. Give only the new rows."
+    )
+    return Finding("repeated-rows", [], message)
+
+
+def _among_earlier_rows(matrix: ModelMatrix, fit: Fit) -> ModelMatrix:
+    """The matrix with the model's ranges as ordinary values, against which a code stands out."""
+    assert fit.ranges is not None
+    extremes, count = matrix.extremes, len(fit.ranges.low)
+    low, high = extremes.inner_low.copy(), extremes.inner_high.copy()
+    low[:count] = np.fmin(low[:count], fit.ranges.low)
+    high[:count] = np.fmax(high[:count], fit.ranges.high)
+    return replace(matrix, extremes=replace(extremes, inner_low=low, inner_high=high))
 
 
 def _spec(fit: Fit, summary: RowSummary, skip_bad_rows: bool, allow: Names) -> ModelSpec:
@@ -121,7 +158,7 @@ def _like(design: Design, earlier: Design) -> Design:
     )
 
 
-def _with_history(new: Fit, old: Fit, summary: RowSummary) -> Fit:
+def _with_history(new: Fit, old: Fit, repeats: Finding | None) -> Fit:
     """With the earlier rows' counts, ranges and lasting findings."""
     before, rows = old.result.rows, new.result.rows
     rows = structs.replace(
@@ -129,15 +166,7 @@ def _with_history(new: Fit, old: Fit, summary: RowSummary) -> Fit:
     )
     if before.excluded:
         rows = structs.replace(rows, excluded=before.excluded + (rows.excluded or 0))
-    findings = list(new.result.findings)
-    if any(
-        math.isclose(each, summary.additions[-1], rel_tol=1e-14) for each in summary.additions[:-1]
-    ):
-        message = (
-            "Some added rows have just the same sums as rows that the model already had. If they "
-            "are the same rows, they now count twice: go back to the model from before them."
-        )
-        findings.append(Finding("repeated-rows", [], message))
+    findings = [*new.result.findings, *filter(None, [repeats])]
     topics = [(each.code, each.columns) for each in findings]
     findings += [
         each

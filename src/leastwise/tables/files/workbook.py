@@ -34,6 +34,7 @@ from leastwise.tables.table import (
 )
 from leastwise.tables.text.dialect import Dialect, sniff_dialect
 from leastwise.tables.text.ranges import TOTAL_LABEL, labelled_totals
+from leastwise.tables.text.second_table import second_tables
 
 _TOO_BIG = "Save the sheet as CSV, which may have any size."
 _PART_ROWS = 1 << 15
@@ -50,6 +51,7 @@ class SheetRows(Part):
     numbers: Array
     overlong: Array  # a mask of the rows with a cell to the right of the table
     ends_in_totals: bool
+    second_tables: list[Fault]
 
     def blocks(self, request: Request) -> Iterator[Block]:
         block = self.reader.block(self.columns, len(self.numbers), request)
@@ -60,6 +62,7 @@ class SheetRows(Part):
             block.faults.insert(0, Fault(rows, None, "wrong number of cells", detail))
         if self.ends_in_totals:
             block.faults.insert(0, labelled_totals(block))
+        block.faults += self.second_tables
         yield block
 
     def _as_text(self) -> Any:
@@ -80,6 +83,7 @@ class WorkbookTable(Table):
         self.names = header_names(self._dialect.header, self.name)
         width, top = len(self.names), self._dialect.data_line
         kept = [at for at in range(top, len(grid)) if any(map(_is_filled, grid[at]))]
+        self._second_tables = _second_tables(grid, kept, self._dialect.header)
         _carry_down(grid, merged, top)
         self._numbers = np.array(kept) + 1
         self._overlong = np.array([any(map(_is_filled, grid[at][width:])) for at in kept])
@@ -121,6 +125,11 @@ class WorkbookTable(Table):
                 numbers=self._numbers[rows],
                 overlong=self._overlong[rows],
                 ends_in_totals=self._ends_in_totals and rows[-1] == count - 1,
+                second_tables=[
+                    each._replace(rows=own - start)
+                    for each in self._second_tables
+                    if len(own := np.intersect1d(each.rows, rows))
+                ],
             )
             parts.append(part)
         return parts
@@ -190,6 +199,17 @@ def _find_table(grid: Grid, source: str, options: ReadOptions) -> Dialect:
         return dialect
     header = [_text(cell) for cell in grid[dialect.title_lines][: len(dialect.header)]]
     return replace(dialect, header=tuple(header))
+
+
+def _second_tables(grid: Grid, kept: list[int], header: Sequence[str]) -> list[Fault]:
+    """The faults of the tables below the first. `kept` are the grid's rows that hold its rows."""
+    suspects = [at - kept[0] for at in kept if all(isinstance(cell, str) for cell in grid[at])]
+    if not suspects:
+        return []
+    lines = [list(map(_text, cells)) for cells in grid[kept[0] :]]
+    rows = np.full(len(lines), -1)
+    rows[np.array(kept) - kept[0]] = np.arange(len(kept))
+    return list(second_tables(lines, suspects, header, rows.tolist()))
 
 
 def _carry_down(grid: Grid, merged: list[Any], top: int) -> None:

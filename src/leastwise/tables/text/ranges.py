@@ -10,10 +10,12 @@ import numpy as np
 from leastwise import limits
 from leastwise.errors import DataError
 from leastwise.tables.source import Source, undecodable
-from leastwise.tables.table import Block, Fault, MisalignedError, Part, Place, Request
+from leastwise.tables.table import Block, Fault, Labels, MisalignedError, Part, Place, Request
 from leastwise.tables.text.parser import Parser
 from leastwise.tables.text.records import LINE_END, count_lines
+from leastwise.tables.text.second_table import second_tables
 
+_CONTEXT_BYTES, _NEXT_LINES = 1 << 14, 8
 TOTAL_LABEL = "(?:grand )?totals?|sum|合计|总计"
 _TOTALS = re.compile(
     rf'[\r\n][\s,;|"]*({TOTAL_LABEL})[\s:"]*[,;|\t][^\r\n]*\Z'.encode(),
@@ -105,7 +107,34 @@ class TextRange(Part):
             raise undecodable(self.source.name, "UTF-8", line) from None
         if last and (match := _TOTALS.search(data[-65536:])) and data.count(match[1]) == 1:
             block.faults.insert(0, labelled_totals(block))
+        if block.faults:
+            block.faults += self._second_tables(start, data, block)
         yield block
+
+    def _second_tables(self, start: int, data: bytes, block: Block) -> list[Fault]:
+        """The faults of further tables, whose titles or header may lie just outside this range."""
+        wordy = np.zeros(block.size, bool)  # the faulty rows that have no number
+        for fault in block.faults:
+            wordy[fault.rows] = True
+        for column in block.columns.values():
+            wordy &= isinstance(column, Labels) or np.isnan(column)
+        if not wordy.any() or len(self.parser.formats) == 1:
+            return []
+        stop, (top, end) = start + len(data), self.extent
+        before = self._lines(self.source.read(max(start - _CONTEXT_BYTES, top), start))
+        own = self._lines(data)
+        after = self._lines(self.source.read(stop, min(stop + _CONTEXT_BYTES, end)))[:_NEXT_LINES]
+        filled = np.flatnonzero([any(map(str.strip, cells)) for cells in own]) + len(before)
+        lines = before + own + after
+        rows = np.full(len(lines), -1)
+        rows[filled] = np.arange(len(filled))
+        suspects = [*filled[wordy].tolist(), *range(len(lines) - len(after), len(lines))]
+        return list(second_tables(lines, suspects, self.parser.dialect.header, rows.tolist()))
+
+    def _lines(self, data: bytes) -> list[list[str]]:
+        syntax = self.parser.dialect.syntax
+        text = syntax.normalised(data).decode(errors="replace")
+        return [record.cells for record in syntax.records(text)]
 
     def _open_quote(self, offset: int) -> DataError:
         return DataError(

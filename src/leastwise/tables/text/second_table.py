@@ -1,0 +1,69 @@
+"""Finds where another table starts below the first, as when yearly figures follow monthly ones."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from leastwise.errors import quoted
+from leastwise.tables.cells.numerals import is_missing, is_number
+from leastwise.tables.table import SECOND_TABLE, Fault
+
+Cells = Sequence[str]
+_MOST_TITLES = 5  # lines above a header
+
+
+def second_tables(
+    lines: Sequence[Cells], suspects: Iterable[int], header: Cells, rows: Sequence[int]
+) -> Iterator[Fault]:
+    """A fault for the titles and the header of each further table.
+
+    `lines` are the cells of consecutive lines below the first `header`, blank ones too. `suspects`
+    are those that may be a header, and `rows` has each one's row in the block, or -1 for none.
+    """
+    for at in suspects:
+        if (first := _start(lines, at, header)) is None:
+            continue
+        if own := [rows[line] for line in range(first, at + 1) if rows[line] >= 0]:
+            title = f", {quoted(_filled(lines[first])[0], 40)}," if first < at else ""
+            names = "the same" if _names(lines[at]) == _names(header) else "other"
+            detail = f"a second table{title} starts here, under a header with {names} names"
+            yield Fault(np.array(own), None, SECOND_TABLE, detail)
+
+
+def _start(lines: Sequence[Cells], at: int, header: Cells) -> int | None:
+    """The first line of the table whose header is this line, or None if it is no header.
+
+    The first header over again, with nothing to set it apart, only joins two pieces of one table.
+    """
+    names = _filled(lines[at])
+    if len(set(names)) < max(len(names), 2) or any(is_number(n) or is_missing(n) for n in names):
+        return None
+    below = next((cells for cells in lines[at + 1 : at + 4] if _filled(cells)), ())
+    over_numbers = sum(
+        bool(name.strip()) and is_number(cell.strip())
+        for name, cell in zip(lines[at], below, strict=False)
+    )
+    first = above = at
+    while above and at - above <= 2 * _MOST_TITLES and _is_blank_or_title(lines[above - 1]):
+        above -= 1
+        first = above if _filled(lines[above]) else first
+    if not over_numbers or not above:  # with no row above it, it is the first table's own
+        return None
+    set_apart = above < at
+    if _names(lines[at]) == _names(header):
+        return first if set_apart else None
+    shares_names = bool(set(_names(names)) & set(_names(header)))
+    return first if shares_names or first < at or (set_apart and over_numbers > 1) else None
+
+
+def _is_blank_or_title(cells: Cells) -> bool:
+    filled = _filled(cells)
+    return not filled or (len(filled) == 1 and bool(cells[0].strip()) and not is_number(filled[0]))
+
+
+def _filled(cells: Cells) -> list[str]:
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _names(cells: Cells) -> list[str]:
+    return [cell.casefold() for cell in _filled(cells)]
