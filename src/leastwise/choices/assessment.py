@@ -15,6 +15,7 @@ from leastwise.choices.serial import (
     time_column,
 )
 from leastwise.diagnostics.assumptions import association, clipped, neighbour_correlation
+from leastwise.diagnostics.order import runs_one_way
 from leastwise.estimation.estimate import Bread
 from leastwise.estimation.method import Fitted
 from leastwise.inference.kinds import watched_terms
@@ -106,13 +107,21 @@ class Assessment:
             found = neighbour_correlation(
                 residuals.values, residuals.basis, pairs, 1 / sizes[pairs[0]]
             )
-            if matters(found) or groups_matter(residuals, codes, sizes, absorbed=True):
+            in_sequence = matters(found) and not self._is_matched(codes)
+            if in_sequence or groups_matter(residuals, codes, sizes, absorbed=True):
                 yield columns, f"the rows of one {':'.join(columns)} err together"
         groups = self.frame.plan.groups
         if groups is not None and groups not in self.frame.plan.absorbed:
             codes = np.unique(labels_in(self.batch.block, groups).codes, return_inverse=True)[1]
             if codes.max() + 1 >= _LEAST_CLUSTERS and groups_matter(residuals, codes):
                 yield (groups,), f"the rows of one {groups} err together"
+
+    def _is_matched(self, codes: Array) -> bool:
+        """Whether each level lists its rows by class, as a matched study lists its case first."""
+        order = np.argsort(codes, kind="stable")
+        follows = np.diff(codes[order]) == 0
+        has_classes = self.fitted.estimate.family.has_classes
+        return has_classes and runs_one_way(self.batch.y[order], follows)
 
     def _sequence(self, columns: tuple[str, ...]) -> Array:
         """What puts the rows of a level in order: time, another effect's numbers, or the table."""
@@ -136,7 +145,7 @@ class Assessment:
         apart = np.ones(self.batch.x.rows - 1, bool)
         for columns, codes, _ in self._levels:
             if self._can_cluster(columns):
-                apart &= np.diff(codes) != 0
+                apart &= (np.diff(codes) != 0) & (not self._is_matched(codes))
         return serial_orders(self.residuals, self.time, apart)
 
     @property

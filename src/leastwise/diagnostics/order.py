@@ -78,6 +78,11 @@ def is_sorted_by_target(batch: Batch, follows: Array) -> bool:
     return True
 
 
+def runs_one_way(values: Array, follows: Array) -> bool:
+    """Whether nearly all steps between the neighbours that `follows` masks go the same way."""
+    return _steadiness(values, follows) >= _SORTED_SHARE
+
+
 def _steadiness(values: Array, follows: Array) -> float:
     """Of the steps between neighbours that are not zero, the share that go the commoner way."""
     steps = np.diff(values)[follows]

@@ -26,7 +26,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.solvers import newton
 from leastwise.spec.model_spec import SolverSpec
 
-SHORT_GROUPS = 10  # rows in a level, below which the analytic correction leaves too much
+_SHORT_GROUPS = 10  # rows in a level, below which the analytic correction leaves too much
 _MOST_DUMMIES = 100
 _TOLERANCE = 1e-11  # for the conditional likelihood's step, as a root mean square change of eta
 
@@ -59,7 +59,8 @@ class Corrector:
             sample.rows_for_iterating, self.family, self.plain.state(), effect, sizes
         )
         trials = sample.columns.weight if weighting.meaning == "trials" else sample.columns.rows
-        is_short = trials < SHORT_GROUPS * sizes[effect]
+        # The analytic correction leaves about 1 / T^2, and an error is about 1 / sqrt(trials).
+        is_short = trials / sizes[effect] < max(_SHORT_GROUPS, trials**0.25)
         exact = not others and weighting.meaning in ("trials", "levels")
         dummies = sum(sizes[at] for at in others)
         # The dummies bring a bias of their own, of about their number over the square root of the
