@@ -103,9 +103,10 @@ def simulate(design, draws, seed=0):
             warnings.simplefilter("ignore", lw.LeastwiseWarning)
             result = lw.fit(table, family="logistic", **options).to_dict()
         [term] = result["terms"]
-        covered.append(term["ci_low"] <= design.keywords.get("slope", SLOPE) <= term["ci_high"])
+        truth = design.keywords.get("slope", SLOPE)
+        covered.append(term["stderr"] is not None and term["ci_low"] <= truth <= term["ci_high"])
         slopes.append(term["coef"])
-        kinds[result["standard_errors"]["kind"]] += 1
+        kinds[(result["standard_errors"] or {}).get("kind")] += 1
     return float(np.mean(covered)), float(np.mean(slopes)), kinds
 
 

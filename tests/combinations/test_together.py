@@ -280,7 +280,10 @@ def test_a_random_combination(seed, tmp_path, request, small_parts):
     theta = result["statistics"].get("theta")
 
     assert result["rows"]["used"] == book.n
-    if case.penalty != "none" or case.curve == "spline(b)":
+    if case.family == "logistic" and case.effects:  # the slopes are corrected for their bias
+        assert book.w @ (book.y - predicted[: book.n]) == pytest.approx(0, abs=1e-7)
+        assert model.coef[term] == pytest.approx(book.solve(theta)[1], rel=0.2)
+    elif case.penalty != "none" or case.curve == "spline(b)":
         book.assert_stationary(predicted, model.coef[term], theta)
     elif case.family == "quantile":  # with an even number of rows, the minimum may not be unique
         least, reached = (book.w @ abs(book.y - p[: book.n]) for p in (book.solve(0)[0], predicted))

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from leastwise.design.design import MISSING
 from leastwise.errors import counted, listing
 from leastwise.estimation.method import Fitted
 from leastwise.estimation.optimum import Absorption
+from leastwise.numerics.arrays import or_one, row_lengths
 from leastwise.results.record import Finding
 from leastwise.solvers.solution import involved
 
-_SHORT_GROUPS = 5  # rows for each effect, under which the analytic correction leaves much bias
+_MOST_BIAS = 0.5  # of a standard error, which costs a 95% interval three points of coverage
 
 
 def effect_findings(fitted: Fitted) -> Iterator[Finding]:
@@ -53,17 +56,23 @@ def effect_findings(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _bias_left(fitted: Fitted, found: Absorption, names: str) -> Iterator[Finding]:
-    if found.correction is None or found.correction.conditioned is not None:
+    """With T rows for each effect, the analytic correction leaves about 1 / T^2 of a slope."""
+    solution = fitted.optimum.solution
+    correction = found.correction
+    if correction is None or correction.conditioned is not None or solution.root is None:
         return
-    totals = fitted.totals
-    rows = totals.weight if found.correction.weights == "trials" else totals.rows
-    if (each := rows / found.rank) < _SHORT_GROUPS:
+    rows = fitted.totals.weight if correction.weights == "trials" else fitted.totals.rows
+    each = rows / found.rank
+    sizes = np.abs(solution.coef.hi) / or_one(row_lengths(solution.root))
+    if correction.weights != "trials":
+        sizes *= np.sqrt(fitted.totals.rows / fitted.totals.weight)
+    if sizes.max() / each**2 > _MOST_BIAS:
         yield Finding(
             "few-rows",
             fitted.sample.matrix.frame.plan.absorbed,
-            f"There are only {each:.3g} rows for each effect of {names}. That is too few for the "
-            "analytic correction to remove all of the slopes' bias, so their intervals may miss. "
-            "--family linear has no such bias.",
+            f"There are only {each:.3g} rows for each effect of {names}. The analytic correction "
+            f"may then leave the slopes off by about {min(1 / each**2, 1):.0%}, which their "
+            "intervals do not allow for. --family linear has no such bias.",
         )
 
 

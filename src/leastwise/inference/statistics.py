@@ -38,6 +38,7 @@ def _likelihood(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     family, totals = fitted.estimate.family, fitted.totals
     if bread.instrumented is not None:  # two stages maximise no likelihood
         return {}
+    bread = fitted.optimum.of_likelihood(bread)
     sums = LikelihoodSums(totals.rows, totals.weight, bread.deviance, totals.likelihood_constant)
     likelihood, parameters = (
         family.log_likelihood(sums),

@@ -14,10 +14,10 @@ kind <- if (!is.null(options$cluster)) {
 fit <- if (is.null(options$family)) {
   feols(formula, table, weights = weights, vcov = kind, fixef.tol = 1e-11)
 } else {
-  family <- if (options$family == "logistic") "logit" else "poisson"
   # A GLM's classical errors take no correction for the degrees of freedom, as in glm.
-  settings <- list(formula, table, family, weights = weights, vcov = kind, fixef.tol = 1e-11,
-                   glm.tol = 1e-12, warn = FALSE, ssc = ssc(K.adj = !identical(kind, "iid")))
+  settings <- list(formula, table, options$family, weights = weights, vcov = kind,
+                   fixef.tol = 1e-11, glm.tol = 1e-12, warn = FALSE,
+                   ssc = ssc(K.adj = !identical(kind, "iid")))
   first <- do.call(feglm, settings)  # its errors rest on the weights of the step before its last
   do.call(feglm, c(settings, list(etastart = first$linear.predictors)))
 }

@@ -25,7 +25,6 @@ CASES = [
     ("wooldridge/wagepan", {"formula": WAGES, "cluster": "nr"}),
     ("wooldridge/wagepan", {"formula": WAGES, "se": "hc1", "weights": "hours"}),
     ("wooldridge/wagepan", {"formula": WAGES + " + hours", "cluster": "educ"}),
-    ("wooldridge/wagepan", {"formula": "union ~ married + lwage | nr", "family": "logistic"}),
     ("AER/Fatalities", {"formula": "log(fatal) ~ beertax | state + year", "cluster": "state,year"}),
     ("AER/Fatalities", {"formula": DEATHS, "family": "poisson", "cluster": "state"}),
     ("AER/Fatalities", {"formula": DEATHS, "family": "poisson", "se": "hc1", "weights": "pop"}),

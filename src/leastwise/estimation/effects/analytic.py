@@ -5,9 +5,10 @@ the noise in the estimated effects gives the slopes' score the mean
 
     -1/2 sum over rows of z w (1 - 2p) V,
 
-where V adds up the variances of the row's effects. The bias is the inverse information times that.
-For independent trials a level's variance is 1 / sum(w), which gives the correction of Fernandez-Val
-and Weidner (2016, "Individual and time effects in nonlinear panel models with large N, T").
+where V adds up the variances of the row's effects. The adjusted score has that mean taken off. For
+independent trials a level's variance is 1 / sum(w), and one Newton step on the adjusted score is
+the correction of Fernandez-Val and Weidner (2016, "Individual and time effects in nonlinear panel
+models with large N, T").
 """
 
 from dataclasses import dataclass
@@ -34,21 +35,19 @@ class AdjustedEstimate(Estimate):
     variances: Array  # of each level's effect
 
     def scores(self, batch: Batch) -> Scores:
-        eta = eta_at(self.state, batch)
-        weights = batch.weights_or_ones
-        residual = weights * self.family.derivatives(eta, batch.y).score
-        z = Matrix.of(self.state.within(batch.x)[:, :-1])
-        return Scores(z, residual - self._means(batch), weights * self.family.information(eta))
-
-    def mean_score(self, batch: Batch) -> Array:
-        """A batch's part of the mean of the slopes' plain score."""
-        return np.asarray(self._means(batch) @ self.state.within(batch.x)[:, :-1])
-
-    def _means(self, batch: Batch) -> Array:
         assert batch.x.members is not None
         eta = eta_at(self.state, batch)
-        bend = self.family.information(eta) * (self.family.link.mean(eta) - 0.5)
-        return np.asarray(batch.weights_or_ones * bend * batch.x.members.total(self.variances))
+        weights = batch.weights_or_ones
+        information = weights * self.family.information(eta)
+        bend = information * (self.family.link.mean(eta) - 0.5)
+        residual = weights * self.family.derivatives(eta, batch.y).score
+        residual -= bend * batch.x.members.total(self.variances)
+        return Scores(Matrix.of(self.state.within(batch.x)[:, :-1]), residual, information)
+
+    def summed_score(self, batch: Batch) -> Array:
+        """A batch's part of the slopes' adjusted score."""
+        z, residual, _ = self.scores(batch)
+        return np.asarray(residual @ z.dense())
 
 
 def adjusted_estimate(

@@ -7,6 +7,7 @@ short panel with period effects, the largest is conditioned away and the others 
 Then the effects are fitted again, so that each level's predictions sum to its successes.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,6 +29,9 @@ from leastwise.spec.model_spec import SolverSpec
 
 _SHORT_GROUPS = 10  # rows in a level, below which the analytic correction leaves too much
 _MOST_DUMMIES = 100
+_MILD = 0.25  # of the slopes, up to which one step is correction enough
+_MOST_ADJUSTMENTS = 100
+_ADJUSTED_TOLERANCE = 1e-8
 _TOLERANCE = 1e-11  # for the conditional likelihood's step, as a root mean square change of eta
 
 
@@ -58,7 +62,7 @@ class Corrector:
         weighting = weighting_of(
             sample.rows_for_iterating, self.family, self.plain.state(), effect, sizes
         )
-        trials = sample.columns.weight if weighting.meaning == "trials" else sample.columns.rows
+        trials = self._trials(weighting)
         # The analytic correction leaves about 1 / T^2, and an error is about 1 / sqrt(trials).
         is_short = trials / sizes[effect] < max(_SHORT_GROUPS, trials**0.25)
         exact = not others and weighting.meaning in ("trials", "levels")
@@ -85,41 +89,66 @@ class Corrector:
         objective = Conditional(strata, rows, within.smoothing, refit)
         # The start is the plain fit, less about its bias.
         state = self.plain.state()
-        start = objective.at(replace(state, coef=state.coef * self._shrinkage(strata)))
+        start = objective.at(
+            replace(state, coef=state.coef * (1 - strata.count / self._trials(weighting)))
+        )
         run = newton.minimise(
             objective, start, *self.solver.stopping(_TOLERANCE, newton.MOST_STEPS)
         )
         move = run.step.move
-        last = self._refitted(run.point.state)
-        left = float(np.abs(move.coef * last.system.columns.scale).max())
-        solution = replace(
-            last.solution,
-            root=move.root,
-            error=last.solution.error + 2 * left,
-            converged=last.solution.converged and run.converged,
-        )
+        last = _with_step_left(self._refitted(run.point.state), move.coef, run.converged)
+        solution = replace(last.solution, root=move.root)
         correction = Correction(effect, weighting.meaning, run.point.deviance, dummy_rank)
         scores = conditional_estimate(run.point, move, rows)
         return Corrected(replace(last, solution=solution), scores, correction)
 
-    def _shrinkage(self, strata: Strata) -> float:
+    def _trials(self, weighting: Weighting) -> float:
         columns = self.within.sample.columns
-        trials = columns.weight if strata.weighting.meaning == "trials" else columns.rows
-        return float(1 - strata.count / trials)
+        return columns.weight if weighting.meaning == "trials" else columns.rows
 
     def _analytic(self, weighting: Weighting, freedom: Array) -> Corrected:
-        rows = self.within.sample.rows_for_iterating
+        """One step from the plain fit. A long step overshoots, so the score is solved instead."""
         state = self.plain.state()
-        root = self.plain.solution.root
-        assert root is not None
-        plain = adjusted_estimate(self.family, state, rows, weighting.meaning, freedom)
-        bias = root @ (root.T @ rows.sum(plain.mean_score, "Correcting the bias"))
-        last = self._refitted(replace(state, coef=state.coef - bias))
+        step = self._adjusted_step(self.plain, weighting, freedom)
+        share = freedom.sum() / self._trials(weighting)
+        system = self.plain.system
+        is_mild = system.explained(step) <= _MILD**2 * max(system.explained(state.coef), 4.0)
+        if is_mild and share < _MILD / 2:
+            last = self._refitted(replace(state, coef=state.coef + step))
+        else:
+            last = self._solved(weighting, freedom, 1 / (1 + share))
+        rows = self.within.sample.rows_for_iterating
         scores = adjusted_estimate(self.family, last.state(), rows, weighting.meaning, freedom)
         return Corrected(last, scores, Correction(None, weighting.meaning))
 
-    def _refitted(self, state: State) -> Solve:
-        """The best effects for a state's slopes. The report is still that of the plain fit."""
+    def _solved(self, weighting: Weighting, freedom: Array, damping: float) -> Solve:
+        """The root of the adjusted score, by damped steps from slopes of zero."""
+        last = self._refitted(None)
+        before = math.inf
+        for _ in range(_MOST_ADJUSTMENTS):
+            step = self._adjusted_step(last, weighting, freedom)
+            length = math.sqrt(max(last.system.explained(step), 0.0) / last.system.columns.weight)
+            if length < _ADJUSTED_TOLERANCE or not last.solution.converged:
+                break
+            damping /= 2 if length > 0.9 * before else 1
+            before = length
+            state = last.state()
+            last = self._refitted(replace(state, coef=state.coef + damping * step))
+        return _with_step_left(last, step, length < _ADJUSTED_TOLERANCE)
+
+    def _adjusted_step(self, last: Solve, weighting: Weighting, freedom: Array) -> Array:
+        rows = self.within.sample.rows_for_iterating
+        state = last.state()
+        root = last.solution.root
+        assert root is not None
+        estimate = adjusted_estimate(self.family, state, rows, weighting.meaning, freedom)
+        score = rows.sum(estimate.summed_score, "Correcting the bias")
+        if self.within.smoothing is not None:
+            score = score - self.within.smoothing * state.coef
+        return np.asarray(root @ (root.T @ score))
+
+    def _refitted(self, state: State | None) -> Solve:
+        """The best effects for a state's slopes, or for none. The report stays the plain fit's."""
         plain = self.plain.solution
         last = Steps(self.family, self.within.holding_slopes(plain.kept)).run(self.solver, state)
         solution = replace(
@@ -130,6 +159,16 @@ class Corrector:
             history=plain.history,
         )
         return replace(last, solution=solution)
+
+
+def _with_step_left(last: Solve, step: Array, converged: bool) -> Solve:
+    """The solve, with an error that counts the step in the slopes which was not taken."""
+    left = float(np.abs(step * last.system.columns.scale).max())
+    solution = last.solution
+    solution = replace(
+        solution, error=solution.error + 2 * left, converged=solution.converged and converged
+    )
+    return replace(last, solution=solution)
 
 
 def _added_ranks(graph: Graph, sizes: list[int]) -> Array:
