@@ -15,6 +15,8 @@ from leastwise.passes.dataset import Dataset
 
 _SORTED_SHARE = 0.95  # of the steps between neighbours, that go one way
 _MOST_SEARCHED = 200  # columns of the matrix
+_MOST_KEYS = 30
+_LEAST_STRETCH = 5  # rows on average
 _MOST_EXACT = 200  # rows
 _MOST_CELLS = 2_000_000
 
@@ -64,28 +66,35 @@ def _chance_negative(weights: Array) -> float:
 
 
 def is_sorted_by_target(batch: Batch, follows: Array) -> bool:
-    """Whether the target runs one way down the table, and no predictor does so as steadily."""
-    block = batch.block
-    target = _steadiness(batch.y, follows)
-    if target < _SORTED_SHARE:
-        return False
-    x = batch.x.dense()[:, :_MOST_SEARCHED]
-    changes = int(np.count_nonzero(np.diff(batch.y)[follows]))
-    for column in x.T:
-        moves = np.count_nonzero(np.diff(column)[follows]) >= max(changes, block.size // 2)
-        if moves and _steadiness(column, follows) >= target:
+    """Whether the rows are sorted by the target: as a whole, or within groups of some predictors.
+
+    `follows` masks the pairs of neighbours that count. The groups are the stretches in which the
+    predictors that change least often do not change.
+    """
+    steps = np.sign(np.diff(batch.x.dense()[:, :_MOST_SEARCHED], axis=0))
+    target = np.sign(np.diff(batch.y))
+    if _only_it_is_steady(target[follows], steps[follows]):
+        return True
+    changes = np.count_nonzero(steps[follows], axis=0)
+    within = follows.copy()
+    for column in np.argsort(changes, kind="stable")[:_MOST_KEYS]:
+        within &= steps[:, column] == 0
+        stretches = np.count_nonzero(follows & ~within) + 1
+        if stretches > len(follows) / _LEAST_STRETCH:
             return False
-    return True
+        varies = 2 * np.count_nonzero(target[within]) >= stretches
+        if varies and _only_it_is_steady(target[within], steps[within]):
+            return True
+    return False
 
 
-def runs_one_way(values: Array, follows: Array) -> bool:
-    """Whether nearly all steps between the neighbours that `follows` masks go the same way."""
-    return _steadiness(values, follows) >= _SORTED_SHARE
-
-
-def _steadiness(values: Array, follows: Array) -> float:
-    """Of the steps between neighbours that are not zero, the share that go the commoner way."""
-    steps = np.diff(values)[follows]
-    rises = int(np.count_nonzero(steps > 0))
-    falls = int(np.count_nonzero(steps < 0))
-    return max(rises, falls) / (rises + falls) if rises + falls else 1.0
+def _only_it_is_steady(target: Array, steps: Array) -> bool:
+    """Whether the target's steps go one way, and those of no predictor do so as steadily."""
+    moves = np.count_nonzero(target)
+    steadiness = (moves + abs(target.sum())) / 2 / moves if moves else 1.0
+    if steadiness < _SORTED_SHARE:
+        return False
+    counts = np.count_nonzero(steps, axis=0)
+    rivals = counts >= max(int(moves), len(target) // 2, 1)
+    one_way = (counts + np.abs(steps.sum(axis=0))) / 2
+    return not np.any(one_way[rivals] >= steadiness * counts[rivals])

@@ -20,6 +20,7 @@ from leastwise.results.record import Figures, Finding, Fit, InfluentialRow, Resu
 # Six checks at this level leave clean data with a finding in about one run of thirty.
 _P_VALUE = 0.005
 _SPREAD_EFFECT = 0.25
+_WIDE_SPREAD = 0.6  # at which prediction intervals are well off
 _ERRORS_MOVE = 0.1  # the share by which a robust standard error must differ from the classical one
 _CURVE_EFFECT = 0.05
 _LEAST_ROWS = 10  # for two values to be more than chance
@@ -175,8 +176,10 @@ def _uneven_spread(
     elif special:
         return
     else:
-        remedy = "The standard errors allow for that, but prediction intervals do not."
-        remedy += _on_another_scale(checked, remedies)
+        advice = _on_another_scale(checked, remedies)
+        if not (advice or _fires(test, _WIDE_SPREAD)):
+            return
+        remedy = f"The standard errors allow for that, but prediction intervals do not.{advice}"
     terms = checked.auxiliary.spread_terms
     names = listing([fit.design.names[term] for term in terms])
     message = f"The spread of the residuals changes with {names}. {remedy}"

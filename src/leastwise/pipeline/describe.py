@@ -132,7 +132,7 @@ def _findings(
     yield from effect_findings(fitted)
     yield from instrument_findings(fitted, evidence.instruments)
     yield from support_findings(fitted)
-    yield from collinearity_findings(fitted, evidence.checked is not None)
+    yield from collinearity_findings(fitted, spec.diagnose)
     yield from leak_findings(fitted.sample)
     yield from error_findings(fitted, vcov, spec.penalty.present)
     yield from hold_out_findings(rows.held_out, evidence.held_out.rows if evidence.held_out else 0)
