@@ -88,13 +88,23 @@ def is_sorted_by_target(batch: Batch, follows: Array) -> bool:
     return False
 
 
+def runs_one_way(values: Array, follows: Array) -> bool:
+    """Whether nearly all the steps between these pairs of neighbours go the same way."""
+    return _steadiness(np.sign(np.diff(values))[follows]) >= _SORTED_SHARE
+
+
+def _steadiness(steps: Array) -> float:
+    """Of the steps that are not zero, each 1 or -1, the share that go the commoner way."""
+    moves = np.count_nonzero(steps)
+    return float((moves + abs(steps.sum())) / 2 / moves) if moves else 1.0
+
+
 def _only_it_is_steady(target: Array, steps: Array) -> bool:
     """Whether the target's steps go one way, and those of no predictor do so as steadily."""
-    moves = np.count_nonzero(target)
-    steadiness = (moves + abs(target.sum())) / 2 / moves if moves else 1.0
+    steadiness = _steadiness(target)
     if steadiness < _SORTED_SHARE:
         return False
     counts = np.count_nonzero(steps, axis=0)
-    rivals = counts >= max(int(moves), len(target) // 2, 1)
+    rivals = counts >= max(int(np.count_nonzero(target)), len(target) // 2, 1)
     one_way = (counts + np.abs(steps.sum(axis=0))) / 2
     return not np.any(one_way[rivals] >= steadiness * counts[rivals])

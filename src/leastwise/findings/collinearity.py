@@ -65,9 +65,15 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
 
 
 def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:
+    """A finding for each set of columns. Two categories that repeat each other make one."""
     design, found = sample.design, list(solution.dependencies.items())
+    told: list[Finding] = []
+    likewise: list[int] = []
     for term, weights in found[:_MOST_FINDINGS]:
         equation, terms = _equation(sample, term, weights)
+        if any(set(design.sources(terms)) == set(each.columns) for each in told):
+            likewise.append(term)
+            continue
         if solution.kept[term]:
             fate = "their coefficients are not unique; these are the smallest that fit"
         else:
@@ -83,8 +89,9 @@ def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:
                 + ("" if term == within[0] else f", and the coefficient of {column} means nothing")
                 + f". To control for {category}, write y ~ x | {in_formula(category)}."
             )
-        yield Finding("collinear", design.sources(terms), message)
-    if rest := [term for term, _ in found[_MOST_FINDINGS:]]:
+        told.append(Finding("collinear", design.sources(terms), message))
+    yield from told
+    if rest := likewise + [term for term, _ in found[_MOST_FINDINGS:]]:
         names = listing([design.names[term] for term in rest])
         message = f"Likewise, each of these is a combination of earlier terms: {names}."
         yield Finding("collinear", design.sources(rest), message)

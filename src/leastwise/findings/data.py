@@ -77,7 +77,7 @@ def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
         message += (
             " The rows that are left may not be like the rest. To keep more, leave out the "
             "emptiest columns with --drop. If the model is only to predict, --missing mark keeps "
-            f"{counts.imputable:,} of them, but it biases the coefficients."
+            f"{counts.imputable:,} of the dropped rows, but it biases the coefficients."
         )
         message += _if_a_level(frame, [name for name, _ in counts.missing.most_common(3)])
     return Finding("missing", [name for name, _ in counts.missing.most_common()], message)
