@@ -23,11 +23,11 @@ from leastwise.families import FAMILIES
 
 ROWS, ALPHA = 480, 0.02
 ERRORS = {
-    "classical": {},
+    "classical": {"se": "classical"},
     **{kind: {"se": kind} for kind in ("hc0", "hc1", "hc2", "hc3")},
-    "one way": {"cluster": "k"},
+    "one way": {"cluster": "k", "se": "hc1"},
     "two ways": {"cluster": "k,t"},
-    "hac": {"se": "hac", "time": "t"},
+    "hac": {"se": "hac", "time": "t", "lags": 3},
 }
 SANDWICH, LEVERAGE = "HC0, HC1, HAC, clusters", "HC2, HC3"
 
@@ -140,6 +140,8 @@ class Case:
             LEVERAGE if self.errors in ("hc2", "hc3") else SANDWICH: self.errors != "classical",
         }
         pairs = itertools.permutations([name for name in chosen if chosen[name]], 2)
+        if len(self.effects) > 1 and self.errors in ("hc2", "hc3"):
+            return False
         offset_by_class = self.offset and self.family == "multinomial"
         return all(PAIRS.get(pair, True) for pair in pairs) and not offset_by_class
 

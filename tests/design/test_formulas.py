@@ -10,7 +10,7 @@ from oracles import coefs, mixed_frame
 import leastwise as lw
 from leastwise.design.encode import encode
 from leastwise.passes.learning import learn_design
-from leastwise.passes.model_frame import make_frame
+from leastwise.passes.model_frame import open_frame, with_levels
 from leastwise.passes.running import running
 from leastwise.spec.making import make_spec
 from leastwise.spec.options import Options
@@ -35,7 +35,7 @@ ATOMS = [
 def matrix(frame, formula):
     spec, table = make_spec(Options(formula=formula)), open_table(frame, ReadOptions())
     with running() as runner:
-        rows = make_frame(table, spec, runner)
+        rows = with_levels(open_frame(table, spec, runner), spec)
     design = learn_design(rows, spec, degree=1)
     [block] = table.parts()[0].blocks(rows.plan.request)
     return dict(zip(design.names, encode(design, block).dense().T, strict=True))

@@ -26,7 +26,7 @@ def test_heart_disease(data, published):
 @pytest.mark.parametrize("intercept", [True, False])
 def test_against_statsmodels(intercept, rng, small_parts):
     (x, y), weights = problem(rng), rng.uniform(0.5, 2, 400)
-    model = lw.fit(x, y, family="logistic", weights=weights, intercept=intercept)
+    model = lw.fit(x, y, family="logistic", weights=weights, intercept=intercept, se="classical")
     design = sm.add_constant(x) if intercept else x
     peer = sm.GLM(y, design, sm.families.Binomial(), var_weights=weights).fit(tol=1e-14)
     peer = peer.model.fit(peer.params)  # its errors rest on the weights of the step before last

@@ -23,7 +23,9 @@ def test_nist(name, source, data):
     certified = json.loads((data / "nist" / "certified.json").read_text())[name]
     path = data / "nist" / f"{name}.csv"
     table = path if source == "file" else pd.read_csv(path, dtype=str).map(float)
-    model = lw.fit(table, "y", degree=certified["degree"], intercept=certified["intercept"])
+    model = lw.fit(
+        table, "y", degree=certified["degree"], intercept=certified["intercept"], se="classical"
+    )
     coef, stderr = (np.array(certified[key], dtype=float) for key in ("coef", "stderr"))
     assert_allclose(coefs(model), coef, rtol=1e-13)
     assert_allclose(stderrs(model), stderr, rtol=1e-12, atol=0 if stderr.all() else 1e-7)
@@ -289,7 +291,7 @@ def test_a_corrected_solve_keeps_every_digit(condition, kind, rng, as_if_large):
         table["g"] = pd.Categorical(level[rows])
     if kind == "ridge":
         options = {"penalty": "ridge", "alpha": 1e-30}
-    model = lw.fit(table, y[rows], **options)
+    model = lw.fit(table, y[rows], se="classical", **options)
     slopes = np.s_[-len(columns) :]
     found = digits(coefs(model)[slopes], coef[slopes], np.std(columns, axis=1))
     solver = model.to_dict()["solver"]

@@ -8,7 +8,8 @@ from sklearn import linear_model
 from sklearn.model_selection import TimeSeriesSplit
 
 import leastwise as lw
-from leastwise.passes.split import deal_groups, shuffled
+from leastwise.passes.dealing import deal_groups
+from leastwise.passes.split import shuffled
 
 
 @pytest.mark.parametrize("count", [1, 17, 300_001, 1 << 19])
