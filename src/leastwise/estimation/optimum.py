@@ -81,6 +81,8 @@ class Optimum:
     family: Family | None = None  # with the parameters that were estimated beside the coefficients
     likelihood: Likelihood | None = None  # where Wald's tests are not to be trusted
     absorption: Absorption | None = None
+    tied: float = 0.0  # the share of rows tied at a quantile's fit, if they are too many for tests
+    unique: bool = True  # whether a quantile's loss has no other minimum
 
     @property
     def rows_left_out(self) -> int:

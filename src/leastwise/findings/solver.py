@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from leastwise.errors import counted, listing
 from leastwise.estimation.method import Fitted
 from leastwise.estimation.optimum import Separation
+from leastwise.findings.offsets import offset_findings
 from leastwise.inference.digits import solver_digits
 from leastwise.results.record import Finding
 from leastwise.spec.model_spec import SolverSpec
@@ -15,6 +16,8 @@ _FEW_DIGITS = 6
 def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
     """The minimum is at infinity, was not reached, or was reached to few digits."""
     optimum, solution = fitted.optimum, fitted.optimum.solution
+    yield from (offsets := list(offset_findings(fitted)))
+    yield from _ties(fitted)
     if optimum.left_out is not None:
         yield _separation(fitted, optimum.left_out)
     if optimum.separation is not None:
@@ -36,6 +39,8 @@ def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
             remedy = "Raise --max-iter."
         message = f"{solution.name} stopped after {steps} without reaching the minimum. {remedy}"
         yield Finding("not-converged", [], message)
+    elif offsets:
+        return  # which are the cause of any lost digits
     elif (digits := solver_digits(fitted)) is not None:
         if digits < (1 if solver.by_gradient else _FEW_DIGITS):
             remedy = "Use --solver auto."
@@ -47,6 +52,28 @@ def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
                 f"This problem is too ill-conditioned for {solution.name}: only "
                 f"{counted(digits, 'digit')} of the coefficients can be trusted. {remedy}",
             )
+
+
+def _ties(fitted: Fitted) -> Iterator[Finding]:
+    """A quantile's fit rests on a heap of equal values, or is one of many minima."""
+    name = fitted.sample.design.target.name
+    if share := fitted.optimum.tied:
+        yield Finding(
+            "ties",
+            [name],
+            f"{name} has many ties: {share:.1%} of the rows lie at the fitted quantile. Such a fit "
+            "sticks to tied values and jumps between them, so a coefficient can be 0 or a whole "
+            "step by chance, and there are no standard errors or p-values. To test for effects, "
+            "compare means with --family linear.",
+        )
+    if not fitted.optimum.unique:
+        yield Finding(
+            "not-unique",
+            [],
+            "The minimum is not unique: other coefficients fit just as well, as any value between "
+            "the middle two is a median of an even number of rows. Another program may report "
+            "those.",
+        )
 
 
 def _separation(fitted: Fitted, separation: Separation) -> Finding:

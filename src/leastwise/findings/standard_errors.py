@@ -33,6 +33,8 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
                 + _absorb_instead(fitted.sample.design),
             )
         elif isinstance(fitted.estimate.family, Robust) and fitted.estimate.bread is None:
+            if fitted.optimum.tied:
+                return  # which has a finding of its own
             yield Finding(
                 "no-standard-errors",
                 [],

@@ -11,6 +11,7 @@ from leastwise.numerics.arrays import EPSILON, or_one, row_lengths
 from leastwise.tables.table import NUMERIC_FORMS
 
 _MOST_DIGITS = 13  # past this, the rounding of the inputs themselves tends to matter
+_ZERO = 1e-9  # of the target's spread
 
 
 def solver_digits(fitted: Fitted) -> int | None:
@@ -42,6 +43,9 @@ def _digits(fitted: Fitted, error: float) -> int | None:
             reach = [math.comb(k, j) * abs(centre) ** (k - j) for k in range(j, len(own) + 1)]
             errors[position] = own[j - 1 :] @ reach
     worst = float((errors * spread).max(initial=0.0))
+    of_target = fitted.estimate.family.link.in_eta(columns.spread[-1])
+    if largest < _ZERO * of_target:  # slopes of zero have no digits of their own to count
+        largest = of_target
     if worst == 0 or largest == 0:
         return _MOST_DIGITS if worst <= 1e-14 * columns.spread[-1] else 0
     return int(np.clip(np.floor(-np.log10(worst / largest)), 0, _MOST_DIGITS))

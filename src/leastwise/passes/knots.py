@@ -7,6 +7,7 @@ from leastwise.design.design import Design
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.splines import Spline, smooth_spline
 from leastwise.errors import DataError, counted
+from leastwise.numerics.arrays import Array
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.quantiles import distinct_values, exact_quantiles
@@ -39,10 +40,22 @@ def learn_splines(frame: ModelFrame, design: Design, atoms: list[Atom]) -> dict[
             splines[atom] = smooth_spline(name, atom.expression, knots)
             continue
         knots = exact_quantiles(rows, atom.expression, values, np.linspace(0, 1, size + 1))
-        if not np.diff(knots).all():
-            raise DataError(
-                f"So many rows share a value that two knots of {name} coincide. Give it fewer "
-                "degrees of freedom, or none, to let the data choose."
-            )
+        knots = _apart(knots, values)
         splines[atom] = Spline(name, atom.expression, "natural", tuple(knots.tolist()))
     return splines
+
+
+def _apart(knots: Array, values: Array) -> Array:
+    """Knots that do not coincide, where many rows share one of the distinct `values`.
+
+    An inner knot that falls on an end moves in by an eighth of the way to the next knot, as in R's
+    ns. If some still coincide, the knots are the quantiles of the distinct values instead.
+    """
+    moved, inner = knots.copy(), knots[1:-1]
+    between = inner[(knots[0] < inner) & (inner < knots[-1])]
+    if len(between):
+        moved[1:-1][inner == knots[0]] += (between[0] - knots[0]) / 8
+        moved[1:-1][inner == knots[-1]] -= (knots[-1] - between[-1]) / 8
+    if np.diff(moved).all():
+        return moved
+    return np.asarray(np.quantile(values, np.linspace(0, 1, len(knots))))

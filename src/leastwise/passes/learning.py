@@ -159,7 +159,7 @@ def _classes(frame: ModelFrame, spec: ModelSpec) -> tuple[str, ...]:
     if len(found) > 1 and family.by_class:
         return found
     if len(found := found if len(seen) <= 2 or len(found) == 1 else seen) != 2:
-        raise _not_two_classes(name, found, family)
+        raise DataError(_not_two_classes(name, found, family) + _why_one_class(frame, name, seen))
     if wanted is None:
         positive = next((level for level in seen if level in ("1", "true")), seen[1])
     else:
@@ -168,13 +168,13 @@ def _classes(frame: ModelFrame, spec: ModelSpec) -> tuple[str, ...]:
     return other, positive
 
 
-def _not_two_classes(name: str, found: tuple[str, ...], family: Family) -> DataError:
+def _not_two_classes(name: str, found: tuple[str, ...], family: Family) -> str:
     message = (
         f"A {family.name} model needs two classes, but {quoted(name)} has "
         f"{counted(len(found), 'value')} to train on: {listing(list(map(quoted, found)))}."
     )
     if twins := look_alikes(found):
-        return DataError(f"{message} Give {listing(twins)} one spelling each.")
+        return f"{message} Give {listing(twins)} one spelling each."
     if len(found) > 2:
         message += " For more classes, use --family multinomial."
         if all(map(is_number, found)):
@@ -182,4 +182,29 @@ def _not_two_classes(name: str, found: tuple[str, ...], family: Family) -> DataE
                 " If it counts successes, name the column of trials with --trials; if it is their "
                 "share, with --weights."
             )
-    return DataError(message)
+    return message
+
+
+def _why_one_class(frame: ModelFrame, name: str, seen: tuple[str, ...]) -> str:
+    """Sentences on the rows that were not trained on, if the others have a single class."""
+    counts = frame.counts
+    if counts is None or len(frame.training.levels[name]) > 1:
+        return ""
+    if len(seen) > 1:
+        return " The other rows were all held out, so lower --test-size or change --split."
+    causes = [
+        f"{quoted(column)} is missing in {n:,}" for column, n in counts.missing.most_common(5)
+    ]
+    for count, cause in (
+        (counts.excluded, "do not meet --where"),
+        (counts.bad, "are malformed"),
+        (counts.weightless, "have a weight of zero"),
+    ):
+        causes += [f"{count:,} {cause}"] * bool(count)
+    if not causes:
+        return ""
+    dropped = counts.read - sum(counts.kept)
+    text = f" {dropped:,} of the {counted(counts.read, 'row')} were dropped: {listing(causes)}."
+    if counts.imputable:
+        text += " Leave out the emptiest columns, with --drop or from the formula."
+    return text

@@ -10,6 +10,7 @@ from leastwise.results.record import Finding, Result
 GRAVE = {
     "leak": "A column gives the answer away.",
     "separation": "Some rows are predicted too perfectly.",
+    "offset": "An exposure lacks its log.",
     "not-converged": "The fit did not finish.",
     "ill-conditioned": "The figures may have lost digits.",
     "underdetermined": "There are too few rows for this model.",
@@ -20,6 +21,7 @@ GRAVE = {
     "endogenous": "A term lacks the instrument that it needs.",
     "missing-code": "A value may stand for 'missing'.",
     "weak-instrument": "The instruments are too weak to trust.",
+    "ties": "Many rows have the same value.",
     "few-rows": "There are few rows for this model.",
     "absorbed": "An effect could not be measured.",
     "influential": "A few rows sway the result.",

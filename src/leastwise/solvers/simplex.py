@@ -13,6 +13,7 @@ from leastwise.numerics.arrays import Array
 
 _NUDGES = (1e-7, 1e-10, 1e-13)  # of a typical target
 _FLAT = 1e-10  # a slope of this share of one row's pull is rounding
+_TILT = 1e-7  # of one row's pull
 _REFRESH = 50  # pivots between inversions of the basis
 
 
@@ -22,6 +23,7 @@ class Vertex(NamedTuple):
     coef: Array
     pivots: int
     exact: bool
+    flat: bool = False  # whether an edge from it is level, as one must be if it is not unique
 
 
 def solve(z: Array, y: Array, quantile: float) -> Vertex | None:
@@ -35,19 +37,42 @@ def solve(z: Array, y: Array, quantile: float) -> Vertex | None:
     noise, pivots = np.random.default_rng(0).uniform(-1, 1, len(y)), 0
     for nudge in _NUDGES:
         nudged = y + nudge * typical * noise
-        basis, count, arrived = _descend(z, nudged, quantile)
+        basis, count, fall = _descend(z, nudged, quantile)
         if basis.min(initial=0) < 0:
             return None
         coef, other = np.linalg.solve(z[basis], np.column_stack([y, nudged])[basis]).T
         residual, pivots = y - z @ coef, pivots + count
         crossed = residual * (nudged - z @ other) < 0
-        if arrived and np.abs(residual[crossed]).max(initial=0.0) <= 1e-11 * typical:
-            return Vertex(coef, pivots, exact=True)
+        if fall <= _FLAT and np.abs(residual[crossed]).max(initial=0.0) <= 1e-11 * typical:
+            return Vertex(coef, pivots, exact=True, flat=fall > -10 * _FLAT)
     return Vertex(coef, pivots, exact=False)
 
 
-def _descend(z: Array, y: Array, quantile: float) -> tuple[Array, int, bool]:
-    """From zero. A place in the basis holds -1 until a row has taken it."""
+def has_other_minima(z: Array, y: Array, quantile: float, found: Vertex) -> bool:
+    """Whether other coefficients reach the same loss as this minimum.
+
+    One more row, of next to no weight and far above the fit, tilts the loss in a random direction.
+    A single minimum stays where it is under that tilt and under its opposite.
+    """
+    if not found.flat:
+        return False
+    residual = y - z @ found.coef
+    residual[np.abs(residual) <= 1e-12 * np.abs(y)] = 0.0
+    size = float(np.median(np.abs(residual))) or float(np.abs(residual).mean())
+    pull = np.median(np.abs(z).max(axis=1))
+    tilt = _TILT * pull * np.random.default_rng(0).normal(size=z.shape[1])
+    for row in (tilt, -tilt) if size else ():
+        other = solve(np.vstack([z, row]), np.append(residual, size), quantile)
+        if other and pull * np.abs(other.coef).max() > 1e-6 * size:
+            return True
+    return False
+
+
+def _descend(z: Array, y: Array, quantile: float) -> tuple[Array, int, float]:
+    """The basis, the pivots and the steepest fall that is left, from a start at zero.
+
+    A place in the basis holds -1 until a row has taken it.
+    """
     width = z.shape[1]
     basis, edges, residual = np.full(width, -1), np.eye(width), y.copy()
     for pivot in range(200 * width + 200):
@@ -61,20 +86,20 @@ def _descend(z: Array, y: Array, quantile: float) -> tuple[Array, int, bool]:
         # Along an edge, the row that is let go falls below the fit; against it, it rises above.
         fall = np.where(empty, np.abs(pull), np.maximum(pull - (1 - quantile), -pull - quantile))
         if not empty.any() and fall.max(initial=0.0) <= _FLAT:
-            return basis, pivot, True
+            return basis, pivot, float(fall.max(initial=-np.inf))
         steepness = fall / np.linalg.norm(edges, axis=0)
         place = int(np.argmax(np.where(empty, steepness, -np.inf) if empty.any() else steepness))
         forward = pull[place] > (0 if empty[place] else 0.5 - quantile)
         along = z @ edges[:, place] * (1 if forward else -1)
         row = _lowest(residual, along, fall[place])
         if row is None and (not empty[place] or (row := _lowest(residual, -along, 0.0)) is None):
-            return basis, pivot, False
+            return basis, pivot, np.inf
         residual -= along * (residual[row] / along[row])
         entering = z[row] @ edges
         edge = edges[:, place] / entering[place]
         edges -= np.outer(edge, entering)
         edges[:, place], basis[place] = edge, row
-    return basis, pivot, False
+    return basis, pivot, np.inf
 
 
 def _lowest(residual: Array, along: Array, fall: float) -> int | None:

@@ -17,7 +17,8 @@ from leastwise.design.expression import (
     columns_in,
 )
 from leastwise.design.parsing.arithmetic import ArithmeticParser, Columns
-from leastwise.design.parsing.tokens import Tokens
+from leastwise.design.parsing.foreign import on_both_sides, slopes_by_effect
+from leastwise.design.parsing.tokens import Token, Tokens, in_formula
 from leastwise.tables.table import NUMERIC_FORMS
 
 
@@ -80,6 +81,8 @@ class _Parser(ArithmeticParser):
         super().__init__(tokens, columns)
         self.others, self.forced = others, forced
         self.result = Formula(Constant(0.0), [], True, {}, {}, self.mentioned, {})
+        # What stands between the plus signs before the bar, with its term if it is only one.
+        self.written: list[tuple[frozenset[Atom] | None, str]] = []
 
     def formula(self) -> Formula:
         tokens, result = self.tokens, self.result
@@ -108,12 +111,20 @@ class _Parser(ArithmeticParser):
         """Effects to absorb, then after another bar the endogenous terms ~ their instruments."""
         tokens, result = self.tokens, self.result
         if not tokens.comes_before("~", "|"):
-            result.effects.append(self._effect())
-            while tokens.accept("+"):
+            bar, written = tokens.peek(), list[str]()
+            while not written or tokens.accept("+"):
+                start = tokens.peek()
                 result.effects.append(self._effect())
+                written.append(tokens.typed_since(start))
+                if tokens.at("["):
+                    raise slopes_by_effect(tokens, bar, self._as_levels(result.effects[-1]))
+            self._check_sides(terms, written, bar)
             if not tokens.accept("|"):
                 if tokens.peek().kind != "end":
-                    raise tokens.error("an effect is a column, or several as in state:year")
+                    raise tokens.error(
+                        "an effect is a column, or several as in state:year. Instruments are "
+                        "written as in y ~ x | educ ~ near"
+                    )
                 return
         first, endogenous = tokens.peek(), self._sum({})
         if not tokens.accept("~"):
@@ -126,6 +137,23 @@ class _Parser(ArithmeticParser):
         if tokens.at("|"):
             raise tokens.error("the effects come before the instruments: y ~ x | state | a ~ z")
         result.endogenous, result.instruments = [*endogenous.values()], [*instruments.values()]
+
+    def _as_levels(self, effect: tuple[str, ...]) -> str:
+        """An effect, written as a term."""
+        return ":".join(
+            in_formula(n) if self._is_category(Atom(Variable(n))) else f"C({in_formula(n)})"
+            for n in effect
+        )
+
+    def _check_sides(self, terms: _Terms, effects: list[str], bar: Token) -> None:
+        """Refuse a term that is written by itself and is an effect too. `effects` are as typed."""
+        absorbed = [frozenset(Atom(Variable(n)) for n in effect) for effect in self.result.effects]
+        written = [(key, text) for key, text in self.written if key is None or key in terms]
+        if both := [text for key, text in written if key in absorbed]:
+            left = [text for key, text in written if key not in absorbed]
+            right = [text for key, text in zip(absorbed, effects, strict=True) if key not in terms]
+            others = [*["0"] * (frozenset() not in terms), *self.result.offsets.values()]
+            raise on_both_sides(self.tokens, bar, both, left, right, others)
 
     def _effect(self) -> tuple[str, ...]:
         columns = [self.column().name]
@@ -143,7 +171,10 @@ class _Parser(ArithmeticParser):
             elif outermost and sign == "+" and self._at_call("offset"):
                 operand = self._offset()
             else:
-                operand = self._product()
+                first, operand = self.tokens.peek(), self._product()
+                if outermost and sign == "+" and all(operand):
+                    only = next(iter(operand)) if len(operand) == 1 else None
+                    self.written.append((only, self.tokens.typed_since(first)))
             for key, term in operand.items():
                 if sign == "+":
                     terms.setdefault(key, term)

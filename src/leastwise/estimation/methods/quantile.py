@@ -31,6 +31,8 @@ from leastwise.solvers.solution import Penalty
 
 _LEAST_ROWS = 4000  # in a draw, and near the fit
 _NEWTON_STEPS = 3
+_FEW_STEPS = 4  # between the target's distinct values
+_TIED_ERRORS, _LEAST_TIED = 2.5, 6  # standard errors of the quantile's rank, and rows
 
 
 class _Rows(NamedTuple):
@@ -73,8 +75,8 @@ class _Search:
         )
         return w if found is None else w + found.coef
 
-    def solve(self, quantile: float, w: Array) -> simplex.Vertex:
-        """From a `w` that is near."""
+    def solve(self, quantile: float, w: Array, check_unique: bool = False) -> simplex.Vertex:
+        """The minimum, from a `w` that is near. It is `flat` if others were sought and found."""
         rows, total = self.sample.rows_for_iterating, self.sample.columns.rows
         size, tried, pivots = _band_rows(total, len(w)), list[LinearPredictor](), 0
         w = self._improved(quantile, w) if size < total else w
@@ -82,7 +84,8 @@ class _Search:
             band = _Band(self.white, self.white.predictor(w), self._reach(w, size), tuple(tried))
             near, sums = rows.reduce(band.gather, _merge_gathered, "Rows near the fit")
             table = np.vstack([np.column_stack([near.z, near.y]) * near.weights[:, None], sums])
-            found = simplex.solve(np.asfortranarray(table[:, :-1]), table[:, -1].copy(), quantile)
+            problem = np.asfortranarray(table[:, :-1]), table[:, -1].copy(), quantile
+            found = simplex.solve(*problem)
             if found is None and size >= total:
                 raise FitError("The columns are too nearly dependent. Leave one out with --drop.")
             crossed = total
@@ -90,7 +93,8 @@ class _Search:
                 answer, pivots = self.white.predictor(w + found.coef), pivots + found.pivots
                 task = partial(band.count_crossed, answer)
                 if size >= total or not (crossed := rows.reduce(task, int.__add__, "Checking")):
-                    return simplex.Vertex(w + found.coef, pivots, found.exact)
+                    flat = check_unique and simplex.has_other_minima(*problem, found)
+                    return simplex.Vertex(w + found.coef, pivots, found.exact, flat)
             if crossed < size / 2 and len(tried) < 8:
                 tried.append(answer)
             else:
@@ -196,11 +200,12 @@ class QuantileMethod(Method):
 
     def minimise(self, sample: Sample, penalty: Penalty) -> Optimum:
         quantile, search = self.family.parameters["quantile"], _Search.of(sample)
-        w, pivots, exact = search.solve(quantile, search.start(quantile))
+        w, pivots, exact, flat = search.solve(quantile, search.start(quantile), check_unique=True)
         predictor = search.white.predictor(w)
         residuals = all_residuals(sample, predictor, weighted=False)
         sizes, rank = np.abs(residuals), len(w)
         scale = max(float(np.median(sizes)), float(np.median(np.abs(search.draw.y))) * 1e-5)
+        tied = _tied_share(search.draw, w, sizes, quantile)
         if len(residuals) > rank:  # the rows of the basis are zero by construction
             residuals = residuals[np.argpartition(sizes, rank)[rank:]]
         solution = search.white.solution(
@@ -213,7 +218,14 @@ class QuantileMethod(Method):
         )
         family = self.family.changed(scale=scale, residuals=quantiles_of(residuals))
         return _Found(
-            solution, sample.problem, sample.layout.precise, family=family, search=search, w=w
+            solution,
+            sample.problem,
+            sample.layout.precise,
+            family=family,
+            tied=tied,
+            unique=not flat,
+            search=search,
+            w=w,
         )
 
     def estimate(self, sample: Sample, optimum: Optimum, totals: Totals) -> Estimate:
@@ -223,6 +235,8 @@ class QuantileMethod(Method):
             self.family.parameters["quantile"],
         )
         assert isinstance(optimum, _Found) and plain.bread is not None
+        if optimum.tied:
+            return replace(plain, bread=None)
         search, width, bread = optimum.search, _bandwidth(quantile, totals.rows), plain.bread
         high, low = (search.solve(quantile + each, optimum.w).coef for each in (width, -width))
         least_gap = math.sqrt(EPSILON) * min(1.0, 100 * self.family.parameters["scale"])
@@ -236,6 +250,28 @@ class QuantileMethod(Method):
         middle = np.linalg.cholesky(squares[0]) if squares else np.eye(len(root))
         classical = bread.root @ root @ root.T @ middle * math.sqrt(quantile * (1 - quantile))
         return replace(plain, bread=bread._replace(root=bread.root @ root, classical=classical))
+
+
+def _tied_share(draw: _Rows, w: Array, sizes: Array, quantile: float) -> float:
+    """The share of rows that are tied at the fit, or 0 if they are too few to matter.
+
+    Standard errors need a density at the quantile. Its rank varies by sqrt(n q (1 - q)) from
+    sample to sample, so a larger heap of equal values holds the fit in place or makes it jump. The
+    heap is the rows with a residual of zero beyond those of the basis, where `sizes` are the
+    |residuals|; or the target's nearest value, if the fit crosses only a few such values.
+    """
+    rows, fitted = len(sizes), draw.z @ w
+    noise = 1e-9 * np.median(sizes) + 1e-14 * np.abs(fitted).max()
+    on_fit = int(np.count_nonzero(sizes <= noise))
+    values, places = np.unique(draw.y, return_inverse=True)
+    low, middle, high = np.quantile(fitted, [0.1, 0.5, 0.9])
+    nearest, beside = int(np.argmin(np.abs(values - middle))), 0.0
+    if high - low < _FEW_STEPS * np.diff(values[max(nearest - 1, 0) : nearest + 2]).max(
+        initial=0.0
+    ):
+        beside = rows * float(draw.copies[places == nearest].sum() / draw.copies.sum())
+    most = max(_TIED_ERRORS * math.sqrt(rows * quantile * (1 - quantile)), _LEAST_TIED)
+    return max(on_fit, beside) / rows if max(on_fit - len(w), beside) > most else 0.0
 
 
 def _bandwidth(quantile: float, rows: int) -> float:
