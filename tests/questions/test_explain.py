@@ -18,17 +18,15 @@ def columns(model, rows):
     return {each["name"]: each for each in model.explain(rows)["columns"]}
 
 
-def by_hand(model, rows, name, low, high):
-    return np.nanmean(
-        model.predict(rows.assign(**{name: high})) - model.predict(rows.assign(**{name: low})), 0
-    )
+def check_effects(model, rows, number, category, levels, weights=None):
+    def by_hand(name, low, high):
+        ends = (model.predict(rows.assign(**{name: each})) for each in (high, low))
+        return np.average(np.subtract(*ends), axis=0, weights=weights and rows[weights])
 
-
-def check_effects(model, rows, number, category, levels):
     found, step = columns(model, rows), 1e-5
-    slope = by_hand(model, rows, number, rows[number] - step, rows[number] + step) / (2 * step)
+    slope = by_hand(number, rows[number] - step, rows[number] + step) / (2 * step)
     assert_allclose([e["effect"] for e in found[number]["effects"]], slope, rtol=1e-5)
-    gaps = np.array([by_hand(model, rows, category, levels[0], each) for each in levels[1:]])
+    gaps = np.array([by_hand(category, levels[0], each) for each in levels[1:]])
     assert_allclose([e["effect"] for e in found[category]["effects"]], gaps.T.ravel(), rtol=1e-9)
     assert number in repr(model.explain(rows)) and model.plot("effect", data=rows, column=category)
 
@@ -52,7 +50,8 @@ def test_effects_are_changes_in_the_prediction(family, rng, small_parts):
 )
 def test_effects_in_other_kinds_of_model(options, rng):
     rows = mixed_frame(rng).assign(k=rng.integers(0, 8, 120))
-    check_effects(lw.fit(rows, **options), rows, "a", "city", ["Oslo", "Paris", "Rome"])
+    cities = ["Oslo", "Paris", "Rome"]
+    check_effects(lw.fit(rows, **options), rows, "a", "city", cities, options.get("weights"))
 
 
 def test_an_automatic_model_has_effects_and_no_p_values(rng):
@@ -125,7 +124,7 @@ def test_dates_gaps_and_steps(rng):
     assert [e["name"] for e in found["x"]["effects"]] == ["x", "missing(x)"]
     assert len(found["d"]["effects"]) == 12 and found["z"]["effects"] == []
     text = repr(model.explain(rows))
-    assert "A year later: 3.6" in text and "Jul is highest" in text and "in steps" in text
+    assert "A year later: 3.6" in text and "alone, Jul is" in text and "in steps" in text
     assert "time" in model.plot(data=rows) and model.plot("effect", data=rows, column="month(d)")
 
 

@@ -84,7 +84,7 @@ def test_any_text_gives_a_test_or_a_usage_error(pieces):
 
 def test_too_few_clusters_left_out_terms_and_penalties_are_refused():
     with pytest.raises(lw.UsageError, match="only 2 of these 3"):
-        lw.fit(ROWS, formula="y ~ a + b + w", cluster="city").test("a", "b", "w")
+        lw.fit(ROWS, formula="y ~ a + b + w", cluster="city", se="hc1").test("a", "b", "w")
     with pytest.raises(lw.UsageError, match="'twice' was left out"):
         lw.fit(ROWS, formula="y ~ w + twice").test("w = twice")
     with pytest.raises(lw.UsageError, match="penalised"):
@@ -92,7 +92,8 @@ def test_too_few_clusters_left_out_terms_and_penalties_are_refused():
 
 
 def test_classes_and_curves(rng):
-    model = lw.fit(table_for("multinomial", rng), formula="y ~ a + g", family="multinomial")
+    rows = table_for("multinomial", rng)
+    model = lw.fit(rows, formula="y ~ a + g", family="multinomial", se="classical")
     assert (
         model.test("g")["df"] == 4 and model.test("low: a = mid: a")["distribution"] == "chi-square"
     )

@@ -25,7 +25,7 @@ MODELS = {
         "datasets",
         "ChickWeight",
         "weight ~ Time * C(Diet) + I(Time^2)",
-        {"cluster": "Chick"},
+        {"cluster": "Chick", "se": "hc1"},
     ),
 }
 HYPOTHESES = {

@@ -7,7 +7,7 @@ from leastwise.passes.runner import Runner
 from leastwise.pipeline.revisit import revisit
 from leastwise.questions.answers import Driver, Evaluation, Explanation
 from leastwise.questions.evaluation import evaluate
-from leastwise.questions.explanation import explain, twins
+from leastwise.questions.explanation import NothingVariesError, explain, twins
 from leastwise.questions.profiles import Profile, profiles
 from leastwise.results.record import Fit
 from leastwise.results.rows import given_rows
@@ -32,10 +32,13 @@ def of_training(fit: Fit, points: Points | None, table: Table, runner: Runner) -
     if not fit.design.terms or len(fit.design.inputs) > _MOST_COLUMNS:
         return Story(fit, points)
     rows = given_rows(fit, table, runner, labelled=False)
-    found = explain(fit, rows)
-    clear = [each for each in found.columns if each.importance and not twins(fit, each)][:_CURVES]
-    curves = profiles(fit, rows, [each.name for each in clear])
-    return Story(fit, points, found, tuple(zip(clear, curves, strict=True)))
+    try:
+        found = explain(fit, rows)
+    except NothingVariesError:
+        return Story(fit, points)
+    clear = [d for d in found.columns if d.importance and d.claims and not twins(fit, d)][:_CURVES]
+    curves = zip(clear, profiles(fit, rows, [each.name for each in clear]), strict=True)
+    return Story(fit, points, found, tuple(each for each in curves if each[1].curves))
 
 
 def of_later_rows(fit: Fit, table: Table, runner: Runner) -> Story:

@@ -4,10 +4,11 @@ from leastwise.design.design import name_of
 from leastwise.errors import counted, listing
 from leastwise.present import quality
 from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
-from leastwise.present.effects import ASSOCIATION, in_words, outcome
+from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
 from leastwise.present.terms import interactions_of, where_alone
 from leastwise.present.text import Cells, Section, number, p_value, share
 from leastwise.present.wording import kind_of_errors
+from leastwise.questions.absorbed import predicts_chances
 from leastwise.questions.answers import Driver, Evaluation, Explanation, Test
 from leastwise.questions.hypotheses import TermNames
 from leastwise.results.errors import own_family
@@ -87,7 +88,7 @@ def _condition(fit: Fit) -> list[str]:
     return [f"The model was fitted only to rows where {where}"] if where else []
 
 
-def explanation_notes(fit: Fit) -> list[str]:
+def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
     """How to read the figures."""
     scale = "log-odds" if fit.family.by_class else fit.family.link.label.format(fit.result.target)
     notes = [f"Importance: how far {scale} moves, on average, when the column is averaged out."]
@@ -96,12 +97,20 @@ def explanation_notes(fit: Fit) -> list[str]:
             "Give or take: a 95% interval. p: how often a column with no effect would seem to "
             "have this much."
         )
-    if fit.design.target.classes:
+    if any(each.repeats for each in found.columns):
+        notes.append("Columns that repeat each other are averaged out, and tested, together.")
+    if found.weights is not None:
+        notes.append(f"Each row counts by its {found.weights}.")
+    elif fit.design.weights is not None:
+        notes.append(f"Each row counts once, since these rows have no {fit.design.weights}.")
+    if predicts_chances(fit):
         notes.append("Points are percentage points.")
     if fit.design.offsets:
         notes.append("Each row keeps its own exposure or offset.")
     if fit.design.effects:
-        notes.append("The absorbed effects stay as they are.")
+        notes.append("Each row keeps its own absorbed effects.")
+    if fit.design.effects and fit.design.effects.dropped:
+        notes.append("The rows of separated groups count, and no column moves them.")
     return notes
 
 
@@ -115,12 +124,13 @@ def drivers_table(drivers: list[Driver]) -> Cells:
 def of_explanation(fit: Fit, found: Explanation) -> list[Section]:
     """What `leastwise explain` prints."""
     first, rest = found.columns[:_DRIVERS], [each.name for each in found.columns[_DRIVERS:]]
+    sentences = (_named(each, in_words(fit, each)) for each in told_once(found.columns)[:_DRIVERS])
     heading = f"What goes with {outcome(fit)}, over {counted(found.rows, 'row')}"
     return [
         [heading, *_left_out(found.skipped), *_condition(fit), ASSOCIATION],
         [drivers_table(first), *([f"Then {listing(rest, 10)}"] if rest else [])],
-        ["With all else the same:", *(f"- {_named(each, in_words(fit, each))}" for each in first)],
-        explanation_notes(fit),
+        ["With all else the same:", *(f"- {each}" for each in sentences)],
+        explanation_notes(fit, found),
     ]
 
 

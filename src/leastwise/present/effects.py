@@ -1,17 +1,22 @@
-"""A column's effects in words."""
+"""A column's effects in words. Every amount is that of one of the column's claims."""
 
 import math
+
+from msgspec.structs import replace
 
 from leastwise.design.design import is_plain
 from leastwise.errors import listing
 from leastwise.present import quality
 from leastwise.present.text import rounded
-from leastwise.questions.answers import Driver, Effect
+from leastwise.questions.absorbed import predicts_chances
+from leastwise.questions.answers import Claim, Driver
 from leastwise.questions.contribution import columns_of, varied_by_source
 from leastwise.questions.explanation import twins
+from leastwise.results.errors import is_transformed
 from leastwise.results.record import Fit
 
 ASSOCIATION = "These are associations in the data, and need not be causes."
+_LATER = {365.0: "A year later", 7.0: "A week later", 1.0: "A day later", 1 / 24: "An hour later"}
 
 
 def outcome(fit: Fit) -> str:
@@ -19,78 +24,101 @@ def outcome(fit: Fit) -> str:
     name, result = quality.own_name(fit), fit.result
     if result.classes:
         return f"the chance of each {name}"
+    if fit.family.weights_are_trials:
+        return f"the share {name}"
+    if (quantile := fit.family.parameters.get("quantile")) is not None:
+        return f"the {'median' if quantile == 0.5 else f'{quantile:g} quantile'} of {name}"
     return f"the chance that {name} is {result.positive_class}" if result.positive_class else name
 
 
+def told_once(drivers: list[Driver]) -> list[Driver]:
+    """The drivers, with one entry for all the columns of a group that have no effect to tell."""
+    silent = {each.name for each in drivers if each.repeats and not each.claims}
+    found = []
+    for driver in drivers:
+        group = sorted({driver.name, *driver.repeats})
+        if not silent.issuperset(group):
+            found.append(driver)
+        elif driver.name == group[0]:
+            found.append(replace(driver, name=listing(group, 6), repeats=group))
+    return found
+
+
 def in_words(fit: Fit, driver: Driver) -> str:
-    """Such as '100 more area: 5,900 more, give or take 600'."""
-    known = [each for each in driver.effects if each.effect is not None]
-    if not driver.effects:
-        return "It acts in steps, which its plot shows."
-    if not known:
+    """A sentence such as '100 more area: 5,900 more, give or take 600'."""
+    repeats = listing(driver.repeats, 3)
+    if not driver.claims:
+        if driver.repeats and driver.name not in fit.design.columns:
+            return "They repeat each other, so their own effects cannot be told apart."
+        if driver.repeats:
+            return f"It repeats {repeats}, so its own effect cannot be told apart from theirs."
         return "Its effect cannot be told apart from those of other terms."
-    if not any(each.effect for each in known):
+    shared = f" It shares its importance with {repeats}, which it repeats in part." * bool(repeats)
+    if not any(claim.amount for claim in driver.claims) and not driver.importance:
         return "No effect."
     if others := twins(fit, driver):
         return f"It moves so nearly with {listing(others, 2)} that its own effect is unclear."
-    first = ""
-    if classes := fit.result.classes:  # the class that it moves most
-        largest = max(known, key=lambda each: abs(each.effect or 0.0)).name
-        label = max((each for each in classes if largest.startswith(f"{each}: ")), key=len)
-        known, first = (
-            [each for each in known if each.name.startswith(f"{label}: ")],
-            f"For {label}, ",
+    claims = [claim for claim in driver.claims if claim.kind != "gap"] or driver.claims
+    return f"{'; '.join(_of_claim(fit, driver, claim) for claim in claims)}.{shared}"
+
+
+def _of_claim(fit: Fit, driver: Driver, claim: Claim) -> str:
+    of_class = "" if claim.of_class is None else f"For {claim.of_class}, "
+    apart = f"{claim.high} is highest and {claim.low} lowest, {_amount(fit, claim.amount, 2)} apart"
+    if claim.kind == "as-is":
+        return (
+            f"Its levels differ too much in {listing(driver.confounded, 2)} to compare with all "
+            f"else the same. {of_class}{'over' if of_class else 'Over'} their own rows, {apart}"
         )
-    sentences = []
-    slopes = [each for each in known if f": {each.name}".endswith(f": {driver.name}")]
-    if slopes and driver.step:
-        sentences.append(_of_slope(fit, driver, slopes[0]))
-    if levels := [each for each in known if each.name.endswith("]") and each not in slopes]:
-        sentences.append(_of_levels(fit, driver.name, levels))
-    text = first + "; ".join(sentences or [f"Where it is missing: {_change(fit, known[0], 1.0)}"])
-    return f"{text}."
+    if claim.kind == "step":
+        text = _of_step(fit, driver, claim)
+    elif claim.kind == "gap":
+        text = f"Where it is missing: {_change(fit, claim)}"
+    elif _has_two_levels(fit, driver, claim):
+        text = f"{claim.high} against {claim.low}: {_change(fit, claim)}"
+    else:
+        text = apart
+    if claim.column != driver.name and len(varied_by_source(fit.design)[driver.name]) > 1:
+        text = f"by {claim.column} alone, {text}"
+    if claim.share < 0.995:
+        can = "that have a value" if _is_filled(fit, claim) else "that can be predicted both ways"
+        text += f", over the {claim.share:.0%} of rows {can}"
+    return of_class + text
+
+
+def _is_filled(fit: Fit, claim: Claim) -> bool:
+    return claim.kind != "pair" and claim.column in fit.design.fills
+
+
+def _has_two_levels(fit: Fit, driver: Driver, claim: Claim) -> bool:
+    column = next(c for c in varied_by_source(fit.design)[driver.name] if c.name == claim.column)
+    return column.is_number or len(column.levels(fit.design)) == 2
 
 
 def _amount(fit: Fit, value: float, digits: int) -> str:
-    if fit.design.target.classes is None:
+    if not predicts_chances(fit):
         return rounded(abs(value), digits)
     return f"{rounded(100 * abs(value), digits)} points"
 
 
-def _change(fit: Fit, effect: Effect, step: float) -> str:
-    value = (effect.effect or 0.0) * step
-    margin = 0.0 if effect.ci_high is None else effect.ci_high * step - value
-    digits = (
-        2 if margin <= 0 or not value else min(max(2 + int(math.log10(abs(value) / margin)), 2), 4)
-    )
+def _change(fit: Fit, claim: Claim) -> str:
+    value, margin = claim.amount, claim.margin or 0.0
+    digits = 2
+    if margin > 0 and value:
+        digits = min(max(2 + int(math.log10(abs(value) / margin)), 2), 4)
     text = f"{_amount(fit, value, digits)} {'less' if value < 0 else 'more'}"
     if margin <= 1e-9 * abs(value):
         return text
     return f"{text}, give or take {_amount(fit, margin, 2).removesuffix(' points')}"
 
 
-def _of_slope(fit: Fit, driver: Driver, slope: Effect) -> str:
-    step = driver.step or 1.0
-    more = f"{rounded(step)} more {driver.name}"
+def _of_step(fit: Fit, driver: Driver, claim: Claim) -> str:
+    assert driver.step is not None
+    more = f"{rounded(driver.step)} more {driver.name}"
     if fit.design.columns[driver.name].form == "date":
-        step, more = (365.25, "A year later") if step >= 100 else (1.0, "A day later")
+        more = _LATER[driver.step]
     own = [term for term in fit.design.terms if driver.name in columns_of(term)]
-    bends = len(own) > 1 or not is_plain(own[0])
-    return f"{more}: {'on average ' * bends}{_change(fit, slope, step)}"
-
-
-def _of_levels(fit: Fit, source: str, effects: list[Effect]) -> str:
-    """Of the first category among them. Past two levels, in words that need no reference."""
-    name = effects[0].name
-    columns = (each for each in varied_by_source(fit.design)[source] if not each.is_number)
-    column = next(each for each in columns if f"{each.name}[" in name)
-    start = f"{column.name}["
-    own = {e.name.partition(start)[2][:-1]: e for e in effects if start in e.name}
-    reference, *others = column.levels(fit.design)
-    if len(others) == 1:
-        return f"{others[0]} against {reference}: {_change(fit, own[others[0]], 1.0)}"
-    values = {reference: 0.0} | {level: each.effect or 0.0 for level, each in own.items()}
-    low, high = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
-    return (
-        f"{high} is highest and {low} lowest, {_amount(fit, values[high] - values[low], 2)} apart"
-    )
+    straight = fit.family.link.additive and not is_transformed(fit) and not fit.predictor.limits
+    same_in_every_row = straight and len(own) == 1 and is_plain(own[0])
+    text = f"{more}: {'on average ' * (not same_in_every_row)}{_change(fit, claim)}"
+    return text if driver.effects else f"{text}; it acts in steps"

@@ -16,7 +16,7 @@ from leastwise.pipeline.story import Story
 from leastwise.present import answers, comparison, quality, wording
 from leastwise.present.cautions import GRAVE, ranked
 from leastwise.present.coefficients import coefficient_tables, per_deviation
-from leastwise.present.effects import ASSOCIATION, in_words, outcome
+from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
 from leastwise.present.equation import equation_pieces, equations
 from leastwise.present.html import render
 from leastwise.present.plots.effect import effect_figure
@@ -74,12 +74,19 @@ def _captions(fit: Fit) -> dict[str, str]:
 
 
 def _drivers(story: Story) -> dict[str, Any]:
-    if (found := story.explanation) is None or not story.curves:
+    if (found := story.explanation) is None:
         return {}
-    fit, largest = story.fit, story.curves[0][0].importance
+    fit = story.fit
     unclear = [each.name for each in found.columns[:_BARS] if twins(fit, each)]
-    clear = [each for each in found.columns if not twins(fit, each)][:_BARS]
-    caveat = f"Each shows one column changing while all else stays the same. {ASSOCIATION}"
+    clear = [each for each in told_once(found.columns) if not twins(fit, each)][:_BARS]
+    largest = max((each.importance for each in clear), default=0.0)
+    if not largest:
+        return {}
+    own_rows = any(profile.own_rows_of for _, profile in story.curves)
+    caveat = (
+        "Each shows one column changing while all else stays the same"
+        f"{', unless it says otherwise' * own_rows}. {ASSOCIATION}"
+    )
     if unclear:
         caveat += f" Not shown, since other columns nearly repeat them: {listing(unclear)}."
     return {
@@ -89,7 +96,7 @@ def _drivers(story: Story) -> dict[str, Any]:
         ],
         "bars": [(d.name, round(100 * d.importance / largest), in_words(fit, d)) for d in clear],
         "table": answers.drivers_table(found.columns),
-        "notes": answers.explanation_notes(fit),
+        "notes": answers.explanation_notes(fit, found),
         "caveat": caveat,
     }
 

@@ -1,5 +1,7 @@
 """The answers, as plain data. Each is what its command prints with --json."""
 
+from typing import Literal
+
 from msgspec import UNSET, UnsetType
 
 from leastwise.records import Record
@@ -24,13 +26,34 @@ class Test(Record, frozen=True):
 
 
 class Effect(Record, frozen=True):
-    """A slope, or a level's difference from the reference, averaged over rows."""
+    """A slope, or a difference from the reference level or from 0, averaged over rows."""
 
     name: str
     effect: float | None
     stderr: float | None = None
     ci_low: float | None = None
     ci_high: float | None = None
+    change: float | None = None  # of a slope: the average change when the column's step is added
+
+
+class Claim(Record, frozen=True):
+    """An amount that a sentence states: one average prediction less another.
+
+    | `kind` | The first average | The second |
+    | step   | with the column's step added | with the rows as they are |
+    | pair   | with the column set to `high` | with it set to `low` |
+    | gap    | with the column empty | with the rows as they are |
+    | as-is  | of the rows that have the level `high` | of those that have `low` |
+    """
+
+    kind: Literal["step", "pair", "gap", "as-is"]
+    column: str  # the table's own, or one derived from it, such as month(date)
+    amount: float
+    margin: float | None  # the farther end of a 95% interval, as a distance from the amount
+    share: float  # of the rows' weight: those that have both predictions
+    of_class: str | None = None  # in a multinomial model, the class whose chance moves most
+    high: str | None = None
+    low: str | None = None
 
 
 class Driver(Record, frozen=True):
@@ -41,6 +64,10 @@ class Driver(Record, frozen=True):
     p_value: float | None
     effects: list[Effect]
     step: float | None  # for a number, a round change of a size that the rows have
+    change: float | None  # the average change in the prediction when `step` is added
+    claims: list[Claim]
+    repeats: list[str]  # the columns that share its importance and its test
+    confounded: list[str]  # the numbers in which its levels hardly overlap
 
 
 class Explanation(Record, frozen=True):
@@ -48,6 +75,7 @@ class Explanation(Record, frozen=True):
 
     rows: int
     skipped: dict[str, int]
+    weights: str | None  # the column of weights or trials that the averages are under
     columns: list[Driver]
 
 

@@ -7,44 +7,54 @@ the coefficients is g' x. A slope is g' (dx/dv) @ coef, so its gradient is g' dx
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import operator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.design.derivatives import derivative
 from leastwise.design.design import undoing
+from leastwise.design.encode import encode
+from leastwise.design.estimability import judge
 from leastwise.design.expression import PREDICTOR, of_predictor
+from leastwise.design.screen import unseen_levels
+from leastwise.inference.coefficients import COVERAGE
 from leastwise.numerics.arrays import Array, row_lengths
+from leastwise.numerics.distributions import critical_value
 from leastwise.numerics.matrix import Matrix
+from leastwise.questions.absorbed import LevelSums, dummies_of
 from leastwise.questions.contribution import Contribution
+from leastwise.questions.scanning import Scorable
 from leastwise.questions.wald import Coefficients
-from leastwise.results.record import Fit
 from leastwise.tables.table import Block
+
+_NUDGE = 1e-4  # of eta, for a third derivative of the mean
 
 
 @dataclass(frozen=True)
 class Total:
-    """A sum over rows. It has an entry for each class, or just one."""
+    """A weighted sum over rows. It has an entry for each class, or just one."""
 
+    weight: float
     value: Array
     gradient: Array  # over each equation's [anchor, coef]; empty where there are no errors
     # Not zero if it rests on a term that was left out, and on one without a standard error.
     doubts: Array
+    by_level: Array  # its first two derivatives in each absorbed effect; empty without any
 
     def __add__(self, other: Total) -> Total:
-        return Total(
-            self.value + other.value, self.gradient + other.gradient, self.doubts + other.doubts
-        )
+        return Total(*map(operator.add, vars(self).values(), vars(other).values()))
 
-    def __sub__(self, other: Total) -> Total:
-        return self + Total(-other.value, -other.gradient, -other.doubts)
 
-    def mean(self, fit: Fit, rows: int) -> tuple[Array, Array]:
-        """The average, and its standard error or NaN."""
-        root = fit.predictor.vcov_root
-        errors = self.value * np.nan if root is None else row_lengths(self.gradient @ root)
-        return self.value / rows, errors / rows
+class Average(NamedTuple):
+    """An average with its 95% interval, by class. What is not known is NaN."""
+
+    value: Array
+    stderr: Array
+    low: Array
+    high: Array
+    weight: float  # of the rows that it is over
 
 
 class Response:
@@ -52,88 +62,198 @@ class Response:
 
     def __init__(self, known: Coefficients) -> None:
         self.fit = fit = known.fit
-        predictor, width = fit.estimate.predictor, len(fit.design.names)
+        self._reach = critical_value(COVERAGE, known.df)
+        design, predictor, width = fit.design, fit.estimate.predictor, len(fit.design.names)
         self.anchor, self.limits = np.atleast_1d(predictor.anchor), predictor.limits
         self.coef = predictor.coef.reshape(width, len(self.anchor))
         free = np.isin(np.arange(width), self.limits.trends if self.limits else ())[:, None]
-        own = np.s_[int(fit.design.intercept) : width + fit.design.intercept]
+        own = np.s_[int(design.intercept) : width + design.intercept]
         marks = np.sqrt(np.arange(2.0, width + 2))  # unequal, so that two doubts cannot cancel
-        doubts = (mask[own] * marks for mask in (known.left_out, known.loose))
+        # Relations say row by row what a left-out term spoils, and a penalty settles every term.
+        settled = design.relations or design.unbounded or fit.result.auto or fit.result.alpha
+        doubts = (mask[own] * marks for mask in (known.left_out & (not settled), known.loose))
         # Side by side, so that one product gives what limits hold, what they do not, and doubts.
         self.weights = np.column_stack([self.coef * ~free, self.coef * free, *doubts])
-        self._undoing = [undoing(fit.design.target)]
+        self._undoing = [undoing(design.target)]
         for _ in range(2):
             self._undoing.append(derivative(self._undoing[-1], PREDICTOR.name))
 
     def split(self, product: Array, offset: Array | None) -> tuple[Array, Array, Array]:
-        """Of a product with `weights`: eta that limits hold, the rest of it, and the doubts."""
+        """A product with `weights` in three: eta that limits hold, its rest, and the doubts."""
         held, free, doubts = np.split(product, [len(self.anchor), 2 * len(self.anchor)], axis=1)
-        return held, free if offset is None else free + offset[:, None], doubts.sum(axis=0)
+        return held, free if offset is None else free + offset[:, None], doubts
 
     def limited(self, eta: Array) -> Array:
-        """Within the model's limits, if it has any."""
+        """The values within the model's limits, if it has any."""
         return eta if self.limits is None else np.clip(eta, self.limits.low, self.limits.high)
 
-    def at(self, eta: Array, along: Array) -> tuple[Array, Array, Array]:
-        """The predictions, and their `Link.jacobians` through any transform of the target."""
-        link = self.fit.family.link
+    def at(self, eta: Array, along: Array, sides: Array) -> tuple[Array, Array, Array]:
+        """The predictions, and their `Link.jacobians` through any transform of the target.
+
+        A separated row, whose side is not 0, is at the end of the range and does not move.
+        """
+        link, fixed = self.fit.family.link, sides != 0
         mean, (first, second) = link.mean(eta), link.jacobians(eta, along)
-        if self._undoing[0] == PREDICTOR:
-            return mean, first, second
-        value, slope, bend = (
-            np.broadcast_to(of_predictor(node, mean[:, 0]), len(eta)).reshape(-1, 1, 1)
-            for node in self._undoing
-        )
-        return value[:, 0], slope * first, slope * second + bend * first**2 * along[:, :, None]
+        if fixed.any():
+            mean = np.where(fixed[:, None], sides[:, None] > 0, mean)
+        if self._undoing[0] != PREDICTOR:
+            value, slope, bend = (
+                np.broadcast_to(of_predictor(node, mean[:, 0]), len(eta)).reshape(-1, 1, 1)
+                for node in self._undoing
+            )
+            second = slope * second + bend * first**2 * along[:, :, None]
+            mean, first = value[:, 0], slope * first
+        if fixed.any():
+            first, second = (np.where(fixed[:, None, None], 0.0, each) for each in (first, second))
+        return mean, first, second
+
+    def average(self, total: Total, levels: LevelSums | None, sampled: float = 1.0) -> Average:
+        """The average of a sum over all the rows given, or over this `sampled` share of them."""
+        root, gradient, variance, bias = self.fit.predictor.vcov_root, total.gradient, 0.0, 0.0
+        if levels is not None and total.by_level.any() and np.isfinite(total.by_level).all():
+            more, variance, bias = levels.allowance(
+                self.fit, float(total.value[0]), total.by_level, sampled
+            )
+            gradient = gradient + np.append(-total.gradient[0, 0], more)  # effects hold the anchor
+        left_out, loose = np.where(total.doubts != 0, np.nan, 0.0)
+        weight = total.weight or np.nan
+        value, stderr = total.value / weight + left_out, total.value * np.nan
+        if root is not None:
+            stderr = np.hypot(row_lengths(gradient @ root), np.sqrt(variance)) / weight + loose
+        # The bias is known only roughly, so the interval reaches out to allow for it.
+        low = value - self._reach * stderr - max(bias, 0.0) / weight
+        high = value + self._reach * stderr - min(bias, 0.0) / weight
+        return Average(value, stderr + left_out, low, high, total.weight)
+
+
+class Setting(NamedTuple):
+    """The predictions of some rows once one column is changed."""
+
+    terms: Matrix  # the new values of the terms that read the column
+    mean: Array
+    first: Array  # its derivatives in eta
+    second: Array
+    doubts: Array
+    estimable: Array  # a mask of the rows that the training rows settle a prediction for
+
+    @property
+    def scored(self) -> Array:
+        """A mask of the rows that `predict` gives a value."""
+        return np.asarray(self.estimable & np.isfinite(self.mean).all(axis=1))
 
 
 class Rows:
-    """Rows that the model can score, ready to have one column varied."""
+    """Rows that the model can score, with the parts of their linear predictor."""
 
-    def __init__(self, response: Response, block: Block, x: Matrix) -> None:
-        self.response, self.block, self.x = response, block, x
-        product = x.dot(response.weights, response.fit.predictor.shift)
-        held, self._free, _ = response.split(product, x.offset)
-        self._held = held + response.anchor
+    def __init__(self, response: Response, found: Scorable) -> None:
+        self.response, self.found = response, found
+        product = found.x.dot(response.weights, response.fit.predictor.shift)
+        held, self.free, _ = response.split(product, found.x.offset)
+        self.held = held + response.anchor
+        self.eta = response.limited(self.held) + self.free
+        self.dummies = dummies_of(response.fit, found.x)
 
-    def predictions(self, part: Contribution, settings: Iterable[Block]) -> list[Total]:
-        """The total prediction with each of these blocks in place of the rows' own."""
-        response, before = self.response, part.matrix(self.block)
-        held, free, _ = response.split(part.dot(before, response.weights), before.offset)
-        others, totals = (self._held - held, self._free - free), []
-        for after in map(part.matrix, settings):
-            held, free, doubts = response.split(part.dot(after, response.weights), after.offset)
-            eta = response.limited(others[0] + held) + others[1] + free
-            mean, first, _ = response.at(eta, 0 * eta)
-            gradient = self._gradient(first, part, [(after, first), (before, -first)])
-            totals.append(Total(mean.sum(axis=0), gradient, doubts))
-        return totals
+    def predictions(self) -> Array:
+        """The rows' own, with a column for each class or just one."""
+        return self.response.at(self.eta, 0 * self.eta, self.found.sides)[0]
 
-    def slope(self, derivatives: Contribution) -> Total:
-        """The total slope, from the derivatives of the terms."""
-        response, x = self.response, derivatives.matrix(self.block)
+    def level_sums(self) -> LevelSums | None:
+        """The sums that the errors of a model with absorbed effects need."""
+        if self.dummies is None:
+            return None
+        found = self.found
+        eta = np.where(found.sides == 0, self.eta[:, 0], 0.0)
+        weights = found.weights * (found.sides == 0)
+        return LevelSums.of(self.response.fit, self.dummies, found.x, eta, weights)
+
+    def slope(self, derivatives: Contribution, mask: Array) -> Total:
+        """The total slope over the rows of a mask, from the derivatives of the terms."""
+        response, x = self.response, derivatives.matrix(self.found.block)
         held, free, doubts = response.split(derivatives.dot(x, response.weights), x.offset)
-        limited = response.limited(self._held)
-        along = held * (limited == self._held) + free
-        _, first, second = response.at(limited + self._free, along)
-        gradient = self._gradient(second, derivatives, [(x, first)])
-        return Total(np.einsum("ikj,ij->k", first, along), gradient, doubts)
+        along = held * (response.limited(self.held) == self.held) + free
+        _, first, second = response.at(self.eta, along, self.found.sides)
+        third = second
+        if self.dummies is not None:
+            third = (response.at(self.eta + _NUDGE, along, self.found.sides)[2] - second) / _NUDGE
+        values = np.einsum("ikj,ij->ik", first, along)
+        return self.total(mask, (values, second, third, doubts), derivatives, [(x, first)])
 
-    def _gradient(
-        self, of_row: Array, part: Contribution, of_part: list[tuple[Matrix, Array]]
-    ) -> Array:
-        """The sum of `of_row` times each row's [1, x - shift], and of the part's matrices likewise.
+    def total(
+        self,
+        mask: Array,
+        by_row: tuple[Array, Array, Array, Array],
+        part: Contribution,
+        of_part: list[tuple[Matrix, Array]],
+    ) -> Total:
+        """The sum over a mask of values, given with two derivatives in eta and their doubts.
 
-        Absorbed effects have no errors, and move to keep the fitted values as the coefficients
-        do. So with them, the rows' own values count as known.
+        The gradient is the first derivative times each row's [1, x - shift], plus each matrix of
+        the part times its own factor.
         """
-        fit, (_, means, equations) = self.response.fit, of_row.shape
-        if fit.predictor.vcov_root is None:
-            return np.zeros((means, 0))
-        gradient = np.zeros((means, equations, 1 + self.x.width))
-        for k, j in np.ndindex(means, equations):
-            if fit.design.effects is None:
-                gradient[k, j] = self.x.sums_with(of_row[:, k, j], fit.predictor.shift)
-            for x, values in of_part:
-                gradient[k, j, 1:] += part.sums(x, values[:, k, j], self.x.width)
-        return gradient.reshape(means, -1)
+        fit, x, weights = self.response.fit, self.found.x, self.found.weights * mask
+        values, first, second, doubts = (_weighted(each, weights) for each in by_row)
+        _, means, equations = first.shape
+        gradient = np.zeros((means, equations, 0))
+        if fit.predictor.vcov_root is not None:
+            gradient, rows = np.zeros((means, equations, 1 + x.width)), np.flatnonzero(mask)
+            of_part = [
+                (each if mask.all() else each.take(rows), _weighted(factor, weights)[rows])
+                for each, factor in of_part
+            ]
+            for k, j in np.ndindex(means, equations):
+                gradient[k, j] = x.sums_with(first[:, k, j], fit.predictor.shift)
+                for each, factor in of_part if len(rows) else ():
+                    gradient[k, j, 1:] += part.sums(each, factor[:, k, j], x.width)
+        by_level = np.zeros((2, 0))
+        if self.dummies is not None:
+            by_level = np.stack([self.dummies.T @ each[:, 0, 0] for each in (first, second)])
+        flat = gradient.reshape(means, -1)
+        return Total(float(weights.sum()), values.sum(axis=0), flat, doubts.sum(axis=0), by_level)
+
+
+def _weighted(values: Array, weights: Array) -> Array:
+    """Each row times its weight. A row of weight 0 gives 0, even where it is not a number."""
+    return np.asarray(np.where(weights > 0, values.T * weights, 0.0).T)
+
+
+class Varying:
+    """Rows with the terms of one column set apart, so that it can be changed cheaply.
+
+    If the column is `guarded`, a change can make a row separated or not estimable, or can move it
+    to another absorbed level. The whole row is then judged again, as prediction does.
+    """
+
+    def __init__(self, rows: Rows, part: Contribution, guarded: bool) -> None:
+        self.rows, self._part, self._guarded = rows, part, guarded
+        response, self._before = rows.response, part.matrix(rows.found.block)
+        product = part.dot(self._before, response.weights)
+        held, free, _ = response.split(product, self._before.offset)
+        self._held, self._free = rows.held - held, rows.free - free
+
+    def setting(self, block: Block) -> Setting:
+        """The predictions with this block in place of the rows' own."""
+        response, after = self.rows.response, self._part.matrix(block)
+        held, free, doubts = response.split(self._part.dot(after, response.weights), after.offset)
+        eta = response.limited(self._held + held) + self._free + free
+        sides, estimable = self.rows.found.sides, np.ones(block.size, bool)
+        if self._guarded:
+            fit = response.fit
+            judged = judge(fit.design, block, encode(fit.design, block))
+            eta = fit.estimate.linear_predictor(judged.x).reshape(eta.shape)
+            sides = judged.sides
+            for mask in (*judged.unscored.values(), *unseen_levels(fit.design, block).values()):
+                estimable &= ~mask
+        return Setting(after, *response.at(eta, np.ones_like(eta), sides), doubts, estimable)
+
+    def total(self, setting: Setting, mask: Array) -> Total:
+        """The total prediction over the rows of a mask."""
+        by_row = setting.mean, setting.first, setting.second, setting.doubts
+        moved = [(setting.terms, setting.first), (self._before, -setting.first)]
+        return self.rows.total(mask, by_row, self._part, moved)
+
+    def difference(self, high: Setting, low: Setting, among: Array | bool = True) -> Total:
+        """The total of one setting less another, over the rows that have both predictions."""
+        first = high.first - low.first
+        by_row = high.mean - low.mean, first, high.second - low.second, high.doubts - low.doubts
+        moved = [(high.terms, high.first), (low.terms, -low.first), (self._before, -first)]
+        return self.rows.total(high.scored & low.scored & among, by_row, self._part, moved)

@@ -12,6 +12,7 @@ from leastwise.design.expression import levels_in
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.tables.buffers import from_strings
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.table import NUMERIC_FORMS, Block, Labels
 
@@ -63,6 +64,7 @@ class Varied:
 
     input: Input
     spans: list[Span]
+    gap_marks: tuple[str, ...]  # the derived columns that are 1 where this one is missing
 
     @property
     def name(self) -> str:
@@ -94,17 +96,25 @@ class Varied:
         first = design.references.get(self.name, known[int(np.argmax(self.input.shares or [1]))])
         return [first, *(level for level in known if level != first)]
 
-    def contribution(self, design: Design) -> Contribution:
-        """All that moves with it."""
-        offsets = (each for each in design.offsets if self.name in columns_of((each,)))
-        return Contribution.of(design, self.spans, offsets)
+    def places(self, block: Block, levels: list[str]) -> Array:
+        """Each row's place among these levels or, of a number, these values; -1 for none."""
+        if not self.is_number:
+            return labels_in(block, self.name).places(from_strings(levels))
+        values = block.numbers(self.name)
+        return np.select([values == float(each) for each in levels], range(len(levels)), -1)
 
     def held_at(self, block: Block, value: float | str) -> Block:
         """The rows as they would be if all had this value."""
         if not isinstance(block.columns.get(self.name), Labels) and is_plain(str(value)):
-            return block.replacing({self.name: np.full(block.size, float(value))})
+            marks = {name: np.zeros(block.size) for name in self.gap_marks}
+            return block.replacing({self.name: np.full(block.size, float(value)), **marks})
         labels = Labels(np.zeros(block.size, np.int32), from_strings([str(value)]))
         return block.replacing({self.name: labels})
+
+
+def spans_of(varied: Iterable[Varied]) -> list[Span]:
+    """The terms that read any of these columns, each once."""
+    return list({span.start: (t, span) for each in varied for t, span in each.spans}.values())
 
 
 def varied_by_source(design: Design) -> dict[str, list[Varied]]:
@@ -113,9 +123,11 @@ def varied_by_source(design: Design) -> dict[str, list[Varied]]:
     for span in design.spans:
         for name in columns_of(span[0]):
             spans.setdefault(name, []).append(span)
+    derived = ((each.name, *each.derived) for each in design.derived if each.derived)
+    marks = {source: (name,) for name, part, source in derived if part == "missing"}
     found: dict[str, list[Varied]] = {}
     for name, each in design.columns.items():
         if name in spans:
-            varied = Varied(each, spans[name])
+            varied = Varied(each, spans[name], marks.get(name, ()))
             found.setdefault(varied.source, []).append(varied)
     return found

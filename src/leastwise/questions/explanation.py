@@ -1,108 +1,202 @@
-"""What drives the target: each column's importance, test and effects, in two passes."""
+"""What drives the target: each column's importance, test and effects.
 
-import math
+One pass surveys the rows and draws a sample, one takes their means unless the sample has them all,
+and one measures. A last is made only for categories whose ends need another look.
+"""
+
 import operator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from leastwise.errors import UsageError
+from leastwise.errors import DataError, UsageError
 from leastwise.numerics.arrays import Array
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.extremes import bounds_of
+from leastwise.questions.absorbed import LevelSums
 from leastwise.questions.answers import Driver, Explanation
 from leastwise.questions.averages import Response, Rows, Total
-from leastwise.questions.contribution import varied_by_source
-from leastwise.questions.effects import Effects
+from leastwise.questions.contribution import Varied, varied_by_source
+from leastwise.questions.effects import Finished, Gap, Levels, Slope, Source
 from leastwise.questions.importance import Averaged, Averaging
-from leastwise.questions.scanning import Drawn, Scorable, sample_of, scan
+from leastwise.questions.pairs import Pair, settled_pairs
+from leastwise.questions.repeats import repeating
+from leastwise.questions.scanning import Drawn, Scorable, scan
+from leastwise.questions.support import Support
 from leastwise.questions.wald import Coefficients
+from leastwise.results.extrapolation import MARGIN
 from leastwise.results.record import Fit
 
+Kind = Slope | Gap | Levels
 
-class _Survey(NamedTuple):
-    """What the first pass finds."""
 
-    sums: list[Array]
+class NothingVariesError(DataError):
+    """The rows given are all alike, so none of them can be compared with another."""
+
+
+class Survey(NamedTuple):
+    """What the first pass finds. The arrays have an entry for each numeric input."""
+
     sample: Drawn
     low: Array
     high: Array
+    inside: Array  # whether a row's own value lies strictly between the ends of the training range
 
-    def merge(self, other: "_Survey") -> "_Survey":
-        return _Survey(
-            list(map(operator.add, self.sums, other.sums)),
-            self.sample.merge(other.sample),
-            np.fmin(self.low, other.low),
-            np.fmax(self.high, other.high),
+    @classmethod
+    def of(cls, fit: Fit, rows: Scorable) -> "Survey":
+        """A task for `scan`."""
+        names = fit.design.numeric_inputs
+        ends = (
+            (fit.ranges.low, fit.ranges.high) if fit.ranges else np.outer([0, 1], [1] * len(names))
+        )
+        values = map(rows.given.numbers, names)
+        inside = [((v > a) & (v < b)).any() for v, a, b in zip(values, *ends, strict=True)]
+        return cls(
+            Drawn.of(fit.design, rows), *bounds_of(rows.block, names), np.array(inside, bool)
         )
 
+    def merge(self, other: "Survey") -> "Survey":
+        """The survey of both sets of rows."""
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return Survey(self.sample.merge(other.sample), low, high, self.inside | other.inside)
 
-def _survey(columns: list[Averaging], numbers: list[str], rows: Scorable) -> _Survey:
-    sample = sample_of([each.column.name for each in columns if each.tangled], rows)
-    sums = [each.sums(rows.block) for each in columns]
-    return _Survey(sums, sample, *bounds_of(rows.block, numbers))
+    def extents(self, fit: Fit) -> dict[str, tuple[float, float, bool]]:
+        """Each number's range in training, or else in these rows, and if it has only two values."""
+        low, high = (fit.ranges.low, fit.ranges.high) if fit.ranges else (self.low, self.high)
+        known = fit.ranges is not None or (low == 0) & (high == 1)
+        two = ~self.inside & (low < high) & (self.low >= low) & (self.high <= high) & known
+        extents = zip(low.tolist(), high.tolist(), two.tolist(), strict=True)
+        return dict(zip(fit.design.numeric_inputs, extents, strict=True))
 
 
 class _Measures(NamedTuple):
-    """What the second pass finds."""
+    """What the measuring pass finds."""
 
     changes: Array
     totals: list[list[Total]]
+    levels: LevelSums | None
 
     def merge(self, other: "_Measures") -> "_Measures":
         pairs = zip(self.totals, other.totals, strict=True)
         totals = [list(map(operator.add, *pair)) for pair in pairs]
-        return _Measures(self.changes + other.changes, totals)
+        levels = self.levels and other.levels and self.levels.merge(other.levels)
+        return _Measures(self.changes + other.changes, totals, levels)
+
+
+def _sums(groups: list[Averaging], rows: Scorable) -> list[Array]:
+    return [rows.weights.sum(keepdims=True), *(each.sums(rows) for each in groups)]
+
+
+def _added(left: list[Array], right: list[Array]) -> list[Array]:
+    return list(map(operator.add, left, right))
 
 
 def _measure(
-    response: Response, averaged: list[Averaged], effects: list[Effects], found: Scorable
+    response: Response, averaged: list[Averaged], kinds: list[Kind], found: Scorable
 ) -> _Measures:
-    rows = Rows(response, found.block, found.x)
-    changes = [each.total_change(response.coef, found.block) for each in averaged]
-    return _Measures(np.array(changes), [each.totals(rows) for each in effects])
+    rows = Rows(response, found)
+    changes = [each.total_change(response.coef, found) for each in averaged]
+    return _Measures(np.array(changes), [each.totals(rows) for each in kinds], rows.level_sums())
 
 
+@np.errstate(all="ignore")
 def explain(fit: Fit, rows: Dataset) -> Explanation:
-    """Every row that the model can score counts once, whatever its weight."""
-    design, known, sources = fit.design, Coefficients(fit), varied_by_source(fit.design)
-    if not sources:
+    """The explanation over the rows that the model can score, under any weights that they have."""
+    design, known, varied = fit.design, Coefficients(fit), varied_by_source(fit.design)
+    if not varied:
         raise UsageError("The model has no predictor to explain.")
-    response, columns = Response(known), [Averaging(design, each) for each in sources.values()]
-    first = scan(fit, rows, partial(_survey, columns, design.numeric_inputs), _Survey.merge)
-    survey, count = first.result, first.rows
+    first = scan(fit, rows, partial(Survey.of, fit), Survey.merge)
+    survey, response = first.result, Response(known)
+    _check_variety(survey, rows)
+    sample = survey.sample.scorable(design)
+    support = Support(response, sample, [own for each in varied.values() for own in each])
+    groups = repeating(fit, list(varied), sample)
+    apart = [Averaging(design, [own for name in each for own in varied[name]]) for each in groups]
+    if first.rows == sample.block.size:
+        weight, *sums = _sums(apart, sample)
+    else:
+        weight, *sums = scan(fit, rows, partial(_sums, apart), _added).result
+    weight = float(weight[0])
     averaged = [
-        each.averaged(response.coef, sums / count, survey.sample.values.get(each.column.name))
-        for each, sums in zip(columns, survey.sums, strict=True)
+        each.averaged(response.coef, own / weight, sample)
+        for each, own in zip(apart, sums, strict=True)
     ]
-    effects = {own.name: Effects(known, own) for each in sources.values() for own in each}
-    task = partial(_measure, response, averaged, list(effects.values()))
-    changes, totals = scan(fit, rows, task, _Measures.merge).result
-    found = {n: effects[n].finished(own, count) for n, own in zip(effects, totals, strict=True)}
-    steps = dict(zip(design.numeric_inputs, map(_round_step, survey.low, survey.high), strict=True))
-    drivers = [
-        Driver(
-            name=name,
-            importance=float(change / count),
-            p_value=known.p_value(known.names.group(name) or []),
-            effects=[effect for each in varied for effect in found[each.name]],
-            step=steps[name] if varied[0].is_number else None,
-        )
-        for (name, varied), change in zip(sources.items(), changes, strict=True)
+    extents, sources = survey.extents(fit), [Source(fit, each) for each in varied.values()]
+    kinds = [k for s in sources for c in s.varied for k in _kinds(s, c, support, extents)]
+    task = partial(_measure, response, averaged, kinds)
+    changes, totals, levels = scan(fit, rows, task, _Measures.merge).result
+    finished = [
+        kind.finished([response.average(each, levels) for each in own], weight)
+        for kind, own in zip(kinds, totals, strict=True)
     ]
-    return Explanation(count, first.skipped, sorted(drivers, key=lambda each: -each.importance))
+    pairs = settled_pairs(response, rows, support, kinds, finished, weight)
+    found: dict[str, list[tuple[Kind, Finished, Pair | None]]] = {name: [] for name in varied}
+    for at, kind in enumerate(kinds):
+        found[kind.source.name].append((kind, finished[at], pairs.get(at)))
+    drivers = []
+    for group, change in zip(groups, changes, strict=True):
+        places = sorted({at for name in group for at in known.names.group(name) or []})
+        shared = float(change / weight), known.p_value(places)
+        drivers += [_driver(name, *shared, group, found[name]) for name in group]
+    ranked = sorted(drivers, key=lambda each: -each.importance)
+    return Explanation(first.rows, first.skipped, rows.reader.row_filter.weights, ranked)
 
 
-def _round_step(low: float, high: float) -> float:
-    """A power of ten, well within the range. Between whole numbers it is whole too."""
-    step = 10.0 ** math.floor(math.log10((high - low) / 8)) if high > low else 1.0
-    return max(step, 1.0) if low % 1 == high % 1 == 0 else step
+def _check_variety(survey: Survey, rows: Dataset) -> None:
+    labels = (each for each in survey.sample.values.values() if each.dtype == object)
+    if (survey.low < survey.high).any() or any(len(set(each)) > 1 for each in labels):
+        return
+    raise NothingVariesError(
+        f"An explanation compares rows with each other, and {rows.table.name} has just one kind "
+        "of row. Give it many, such as the training rows. For this row's own value, use predict."
+    )
+
+
+def _kinds(
+    source: Source, column: Varied, support: Support, extents: dict[str, tuple[float, float, bool]]
+) -> list[Kind]:
+    """What is measured of a column. A step would take a number of two values far past them."""
+    if column.is_gap_mark:
+        return [Gap(source, column)]
+    if not column.is_number:
+        return [Levels(source, column, column.levels(source.fit.design))]
+    low, high, two_values = extents[column.name]
+    if two_values and (low, high) == (0, 1):
+        return [Levels(source, column, ["0", "1"])]
+    slope = Slope(source, column, support.step(column, low, high))
+    if two_values and slope.step > MARGIN * (high - low) and column.input.form != "date":
+        return [slope, Levels(source, column, [f"{low:.15g}", f"{high:.15g}"])]
+    return [slope]
+
+
+def _driver(
+    name: str,
+    importance: float,
+    p_value: float | None,
+    group: list[str],
+    found: list[tuple[Kind, Finished, Pair | None]],
+) -> Driver:
+    driver = Driver(name, importance, p_value, [], None, None, [], [], [])
+    driver.repeats.extend(each for each in group if each != name)
+    for kind, (effects, claims), pair in found:
+        if pair is not None:
+            effects, claims = pair.effects, pair.claims
+            driver.confounded.extend(pair.confounded)
+        if isinstance(kind, Slope):
+            driver = replace(driver, step=kind.step, change=claims[0].amount if claims else None)
+        elif kind.column.is_number and driver.step is not None:  # its two values replace the step
+            effects = []
+            driver.claims.clear()
+        driver.effects.extend(effects)
+        driver.claims.extend(claims)
+    return driver
 
 
 def twins(fit: Fit, driver: Driver) -> list[str]:
     """The columns that move so nearly with this one that its own effect is lost in doubt."""
-    if driver.step is None or driver.p_value is None or driver.p_value < 0.01:
+    if driver.repeats or fit.design.columns[driver.name].levels or (driver.p_value or 0.0) < 0.01:
         return []
     groups = (each.columns for each in fit.result.findings if each.code == "near-collinear")
     own = (name for group in groups if driver.name in group for name in group)

@@ -2,10 +2,10 @@
 
 A term is a product of factors. Averaging a column out puts the mean of its own factors in their
 place, which leaves a smaller term of the other columns. A factor such as log(a / b) cannot be taken
-apart, so it is averaged over a sample of the column's values.
+apart, so it is averaged over a sample of the column's values. Columns that repeat each other
+are averaged out together.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,20 +13,30 @@ import numpy as np
 from leastwise.design.design import Design, Term, width_of
 from leastwise.design.encode import encode
 from leastwise.numerics.arrays import Array
-from leastwise.questions.contribution import Contribution, Span, Varied, columns_of, design_of
+from leastwise.questions.contribution import (
+    Contribution,
+    Span,
+    Varied,
+    columns_of,
+    design_of,
+    spans_of,
+)
+from leastwise.questions.scanning import Scorable, values_in
 from leastwise.tables.table import Block
 
 _BINS = 100
+Values = tuple[float | str, ...]  # one for each column that is held
 
 
 class Averaging:
-    """The terms of one of the table's columns, taken apart."""
+    """The terms of one of the table's columns, or of a group of them, taken apart."""
 
     def __init__(self, design: Design, varied: list[Varied]) -> None:
-        self.design, self.column, self._names = design, varied[0], {each.name for each in varied}
-        spans = list({span.start: (t, span) for each in varied for t, span in each.spans}.values())
+        self.design, self._names, spans = design, {each.name for each in varied}, spans_of(varied)
         self.apart = [each for each in spans if not self._is_tangled(each[0])]
         self.tangled = [each for each in spans if self._is_tangled(each[0])]
+        read = set[str]().union(*(columns_of(term) for term, _ in self.tangled))
+        self.held = [each for each in varied if each.name in read]
         self._own = design_of(design, (self.factors(term, True) for term, _ in self.apart))
 
     def _is_tangled(self, term: Term) -> bool:
@@ -41,12 +51,12 @@ class Averaging:
         """The column's own factors of a term, or the others."""
         return tuple(term[at] for at in self._axes(term, own))
 
-    def sums(self, block: Block) -> Array:
-        """Of the products of its own factors."""
-        x = encode(self._own, block)
-        return x.transposed_dot(np.ones(block.size), np.zeros(x.width))
+    def sums(self, rows: Scorable) -> Array:
+        """The weighted sums of the products of its own factors."""
+        x = encode(self._own, rows.block)
+        return x.transposed_dot(rows.weights, np.zeros(x.width))
 
-    def averaged(self, coef: Array, means: Array, sample: Array | None) -> "Averaged":
+    def averaged(self, coef: Array, means: Array, sample: Scorable) -> "Averaged":
         """From the means of `sums`, and for tangled terms a sample of the column."""
         constant, terms, slopes = np.zeros(coef.shape[1]), [], [coef[:0]]
         for (term, span), (_, own) in zip(self.apart, self._own.spans, strict=True):
@@ -58,19 +68,27 @@ class Averaging:
                 slopes.append(rest)
             else:
                 constant += rest[0]
-        values = {} if sample is None else _typical_values(sample)
+        values = _typical_values(self.held, sample) if self.held else {}
         return Averaged(self, design_of(self.design, terms), np.vstack(slopes), constant, values)
 
 
-def _typical_values(sample: Array) -> dict[float | str, int]:
-    """With their counts: each distinct value or, if there are many, the means of equal bins."""
-    counts = Counter(sample.tolist())
-    if len(counts) <= _BINS or sample.dtype == object:
-        return counts
-    counts.clear()
-    for each in np.array_split(np.sort(sample), _BINS):
-        counts[float(each.mean())] += len(each)
-    return counts
+def _typical_values(columns: list[Varied], sample: Scorable) -> dict[Values, float]:
+    """The distinct values of these columns, with their weights.
+
+    Of too many, one number gives the means of equal bins, and other columns their first rows.
+    """
+    values, weights = [values_in(sample.block, each.name) for each in columns], sample.weights
+    if len(set(zip(*values, strict=True))) > _BINS:
+        if len(columns) == 1 and values[0].dtype != object:
+            bins = np.array_split(np.argsort(values[0]), _BINS)
+            values = [np.array([np.average(values[0][b], weights=weights[b]) for b in bins])]
+            weights = np.array([weights[each].sum() for each in bins])
+        elif len(columns) > 1:
+            values, weights = [each[:_BINS] for each in values], weights[:_BINS]
+    found: dict[Values, float] = {}
+    for weight, *row in zip(weights.tolist(), *(each.tolist() for each in values), strict=True):
+        found[tuple(row)] = found.get(tuple(row), 0.0) + weight
+    return found
 
 
 @dataclass(frozen=True)
@@ -81,23 +99,29 @@ class Averaged:
     rest: Design
     slopes: Array
     constant: Array
-    values: dict[float | str, int]
+    values: dict[Values, float]
 
-    def total_change(self, coef: Array, block: Block) -> float:
-        """For several classes, each row's change is the largest between any two of them."""
+    def total_change(self, coef: Array, rows: Scorable) -> float:
+        """The weighted sum of each row's change: of several classes, the largest between two.
+
+        A separated row does not move.
+        """
+        block = rows.block
         x = encode(self.rest, block)
         change = self._value(self.terms.apart, coef, block) - self.constant
         change -= x.dot(self.slopes, np.zeros(x.width))
         if tangled := self.terms.tangled:
             total, weight = np.zeros_like(change), np.zeros_like(change)
-            for value, count in self.values.items():
-                each = self._value(tangled, coef, self.terms.column.held_at(block, value))
+            for values, count in self.values.items():
+                held = block
+                for column, value in zip(self.terms.held, values, strict=True):
+                    held = column.held_at(held, value)
+                each = self._value(tangled, coef, held)
                 total += count * np.nan_to_num(each)  # a value may not suit a row: log(a - b)
                 weight += count * ~np.isnan(each)
-            change += (self._value(tangled, coef, block) - total / np.maximum(weight, 1)) * (
-                weight > 0
-            )
-        return float(np.sum(change.max(axis=1, initial=0) - change.min(axis=1, initial=0)))
+            change += np.where(weight > 0, self._value(tangled, coef, block) - total / weight, 0.0)
+        sizes = change.max(axis=1, initial=0) - change.min(axis=1, initial=0)
+        return float((rows.weights * (rows.sides == 0)) @ sizes)
 
     def _value(self, spans: list[Span], coef: Array, block: Block) -> Array:
         part = Contribution.of(self.terms.design, spans, ())

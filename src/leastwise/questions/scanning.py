@@ -1,4 +1,4 @@
-"""Passes over the rows that a model can score, and a seeded sample of their values."""
+"""Passes over the rows that a model can score, and a seeded sample of them."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from leastwise.design.design import Design
 from leastwise.diagnostics.residuals import SAMPLE_ROWS
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
@@ -15,17 +16,27 @@ from leastwise.passes.dataset import Dataset
 from leastwise.results.prediction import Screened
 from leastwise.results.record import Fit
 from leastwise.results.rows import all_skipped, no_rows
-from leastwise.tables.table import Block, Labels
+from leastwise.tables.buffers import from_strings
+from leastwise.tables.table import Block, Column, Labels
 
 T = TypeVar("T")
 
 
 class Scorable(NamedTuple):
-    """The rows of a batch that the model can score, with their gaps filled."""
+    """The rows of a batch that the model can score."""
 
-    block: Block
+    given: Block  # with their gaps
+    block: Block  # with their gaps filled, and with the derived columns
     x: Matrix
+    sides: Array  # -1 or 1 in a separated row, whose mean is fixed at 0 or 1; otherwise 0
+    weights: Array
     lots: Array
+
+    def take(self, rows: Array) -> "Scorable":
+        """A copy of these rows."""
+        blocks = self.given.take(rows), self.block.take(rows)
+        numbers = self.sides[rows], self.weights[rows], self.lots[rows]
+        return Scorable(*blocks, self.x.take(rows), *numbers)
 
 
 class Scanned(NamedTuple, Generic[T]):
@@ -37,14 +48,10 @@ class Scanned(NamedTuple, Generic[T]):
 
 
 def scan(
-    fit: Fit,
-    rows: Dataset,
-    task: Callable[[Scorable], T],
-    merge: Callable[[T, T], T],
-    last_lot: int | None = None,
+    fit: Fit, rows: Dataset, task: Callable[[Scorable], T], merge: Callable[[T, T], T]
 ) -> Scanned[T]:
-    """One pass. With a `last_lot`, it takes only the rows of a sample that ended there."""
-    work = partial(_on_batch, fit, task, last_lot)
+    """One pass."""
+    work = partial(_on_batch, fit, task, rows.reader.row_filter.weights)
     counts, found = rows.reduce_and_count(work, partial(_merge, merge), "Explaining")
     results, used, unscored = found or ([], 0, Counter())
     if not results:
@@ -56,18 +63,15 @@ _Found = tuple[list[Any], int, Counter[str]]
 
 
 def _on_batch(
-    fit: Fit, task: Callable[[Scorable], Any], last_lot: int | None, batch: Batch
+    fit: Fit, task: Callable[[Scorable], Any], weights: str | None, batch: Batch
 ) -> _Found:
-    block, lots = batch.block, batch.lots(0)
-    if last_lot is not None:
-        chosen = np.flatnonzero(lots <= last_lot)
-        block, lots = block.take(chosen), lots[chosen]
-    if not block.size:
-        return [], 0, Counter()
-    found = Screened(fit.design, block)
-    rows, own = np.flatnonzero(found.status == 0), Scorable(found.block, found.x, lots)
-    if len(rows) < block.size:
-        own = Scorable(found.block.take(rows), found.x.take(rows), lots[rows])
+    given = batch.block
+    found = Screened(fit.design, given)
+    values = np.ones(given.size) if weights is None else given.numbers(weights)
+    own = Scorable(given, found.block, found.x, found.sides, values, batch.lots(0))
+    rows = np.flatnonzero(found.status == 0)
+    if len(rows) < given.size:
+        own = own.take(rows)
     return [task(own)] if len(rows) else [], len(rows), found.skipped
 
 
@@ -77,26 +81,48 @@ def _merge(merge: Callable[[Any, Any], Any], left: _Found, right: _Found) -> _Fo
 
 
 class Drawn(NamedTuple):
-    """Some columns' values in the rows with the lowest lots."""
+    """The rows with the lowest lots."""
 
     lots: Array
-    values: dict[str, Array]  # numbers, or the names of levels
+    weights: Array
+    values: dict[str, Array]  # of each input: numbers, or the names of levels with None for a gap
+
+    @classmethod
+    def of(cls, design: Design, rows: Scorable) -> "Drawn":
+        """A task for `scan`."""
+        kept = np.argsort(rows.lots)[:SAMPLE_ROWS]
+        given = rows.given.take(kept)
+        return cls(
+            rows.lots[kept],
+            rows.weights[kept],
+            {each.name: values_in(given, each.name) for each in design.inputs},
+        )
 
     def merge(self, other: "Drawn") -> "Drawn":
         """The sample of both sets of rows."""
-        values = {name: np.append(own, other.values[name]) for name, own in self.values.items()}
         lots = np.append(self.lots, other.lots)
         kept = np.argsort(lots)[:SAMPLE_ROWS]
-        return Drawn(lots[kept], {name: own[kept] for name, own in values.items()})
+        values = {name: np.append(v, other.values[name])[kept] for name, v in self.values.items()}
+        return Drawn(lots[kept], np.append(self.weights, other.weights)[kept], values)
+
+    def scorable(self, design: Design) -> Scorable:
+        """The sample as one batch."""
+        given = Block(len(self.lots), {name: _column(v) for name, v in self.values.items()})
+        found = Screened(design, given)
+        return Scorable(given, found.block, found.x, found.sides, self.weights, self.lots)
 
 
-def sample_of(names: list[str], rows: Scorable) -> Drawn:
-    """A task for `scan`."""
-    kept = np.argsort(rows.lots)[:SAMPLE_ROWS]
-    block, values = rows.block.take(kept), {}
-    for name in names:
-        if isinstance(column := block.columns.get(name), Labels):
-            values[name] = np.array(column.names, object)[column.codes]
-        else:
-            values[name] = block.numbers(name)
-    return Drawn(rows.lots[kept], values)
+def values_in(block: Block, name: str) -> Array:
+    """A column's numbers, or the names of its levels with None for a gap."""
+    if not isinstance(column := block.columns.get(name), Labels):
+        return block.numbers(name)
+    return np.asarray(np.array([*column.names, None], object)[column.codes])
+
+
+def _column(values: Array) -> Column:
+    if values.dtype != object:
+        return values
+    names = sorted({each for each in values.tolist() if each is not None})
+    places = {name: at for at, name in enumerate(names)}
+    codes = [places.get(each, -1) for each in values.tolist()]
+    return Labels(np.array(codes, np.int32), from_strings(names))

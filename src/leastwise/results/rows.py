@@ -19,22 +19,29 @@ EXCLUDED = "excluded"  # by --where
 
 
 def given_rows(fit: Fit, table: Table, runner: Runner, labelled: bool) -> Dataset:
-    """With their gaps, for `Screened` to judge. `labelled` ones have a target that can be used."""
+    """The rows with their gaps, for `Screened` to judge.
+
+    `labelled` rows have a target that can be used, and any weights of the model. Others have
+    those weights only if the table has their column.
+    """
     design, target = fit.design, fit.design.target
-    roles: dict[str, Form] = dict.fromkeys(columns_in(target.expression), target.form)
-    if design.weights is not None:
-        roles[design.weights] = "number"
-    forms = {each.name: each.form for each in design.inputs} | (roles if labelled else {})
-    request, renamed = Names(table.names, table.name).request(forms)
+    names = Names(table.names, table.name)
+    roles: dict[str, Form] = {}
+    if labelled:
+        roles = dict.fromkeys(columns_in(target.expression), target.form)
+    weights = None
+    if design.weights is not None and (labelled or names.matches(design.weights)):
+        weights = design.weights
+        roles[weights] = "number"
+    request, renamed = names.request({each.name: each.form for each in design.inputs} | roles)
     table.prepare(request)
-    rules = RowFilter(request, frozenset(), {}, None, RowSpec("impute", True), renamed=renamed)
+    policy = RowSpec("impute", True)
+    rules = RowFilter(request, frozenset(roles), {}, weights, policy, renamed=renamed)
     if labelled:
         plain = isinstance(target.expression, Variable)
         rules = replace(
             rules,
-            required=frozenset(roles),
             transforms={} if plain else {target.expression: target.name},
-            weights=design.weights,
             target_range=TargetRange.of(target.name, target.expression, fit.family),
         )
     cache = None if labelled else runner.new_cache(spills=not table.in_memory)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from leastwise.design.design import MISSING, OTHER
-from leastwise.errors import counted
+from leastwise.errors import UsageError, counted, listing
 from leastwise.present.plots.style import (
     BLUE,
     GREY,
@@ -20,79 +20,109 @@ from leastwise.present.plots.style import (
 )
 from leastwise.present.quality import own_name
 from leastwise.present.terms import natural
+from leastwise.questions.absorbed import predicts_chances
+from leastwise.questions.contribution import varied_by_source
 from leastwise.questions.profiles import Profile
 from leastwise.results.record import Fit
 
 _MOST_LEVELS = 30
+_WIDE_RATIO = 30
 
 
 def effect_figure(fit: Fit, profile: Profile, most_levels: int = _MOST_LEVELS) -> Figure:
     """The average prediction at each of the column's values."""
-    result, name = fit.result, own_name(fit)
-    outcome = f"Predicted {name}"
-    if fit.design.target.classes:
-        outcome = f"Chance of {name}" + (
-            f" = {result.positive_class}" * bool(result.positive_class)
+    if not profile.curves:
+        raise UsageError(
+            f"Other terms repeat {profile.column.name}, so the model predicts no row in which it "
+            "changes alone. See the findings."
         )
-    low, high = profile.mean - profile.margin, profile.mean + profile.margin
-    if fit.design.target.classes:
-        low, high = np.maximum(low, 0.0), np.minimum(high, 1.0)
-    if profile.column.is_number:
-        axes, rows = _curve(profile, outcome, low, high), ""
+    result, chances, name = fit.result, predicts_chances(fit), own_name(fit)
+    outcome = f"Chance of {name}" if fit.family.has_classes else f"Predicted {name}"
+    if result.positive_class:
+        outcome += f" = {result.positive_class}"
+    if chances:
+        curves = [c._replace(low=c.low.clip(0, 1), high=c.high.clip(0, 1)) for c in profile.curves]
+        profile = profile._replace(curves=curves)
+    notes = [_averaged_over(profile)]
+    if profile.column.is_number and not profile.two_values:
+        axes = _curves(profile, outcome)
+        derived = varied_by_source(fit.design)[profile.column.source][1:]
+        if seasons := [each.name for each in derived if not each.is_gap_mark]:
+            notes.append(f"each row keeps its {listing(seasons)}")
         measured = axes.yaxis
     else:
-        axes = _levels(profile, outcome, low, high, most_levels)
-        shown, known = len(axes.get_yticks()), len(profile.column.levels(fit.design))
-        measured, rows = (
-            axes.xaxis,
-            f"; the highest and lowest of {known:,} levels" * (shown < known),
-        )
+        axes = _levels(profile, outcome, most_levels)
+        measured, shown = axes.xaxis, len(axes.get_yticks())
+        known = 2 if profile.two_values else len(profile.column.levels(fit.design))
+        if shown < known:
+            which = "the highest and lowest" if shown < len(profile.curves[0].values) else shown
+            notes.append(f"{which} of {known:,} levels")
     plain_numbers(measured)
-    if fit.design.target.classes:
+    if chances:
         measured.set_major_formatter(PercentFormatter(1.0))
-    if result.classes:
-        legend = axes.legend(axes.lines, ["x"] * len(result.classes), frameon=False, fontsize=8)
-        for text, label in zip(legend.get_texts(), result.classes, strict=False):
+    labels = list(result.classes or (curve.label for curve in profile.curves if curve.label))
+    if labels:
+        legend = axes.legend(
+            axes.lines[: len(labels)], ["x"] * len(labels), frameon=False, fontsize=8
+        )
+        for text, label in zip(legend.get_texts(), labels, strict=False):
             text.set(text=wrapped(label, 26), **text_style())
-    drawn = f"{len(profile.sample):,} of " * (len(profile.sample) < profile.rows)
-    band = ", with 95% intervals" * bool(np.isfinite(low).any())
-    return finished(axes, f"Averaged over {drawn}{counted(profile.rows, 'row')}{band}{rows}")
+    return finished(axes, "; ".join(notes))
 
 
-def _colour(profile: Profile, at: int) -> str:
-    return BLUE if profile.mean.shape[1] == 1 else f"C{at}"
+def _averaged_over(profile: Profile) -> str:
+    rows = f"{profile.averaged:,} of " * (profile.averaged < profile.rows)
+    text = f"Averaged over {rows}{counted(profile.rows, 'row')}"
+    if profile.weights:
+        text += f" by {profile.weights}"
+    if profile.own_rows_of:
+        text += f", each {profile.own_rows_of} over its own"
+    bounded = any(np.isfinite(curve.low).any() for curve in profile.curves)
+    return text + ", with 95% intervals" * bounded
 
 
-def _curve(profile: Profile, outcome: str, low: Any, high: Any) -> Any:
-    axes, values = new_axes(profile.column.name, profile.column.name, outcome), profile.values
-    for at, mean in enumerate(profile.mean.T):
-        colour = _colour(profile, at)
-        axes.plot(values, mean, color=colour, marker="o" if len(values) < 15 else "", markersize=4)
-        axes.fill_between(values, low[:, at], high[:, at], color=colour, alpha=0.15, linewidth=0)
-    marks = np.quantile(profile.sample, np.linspace(0.01, 0.99, 50), method="nearest")
+def _colour(profile: Profile, curve: int, of_class: int) -> str:
+    """A colour for each class or, if there is just one, for each curve."""
+    if profile.curves[0].mean.shape[1] > 1:
+        return f"C{of_class}"
+    return f"C{curve}" if len(profile.curves) > 1 else BLUE
+
+
+def _curves(profile: Profile, outcome: str) -> Any:
+    axes = new_axes(profile.column.name, profile.column.name, outcome)
+    for number, (_, values, means, low, high) in enumerate(profile.curves):
+        for at, mean in enumerate(means.T):
+            colour, marker = _colour(profile, number, at), "o" if len(values) < 15 else ""
+            axes.plot(values, mean, color=colour, marker=marker, markersize=4)
+            axes.fill_between(values, low[:, at], high[:, at], color=colour, alpha=0.15, lw=0)
+    marks = np.quantile(profile.marks, np.linspace(0.01, 0.99, 50), method="nearest")
     axes.vlines(marks, 0, 0.025, transform=axes.get_xaxis_transform(), color=GREY, linewidth=0.7)
-    (dates_along if profile.column.input.form == "date" else plain_numbers)(axes.xaxis)
+    if profile.own_rows_of and 0 < _WIDE_RATIO * marks[0] < marks[-1]:
+        axes.set_xscale("log")  # or the curves of the smallest values would be points
+    else:
+        (dates_along if profile.column.input.form == "date" else plain_numbers)(axes.xaxis)
     return axes
 
 
-def _levels(profile: Profile, outcome: str, low: Any, high: Any, most: int) -> Any:
+def _levels(profile: Profile, outcome: str, most: int) -> Any:
     """Levels that have an order of their own keep it. Others go by their prediction."""
-    names = list(map(str, profile.values))
+    _, values, means, low, high = profile.curves[0]
+    names = [each if isinstance(each, str) else f"{each:g}" for each in values]
     usual = [name for name in names if name not in (OTHER, MISSING)]
     numbered = all(any(char.isdigit() for char in name) for name in usual)
     if numbered and len(names) <= _MOST_LEVELS:  # a run such as years must have no holes
         most = len(names)
-    shown = sorted(range(len(names)), key=lambda at: profile.mean[at, -1])
+    shown = sorted(range(len(names)), key=lambda at: means[at, -1])
     shown = sorted(shown if len(shown) <= most else shown[: most // 2] + shown[-most // 2 :])
     if usual == sorted(usual):
-        shown.sort(key=lambda at: natural(names[at]) if numbered else [-profile.mean[at, -1]])
+        shown.sort(key=lambda at: natural(names[at]) if numbered else [-means[at, -1]])
     labels = [wrapped(names[at], 26) for at in shown]
     height = 1.2 + 0.18 * len(shown) * (1 + 0.8 * max(label.count("\n") for label in labels))
     axes, count = new_axes(profile.column.name, outcome, "", max(3.5, height)), low.shape[1]
-    for at, mean in enumerate(profile.mean.T):
+    for at, mean in enumerate(means.T):
         places = np.arange(len(shown)) + 0.6 * (at - (count - 1) / 2) / count
-        axes.plot(mean[shown], places, "o", color=_colour(profile, at), markersize=4)
-        axes.hlines(places, low[shown, at], high[shown, at], color=_colour(profile, at))
+        axes.plot(mean[shown], places, "o", color=_colour(profile, 0, at), markersize=4)
+        axes.hlines(places, low[shown, at], high[shown, at], color=_colour(profile, 0, at))
     axes.set_yticks(range(len(shown)), labels, **text_style())
     axes.set_ylim(len(shown) - 0.3, -0.7)
     axes.locator_params(axis="x", nbins=4)
