@@ -63,3 +63,16 @@ def test_keep_takes_terms_and_columns(cli, tmp_path):
     text = cli("tabulate", saved, saved, "--keep", "district,area").out
     assert text.index("district[Hills]") < text.index("area") and "bedrooms" not in text
     assert "Did you mean 'area'" in cli("tabulate", saved, "--keep", "aera").err
+
+
+def test_it_says_when_rows_are_weighted(rng):
+    rows = mixed_frame(rng).assign(people=rng.integers(1, 90, 120))
+    lines = lw.tabulate([lw.fit(rows, formula="y ~ a", weights="people")]).splitlines()
+    assert ["Weights", "of", "the", "rows", "people"] in [line.split() for line in lines]
+
+
+def test_the_summary_says_what_a_coefficient_per_deviation_is(rng):
+    rows = mixed_frame(rng)
+    model = lw.fit(rows, formula="y ~ a")
+    assert "Per SD: the change in y for one standard deviation of the term" in model.summary()
+    assert model.to_dict()["terms"][1]["std_coef"] == pytest.approx(model.coef["a"] * rows.a.std())

@@ -56,7 +56,7 @@ def test_effects_in_other_kinds_of_model(options, rng):
 
 def test_an_automatic_model_has_effects_and_no_p_values(rng):
     rows = mixed_frame(rng, 400)
-    model = lw.fit(rows, "y", auto=True)
+    model = lw.fit(rows.assign(y=rows.y + np.sin(3 * rows.w)), "y", auto=True)
     found = columns(model, rows)
     assert next(iter(found)) == "a" and found["a"]["p_value"] is None
     assert found["a"]["effects"][0]["effect"] == pytest.approx(2, abs=0.1)

@@ -108,3 +108,44 @@ def test_the_command(cli, tmp_path):
     )
     assert "95% interval" in cli("test", saved, "area = -age").out
     assert cli("test", saved, "size").status == 2
+
+
+def with_a_separated_level(rng, level):
+    rows = table_for("logistic", rng)
+    return rows.assign(y=(rows.y & (rows.g != level)) * 1)
+
+
+@pytest.mark.parametrize("family", ["logistic", "probit"])
+def test_what_stays_finite_beside_separated_terms_is_tested(family, rng):
+    rows = with_a_separated_level(rng, "p")
+    model = lw.fit(rows, formula="y ~ a + g", family=family, se="classical")
+    rest = lw.fit(rows[rows.g != "p"], formula="y ~ a + g", family=family, se="classical")
+    for ours, theirs in (("a = 0.05", "a = 0.05"), ("g[r] = g[q]", "g[r] = 0")):
+        found, expected = model.test(ours), rest.test(theirs)
+        for key in ("estimate", "stderr", "p_value"):
+            assert found[key] == pytest.approx(expected[key], rel=1e-5)
+    with pytest.raises(lw.UsageError, match="have no standard errors"):
+        model.test("g[r] = 2 * g[q]")
+
+
+def test_a_category_is_not_tested_without_its_separated_level(rng):
+    rows = with_a_separated_level(rng, "r")
+    model = lw.fit(rows, formula="y ~ a + g", family="poisson")
+    with pytest.raises(lw.UsageError, match=r"'g\[r\]' was left out"):
+        model.test("g")
+    assert {each["name"]: each["p_value"] for each in model.explain(rows)["columns"]}["g"] is None
+
+
+def test_a_firth_fit_agrees_with_its_table_or_says_why_not(rng):
+    model = lw.fit(with_a_separated_level(rng, "r"), formula="y ~ a + g", firth=True)
+    found, term = model.test("g[r]"), model.to_dict()["terms"][-1]
+    assert [found[key] for key in ("p_value", "ci_low")] == [term["p_value"], term["ci_low"]]
+    assert "Wald's test, whose p can be far too large" in repr(model.test("g"))
+
+
+def test_it_says_which_interactions_it_takes_in():
+    model = lw.fit(ROWS, formula="y ~ a * city")
+    said = " ".join(repr(model.test("city")).split())
+    assert "every term of city and a:city is 0" in said and "together with its inter" in said
+    said = " ".join(repr(model.test("city[Rome]")).split())
+    assert "city only where a is 0, since it leaves out a:city" in said

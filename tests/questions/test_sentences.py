@@ -1,5 +1,7 @@
 """Each amount that `explain` words is the difference of two calls of `predict`."""
 
+# ruff: noqa: C408
+
 import re
 
 import numpy as np

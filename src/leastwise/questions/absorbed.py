@@ -15,6 +15,7 @@ The sums are over the rows given, which stand in for the training rows.
 
 from __future__ import annotations
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ class LevelSums(NamedTuple):
 
     def merge(self, other: LevelSums) -> LevelSums:
         """The sums of both sets of rows."""
-        return LevelSums(*(a + b for a, b in zip(self, other, strict=True)))
+        return LevelSums(*map(operator.add, self, other))
 
     def allowance(self, fit: Fit, value: float, by_level: Array, sampled: float) -> Allowance:
         """The corrections to a sum whose D'q and D'h'' are the two rows of `by_level`.

@@ -56,6 +56,11 @@ class Average(NamedTuple):
     high: Array
     weight: float  # of the rows that it is over
 
+    @classmethod
+    def without_errors(cls, value: Array, weight: float) -> Average:
+        """An average whose error is not known."""
+        return cls(value, value * np.nan, value * np.nan, value * np.nan, weight)
+
 
 class Response:
     """How a fit's predictions follow from its terms, with a column for each equation."""

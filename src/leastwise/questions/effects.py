@@ -61,8 +61,8 @@ class Source:
             return None
         first = int(fit.design.intercept)
         terms = fit.result.terms[first + span.start : first + span.stop]
-        figures = ([[t.coef], [t.stderr], [t.ci_low], [t.ci_high]] for t in terms)
-        return [Average(*np.array(each, float), weight) for each in figures]  # type: ignore[call-arg]
+        figures = np.array([[[t.coef], [t.stderr], [t.ci_low], [t.ci_high]] for t in terms], float)
+        return [Average(value, stderr, low, high, weight) for value, stderr, low, high in figures]
 
     def effects(self, names: list[str], averages: list[Average]) -> list[Effect]:
         """An effect for each name, class by class."""
@@ -96,8 +96,7 @@ class Source:
         """An average without errors if it compares absorbed effects, since they have none."""
         if not is_absorbed(self.fit.design, self.name):
             return average
-        unknown = average.value * np.nan
-        return average._replace(stderr=unknown, low=unknown, high=unknown)
+        return Average.without_errors(average.value, average.weight)
 
 
 class Finished(NamedTuple):
@@ -135,7 +134,8 @@ class Slope:
         """The slope of each class, with its change."""
         if self._listed:
             [slope] = self.source.coefficients(weight) or []
-            averages = [Average(*(self.step * each for each in slope[:4]), weight), slope]  # type: ignore[call-arg]
+            value, stderr, low, high = (self.step * each for each in slope[:4])
+            averages = [Average(value, stderr, low, high, weight), slope]
         change, *slopes = averages
         effects = self.source.effects([self.column.name] * len(slopes), slopes)
         return Finished(
@@ -212,7 +212,7 @@ class Levels:
             return Finished(effects, [])
         spans = np.nanmax(scores, axis=0) - np.nanmin(scores, axis=0)
         at = int(np.argmax(spans))
-        apart = Average(spans, spans * np.nan, spans * np.nan, spans * np.nan, weight)
+        apart = Average.without_errors(spans, weight)
         claims = self.source.claim("pair", name, apart, weight, at)
         ends = int(np.nanargmax(scores[:, at])), int(np.nanargmin(scores[:, at]))
         return Finished(effects, self._between(claims, *ends))

@@ -115,10 +115,10 @@ def explain(fit: Fit, rows: Dataset) -> Explanation:
     groups = repeating(fit, list(varied), sample)
     apart = [Averaging(design, [own for name in each for own in varied[name]]) for each in groups]
     if first.rows == sample.block.size:
-        weight, *sums = _sums(apart, sample)
+        weights, *sums = _sums(apart, sample)
     else:
-        weight, *sums = scan(fit, rows, partial(_sums, apart), _added).result
-    weight = float(weight[0])
+        weights, *sums = scan(fit, rows, partial(_sums, apart), _added).result
+    weight = float(weights[0])
     averaged = [
         each.averaged(response.coef, own / weight, sample)
         for each, own in zip(apart, sums, strict=True)

@@ -91,7 +91,8 @@ def _sums(response: Response, looks: list[_Look], found: Scorable) -> list[Any]:
         blocks = (
             kind.column.held_at(found.block, level or "") for level in (claim.high, claim.low)
         )
-        sums.append(varying.difference(*map(varying.setting, blocks)))
+        high, low = map(varying.setting, blocks)
+        sums.append(varying.difference(high, low))
     return sums
 
 
@@ -111,8 +112,7 @@ def _as_they_are(kind: Levels, sums: Array, weight: float) -> list[Claim]:
     if np.isfinite(means[:, 0]).sum() < 2:
         return []
     spans = np.nanmax(means, axis=0) - np.nanmin(means, axis=0)
-    at, unknown = int(np.argmax(spans)), spans * np.nan
-    average = Average(spans, unknown, unknown, unknown, weight)
+    at, average = int(np.argmax(spans)), Average.without_errors(spans, weight)
     high, low = (kind.levels[int(end(means[:, at]))] for end in (np.nanargmax, np.nanargmin))
     claims = kind.source.claim("as-is", kind.column.name, average, weight, at)
     return [replace(each, high=high, low=low) for each in claims]

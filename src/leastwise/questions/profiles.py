@@ -154,7 +154,7 @@ class _Tracer:
         average = self._rows.response.average(total, self._sums, self._sampled)
         if not is_absorbed(self._source.fit.design, self._column.name):
             return average
-        return average._replace(low=average.low * np.nan, high=average.high * np.nan)
+        return Average.without_errors(average.value, average.weight)
 
 
 def _largest(grouping: Grouping, values: Array) -> list[int]:

@@ -17,6 +17,8 @@ from leastwise.questions.answers import Test
 from leastwise.questions.hypotheses import CONSTANT, Sum, TermNames, restrictions
 from leastwise.results.record import Fit
 
+_CANCELLED = 1e-6  # of the sizes that were summed
+
 
 class Coefficients:
     """A fit's coefficients in the order of its terms, with what is known of their errors."""
@@ -46,6 +48,25 @@ class Coefficients:
         first = 0 if design.intercept else 1
         return np.vstack([in_raw_terms(design, saved.shift, own)[first:] for own in each])
 
+    @cached_property
+    def runaways(self) -> Array:
+        """A row for each direction in which separation lets the coefficients grow without bound."""
+        design, width = self.fit.design, len(self.fit.design.names)
+        found = np.zeros((0, len(self.values)))
+        for relation in () if self.fit.family.by_class else design.unbounded:
+            weights, shift = relation.spread_over(width)
+            raw = in_raw_terms(design, shift, np.append(relation.constant, weights)[:, None])
+            found = np.vstack([found, raw[0 if design.intercept else 1 :, 0]])
+        return found
+
+    @cached_property
+    def repeated(self) -> Array:
+        """A mask of the terms that were left out because others repeat them, and not separate."""
+        unbounded = [at for each in self.fit.design.unbounded for at in each.positions]
+        repeated = self.left_out.copy()
+        repeated[self.names.of_columns(unbounded)] = False
+        return np.asarray(repeated)
+
     def covariance(self) -> Array:
         """NaN for a term without a standard error."""
         if self.root is None:
@@ -62,7 +83,7 @@ class Coefficients:
         for text in hypotheses:
             own = restrictions(self.names, text)
             if self.names.group(text.strip()):  # of a column, the terms that there are
-                own = [each for each in own if not self.left_out[min(each)]] or own
+                own = [each for each in own if not self.repeated[min(each)]] or own
             sums += own
         return replace(self._from_profile(self._joint(sums), sums), hypotheses=list(hypotheses))
 
@@ -86,7 +107,7 @@ class Coefficients:
         """That all these terms are zero; None where that cannot be tested."""
         if len(places) == 1 and (own := self.fit.result.terms[places[0]].p_value) is not None:
             return own  # which under Firth's penalty is better than Wald's
-        sums = [{place: 1.0} for place in places if not self.left_out[place]]
+        sums = [{place: 1.0} for place in places if not self.repeated[place]]
         try:
             return self._joint(sums).p_value if sums and self.root is not None else None
         except UsageError:
@@ -95,7 +116,8 @@ class Coefficients:
     def _joint(self, sums: list[Sum]) -> Test:
         assert self.root is not None
         places = sorted({at for each in sums for at, w in each.items() if w and at != CONSTANT})
-        self._check(places)
+        if not places:
+            raise UsageError("The hypothesis leaves no term to test.")
         weights, column = (
             np.zeros((len(sums), len(places) + 1)),
             {p: at for at, p in enumerate(places)},
@@ -106,6 +128,7 @@ class Coefficients:
             ]
         if not np.isfinite(weights).all():
             raise UsageError("A number in the hypothesis is too large.")
+        self._check(weights[:, :-1], places)
         count = _independent(weights)
         gaps = weights @ np.append(self.values[places], 1.0)
         root = weights[:, :-1] @ self.root[places]
@@ -124,11 +147,17 @@ class Coefficients:
         ends = {"ci_low": estimate - margin, "ci_high": estimate + margin}
         return replace(test, estimate=estimate, stderr=stderr, **ends)
 
-    def _check(self, places: list[int]) -> None:
-        if not places:
-            raise UsageError("The hypothesis leaves no term to test.")
-        for mask, lack in ((self.left_out, "was left out"), (self.loose, "has no standard error")):
-            if names := [quoted(self.fit.result.terms[at].name) for at in places if mask[at]]:
+    def _check(self, weights: Array, places: list[int]) -> None:
+        """Refuse terms without errors, unless their separation cancels in every sum."""
+        runaways = self.runaways[:, places]
+        finite = np.abs(weights @ runaways.T) <= _CANCELLED * (np.abs(weights) @ np.abs(runaways.T))
+        loose = self.loose[places] & ~(runaways.any(axis=0) & finite.all())
+        for mask, one, many in (
+            (self.left_out[places], "was left out", "were left out"),
+            (loose, "has no standard error", "have no standard errors"),
+        ):
+            if names := [quoted(self.fit.result.terms[at].name) for at in np.array(places)[mask]]:
+                lack = one if len(names) == 1 else many
                 raise UsageError(f"No test is possible: {listing(names)} {lack}. See the findings.")
 
     def _of_curve(self, weights: Array, places: list[int]) -> tuple[float, int] | None:
