@@ -47,11 +47,13 @@ class Input(Record, frozen=True, gc=False, omit_defaults=True):
     shares: tuple[float, ...] | None = None
     pools: bool = False  # whether any level that is not listed counts as (other)
     derived: tuple[str, str] | None = None  # "missing" or a part of a date, and of which column
+    named_time: bool = False  # whether it is the column of --time
 
     @property
     def is_time(self) -> bool:
         """Whether new rows will lie past the old ones by nature."""
-        return self.form == "date" or (self.levels is None and self.name.casefold() == "year")
+        is_period = self.named_time or self.name.casefold() == "year"
+        return self.form == "date" or (self.levels is None and is_period)
 
 
 class Number(Record, frozen=True, gc=False, tag="number", omit_defaults=True):

@@ -119,6 +119,9 @@ class Effects(Record, frozen=True, omit_defaults=True):
     # The levels of a row sum to zero in these, unless no chain of training rows links them.
     links: np.ndarray | None = None
     dropped: Dropped | None = None  # without them, a separated row gets no prediction
+    # Where the slopes are corrected for short groups, the effects' noise still makes predictions
+    # too sure. Their average changes then fall short of the true ones by about this share.
+    shortfall: float = 0.0
 
     @property
     def sizes(self) -> list[int]:

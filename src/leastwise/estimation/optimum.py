@@ -43,6 +43,7 @@ class Correction:
 
     conditioned: int | None  # the effect that was conditioned away; None for an analytic correction
     weights: str  # their meaning, as in `effects.weighting`
+    rows_each: float  # the rows, or the trials, for each degree of freedom of the effects
     deviance: float | None = None  # of the conditional likelihood
     dummies: int = 0  # the rank of the other effects, which that likelihood estimates
 

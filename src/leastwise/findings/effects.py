@@ -61,8 +61,7 @@ def _bias_left(fitted: Fitted, found: Absorption, names: str) -> Iterator[Findin
     correction = found.correction
     if correction is None or correction.conditioned is not None or solution.root is None:
         return
-    rows = fitted.totals.weight if correction.weights == "trials" else fitted.totals.rows
-    each = rows / found.rank
+    each = correction.rows_each
     sizes = np.abs(solution.coef.hi) / or_one(row_lengths(solution.root))
     if correction.weights != "trials":
         sizes *= np.sqrt(fitted.totals.rows / fitted.totals.weight)

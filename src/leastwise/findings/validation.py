@@ -17,7 +17,7 @@ def hold_out_findings(held_out: int, scored: int) -> Iterator[Finding]:
             "unseen-levels",
             [],
             f"The test scores leave out {held_out - scored:,} of the "
-            f"{counted(held_out, 'held-out row')}, for a level that no training row has.",
+            f"{counted(held_out, 'held-out row')}, as for a level that no fitted row has.",
         )
 
 

@@ -83,7 +83,7 @@ def learn_columns(frame: ModelFrame) -> dict[str, Input]:
         own = plan.derived.get(name) or Input(
             name, plan.request[name], notation=_notation(frame, name)
         )
-        own = structs.replace(own, fill=fills.get(name))
+        own = structs.replace(own, fill=fills.get(name), named_time=name == plan.time)
         columns[name] = _with_levels(frame, own) if name in plan.categories else own
     return columns
 

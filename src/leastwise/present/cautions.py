@@ -58,6 +58,8 @@ def ranked(
         grave += _LOST_ROWS
     if result is not None and (errors := result.standard_errors) and errors.kind != "classical":
         grave.remove("heteroskedastic")  # which such errors allow for
+    if result is not None and result.absorbed and all(t.coef is not None for t in result.terms):
+        grave.remove("separation")  # levels of one outcome are usual, and cost no term its slope
     kinds: dict[str, list[Finding]] = {}
     for finding in findings:
         kinds.setdefault(finding.code, []).append(finding)

@@ -17,8 +17,9 @@ from leastwise.tables.table import Block
 MARGIN = 0.25  # of the training range, by which a value may pass either end of it
 _YEAR = re.compile("year|yr", re.IGNORECASE)
 # Time goes on up to here. A later value is a slip, or a code such as 9999.
-_FIRST_YEAR = 1000
 _LAST_YEAR = 2200
+_FIRST_YEAR = 1000
+_FIRST_UNNAMED_YEAR = 1850  # few columns but years have every value between this and the last
 _LAST_DAY = 365.25 * (_LAST_YEAR - 1970)
 
 
@@ -59,7 +60,8 @@ def _end_of_time(fit: Fit, source: Input, low: float, high: float) -> float:
     """The last value to which a column of dates or years may go on; -inf for another column."""
     if source.form == "date":
         return _LAST_DAY
-    if _YEAR.search(source.name) and low >= _FIRST_YEAR and high <= _LAST_YEAR:
+    first = _FIRST_YEAR if _YEAR.search(source.name) else _FIRST_UNNAMED_YEAR
+    if low >= first and high <= _LAST_YEAR:
         return _LAST_YEAR
     errors = fit.result.standard_errors
     is_named = bool(errors and errors.time and errors.time.column == source.name)

@@ -145,7 +145,11 @@ class AbsorbingMethod(Method):
         )
         check_solution(solution)
         effects = structs.replace(
-            _effects_of(sample), values=state.effects, links=graph.links(), dropped=absorbed.dropped
+            _effects_of(sample),
+            values=state.effects,
+            links=graph.links(),
+            dropped=absorbed.dropped,
+            shortfall=1 / correction.rows_each if correction else 0.0,
         )
         absorption = Absorption(
             singletons=absorbed.singletons,

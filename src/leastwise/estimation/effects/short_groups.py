@@ -98,7 +98,8 @@ class Corrector:
         move = run.step.move
         last = _with_step_left(self._refitted(run.point.state), move.coef, run.converged)
         solution = replace(last.solution, root=move.root)
-        correction = Correction(effect, weighting.meaning, run.point.deviance, dummy_rank)
+        each = self._trials(weighting) / (strata.count + dummy_rank)
+        correction = Correction(effect, weighting.meaning, each, run.point.deviance, dummy_rank)
         scores = conditional_estimate(run.point, move, rows)
         return Corrected(replace(last, solution=solution), scores, correction)
 
@@ -119,7 +120,7 @@ class Corrector:
             last = self._solved(weighting, freedom, 1 / (1 + share))
         rows = self.within.sample.rows_for_iterating
         scores = adjusted_estimate(self.family, last.state(), rows, weighting.meaning, freedom)
-        return Corrected(last, scores, Correction(None, weighting.meaning))
+        return Corrected(last, scores, Correction(None, weighting.meaning, float(1 / share)))
 
     def _solved(self, weighting: Weighting, freedom: Array, damping: float) -> Solve:
         """The root of the adjusted score, by damped steps from slopes of zero."""
