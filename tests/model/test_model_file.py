@@ -142,13 +142,13 @@ def test_a_family_that_is_not_the_one_fitted_is_refused(family, words, path):
 
 
 @pytest.mark.parametrize("name", ["linear", "logistic", "penalised"])
-def test_format_1_is_saved_again_as_format_2_with_nothing_lost(name, path):
+def test_format_1_is_saved_again_in_the_current_format_with_nothing_lost(name, path):
     old = json.loads((FORMAT_1 / f"{name}.json").read_text())
     lw.load(FORMAT_1 / f"{name}.json").save(path)
     new = json.loads(path.read_text())
-    assert (new["version"], new["family"]["name"]) == (2, old["result"]["family"])
+    assert (new["version"], new["family"]["name"]) == (3, old["result"]["family"])
     assert {"crossings": [], "array_width": None} | new["design"] == old["design"]
-    assert new["result"] == old["result"]
+    assert new["result"] == old["result"] | {"choices": []}
     assert new["predictor"].items() >= old["predictor"].items()
 
 

@@ -231,6 +231,18 @@ def test_predictions_sum_to_each_levels_successes(rng, tmp_path, effects):
     assert_sql_gives(model.predict(frame), model, frame)
 
 
+def test_explain_says_how_far_its_changes_fall_short(rng):
+    g = np.arange(8000) // 4
+    effect = rng.normal(size=2000)[g]
+    x = rng.normal(size=8000)
+    chance = expit(x + effect)
+    frame = pd.DataFrame({"g": g, "x": x, "y": 1 * (rng.random(8000) < chance)})
+    model = fit(frame, "y ~ x | g")
+    assert "by about 25%" in " ".join(str(model.explain(frame)).split())
+    slopes = (model.predict(frame.assign(x=x + 1e-4)) - model.predict(frame)) / 1e-4
+    assert slopes.mean() / (1 - 0.25) == pytest.approx(np.mean(chance * (1 - chance)), rel=0.1)
+
+
 def test_a_curve_is_corrected_too(rng):
     frame = panel(rng, [3] * 400)
     line, curve = fit(frame), fit(frame, "y ~ spline(x) + z | g")

@@ -111,6 +111,11 @@ def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
         notes.append("Each row keeps its own absorbed effects.")
     if fit.design.effects and fit.design.effects.dropped:
         notes.append("The rows of separated groups count, and no column moves them.")
+    if fit.design.effects and (shortfall := fit.design.effects.shortfall) >= 0.05:
+        notes.append(
+            "Effects from so few rows make the predictions too sure, so these changes fall short "
+            f"of the true ones by about {shortfall:.0%}. The odds ratios do not."
+        )
     return notes
 
 
