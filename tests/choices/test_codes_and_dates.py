@@ -145,8 +145,8 @@ def test_numeric_and_categorical_exclude_each_other(frame):
 
 
 def test_the_estimators_choose_nothing(frame):
-    x = frame[["day"]]
-    assert LinearRegression().fit(x, frame.day).coef_ == pytest.approx([1.0])
+    x = frame[["day"]].assign(id=range(60))
+    assert LinearRegression().fit(x, frame.day).coef_ == pytest.approx([1.0, 0.0], abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -171,3 +171,19 @@ def test_a_model_that_took_na_for_a_gap_still_does(write, rng):
     model = lw.fit(write(frame.to_csv(index=False)), "y", missing="impute")
     found = model.predict(write("place,y\nDE,0\nNA,0\nFR,0\n", "new.csv"))
     assert found[1] == found[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "left_out"),
+    [
+        ("rownames", True),
+        ("Unnamed: 0", True),
+        ("user_id", True),
+        ("PassengerId", True),
+        ("paid", False),
+    ],
+)
+def test_row_numbers_are_no_predictor(name, left_out, rng):
+    rows = {name: range(30), "x": rng.normal(size=30), "y": np.sort(rng.normal(size=30))}
+    assert (name not in lw.fit(rows, "y").coef) == left_out
+    assert name in lw.fit(rows, "y", numeric=name).coef

@@ -192,3 +192,14 @@ def test_the_formula_that_a_stop_names_fits(formula, right, rng):
     message = refusal("endogenous", lw.fit, rows, formula=formula)
     assert re.search(r"formula as (.*?)(?: \(a squared|\. To fit)", message)[1] == right
     assert "endogenous" not in findings(lw.fit(rows, formula=right))
+
+
+def test_a_value_that_its_label_calls_missing(rng, tmp_path):
+    rows = pd.DataFrame({"trust": [*range(1, 9)] * 5, "kids": [0, 2, 8, 1, 3] * 8})
+    labels = {"trust": {1: "Not at all", 7: "Fully", 8: "Don't know"}}
+    rows = rows.assign(y=rng.normal(size=40))
+    rows.to_stata(path := tmp_path / "survey.dta", write_index=False, value_labels=labels)
+    message = refusal("missing-code", lw.fit, path, "y")
+    model = lw.fit(path, "y", where=re.search("where='(.*?)'", message)[1])
+    assert dict(model.coef) == pytest.approx(dict(lw.fit(rows[rows.trust < 8], "y").coef))
+    assert "missing-code" not in findings(lw.fit(path, "y", features="trust", na_values="8"))

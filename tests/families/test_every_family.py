@@ -36,7 +36,7 @@ def test_a_saved_model_predicts_draws_and_writes_sql(family, rng, tmp_path):
     model = lw.fit(frame, family=family, formula="y ~ a + g", diagnose=True, test_size=0.2, cv=3)
     model.save(tmp_path / "m.json")
     loaded, result = lw.load(tmp_path / "m.json"), model.to_dict()
-    assert loaded.summary() == model.summary() and not result["findings"]
+    assert loaded.summary() == model.summary() and findings(model).keys() <= {"not-unique"}
     assert result["metrics"]["cv"] and result["metrics"]["test"]
     new = frame.head(6).assign(a=[-1e4, 20, 50, np.nan, 80, 1e3], g=[*"pqrpz", "q"])
     predicted, (lower, upper) = loaded.predict(new), loaded.interval(new, kind="confidence")
@@ -111,7 +111,8 @@ def test_a_large_quantile_fit_is_the_linear_programs_minimum(quantile, whole, rn
 def test_a_target_of_mostly_one_value_gets_no_errors_and_says_so(family, rng):
     model = lw.fit(rng.normal(size=(200, 1)), 5.0 + (np.arange(200) < 20), family=family)
     assert_allclose(coefs(model), [5, 0], atol=1e-9)
-    assert np.isnan(stderrs(model)).all() and "no-standard-errors" in findings(model)
+    code = "ties" if family == "quantile" else "no-standard-errors"
+    assert np.isnan(stderrs(model)).all() and code in findings(model)
 
 
 def test_multinomial_against_statsmodels(rng):

@@ -225,7 +225,7 @@ def test_whole_numbers_may_turn_fractional_late(separator, cell, write):
 
 def test_a_column_may_start_with_a_long_gap(write):
     rows = [f"{i % 5},{'ab'[i % 2] * (i > 3000)},{i % 7}" for i in range(4000)]
-    assert "g[b]" in lw.fit(write("\n".join(["x,g,y", *rows])), "y").coef
+    assert "g[b]" in lw.fit(write("\n".join(["x,g,y", *rows])), "y", missing="drop").coef
 
 
 def test_bad_rows_can_be_skipped_and_are_counted(write, small_parts):

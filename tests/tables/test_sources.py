@@ -91,7 +91,7 @@ def test_a_folder_with_partitions(ending, rows, tmp_path):
     (lake / "_SUCCESS").touch(), (lake / "notes.md").write_text("notes")
     getattr(rows[["a", "b", "y"]][:0], f"to_{ending}")(lake / "city=Oslo" / f"empty.{ending}")
     model = assert_same(lake, table.to_pandas(), tmp_path)
-    assert "passed over notes.md" in model.summary()
+    assert "passed over notes.md" in " ".join(model.summary().split())
     assert lw.fit(lake).to_dict()["target"] == "y"
     (lake / "_delta_log").mkdir(), (lake / "_delta_log" / "0.json").touch()
     with pytest.raises(lw.DataError, match="Delta"):
@@ -115,6 +115,8 @@ def test_labels_are_levels_in_their_order_and_declared_gaps_are_missing(rng, tmp
         rows["size"].map({1: "small", 2: "medium", 3: "large"}), ["small", "medium", "large"]
     )
     found, expected = lw.fit(path, "y"), lw.fit(rows.assign(size=sizes)[5:], "y")
+    rows = rows[5:]
+    sizes = sizes[5:]
     assert list(found.coef) == list(expected.coef) and "size[large]" in found.coef
     assert dict(found.coef) == pytest.approx(dict(expected.coef))
     assert "90 '90 or more'" in findings(found)["reading"]["message"]

@@ -1,6 +1,9 @@
 """The columns that are no predictors unless the user names them, such as identifiers."""
 
+import re
 from collections import Counter
+
+import numpy as np
 
 from leastwise.tables.cells.formats import DISTINCT_SHARE
 from leastwise.tables.cells.labels import labels_in
@@ -8,6 +11,9 @@ from leastwise.tables.cells.numerals import is_number
 from leastwise.tables.table import Form, Labels, Table
 
 _IDENTIFIER_ROWS = 10_000
+# Whole numbers that differ in every row are no quantity under a name such as id, user_id or
+# PassengerId, or what R and pandas call a table's row labels.
+_KEY_NAME = re.compile(r"(?i:^(?:row_?names?|unnamed: 0)$|(?:^|[ _.])id$)|[a-z]I[dD]$")
 
 
 def fit_to_use(
@@ -15,11 +21,15 @@ def fit_to_use(
 ) -> list[str]:
     """Leave out the columns that nobody asked for and that can only do harm."""
     texts: dict[str, Form] = {}
+    keys: dict[str, Form] = {}
     for name in names:
         if name not in forced:
             info = table.info(name)
             if info.unfit:
                 left_out[name] = info.unfit
+            elif info.form == "number" and not info.code_example and _KEY_NAME.search(name):
+                if table.array_width is None:  # every column of a bare array is a predictor
+                    keys[name] = "number"
             elif info.form == "text" or info.code_example:
                 texts[name] = "text"
     blocks = table.leading_blocks(texts, _IDENTIFIER_ROWS) if texts else []
@@ -33,6 +43,13 @@ def fit_to_use(
             info = table.info(name)
             if info.code_example or not (info.guessed and holds_numbers(counts)):
                 left_out[name] = "identifier"
+    if all(name in left_out or name in keys for name in names):
+        keys = {}  # with nothing else to predict from, a trend over the rows is what is asked for
+    blocks = table.leading_blocks(keys, _IDENTIFIER_ROWS) if keys else []
+    for name in keys:
+        values = np.concatenate([block.numbers(name) for block in blocks])[:_IDENTIFIER_ROWS]
+        if len(np.unique(values)) == len(values) >= 3 and not np.any(values % 1):
+            left_out[name] = "identifier"
     return [name for name in names if name not in left_out]
 
 

@@ -30,6 +30,8 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
         elif not name.startswith("__index_level_"):  # pandas' name for an index that had none
             info = frame.dataset.table.info(name)
             doubt = info.doubts.get("text", "")
+            if info.form == "number" and why == "identifier":
+                doubt = "If it is a quantity, name it with --numeric."
             if info.code_example:
                 doubt = f"If {info.code_example} is a quantity, name the column with --numeric."
             yield Finding("identifier", [name], f"{name} {_LEFT_OUT[why]} {doubt}".strip())
@@ -37,8 +39,9 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
         yield Finding("reading", [name], f"{name}: {doubt}")
     if spec.roles.features is None and spec.roles.formula is None:
         for name in plan.predictors[:3]:
-            if name.casefold() in _ROW_NUMBERS and plan.request[name] == "number":
-                remedy = "If it only numbers the rows, leave it out with --drop."
+            is_number = plan.request[name] == "number" and name in plan.unnamed
+            if is_number and name.casefold() in _ROW_NUMBERS:
+                remedy = "If it only labels the rows, leave it out with --drop."
                 yield Finding("reading", [name], f"{name} was used as a number. {remedy}")
     if counts.bad:
         yield _bad_rows(frame, counts)

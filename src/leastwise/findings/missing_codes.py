@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.expression import COMPARISONS, Arithmetic, Call, Expression, columns_in
+from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import counted, listing, quoted
 from leastwise.estimation.model_matrix import ModelMatrix
 from leastwise.passes.extremes import MARKED_CODES, NEGATIVE_CODES, Extremes
 from leastwise.results.record import Finding
-from leastwise.tables.cells.formats import SAMPLE_ROWS
+from leastwise.tables.cells.formats import SAMPLE_ROWS, Markers
+from leastwise.tables.table import ReadOptions
 
 _LEAST_OTHER_ROWS = 5  # fewer show no range
 _MANY_VALUES = 10  # a column with fewer may be a list of doses or of prices, such as 9, 29 and 99
@@ -42,6 +44,8 @@ def missing_code_finding(matrix: ModelMatrix, only_certain: bool = False) -> Fin
         if certain or _is_likely(suspect, matrix):
             found.append(suspect)
             stops |= certain
+    if labelled := _labelled_finding(matrix):
+        return labelled
     if not (stops if only_certain else found):
         return None
     return Finding("missing-code", [each.name for each in found], _message(found, matrix))
@@ -56,6 +60,24 @@ def markers_option(matrix: ModelMatrix, new: Sequence[str]) -> str:
     return f"--na-values {quoted(','.join(dict.fromkeys([*markers, *new])), 200)}"
 
 
+def _labelled_finding(matrix: ModelMatrix) -> Finding | None:
+    """The finding about values that a file's own labels call missing, however near they lie."""
+    table, extremes = matrix.frame.dataset.table, matrix.extremes
+    if table.in_memory:  # which has no labels, and may have a great many columns
+        return None
+    markers = Markers.of(ReadOptions(na_values=matrix.layout.design.na_values)).numbers
+    found, places = dict[str, list[float]](), []
+    for name, low, high in zip(extremes.names, extremes.low, extremes.high, strict=True):
+        for code, label in table.info(name).labelled_gaps.items():
+            if low <= code <= high and code not in markers and name not in _compared(matrix):
+                found.setdefault(name, []).append(code)
+                places.append(f"{_written(code)} in {name} is {quoted(label)}")
+    if not found:
+        return None
+    message = f"By the file's labels, {listing(places)}. {_remedy(found, matrix)}"
+    return Finding("missing-code", list(found), message)
+
+
 def _message(found: list[_Suspect], matrix: ModelMatrix) -> str:
     places = [
         f"{each.name} is {' or '.join(map(_written, each.rows))} in "
@@ -65,14 +87,24 @@ def _message(found: list[_Suspect], matrix: ModelMatrix) -> str:
     others = "all other values"
     if len(found) == 1:
         others = f"its other values, {found[0].low:.6g} to {found[0].high:.6g}"
-    codes = sorted({code for each in found for code in each.rows})
-    remedy = f"add {markers_option(matrix, list(map(_written, codes)))}"
-    if shared := _could_be_real(matrix.extremes, found, codes):
-        remedy = (
-            f"empty those cells. You could {remedy}, but that also drops any row where "
-            f"{listing(shared, 3)} really is such a value"
-        )
-    return f"{listing(places)}, far from {others}. If that means 'missing', {remedy}."
+    remedy = _remedy({each.name: list(each.rows) for each in found}, matrix)
+    return f"{listing(places)}, far from {others}. {remedy}"
+
+
+def _remedy(found: dict[str, list[float]], matrix: ModelMatrix) -> str:
+    """The sentence on how to treat these columns' codes as gaps."""
+    codes = sorted({code for each in found.values() for code in each})
+    option = markers_option(matrix, list(map(_written, codes)))
+    if not (shared := _could_be_real(matrix.extremes, found, codes)):
+        return f"If that means 'missing', add {option}."
+    kept = " & ".join(
+        f"{in_formula(name)} != {_written(code)}" for name, own in found.items() for code in own
+    )
+    return (
+        f"If that means 'missing', empty those cells, or leave out their rows with --where "
+        f"{quoted(kept, 400)}. You could add {option}, but that also drops any row where "
+        f"{listing(shared, 3)} really is such a value."
+    )
 
 
 def _written(code: float) -> str:
@@ -175,11 +207,12 @@ def _has_many_values(matrix: ModelMatrix, name: str) -> bool:
     return len(np.unique(values[~np.isnan(values)])) > _MANY_VALUES
 
 
-def _could_be_real(extremes: Extremes, found: list[_Suspect], codes: list[float]) -> list[str]:
+def _could_be_real(
+    extremes: Extremes, found: dict[str, list[float]], codes: list[float]
+) -> list[str]:
     """The columns within whose own values some code lies."""
-    own = {each.name: each.rows for each in found}
     return [
         name
         for name, low, high in zip(extremes.names, extremes.low, extremes.high, strict=True)
-        if any(low <= code <= high and code not in own.get(name, ()) for code in codes)
+        if any(low <= code <= high and code not in found.get(name, ()) for code in codes)
     ]

@@ -13,7 +13,7 @@ from leastwise.numerics.arrays import Array
 
 _NUDGES = (1e-7, 1e-10, 1e-13)  # of a typical target
 _FLAT = 1e-10  # a slope of this share of one row's pull is rounding
-_TILT = 1e-7  # of one row's pull
+_TILT = 3e-6  # of one row's pull
 _REFRESH = 50  # pivots between inversions of the basis
 
 
@@ -57,11 +57,11 @@ def has_other_minima(z: Array, y: Array, quantile: float, found: Vertex) -> bool
     if not found.flat:
         return False
     residual = y - z @ found.coef
-    residual[np.abs(residual) <= 1e-12 * np.abs(y)] = 0.0
-    size = float(np.median(np.abs(residual))) or float(np.abs(residual).mean())
+    size = float(np.quantile(np.abs(residual), 0.9))
+    residual[np.abs(residual) <= 1e-12 * np.maximum(np.abs(y), size)] = 0.0  # rounding
     pull = np.median(np.abs(z).max(axis=1))
     tilt = _TILT * pull * np.random.default_rng(0).normal(size=z.shape[1])
-    for row in (tilt, -tilt) if size else ():
+    for row in (tilt, -tilt) if size > 1e-12 * np.abs(y).max() else ():
         other = solve(np.vstack([z, row]), np.append(residual, size), quantile)
         if other and pull * np.abs(other.coef).max() > 1e-6 * size:
             return True

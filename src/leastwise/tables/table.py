@@ -84,6 +84,8 @@ class ColumnInfo:
     gap_word: str | None = None  # a word such as NA that was taken for a gap, and could be a level
     code_example: str | None = None  # a cell such as 01810, if the digits look like codes
     date_example: str | None = None  # a cell such as 20231231, if its digits alone made it dates
+    # The values whose labels say that there is no answer, such as 9 for 'Refused'.
+    labelled_gaps: Mapping[float, str] = field(default_factory=dict)
     from_path: bool = False  # a partition of a folder, which is never the default target
 
 

@@ -1,5 +1,6 @@
 """Stata, SPSS and SAS files, whose numbers may carry labels. pyreadstat decodes them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -19,6 +20,13 @@ from leastwise.tables.table import NoRowsError, ReadOptions, Table
 
 READERS = {"Stata": "dta", "SPSS": "sav", "SAS": "sas7bdat", "SAS transport": "xport"}
 _CHUNK_CELLS = 1 << 23
+_NO_ANSWER = re.compile(
+    r"\W*(?:-?\d+\W+)?(?:missing(?: values?| data)?|refus(?:ed|al)(?: to answer)?|unknown"
+    r"|(?:do|did|does)(?:n['’]?t| not) know|no (?:answer|response|data)|n/?a|dk|iap|inapplicable"
+    r"|not (?:applicable|answered|asked|ascertained|available|stated|reported|known))"
+    r"(?: ?[/,(].*)?",
+    re.IGNORECASE,
+)
 _TRANSPORT_RECORD = 80  # bytes. Such a file does not say how many rows it has.
 
 
@@ -56,6 +64,11 @@ def open_labelled(source: Source, options: ReadOptions, kind: str) -> Table:
                 "--categorical."
             )
             declared[name] = {"doubts": {"number": doubt}}
+        if not isinstance(present[0], str):
+            gaps = {float(v): labels[v] for v in used if _NO_ANSWER.fullmatch(labels[v].strip())}
+            declared[name]["labelled_gaps"] = gaps
+            if len(gaps) == len(used):  # the stop for such codes says all there is to say
+                declared[name]["doubts"] = {}
     return StreamTable(source.name, in_even_runs([table]), options, kind, declared)
 
 
