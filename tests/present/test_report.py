@@ -120,3 +120,14 @@ def test_a_notebook_shows_plots_tables_and_the_working(rng):
     assert repr(lw.tabulate(model)) == lw.tabulate(model)
     wide = lw.fit({"g": [f"g{at % 40}" for at in range(200)], "y": rng.normal(size=200)})
     assert "summary(all=True)" in wide._repr_html_() and "show --all" not in wide.summary()
+
+
+def test_it_shows_what_was_chosen_and_its_captions_follow_the_errors(rng, tmp_path):
+    x = rng.uniform(0, 3, 500)
+    rows, path = {"x": x, "y": x + np.exp(x) * rng.normal(size=500)}, tmp_path / "page.html"
+    lw.fit(rows, "y").report(path, data=rows)
+    first, _, details = path.read_text(encoding="utf-8").partition("The details")
+    assert "What was chosen" in first and "Standard errors are robust (HC3), since" in first
+    assert "The standard errors allow for a funnel" in details
+    lw.fit(rows, "y", se="classical").report(path, data=rows)
+    assert "A funnel or a bend is trouble" in path.read_text(encoding="utf-8")

@@ -28,7 +28,7 @@ MODELS = KINDS | {
     "dates": dict(formula="log(y) ~ day + month(day) + year(day):a"),
     "auto-classes": dict(target="won", features="a,b,g,treated", auto=True, family="logistic"),
 }
-AMOUNT = r"([\d,.]+(?:e-?\d+)?)( points)?"
+AMOUNT = r"([\d,.]+(?:e-?\d+)?)( points?)?"
 SENTENCES = {
     "step": rf"(?:more \w+|later): (?:on average )?{AMOUNT} (more|less)",
     "gap": rf"missing: {AMOUNT} (more|less)",

@@ -14,6 +14,7 @@ from leastwise.results.rows import given_rows
 from leastwise.tables.table import Table
 
 _CURVES = 6
+_LEAST_IMPORTANCE = 1e-6  # of the greatest. A curve of less would show only rounding.
 _MOST_COLUMNS = 1000  # past this, to explain each would take longer than the fit
 
 
@@ -36,7 +37,9 @@ def of_training(fit: Fit, points: Points | None, table: Table, runner: Runner) -
         found = explain(fit, rows)
     except NothingVariesError:
         return Story(fit, points)
-    clear = [d for d in found.columns if d.importance and d.claims and not twins(fit, d)][:_CURVES]
+    least = _LEAST_IMPORTANCE * found.columns[0].importance
+    told = (each for each in found.columns if each.importance > least and each.claims)
+    clear = [each for each in told if not twins(fit, each)][:_CURVES]
     curves = zip(clear, profiles(fit, rows, [each.name for each in clear]), strict=True)
     return Story(fit, points, found, tuple(each for each in curves if each[1].curves))
 

@@ -90,7 +90,7 @@ def _condition(fit: Fit) -> list[str]:
 
 def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
     """How to read the figures."""
-    scale = "log-odds" if fit.family.by_class else fit.family.link.label.format(fit.result.target)
+    scale = fit.family.link.label.format(fit.result.target)
     notes = [f"Importance: how far {scale} moves, on average, when the column is averaged out."]
     if fit.predictor.vcov_root is not None:
         notes.append(
@@ -109,6 +109,11 @@ def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
         notes.append("Each row keeps its own exposure or offset.")
     if fit.design.effects:
         notes.append("Each row keeps its own absorbed effects.")
+    if fit.design.effects and predicts_chances(fit):
+        notes.append(
+            "Effects that rest on few rows each make a change in chance come out too small. The "
+            "intervals allow for that."
+        )
     if fit.design.effects and fit.design.effects.dropped:
         notes.append("The rows of separated groups count, and no column moves them.")
     if fit.design.effects and (shortfall := fit.design.effects.shortfall) >= 0.05:

@@ -16,6 +16,8 @@ from leastwise.results.errors import is_transformed
 from leastwise.results.record import Fit
 
 ASSOCIATION = "These are associations in the data, and need not be causes."
+_LOPSIDED = 0.05  # of half an interval, by which its centre may miss the amount
+_TRACE = 1e-6
 _LATER = {365.0: "A year later", 7.0: "A week later", 1.0: "A day later", 1 / 24: "An hour later"}
 
 
@@ -56,6 +58,8 @@ def in_words(fit: Fit, driver: Driver) -> str:
     shared = f" It shares its importance with {repeats}, which it repeats in part." * bool(repeats)
     if not any(claim.amount for claim in driver.claims) and not driver.importance:
         return "No effect."
+    if _is_negligible(fit, driver):
+        return "Next to no effect."
     if others := twins(fit, driver):
         return f"It moves so nearly with {listing(others, 2)} that its own effect is unclear."
     claims = [claim for claim in driver.claims if claim.kind != "gap"] or driver.claims
@@ -78,6 +82,8 @@ def _of_claim(fit: Fit, driver: Driver, claim: Claim) -> str:
         text = f"{claim.high} against {claim.low}: {_change(fit, claim)}"
     else:
         text = apart
+    if claim.compared:
+        text = f"of the {claim.compared} levels that can be compared, {text}"
     if claim.column != driver.name and len(varied_by_source(fit.design)[driver.name]) > 1:
         text = f"by {claim.column} alone, {text}"
     if claim.share < 0.995:
@@ -96,20 +102,37 @@ def _has_two_levels(fit: Fit, driver: Driver, claim: Claim) -> bool:
 
 
 def _amount(fit: Fit, value: float, digits: int) -> str:
+    figure = _signed(fit, abs(value), digits)
     if not predicts_chances(fit):
-        return rounded(abs(value), digits)
-    return f"{rounded(100 * abs(value), digits)} points"
+        return figure
+    return f"{figure} {'point' if figure == '1' else 'points'}"
+
+
+def _signed(fit: Fit, value: float, digits: int = 2) -> str:
+    return rounded(100 * value if predicts_chances(fit) else value, digits)
+
+
+def _is_negligible(fit: Fit, driver: Driver) -> bool:
+    """Whether a penalty has left the column no more than a trace of an effect."""
+    baseline = fit.result.baseline.train.get("rmse") if fit.result.baseline else None
+    size = 1.0 if predicts_chances(fit) else baseline or 0.0
+    if not size or not (fit.result.auto or fit.result.alpha):
+        return False
+    traces = driver.importance, *(claim.amount / size for claim in driver.claims)
+    return max(map(abs, traces)) < _TRACE
 
 
 def _change(fit: Fit, claim: Claim) -> str:
-    value, margin = claim.amount, claim.margin or 0.0
-    digits = 2
+    value, low, high = claim.amount, claim.ci_low, claim.ci_high
+    margin, digits = 0.0 if low is None or high is None else (high - low) / 2, 2
     if margin > 0 and value:
         digits = min(max(2 + int(math.log10(abs(value) / margin)), 2), 4)
     text = f"{_amount(fit, value, digits)} {'less' if value < 0 else 'more'}"
-    if margin <= 1e-9 * abs(value):
+    if low is None or high is None or margin <= 1e-9 * abs(value):
         return text
-    return f"{text}, give or take {_amount(fit, margin, 2).removesuffix(' points')}"
+    if abs(low + margin - value) > _LOPSIDED * margin:
+        return f"{text}, with a 95% interval of {_signed(fit, low)} to {_signed(fit, high)}"
+    return f"{text}, give or take {_signed(fit, margin)}"
 
 
 def _of_step(fit: Fit, driver: Driver, claim: Claim) -> str:

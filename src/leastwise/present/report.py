@@ -22,6 +22,7 @@ from leastwise.present.html import render
 from leastwise.present.plots.effect import effect_figure
 from leastwise.present.plots.figures import figures
 from leastwise.present.plots.of_model import loss_figure
+from leastwise.questions.contribution import varied_by_source
 from leastwise.questions.explanation import twins
 from leastwise.results.record import Fit
 
@@ -62,6 +63,18 @@ def _captions(fit: Fit) -> dict[str, str]:
     captions = _CAPTIONS | {"coefficients": f"Each point is {per_deviation(fit)}."}
     if any(term.ci_low is not None for term in fit.result.terms):
         captions["coefficients"] += " Lines are 95% intervals."
+    shared = (each for own in varied_by_source(fit.design).values() for each in own)
+    if any(len(each.spans) > 1 for each in shared):
+        captions["coefficients"] += " Terms that share a column do not change one at a time."
+    errors = fit.result.standard_errors
+    if errors is not None and errors.kind != "classical":
+        captions["residuals"] = (
+            "A bend is trouble. The standard errors allow for a funnel, though prediction "
+            "intervals do not."
+        )
+        captions["qq"] += " The standard errors do not assume that they are normal."
+    if errors is not None and errors.time:
+        captions["time"] += " The standard errors allow for short runs."
     if (quantile := fit.family.parameters.get("quantile")) is not None:
         captions["predicted"] = (
             f"About {100 * quantile:g}% of the rows should lie above the line, where the "
@@ -71,6 +84,14 @@ def _captions(fit: Fit) -> dict[str, str]:
             f"About {100 * quantile:g}% of the rows should lie below zero, all along the axis."
         )
     return captions
+
+
+def _choices(fit: Fit) -> list[str]:
+    """What the fit chose where the user left it open, and why it has its standard errors."""
+    messages, errors = [each.message for each in fit.result.choices], fit.result.standard_errors
+    if errors and errors.reason and not any(each.topic == "se" for each in fit.result.choices):
+        messages.append(f"Standard errors are {wording.kind_of_errors(errors)}: {errors.reason}")
+    return messages
 
 
 def _drivers(story: Story) -> dict[str, Any]:
@@ -116,12 +137,14 @@ def report(story: Story, **more: Any) -> str:
     drawn = figures(fit, story.points, "rows given" if later else "training rows")
     captions = _captions(fit)
     plots = {name: _plot(name, figure, captions[name]) for name, figure in drawn.items()}
-    tables = coefficient_tables(fit)
+    tables, choices = coefficient_tables(fit), _choices(fit)
     return render(
         "report.html",
         fit,
         heading=f"What predicts {outcome(fit)}",
         verdict=verdict,
+        choices=choices,
+        setting=[line for line in wording.setting(fit) if line not in choices],
         cautions=[(_HEADLINES[f.code], f.message) for f in grave[:_CAUTIONS]],
         other_findings=grave[_CAUTIONS:] + minor,
         drivers=_drivers(story),

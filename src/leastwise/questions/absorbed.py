@@ -50,7 +50,7 @@ class Allowance(NamedTuple):
 
     gradient: Array  # to add to that in the slopes
     variance: float
-    bias: float
+    bias: float  # as a share of the true sum
 
 
 class LevelSums(NamedTuple):
@@ -96,8 +96,7 @@ class LevelSums(NamedTuple):
         bias = 0.0
         if predicts_chances(fit) and value:
             first = float((by_level[1] - pulls * self.skew * inverse) @ inverse) / 2
-            share = float(np.clip(first * min(ratio, 1.0) / value, -_MOST_BIAS, _MOST_BIAS))
-            bias = value - value / (1 + share)
+            bias = float(np.clip(first * min(ratio, 1.0) / value, -_MOST_BIAS, _MOST_BIAS))
         return Allowance(-np.asarray(moves @ self.terms), variance, bias)
 
 

@@ -49,11 +49,13 @@ class Claim(Record, frozen=True):
     kind: Literal["step", "pair", "gap", "as-is"]
     column: str  # the table's own, or one derived from it, such as month(date)
     amount: float
-    margin: float | None  # the farther end of a 95% interval, as a distance from the amount
+    ci_low: float | None
+    ci_high: float | None
     share: float  # of the rows' weight: those that have both predictions
     of_class: str | None = None  # in a multinomial model, the class whose chance moves most
     high: str | None = None
     low: str | None = None
+    compared: int | None = None  # the levels that were ranked, if others could not be
 
 
 class Driver(Record, frozen=True):

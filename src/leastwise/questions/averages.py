@@ -125,9 +125,9 @@ class Response:
         value, stderr = total.value / weight + left_out, total.value * np.nan
         if root is not None:
             stderr = np.hypot(row_lengths(gradient @ root), np.sqrt(variance)) / weight + loose
-        # The bias is known only roughly, so the interval reaches out to allow for it.
-        low = value - self._reach * stderr - max(bias, 0.0) / weight
-        high = value + self._reach * stderr - min(bias, 0.0) / weight
+        low, high = value - self._reach * stderr, value + self._reach * stderr
+        # The bias is known only roughly, so the interval holds both the plain and the mended one.
+        low, high = np.minimum(low, low / (1 + bias)), np.maximum(high, high / (1 + bias))
         return Average(value, stderr + left_out, low, high, total.weight)
 
 

@@ -86,11 +86,9 @@ class Source:
         if not np.isfinite(value).all():
             return []
         at = int(np.argmax(np.abs(value))) if place is None else place
-        margin = finite(max(high[at] - value[at], value[at] - low[at]))
+        figures = float(value[at]), finite(low[at]), finite(high[at])
         classes, share = self.fit.result.classes, min(round(own / weight, 9), 1.0)
-        return [
-            Claim(kind, column, float(value[at]), margin, share, classes[at] if classes else None)
-        ]
+        return [Claim(kind, column, *figures, share, classes[at] if classes else None)]
 
     def _known(self, average: Average) -> Average:
         """An average without errors if it compares absorbed effects, since they have none."""
@@ -208,12 +206,14 @@ class Levels:
         scores[shares < _LEAST_SHARE] = np.nan
         if not self._ranks_apart:
             scores = np.vstack([np.zeros(scores.shape[1]), scores])
-        if np.isfinite(scores[:, 0]).sum() < 2:
+        if (ranked := int(np.isfinite(scores[:, 0]).sum())) < 2:
             return Finished(effects, [])
         spans = np.nanmax(scores, axis=0) - np.nanmin(scores, axis=0)
         at = int(np.argmax(spans))
         apart = Average.without_errors(spans, weight)
         claims = self.source.claim("pair", name, apart, weight, at)
+        if ranked < len(self.levels):
+            claims = [replace(each, compared=ranked) for each in claims]
         ends = int(np.nanargmax(scores[:, at])), int(np.nanargmin(scores[:, at]))
         return Finished(effects, self._between(claims, *ends))
 

@@ -74,7 +74,7 @@ def settled_pairs(
         average = response.average(own, None)
         high, low = (claim.low, claim.high) if average.value[place] < 0 else (claim.high, claim.low)
         claims = [
-            replace(each, amount=abs(each.amount), margin=None, high=high, low=low)
+            replace(claim, amount=abs(each.amount), share=each.share, high=high, low=low)
             for each in kind.source.claim("pair", claim.column, average, weight, place)
         ]
         pairs[at] = Pair(effects, claims, [])

@@ -13,7 +13,7 @@ def figures(fit: Fit, points: Points | None, rows: str) -> dict[str, Figure]:
     """Those that apply; without `points`, those that need no rows. `rows` says whose they are."""
     found = {name: (draw(fit), of_training(fit)) for name, draw in OF_MODEL.items()}
     if points is not None:
-        shown = f"All {len(points):,} {rows}"
+        shown = f"{len(points):,} {rows}"
         if len(points) > SAMPLE_ROWS:
             shown = f"A sample of {SAMPLE_ROWS:,} {rows}, and in scatter plots the most extreme"
         found |= {name: (OF_ROWS[name](fit, points), shown) for name in ("time", *fit.family.plots)}
