@@ -27,7 +27,7 @@ def rows_of(text):
 
 
 def test_the_command_and_the_library_say_the_same(cli, model):
-    fitted = lw.fit(str(HOUSES), "price")
+    fitted = lw.fit(str(HOUSES), "price", diagnose=True)
     for command in (("fit", HOUSES, "-y", "price"), ("show", model)):
         assert cli(*command).out == fitted.summary() + "\n"
         assert json.loads(cli(*command, "--json").out) == fitted.to_dict()

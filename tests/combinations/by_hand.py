@@ -103,7 +103,10 @@ def clustered_meat(scores, columns):
     return meat
 
 
+LAGS = 3
+
+
 def hac_meat(scores, periods):
     sums = pd.DataFrame(scores).groupby(periods).sum().to_numpy()
     apart = np.abs(np.subtract.outer(*[np.arange(len(sums))] * 2))
-    return sums.T @ np.maximum(1 - apart / (int(len(sums) ** 0.25) + 1), 0) @ sums
+    return sums.T @ np.maximum(1 - apart / (LAGS + 1), 0) @ sums

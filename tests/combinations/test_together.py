@@ -27,7 +27,7 @@ ERRORS = {
     **{kind: {"se": kind} for kind in ("hc0", "hc1", "hc2", "hc3")},
     "one way": {"cluster": "k", "se": "hc1"},
     "two ways": {"cluster": "k,t"},
-    "hac": {"se": "hac", "time": "t", "lags": 3},
+    "hac": {"se": "hac", "time": "t", "lags": by_hand.LAGS},
 }
 SANDWICH, LEVERAGE = "HC0, HC1, HAC, clusters", "HC2, HC3"
 

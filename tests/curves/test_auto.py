@@ -101,9 +101,9 @@ def test_monthly_rows_have_no_weekday_and_a_forecast_is_tested_on_the_last_rows(
     )
     table = pd.DataFrame({"month": months, "sales": sales})
     model = lw.fit(table, auto=True)
-    assert "weekday" not in model.summary() and 'split="ordered"' in model.summary()
+    assert "weekday" not in model.summary() and "Held out the last rows" in model.summary()
     ahead = lw.fit(table, auto=True, split="ordered")
-    assert "forecast" not in ahead.summary()
+    assert ahead.to_dict()["auto"]["error"] == pytest.approx(model.to_dict()["auto"]["error"])
     by_the_mean = np.sqrt(np.mean((table.sales[96:] - table.sales[:96].mean()) ** 2))
     assert ahead.to_dict()["auto"]["baseline_error"] == pytest.approx(by_the_mean)
     with pytest.raises(lw.UsageError, match="as a formula"):

@@ -107,7 +107,7 @@ def test_missing_markers(marker, write):
     model = lw.fit(write(rows), "y")
     assert model.to_dict()["rows"] == {"read": 6, "used": 4, "held_out": 0, "dropped": 2}
     message = findings(model)["missing"]["message"]
-    assert all(part in message for part in ("x in 1", "g in 1", "g[c]", "--missing impute"))
+    assert all(part in message for part in ("x in 1", "g in 1", "g[c]", "--missing mark"))
     with pytest.raises(lw.DataError, match="line 3: column 'x' has no value"):
         lw.fit(write(rows), "y", missing="error")
 

@@ -116,7 +116,11 @@ def test_odd_names_and_arithmetic(rng):
 def test_predictions_are_in_the_targets_own_units(target, undo, rng):
     frame = mixed_frame(rng)
     model = lw.fit(frame, formula=f"{target} ~ a")
-    expected = undo(model.coef["intercept"] + model.coef["a"] * frame.a.to_numpy())
+    eta = model.coef["intercept"] + model.coef["a"] * frame.a.to_numpy()
+    if target.startswith("log"):
+        logged = eval(target, {"log": np.log, "log1p": np.log1p, "y": frame.y})
+        eta += np.log(np.mean(np.exp(logged - eta)))  # Duan's factor
+    expected = undo(eta)
     assert_allclose(model.predict(frame), expected, rtol=1e-12)
     lower, upper = model.interval(frame)
     assert (lower < expected).all() and (expected < upper).all()

@@ -45,7 +45,7 @@ def test_diagnostics_against_statsmodels(wages, write, small_parts):
     [
         ("heteroskedastic", "with x1"),
         ("nonlinear", "with x2"),
-        ("autocorrelated", "--cluster"),
+        ("autocorrelated", 'se="hac"'),
         ("non-normal", "skewed"),
         ("influential", "row index 17"),
         ("near-collinear", "x0 and x1"),
@@ -53,7 +53,8 @@ def test_diagnostics_against_statsmodels(wages, write, small_parts):
 )
 def test_each_planted_fault_is_found(fault, words, rng):
     for _ in range(8):
-        assert words in findings(lw.fit(*planted(fault, rng), diagnose=True))[fault]["message"]
+        model = lw.fit(*planted(fault, rng), se="classical", diagnose=True)
+        assert words in findings(model)[fault]["message"]
 
 
 @pytest.mark.parametrize("family", ["linear", "logistic"])

@@ -120,7 +120,7 @@ def test_multinomial_against_statsmodels(rng):
 
     frame = table_for("multinomial", rng)
     peer = MNLogit(pd.Categorical(frame.y).codes, add_constant(frame[["a", "w"]].to_numpy()))
-    for options, kind in (({}, "nonrobust"), ({"se": "hc0"}, "HC0")):
+    for options, kind in (({"se": "classical"}, "nonrobust"), ({"se": "hc0"}, "HC0")):
         model = lw.fit(frame, formula="y ~ a + w", family="multinomial", **options)
         expected = peer.fit(disp=False, tol=1e-13, cov_type=kind)
         assert_allclose(coefs(model), expected.params.T.ravel(), rtol=1e-8)
@@ -155,7 +155,9 @@ def test_trials_and_shares_mean_the_rows_that_they_stand_for(rng):
         lw.fit(frame.assign(k=frame.k + 99 * (frame.x == 2)), "k", trials="n", family="logistic")
 
 
-@pytest.mark.parametrize(("values", "advice"), [(2, "logistic"), (6, "poisson")])
+@pytest.mark.parametrize(("values", "advice"), [(2, "logistic"), (99, "poisson")])
 def test_a_linear_fit_names_the_family_that_suits_it(values, advice, rng):
-    model = lw.fit(rng.normal(size=(80, 1)), rng.integers(0, values, 80), diagnose=True)
+    x = rng.normal(size=300)
+    y = np.minimum(rng.poisson(np.exp(x - 0.5)), values - 1)
+    model = lw.fit(x, y, family="linear", diagnose=True)
     assert f"--family {advice}" in findings(model)["non-normal"]["message"]

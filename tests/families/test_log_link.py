@@ -130,15 +130,15 @@ def test_a_target_out_of_range_names_its_row(family, value, write):
 def test_overdispersion_is_found_and_robust_errors_mend_it(rng):
     frame, mean = simulated("poisson", rng, 2000)
     frame["y"] = rng.poisson(mean * rng.gamma(2, 0.5, 2000))
-    assert "--se hc1" in findings(lw.fit(frame, family="poisson"))["overdispersed"]["message"]
-    robust = findings(lw.fit(frame, family="poisson", se="hc1"))["overdispersed"]["message"]
-    assert "standard errors" not in robust
+    classical = findings(lw.fit(frame, family="poisson", se="classical"))
+    assert "hc1" in classical["overdispersed"]["message"]
+    assert not lw.fit(frame, family="poisson", se="hc1").findings
 
 
 def test_overdispersion_makes_no_row_influential_but_hides_none(rng):
     frame, mean = simulated("poisson", rng, 500, size=2000.0)
     frame["y"] = rng.poisson(mean * rng.gamma(8, 1 / 8, 500))
-    found = findings(lw.fit(frame, family="poisson", diagnose=True))
+    found = findings(lw.fit(frame, family="poisson", se="classical", diagnose=True))
     assert "overdispersed" in found and "influential" not in found
     frame.loc[frame.a.idxmax(), "y"] *= 10
     assert "influential" in findings(lw.fit(frame, family="poisson", diagnose=True))

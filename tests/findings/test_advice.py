@@ -69,7 +69,7 @@ def separated(frame, rng):
     [
         (sentinel, ["--allow", "missing-code"], "missing-code", "--na-values"),
         (dots, [], "reading", "--na-values"),
-        (level_called_na, [], "missing", "--na-values"),
+        (level_called_na, ["--missing", "drop"], "missing", "--na-values"),
         (grouped_thousands, [], "reading", "--thousands"),
         (few, [], "few-rows", "--penalty"),
         (separated, ["--family", "logistic"], "separation", "--penalty"),
@@ -85,16 +85,16 @@ def test_the_option_that_a_finding_names_ends_it(spoil, options, code, flag, run
         assert "city[Oslo]" not in [term["name"] for term in result["terms"]]
 
 
-def test_imputing_keeps_the_rows_that_it_promises(run, rng):
+def test_marking_keeps_the_rows_that_it_promises(run, rng):
     frame = gaps(mixed_frame(rng), rng)
     message = run(frame)[1]["missing"]["message"]
-    assert "would keep 24" in message
+    assert "keeps 24" in message
     assert run(frame, *advised(message, "--missing"))[0]["rows"]["used"] == 120
 
 
 def test_blank_levels_are_not_sent_to_an_option_that_cannot_keep_them(run, rng):
     frame = mixed_frame(rng).replace({"city": {"Rome": ""}})
-    assert "--na-values" not in run(frame)[1]["missing"]["message"]
+    assert "--na-values" not in run(frame, "--missing", "drop")[1]["missing"]["message"]
 
 
 def test_advice_for_a_formula_is_a_formula(run, rng):
@@ -110,7 +110,8 @@ def test_a_rare_reference_is_told_which_level_to_take(run, rng):
     frame.loc[:1, "city"] = "Bern"
     found = run(frame)[1]["rare-level"]
     term = re.search(r"C\(.*\)", found["message"])[0]
-    assert found["columns"] == ["city"] and not run(frame, "--formula", f"y ~ a + {term}")[1]
+    assert found["columns"] == ["city"]
+    assert "rare-level" not in run(frame, "--formula", f"y ~ a + {term}")[1]
 
 
 def test_a_count_with_zeros_is_never_told_to_lose_them(run, rng, cli, write):

@@ -116,6 +116,7 @@ def test_well_formed_formulas(target, terms, ending):
     transform = {"log(y)": np.log, "sqrt(y)": np.sqrt, "I(y / 2 + 1)": lambda y: y / 2}.get(target)
     predicted, actual = in_use(model, FRAME), FRAME.y.to_numpy()
     assert np.isfinite(predicted).all()
+    predicted = predicted / model.to_dict().get("smearing", 1)
     if (predicted > 0).all():  # a root that comes out negative is predicted as zero
         errors = transform(predicted) - transform(actual) if transform else predicted - actual
         reported = model.to_dict()["metrics"]["train"]["rmse"]

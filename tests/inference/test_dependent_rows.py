@@ -66,7 +66,7 @@ def test_newey_west_agrees_with_statsmodels_in_any_order_of_rows(rng, small_part
     peer = smf.ols("y ~ x", frame).fit(
         cov_type="HAC", cov_kwds={"maxlags": 4, "use_correction": True}
     )
-    model = lw.fit(frame.sample(frac=1, random_state=1), "y", se="hac", time="t")
+    model = lw.fit(frame.sample(frac=1, random_state=1), "y", se="hac", time="t", lags=4)
     assert_allclose(stderrs(model), peer.bse, rtol=1e-10)
     assert model.to_dict()["standard_errors"]["time"]["lags"] == 4
 
@@ -112,17 +112,17 @@ def test_the_finding_stays_until_the_errors_allow_for_it(rng):
         model = lw.fit(frame, formula="y ~ x", diagnose=True, **options)
         return findings(model).get("autocorrelated", {}).get("message")
 
-    assert "--se hac" in said() and said(se="hc1") and said(cluster="apart")
+    assert not said() and 'se="hac"' in said(se="classical")
+    assert said(se="hc1") and said(cluster="apart")
     assert not said(cluster="run") and not said(cluster=["apart", "run"])
-    lags = int(said(se="hac", time="t", lags=1).split("--lags ")[1].rstrip("."))
+    lags = int(said(se="hac", time="t", lags=1).split("lags=")[-1].rstrip("."))
     assert not said(se="hac", time="t", lags=lags)
 
 
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"se": "hac"}, "time="),
-        ({"time": "t"}, "hac"),
+        ({"se": "hc1", "lags": 2}, "hac"),
         ({"se": "hac", "time": "t", "lags": 300}, "too few periods"),
         ({"se": "hac", "time": "word"}, "numbers or dates"),
         ({"cluster": ["t", "nope"]}, "no column 'nope'"),

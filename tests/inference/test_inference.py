@@ -30,7 +30,7 @@ def test_weighted_wages_against_statsmodels(kind, intercept, large, wages, reque
     figures = [peer.rsquared_adj, peer.fvalue, peer.f_pvalue, peer.llf, peer.aic, peer.bic]
     assert_allclose(list(result["statistics"].values()), figures, rtol=1e-8)
     assert result["metrics"]["train"]["r2"] == pytest.approx(peer.rsquared, rel=1e-10)
-    predicted = peer.get_prediction(design[:9], weights=1.0)
+    predicted = peer.get_prediction(design[:9], weights=wages.hours[:9])
     if kind == "cluster":  # here alone statsmodels forgets that clusters set the degrees of freedom
         predicted.dist_args = (peer.df_resid_inference,)
     for name, of_a_row in (("prediction", True), ("confidence", False)):
@@ -61,7 +61,7 @@ def test_robust_logistic_errors_follow_the_textbook(kind, wages):
     )
 
 
-@pytest.mark.parametrize("errors", [{"se": "hc3"}, {"cluster": "year"}], ids=str)
+@pytest.mark.parametrize("errors", [{"se": "hc3"}, {"cluster": "year", "se": "hc1"}], ids=str)
 def test_robust_errors_with_a_large_category(errors, wages):
     frame = wages[:320].assign(nr=lambda f: f.nr.map("{:05}".format))
     model = lw.fit(frame, formula="lwage ~ C(nr) + hours", **errors)
@@ -119,7 +119,7 @@ def test_a_clustered_error_that_is_only_rounding_is_not_reported(rng):
 
 def test_logistic_weights_that_are_not_counts_get_a_finding(rng):
     x, y, weights = rng.normal(size=200), rng.random(200) < 0.5, rng.uniform(500, 900, 200)
-    for options, expected in (({}, True), ({"se": "hc1"}, False)):
+    for options, expected in (({"se": "classical"}, True), ({}, False)):
         model = lw.fit(x, y, weights=weights, family="logistic", **options)
         assert ("weights-as-counts" in findings(model)) == expected
 

@@ -48,7 +48,7 @@ def test_updates_equal_one_fit(options, rows, tmp_path, write):
         model.save(tmp_path / "model.json")
         more = write(more.to_csv(index=False)) if at else more[more.columns[::-1]]
         model = lw.load(tmp_path / "model.json").update(more)
-    whole = lw.fit(rows, **options)
+    whole = lw.fit(rows, **options, updatable=True)
     assert list(model.coef) == list(whole.coef)
     assert_allclose(coefs(model), coefs(whole), rtol=1e-12, atol=1e-13)
     assert_allclose(stderrs(model), stderrs(whole), rtol=1e-11)

@@ -260,10 +260,7 @@ def test_an_event_study_whose_untreated_units_have_no_time_since_treatment(rng):
     table = pd.DataFrame({"unit": unit, "year": year, "since": since})
     table["y"] = (since >= 0) + rng.normal(size=len(table))
     formula = "y ~ C(since, -1) | unit + year"
-    assert (
-        "--missing mark would keep"
-        in findings(lw.fit(table, formula=formula))["missing"]["message"]
-    )
+    assert "makes it a level" in findings(lw.fit(table, formula=formula))["missing"]["message"]
     model = lw.fit(table, formula=formula, missing="mark")
     usual = lw.fit(table.fillna(-1), formula=formula)
     assert {name: model.coef[name] for name in usual.coef} == pytest.approx(usual.coef)

@@ -19,7 +19,9 @@ def market(rng, strength=0.5, rows=500):
     return frame.assign(y=2 * frame.x + frame.c + (frame.u + noise[2]) * np.exp(frame.z1 / 3))
 
 
-@pytest.mark.parametrize("errors", [{}, {"se": "hc1"}, {"se": "hac", "time": "g"}])
+@pytest.mark.parametrize(
+    "errors", [{"se": "classical"}, {"se": "hc1"}, {"se": "hac", "time": "g", "lags": 2}]
+)
 def test_effects_give_what_dummies_do(rng, as_if_large, small_parts, errors):
     frame, stage = market(rng), "x + v ~ z1 + z2 + z3"
     absorbed = lw.fit(frame, formula=f"y ~ c | g | {stage}", weights="w", **errors)

@@ -80,4 +80,4 @@ def test_python_hears_keywords_and_the_command_line_flags(cli, write):
     model = lw.fit(path)
     for text in (model.findings[0]["message"], model.summary(), model._repr_html_()):
         assert "missing=" in text and "--" not in text
-    assert "--missing impute" in " ".join(cli("fit", path).out.split())
+    assert "--missing mark" in " ".join(cli("fit", path).out.split())

@@ -10,9 +10,11 @@ from leastwise.errors import DataError, counted, listing, quoted
 from leastwise.passes.row_filter import FilterCounts
 from leastwise.results.record import Choice
 from leastwise.spec.model_spec import ModelSpec
+from leastwise.tables.table import Table
 
 _MOST_EMPTY = 1 / 3
 _MOST_LOST = 1 / 2
+_AS_A_LEVEL = "Where a gap in a category means 'none', --missing mark makes it a level"
 
 
 class EmptyColumnsError(Exception):
@@ -52,10 +54,13 @@ def _too_few_left(plan: Plan, counts: FilterCounts, rows: int) -> DataError:
         ways.append("fit the complete rows alone with --missing drop")
     if counts.imputable:
         ways.append("keep the rows with --missing mark, if the model is only to predict")
-    return DataError(f"{message} You can {', or '.join(ways)}.")
+    message += f" You can {', or '.join(ways)}."
+    if any(name in plan.categories for name, _ in counts.answered_gaps.most_common(3)):
+        message += f" {_AS_A_LEVEL}."
+    return DataError(message)
 
 
-def gap_choices(spec: ModelSpec) -> list[Choice]:
+def gap_choices(spec: ModelSpec, table: Table) -> list[Choice]:
     """The line on the predictors that were left out."""
     if not (emptiest := spec.roles.empty):
         return []
@@ -64,4 +69,6 @@ def gap_choices(spec: ModelSpec) -> list[Choice]:
         f"Left out, as empty in over a third of the rows: {names}; --missing drop keeps "
         f"{'it' if len(emptiest) == 1 else 'them'} and drops those rows"
     )
+    if any(table.info(name).form == "text" for name in emptiest):
+        message += f". {_AS_A_LEVEL}"
     return [Choice("missing", list(emptiest), message)]

@@ -17,7 +17,7 @@ def choices_made(spec: ModelSpec, fitted: Fitted) -> list[Choice]:
     frame = fitted.sample.matrix.frame
     return [
         *family_choices(spec, design),
-        *gap_choices(spec),
+        *gap_choices(spec, frame.dataset.table),
         *column_choices(frame),
         *split_choices(spec.split, frame),
         *mean_choices(spec, design),

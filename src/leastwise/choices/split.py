@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.choices.serial import plain_residuals, serial_orders, time_column
+from leastwise.choices.serial import Serial, plain_residuals, serial_orders, time_column
 from leastwise.diagnostics.assumptions import clipped
 from leastwise.estimation.method import Fitted
 from leastwise.numerics.arrays import Array
@@ -23,6 +23,7 @@ from leastwise.tables.table import Block
 
 _RUNS = 50  # in a table, at least
 _RUNS_A_LEVEL = 5
+_TREND = 0.3  # deviations of the target, for one of time
 _MOST_CONFINED = 0.5  # of the rows, whose level lies within one group
 
 
@@ -74,6 +75,8 @@ def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
     block = residuals.batch.block
     longest = fitted.totals.rows // _RUNS
     serial = next((each for each in serial_orders(residuals, time) if each.alike), None)
+    if serial is None and spec.auto and _has_a_trend(fitted) and time is not None:
+        serial = Serial(time, "the model is one of a trend in time")
     if serial is None:
         # A flexible model can learn repeated rows by heart, and leave no trace in its residuals.
         target = replace(residuals, values=clipped(residuals.batch.y - residuals.batch.y.mean()))
@@ -88,6 +91,14 @@ def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
     if stretch := _shortest_stretch(frame, block):
         return _in_runs(split, min(longest, stretch // _RUNS_A_LEVEL), serial.reason)
     return replace(split, scheme="serial", reason=serial.reason)
+
+
+def _has_a_trend(fitted: Fitted) -> bool:
+    """Whether --auto found a trend that goes on, with an effect that it would carry forward."""
+    predictor = fitted.estimate.predictor
+    trends = list(predictor.limits.trends) if predictor.limits else []
+    spread = fitted.sample.columns.spread
+    return bool(np.any(np.abs(predictor.coef[trends]) * spread[trends] > _TREND * spread[-1]))
 
 
 def _shortest_stretch(frame: ModelFrame, block: Block) -> int:

@@ -12,8 +12,9 @@ from leastwise.tables.cells.labels import look_alikes
 _LARGE_LOSS, _LARGE_FILL = 0.1, 0.3
 _ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
 _BIASED = (
-    " That serves prediction only. A column that goes with a filled one takes over part of its "
-    "effect, so p-values can be small where there is no effect. For tests, use --missing drop."
+    " Unless a gap is a value of its own, such as 'none', that serves prediction only. A column "
+    "that goes with a filled one takes over part of its effect, so p-values can be small where "
+    "there is no effect. For tests, use --missing drop."
 )
 _LEFT_OUT = {
     "identifier": "is different in nearly every row, like a name or an ID, so it was left out.",

@@ -8,8 +8,9 @@ from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import LeastwiseError
 from leastwise.estimation.method import Fitted
 from leastwise.families.poisson import Poisson
+from leastwise.results.record import Fit
 from leastwise.selection.automatic.scale import duan_factor, has_a_log, in_logs, prefers_log
-from leastwise.spec.model_spec import SolverSpec
+from leastwise.spec.model_spec import ModelSpec, SolverSpec
 
 _MOST_TERMS = 300
 
@@ -18,10 +19,41 @@ _MOST_TERMS = 300
 class Remedies:
     """Each is a sentence of advice, or empty. It costs a fit, which is made when first needed.
 
-    They are tried for plain least squares alone, and only while the fit's rows are at hand.
+    They are tried for plain least squares alone, and only while the fit's rows are at hand. None
+    is given that the fit's other options would refuse.
     """
 
     fitted: Fitted | None = None
+    spec: ModelSpec | None = None
+
+    @property
+    def _is_bound(self) -> bool:
+        """Whether an option binds the model to a summary of its rows, or to some solver."""
+        if (spec := self.spec) is None:
+            return False
+        return (
+            spec.updatable or spec.steps or spec.split.leave_one_out or spec.solver.name != "auto"
+        )
+
+    def errors(self, kind: str) -> str:
+        """The way to this kind of standard errors."""
+        keeps_no_rows = self.spec is not None and self.spec.updatable
+        return f"use --se {kind}{' in place of --updatable' if keeps_no_rows else ''}"
+
+    def curve(self, fit: Fit, typed: str) -> str:
+        """The term that lets a number bend."""
+        smooths = fit.family.smooths and fit.result.penalty == "none" and not self._is_bound
+        return f"spline({typed})" if smooths else f"poly({typed}, 2)"
+
+    @property
+    def search(self) -> str:
+        """The advice to use --auto, which makes a trial of its own."""
+        if (spec := self.spec) is None or self._is_bound or not spec.family.smooths:
+            return ""
+        named = spec.roles.formula or spec.roles.cluster or spec.roles.absorb
+        if named or spec.penalty.present or spec.split.folds or spec.degrees != (1,):
+            return ""
+        return " To predict, --auto looks for curves and interactions."
 
     @cached_property
     def _plain(self) -> Fitted | None:
@@ -55,7 +87,7 @@ class Remedies:
     @cached_property
     def poisson(self) -> str:
         """The advice to take --family poisson for a target from zero up, if its error is less."""
-        if (fitted := self._plain) is None:
+        if (fitted := self._plain) is None or self._is_bound:
             return ""
         design = fitted.sample.design
         if fitted.sample.matrix.extremes.of(design.target.name)[0] < 0:

@@ -44,7 +44,6 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
     separated = any(each.code == "separation" for each in result.findings)
     if (separated and not result.solver.converged) or r2 is None or r2 > 1 - 1e-15:
         return
-    influence = list(_influence(fit.design, fit.family, checked))
     # Two-stage residuals go with the endogenous terms by design, and shrunken ones with all.
     bends = []
     if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits):
@@ -56,12 +55,14 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
     yield from spread
     yield from _seasonal(checked)
     if not (bends and (checked.diagnostics.tests.get("reset", {}).get("effect") or 0) > _MOSTLY):
-        yield from _dependence(fit, checked)  # which a bend in sorted rows would account for
+        yield from _dependence(
+            fit, checked, remedies
+        )  # which a bend in sorted rows would account for
     if fit.family.quadratic and not special and (advice := _other_family(fit, checked, remedies)):
         yield Finding("non-normal", [fit.design.target.name], advice)
-    elif not (special or spread or influence):  # either would account for the shape
+    elif not (special or spread):  # which would account for the shape
         yield from _shape(fit, checked.diagnostics.tests.get("jarque_bera"), remedies)
-    yield from influence
+    yield from _influence(fit.design, fit.family, checked)
 
 
 def _fires(
@@ -91,7 +92,7 @@ def _other_family(fit: Fit, checked: Checked, remedies: Remedies) -> str | None:
     return None
 
 
-def _dependence(fit: Fit, checked: Checked) -> Iterator[Finding]:
+def _dependence(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Finding]:
     """Serial rows, where neither the standard errors nor the split allow for them."""
     result = fit.result
     test = checked.diagnostics.tests.get("durbin_watson")
@@ -100,7 +101,7 @@ def _dependence(fit: Fit, checked: Checked) -> Iterator[Finding]:
     correlation = test["effect"] or 0.0
     errors = result.standard_errors
     if errors is not None:
-        remedy = _for_errors(correlation, checked, errors, result.rows.used)
+        remedy = _for_errors(correlation, checked, errors, remedies)
     elif correlation > 0 and _is_shuffled(result):
         remedy = "the error on rows held out at random is too small. Leave out --split random."
     else:
@@ -119,7 +120,7 @@ def _is_shuffled(result: Result) -> bool:
 
 
 def _for_errors(
-    correlation: float, checked: Checked, errors: StandardErrors, rows: int
+    correlation: float, checked: Checked, errors: StandardErrors, remedies: Remedies
 ) -> str | None:
     """The harm to the standard errors and its remedy, unless they allow for most of it."""
     too_long = (
@@ -137,8 +138,8 @@ def _for_errors(
     if errors.chosen:
         return None
     if not errors.clusters:
-        return "the standard errors are off. If the rows are in order of time, use --se hac."
-    unknown = checked.unclustered is None and rows >= 2 * errors.clusters
+        return f"the standard errors are off. For rows in order of time, {remedies.errors('hac')}."
+    unknown = checked.unclustered is None and checked.rows >= 2 * errors.clusters
     if unknown or (checked.unclustered is not None and checked.unclustered < _ACROSS_CLUSTERS):
         return None
     return (
@@ -170,8 +171,8 @@ def _uneven_spread(
         if errors.chosen:
             return
         remedy = (
-            f"That puts the standard errors shown off by up to {checked.errors_move:.0%}: use --se "
-            f"{'hc1' if special else 'hc3'}."
+            f"That puts the standard errors shown off by up to {checked.errors_move:.0%}: "
+            f"{remedies.errors('hc1' if special else 'hc3')}."
         )
     elif special:
         return
@@ -198,8 +199,7 @@ def _shape(fit: Fit, test: Figures | None, remedies: Remedies) -> Iterator[Findi
         shape = "skewed" if skewed else "heavy-tailed"
         has_errors = fit.result.standard_errors is not None
         harm = "prediction intervals will be off" if has_errors else "a few rows weigh heavily"
-        robust = "" if skewed or not has_errors else " --family huber is not swayed by outliers."
-        message = f"The residuals are {shape}, so {harm}.{remedies.log or robust}"
+        message = f"The residuals are {shape}, so {harm}.{remedies.log}"
         yield Finding("non-normal", [fit.design.target.name], message)
 
 
@@ -222,13 +222,8 @@ def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[F
     curved = [term for term, test in squares.items() if _fires(test, _CURVE_EFFECT, threshold=each)]
     if curved := sorted(curved, key=lambda term: -(squares[term]["effect"] or 0.0))[:3]:
         names = [design.names[term] for term in curved]
-        typed, smooths = (
-            _as_typed(design, curved[0]),
-            fit.family.smooths and fit.result.penalty == "none",
-        )
-        remedy = (
-            f"In a formula, write spline({typed}{'' if smooths else ', 4'}) in place of {typed}."
-        )
+        typed = _as_typed(design, curved[0])
+        remedy = f"In a formula, write {remedies.curve(fit, typed)} in place of {typed}."
         yield Finding(
             "nonlinear",
             design.sources(curved),
@@ -236,10 +231,10 @@ def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[F
             f"remove {squares[curved[0]]['effect']:.0%} of the remaining error. {remedy}",
         )
     elif _fires(auxiliary.reset, _CURVE_EFFECT):
-        search = " --auto looks for curves and interactions." if fit.family.smooths else ""
         message = (
             "The residuals curve against the predictions, which accounts for "
-            f"{auxiliary.reset['effect']:.0%} of the remaining error.{remedies.log or search}"
+            f"{auxiliary.reset['effect']:.0%} of the remaining error."
+            + (remedies.log or remedies.search or " An interaction or a curve may be missing.")
         )
         yield Finding("nonlinear", [], message)
 

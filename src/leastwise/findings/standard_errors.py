@@ -16,7 +16,7 @@ from leastwise.results.record import Finding, StandardErrors
 
 _FEW_CLUSTERS, _FEW_PERIODS = 30, 20
 _FEW_EFFECTIVE = 6.5  # as with five treated clusters of 50, when a 5% test rejects about 14%
-_LONE_CLUSTER = 1.5
+_LONE_CLUSTERS = 4
 _OVERDISPERSION = 0.25  # more than this makes standard errors 12% too small
 
 
@@ -68,7 +68,7 @@ def _few_clusters(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
         sizes = vcov.effective_clusters.get(column, {})
         thin = [term for term, size in sizes.items() if size < _FEW_EFFECTIVE]
         if vcov.errors.jackknife:  # which holds, or errs on the safe side, with all but these
-            thin = [term for term in thin if sizes[term] < _LONE_CLUSTER and count > 2]
+            thin = [term for term in thin if sizes[term] < min(_LONE_CLUSTERS, count / 5)]
         elif count < _FEW_CLUSTERS:
             yield Finding(
                 "few-clusters",

@@ -32,6 +32,7 @@ from leastwise.tables.table import Table
 _TRIAL_SHARE = 0.2
 _LEAST_ROWS = 20
 _LEVELS_IN_ALL = 1500
+_PLAIN_HANDICAP = 1.02  # since it has no shrinkage and no limits, and may win by chance
 _CLEAR_LOSS = 1.05  # of the error of always predicting the mean
 
 _Kind = Literal["search", "curves", "plain", "mean"]
@@ -145,8 +146,8 @@ def _trial(table: Table, spec: ModelSpec, runner: Runner, metric: str) -> _Trial
         return _Trial({})
     trial = _scored(table, model, "search", runner, metric)
     error = trial.errors["search"]
-    rivals = [each for each in (trial.errors["plain"], trial.baseline) if each is not None]
-    if error is not None and error > min(rivals, default=error):
+    loses_to_mean = error is not None and trial.baseline is not None and error > trial.baseline
+    if loses_to_mean or _winner(trial) == "plain":
         for kind in ("curves", "mean"):
             trial.errors[kind] = _error_of(table, model, kind, runner, metric)
     return trial
@@ -175,6 +176,8 @@ def _error_of(
 def _winner(trial: _Trial) -> _Kind:
     """The kind with the least error. Of two that tie, the one that was tried first."""
     known = {kind: error for kind, error in trial.errors.items() if error is not None}
+    if "plain" in known:
+        known["plain"] *= _PLAIN_HANDICAP
     return min(known, key=known.__getitem__) if "search" in known else "search"
 
 

@@ -118,7 +118,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
     fit = Fit(design, estimate.family, predictor, result, ranges, centres)
     if evidence.checked is None:
         return fit
-    findings = [*result.findings, *residual_findings(fit, evidence.checked, Remedies(fitted))]
+    findings = [*result.findings, *residual_findings(fit, evidence.checked, Remedies(fitted, spec))]
     return replace(fit, result=replace(result, findings=findings))
 
 
