@@ -67,10 +67,19 @@ def test_a_saved_model_reads_new_rows_as_it_read_the_old(kind, numeric, frame, t
     for rows in (frame, stripped, stripped[:1], frame[2:3], frame.assign(day=frame.day * 1.0)):
         assert model.predict(saved(rows, tmp_path, kind)) == pytest.approx(right[rows.index])
     with sqlite3.connect(":memory:") as database:
-        for rows in (frame, stripped):
+        for rows in (frame, stripped, frame.assign(day=frame.day * 1.0)):
             rows.to_sql("rows", database, if_exists="replace")
             found = database.execute(f"SELECT {model.to_sql('sqlite')} FROM rows").fetchall()
             assert np.ravel(found) == pytest.approx(right)
+
+
+def test_digits_as_people_and_spreadsheets_leave_them(frame, write):
+    right = lw.fit(frame, "y").coef["day"]
+    for style in ("{:,}", "{:,.2f}", "{:.1f}"):
+        path = write(frame.assign(day=frame.day.map(style.format)).to_csv(index=False))
+        assert lw.fit(path, "y").coef["day"] == pytest.approx(right)
+    frame.loc[0, "zip"] = "01810-1234"
+    assert "zip[10027]" in lw.fit(write(frame.to_csv(index=False)), "y").coef
 
 
 def test_arithmetic_on_a_code_makes_it_a_number(frame, tmp_path):
@@ -151,7 +160,13 @@ def test_the_estimators_choose_nothing(frame):
 
 @pytest.mark.parametrize(
     ("codes", "level"),
-    [("DE NA ZA", True), ("EU NA AS", True), ("CA NA GA", False), ("NY NA DE", False)],
+    [
+        ("DE NA ZA", True),
+        ("EU NA AS", True),
+        ("de NA ZA", True),
+        ("CA NA GA", False),
+        ("NY NA DE", False),
+    ],
 )
 def test_na_among_countries_is_a_level(codes, level, write, rng):
     frame = pd.DataFrame({"place": codes.split() * 10, "y": rng.normal(size=30)})
@@ -167,7 +182,7 @@ def test_na_among_countries_is_a_level(codes, level, write, rng):
 
 
 def test_a_model_that_took_na_for_a_gap_still_does(write, rng):
-    frame = pd.DataFrame({"place": ["DE", "DE", "FR", "Other"] * 10, "y": rng.normal(size=40)})
+    frame = pd.DataFrame({"place": ["DE", "DE", "FR", "XX"] * 10, "y": rng.normal(size=40)})
     model = lw.fit(write(frame.to_csv(index=False)), "y", missing="impute")
     found = model.predict(write("place,y\nDE,0\nNA,0\nFR,0\n", "new.csv"))
     assert found[1] == found[0]

@@ -61,6 +61,8 @@ def _number(name: str, notation: Notation, dialect: Dialect) -> str:
 def _days(name: str, pattern: str, dialect: Dialect) -> str:
     """By the pattern that training used, and else as the database reads dates."""
     text = dialect.text(name)
+    if pattern in (dates.DAY_DIGITS, dates.MONTH_DIGITS):  # which a column of floats ends in .0
+        text = f"replace({text}, '.0', '')"
     readings = [_by_position(text, pattern or _BASIC_TIME, dialect)]
     if pattern:
         readings.append(dialect.strptime(text, pattern))

@@ -1,6 +1,7 @@
 """Two-letter codes of countries and continents, among which NA is a place and not a gap."""
 
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Sequence
 
 # ISO 3166-1 alpha-2, with the codes in common use for the United Kingdom, Greece and Kosovo.
 _COUNTRIES = """
@@ -21,15 +22,18 @@ _OTHER_MEANINGS = (
     "AM PM",
 )
 _PLACES = frozenset(f"{_COUNTRIES} {_CONTINENTS}".split())
-_KNOWN_SHARE = 0.9  # a table may also hold former countries and aggregates
+_KNOWN_SHARE = 0.9  # of the rows, since a table may also hold former countries
 
 NAMIBIA = "NA"  # and North America
 
 
-def are_countries(cells: Iterable[str]) -> bool:
+def are_countries(cells: Sequence[str]) -> bool:
     """Whether these trimmed cells, which hold no gap, are codes of countries or continents."""
-    distinct = set(cells)
-    known = distinct & _PLACES
-    if len(known) < 2 or len(known) < _KNOWN_SHARE * len(distinct):
+    spelt = [unicodedata.normalize("NFKC", cell).rstrip(".").upper() for cell in cells]
+    pairs = [cell for cell in spelt if len(cell) == 2]  # the others may be such as Other
+    known = _PLACES.intersection(pairs)
+    if len(known) < 2 or 2 * len(pairs) <= len(spelt):
+        return False
+    if sum(cell in known for cell in pairs) < _KNOWN_SHARE * len(pairs):
         return False
     return not any(known <= set(codes.split()) for codes in _OTHER_MEANINGS)

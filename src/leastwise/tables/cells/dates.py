@@ -44,13 +44,19 @@ class DateFormat:
     problem: str | None = None
 
 
+def _bare_digits(cell: str) -> str:
+    """A date's digits, without what a program added that took them for a number: 20,231,231.0."""
+    cell = re.sub(r"(?<=\d{3})[.,]00?$", "", cell)
+    return re.sub(r"^(\d\d)([.,'\s])(\d{3})\2(\d{3})$", r"\1\3\4", cell)
+
+
 def _parsed(cell: str, pattern: str) -> datetime:
     if pattern == ISO:
         if cell[4:5] != "-" and not _IS_BASIC_TIME.fullmatch(cell):
             raise ValueError(cell)
         return datetime.fromisoformat(cell.replace(" UTC", "Z"))
     if pattern in (DAY_DIGITS, MONTH_DIGITS):
-        cell = cell.removesuffix(".0")  # as pandas writes whole numbers beside a gap
+        cell = _bare_digits(cell)
     moment = datetime.strptime(cell, pattern.replace("%q", "%m"))
     if "%q" in pattern:
         return moment.replace(month=3 * moment.month - 2)  # a fifth quarter is a ValueError
@@ -115,10 +121,10 @@ def compact_format(cells: Sequence[str]) -> str | None:
     One quantity in thirty of the right size is a valid day, so a few invalid cells among many
     valid ones are errors. Six digits may also count quarters or weeks, and must all be months.
     """
-    distinct = {cell.removesuffix(".0") for cell in cells}
-    shaped = [cell for cell in distinct if cell.startswith(("19", "20")) and cell.isdecimal()]
-    if 2 * len(shaped) <= len(distinct):
+    if 2 * sum(cell.startswith(("19", "20")) for cell in cells) <= len(cells):
         return None
+    distinct = set(map(_bare_digits, set(cells)))
+    shaped = [cell for cell in distinct if cell.startswith(("19", "20")) and cell.isdecimal()]
     valid = sum(len(cell) == 8 and _in_our_era(cell, DAY_DIGITS) for cell in shaped)
     if valid == len(distinct) or valid >= max(0.8 * len(distinct), 5):
         return DAY_DIGITS

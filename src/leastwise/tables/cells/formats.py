@@ -216,8 +216,9 @@ def of_numbers(found: CellFormat, cells: Sequence[str]) -> CellFormat:
         return replace(
             found, form="date", date=DateFormat(pattern), also="number", date_example=example
         )
-    if not all(map(str.isdecimal, cells)):
+    if any(numerals.is_number(cell) for cell in cells if not cell.isdecimal()):
         return replace(found, doubts=_twin_doubts(cells))
+    cells = [cell for cell in cells if cell.isdecimal()]  # codes may stand beside 01810-1234
     if not (padded := [cell for cell in cells if cell[0] == "0" and cell.strip("0")]):
         return found
     # Codes are padded to a width, so a stray 05 beside 7 is a quantity.
