@@ -87,6 +87,19 @@ def test_arithmetic_on_a_code_makes_it_a_number(frame, tmp_path):
     assert list(model.coef) == ["intercept", "zip", "zip^2"]
 
 
+def test_a_code_can_be_tested_for(frame, tmp_path):
+    path = saved(frame, tmp_path, "csv")
+    assert lw.fit(path, "y", where="zip != '01810'").to_dict()["rows"]["used"] == 40
+    model = lw.fit(path, formula="y ~ zip + I(zip == '01810'):day")
+    assert "zip" not in model.coef and not np.isnan(model.predict(path)).any()
+
+
+def test_codes_that_one_file_has_stripped_are_pointed_out(frame, write):
+    halves = frame[:30], frame[30:].astype({"zip": int})
+    files = [write(rows.to_csv(index=False), name) for rows, name in zip(halves, "ab", strict=True)]
+    assert "similar-levels" in [each["code"] for each in lw.fit(files, "y").findings]
+
+
 def test_codes_show_in_any_file_and_identifiers_stay_out(frame, write):
     frame = frame.assign(key=[f"{n:04}" for n in range(60)])
     far = frame.zip == "10027"

@@ -25,7 +25,7 @@ def with_smearing(fitted: Fitted, spec: ModelSpec) -> Fitted:
     if unit is None or not fitted.estimate.family.quadratic or target.smearing != 1:
         return fitted
     totals = fitted.totals
-    if spec.updatable or totals.rows > fitted.sample.matrix.counts.read:
+    if spec.updatable or fitted.sample.layout.prior is not None:
         factor = float(np.exp(totals.pearson / totals.weight / unit**2 / 2))
     else:
         factor = duan_factor(fitted, unit)

@@ -294,7 +294,7 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     # A code is a category only where nothing in the model does arithmetic on it.
     atoms = [atom for term in plan.terms + plan.instruments for atom in term]
     computed = {plan.weights, plan.time}.union(
-        *(numbers_in(atom.expression) for atom in atoms if not _is_bare(atom)),
+        *(_computed_on(atom.expression) for atom in atoms if not _is_bare(atom)),
         *map(numbers_in, plan.offsets),
     )
 
@@ -352,6 +352,16 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
         # A column that the user calls a category needs no word on being taken for one.
         if form in info.doubts and (form != "text" or name in undeclared):
             plan.doubts[name] = info.doubts[form]
+
+
+def _computed_on(node: Expression) -> list[str]:
+    """The columns that an expression uses as numbers, other than to test for one value."""
+    if isinstance(node, Arithmetic) and node.operator in ("&", "|"):
+        return _computed_on(node.left) + _computed_on(node.right)
+    if isinstance(node, Arithmetic) and node.operator in ("==", "!="):
+        if isinstance(node.left, Variable) and not columns_in(node.right):
+            return []
+    return list(numbers_in(node))
 
 
 def _is_bare(atom: Atom) -> bool:

@@ -1,6 +1,7 @@
 """The parser of expressions, such as `log(a / b)` or `x >= 12 & city == 'Paris'`."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -125,6 +126,8 @@ class ArithmeticParser:
             return self._combined(operator, node, Constant(days))
         if form == "boolean" and token.text.casefold() in ("true", "false"):
             return self._combined(operator, node, Constant(float(token.text.casefold() == "true")))
+        if form == "number" and operator in ("==", "!=") and re.fullmatch(r"\d{1,15}", token.text):
+            return self._combined(operator, node, Constant(float(token.text)))  # a code, as '01810'
         if form == "number" or not isinstance(node, Variable):
             raise self.tokens.error("numbers are compared with numbers, without quotes", token)
         if operator not in ("==", "!="):

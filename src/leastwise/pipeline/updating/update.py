@@ -150,7 +150,7 @@ def _like(design: Design, earlier: Design) -> Design:
     notations = {each.name: each.notation for each in earlier.inputs}
     return structs.replace(
         design,
-        target=earlier.target,
+        target=structs.replace(earlier.target, smearing=1.0),  # it is taken anew, from all rows
         inputs=tuple(structs.replace(e, notation=notations[e.name]) for e in design.inputs),
         terms=centred_like(design.terms, earlier.terms),
         na_values=earlier.na_values,

@@ -132,5 +132,7 @@ def look_alikes(levels: Sequence[str]) -> list[str]:
 
 
 def _gist(level: str) -> str:
+    if level.isdecimal():
+        return level.lstrip("0")  # as when one of the files has been through a spreadsheet
     letters = (char for char in unicodedata.normalize("NFKC", level) if char.isprintable())
     return " ".join("".join(letters).casefold().rstrip(".,;").split())
