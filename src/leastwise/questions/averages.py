@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -158,9 +159,14 @@ class Rows:
         self.eta = response.limited(self.held) + self.free
         self.dummies = dummies_of(response.fit, found.x)
 
+    @cached_property
+    def own(self) -> tuple[Array, Array, Array]:
+        """The rows' own predictions, with their first two derivatives in eta."""
+        return self.response.at(self.eta, np.ones_like(self.eta), self.found.sides)
+
     def predictions(self) -> Array:
-        """The rows' own, with a column for each class or just one."""
-        return self.response.at(self.eta, 0 * self.eta, self.found.sides)[0]
+        """The predictions, with a column for each class or just one."""
+        return self.own[0]
 
     def level_sums(self) -> LevelSums | None:
         """The sums that the errors of a model with absorbed effects need."""
@@ -196,29 +202,40 @@ class Rows:
         the part times its own factor.
         """
         fit, x, weights = self.response.fit, self.found.x, self.found.weights * mask
-        values, first, second, doubts = (_weighted(each, weights) for each in by_row)
+        values, first, second, doubts = by_row
+        first = _weighted(first, weights)
         _, means, equations = first.shape
         gradient = np.zeros((means, equations, 0))
         if fit.predictor.vcov_root is not None:
-            gradient, rows = np.zeros((means, equations, 1 + x.width)), np.flatnonzero(mask)
-            of_part = [
-                (each if mask.all() else each.take(rows), _weighted(factor, weights)[rows])
-                for each, factor in of_part
-            ]
+            gradient = np.zeros((means, equations, 1 + x.width))
+            of_part = [(each, _weighted(factor, weights)) for each, factor in of_part]
+            if not mask.all():  # the part's own values may be undefined in the other rows
+                rows = np.flatnonzero(mask)
+                of_part = [(each.take(rows), factor[rows]) for each, factor in of_part]
             for k, j in np.ndindex(means, equations):
                 gradient[k, j] = x.sums_with(first[:, k, j], fit.predictor.shift)
-                for each, factor in of_part if len(rows) else ():
+                for each, factor in of_part if mask.any() else ():
                     gradient[k, j, 1:] += part.sums(each, factor[:, k, j], x.width)
         by_level = np.zeros((2, 0))
         if self.dummies is not None:
-            by_level = np.stack([self.dummies.T @ each[:, 0, 0] for each in (first, second)])
+            by_level = np.stack(
+                [self.dummies.T @ each[:, 0, 0] for each in (first, _weighted(second, weights))]
+            )
         flat = gradient.reshape(means, -1)
-        return Total(float(weights.sum()), values.sum(axis=0), flat, doubts.sum(axis=0), by_level)
+        return Total(
+            float(weights.sum()), _sum(values, weights), flat, _sum(doubts, weights), by_level
+        )
 
 
 def _weighted(values: Array, weights: Array) -> Array:
     """Each row times its weight. A row of weight 0 gives 0, even where it is not a number."""
-    return np.asarray(np.where(weights > 0, values.T * weights, 0.0).T)
+    product = values.T * weights
+    return np.asarray((product if weights.all() else np.where(weights > 0, product, 0.0)).T)
+
+
+def _sum(values: Array, weights: Array) -> Array:
+    """The sum of the `_weighted` rows."""
+    return np.asarray(weights @ values if weights.all() else _weighted(values, weights).sum(axis=0))
 
 
 class Varying:
@@ -232,8 +249,9 @@ class Varying:
         self.rows, self._part, self._guarded = rows, part, guarded
         response, self._before = rows.response, part.matrix(rows.found.block)
         product = part.dot(self._before, response.weights)
-        held, free, _ = response.split(product, self._before.offset)
+        held, free, doubts = response.split(product, self._before.offset)
         self._held, self._free = rows.held - held, rows.free - free
+        self.own = Setting(self._before, *rows.own, doubts, np.ones(len(held), bool))
 
     def setting(self, block: Block) -> Setting:
         """The predictions with this block in place of the rows' own."""

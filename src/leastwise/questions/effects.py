@@ -35,7 +35,7 @@ class Source:
         self.guarded = is_guarded(design, self.part)
 
     def varying(self, rows: Rows) -> Varying:
-        """These rows, ready to have the column changed."""
+        """A view of these rows that is ready to have the column changed."""
         return Varying(rows, self.part, self.guarded)
 
     def has_value(self, rows: Rows) -> Array:
@@ -123,7 +123,7 @@ class Slope:
         varying, among = self.source.varying(rows), self.source.has_value(rows)
         values = rows.found.block.numbers(self.column.name) + self.step
         stepped = varying.setting(self.source.given(rows, values))
-        change = varying.difference(stepped, varying.setting(rows.found.block), among)
+        change = varying.difference(stepped, varying.own, among)
         if not len(self._derivatives.places):
             return [change]
         return [change, rows.slope(self._derivatives, among & stepped.estimable)]
@@ -152,7 +152,7 @@ class Gap:
         """The one total."""
         varying, block = self.source.varying(rows), rows.found.block
         emptied = varying.setting(self.source.given(rows, np.full(block.size, np.nan)))
-        return [varying.difference(emptied, varying.setting(block), self.source.has_value(rows))]
+        return [varying.difference(emptied, varying.own, self.source.has_value(rows))]
 
     def finished(self, averages: list[Average], weight: float) -> Finished:
         """The one effect."""
@@ -181,7 +181,7 @@ class Levels:
             return []
         varying, block = self.source.varying(rows), rows.found.block
         first = varying.setting(self.column.held_at(block, self.levels[0]))
-        own = [varying.setting(block)] if self._ranks_apart else []
+        own = [varying.own] if self._ranks_apart else []
         against_first, against_own = [], [varying.difference(first, each) for each in own]
         for level in self.levels[1:]:
             setting = varying.setting(self.column.held_at(block, level))

@@ -130,7 +130,7 @@ class _Tracer:
         if not any(self._support.confounders(self._column, str(level)) for level in ends):
             return curves, None
         places = self._column.places(self._block, list(map(str, levels)))
-        own, present = self._varying.setting(self._block), np.unique(places[places >= 0]).tolist()
+        own, present = self._varying.own, np.unique(places[places >= 0]).tolist()
         averages = [self._average(self._varying.total(own, places == at)) for at in present]
         self.averaged = set(np.flatnonzero(places >= 0).tolist())
         return [_joined("", [levels[at] for at in present], averages)], self._column.name

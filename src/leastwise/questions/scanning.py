@@ -50,7 +50,7 @@ class Scanned(NamedTuple, Generic[T]):
 def scan(
     fit: Fit, rows: Dataset, task: Callable[[Scorable], T], merge: Callable[[T, T], T]
 ) -> Scanned[T]:
-    """One pass."""
+    """The merged results of a task, from one pass."""
     work = partial(_on_batch, fit, task, rows.reader.row_filter.weights)
     counts, found = rows.reduce_and_count(work, partial(_merge, merge), "Explaining")
     results, used, unscored = found or ([], 0, Counter())
