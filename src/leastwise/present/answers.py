@@ -83,7 +83,7 @@ def _left_out(skipped: dict[str, int]) -> list[str]:
 
 
 def _condition(fit: Fit) -> list[str]:
-    """It is not applied to rows that are given later, which may be meant to lie outside it."""
+    """A line on the fit's --where, which later rows need not meet."""
     where = fit.result.where
     return [f"The model was fitted only to rows where {where}"] if where else []
 

@@ -41,16 +41,16 @@ class Contribution:
 
     @classmethod
     def of(cls, design: Design, spans: list[Span], offsets: Iterable[Number]) -> "Contribution":
-        """These terms and offsets of a design."""
+        """The contribution of some terms and offsets of a design."""
         places = [at for _, span in spans for at in range(span.start, span.stop)]
         return cls(design_of(design, (term for term, _ in spans), offsets), np.array(places, int))
 
     def matrix(self, block: Block) -> Matrix:
-        """Its columns, at these rows."""
+        """The terms' columns at these rows."""
         return encode(self.design, block)
 
     def dot(self, x: Matrix, coef: Array) -> Array:
-        """Its `matrix` times its rows of `coef`."""
+        """The product of the terms' `matrix` and their rows of `coef`."""
         return x.dot(coef[self.places], np.zeros(x.width))
 
     def sums(self, x: Matrix, values: Array, width: int) -> Array:

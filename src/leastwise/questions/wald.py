@@ -75,7 +75,7 @@ class Coefficients:
         return np.asarray(root @ root.T)
 
     def test(self, hypotheses: Sequence[str]) -> Test:
-        """That all of these hold at once."""
+        """The test that all of these hypotheses hold at once."""
         if not hypotheses or not all(isinstance(each, str) for each in hypotheses):
             raise UsageError("Give one hypothesis or more as text, such as 'a = b', or a column.")
         self.fit.check_errors("Tests")
@@ -104,7 +104,7 @@ class Coefficients:
         return replace(test, ci_low=low, ci_high=high)
 
     def p_value(self, places: list[int]) -> float | None:
-        """That all these terms are zero; None where that cannot be tested."""
+        """The p-value of all these terms being zero; None where that cannot be tested."""
         if len(places) == 1 and (own := self.fit.result.terms[places[0]].p_value) is not None:
             return own  # which under Firth's penalty is better than Wald's
         sums = [{place: 1.0} for place in places if not self.repeated[place]]

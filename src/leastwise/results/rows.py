@@ -49,7 +49,7 @@ def given_rows(fit: Fit, table: Table, runner: Runner, labelled: bool) -> Datase
 
 
 def encoded_rows(fit: Fit, table: Table, runner: Runner) -> Dataset:
-    """Those labelled rows that the model can score, with their matrix."""
+    """The labelled rows that the model can score, with their matrix."""
     design, rows = fit.design, given_rows(fit, table, runner, labelled=True)
     rules = rows.reader.row_filter
     rules = replace(

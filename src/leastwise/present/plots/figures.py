@@ -10,7 +10,7 @@ from leastwise.results.record import Fit
 
 
 def figures(fit: Fit, points: Points | None, rows: str) -> dict[str, Figure]:
-    """Those that apply; without `points`, those that need no rows. `rows` says whose they are."""
+    """The plots that apply: without `points`, those that need no rows. `rows` names the points."""
     found = {name: (draw(fit), of_training(fit)) for name, draw in OF_MODEL.items()}
     if points is not None:
         shown = f"{len(points):,} {rows}"
