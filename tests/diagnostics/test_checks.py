@@ -45,7 +45,7 @@ def test_diagnostics_against_statsmodels(wages, write, small_parts):
     [
         ("heteroskedastic", "with x1"),
         ("nonlinear", "with x2"),
-        ("autocorrelated", 'se="hac"'),
+        ("autocorrelated", "--se hac"),
         ("non-normal", "skewed"),
         ("influential", "row index 17"),
         ("near-collinear", "x0 and x1"),

@@ -112,10 +112,10 @@ def test_the_finding_stays_until_the_errors_allow_for_it(rng):
         model = lw.fit(frame, formula="y ~ x", diagnose=True, **options)
         return findings(model).get("autocorrelated", {}).get("message")
 
-    assert not said() and 'se="hac"' in said(se="classical")
+    assert not said() and "--se hac" in said(se="classical")
     assert said(se="hc1") and said(cluster="apart")
     assert not said(cluster="run") and not said(cluster=["apart", "run"])
-    lags = int(said(se="hac", time="t", lags=1).split("lags=")[-1].rstrip("."))
+    lags = int(said(se="hac", time="t", lags=1).split("--lags ")[-1].rstrip("."))
     assert not said(se="hac", time="t", lags=lags)
 
 

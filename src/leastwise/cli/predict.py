@@ -92,6 +92,11 @@ def run(given: Given) -> int:
             _tell_decimal_commas(table)
     if is_transformed(fit) and own_name(fit) not in columns_in(fit.design.target.expression):
         _tell(f"The predictions are of {own_name(fit)}, not of {fit.result.target}.")
+    if "threshold" in given and any(each.topic == "positive_class" for each in fit.result.choices):
+        _tell(
+            f"--threshold is on the chance of {fit.result.positive_class}. For that of the other "
+            "class, fit with --positive-class."
+        )
     for note in tally.notes():
         _tell(note)
     return int(bool(tally.unscored) and given.get("strict", False))

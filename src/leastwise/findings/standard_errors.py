@@ -136,7 +136,7 @@ def _overdispersed(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
     family, bread, totals = fitted.estimate.family, fitted.estimate.bread, fitted.totals
     if family.overdispersion is None or bread is None or not totals.mean > 0:
         return
-    if vcov.errors.kind != "classical" or vcov.errors.chosen:
+    if vcov.errors.kind != "classical" or vcov.errors.chosen or bread.df_residual <= 0:
         return
     df, mean = float(bread.df_residual), totals.mean * totals.weight / totals.rows
     if family.weights_are_trials:
