@@ -270,3 +270,15 @@ def test_bits_do_not_depend_on_threads_or_workers(rng, small_parts, client):
 def test_default_intervals_cover(name):
     coverage, slope, _ = SIMULATION["simulate"](SIMULATION["DESIGNS"][name], 30)
     assert coverage >= 0.85 and slope == pytest.approx(1, abs=0.08)
+
+
+@pytest.mark.parametrize("effects", ["g", "g + t", "g + firm"])
+@pytest.mark.parametrize("seed", range(3))
+def test_wild_values_and_weights_do_not_stop_the_correction(seed, effects):
+    """Some levels then have only rows that are all but certain."""
+    rng = np.random.default_rng(seed)
+    frame = panel(rng, [4] * 150).assign(x=rng.standard_cauchy(600), w=rng.lognormal(size=600))
+    frame = frame.assign(y=1 * (frame.x > rng.logistic(size=600)), firm=rng.integers(0, 25, 600))
+    model = fit(frame, f"y ~ x | {effects}", weights="w" if seed else None)
+    assert model.to_dict()["solver"]["converged"]
+    assert 0.5 < model.coef["x"] < 2

@@ -26,6 +26,10 @@ from leastwise.numerics.matrix import Matrix
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 
+# Of an effect. A level whose rows are all but certain has next to no information, and the expansion
+# would give it a bias without bound, where its true one vanishes.
+_MOST_VARIANCE = 10.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class AdjustedEstimate(Estimate):
@@ -62,7 +66,7 @@ def adjusted_estimate(
     if meaning == "shares":  # residuals are smaller than errors by what the effect has taken
         noise = noise / np.maximum(1 - squares / information**2, 1e-3)
     predictor = LinearPredictor(np.zeros(len(state.coef)), state.coef, 0.0)
-    variances = freedom * noise / information**2
+    variances = freedom * np.minimum(noise / information**2, _MOST_VARIANCE)
     return AdjustedEstimate(family, predictor, 1.0, state=state, variances=variances)
 
 

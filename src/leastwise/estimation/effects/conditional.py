@@ -14,7 +14,7 @@ A Newton step takes three passes.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.estimation.effects.level_totals import Grid
+from leastwise.estimation.effects.steps import tamed
 from leastwise.estimation.effects.weighting import Weighting, levels_of
 from leastwise.estimation.effects.within import State
 from leastwise.families import Family
@@ -32,6 +33,7 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.keyed import sum_by
 from leastwise.solvers import newton
 
+_MOST_MOVES = 60
 _MOST_SUMS = 1 << 23  # of slots times columns in one pass; any further angles take another
 
 
@@ -119,17 +121,20 @@ class Conditional(newton.Objective[Given, Move]):
     strata: Strata
     rows: Dataset
     smoothing: Array | None
-    refit: Callable[[State], State]  # gives the effects that suit a state's slopes
 
     def at(self, state: State) -> Given:
-        """The point with these slopes. The effects are refitted if a total has become unlikely."""
+        """The point with these slopes. A level's effect moves if its total has become unlikely."""
         strata = self.strata
-        for last_try in (False, True):
+        for _ in range(_MOST_MOVES):
             task = partial(_sum_totals, strata, state)
             trials, successes, mean, variance, deviance = self.rows.sum(task, "Conditioning")
-            if last_try or np.all((mean - successes) ** 2 <= variance + 0.1):
+            if np.all((mean - successes) ** 2 <= variance + 0.1):
                 break
-            state = self.refit(state)
+            shares = state.shares.copy()
+            shares[strata.span, -1] += tamed((successes - mean) / variance)
+            state = replace(state, shares=shares)
+        else:  # a step that has gone wild, and will be halved
+            deviance = deviance + math.inf
         grid = Grid.of(trials, successes, mean, variance)
         task = partial(_sum_logs, strata, state, grid)
         logs = self.rows.reduce(task, LevelSums.merge, "Conditioning").whole()

@@ -82,11 +82,7 @@ class Corrector:
         basis = self.plain.solution.root
         assert basis is not None
         strata = Strata(self.family, within.sizes, effect, others, weighting, basis)
-
-        def refit(state: State) -> State:
-            return self._refitted(state).state()
-
-        objective = Conditional(strata, rows, within.smoothing, refit)
+        objective = Conditional(strata, rows, within.smoothing)
         # The start is the plain fit, less about its bias.
         state = self.plain.state()
         start = objective.at(
@@ -125,14 +121,17 @@ class Corrector:
     def _solved(self, weighting: Weighting, freedom: Array, damping: float) -> Solve:
         """The root of the adjusted score, by damped steps from slopes of zero."""
         last = self._refitted(None)
-        before = math.inf
+        before = np.zeros(len(last.start.coef))
         for _ in range(_MOST_ADJUSTMENTS):
             step = self._adjusted_step(last, weighting, freedom)
-            length = math.sqrt(max(last.system.explained(step), 0.0) / last.system.columns.weight)
+            squares = last.system.explained
+            length = math.sqrt(max(squares(step), 0.0) / last.system.columns.weight)
             if length < _ADJUSTED_TOLERANCE or not last.solution.converged:
                 break
-            damping /= 2 if length > 0.9 * before else 1
-            before = length
+            turns_back = squares(step + before) < squares(step - before)
+            if turns_back and 4 * squares(step) > squares(before):
+                damping /= 2
+            before = step
             state = last.state()
             last = self._refitted(replace(state, coef=state.coef + damping * step))
         return _with_step_left(last, step, length < _ADJUSTED_TOLERANCE)

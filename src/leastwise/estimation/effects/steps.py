@@ -30,6 +30,12 @@ def at_eta(family: Family, batch: Batch, eta: Array) -> tuple[float, Array, Arra
     return float(deviance @ batch.weights), score / curvature, curvature * batch.weights
 
 
+def tamed(steps: Array) -> Array:
+    """Newton's steps for logistic effects. From d out in a flat tail, the plain step is exp(d)."""
+    sizes = np.abs(steps)
+    return np.asarray(np.sign(steps) * np.minimum(sizes, 1 + np.log(np.maximum(sizes, 1.0))))
+
+
 def _at_first_guess(
     family: Family, mean: float, batch: Batch, eta: Array
 ) -> tuple[float, Array, Array]:
@@ -98,6 +104,8 @@ class Steps(newton.Objective[_Point, Solve]):
         found = self.within.solve(*point, equations, gain)
         if found.length < 100 * _TOLERANCE:
             found = self.within.solve(*point, equations, 1e-12)
+        if self.within.holds_slopes:  # which may have left a level far from its place
+            found = replace(found, change=tamed(found.change))
         self._last_length = found.length
         return newton.Step(found, found.length, close=found.length < 1e-7)
 
