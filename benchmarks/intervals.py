@@ -108,6 +108,17 @@ def shuffled_panel(rng):
     return {name: values[order] for name, values in table.items()}, options
 
 
+def panel_by_period(rng):
+    table, options = panel(rng, formula="y ~ x + C(unit)")
+    order = np.argsort(table["period"], kind="stable")
+    return {name: values[order] for name, values in table.items()}, options
+
+
+def clean_with_dates(rng, rows=300):
+    table, options = clean(rng, rows)
+    return table | {"day": np.datetime64("2020-01-01") + rng.integers(0, 100, rows)}, options
+
+
 def policy_change(rng, units=30, periods=12):
     unit, period = np.divmod(np.arange(units * periods), periods)
     x = 1.0 * ((unit < units // 3) & (period >= periods // 2))
@@ -157,6 +168,7 @@ CLEAN = {
     "Clean rows, n = 100": clean,
     "Clean rows, n = 20": lambda rng: clean(rng, 20),
     "Clean rows with a skewed x, heavy tails and 7 terms": clean_and_skewed,
+    "Clean rows with a column of dates": clean_with_dates,
     "A clean panel, 40 x 20": lambda rng: panel(rng, correlation=0),
     "A clean panel, 100 x 3": lambda rng: panel(rng, 100, 3, correlation=0),
     "Clean counts": lambda rng: counts(rng, shape=None),
@@ -178,6 +190,7 @@ OTHERS = {
     "Fifty clusters, one with half the rows": one_huge_cluster,
     "Two-way effects on 40 x 20, errors AR(0.8)": panel,
     "The same panel with no effects": lambda rng: panel(rng, formula="y ~ x"),
+    "The same panel with dummies, sorted by period": panel_by_period,
     "A shuffled panel of 15 x 12, errors AR(0.6)": shuffled_panel,
     "A policy change in 10 of 30 units": policy_change,
     "Overdispersed counts": counts,

@@ -10,6 +10,7 @@ from leastwise.choices.serial import (
     Serial,
     excerpt_of,
     groups_matter,
+    is_clear,
     matters,
     serial_orders,
     time_column,
@@ -24,9 +25,10 @@ from leastwise.passes.excerpt import is_small
 from leastwise.tables.cells.labels import crossed_labels, labels_in
 from leastwise.tables.cells.numerals import is_plain
 
-_CHANCE_OF_UNEVEN = 0.03  # that even rows pass for uneven ones, before the effect's size counts
+_CHANCE_OF_UNEVEN = 0.025  # that even rows pass for uneven ones, before the effect's size counts
 _WIDER, _NARROWER = 1.1, 0.87  # robust errors between these multiples of classical ones agree
 _LEAST_CLUSTERS = 5
+_MOST_CATEGORIES = 10
 _MOST_BASIS = 100  # columns; past this, each row is taken to have the mean leverage
 
 
@@ -148,6 +150,24 @@ class Assessment:
                 apart &= (np.diff(codes) != 0) & (not self._is_matched(codes))
         return serial_orders(self.residuals, self.time, apart)
 
+    def interleaved(self) -> tuple[str, str] | None:
+        """The category whose levels are series that take turns down a small table, and why."""
+        names = [name for name in self.frame.plan.categories if name not in self.frame.plan.derived]
+        if not self.is_whole or self._levels:
+            return None
+        residuals = self.residuals
+        for name in names[:_MOST_CATEGORIES]:
+            codes = labels_in(self.batch.block, name).codes
+            order = np.argsort(codes, kind="stable")
+            follows = np.diff(codes[order]) == 0
+            apart = np.flatnonzero(follows & (np.diff(order) > 1))
+            pairs = order[apart], order[apart + 1]
+            found = neighbour_correlation(residuals.values, residuals.basis, pairs)
+            if is_clear(found, len(names)) and not runs_one_way(self.batch.y[order], follows):
+                together = f"err together (correlation {found.value:.2f})"
+                return name, f"successive rows of one {name} {together}"
+        return None
+
     @property
     def needs_time(self) -> bool:
         """Whether the time column says more than the table's order does."""
@@ -181,7 +201,7 @@ class Assessment:
         causes += terms * 2
         directions += [loadings[:, 1:], weights[:, 1:]]
         # Sizes show uneven spread sooner than squares do, but a count's depend on its mean anyway.
-        values = np.sqrt(squares) if self.fitted.estimate.family.link.additive else squares
+        values = np.sqrt(squares) if self.fitted.estimate.family.estimates_dispersion else squares
         p_values = association(values, np.hstack(directions))
         best = int(np.argmin(p_values))
         if p_values[best] >= _CHANCE_OF_UNEVEN / len(p_values):

@@ -31,12 +31,13 @@ from leastwise.passes.excerpt import (
 from leastwise.passes.keyed import sum_by
 from leastwise.passes.model_frame import ModelFrame
 
-_CHANCE = 0.015  # that independent rows pass for serial ones
-# A short table with no column of times is seldom a series, so there the evidence must be stronger.
+_CHANCE = 0.012  # that independent rows pass for serial ones
+# A table's order is seldom that of a series if the table is short, or if a column gives another.
+# The evidence must then be stronger.
 _SHORT_TABLE = 45
-_CHANCE_IF_SHORT = 0.002
+_CHANCE_IF_UNLIKELY = 0.002
 _CHANCE_OF_ALTERNATING = 0.002
-_CHANCE_OF_GROUPS = 0.008
+_CHANCE_OF_GROUPS = 0.006
 _LEAST_CORRELATION = 0.1
 _LEAST_INFLATION = 1.21  # of a variance, which is 10% of a standard error
 _LEAST_PERIODS = 5
@@ -131,10 +132,10 @@ def serial_orders(
             if serial := _in_time(residuals, times, column):
                 yield serial
     found = _in_table_order(residuals, follows, apart)
-    is_short = len(follows) < _SHORT_TABLE
-    if is_short and (found.p_value > _CHANCE_IF_SHORT or found.value < 0):
+    is_unlikely = len(follows) < _SHORT_TABLE or column is not None
+    if (is_unlikely and not is_clear(found)) or not matters(found):
         return
-    if matters(found) and not is_sorted_by_target(residuals.batch, follows):
+    if not is_sorted_by_target(residuals.batch, follows):
         yield _of_neighbours(None, found)
 
 
@@ -150,6 +151,12 @@ def matters(correlation: Correlation) -> bool:
         return correlation.value > _LEAST_CORRELATION and correlation.p_value < _CHANCE
     strong = correlation.value < -2 * _LEAST_CORRELATION
     return strong and correlation.p_value < _CHANCE_OF_ALTERNATING
+
+
+def is_clear(correlation: Correlation, tries: int = 1) -> bool:
+    """Whether neighbours err together plainly, in one of several unlikely orders."""
+    strong = correlation.value > _LEAST_CORRELATION
+    return strong and correlation.p_value < _CHANCE_IF_UNLIKELY / tries
 
 
 def groups_matter(

@@ -22,7 +22,7 @@ from leastwise.estimation.estimate import Bread
 from leastwise.estimation.method import Fitted
 from leastwise.inference.coefficients import COVERAGE
 from leastwise.inference.covariance import Classical, Covariance, Vcov
-from leastwise.inference.hac import UndatedRowError
+from leastwise.inference.hac import OverTime, UndatedRowError
 from leastwise.inference.jackknife import cluster_limit
 from leastwise.inference.kinds import (
     bread_for_errors,
@@ -133,7 +133,12 @@ def _for_dependent_rows(rows: Assessment, classical: Errors) -> Iterator[Errors]
         yield _told(errors, f"clustered by {':'.join(columns)}", reason, list(columns))
         if not rows.is_whole:
             return
-    for column, reason, _ in rows.serial():
+    orders = list(rows.serial())
+    if all(each.column or not each.alike for each in orders) and (found := rows.interleaved()):
+        errors = _computed(fitted, OverTime(None, within=found[0]))
+        if _differ(errors, classical):
+            yield _told(errors, "HAC", found[1], [found[0]])
+    for column, reason, _ in orders:
         errors = _serial(fitted, column if rows.is_whole or rows.needs_time else None, None)
         if _differ(errors, classical):
             yield _told(errors, "HAC", reason, [column] if column else [])

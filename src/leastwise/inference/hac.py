@@ -7,8 +7,9 @@ Where L is left open, three things make the intervals hold in short series:
 1. The part of each score that the last one predicts is taken out first and put back afterwards
    (Andrews and Monahan, 1992).
 2. L is 1.3 sqrt(T) (Lazarus, Lewis, Stock and Watson, 2018).
-3. For b = (L + 1) / T, the variance is divided by 1 - b + b^2 / 3, and tests use t with 1.5 / b
-   degrees of freedom. That gives the fixed-b critical values of Kiefer and Vogelsang (2005).
+3. For b = (L + 1) / T, the variance is divided by 1 - b + b^2 / 3, and tests use t with 1 / b
+   degrees of freedom. The fixed-b critical values of Kiefer and Vogelsang (2005) are those of
+   1.5 / b; the rest allows for the noise that the first step adds.
 """
 
 import math
@@ -32,6 +33,7 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.keyed import KeyedSums, sum_by
 from leastwise.results.record import StandardErrors, Timing
 from leastwise.tables.buffers import from_numpy, to_numpy
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Labels
 
 _MOST_PERIODS = 20_000  # past this, rows in the table's order are summed in runs
@@ -48,6 +50,7 @@ class OverTime(Covariance):
     dated: bool = False
     lags: int | None = None
     prewhitens: bool = True  # where the lags are left open
+    within: str | None = None  # a category to sort the rows by first, for a table that is small
 
     def bilinear(self) -> Covariance:
         return replace(self, prewhitens=False)
@@ -64,7 +67,7 @@ class OverTime(Covariance):
             meat = _prewhitened(scores, lags) if self.prewhitens else _even(scores, lags)
             share = (lags + 1) / count
             meat /= 1 - share + share**2 / 3
-            df = min(df, max(round(1.5 / share), 1))
+            df = min(df, max(round(1 / share), 2))
         elif self.lags > places[-1]:
             what = "The table" if self.column is None else quoted(self.column)
             raise UsageError(f"{what} spans too few periods for --lags {self.lags}.")
@@ -72,7 +75,15 @@ class OverTime(Covariance):
             lags = self.lags
             meat = _long_run(scores, places, lags)
         meat *= count / (count - 1) * (bread.rows - 1) / bread.df_residual
-        timing = Timing(self.column, period, count, skipped, lags, self.lags is None or UNSET)
+        timing = Timing(
+            self.column,
+            period,
+            count,
+            skipped,
+            lags,
+            self.lags is None or UNSET,
+            self.within or UNSET,
+        )
         return sandwich(bread, meat, unit, StandardErrors("hac", df, None, None, time=timing))
 
     def _by_period(
@@ -81,6 +92,10 @@ class OverTime(Covariance):
         """The summed scores of the periods in order, their places, and the period in words."""
         few_rows = self.lags is None and bread.rows < _ROWS_A_TERM * bread.width
         scorer = _Scorer(estimate, bread if few_rows else None, unit)
+        if (name := self.within) is not None:
+            both = rows.reduce(partial(scorer.by_row, name), operator.add, "Errors over time")
+            order = np.argsort(np.concatenate([levels for levels, _ in both]), kind="stable")
+            return np.concatenate([each for _, each in both])[order], np.arange(len(order)), "a row"
         if self.column is None:
             run = 1 if self.lags is not None else -(-bread.rows // _MOST_PERIODS)
             pieces = rows.reduce(partial(scorer.by_run, run), operator.add, "Errors over time")
@@ -124,6 +139,10 @@ class _Scorer:
         labels = Labels(codes, from_numpy(distinct))
         return KeyedSums.of(labels, self._rows(batch), limits.GROUPS, column)
 
+    def by_row(self, category: str, batch: Batch) -> list[tuple[Array, Array]]:
+        labels = labels_in(batch.block, category)
+        return [(np.array(labels.names)[labels.codes], self.by_run(1, batch)[0])]
+
     def by_run(self, run: int, batch: Batch) -> list[Array]:
         codes = np.arange(batch.block.size) // run
         sums = sum_by(codes, int(codes[-1]) + 1, self._rows(batch))
@@ -157,7 +176,8 @@ def _even(scores: Array, lags: int) -> Array:
 def _prewhitened(scores: Array, lags: int) -> Array:
     """(I - A)^-1 S (I - A')^-1, where S is `_long_run` of s[t] - A s[t - 1].
 
-    A is fitted by least squares to whitened scores, and its singular values are held below 1.
+    A is fitted by least squares to whitened scores. It gains (I + 3 A) / T, which is its bias in a
+    short series (Kendall, 1954), and its singular values are held below 1.
     """
     values, vectors = np.linalg.eigh(scores.T @ scores)
     kept = values > 1e-12 * values[-1]
@@ -167,11 +187,10 @@ def _prewhitened(scores: Array, lags: int) -> Array:
     count, width = white.shape
     if count >= _PERIODS_A_TERM * width:
         transition = np.linalg.lstsq(white[:-1], white[1:], rcond=1e-8)[0]
-        left, sizes, right = np.linalg.svd(transition)
-        transition = (left * np.minimum(sizes, _MOST_PERSISTENCE)) @ right
     else:
-        common = np.sum(white[:-1] * white[1:]) / width
-        transition = np.eye(width) * min(common, _MOST_PERSISTENCE)
+        transition = np.eye(width) * np.sum(white[:-1] * white[1:]) / width
+    left, sizes, right = np.linalg.svd(transition + (np.eye(width) + 3 * transition) / count)
+    transition = (left * np.minimum(sizes, _MOST_PERSISTENCE)) @ right
     innovations = white[1:] - white[:-1] @ transition
     innovations -= innovations.mean(axis=0)
     colouring = (vectors[:, kept] * np.sqrt(values[kept])).T

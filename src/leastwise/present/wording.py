@@ -72,7 +72,7 @@ def kind_of_errors(errors: StandardErrors) -> str:
     if time := errors.time:
         periods = f"{time.periods:,} periods of {time.column}, each {time.period}"
         if time.column is None:
-            periods = "the rows in their order"
+            periods = f"the rows{f' of each {time.within}' if time.within else ''} in their order"
             periods += "" if time.period == "a row" else f", in runs of {time.period}"
         how = ", prewhitened" if time.prewhitened else ""
         return f"HAC over {periods}, with {counted(time.lags, 'lag')}{how}"

@@ -107,6 +107,7 @@ class Timing(Record, frozen=True):
     skipped: int  # periods without a row
     lags: int
     prewhitened: bool | UnsetType = UNSET  # as they are where the lags come from the data
+    within: str | UnsetType = UNSET  # the category by which the rows were sorted first
 
 
 class StandardErrors(Record, frozen=True):
