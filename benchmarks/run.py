@@ -13,6 +13,7 @@ BENCHMARKS = [
     *("families.poisson", "families.robust"),
     *("panels.simple", "panels.difficult", "panels.memory"),
     "automatic.speed",
+    "defaults.cost",
     *("cliffs.logistic_lasso", "cliffs.sparse_ridge", "cliffs.nested", "cliffs.clusters"),
     *("cliffs.folds", "cliffs.saving", "cliffs.first_lasso", "cliffs.row_group"),
 ]

@@ -222,7 +222,8 @@ def _dispersion(fitted: Fitted, bread: Bread) -> str | None:
     shape = freedom / (2 + 1 / mean)
     chance = float(gamma_tail(np.array(shape), np.array(ratio * shape)))
     more = ratio > 1.21 and chance < _CHANCE_OF_DISPERSION
-    less = ratio < 0.75 and 1 - chance < _CHANCE_OF_DISPERSION / 4
+    # Errors are narrowed only on ample evidence.
+    less = ratio < 0.75 and 1 - chance < _CHANCE_OF_DISPERSION / 4 and bread.df_residual >= 30
     if not (more or less):
         return None
     name = fitted.sample.design.target.name
