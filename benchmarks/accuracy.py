@@ -36,7 +36,7 @@ def nist_row(path, known):
     degree, intercept = known["degree"], known["intercept"]
     table = np.loadtxt(path, delimiter=",", skiprows=1)
     x, y = table[:, :-1] ** (np.arange(1, degree + 1) if degree > 1 else 1), table[:, -1]
-    ours = lw.fit(path, "y", degree=degree, intercept=intercept)
+    ours = lw.fit(path, "y", degree=degree, intercept=intercept, se="classical")
     learn = LinearRegression(fit_intercept=intercept).fit(x, y)
     peers = [
         np.append([learn.intercept_] * intercept, learn.coef_),

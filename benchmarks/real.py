@@ -45,7 +45,7 @@ def against_ridge(package, name, target):
     x, y, about = resampled(package, name, target)
     peer = Ridge(alpha=1e-10, solver="cholesky")
     with warnings.catch_warnings(action="ignore"):
-        times, (ours, _) = race(partial(lw.fit, x, y), partial(peer.fit, x, y))
+        times, (ours, _) = race(partial(lw.fit, x, y, se="classical"), partial(peer.fit, x, y))
     error = ours.to_dict()["metrics"]["train"]["mse"]
     assert error <= np.mean((peer.predict(x) - y) ** 2) * (1 + 1e-9)
     row(f"{name}, 1,000,000 x {x.shape[1]}, {about}", times[0], "Ridge, cholesky", times[1])
@@ -83,7 +83,9 @@ def flights():
         peer = GeneralizedLinearRegressor(family="normal", alpha=0, drop_first=True)
         return peer.fit(table[FLIGHTS[:-1]], table["arr_delay"])
 
-    times, (ours, peer, _) = race(partial(lw.fit, path, "arr_delay"), with_glum, load, repeats=3)
+    times, (ours, peer, _) = race(
+        partial(lw.fit, path, "arr_delay", se="classical"), with_glum, load, repeats=3
+    )
     assert_allclose(slopes(ours)[:4], peer.coef_[:4], rtol=1e-5)
     work = f"flights CSV, 3,367,760 rows, {path.stat().st_size / 1e6:.0f} MB"
     row(work, times[0], "Polars + glum", times[1])

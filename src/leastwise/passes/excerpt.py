@@ -16,7 +16,7 @@ import pyarrow as pa
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
-from leastwise.passes.split import HELD_OUT, scramble
+from leastwise.passes.split import scramble
 from leastwise.tables.buffers import from_numpy, to_numpy
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block, Column, Labels
@@ -103,7 +103,7 @@ def _pieces(batch: Batch, rows: Array, lot: int) -> list[_Piece]:
     """One piece with those of the rows that are not held out, if there are any."""
     follows = np.append(False, np.diff(rows) == 1)[: len(rows)]
     if batch.segments is not None:
-        training = batch.segments[rows] != HELD_OUT
+        training = batch.segments[rows] >= 0
         rows = rows[training]
         follows = follows[training]
     if not len(rows):
@@ -123,22 +123,39 @@ def _rows_that_fit(columns: int) -> int:
 
 
 def whole_excerpt(rows: Dataset) -> Excerpt:
-    """All the rows of a small table, from one pass."""
-    block = joined(rows.reduce(_listed, operator.add, "Checking rows"))
-    return Excerpt(block, np.zeros(block.size, int))
-
-
-def _listed(batch: Batch) -> list[Block]:
-    block = batch.block
-    return [Block(block.size, block.columns, slab=block.slab, slab_names=block.slab_names)]
+    """All the training rows of a small table, from one pass."""
+    return _without_held_out(_every_segment(rows).reduce(_listed, operator.add, "Checking rows"))
 
 
 def leading_excerpt(rows: Dataset) -> Excerpt:
-    """As many of the first rows as a small table may have. It takes no pass."""
+    """As many of the first training rows as a small table may have. It takes no pass."""
     wanted = _rows_that_fit(len(rows.reader.row_filter.request))
-    block = joined([batch.block for batch in rows.leading(wanted)])
-    block = block.take(np.arange(min(wanted, block.size)))
-    return Excerpt(block, np.zeros(block.size, int))
+    for source in (_every_segment(rows), rows):  # the second, if the first rows are held out
+        found = _without_held_out([_listed(batch)[0] for batch in source.leading(wanted)])
+        if 2 * found.block.size >= wanted:
+            break
+    first = np.arange(min(wanted, found.block.size))
+    return Excerpt(found.block.take(first), found.runs[first])
+
+
+def _every_segment(rows: Dataset) -> Dataset:
+    """The held-out rows too, which show where the others do not follow each other."""
+    split = rows.reader.split
+    return rows.changed(segments=None) if split is not None and split.held_out else rows
+
+
+def _listed(batch: Batch) -> list[tuple[Block, Array]]:
+    """A batch's columns, and the mask of its training rows."""
+    block = batch.block
+    bare = Block(block.size, block.columns, slab=block.slab, slab_names=block.slab_names)
+    return [(bare, np.ones(block.size, bool) if batch.segments is None else batch.segments >= 0)]
+
+
+def _without_held_out(listed: list[tuple[Block, Array]]) -> Excerpt:
+    block = joined([block for block, _ in listed])
+    training = np.concatenate([mask for _, mask in listed])
+    runs = np.cumsum(~training)[training]
+    return Excerpt(block if training.all() else block.take(np.flatnonzero(training)), runs)
 
 
 def drawn_excerpt(drawn: Drawn) -> Excerpt:
