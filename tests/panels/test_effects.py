@@ -271,7 +271,8 @@ def test_an_event_study_whose_untreated_units_have_no_time_since_treatment(rng):
             text.index(mark.format(-10)) < text.index(mark.format(-9)) < text.index(mark.format(-2))
         )
     ticks = model.plot("effect", data=table, column="since").axes[0].get_yticklabels()
-    assert [each.get_text() for each in ticks] == [*map(str, range(-11, 6)), "(missing)"]
+    # The effects hold (missing), so it cannot be compared with the other levels.
+    assert [each.get_text() for each in ticks] == [*map(str, range(-11, 6))]
 
 
 @pytest.mark.parametrize(

@@ -243,6 +243,14 @@ def test_explain_says_how_far_its_changes_fall_short(rng):
     assert slopes.mean() / (1 - 0.25) == pytest.approx(np.mean(chance * (1 - chance)), rel=0.1)
 
 
+def test_shares_are_corrected_by_the_variance_that_they_show(rng):
+    g, x = np.arange(6000) // 2, rng.normal(size=6000)
+    mean = expit(x + rng.normal(size=3000)[g])
+    frame = pd.DataFrame({"g": g, "x": x, "w": 1.0, "y": rng.beta(5 * mean, 5 - 5 * mean).round(4)})
+    model = fit(frame, "y ~ x | g", weights="w")
+    assert model.coef["x"] == pytest.approx(1, abs=0.05) and "few-rows" not in findings(model)
+
+
 def test_a_curve_is_corrected_too(rng):
     frame = panel(rng, [3] * 400)
     line, curve = fit(frame), fit(frame, "y ~ spline(x) + z | g")

@@ -136,8 +136,8 @@ class Conditional(newton.Objective[Given, Move]):
         else:  # a step that has gone wild, and will be halved
             deviance = deviance + math.inf
         grid = Grid.of(trials, successes, mean, variance)
-        task = partial(_sum_logs, strata, state, grid)
-        logs = self.rows.reduce(task, LevelSums.merge, "Conditioning").whole()
+        of_logs = partial(_sum_logs, strata, state, grid)
+        logs = self.rows.reduce(of_logs, LevelSums.merge, "Conditioning").whole()
         chances, shares = grid.chances(logs[:, 0] + 1j * logs[:, 1], successes)
         weights = strata.weighting.level_weights
         total = weights @ (deviance + 2 * np.log(chances)) if np.all(chances > 0) else math.inf

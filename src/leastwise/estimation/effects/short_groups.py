@@ -116,7 +116,9 @@ class Corrector:
             last = self._solved(weighting, freedom, 1 / (1 + share))
         rows = self.within.sample.rows_for_iterating
         scores = adjusted_estimate(self.family, last.state(), rows, weighting.meaning, freedom)
-        return Corrected(last, scores, Correction(None, weighting.meaning, float(1 / share)))
+        # A share varies less than one trial does, so its row is worth an unknown number of them.
+        each = math.inf if weighting.meaning == "shares" else float(1 / share)
+        return Corrected(last, scores, Correction(None, weighting.meaning, each))
 
     def _solved(self, weighting: Weighting, freedom: Array, damping: float) -> Solve:
         """The root of the adjusted score, by damped steps from slopes of zero."""
