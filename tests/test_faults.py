@@ -15,8 +15,8 @@ from writers import WRITERS
 
 import leastwise as lw
 from leastwise import limits
-from leastwise.passes.runner import Monitor
-from leastwise.passes.running import running
+from leastwise.passes.execution.runner import Monitor
+from leastwise.passes.execution.running import running
 from leastwise.pipeline.fit import fit_table
 from leastwise.spec.making import make_spec
 from leastwise.spec.options import Options
@@ -72,7 +72,7 @@ def test_a_full_disk_leaves_the_old_file_whole(command, model, write, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["model.json", "out"]
 
 
-SPILLING = "from leastwise.passes import cache; cache.MEMORY_BYTES = 0"
+SPILLING = "from leastwise.passes.execution import cache; cache.MEMORY_BYTES = 0"
 
 
 @linux_only

@@ -10,7 +10,7 @@ from oracles import mixed_frame
 
 import leastwise as lw
 from leastwise import limits
-from leastwise.passes import cache
+from leastwise.passes.execution import cache
 from leastwise.tables.files import parquet
 from leastwise.tables.text.parser import Parser
 

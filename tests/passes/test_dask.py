@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from oracles import coefs, mixed_frame
 
 import leastwise as lw
-from leastwise.passes.runner import Monitor
-from leastwise.passes.running import running
+from leastwise.passes.execution.runner import Monitor
+from leastwise.passes.execution.running import running
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import ReadOptions
 from leastwise.tables.text import text_table
@@ -138,7 +138,7 @@ def test_workers_parse_a_file_once_and_keep_nothing_afterwards(client, frame, wr
         )
 
     def stop_counting():
-        from leastwise.passes import cache
+        from leastwise.passes.execution import cache
         from leastwise.tables.text.parser import Parser
 
         Parser.parse = Parser.plain_parse

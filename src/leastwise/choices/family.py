@@ -12,8 +12,8 @@ from leastwise.design.plan import Plan, TextTargetError
 from leastwise.errors import DataError
 from leastwise.families.logistic import Logistic
 from leastwise.passes.batches import Batch
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.model_frame import ModelFrame, open_frame
-from leastwise.passes.runner import Runner
 from leastwise.results.record import Choice
 from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.cells.labels import labels_in

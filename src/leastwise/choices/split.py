@@ -82,7 +82,7 @@ def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
         target = replace(residuals, values=clipped(residuals.batch.y - residuals.batch.y.mean()))
         if spec.auto and any(each.alike for each in serial_orders(target, None)):
             return _in_runs(split, longest, "neighbouring rows have like targets")
-        return replace(split, scheme="random")
+        return replace(split, scheme="random", reason="the rows are not serial")
     if time is not None and not np.isnan(times := block.numbers(time)).any():
         in_time = block.take(np.argsort(times, kind="stable"))
         is_panel = bool(_shortest_stretch(frame, block))
@@ -113,7 +113,7 @@ def _shortest_stretch(frame: ModelFrame, block: Block) -> int:
 
 def _in_runs(split: SplitSpec, run: int, reason: str) -> SplitSpec:
     if run < 2:
-        return replace(split, scheme="random")
+        return replace(split, scheme="random", reason="the levels are too short for runs")
     return replace(split, scheme="runs", run=run, reason=reason)
 
 

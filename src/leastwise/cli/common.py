@@ -12,8 +12,8 @@ from leastwise.errors import DataError, UsageError
 from leastwise.model.atomic import replacing
 from leastwise.model.file import read, to_plain
 from leastwise.model.model import reading_for
-from leastwise.passes.runner import Runner
-from leastwise.passes.running import running
+from leastwise.passes.execution.runner import Runner
+from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
 from leastwise.present.summary import summary
 from leastwise.results.record import Fit

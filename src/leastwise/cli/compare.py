@@ -5,7 +5,7 @@ from typing import Any
 from leastwise.cli.common import Given, outputs, say, say_json, take_report
 from leastwise.cli.progress import progress
 from leastwise.model.file import to_plain
-from leastwise.passes.running import running
+from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.compare import Trial, compare, specs_to_compare
 from leastwise.present.comparison import comparison

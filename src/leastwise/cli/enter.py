@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.cli.common import Given, say
 from leastwise.errors import DataError, counted, quoted
-from leastwise.passes.running import running
+from leastwise.passes.execution.running import running
 from leastwise.pipeline.fit import fit_table
 from leastwise.present.cautions import as_items
 from leastwise.present.equation import equations

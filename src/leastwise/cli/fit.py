@@ -7,7 +7,7 @@ from leastwise.cli.common import Given, check_model_name, outputs, say_fit, take
 from leastwise.cli.progress import progress
 from leastwise.errors import UsageError
 from leastwise.model.file import to_bytes
-from leastwise.passes.running import running
+from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.automatic import fit_any
 from leastwise.spec.making import make_spec

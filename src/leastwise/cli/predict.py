@@ -13,7 +13,7 @@ from leastwise.cli.progress import progress
 from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.model.new_rows import reading_for
-from leastwise.passes.running import running
+from leastwise.passes.execution.running import running
 from leastwise.present.quality import own_name
 from leastwise.present.scored import columns
 from leastwise.present.scored.notes import Tally

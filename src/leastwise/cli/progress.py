@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from leastwise.passes.runner import Monitor
+from leastwise.passes.execution.runner import Monitor
 
 _DELAY, _REFRESH = 0.3, 0.1  # seconds
 

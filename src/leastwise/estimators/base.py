@@ -20,9 +20,9 @@ from leastwise.estimation.model_matrix import Sample
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
 from leastwise.passes.dealing import dealt
+from leastwise.passes.execution.running import running
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, open_frame, with_given_folds, with_levels
-from leastwise.passes.running import running
 from leastwise.pipeline.fit import Outcome, fit_table
 from leastwise.present.python import with_keywords
 from leastwise.present.summary import summary

@@ -35,6 +35,14 @@ class Remedies:
             spec.updatable or spec.steps or spec.split.leave_one_out or spec.solver.name != "auto"
         )
 
+    @property
+    def was_told_to_shuffle(self) -> bool:
+        """Whether rows were held out or dealt into folds by --split random."""
+        if self.spec is None or self.spec.roles.groups is not None:
+            return False
+        split = self.spec.split
+        return split.deals_rows and split.scheme == "random" and not split.reason
+
     def errors(self, kind: str) -> str:
         """The way to this kind of standard errors."""
         keeps_no_rows = self.spec is not None and self.spec.updatable

@@ -15,7 +15,7 @@ from leastwise.errors import listing
 from leastwise.families import Family
 from leastwise.findings.remedies import Remedies
 from leastwise.numerics.distributions import two_sided_p
-from leastwise.results.record import Figures, Finding, Fit, InfluentialRow, Result, StandardErrors
+from leastwise.results.record import Figures, Finding, Fit, InfluentialRow, StandardErrors
 
 # Six checks at this level leave clean data with a finding in about one run of thirty.
 _P_VALUE = 0.005
@@ -102,7 +102,7 @@ def _dependence(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Find
     errors = result.standard_errors
     if errors is not None:
         remedy = _for_errors(correlation, checked, errors, remedies)
-    elif correlation > 0 and _is_shuffled(result):
+    elif correlation > 0 and remedies.was_told_to_shuffle:
         remedy = "the error on rows held out at random is too small. Leave out --split random."
     else:
         remedy = None
@@ -112,11 +112,6 @@ def _dependence(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Find
             [],
             f"Each residual follows the one before (correlation {correlation:.2f}), so {remedy}",
         )
-
-
-def _is_shuffled(result: Result) -> bool:
-    folds = result.validation is not None and "shuffled" in result.validation.scheme
-    return folds or any(note.startswith("Held out rows at random") for note in result.notes)
 
 
 def _for_errors(

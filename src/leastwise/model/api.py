@@ -7,7 +7,7 @@ from typing import Any, Literal
 from leastwise.model.beside import column_name, displaced, is_list_of_names
 from leastwise.model.model import Model
 from leastwise.model.warning import warn_of
-from leastwise.passes.running import running
+from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.automatic import fit_any
 from leastwise.spec.keywords import speaking_python

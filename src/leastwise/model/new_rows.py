@@ -13,8 +13,8 @@ from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.model.beside import column_name
 from leastwise.model.warning import warn
-from leastwise.passes.runner import Runner
-from leastwise.passes.running import running
+from leastwise.passes.execution.runner import Runner
+from leastwise.passes.execution.running import running
 from leastwise.present.scored.notes import Tally
 from leastwise.results.intervals import Interval
 from leastwise.results.prediction import Prediction

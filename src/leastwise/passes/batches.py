@@ -11,7 +11,7 @@ from leastwise.design.levels import with_derived
 from leastwise.design.screen import inspect, ready, unseen_levels
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
-from leastwise.passes.cache import BlockCache
+from leastwise.passes.execution.cache import BlockCache
 from leastwise.passes.row_filter import FilterCounts, RowError, RowFilter
 from leastwise.passes.split import Split, rows_by_segment, scramble
 from leastwise.passes.totals_row import Ends

@@ -14,8 +14,8 @@ from leastwise.design.design import Design
 from leastwise.errors import DataError
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch, BatchReader, Step
+from leastwise.passes.execution.runner import Runner, merge_tree
 from leastwise.passes.row_filter import FilterCounts, RowError
-from leastwise.passes.runner import Runner, merge_tree
 from leastwise.tables.table import MisalignedError, Part, Place, Request, Table
 
 T = TypeVar("T")

@@ -13,9 +13,9 @@ from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import BatchReader
 from leastwise.passes.dataset import Dataset
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.profile import ColumnProfile, profile_columns
 from leastwise.passes.row_filter import TOTALS, FilterCounts, RowFilter, TargetRange
-from leastwise.passes.runner import Runner
 from leastwise.passes.split import Split
 from leastwise.passes.totals_row import end_parts, totals_rows
 from leastwise.spec.combinations import check_plan

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.numerics.arrays import Array
-from leastwise.passes.runner import Runner
+from leastwise.passes.execution.runner import Runner
 from leastwise.tables.table import Block, Part, Request, Table
 
 _END_ROWS, _FEWER_END_ROWS, _MANY_PARTS = 256, 32, 100  # or a large folder would fill the memory

@@ -15,9 +15,9 @@ from leastwise.choices.stops import check_stops
 from leastwise.errors import DataError, FitError
 from leastwise.estimation.method import Fitted
 from leastwise.estimation.methods import method_for
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame
-from leastwise.passes.runner import Runner
 from leastwise.passes.split import HELD_OUT
 from leastwise.pipeline.fit import Outcome, best_degree, concluded, fit_table
 from leastwise.pipeline.settling import settled
@@ -168,9 +168,11 @@ def _error_of(
 ) -> float | None:
     spec = replace(beside.spec, split=replace(beside.spec.split, is_trial=True))
     try:
-        return _fit(table, spec, runner, kind, beside.frame.policy).held_out_error(metric)
+        model = _fit(table, spec, runner, kind, beside.frame.policy)
     except (DataError, FitError):
         return None
+    # A separated model predicts with certainty, so it is no rival however well it did.
+    return None if model.fitted.optimum.separation else model.held_out_error(metric)
 
 
 def _winner(trial: _Trial) -> _Kind:

@@ -13,7 +13,7 @@ from leastwise.numerics.arrays import finite
 from leastwise.numerics.factor import factorise
 from leastwise.numerics.moments import Moments
 from leastwise.numerics.system import System
-from leastwise.passes.runner import Runner
+from leastwise.passes.execution.runner import Runner
 from leastwise.pipeline.fit import fit_table
 from leastwise.results.record import Fit
 from leastwise.solvers.rules import RULES

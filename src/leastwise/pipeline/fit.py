@@ -15,9 +15,9 @@ from leastwise.estimation.methods import method_for
 from leastwise.estimation.totals import Totals
 from leastwise.inference.instruments import check_instruments
 from leastwise.numerics.moments import Moments
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame
-from leastwise.passes.runner import Runner
 from leastwise.passes.split import HELD_OUT
 from leastwise.pipeline.baseline import with_baseline
 from leastwise.pipeline.describe import Evidence, describe

@@ -10,7 +10,7 @@ from leastwise.diagnostics.classes import check_each_class
 from leastwise.diagnostics.residuals import Points
 from leastwise.findings.remedies import Remedies
 from leastwise.findings.residuals import CODES, residual_findings
-from leastwise.passes.runner import Runner
+from leastwise.passes.execution.runner import Runner
 from leastwise.results.record import Fit
 from leastwise.results.rows import encoded_rows
 from leastwise.tables.table import Table

@@ -10,8 +10,8 @@ from leastwise.choices.gaps import EmptyColumnsError, check_gaps
 from leastwise.choices.split import judged_split, with_groups
 from leastwise.estimation.method import Fitted
 from leastwise.passes.dealing import dealt
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.model_frame import ModelFrame, open_frame, suited_family, with_levels
-from leastwise.passes.runner import Runner
 from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.table import Table
 

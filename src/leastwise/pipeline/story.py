@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from leastwise.diagnostics.residuals import Points
-from leastwise.passes.runner import Runner
+from leastwise.passes.execution.runner import Runner
 from leastwise.pipeline.revisit import revisit
 from leastwise.questions.answers import Driver, Evaluation, Explanation
 from leastwise.questions.evaluation import evaluate

@@ -14,7 +14,7 @@ from leastwise.design.expression import of_predictor
 from leastwise.design.screen import inspect, ready, unseen_levels
 from leastwise.errors import DataError, UsageError
 from leastwise.numerics.arrays import Array
-from leastwise.passes.runner import Runner
+from leastwise.passes.execution.runner import Runner
 from leastwise.results.extrapolation import held_back, outside_range
 from leastwise.results.intervals import Interval, bounds, weights_column
 from leastwise.results.record import Fit

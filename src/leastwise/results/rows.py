@@ -8,8 +8,8 @@ from leastwise.design.expression import Variable, columns_in
 from leastwise.errors import DataError, listing
 from leastwise.passes.batches import BatchReader
 from leastwise.passes.dataset import Dataset
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.row_filter import FilterCounts, RowFilter, TargetRange
-from leastwise.passes.runner import Runner
 from leastwise.results.record import Fit
 from leastwise.spec.model_spec import RowSpec
 from leastwise.tables.names import Names

@@ -18,9 +18,9 @@ from leastwise.estimation.model_matrix import Layout, ModelMatrix, draw_sample
 from leastwise.estimation.recoding import recoded
 from leastwise.findings.repeats import added_before_finding
 from leastwise.passes.batches import less_offset
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, count_rows, frame_for
-from leastwise.passes.runner import Runner
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.fit import concluded
 from leastwise.pipeline.updating.plan import plan_of

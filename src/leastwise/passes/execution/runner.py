@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from leastwise.passes.cache import BlockCache
+from leastwise.passes.execution.cache import BlockCache
 from leastwise.tables.table import MisalignedError, Part, Table
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from leastwise.errors import FitError, MissingExtraError
 from leastwise.numerics.blas import one_blas_thread
-from leastwise.passes.cache import release_on_worker
-from leastwise.passes.runner import Monitor, Runner, merge_tree
+from leastwise.passes.execution.cache import release_on_worker
+from leastwise.passes.execution.runner import Monitor, Runner, merge_tree
 from leastwise.tables.table import MisalignedError, Part, Table
 
 try:

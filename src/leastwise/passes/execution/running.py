@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from leastwise.numerics.blas import one_blas_thread
-from leastwise.passes.runner import Monitor, Runner
+from leastwise.passes.execution.runner import Monitor, Runner
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def running(
     if scheduler is None:
         runner = Runner(threads, monitor or Monitor())
     else:
-        from leastwise.passes.dask_runner import DaskRunner
+        from leastwise.passes.execution.dask_runner import DaskRunner
 
         runner = DaskRunner(scheduler, threads, monitor or Monitor())
     try:
