@@ -180,7 +180,7 @@ SHORT_SERIES = {
 }
 OTHERS = {
     "Spread in proportion to a log-normal x, n = 300": spread_with_x,
-    "Spread in proportion to |x|, n = 60": spread_at_the_ends,
+    "Spread in proportion to the size of x, n = 60": spread_at_the_ends,
     "Spread that is largest in the middle": spread_in_the_middle,
     "A small group with three times the spread": small_noisy_group,
     "x and errors both AR(0.9), n = 1,000": lambda rng: series(rng, 1000, 0.9),

@@ -237,8 +237,27 @@ class Assessment:
         tabulated = np.mean(sharing[patterns] > 1) > 0.5 and rows <= 16 * cells
         return bool(tabulated and (weights.min() == 1 or rows <= 200))
 
+    def robust_freedom(self) -> float:
+        """Satterthwaite's degrees of freedom for the robust variance of the middling slope.
+
+        With loadings a, that variance is the sum of v = (a r)^2. Its degrees of freedom are
+        (sum a^2)^2 / sum a^4 if the spread is even, and about 3 (sum v)^2 / sum v^2 if not. The
+        lesser is taken.
+        """
+        squares = np.square(self.residuals.loadings)
+        squares = squares[:, 1:] if squares[:, 1:].any() else squares
+        squares = squares[:, squares.any(axis=0)]
+        even = _effective_count(squares)
+        uneven = 3 * _effective_count(squares * np.square(self.pearson)[:, None])
+        return float(np.median(np.minimum(even, uneven))) / self.residuals.share
+
     def effective_rows(self) -> float:
         """The least number of equal rows that any coefficient in effect rests on."""
         weights = self.residuals.loadings**2
-        sizes = weights.sum(axis=0) ** 2 / or_one(np.square(weights).sum(axis=0))
+        sizes = _effective_count(weights)
         return float(sizes[weights.any(axis=0)].min(initial=np.inf)) / self.residuals.share
+
+
+def _effective_count(weights: Array) -> Array:
+    """For each column, the number of equal weights that would be as evenly spread."""
+    return np.asarray(weights.sum(axis=0) ** 2 / or_one(np.square(weights).sum(axis=0)))

@@ -42,6 +42,7 @@ _FEW_EFFECTIVE_CLUSTERS = 15
 _MOST_JACKKNIFED = 2000  # clusters, unless the jackknife is asked for
 _LEAST_SPARE_ROWS = 16  # with fewer, the residuals are too few to estimate other errors from
 _AMPLE_ROWS = 1000  # effective ones, at which HC1 is as good as HC3, and quicker
+_LEAST_FREEDOM, _AMPLE_FREEDOM = 12, 60  # one number serves all terms, so it has a floor
 _CHANCE_OF_DISPERSION = 0.02
 _WIDER, _NARROWER = 1.1, 0.8
 _NAMED = "it was asked for"
@@ -187,12 +188,19 @@ def _clustered(
 
 
 def _robust(rows: Assessment, reason: str) -> Errors:
-    """HC3, but HC1 where leverage is not known, or is too small to matter in a large table."""
+    """HC3, but HC1 where leverage is not known, or is too small to matter in a large table.
+
+    Where a few rows carry the variance, it is noisy, and tests take fewer degrees of freedom.
+    """
     fitted = rows.fitted
     unknown = len(rows.frame.plan.effects) > 1 or "hc3" in fitted.estimate.family.undefined_errors
     ample = not rows.is_whole and rows.effective_rows() > _AMPLE_ROWS
     kind = "hc1" if unknown or ample else "hc3"
-    return _told(_computed(fitted, Robust(kind)), f"robust ({kind.upper()})", reason, [])
+    errors = _computed(fitted, Robust(kind))
+    freedom = round(max(rows.robust_freedom(), _LEAST_FREEDOM))
+    if freedom < min(_AMPLE_FREEDOM, rows.bread.df_residual):
+        errors = _changed(errors, df=freedom)
+    return _told(errors, f"robust ({kind.upper()})", reason, [])
 
 
 def _weights_are_cases(fitted: Fitted) -> bool:
@@ -238,7 +246,7 @@ def _because(errors: Errors, reason: str) -> Errors:
     return _changed(errors, reason=reason)
 
 
-def _changed(errors: Errors, **fields: str | bool) -> Errors:
+def _changed(errors: Errors, **fields: str | int) -> Errors:
     if errors.vcov is None:
         return errors
     record = structs.replace(errors.vcov.errors, **fields)

@@ -76,7 +76,10 @@ def kind_of_errors(errors: StandardErrors) -> str:
             periods += "" if time.period == "a row" else f", in runs of {time.period}"
         how = ", prewhitened" if time.prewhitened else ""
         return f"HAC over {periods}, with {counted(time.lags, 'lag')}{how}"
-    return "classical" if errors.kind == "classical" else f"robust, {errors.kind.upper()}"
+    if errors.kind == "classical":
+        return "classical"
+    freedom = f", with t on {errors.df:,} degrees of freedom" if errors.chosen and errors.df else ""
+    return f"robust, {errors.kind.upper()}{freedom}"
 
 
 def statistics(fit: Fit) -> list[str]:

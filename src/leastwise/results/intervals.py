@@ -53,10 +53,14 @@ def bounds(
     noise = fit.design.noise or Noise()
     assert predictor.vcov_root is not None
     usable = np.ones(x.rows, bool) if weights is None else np.isfinite(weights) & (weights > 0)
+    df = errors.df if errors else None
+    if interval.kind == "prediction" and errors and errors.chosen and errors.kind.startswith("hc"):
+        # A row's own spread is known from all the residuals, however few carry the slopes.
+        df = fit.result.df_residual if fit.family.estimates_dispersion else None
     uncertainty = Uncertainty(
         eta_sd=fit.family.link.eta_sd(eta, x, predictor.shift, predictor.vcov_root),
         scale=predictor.scale,
-        df=errors.df if errors else None,
+        df=df,
         coverage=interval.coverage,
         rows=fit.result.rows.used,
         spare_rows=fit.result.df_residual or 1,
