@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from leastwise.choices.forewarning import keep_blocks_if_needed
 from leastwise.choices.mean import with_smearing
 from leastwise.choices.standard_errors import choose_errors
 from leastwise.choices.stops import check_stops
@@ -55,7 +56,9 @@ def best_degree(prior: Moments | None, frame: ModelFrame, spec: ModelSpec) -> Ca
     method = method_for(spec, frame.plan)
     candidates: list[Candidate] = []
     for degree in spec.degrees:
-        sample = method.read(frame, learn_design(frame, spec, degree), prior)
+        design = learn_design(frame, spec, degree)
+        keep_blocks_if_needed(frame, design)
+        sample = method.read(frame, design, prior)
         check_stops(spec, sample.matrix)
         judge = candidates[0].judge if candidates else None
         smooth = smoothed(method, sample).method
