@@ -159,6 +159,12 @@ def survey_of_classes(rng, rows=500):
     return table, {"formula": "y ~ x", "family": "logistic", "weights": weights}
 
 
+def survey_of_groups(rng, rows=190):
+    x, z = rng.integers(0, 2, (2, rows))
+    table = {"x": x, "z": z, "y": 1 * (SLOPE * x > rng.logistic(size=rows))}
+    return table, {"formula": "y ~ x + z", "weights": rng.integers(1, 12, rows)}
+
+
 def instrumented(rng, rows=400):
     z, shared, noise = rng.normal(size=(3, rows))
     return linear(z + shared, (shared + noise) * np.abs(z), "y ~ 1 | x ~ z", z=z)
@@ -198,6 +204,7 @@ OTHERS = {
     "Overdispersed trials": uneven_trials,
     "Survey weights": survey,
     "Survey weights in a logistic model": survey_of_classes,
+    "Whole survey weights, and only 0/1 predictors": survey_of_groups,
     "An instrument, with uneven spread": instrumented,
 }
 

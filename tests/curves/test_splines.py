@@ -86,7 +86,9 @@ def test_beside_effects_it_is_the_model_with_dummies(rng, family, term):
     g = rng.integers(0, 8, 600)
     rows = {"x": x, "g": g, "y": FAMILIES[family][0](u, np.sin(6 * x) + g / 8)}
     models = [lw.fit(rows, formula=f"y ~ {term} {g}", family=family) for g in ("| g", "+ C(g)")]
-    assert_allclose(*(model.predict(rows) for model in models), rtol=2e-3, atol=2e-3)
+    # Beside effects, logistic slopes lose their bias, which is about 1 part in the 75 rows a level.
+    tolerance = 2e-2 if family == "logistic" else 2e-3
+    assert_allclose(*(model.predict(rows) for model in models), rtol=2e-3, atol=tolerance)
     assert_allclose(*(model.to_dict()["curves"][0]["edf"] for model in models), atol=0.05)
 
 

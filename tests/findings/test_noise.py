@@ -104,3 +104,32 @@ def test_the_inflation_of_a_polynomial_says_that_its_powers_are_centred(rng):
     table = {"x": rng.uniform(1, 5, 80), "y": rng.normal(size=80)}
     assert "powers centred" in lw.fit(table, formula="y ~ x + I(x^2)", diagnose=True).summary()
     assert "powers centred" not in lw.fit(table, diagnose=True).summary()
+
+
+def test_a_log_is_not_advised_where_it_fails_on_the_rows_held_out():
+    prices = real("datasets/EuStockMarkets")
+    for options in ({}, {"test_size": 0.2}):
+        assert "log(" not in advice(lw.fit(prices, "DAX", diagnose=True, **options))
+
+
+@pytest.mark.parametrize(
+    ("table", "target", "twin"),
+    [("wooldridge/hprice1", "price", "lprice"), ("ISLR/Wage", "logwage", "wage")],
+)
+def test_the_log_of_the_target_is_a_leak(table, target, twin):
+    found = findings(lw.fit(real(table), target, diagnose=True))
+    assert found["leak"]["columns"] == [twin] and "nonlinear" not in found
+
+
+def test_one_swapped_row_is_no_bend():
+    found = findings(lw.fit(real("carData/Davis"), "weight", diagnose=True))
+    assert "influential" in found and "nonlinear" not in found
+
+
+@pytest.mark.parametrize(
+    ("table", "target"), [("MASS/cats", "Hwt"), ("MASS/quine", "Days"), ("AER/Affairs", "affairs")]
+)
+def test_real_tables_that_are_sorted_by_their_target_are_not_serial(table, target):
+    for options in ({}, {"test_size": 0.2}):
+        result = lw.fit(real(table), target, **options).to_dict()
+        assert "neighbour" not in " ".join(each["message"] for each in result["choices"])

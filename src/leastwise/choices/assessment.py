@@ -1,6 +1,7 @@
 """What an excerpt of a fit's rows shows against classical standard errors."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +13,15 @@ from leastwise.choices.serial import (
     groups_matter,
     is_clear,
     matters,
+    pearson_residuals,
     serial_orders,
-    time_column,
 )
 from leastwise.diagnostics.assumptions import association, clipped, neighbour_correlation
 from leastwise.diagnostics.order import runs_one_way
 from leastwise.estimation.estimate import Bread
 from leastwise.estimation.method import Fitted
-from leastwise.inference.kinds import watched_terms
+from leastwise.inference.hac import MOST_PERIODS, OverTime
+from leastwise.inference.kinds import over_time, watched_terms
 from leastwise.numerics.arrays import Array, or_one, row_lengths
 from leastwise.passes.excerpt import is_small
 from leastwise.tables.cells.labels import crossed_labels, labels_in
@@ -28,6 +30,8 @@ from leastwise.tables.cells.numerals import is_plain
 _CHANCE_OF_UNEVEN = 0.025  # that even rows pass for uneven ones, before the effect's size counts
 _WIDER, _NARROWER = 1.1, 0.87  # robust errors between these multiples of classical ones agree
 _LEAST_CLUSTERS = 5
+_MANY_PERIODS = 1000  # in an excerpt
+_MOST_IN_A_CELL = 12
 _MOST_CATEGORIES = 10
 _MOST_BASIS = 100  # columns; past this, each row is taken to have the mean leverage
 
@@ -35,26 +39,21 @@ _MOST_BASIS = 100  # columns; past this, each row is taken to have the mean leve
 class Assessment:
     """The tests of one fit. Each answer is a reason in words, or nothing."""
 
-    def __init__(self, fitted: Fitted, bread: Bread) -> None:
+    def __init__(self, fitted: Fitted, bread: Bread, time: str | None) -> None:
         self.fitted = fitted
         self.bread = bread
         self.frame = fitted.sample.matrix.frame
-        self.time = time_column(self.frame)
+        self.time = time
         self.is_whole = is_small(fitted.sample.rows, fitted.totals.rows)
         estimate, rows = fitted.scoring or (fitted.estimate, fitted.sample.rows)
         excerpt = excerpt_of(fitted, self.time)
         self.batch = rows.reader.batch_of(excerpt.block)
         scores = estimate.scores(self.batch)
         shift = estimate.predictor.shift
-        # Of several classes, the first equation stands for all.
         first = np.s_[: len(shift) + 1]
-        residual = scores.residual.reshape(self.batch.x.rows, -1)[:, 0]
-        root_weights = np.sqrt(
-            np.maximum(scores.information.reshape(len(residual), -1)[:, 0], 1e-300)
-        )
-        self.pearson = residual / root_weights
-        self.pearson /= np.abs(self.pearson).max() or 1.0
-        self.eta = scores.x.dot(estimate.predictor.coef, shift).reshape(len(residual), -1)[:, 0]
+        self.pearson, root_weights = pearson_residuals(scores)
+        count = len(root_weights)
+        self.eta = scores.x.dot(estimate.predictor.coef, shift).reshape(count, -1)[:, 0]
         self.terms = self._terms()
         targets = bread.root[first][[0, *(1 + at for at in self.terms)]]
         picks = bread.inner[first] @ (targets / or_one(row_lengths(targets))[:, None]).T
@@ -62,12 +61,13 @@ class Assessment:
         both = np.hstack([picks, spanning])
         both = (scores.x.dot(both[1:], shift) + both[0]) * root_weights[:, None]
         self.residuals = Residuals(
+            design=fitted.sample.design,
             batch=self.batch,
             runs=excerpt.runs[self.batch.origin],
             values=clipped(self.pearson),
             basis=both[:, picks.shape[1] :],
             loadings=np.asfortranarray(both[:, : picks.shape[1]]),
-            share=min(len(residual) / fitted.totals.rows, 1.0),
+            share=min(count / fitted.totals.rows, 1.0),
         )
 
     def _terms(self) -> list[int]:
@@ -168,13 +168,22 @@ class Assessment:
                 return name, f"successive rows of one {name} {together}"
         return None
 
-    @property
-    def needs_time(self) -> bool:
-        """Whether the time column says more than the table's order does."""
-        if self.time is None:
-            return False
-        steps = np.diff(self.batch.block.numbers(self.time))
-        return not ((steps > 0).all() or (steps < 0).all())
+    def over_time(self, column: str | None) -> OverTime:
+        """HAC errors in the order of a column or of the table, in bounded memory.
+
+        A large table with very many periods is summed in runs of rows if it is sorted by them,
+        and otherwise in stretches of time.
+        """
+        kind = over_time(self.fitted, column)
+        if column is None or self.is_whole:
+            return kind
+        times = self.batch.block.numbers(column)
+        steps = np.diff(times)
+        if not ((steps >= 0).all() or (steps <= 0).all()):
+            return replace(kind, binned=len(np.unique(times)) > _MANY_PERIODS)
+        changes = np.mean(steps[np.diff(self.residuals.runs) == 0] != 0)
+        is_fine = changes == 1 or changes * self.fitted.totals.rows > MOST_PERIODS
+        return over_time(self.fitted, None) if is_fine else kind
 
     def uneven_spread(self) -> str | None:
         """Why robust errors differ from classical ones, beyond chance and enough to matter."""
@@ -225,17 +234,16 @@ class Assessment:
     def weights_count_rows(self) -> bool:
         """Whether the rows are the cells of a table of counts, and the weights those counts.
 
-        Such weights are whole, most predictions are shared by rows of different targets, and no
-        pair of a prediction and a target has more than a few rows.
+        Such weights are whole, and most predictions are shared by rows of different targets. Each
+        pair of a prediction and a target has one row or, where the model leaves out some columns
+        of the table, mostly the same few. Sampled rows would fill those pairs unevenly.
         """
-        weights = self.batch.weights_or_ones
-        if np.any(weights % 1):
+        if np.any(self.batch.weights_or_ones % 1):
             return False
         _, patterns, sharing = np.unique(self.eta, return_inverse=True, return_counts=True)
-        cells = len(np.unique(np.column_stack([patterns, self.batch.y]), axis=0))
-        rows = len(weights)
-        tabulated = np.mean(sharing[patterns] > 1) > 0.5 and rows <= 16 * cells
-        return bool(tabulated and (weights.min() == 1 or rows <= 200))
+        cells = np.unique(np.column_stack([patterns, self.batch.y]), axis=0, return_counts=True)[1]
+        is_regular = cells.max() <= _MOST_IN_A_CELL and np.mean(cells == cells.max()) >= 0.5
+        return bool(is_regular and np.mean(sharing[patterns] > 1) > 0.5)
 
     def robust_freedom(self) -> float:
         """Satterthwaite's degrees of freedom for the robust variance of the middling slope.

@@ -12,7 +12,7 @@ from leastwise.spec.model_spec import ModelSpec
 
 
 def choices_made(spec: ModelSpec, fitted: Fitted) -> list[Choice]:
-    """All but the choice of standard errors, which comes with them."""
+    """The lines for every choice but that of standard errors, which comes with the errors."""
     design = fitted.sample.design
     frame = fitted.sample.matrix.frame
     return [

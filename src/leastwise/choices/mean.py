@@ -10,7 +10,15 @@ import math
 import numpy as np
 
 from leastwise.design.design import Design
-from leastwise.design.expression import Arithmetic, Call, Expression, columns_in, evaluate, inverse
+from leastwise.design.expression import (
+    Arithmetic,
+    Call,
+    Expression,
+    columns_in,
+    evaluate,
+    inverse,
+    of_predictor,
+)
 from leastwise.estimation.method import Fitted
 from leastwise.results.record import Choice
 from leastwise.selection.automatic.scale import duan_factor
@@ -50,6 +58,11 @@ def _unit_of_log(target: Expression) -> float | None:
     return unit * constant ** (1 if target.operator == "*" else -1) if constant else None
 
 
+def _is_shifted(node: Expression) -> bool:
+    """Whether undoing this expression adds a constant, as for y + 1."""
+    return bool(of_predictor(inverse(node)[1], np.zeros(1))[0] != 0)
+
+
 def _is_linear(node: Expression) -> bool:
     if not columns_in(node):
         return True
@@ -66,7 +79,11 @@ def mean_choices(spec: ModelSpec, design: Design) -> list[Choice]:
     if spec.auto or f"{factor:.4g}" == "1":
         return []
     message = (
-        f"Predictions are of the mean: undoing the log takes a smearing factor of {factor:.4g}; "
-        "divide by it for a typical row's value"
+        f"Predictions are of the mean: undoing the log takes a smearing factor of {factor:.4g}"
     )
+    target = design.target.expression
+    if isinstance(target, Call) and target.function == "log" and not _is_shifted(target.argument):
+        message += "; divide by it for a typical row's value"
+    else:
+        message += "; --family quantile predicts a typical row's value"
     return [Choice("smearing", list(columns_in(design.target.expression)), message)]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.design.design import Design
 from leastwise.diagnostics.assumptions import (
     Correlation,
     clipped,
@@ -18,6 +19,7 @@ from leastwise.diagnostics.assumptions import (
 )
 from leastwise.diagnostics.order import is_sorted_by_target
 from leastwise.errors import DataError
+from leastwise.estimation.estimate import Scores
 from leastwise.estimation.method import Fitted
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
@@ -48,6 +50,7 @@ _MOST_SEARCHED = 200  # columns, for one of dates that the model does not use
 class Residuals:
     """The rows of an excerpt as a fit sees them. `diagnostics.assumptions` has the notation."""
 
+    design: Design
     batch: Batch
     runs: Array  # as in `Excerpt`
     values: Array  # Pearson's, clipped
@@ -102,15 +105,29 @@ def plain_residuals(fitted: Fitted, time: str | None) -> Residuals:
     """The residuals of any fit, penalised or not, with the leverage of a constant alone."""
     excerpt = excerpt_of(fitted, time)
     batch = fitted.sample.rows.reader.batch_of(excerpt.block)
-    scores = fitted.estimate.scores(batch)
-    rows = batch.x.rows
-    information = np.maximum(scores.information.reshape(rows, -1)[:, 0], 1e-300)
-    pearson = scores.residual.reshape(rows, -1)[:, 0] / np.sqrt(information)
-    pearson /= np.abs(pearson).max() or 1.0
+    pearson = pearson_residuals(fitted.estimate.scores(batch))[0]
+    rows = len(pearson)
     constant = np.full((rows, 1), rows**-0.5)
-    share = min(rows / fitted.totals.rows, 1.0)
-    values = clipped(pearson - pearson.mean())
-    return Residuals(batch, excerpt.runs[batch.origin], values, constant, constant, share)
+    return Residuals(
+        design=fitted.sample.design,
+        batch=batch,
+        runs=excerpt.runs[batch.origin],
+        values=clipped(pearson - pearson.mean()),
+        basis=constant,
+        loadings=constant,
+        share=min(rows / fitted.totals.rows, 1.0),
+    )
+
+
+def pearson_residuals(scores: Scores) -> tuple[Array, Array]:
+    """Pearson's residuals, with the largest at 1, and the square roots of the working weights.
+
+    Of several classes, the first equation stands for all.
+    """
+    rows = scores.x.rows
+    roots = np.sqrt(np.maximum(scores.information.reshape(rows, -1)[:, 0], 1e-300))
+    pearson = scores.residual.reshape(rows, -1)[:, 0] / roots
+    return pearson / (np.abs(pearson).max() or 1.0), roots
 
 
 def serial_orders(
@@ -135,7 +152,7 @@ def serial_orders(
     is_unlikely = len(follows) < _SHORT_TABLE or column is not None
     if (is_unlikely and not is_clear(found)) or not matters(found):
         return
-    if not is_sorted_by_target(residuals.batch, follows):
+    if not is_sorted_by_target(residuals.design, residuals.batch, follows):
         yield _of_neighbours(None, found)
 
 

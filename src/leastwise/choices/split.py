@@ -23,8 +23,9 @@ from leastwise.tables.table import Block
 
 _RUNS = 50  # in a table, at least
 _RUNS_A_LEVEL = 5
+_MOSTLY = 0.7  # of the steps between neighbours, that go forward in time
 _TREND = 0.3  # deviations of the target, for one of time
-_MOST_CONFINED = 0.5  # of the rows, whose level lies within one group
+_MOST_UNSEEN = 0.5  # of the held-out rows
 
 
 def with_groups(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
@@ -32,25 +33,40 @@ def with_groups(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSp
     plan = frame.plan
     if spec.split.scheme != "auto" or not (spec.split.deals_rows or spec.auto):
         return frame, spec
+    levels = {name for columns in _level_columns(frame) if len(columns) == 1 for name in columns}
     for name in [plan.groups] if plan.groups else plan.clusters:
-        if not _holds_whole_levels(frame, name):
+        if name not in levels or (plan.groups and not spec.split.test_size):
             split = replace(spec.split, scheme="groups")
             return replace(frame, plan=replace(plan, groups=name)), replace(spec, split=split)
-    if plan.groups is not None:  # which then stay whole in the folds alone
-        spec = replace(spec, split=replace(spec.split, scheme="random"))
-    return frame, spec
+    return without_whole_groups(frame, spec)
 
 
-def _holds_whole_levels(frame: ModelFrame, name: str) -> bool:
-    """Whether most of the leading rows have a level that no other group has."""
-    if not _level_columns(frame) or (first := frame.dataset.first()) is None:
+def cannot_score_held_out(frame: ModelFrame) -> bool:
+    """Whether most of the held-out rows have a level that no training row has."""
+    if frame.split is None or not frame.split.held_out:
         return False
-    groups = crossed_labels(first.block, (name,)).codes
-    for codes in _level_codes(frame, first.block):
-        levels = np.unique(np.column_stack([codes, groups]), axis=0)[:, 0]
-        if np.mean(np.bincount(levels)[codes] == 1) > _MOST_CONFINED:
+    for columns in _level_columns(frame):
+        if columns in frame.whole.effects:
+            whole, training = frame.whole.effects[columns], frame.training.effects[columns]
+            names, known = whole.names[0].to_pylist(), set(training.names[0].to_pylist())
+            rows = dict(zip(names, whole.sums[0][:, 0].tolist(), strict=True))
+        else:
+            rows, known = (
+                dict(frame.whole.levels[columns[0]]),
+                set(frame.training.levels[columns[0]]),
+            )
+        unseen = sum(count for level, count in rows.items() if level not in known)
+        if unseen > _MOST_UNSEEN * frame.split.held_out:
             return True
     return False
+
+
+def without_whole_groups(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
+    """The frame where groups cannot be held out whole. Those of --groups stay whole in folds."""
+    if spec.roles.groups is not None:
+        return frame, replace(spec, split=replace(spec.split, scheme="random"))
+    frame = replace(frame, plan=replace(frame.plan, groups=None))
+    return frame, replace(spec, split=replace(spec.split, scheme="auto"))
 
 
 def _level_columns(frame: ModelFrame) -> list[tuple[str, ...]]:
@@ -81,11 +97,11 @@ def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
         # A flexible model can learn repeated rows by heart, and leave no trace in its residuals.
         target = replace(residuals, values=clipped(residuals.batch.y - residuals.batch.y.mean()))
         if spec.auto and any(each.alike for each in serial_orders(target, None)):
-            return _in_runs(split, longest, "neighbouring rows have like targets")
+            return _in_runs(split, longest, "neighbouring rows have similar targets")
         return replace(split, scheme="random", reason="the rows are not serial")
     if time is not None and not np.isnan(times := block.numbers(time)).any():
         in_time = block.take(np.argsort(times, kind="stable"))
-        is_panel = bool(_shortest_stretch(frame, block))
+        is_panel = frame.plan.time is not None or np.mean(np.diff(times) > 0) > _MOSTLY
         if (serial.column or is_panel) and not _shortest_stretch(frame, in_time):
             return replace(split, scheme="serial", time=time, reason=serial.reason)
     if stretch := _shortest_stretch(frame, block):

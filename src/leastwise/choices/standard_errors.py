@@ -69,7 +69,7 @@ def choose_errors(fitted: Fitted, spec: ModelSpec) -> Errors:
         return _left_open(fitted, bread)
     if kind == "hac":
         column = time_column(fitted.sample.matrix.frame)
-        return _because(_serial(fitted, column, spec.errors.lags), _NAMED)
+        return _because(_serial(fitted, over_time(fitted, column, spec.errors.lags)), _NAMED)
     errors = _computed(fitted, Classical() if kind == "classical" else Robust(kind))
     if spec.updatable:
         return _because(errors, "an updatable model keeps no rows to judge other kinds by")
@@ -98,13 +98,21 @@ def _left_open(fitted: Fitted, bread: Bread) -> Errors:
     few = bread.df_residual < (_LEAST_SPARE_ROWS if family.estimates_dispersion else 5)
     if exact or few:
         return _because(classical, "the residuals are too few or too small to show anything else")
-    return _changed(_from_the_rows(Assessment(fitted, bread), classical), chosen=True)
+    frame = fitted.sample.matrix.frame
+    time = time_column(frame)
+    views = [Assessment(fitted, bread, time)]
+    if time is not None and time not in frame.plan.request and not views[0].is_whole:
+        # Dates that the model does not use are read for the leading rows alone.
+        views.append(Assessment(fitted, bread, None))
+    return _changed(_from_the_rows(views, classical), chosen=True)
 
 
-def _from_the_rows(rows: Assessment, classical: Errors) -> Errors:
+def _from_the_rows(views: list[Assessment], classical: Errors) -> Errors:
+    """`views` ends with the rows from all over the table, and starts with those that have times."""
+    rows = views[-1]
     fitted = rows.fitted
     family = fitted.estimate.family
-    dependent = list(_for_dependent_rows(rows, classical))
+    dependent = list(_for_dependent_rows(views, classical))
     if dependent:
         return max(dependent, key=_width)
     if _weights_are_cases(fitted):
@@ -126,21 +134,22 @@ def _from_the_rows(rows: Assessment, classical: Errors) -> Errors:
     return _because(classical, "the residuals show no uneven spread or dependence that matters")
 
 
-def _for_dependent_rows(rows: Assessment, classical: Errors) -> Iterator[Errors]:
+def _for_dependent_rows(views: list[Assessment], classical: Errors) -> Iterator[Errors]:
     """Each kind that the rows call for. A large table takes a pass for the first alone."""
+    rows = views[-1]
     fitted = rows.fitted
     for columns, reason in rows.dependent_groups():
         errors = _clustered(fitted, columns, insists=False)[0]
         yield _told(errors, f"clustered by {':'.join(columns)}", reason, list(columns))
         if not rows.is_whole:
             return
-    orders = list(rows.serial())
-    if all(each.column or not each.alike for each in orders) and (found := rows.interleaved()):
+    orders = [(view, each) for view in views for each in view.serial()]
+    if all(each.column or not each.alike for _, each in orders) and (found := rows.interleaved()):
         errors = _computed(fitted, OverTime(None, within=found[0]))
         if _differ(errors, classical):
             yield _told(errors, "HAC", found[1], [found[0]])
-    for column, reason, _ in orders:
-        errors = _serial(fitted, column if rows.is_whole or rows.needs_time else None, None)
+    for view, (column, reason, _) in orders:
+        errors = _serial(fitted, view.over_time(column))
         if _differ(errors, classical):
             yield _told(errors, "HAC", reason, [column] if column else [])
         if not rows.is_whole:
@@ -154,11 +163,11 @@ def _differ(errors: Errors, classical: Errors) -> bool:
     return bool(ratios.max() > _WIDER or ratios[1:].min(initial=1.0) < _NARROWER)
 
 
-def _serial(fitted: Fitted, column: str | None, lags: int | None) -> Errors:
+def _serial(fitted: Fitted, kind: OverTime) -> Errors:
     try:
-        return _computed(fitted, over_time(fitted, column, lags))
+        return _computed(fitted, kind)
     except UndatedRowError:
-        return _computed(fitted, over_time(fitted, None, lags))
+        return _computed(fitted, over_time(fitted, None, kind.lags))
 
 
 def _clustered(

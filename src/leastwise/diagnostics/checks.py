@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.design.design import Design
+from leastwise.design.expression import Variable
 from leastwise.diagnostics.auxiliary import Auxiliary, auxiliary_regressions
 from leastwise.diagnostics.order import durbin_watson_p, is_sorted_by_target
 from leastwise.diagnostics.residuals import Hat, Points, Residuals, TargetValues, examine
@@ -16,10 +17,13 @@ from leastwise.errors import DataError
 from leastwise.estimation.estimate import Estimate
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.distributions import chi_square_tail
+from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.results.record import Diagnostics, Figures, InfluentialRow
 
 _ROWS_SHOWN = 5
+_TWIN_ROWS, _LEAST_TWIN_VALUES = 500, 20
+_TWIN_CORRELATION = 0.99995
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Checked:
     unclustered: float | None
     seasons: dict[Season, Figures]
     sorted_by_target: bool
+    logged_twin: str | None  # a predictor that is the target's log, or whose log is the target
     errors_move: float  # the largest share by which a slope's robust error differs from classical
 
 
@@ -89,9 +94,24 @@ def check_residuals(
         mean_square=squares / count,
         unclustered=unclustered if clusters else None,
         seasons=seasonal_tests(design, estimate, rows),
-        sorted_by_target=is_sorted_by_target(first, np.ones(first.block.size - 1, bool)),
+        sorted_by_target=is_sorted_by_target(design, first, np.ones(first.block.size - 1, bool)),
+        logged_twin=_logged_twin(design, first),
         errors_move=_errors_move(residuals),
     )
+
+
+def _logged_twin(design: Design, batch: Batch) -> str | None:
+    """Judged on one batch. With one or two predictors, such a curve may be just what is sought."""
+    y = batch.y[:_TWIN_ROWS]
+    is_column = isinstance(design.target.expression, Variable)
+    if not is_column or len(design.inputs) < 3 or len(np.unique(y)) < _LEAST_TWIN_VALUES:
+        return None
+    for name in design.numeric_inputs[:_TWIN_ROWS]:
+        x = batch.block.numbers(name)[:_TWIN_ROWS]
+        for plain, logged in ((x, y), (y, x)):
+            if logged.min() > 0 and np.corrcoef(plain, np.log(logged))[0, 1] > _TWIN_CORRELATION:
+                return name
+    return None
 
 
 def _errors_move(residuals: Residuals) -> float:

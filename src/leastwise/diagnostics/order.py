@@ -6,17 +6,21 @@ from functools import partial
 
 import numpy as np
 
+from leastwise.design.design import Design
 from leastwise.diagnostics.residuals import Hat, working
 from leastwise.estimation.estimate import Estimate
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import normal_cdf
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
+from leastwise.tables.table import Labels
 
-_SORTED_SHARE = 0.95  # of the steps between neighbours, that go one way
-_MOST_SEARCHED = 200  # columns of the matrix
+# Shares of the steps between neighbours, that go one way.
+_WHOLLY_SORTED, _SORTED_SHARE, _SORTED_IN_GROUPS = 0.99, 0.95, 0.9
+_MOST_SEARCHED = 200  # predictors
 _MOST_KEYS = 30
-_LEAST_STRETCH = 5  # rows on average
+_LEAST_STRETCH = 3  # rows on average
+_LEAST_LUMP = 20  # rows
 _MOST_EXACT = 200  # rows
 _MOST_CELLS = 2_000_000
 
@@ -65,16 +69,25 @@ def _chance_negative(weights: Array) -> float:
     return min(max(0.5 - float(np.sin(angles) @ sizes) * step / math.pi, 1e-12), 1 - 1e-12)
 
 
-def is_sorted_by_target(batch: Batch, follows: Array) -> bool:
+def is_sorted_by_target(design: Design, batch: Batch, follows: Array) -> bool:
     """Whether the rows are sorted by the target: as a whole, or within groups of some predictors.
 
     `follows` masks the pairs of neighbours that count. The groups are the stretches in which the
     predictors that change least often do not change.
     """
-    steps = np.sign(np.diff(batch.x.dense()[:, :_MOST_SEARCHED], axis=0))
+    steps = np.zeros((len(follows), min(len(design.inputs), _MOST_SEARCHED)), np.int8)
+    for at, each in enumerate(design.inputs[:_MOST_SEARCHED]):
+        column = batch.block.columns.get(each.name)
+        values = column.codes if isinstance(column, Labels) else batch.block.numbers(each.name)
+        steps[:, at] = np.sign(np.nan_to_num(np.diff(values)))
     target = np.sign(np.diff(batch.y))
-    if _only_it_is_steady(target[follows], steps[follows]):
+    if _only_it_is_steady(target[follows], steps[follows], _WHOLLY_SORTED):
         return True
+    for value in (batch.y.min(), batch.y.max()):  # as where all the zeros come first
+        lump = batch.y == value
+        edges = np.diff(lump.astype(np.int8))
+        if lump.sum() >= _LEAST_LUMP and np.count_nonzero(edges) == 1:
+            return _only_it_is_steady(edges, steps, 1.0)
     changes = np.count_nonzero(steps[follows], axis=0)
     within = follows.copy()
     for column in np.argsort(changes, kind="stable")[:_MOST_KEYS]:
@@ -83,7 +96,7 @@ def is_sorted_by_target(batch: Batch, follows: Array) -> bool:
         if stretches > len(follows) / _LEAST_STRETCH:
             return False
         varies = 2 * np.count_nonzero(target[within]) >= stretches
-        if varies and _only_it_is_steady(target[within], steps[within]):
+        if varies and _only_it_is_steady(target[within], steps[within], _SORTED_IN_GROUPS):
             return True
     return False
 
@@ -94,17 +107,25 @@ def runs_one_way(values: Array, follows: Array) -> bool:
 
 
 def _steadiness(steps: Array) -> float:
-    """Of the steps that are not zero, each 1 or -1, the share that go the commoner way."""
+    """The share that go the commoner way, of the steps that are 1 or -1 and not 0."""
     moves = np.count_nonzero(steps)
     return float((moves + abs(steps.sum())) / 2 / moves) if moves else 1.0
 
 
-def _only_it_is_steady(target: Array, steps: Array) -> bool:
-    """Whether the target's steps go one way, and those of no predictor do so as steadily."""
+def _only_it_is_steady(target: Array, steps: Array, least: float) -> bool:
+    """Whether this share of the target's steps go one way, and no predictor looks like a series.
+
+    A predictor does if it goes one way as steadily, or if it keeps its direction from step to step.
+    Independent values keep it a third of the time, with a variance of 8 / 45 a step.
+    """
     steadiness = _steadiness(target)
-    if steadiness < _SORTED_SHARE:
+    if steadiness < least:
         return False
     counts = np.count_nonzero(steps, axis=0)
     rivals = counts >= max(int(np.count_nonzero(target)), len(target) // 2, 1)
     one_way = (counts + np.abs(steps.sum(axis=0))) / 2
-    return not np.any(one_way[rivals] >= steadiness * counts[rivals])
+    turns = (steps[1:] * steps[:-1])[:, 2 * counts >= len(target)]
+    pairs = np.maximum(np.count_nonzero(turns, axis=0), 1)
+    kept = np.count_nonzero(turns > 0, axis=0) / pairs
+    drifts = kept > 1 / 3 + np.maximum(3.5 * np.sqrt(8 / 45 / pairs), 0.1)
+    return not (drifts.any() or np.any(one_way[rivals] >= steadiness * counts[rivals]))

@@ -128,7 +128,7 @@ def _compared(matrix: ModelMatrix) -> set[str]:
 
 
 def _apart(extremes: Extremes, name: str) -> _Suspect | None:
-    """Going outwards from the other values, the codes that lie beyond a wide gap."""
+    """The codes that lie beyond a wide gap, going outwards from a column's other values."""
     at = extremes.names.index(name)
     low, high = float(extremes.inner_low[at]), float(extremes.inner_high[at])
     if not low < high:

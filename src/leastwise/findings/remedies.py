@@ -8,8 +8,15 @@ from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import LeastwiseError
 from leastwise.estimation.method import Fitted
 from leastwise.families.poisson import Poisson
+from leastwise.passes.split import HELD_OUT
 from leastwise.results.record import Fit
-from leastwise.selection.automatic.scale import duan_factor, has_a_log, in_logs, prefers_log
+from leastwise.selection.automatic.scale import (
+    duan_factor,
+    has_a_log,
+    in_logs,
+    log_does_as_well_on,
+    prefers_log,
+)
 from leastwise.spec.model_spec import ModelSpec, SolverSpec
 
 _MOST_TERMS = 300
@@ -17,14 +24,16 @@ _MOST_TERMS = 300
 
 @dataclass
 class Remedies:
-    """Each is a sentence of advice, or empty. It costs a fit, which is made when first needed.
+    """Sentences of advice, each empty where it would not help. A trial is made when first needed.
 
-    They are tried for plain least squares alone, and only while the fit's rows are at hand. None
-    is given that the fit's other options would refuse.
+    Scales and families are tried for plain least squares alone, while the fit's rows are at hand.
+    They are not tried on serial rows unless the last are held out, since a trial among the others
+    says nothing of a forecast. No advice is given that the fit's other options would refuse.
     """
 
     fitted: Fitted | None = None
     spec: ModelSpec | None = None
+    serial: bool = False
 
     @property
     def _is_bound(self) -> bool:
@@ -87,7 +96,15 @@ class Remedies:
             logged = method.fit(method.read(fitted.sample.matrix.frame, in_logs(design)), None)
         except LeastwiseError:
             return ""
-        if not prefers_log(fitted, logged, duan_factor(logged), lenience=1.0):
+        factor = duan_factor(logged)
+        frame = fitted.sample.matrix.frame
+        if frame.split is not None and frame.split.held_out:
+            held_out = frame.dataset.subset((HELD_OUT,))
+            if not log_does_as_well_on(held_out, fitted, logged, factor):
+                return ""
+        elif self.serial:
+            return ""
+        if not prefers_log(fitted, logged, factor, lenience=1.0):
             return ""
         name = in_formula(design.target.name)
         return f" Try log({name}) as the target of a formula, which predicted better in a trial."
@@ -95,7 +112,7 @@ class Remedies:
     @cached_property
     def poisson(self) -> str:
         """The advice to take --family poisson for a target from zero up, if its error is less."""
-        if (fitted := self._plain) is None or self._is_bound:
+        if (fitted := self._plain) is None or self._is_bound or self.serial:
             return ""
         design = fitted.sample.design
         if fitted.sample.matrix.extremes.of(design.target.name)[0] < 0:

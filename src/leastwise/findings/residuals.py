@@ -15,6 +15,7 @@ from leastwise.errors import listing
 from leastwise.families import Family
 from leastwise.findings.remedies import Remedies
 from leastwise.numerics.distributions import two_sided_p
+from leastwise.passes.excerpt import WHOLE_ROWS
 from leastwise.results.record import Figures, Finding, Fit, InfluentialRow, StandardErrors
 
 # Six checks at this level leave clean data with a finding in about one run of thirty.
@@ -31,6 +32,7 @@ _ACROSS_CLUSTERS = 0.15  # the correlation of neighbours in different clusters
 _LEAST_MEMORIES = 10  # periods times (1 - correlation), with which HAC errors still hold
 _SKEWNESS, _KURTOSIS = 1.0, 3.0
 _BELOW_ZERO = 0.01  # the share of predictions
+_FAR_OUT = 0.3  # a leverage
 _COOK, _OUTLIER_COOK = 0.5, 0.25
 # A spline's ends rest on a few rows by design: a Cook's distance over 0.5 is common there.
 _SPLINE_COOK = 10.0
@@ -38,15 +40,33 @@ CODES = ("heteroskedastic", "nonlinear", "seasonal", "autocorrelated", "non-norm
 
 
 def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Finding]:
-    """The residuals of an exact fit are rounding, and a separated one's vanish: those get none."""
+    """The findings about a fit's residuals, unless those mean nothing.
+
+    They are rounding in an exact fit, vanish in a separated one, and say nothing of the model
+    where a column gives the target away.
+    """
     result = fit.result
     r2 = result.metrics.train["r2"]
-    separated = any(each.code == "separation" for each in result.findings)
-    if (separated and not result.solver.converged) or r2 is None or r2 > 1 - 1e-15:
+    codes = {each.code for each in result.findings}
+    separated = "separation" in codes and not result.solver.converged
+    if separated or codes & {"leak", "underdetermined"} or r2 is None or r2 > 1 - 1e-15:
         return
+    if checked.logged_twin is not None:
+        message = (
+            f"{checked.logged_twin} and {result.target} are one quantity, with and without a log. "
+            f"Leave {checked.logged_twin} out with --drop."
+        )
+        yield Finding("leak", [checked.logged_twin], message)
+        return
+    # One row far out on its own can look like a bend, and has a finding of its own.
+    influence = list(_influence(fit.design, fit.family, checked))
+    swayed = bool(influence) and any(
+        (row.cooks_distance or 0) > 1 and (row.leverage or 0) > _FAR_OUT
+        for row in checked.diagnostics.influential
+    )
     # Two-stage residuals go with the endogenous terms by design, and shrunken ones with all.
     bends = []
-    if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits):
+    if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits or swayed):
         bends = list(_curvature(fit, checked.auxiliary, remedies))
     yield from bends
     # Effects, instruments and --auto go with few of the usual remedies.
@@ -62,7 +82,7 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
         yield Finding("non-normal", [fit.design.target.name], advice)
     elif not (special or spread):  # which would account for the shape
         yield from _shape(fit, checked.diagnostics.tests.get("jarque_bera"), remedies)
-    yield from _influence(fit.design, fit.family, checked)
+    yield from influence
 
 
 def _fires(
@@ -130,7 +150,7 @@ def _for_errors(
         if lags > time.periods / 4:
             return too_long
         return f"the lags reach too little of it. Leave out --lags, or use --lags {lags}."
-    if errors.chosen:
+    if errors.chosen and (errors.kind != "classical" or checked.rows <= WHOLE_ROWS):
         return None
     if not errors.clusters:
         return f"the standard errors are off. For rows in order of time, {remedies.errors('hac')}."
@@ -163,7 +183,8 @@ def _uneven_spread(
     if checked.errors_move < _ERRORS_MOVE:
         return
     if errors.kind == "classical":
-        if errors.chosen:
+        # A large table's errors were chosen from some of its rows, and this check saw them all.
+        if errors.chosen and checked.rows <= WHOLE_ROWS:
             return
         remedy = (
             f"That puts the standard errors shown off by up to {checked.errors_move:.0%}: "
@@ -241,7 +262,8 @@ def _as_typed(design: Design, term: int) -> str:
 
 
 def _influence(design: Design, family: Family, checked: Checked) -> Iterator[Finding]:
-    if checked.auxiliary is None:
+    is_one_case = family.estimates_dispersion or family.weights_are_trials or not design.weights
+    if checked.auxiliary is None or not is_one_case:  # a row of many cases should pull hard
         return
     terms, rows = checked.auxiliary.hat.trace, checked.rows
     candidates = checked.diagnostics.influential

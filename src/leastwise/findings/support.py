@@ -61,7 +61,7 @@ def _few_rows(fitted: Fitted, terms: int) -> Iterator[Finding]:
     yield Finding(
         "few-rows",
         columns,
-        f"There are {terms:,} terms for only {have}, so the model mostly fits noise, and its "
+        f"There are {terms:,} terms for only {have}, so the model can fit noise, and its "
         f"training error flatters it. {remedy}",
     )
 

@@ -12,6 +12,12 @@ from leastwise.selection.cross_validation import Validated, rank_of
 
 def hold_out_findings(held_out: int, scored: int) -> Iterator[Finding]:
     """Held-out rows that the model could not score."""
+    if 2 * scored < held_out:
+        message = (
+            f"The test scores rest on only {scored:,} of the {counted(held_out, 'held-out row')}, "
+            "so they say little."
+        )
+        yield Finding("few-rows", [], message)
     if scored < held_out:
         yield Finding(
             "unseen-levels",

@@ -22,6 +22,7 @@ import numpy as np
 from msgspec import UNSET
 
 from leastwise import limits
+from leastwise.design.expression import Variable
 from leastwise.errors import DataError, UsageError, counted, quoted
 from leastwise.estimation.estimate import Bread, Estimate, Scores
 from leastwise.inference.covariance import Covariance, Vcov, sandwich
@@ -31,12 +32,13 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.keyed import KeyedSums, sum_by
+from leastwise.passes.quantiles import distinct_values
 from leastwise.results.record import StandardErrors, Timing
 from leastwise.tables.buffers import from_numpy, to_numpy
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Labels
 
-_MOST_PERIODS = 20_000  # past this, rows in the table's order are summed in runs
+MOST_PERIODS = 20_000  # past this, rows in the table's order are summed in runs
 _PERIODS_A_TERM = 15  # with fewer, one coefficient serves all the scores in prewhitening
 _MOST_PERSISTENCE = 0.97
 _ROWS_A_TERM = 200  # with more, the rows' leverage is too small to correct for
@@ -51,6 +53,7 @@ class OverTime(Covariance):
     lags: int | None = None
     prewhitens: bool = True  # where the lags are left open
     within: str | None = None  # a category to sort the rows by first, for a table that is small
+    binned: bool = False  # whether times are pooled in about 2,000 stretches, at one more pass
 
     def bilinear(self) -> Covariance:
         return replace(self, prewhitens=False)
@@ -97,12 +100,13 @@ class OverTime(Covariance):
             order = np.argsort(np.concatenate([levels for levels, _ in both]), kind="stable")
             return np.concatenate([each for _, each in both])[order], np.arange(len(order)), "a row"
         if self.column is None:
-            run = 1 if self.lags is not None else -(-bread.rows // _MOST_PERIODS)
+            run = 1 if self.lags is not None else -(-bread.rows // MOST_PERIODS)
             pieces = rows.reduce(partial(scorer.by_run, run), operator.add, "Errors over time")
             sums = np.concatenate(pieces)
             return sums, np.arange(len(sums)), "a row" if run == 1 else counted(run, "row")
-        task = partial(scorer.by_time, self.column)
         rows = rows.with_dates(self.column)
+        ends = distinct_values(rows, [Variable(self.column)])[0] if self.binned else None
+        task = partial(scorer.by_time, self.column, ends)
         whole = rows.reduce(task, KeyedSums.merge, "Errors over time").joined()
         times = to_numpy(whole.names[0], np.nan)
         if len(times) < 2:
@@ -110,6 +114,8 @@ class OverTime(Covariance):
                 f"--se hac needs two periods or more, and {quoted(self.column)} has one."
             )
         order = np.argsort(times)
+        if ends is not None:
+            return whole.sums[0][order], np.arange(len(times)), "a stretch of time"
         places, period = (periods_of_dates if self.dated else periods_of_numbers)(times[order])
         return whole.sums[0][order], places, period
 
@@ -130,11 +136,12 @@ class _Scorer:
             scores = scores._replace(residual=scores.residual / np.sqrt(slack))
         return scores.rows(shift, self.unit)
 
-    def by_time(self, column: str, batch: Batch) -> KeyedSums:
+    def by_time(self, column: str, ends: Array | None, batch: Batch) -> KeyedSums:
         times = batch.block.numbers(column) + 0.0
         undated = np.isnan(times)
         if undated.any():  # only a column that the model does not use can have gaps
             raise UndatedRowError
+        times = times if ends is None else ends[np.searchsorted(ends, times)]
         distinct, codes = np.unique(times, return_inverse=True)
         labels = Labels(codes, from_numpy(distinct))
         return KeyedSums.of(labels, self._rows(batch), limits.GROUPS, column)

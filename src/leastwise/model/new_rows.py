@@ -43,7 +43,7 @@ class Reading(TypedDict, total=False):
 
 
 def reading_for(fit: Fit, options: ReadOptions) -> ReadOptions:
-    """Where they leave it open, new rows mean by their markers and marks what training did."""
+    """The options for new rows, with training's markers and marks where none are given."""
     design = fit.design
     return replace(
         options,

@@ -63,14 +63,15 @@ def _training_groups(sizes: Mapping[str, int], wanted: int, seed: int) -> list[s
 def _by_time(frame: ModelFrame, time: str, split: Split) -> Split:
     """The split cut between periods, as near as they allow to where it would cut between rows.
 
-    It takes two passes. If the periods are too few for the folds, the rows keep the table's order.
+    It takes two passes. The rows keep the table's order if some have no time, or if the
+    periods are too few for the folds.
     """
     nodes: list[Expression] = [Variable(time)]
     [times] = distinct_values(frame.dataset, nodes)
     [(_, up_to)] = rows_up_to(frame.dataset, nodes, [times])
     folds = max(split.fold_count, 1)
     periods = len(times) - bool(split.held_out)
-    if periods < folds:
+    if periods < folds or up_to[-1] < split.rows:
         return split
     last = max(int(np.argmin(np.abs(up_to[:periods] - split.training))), folds - 1)
     ends = np.searchsorted(up_to, up_to[last] * np.arange(1, folds + 1) / folds)

@@ -21,11 +21,11 @@ from leastwise.tables.buffers import from_numpy, to_numpy
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block, Column, Labels
 
-_RUN_ROWS = 256
-_RUNS = 16
+_RUN_ROWS = 64
+_RUNS = 64
 _LEVEL_ROWS = 16_384  # in all, where whole levels are drawn
 _LARGEST_LEVEL = 200  # rows on average, for that
-_WHOLE_ROWS = 20_000
+WHOLE_ROWS = 20_000
 _WHOLE_CELLS = 4_000_000
 
 
@@ -119,7 +119,7 @@ def is_small(rows: Dataset, count: int) -> bool:
 
 
 def _rows_that_fit(columns: int) -> int:
-    return min(max(_WHOLE_CELLS // columns, _RUNS * _RUN_ROWS), _WHOLE_ROWS)
+    return min(max(_WHOLE_CELLS // columns, _RUNS * _RUN_ROWS), WHOLE_ROWS)
 
 
 def whole_excerpt(rows: Dataset) -> Excerpt:

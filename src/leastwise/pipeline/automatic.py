@@ -32,7 +32,8 @@ from leastwise.tables.table import Table
 _TRIAL_SHARE = 0.2
 _LEAST_ROWS = 20
 _LEVELS_IN_ALL = 1500
-_PLAIN_HANDICAP = 1.02  # since it has no shrinkage and no limits, and may win by chance
+_LEAST_SCORED = 0.95
+_PLAIN_HANDICAP = 1.01  # since it has no shrinkage and no limits, and may win by chance
 _CLEAR_LOSS = 1.05  # of the error of always predicting the mean
 
 _Kind = Literal["search", "curves", "plain", "mean"]
@@ -54,7 +55,9 @@ class _Model(NamedTuple):
     def held_out_error(self, metric: str) -> float | None:
         fit = self.outcome.fit
         totals = errors_on(fit, self.frame.dataset.subset((HELD_OUT,)))
-        return None if totals is None else totals.metrics(own_family(fit))[metric]
+        if totals is None or totals.rows < _LEAST_SCORED * fit.result.rows.held_out:
+            return None  # an error on some of the rows cannot be set beside one on all
+        return totals.metrics(own_family(fit))[metric]
 
 
 class _Trial(NamedTuple):

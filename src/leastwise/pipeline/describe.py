@@ -118,7 +118,8 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
     fit = Fit(design, estimate.family, predictor, result, ranges, centres)
     if evidence.checked is None:
         return fit
-    findings = [*result.findings, *residual_findings(fit, evidence.checked, Remedies(fitted, spec))]
+    remedies = Remedies(fitted, spec, serial=bool(vcov and vcov.errors.time))
+    findings = [*result.findings, *residual_findings(fit, evidence.checked, remedies)]
     return replace(fit, result=replace(result, findings=findings))
 
 

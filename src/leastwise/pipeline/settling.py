@@ -7,7 +7,12 @@ from typing import Protocol, TypeVar
 
 from leastwise.choices.family import choose_family
 from leastwise.choices.gaps import EmptyColumnsError, check_gaps
-from leastwise.choices.split import judged_split, with_groups
+from leastwise.choices.split import (
+    cannot_score_held_out,
+    judged_split,
+    with_groups,
+    without_whole_groups,
+)
 from leastwise.estimation.method import Fitted
 from leastwise.passes.dealing import dealt
 from leastwise.passes.execution.runner import Runner
@@ -57,4 +62,8 @@ def _frame_and_family(
 def _prepared(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
     frame, spec = with_groups(frame, spec)
     frame = with_levels(replace(frame, check_counts=partial(check_gaps, spec)), spec)
-    return dealt(frame, spec.split), spec
+    split = dealt(frame, spec.split)
+    if spec.split.scheme == "groups" and cannot_score_held_out(split):
+        frame, spec = without_whole_groups(frame, spec)
+        split = dealt(frame, spec.split)
+    return split, spec

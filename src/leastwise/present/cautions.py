@@ -55,7 +55,10 @@ def ranked(
     """With `whole`, none is merged into another. The codes in `also` count as grave too."""
     grave = [*also, *GRAVE]
     if result is not None and result.rows.lost_share > 0.1:
-        grave += _LOST_ROWS
+        # Rows that lack nothing but their target could not have been used in any way.
+        lost = (each for each in findings if each.code in _LOST_ROWS)
+        if any(each.code != "missing" or each.columns != [result.target] for each in lost):
+            grave += _LOST_ROWS
     if result is not None and (errors := result.standard_errors) and errors.kind != "classical":
         grave.remove("heteroskedastic")  # which such errors allow for
     if result is not None and result.absorbed and all(t.coef is not None for t in result.terms):

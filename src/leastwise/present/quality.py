@@ -133,8 +133,10 @@ def automatic_lines(result: Result) -> list[str]:
         return []
     if found.error is None:
         return ["There are too few rows to hold any out and measure the error", *found.choices]
-    return [
+    line = (
         f"{METRICS[found.metric]} on {counted(found.held_out, 'row')} that the choices had not "
-        f"seen: {number(found.error)}, against {number(found.plain_error)} for the plain model",
-        *found.choices,
-    ]
+        f"seen: {number(found.error)}"
+    )
+    if found.plain_error is not None:
+        line += f", against {number(found.plain_error)} for the plain model"
+    return [line, *found.choices]

@@ -53,7 +53,7 @@ class Corrector:
     plain: Solve
 
     def corrected(self, graph: Graph) -> Corrected:
-        """By the conditional likelihood where it serves, and otherwise analytically."""
+        """The slopes without their bias: conditional where that serves, and else analytic."""
         sizes = self.within.sizes
         sample = self.within.sample
         added = _added_ranks(graph, sizes)

@@ -1,6 +1,7 @@
 """Whether a target is better modelled as it is or as its log, and how a log leads to the mean."""
 
 import math
+import operator
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from leastwise.estimation.estimate import Estimate
 from leastwise.estimation.method import Fitted
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
 
 _LENIENCE = 1.03  # on the squared error
 
@@ -42,6 +44,16 @@ def prefers_log(plain: Fitted, logged: Fitted, factor: float, lenience: float = 
     log_squares, own_squares = _left_out(logged, factor)
     likelier = log_squares * math.exp(2 * logged.totals.mean) < squares
     return bool(own_squares < squares or (likelier and own_squares < lenience * squares))
+
+
+def log_does_as_well_on(rows: Dataset, plain: Fitted, logged: Fitted, factor: float) -> bool:
+    """Whether the log's squared error on these rows, in the target's units, is no greater."""
+    errors = []
+    for fitted, scaling in ((plain, 0.0), (logged, factor)):
+        task = partial(_squares, fitted.estimate, None, scaling)
+        found = rows.encoded(fitted.sample.design).reduce_some(task, operator.add, "Scoring")
+        errors.append(0.0 if found is None else found[1])
+    return bool(errors[1] <= errors[0])
 
 
 def smearing(fitted: Fitted) -> float:
