@@ -72,6 +72,10 @@ def trend(rng, rows=100):
     return linear(np.arange(rows) / 10, persistent(rng, rows, 0.6))
 
 
+def step_in_a_series(rng, rows=150):
+    return linear(1.0 * (np.arange(rows) >= 120), persistent(rng, rows, 0.6))
+
+
 def shuffled_series(rng, rows=200):
     order = rng.permutation(rows)
     x, noise = persistent(rng, (2, rows), 0.7)[:, order]
@@ -182,6 +186,7 @@ CLEAN = {
 SHORT_SERIES = {
     "x and errors both AR(0.8), n = 120": series,
     "x and errors both AR(0.5), n = 50": lambda rng: series(rng, 50, 0.5),
+    "A step in the last 30 of 150 periods, errors AR(0.6)": step_in_a_series,
     "A trend with AR(0.6) errors, n = 100": trend,
 }
 OTHERS = {

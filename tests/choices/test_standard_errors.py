@@ -187,3 +187,22 @@ def test_a_target_that_only_rises_is_serial_beside_a_predictor_that_drifts(rng):
     for _ in range(10):
         x, y = np.cumsum([rng.normal(0.3, 1, 300), rng.exponential(size=300)], axis=1)
         assert errors(lw.fit(x, y))["kind"] == "hac"
+
+
+def test_levels_that_lie_together_in_a_series_keep_their_errors(rng):
+    """No unit has an effect. HAC errors alone find one in about half of them."""
+    p_values = []
+    for _ in range(20):
+        table, options = intervals.panel(rng, 20, 30, 0.6, "y ~ x + C(unit)")
+        model = lw.fit(table, **options)
+        assert errors(model)["kind"] == "hac"
+        p_values += list(model.table()["p_value"][2:])
+    assert np.mean(np.array(p_values) < 0.05) < 0.1
+
+
+@pytest.mark.parametrize("design", [intervals.series, intervals.spread_with_x])
+def test_an_event_of_one_row_has_at_least_its_classical_error(design, rng):
+    table = pd.DataFrame(design(rng)[0]).assign(event=lambda rows: 1 * (rows.index == 40))
+    model = lw.fit(table, "y")
+    assert errors(model)["kind"] != "classical"
+    assert model.stderr["event"] >= 0.999 * smf.ols("y ~ x + event", table).fit().bse["event"]

@@ -17,6 +17,7 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.choices.assessment import Assessment
+from leastwise.choices.indicators import with_floor
 from leastwise.choices.serial import time_column
 from leastwise.estimation.estimate import Bread
 from leastwise.estimation.method import Fitted
@@ -69,7 +70,10 @@ def choose_errors(fitted: Fitted, spec: ModelSpec) -> Errors:
         return _left_open(fitted, bread)
     if kind == "hac":
         column = time_column(fitted.sample.matrix.frame)
-        return _because(_serial(fitted, over_time(fitted, column, spec.errors.lags)), _NAMED)
+        errors = _serial(fitted, over_time(fitted, column, spec.errors.lags))
+        if spec.errors.lags is None and _can_be_judged(fitted, bread):
+            errors = _floored(errors, Assessment(fitted, bread, column))
+        return _because(errors, _NAMED)
     errors = _computed(fitted, Classical() if kind == "classical" else Robust(kind))
     if spec.updatable:
         return _because(errors, "an updatable model keeps no rows to judge other kinds by")
@@ -93,10 +97,7 @@ def _left_open(fitted: Fitted, bread: Bread) -> Errors:
     classical = _computed(fitted, Classical())
     if "hc1" in family.undefined_errors:
         return _because(classical, "this model has no other kind")
-    exact = not bread.deviance > 1e-24 * fitted.totals.variation
-    # Weights and dispersion set the size of the errors, and show even in a few rows.
-    few = bread.df_residual < (_LEAST_SPARE_ROWS if family.estimates_dispersion else 5)
-    if exact or few:
+    if not _can_be_judged(fitted, bread):
         return _because(classical, "the residuals are too few or too small to show anything else")
     frame = fitted.sample.matrix.frame
     time = time_column(frame)
@@ -105,6 +106,13 @@ def _left_open(fitted: Fitted, bread: Bread) -> Errors:
         # Dates that the model does not use are read for the leading rows alone.
         views.append(Assessment(fitted, bread, None))
     return _changed(_from_the_rows(views, classical), chosen=True)
+
+
+def _can_be_judged(fitted: Fitted, bread: Bread) -> bool:
+    """Whether the residuals are many enough, and more than rounding."""
+    # Weights and dispersion set the size of the errors, and show even in a few rows.
+    least = _LEAST_SPARE_ROWS if fitted.estimate.family.estimates_dispersion else 5
+    return bread.df_residual >= least and bread.deviance > 1e-24 * fitted.totals.variation
 
 
 def _from_the_rows(views: list[Assessment], classical: Errors) -> Errors:
@@ -145,11 +153,11 @@ def _for_dependent_rows(views: list[Assessment], classical: Errors) -> Iterator[
             return
     orders = [(view, each) for view in views for each in view.serial()]
     if all(each.column or not each.alike for _, each in orders) and (found := rows.interleaved()):
-        errors = _computed(fitted, OverTime(None, within=found[0]))
+        errors = _floored(_computed(fitted, OverTime(None, within=found[0])), rows)
         if _differ(errors, classical):
             yield _told(errors, "HAC", found[1], [found[0]])
     for view, (column, reason, _) in orders:
-        errors = _serial(fitted, view.over_time(column))
+        errors = _floored(_serial(fitted, view.over_time(column)), view)
         if _differ(errors, classical):
             yield _told(errors, "HAC", reason, [column] if column else [])
         if not rows.is_whole:
@@ -205,11 +213,18 @@ def _robust(rows: Assessment, reason: str) -> Errors:
     unknown = len(rows.frame.plan.effects) > 1 or "hc3" in fitted.estimate.family.undefined_errors
     ample = not rows.is_whole and rows.effective_rows() > _AMPLE_ROWS
     kind = "hc1" if unknown or ample else "hc3"
-    errors = _computed(fitted, Robust(kind))
+    errors = _floored(_computed(fitted, Robust(kind)), rows)
     freedom = round(max(rows.robust_freedom(), _LEAST_FREEDOM))
     if freedom < min(_AMPLE_FREEDOM, rows.bread.df_residual):
         errors = _changed(errors, df=freedom)
     return _told(errors, f"robust ({kind.upper()})", reason, [])
+
+
+def _floored(errors: Errors, rows: Assessment) -> Errors:
+    classical = estimate_vcov(rows.fitted, Classical())
+    assert errors.vcov is not None and classical is not None
+    series = errors.covariance if isinstance(errors.covariance, OverTime) else None
+    return errors._replace(vcov=with_floor(errors.vcov, classical, rows, series))
 
 
 def _weights_are_cases(fitted: Fitted) -> bool:
