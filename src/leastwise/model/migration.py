@@ -19,7 +19,7 @@ def _from_format_1(content: Content) -> Content:
 
 
 def _from_format_2(content: Content) -> Content:
-    """The same content, since format 3 only adds fields whose absence means what format 2 did."""
+    """The content unchanged: format 3 only adds fields whose absence means what format 2 did."""
     return content
 
 

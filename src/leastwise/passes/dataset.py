@@ -124,7 +124,9 @@ class Dataset:
         try:
             with self._naming_rows():
                 for index, part in enumerate(self.table.parts()):
-                    for batch in reader.batches(index, part, FilterCounts()):
+                    found = reader.batches(index, part, FilterCounts())
+                    # The cache keeps a part once it has been read to its end.
+                    for batch in list(found) if part.is_one_block else found:
                         batches.append(batch)
                         wanted -= batch.block.size
                         if wanted <= 0:
@@ -135,7 +137,7 @@ class Dataset:
         return batches
 
     def with_dates(self, name: str, cached: bool = False) -> Dataset:
-        """The same rows with one more column, of dates, whose gaps and faults drop no row.
+        """A dataset with one more column, of dates, whose gaps and faults drop no row.
 
         They are `cached` where many passes follow.
         """

@@ -21,8 +21,8 @@ from leastwise.tables.buffers import from_numpy, to_numpy
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block, Column, Labels
 
-_RUN_ROWS = 64
-_RUNS = 64
+_RUN_ROWS = 128
+_RUNS = 32
 _LEVEL_ROWS = 16_384  # in all, where whole levels are drawn
 _LARGEST_LEVEL = 200  # rows on average, for that
 WHOLE_ROWS = 20_000

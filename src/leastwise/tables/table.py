@@ -214,6 +214,8 @@ def missing_in(column: Column) -> Array:
 class Part(ABC):
     """A run of rows that one thread or one worker can read by itself."""
 
+    is_one_block = False  # whether its first block is sure to be all of it
+
     @abstractmethod
     def blocks(self, request: Request) -> Iterator[Block]:
         """The requested columns of the rows, in order."""

@@ -132,7 +132,10 @@ class Within:
         self.holds_slopes = False
 
     def holding_slopes(self, kept: Array) -> Within:
-        """The same passes, with solves that change only the effects. `kept` masks the slopes."""
+        """A copy of these passes, with solves that change only the effects.
+
+        `kept` masks the slopes.
+        """
         held = copy(self)
         held.among = kept
         held.holds_slopes = True

@@ -175,7 +175,7 @@ def _unbounded(sample: Sample, separation: Separation) -> tuple[Relation, ...]:
 
 
 def _sparse_basis(null: Array, columns: Columns) -> Array:
-    """The same span in reduced echelon form, so that each combination has few terms."""
+    """A basis of this span in reduced echelon form, so that each combination has few terms."""
     from scipy import linalg
 
     units = np.append(1.0, columns.scale)[:, None]

@@ -32,7 +32,7 @@ class Markers:
 
     @property
     def sparing_na(self) -> "Markers":
-        """These markers with NA as a level of text, unless the user's own list has it."""
+        """The markers with NA as a level of text, unless the user's own list has it."""
         if NAMIBIA in self.in_numbers[len(MISSING) :]:
             return self
         return replace(self, in_text=tuple(cell for cell in self.in_text if cell != NAMIBIA))

@@ -69,6 +69,8 @@ class TextRange(Part):
     exact: bool = False
     carried: tuple[int, bytes] | None = None
 
+    is_one_block = True
+
     def _aligned(self, cut: int) -> int:
         if self.exact or cut in self.extent:
             return cut
