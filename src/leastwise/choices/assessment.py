@@ -22,7 +22,7 @@ from leastwise.estimation.estimate import Bread
 from leastwise.estimation.method import Fitted
 from leastwise.inference.hac import MOST_PERIODS, OverTime
 from leastwise.inference.kinds import over_time, watched_terms
-from leastwise.numerics.arrays import Array, or_one, row_lengths
+from leastwise.numerics.arrays import Array, effective_count, or_one, row_lengths
 from leastwise.passes.excerpt import is_small
 from leastwise.tables.cells.labels import crossed_labels, labels_in
 from leastwise.tables.cells.numerals import is_plain
@@ -103,7 +103,7 @@ class Assessment:
         for columns, codes, sizes in self._levels:
             if not self._can_cluster(columns):
                 continue
-            order = np.lexsort((self._sequence(columns), codes))
+            order = np.lexsort((self._sequence(columns, len(np.unique(codes))), codes))
             same = np.flatnonzero(np.diff(codes[order]) == 0)
             pairs = order[same], order[same + 1]
             found = neighbour_correlation(
@@ -125,7 +125,7 @@ class Assessment:
         has_classes = self.fitted.estimate.family.has_classes
         return has_classes and runs_one_way(self.batch.y[order], follows)
 
-    def _sequence(self, columns: tuple[str, ...]) -> Array:
+    def _sequence(self, columns: tuple[str, ...], levels: int) -> Array:
         """What puts the rows of a level in order: time, another effect's numbers, or the table."""
         block = self.batch.block
         if self.time is not None and self.time not in columns:
@@ -135,12 +135,9 @@ class Assessment:
             labels = labels_in(block, name)
             names = labels.names
             keys = np.array(list(map(float, names)) if all(map(is_plain, names)) else names)
-            if len(names) < len(np.unique(self._codes_of(columns))) or keys.dtype.kind == "f":
+            if len(names) < levels or keys.dtype.kind == "f":
                 return np.asarray(np.argsort(np.argsort(keys))[labels.codes])
         return np.arange(block.size)
-
-    def _codes_of(self, columns: tuple[str, ...]) -> Array:
-        return next(codes for each, codes, _ in self._levels if each == columns)
 
     def serial(self) -> Iterator[Serial]:
         """The orders in which rows are serial. Neighbours in one absorbed level are left aside."""
@@ -255,17 +252,12 @@ class Assessment:
         squares = np.square(self.residuals.loadings)
         squares = squares[:, 1:] if squares[:, 1:].any() else squares
         squares = squares[:, squares.any(axis=0)]
-        even = _effective_count(squares)
-        uneven = 3 * _effective_count(squares * np.square(self.pearson)[:, None])
+        even = effective_count(squares)
+        uneven = 3 * effective_count(squares * np.square(self.pearson)[:, None])
         return float(np.median(np.minimum(even, uneven))) / self.residuals.share
 
     def effective_rows(self) -> float:
         """The least number of equal rows that any coefficient in effect rests on."""
         weights = self.residuals.loadings**2
-        sizes = _effective_count(weights)
+        sizes = effective_count(weights)
         return float(sizes[weights.any(axis=0)].min(initial=np.inf)) / self.residuals.share
-
-
-def _effective_count(weights: Array) -> Array:
-    """For each column, the number of equal weights that would be as evenly spread."""
-    return np.asarray(weights.sum(axis=0) ** 2 / or_one(np.square(weights).sum(axis=0)))

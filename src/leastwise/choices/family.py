@@ -63,7 +63,7 @@ def _holds_zeros_and_ones(frame: ModelFrame) -> bool:
             # The target's column alone settles nearly every table, at next to no cost.
             for block in table.leading_blocks({name: frame.plan.request[name]}, 1):
                 leading = block.numbers(name)[:64]
-                if np.any(leading * (leading - 1) > 0) or np.any((leading > 0) & (leading < 1)):
+                if not np.all((leading == 0) | (leading == 1) | np.isnan(leading)):
                     return False
         first = frame.dataset.first()
     except DataError:

@@ -81,7 +81,7 @@ def _level_codes(frame: ModelFrame, block: Block) -> Iterator[Array]:
 
 
 def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
-    """The scheme that a fit's residuals call for, in place of "auto". It takes no pass."""
+    """The scheme that a fit's residuals call for, in place of "auto"."""
     split = spec.split
     if split.scheme != "auto":
         return split
@@ -93,11 +93,12 @@ def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
     serial = next((each for each in serial_orders(residuals, time) if each.alike), None)
     if serial is None and spec.auto and _has_a_trend(fitted) and time is not None:
         serial = Serial(time, "the model is one of a trend in time")
-    if serial is None:
+    if serial is None and spec.auto:
         # A flexible model can learn repeated rows by heart, and leave no trace in its residuals.
         target = replace(residuals, values=clipped(residuals.batch.y - residuals.batch.y.mean()))
-        if spec.auto and any(each.alike for each in serial_orders(target, None)):
+        if any(each.alike for each in serial_orders(target, None)):
             return _in_runs(split, longest, "neighbouring rows have similar targets")
+    if serial is None:
         return replace(split, scheme="random", reason="the rows are not serial")
     if time is not None and not np.isnan(times := block.numbers(time)).any():
         in_time = block.take(np.argsort(times, kind="stable"))

@@ -21,10 +21,11 @@ from leastwise.choices.indicators import with_floor
 from leastwise.choices.serial import time_column
 from leastwise.estimation.estimate import Bread
 from leastwise.estimation.method import Fitted
+from leastwise.inference.clustered import FEW_CLUSTERS
 from leastwise.inference.coefficients import COVERAGE
 from leastwise.inference.covariance import Classical, Covariance, Vcov
 from leastwise.inference.hac import OverTime, UndatedRowError
-from leastwise.inference.jackknife import cluster_limit
+from leastwise.inference.jackknife import most_clusters
 from leastwise.inference.kinds import (
     bread_for_errors,
     clustered,
@@ -38,7 +39,6 @@ from leastwise.numerics.distributions import critical_value, gamma_tail
 from leastwise.results.record import Choice
 from leastwise.spec.model_spec import ModelSpec
 
-_FEW_CLUSTERS = 30
 _FEW_EFFECTIVE_CLUSTERS = 15
 _MOST_JACKKNIFED = 2000  # clusters, unless the jackknife is asked for
 _LEAST_SPARE_ROWS = 16  # with fewer, the residuals are too few to estimate other errors from
@@ -190,11 +190,11 @@ def _clustered(
     count = usual.vcov.errors.clusters or 0
     effective = min(usual.vcov.effective_clusters.get(name, {}).values(), default=count)
     weakness = None
-    if count < _FEW_CLUSTERS:
+    if count < FEW_CLUSTERS:
         weakness = f"{name} has only {count} clusters"
     elif effective < _FEW_EFFECTIVE_CLUSTERS:
         weakness = f"the {count:,} clusters of {name} weigh as unevenly as {effective:.0f} would"
-    room = min(_MOST_JACKKNIFED, cluster_limit(bread.width + min(bread.absorbed, 300)).most)
+    room = min(_MOST_JACKKNIFED, most_clusters(bread))
     possible = count <= room and not fitted.estimate.family.by_class
     if not (insists or (weakness and possible)):
         return usual, None
@@ -229,10 +229,9 @@ def _floored(errors: Errors, rows: Assessment) -> Errors:
 
 def _weights_are_cases(fitted: Fitted) -> bool:
     """Whether classical errors would take each row for as many cases as its weight."""
-    family = fitted.estimate.family
     columns = fitted.sample.columns
     weighted = fitted.sample.design.weights is not None and columns.weight != columns.rows
-    return weighted and not (family.estimates_dispersion or family.weights_are_trials)
+    return weighted and fitted.estimate.family.weights_are_copies
 
 
 def _dispersion(fitted: Fitted, bread: Bread) -> str | None:

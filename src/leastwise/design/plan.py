@@ -185,7 +185,8 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         taken = {*target, *dropped, *asked.empty, *(role for role in roles if role not in forced)}
         free = [name for name in table.names if name not in taken]
         usable = fit_to_use(table, free, [*forced, *numbers], plan.left_out)
-        plan.unnamed = [n for n in usable if n not in {*forced, *names.find_all(asked.numeric)}]
+        named = {*forced, *names.find_all(asked.numeric)}
+        plan.unnamed = [name for name in usable if name not in named]
         return usable
 
     if asked.formula is not None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.numerics.arrays import Array, or_one
+from leastwise.numerics.arrays import Array, effective_count, or_one
 from leastwise.numerics.distributions import gamma_tail, normal_cdf
 from leastwise.passes.keyed import sum_by
 
@@ -80,7 +80,7 @@ def group_inflation(
         expected = np.maximum(expected - centring, 0.0)
     total = or_one(expected.sum(axis=0))
     ratios = observed / total / (np.mean(residuals**2) / slack or 1.0)
-    freedom = np.maximum(total**2 / or_one(np.square(expected).sum(axis=0)), 1.0)
+    freedom = np.maximum(effective_count(expected), 1.0)
     return Inflation(ratios, gamma_tail(freedom / 2, ratios * freedom / 2))
 
 

@@ -106,6 +106,11 @@ class Family(ABC):
     overdispersion: str | None = None
 
     @property
+    def weights_are_copies(self) -> bool:
+        """Whether the likelihood takes a row of weight w for w copies of that row."""
+        return not (self.estimates_dispersion or self.weights_are_trials)
+
+    @property
     def parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.parameter_names}
 

@@ -74,10 +74,9 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
     spread = list(_uneven_spread(fit, checked, special, remedies))
     yield from spread
     yield from _seasonal(checked)
+    # A strong bend in sorted rows would account for their dependence.
     if not (bends and (checked.diagnostics.tests.get("reset", {}).get("effect") or 0) > _MOSTLY):
-        yield from _dependence(
-            fit, checked, remedies
-        )  # which a bend in sorted rows would account for
+        yield from _dependence(fit, checked, remedies)
     if fit.family.quadratic and not special and (advice := _other_family(fit, checked, remedies)):
         yield Finding("non-normal", [fit.design.target.name], advice)
     elif not (special or spread):  # which would account for the shape
@@ -262,7 +261,7 @@ def _as_typed(design: Design, term: int) -> str:
 
 
 def _influence(design: Design, family: Family, checked: Checked) -> Iterator[Finding]:
-    is_one_case = family.estimates_dispersion or family.weights_are_trials or not design.weights
+    is_one_case = not (family.weights_are_copies and design.weights)
     if checked.auxiliary is None or not is_one_case:  # a row of many cases should pull hard
         return
     terms, rows = checked.auxiliary.hat.trace, checked.rows

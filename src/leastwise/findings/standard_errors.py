@@ -10,11 +10,12 @@ from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import listing
 from leastwise.estimation.method import Fitted
 from leastwise.families.robust import Robust
+from leastwise.inference.clustered import FEW_CLUSTERS
 from leastwise.inference.coefficients import vanished_errors
 from leastwise.inference.covariance import Vcov
 from leastwise.results.record import Finding, StandardErrors
 
-_FEW_CLUSTERS, _FEW_PERIODS = 30, 20
+_FEW_PERIODS = 20
 _FEW_EFFECTIVE = 6.5  # as with five treated clusters of 50, when a 5% test rejects about 14%
 _LONE_CLUSTERS = 4
 _OVERDISPERSION = 0.25  # more than this makes standard errors 12% too small
@@ -46,8 +47,7 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
     yield from _few_clusters(fitted, vcov)
     yield from _few_periods(errors)
     family = fitted.estimate.family
-    counts_weights = not (family.estimates_dispersion or family.weights_are_trials)
-    if errors.kind == "classical" and counts_weights and not errors.chosen:
+    if errors.kind == "classical" and family.weights_are_copies and not errors.chosen:
         yield from _weights_as_counts(fitted)
     yield from _overdispersed(fitted, vcov)
     yield from _vanished(fitted, vcov)
@@ -69,11 +69,11 @@ def _few_clusters(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
         thin = [term for term, size in sizes.items() if size < _FEW_EFFECTIVE]
         if vcov.errors.jackknife:  # which holds, or errs on the safe side, with all but these
             thin = [term for term in thin if sizes[term] < min(_LONE_CLUSTERS, count / 5)]
-        elif count < _FEW_CLUSTERS:
+        elif count < FEW_CLUSTERS:
             yield Finding(
                 "few-clusters",
                 [column],
-                f"{column} has only {count} clusters. With fewer than {_FEW_CLUSTERS}, clustered "
+                f"{column} has only {count} clusters. With fewer than {FEW_CLUSTERS}, clustered "
                 "standard errors of this kind tend to be too small. With one --cluster column and "
                 "no --se, the jackknife allows for that.",
             )

@@ -19,6 +19,8 @@ from leastwise.passes.keyed import KeyedSums
 from leastwise.results.record import StandardErrors
 from leastwise.tables.cells.labels import crossed_labels
 
+FEW_CLUSTERS = 30  # with fewer, CR1 errors are too small
+
 _RUN = 4096
 # By the ways whose combinations are the clusters, and by what is summed.
 _Sums = dict[tuple[tuple[tuple[str, ...], ...], str], KeyedSums]

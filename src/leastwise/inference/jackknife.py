@@ -147,6 +147,11 @@ def cluster_limit(width: int) -> limits.Limit:
     return limits.Limit(most, f"clusters for a jackknife of {width:,} terms")
 
 
+def most_clusters(bread: Bread) -> int:
+    """The most clusters that a fit's jackknife is sure to have room for, with its dummies."""
+    return cluster_limit(bread.width + min(bread.absorbed, _MOST_DUMMIES)).most
+
+
 def _merge(left: list[KeyedSums], right: list[KeyedSums]) -> list[KeyedSums]:
     return list(map(KeyedSums.merge, left, right))
 

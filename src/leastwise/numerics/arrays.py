@@ -23,6 +23,19 @@ def finite(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
+def add_each(left: list[Any], right: list[Any]) -> list[Any]:
+    """The sums of two lists, place by place: the merge of a pass that gives a list of totals."""
+    return [one + other for one, other in zip(left, right, strict=True)]
+
+
+def effective_count(weights: Array) -> Array:
+    """For each column, the number of equal weights that would be as evenly spread.
+
+    It is (sum of w)^2 / (sum of w^2), as in Kish (1965), and 0 for a column of zeros.
+    """
+    return np.asarray(weights.sum(axis=0) ** 2 / or_one(np.square(weights).sum(axis=0)))
+
+
 def row_lengths(rows: Array) -> Array:
     """The Euclidean length of each row, also where its squares would overflow or vanish."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))

@@ -192,15 +192,7 @@ def _why_one_class(frame: ModelFrame, name: str, seen: tuple[str, ...]) -> str:
         return ""
     if len(seen) > 1:
         return " The other rows were all held out, so lower --test-size or change --split."
-    causes = [
-        f"{quoted(column)} is missing in {n:,}" for column, n in counts.missing.most_common(5)
-    ]
-    for count, cause in (
-        (counts.excluded, "do not meet --where"),
-        (counts.bad, "are malformed"),
-        (counts.weightless, "have a weight of zero"),
-    ):
-        causes += [f"{count:,} {cause}"] * bool(count)
+    causes = counts.causes()
     if not causes:
         return ""
     dropped = counts.read - sum(counts.kept)

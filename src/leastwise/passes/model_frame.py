@@ -8,7 +8,7 @@ from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan, make_plan
 from leastwise.design.unfit import holds_numbers
-from leastwise.errors import DataError, counted, listing, quoted
+from leastwise.errors import DataError, counted, listing
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import BatchReader
@@ -175,16 +175,8 @@ def suited_family(frame: ModelFrame, spec: ModelSpec) -> Family:
 def _no_rows(table: Table, counts: FilterCounts) -> DataError:
     if not counts.read:
         return DataError(f"{table.name} has no rows.")
-    causes = [f"{quoted(name)} is missing in {n:,}" for name, n in counts.missing.most_common(5)]
-    if counts.excluded:
-        causes.append(f"{counts.excluded:,} do not meet --where")
-    if counts.bad:
-        causes.append(f"{counts.bad:,} are malformed")
-    if counts.weightless:
-        causes.append(f"{counts.weightless:,} have a weight of zero")
-    message = (
-        f"None of the {counted(counts.read, 'row')} of {table.name} can be used: {listing(causes)}."
-    )
+    causes = listing(counts.causes())
+    message = f"None of the {counted(counts.read, 'row')} of {table.name} can be used: {causes}."
     if counts.imputable:
         message += " Leave out the emptiest columns with --drop or, to predict, use --missing mark."
     hints = (note for note in table.notes() if note.startswith("No row has"))

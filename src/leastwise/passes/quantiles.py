@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.design.expression import Expression, evaluate
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, add_each
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.split import scramble
@@ -48,7 +48,7 @@ def _thinned(values: Array) -> Array:
 
 def rows_up_to(rows: Dataset, nodes: list[Expression], points: list[Array]) -> list[Array]:
     """For each expression: how many values are below each of its points, and how many up to it."""
-    return rows.reduce(partial(_count, nodes, points), _add, "Placing knots")
+    return rows.reduce(partial(_count, nodes, points), add_each, "Placing knots")
 
 
 def _count(nodes: list[Expression], points: list[Array], batch: Batch) -> list[Array]:
@@ -57,10 +57,6 @@ def _count(nodes: list[Expression], points: list[Array], batch: Batch) -> list[A
         values = np.sort(evaluate(node, batch.block))  # with any NaN last
         counts.append(np.array([values.searchsorted(own), values.searchsorted(own, "right")]))
     return counts
-
-
-def _add(left: list[Array], right: list[Array]) -> list[Array]:
-    return [a + b for a, b in zip(left, right, strict=True)]
 
 
 def exact_quantiles(rows: Dataset, node: Expression, points: Array, shares: Array) -> Array:

@@ -66,6 +66,17 @@ class FilterCounts:
         """Whether every row went through as it was, so that later passes need no filter."""
         return self.read == sum(self.kept) and not self.filled
 
+    def causes(self) -> list[str]:
+        """Phrases for why rows were dropped, such as "12 are malformed"."""
+        causes = [f"{quoted(name)} is missing in {n:,}" for name, n in self.missing.most_common(5)]
+        if self.excluded:
+            causes.append(f"{self.excluded:,} do not meet --where")
+        if self.bad:
+            causes.append(f"{self.bad:,} are malformed")
+        if self.weightless:
+            causes.append(f"{self.weightless:,} have a weight of zero")
+        return causes
+
 
 @dataclass(frozen=True)
 class TargetRange:

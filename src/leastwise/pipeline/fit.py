@@ -103,8 +103,10 @@ def _penalty_path(best: Candidate) -> Path | None:
 
 def _is_diagnosed(spec: ModelSpec, fitted: Fitted) -> bool:
     """Whether the checks were asked for, or come unasked because they are quick."""
-    if spec.diagnose or spec.split.is_trial:
-        return not spec.split.is_trial
+    if spec.split.is_trial:
+        return False
+    if spec.diagnose:
+        return True
     quick = fitted.sample.columns.width <= _MOST_DIAGNOSED_TERMS
     return quick and fitted.totals.rows <= spec.diagnosed_rows
 

@@ -4,7 +4,6 @@ One pass surveys the rows and draws a sample, one takes their means unless the s
 and one measures. A last is made only for categories whose ends need another look.
 """
 
-import operator
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from leastwise.errors import DataError, UsageError
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, add_each
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.extremes import bounds_of
 from leastwise.questions.absorbed import LevelSums
@@ -79,18 +78,13 @@ class _Measures(NamedTuple):
     levels: LevelSums | None
 
     def merge(self, other: "_Measures") -> "_Measures":
-        pairs = zip(self.totals, other.totals, strict=True)
-        totals = [list(map(operator.add, *pair)) for pair in pairs]
+        totals = [add_each(*pair) for pair in zip(self.totals, other.totals, strict=True)]
         levels = self.levels and other.levels and self.levels.merge(other.levels)
         return _Measures(self.changes + other.changes, totals, levels)
 
 
 def _sums(groups: list[Averaging], rows: Scorable) -> list[Array]:
     return [rows.weights.sum(keepdims=True), *(each.sums(rows) for each in groups)]
-
-
-def _added(left: list[Array], right: list[Array]) -> list[Array]:
-    return list(map(operator.add, left, right))
 
 
 def _measure(
@@ -117,7 +111,7 @@ def explain(fit: Fit, rows: Dataset) -> Explanation:
     if first.rows == sample.block.size:
         weights, *sums = _sums(apart, sample)
     else:
-        weights, *sums = scan(fit, rows, partial(_sums, apart), _added).result
+        weights, *sums = scan(fit, rows, partial(_sums, apart), add_each).result
     weight = float(weights[0])
     averaged = [
         each.averaged(response.coef, own / weight, sample)

@@ -4,7 +4,6 @@ If giving every row either level is far from the data, the sentence compares eac
 If some rows cannot take one of the two, it is measured over those that can take both.
 """
 
-import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, add_each
 from leastwise.passes.dataset import Dataset
 from leastwise.questions.answers import Claim, Effect
 from leastwise.questions.averages import Average, Response, Rows
@@ -60,7 +59,7 @@ def settled_pairs(
                 looks[at] = _Look(kind, claims[0], far)
     if not looks:
         return {}
-    sums = scan(response.fit, rows, partial(_sums, response, list(looks.values())), _added).result
+    sums = scan(response.fit, rows, partial(_sums, response, list(looks.values())), add_each).result
     reach = float(np.ptp(support.predictions, axis=0).max())
     pairs = {}
     for (at, (kind, claim, far)), own in zip(looks.items(), sums, strict=True):
@@ -94,10 +93,6 @@ def _sums(response: Response, looks: list[_Look], found: Scorable) -> list[Any]:
         high, low = map(varying.setting, blocks)
         sums.append(varying.difference(high, low))
     return sums
-
-
-def _added(left: list[Any], right: list[Any]) -> list[Any]:
-    return list(map(operator.add, left, right))
 
 
 def _by_level(rows: Rows, places: Array, levels: list[str]) -> Array:

@@ -40,10 +40,11 @@ def _relations(fit: Fit, sample: Scorable) -> list[list[int]]:
     x = sample.x
     if x.width > min(_MOST_COLUMNS, x.rows // 2):
         return []
-    values = x.dense() - x.dense().mean(axis=0)
+    dense = x.dense()
+    values = dense - dense.mean(axis=0)
     sizes = np.linalg.norm(values, axis=0)
     # A level with few rows in a sample can repeat another by chance.
-    usable = np.flatnonzero((sizes > 0) & (np.count_nonzero(x.dense(), axis=0) >= 10))
+    usable = np.flatnonzero((sizes > 0) & (np.count_nonzero(dense, axis=0) >= 10))
     if not len(usable):
         return []
     _, singular, vectors = np.linalg.svd(values[:, usable] / sizes[usable], full_matrices=False)

@@ -18,10 +18,9 @@ from leastwise.passes.split import HELD_OUT
 def is_judged(matrix: ModelMatrix, rows: Dataset) -> bool:
     """Whether these are the held-out rows of a fit that leaves some predictions unsettled."""
     design = matrix.layout.design
+    # Under effects, the rows that lack a fitted level are left out as they are read.
     if rows.reader.segments != (HELD_OUT,) or design.effects is not None:
-        return (
-            False  # under effects, the rows that lack a fitted level are left out as they are read
-        )
+        return False
     return bool(design.relations) or design.separated is not None
 
 
