@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import threadpoolctl
 from oracles import COMMAND, HOUSES, conditioned, mixed_frame
+from processes import wait_until_open
 from writers import WRITERS
 
 import leastwise as lw
@@ -42,22 +43,21 @@ def model(tmp_path):
 
 
 @linux_only
-@pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_signal_leaves_the_old_file_whole(number, model, tmp_path):
     before = model.read_bytes()
     endless = ["--solver", "gd", "--tol", "0", "--max-iter", "99999999"]
     child = subprocess.Popen(
         [*COMMAND, "fit", HOUSES, *endless, "-o", model], stderr=subprocess.PIPE
     )
-    while len(os.listdir(tmp_path)) == 1 and child.poll() is None:
-        time.sleep(0.05)
+    wait_until_open(child, tmp_path)
     time.sleep(0.5)
     child.send_signal(getattr(signal, number))
     assert child.communicate(timeout=60)[1] == b""
     assert model.read_bytes() == before
+    assert os.listdir(tmp_path) == ["model.json"]
     if number != "SIGKILL":
         assert child.returncode == 128 + getattr(signal, number)
-        assert os.listdir(tmp_path) == ["model.json"]
 
 
 @linux_only

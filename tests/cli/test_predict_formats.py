@@ -41,7 +41,7 @@ def test_a_long_typed_table_as_a_workbook(model, cli, tmp_path, small_parts, mon
         cli("predict", model, tmp_path / name, "-o", out := tmp_path / "out.xlsx")
         found = pd.read_excel(out, engine="openpyxl")
         assert (found.x == rows.x).all() and (found.prediction == 2 * rows.x + 1).all()
-        assert (found["at"] == moments.tz_convert(None)).all()
+        assert (found["at"] == moments.tz_localize(None)).all()
     before = out.read_bytes()
     monkeypatch.setattr(limits, "SHEET_ROWS", limits.Limit(100, "rows"))
     assert ".csv" in cli("predict", model, tmp_path / "a.csv", "-o", out).err

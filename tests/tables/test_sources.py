@@ -18,7 +18,7 @@ from writers import WRITERS
 
 import leastwise as lw
 from leastwise import limits
-from leastwise.tables.files import labelled
+from leastwise.tables.files.labelled import table as labelled
 from leastwise.tables.memory import stream
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,7 @@ from leastwise.errors import DataError, UsageError
 from leastwise.model.atomic import replacing
 from leastwise.model.file import read, to_plain
 from leastwise.model.model import reading_for
+from leastwise.model.overwriting import check_no_input, input_files, is_open_as, is_same_file
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
@@ -19,6 +21,7 @@ from leastwise.present.summary import summary
 from leastwise.results.record import Fit
 from leastwise.spec.options import READING_KEYWORDS, Options, checked
 from leastwise.tables.files.file_table import FileTable
+from leastwise.tables.files.folders import is_named_as_table
 from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions, Table
 
@@ -38,25 +41,23 @@ def take_report(given: Given) -> str | None:
     return path
 
 
-def _is_same(path: str, other: str) -> bool:
-    if other == "-":  # standard input may be redirected from the very file
-        try:
-            return os.path.isfile(path) and os.path.samestat(os.stat(path), os.fstat(0))
-        except OSError:
-            return False
-    if os.path.exists(path) and os.path.exists(other):
-        return os.path.isfile(path) and os.path.samefile(path, other)
-    return os.path.realpath(path) == os.path.realpath(other)
+def check_report_name(path: str | None) -> None:
+    """A table's name is a mistake, as when a shell gives --report the first file of a pattern."""
+    if path is not None and is_named_as_table(path):
+        raise UsageError(f"--report writes HTML, and {path} is a table's name. End it in .html.")
 
 
 def check_apart(paths: list[str | None], inputs: list[str]) -> None:
     """No output may be an input, or another output."""
     named = [path for path in paths if path is not None]
     for position, path in enumerate(named):
-        if any(_is_same(path, other) for other in inputs):
-            raise DataError(f"The output {path} is also an input. Choose another name for it.")
-        if any(_is_same(path, other) for other in named[:position]):
+        check_no_input(path, inputs)
+        if any(is_same_file(path, other) for other in named[:position]):
             raise DataError(f"Two outputs are both {path}. Choose another name for one.")
+    if stat.S_ISREG(os.fstat(1).st_mode):
+        for path in input_files(inputs):
+            if is_open_as(path, 1):
+                raise DataError(f"Standard output goes to the input {path}. Send it elsewhere.")
 
 
 @contextmanager
@@ -80,7 +81,7 @@ def read_model(given: Given) -> Fit:
 
 def check_model_name(path: str | None) -> None:
     """A name that promises a table or a page is a mistake."""
-    if path is not None and path.lower().endswith((".csv", ".xlsx", ".parquet", ".html")):
+    if path is not None and (is_named_as_table(path) or path.lower().endswith(".html")):
         raise UsageError(
             "-o saves the model, as JSON, so give it a name such as model.json. "
             "predict writes scored rows, and --report a page."
@@ -90,7 +91,7 @@ def check_model_name(path: str | None) -> None:
 @contextmanager
 def rows_for(fit: Fit, given: Given) -> Iterator[tuple[Table, Runner]]:
     """The files that were given beside a saved model, read as its training rows were."""
-    reading = reading_for(fit, take_reading(given))
+    reading = reading_for(fit, take_reading(given), given.get("where"))
     threads = checked(Options(threads=given.get("threads"))).threads
     with (
         progress() as monitor,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from leastwise.cli.common import Given, outputs, say, say_json, take_report
+from leastwise.cli.common import Given, check_report_name, outputs, say, say_json, take_report
 from leastwise.cli.progress import progress
 from leastwise.model.file import to_plain
 from leastwise.passes.execution.running import running
@@ -20,6 +20,7 @@ def run(given: Given) -> None:
     options = Options(**given)
     specs = specs_to_compare(options)
     with outputs([report_path], files) as (page,):
+        check_report_name(report_path)
         with (
             progress() as monitor,
             running(options.threads, options.scheduler, monitor) as runner,

@@ -3,7 +3,14 @@
 import os
 from dataclasses import replace
 
-from leastwise.cli.common import Given, check_model_name, outputs, say_fit, take_report
+from leastwise.cli.common import (
+    Given,
+    check_model_name,
+    check_report_name,
+    outputs,
+    say_fit,
+    take_report,
+)
 from leastwise.cli.progress import progress
 from leastwise.errors import UsageError
 from leastwise.model.file import to_bytes
@@ -28,6 +35,7 @@ def run(given: Given) -> None:
     if "diagnose" not in given:
         spec = replace(spec, diagnosed_rows=_DIAGNOSED_ROWS)
     with outputs(paths, files) as (model, page):
+        check_report_name(paths[1])
         _check_names(files, paths[0], options.target or options.formula)
         with (
             progress() as monitor,

@@ -37,12 +37,14 @@ def _fail(message: str, status: int) -> int:
 
 
 def _terminate(number: int, frame: object) -> NoReturn:
-    raise SystemExit(128 + number)  # unwinding removes the temporary files
+    raise SystemExit(128 + number)  # unwinding leaves the old outputs as they were
 
 
 def main() -> NoReturn:
     """The whole process, with its signals."""
     signal.signal(signal.SIGTERM, _terminate)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, _terminate)  # unless nohup has it ignored
     # Each of our threads calls BLAS by itself, so BLAS need not start threads of its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects that last, and searching them for garbage takes a tenth of a start.

@@ -13,6 +13,7 @@ from leastwise.cli.progress import progress
 from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.model.new_rows import reading_for
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.present.quality import own_name
 from leastwise.present.scored import columns
@@ -73,7 +74,9 @@ def run(given: Given) -> int:
         FileTable(files, reading) as table,
     ):
         several_files = len(table.sections()) > 1
-        _refuse_our_names(table, columns.added_names(fit, bool(interval)))
+        added = columns.added_names(fit, bool(interval))
+        names = [*table.names, *added]
+        _refuse_our_names(table, added)
         job = Prediction(
             fit,
             table,
@@ -84,9 +87,8 @@ def run(given: Given) -> int:
         pieces = counting(job.run(runner, finish))
         if separator is None:
             assert output is not None
-            _write_typed(written, pieces, table, output)
+            _write_typed(written, pieces, table, names, runner, output)
         else:
-            names = [*table.names, *columns.added_names(fit, bool(interval))]
             header = separator.join(columns.csv_cell(name, separator) for name in names)
             _write_text(header, pieces, output)
             _tell_decimal_commas(table)
@@ -136,16 +138,24 @@ def _write_text(header: str, pieces: Iterator[memoryview], output: BinaryIO | No
     write(b"\n")
 
 
-def _write_typed(written: str, tables: Iterator[Any], source: Table, output: BinaryIO) -> None:
+def _write_typed(
+    written: str,
+    tables: Iterator[Any],
+    source: Table,
+    names: list[str],
+    runner: Runner,
+    output: BinaryIO,
+) -> None:
     """Each library is loaded only when it is used."""
     if written == "xlsx":
-        from leastwise.present.scored.workbook import write_workbook
+        from leastwise.present.scored.workbook import check_fits_a_sheet, write_workbook
 
-        write_workbook(tables, source, output)
+        check_fits_a_sheet(source, names, runner)
+        write_workbook(tables, source, names, output)
     else:
         from leastwise.present.scored.parquet import write_parquet
 
-        write_parquet(tables, output)
+        write_parquet(tables, source, output)
 
 
 def _tell_decimal_commas(table: Table) -> None:

@@ -31,7 +31,7 @@ DATE_PARTS = tuple(_OF_SECONDS)
 
 
 def date_part(part: str, days: Array) -> Array:
-    """As a number, in UTC: January, the first quarter and Monday are 1. NaN stays NaN."""
+    """The part as a number: January, the first quarter and Monday are 1. NaN stays NaN."""
     known = np.abs(days) < 1e9
     seconds = np.floor(np.where(known, days, 0.0) * 86_400 + 1e-3).astype(np.int64)
     return np.where(known, _OF_SECONDS[part](seconds), np.nan)

@@ -126,12 +126,47 @@ def evaluate(node: Expression, block: Block) -> Any:
         return np.array([1.0, 0.0, np.nan])[places]
     with np.errstate(all="ignore"):
         if isinstance(node, Call):
-            value = _FUNCTIONS[node.function](evaluate(node.argument, block))
+            read = _on_clock if node.function in DATE_PARTS else evaluate
+            value = _FUNCTIONS[node.function](read(node.argument, block))
+        elif compared := against_constant(node):
+            value = _compared(*compared, block)
         else:
             value = _operated(
                 node.operator, evaluate(node.left, block), evaluate(node.right, block)
             )
     return np.where(np.isfinite(value), value, np.nan)
+
+
+def _on_clock(node: Expression, block: Block) -> Any:
+    return block.on_clock(node.name) if isinstance(node, Variable) else evaluate(node, block)
+
+
+def against_constant(node: Arithmetic) -> tuple[Expression, str, float] | None:
+    """A comparison of columns with a constant, turned so that the constant comes last."""
+    if node.operator not in COMPARISONS:
+        return None
+    mirrored = node.operator.translate(str.maketrans("<>", "><"))
+    for own, symbol, other in (
+        (node.left, node.operator, node.right),
+        (node.right, mirrored, node.left),
+    ):
+        if numbers_in(own) and not columns_in(other):
+            return own, symbol, float(evaluate(other, Block(0, {})))
+    return None
+
+
+def _compared(node: Expression, symbol: str, constant: float, block: Block) -> Any:
+    """A comparison as pandas makes it: times on their own clock, and float32 in float32."""
+    values = _on_clock(node, block)
+    kind = np.result_type(*(block.float_types.get(name, np.float64) for name in numbers_in(node)))
+    if kind != np.float64 and is_measured(node) and np.isfinite(rounded := kind.type(constant)):
+        values = np.where(values.astype(kind) == rounded, constant, values)
+    return _operated(symbol, values, constant)
+
+
+def is_measured(node: Expression) -> bool:
+    """Whether an expression gives a quantity, and not the 1 or 0 of a condition."""
+    return not (isinstance(node, Arithmetic) and node.operator in (*COMPARISONS, "&", "|"))
 
 
 def _operated(symbol: str, left: Any, right: Any) -> Any:

@@ -17,7 +17,7 @@ def with_derived(block: Block, derived: Iterable[Input]) -> Block:
     columns: dict[str, Column] = {}
     for each in derived:
         assert each.derived is not None
-        part, values = each.derived[0], block.numbers(each.derived[1])
+        part, values = each.derived[0], block.on_clock(each.derived[1])
         if part == "missing":
             columns[each.name] = np.isnan(values) * 1.0
         elif part in calendar.LEVELS:

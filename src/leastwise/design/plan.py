@@ -21,7 +21,7 @@ from leastwise.design.parsing.arithmetic import Columns
 from leastwise.design.parsing.formula import Atom, Product, category_name
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.unfit import fit_to_use
-from leastwise.errors import DataError, UsageError, listing, quoted
+from leastwise.errors import DataError, UsageError, as_argument, listing, quoted
 from leastwise.tables.names import Names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Table
 
@@ -224,9 +224,23 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         plan.offsets[offset] = f"offset(log({in_formula(exposure)}))"
     if asked.trials is not None and weights is not None:
         _as_share(plan, weights)
+    _check_case_weight(table, plan, dropped)
     _choose_forms(table, plan, set(forced), numbers)
     table.prepare(plan.request)
     return plan
+
+
+def _check_case_weight(table: Table, plan: Plan, dropped: list[str]) -> None:
+    """SPSS would weight this fit. Whether that is meant, only the user knows."""
+    if (name := table.case_weight) is None or plan.weights is not None or name in dropped:
+        return
+    named = {*columns_in(plan.target), *_columns_of(plan.terms)}.difference(plan.unnamed)
+    if name not in named or plan.target_assumed:
+        raise DataError(
+            f"{table.name} was saved with its cases weighted by {quoted(name)}. Add --weights "
+            f"{as_argument([name])} to use those weights, or --drop {as_argument([name])} to fit "
+            "without them."
+        )
 
 
 def columns_for_parsing(table: Table, names: Names, numbers: Collection[str]) -> Columns:

@@ -38,7 +38,7 @@ def _sum(estimate: Estimate, seasons: list[Season], batch: Batch) -> tuple[Array
     _, residual, weights = working(estimate, batch)
     sums, spans = [], []
     for part, name in seasons:
-        days = batch.block.numbers(name)
+        days = batch.block.on_clock(name)
         codes = np.nan_to_num(calendar.date_part(part, days)).astype(np.intp)
         values = np.ones(len(days)), weights, weights * residual, weights * residual**2
         sums.append([np.bincount(codes, each, 24) for each in values])

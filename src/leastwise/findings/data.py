@@ -16,19 +16,24 @@ _BIASED = (
     "that goes with a filled one takes over part of its effect, so p-values can be small where "
     "there is no effect. For tests, use --missing drop."
 )
+_UNNAMED_INDEX = "__index_level_"  # pandas' name for an index that had none
 _LEFT_OUT = {
     "identifier": "is different in nearly every row, like a name or an ID, so it was left out.",
     "row labels": "holds row labels, so it was left out.",
+    "lists or objects": "holds lists or objects, so it was left out.",
 }
 
 
 def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> Iterator[Finding]:
     """Columns left out or read on an assumption, rows dropped or filled, and suspect levels."""
     plan = frame.plan
+    if rare := [name for name, why in plan.left_out.items() if why == "rare key"]:
+        message = f"Keys that under one line in 1,000 has were left out: {listing(rare, 5)}."
+        yield Finding("missing", rare[:100], message)
     for name, why in plan.left_out.items():
         if why == "empty":
             yield Finding("missing", [name], f"{name} has no values, so it was left out.")
-        elif not name.startswith("__index_level_"):  # pandas' name for an index that had none
+        elif why in _LEFT_OUT and not name.startswith(_UNNAMED_INDEX):
             info = frame.dataset.table.info(name)
             doubt = info.doubts.get("text", "")
             if info.form == "number" and why == "identifier":
@@ -55,7 +60,8 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
 
 def _bad_rows(frame: ModelFrame, counts: FilterCounts) -> Finding:
     places = [(frame.dataset.locate(part, row), why) for part, row, why in counts.bad_examples]
-    several = len({place.source for place, _ in places} | {frame.dataset.table.name}) > 1
+    table = frame.dataset.table
+    several = len({place.source for place, _ in places} | {table.short_name(table.name)}) > 1
     shown = [
         f"{place if several else f'{place.unit} {place.number}'} ({why})" for place, why in places
     ]

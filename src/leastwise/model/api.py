@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from leastwise.model.beside import column_name, displaced, is_list_of_names
 from leastwise.model.model import Model
+from leastwise.model.overwriting import Origin, absolute_paths
 from leastwise.model.warning import warn_of
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
@@ -130,9 +131,9 @@ def fit(
     spec = make_spec(options)
     spec = replace(spec, roles=replace(spec.roles, doubts=displaced(data, options.target, beside)))
     with (
-        open_table(data, spec.reading, beside) as table,
         running(options.threads, options.scheduler) as runner,
+        open_table(data, spec.reading, beside, client=runner.client) as table,
     ):
         found = fit_any(rows_where(table, options.where, options.numeric), spec, runner).fit
     warn_of(found.result.findings, found.result)
-    return Model(found)
+    return Model(found, Origin(absolute_paths(data)))

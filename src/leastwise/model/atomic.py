@@ -1,10 +1,11 @@
-"""Writes a file whole or not at all."""
+"""Writes a file whole or not at all, and leaves no piece of it behind after a kill."""
 
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from leastwise.errors import DataError
@@ -28,15 +29,61 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _beside(target: str) -> Iterator[BinaryIO]:
-    temporary = os.path.join(os.path.dirname(target), f".leastwise-{secrets.token_hex(6)}.tmp")
+    """The content has no name until it is whole. Then it has a hidden one, for the rename."""
+    folder = os.path.dirname(target)
+    staged = os.path.join(folder, f".leastwise-{secrets.token_hex(6)}.tmp")
+    with _nameless(folder) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        try:
+            _give_name(file, staged, target)
+            os.replace(staged, target)
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(staged)
+
+
+def _nameless(folder: str) -> BinaryIO:
+    """A file in the folder. On Linux it can be given a name later, without being copied."""
     try:
-        with open(temporary, "xb") as file:
-            if os.path.exists(target):
-                shutil.copymode(target, temporary)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(temporary)
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+    except (AttributeError, OSError):
+        return tempfile.TemporaryFile(dir=folder)
+
+
+def _give_name(file: BinaryIO, path: str, old: str) -> None:
+    """Put the content at `path`, with the permissions of the `old` file if there is one."""
+    link = f"/proc/self/fd/{file.fileno()}"
+    try:
+        if os.path.exists(old):
+            shutil.copymode(old, link)
+        os.link(link, path, src_dir_fd=file.fileno())  # which makes Python follow the link
+    except (OSError, NotImplementedError):
+        with open(path, "xb") as copy:
+            if os.path.exists(old):
+                shutil.copymode(old, path)
+            file.seek(0)
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """A turn at a file that is read, changed and replaced. Others wait until the block ends.
+
+    Where the system has no locks, as on Windows, nobody waits.
+    """
+    while True:
+        with ExitStack() as stack:
+            with suppress(ImportError, OSError):
+                import fcntl
+
+                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                if not os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                    continue  # the holder of the lock replaced the file
+            yield
+            return

@@ -54,14 +54,17 @@ def to_bytes(fit: Fit) -> bytes:
 
 def read(path: str | os.PathLike[str]) -> Fit:
     """The model in a file of any format up to the current one."""
-    name = os.fspath(path)
+    return from_bytes(content_of(os.fspath(path)), os.fspath(path))
+
+
+def content_of(path: str) -> bytes:
+    """The bytes of a model file."""
     try:
-        limits.MODEL_BYTES.check(os.path.getsize(name), name)
-        with open(name, "rb") as file:
-            data = file.read(limits.MODEL_BYTES.most)
+        limits.MODEL_BYTES.check(os.path.getsize(path), path)
+        with open(path, "rb") as file:
+            return file.read(limits.MODEL_BYTES.most)
     except OSError as error:
-        raise cannot_read(name, error) from None
-    return from_bytes(data, name)
+        raise cannot_read(path, error) from None
 
 
 def from_bytes(data: bytes, name: str) -> Fit:

@@ -19,8 +19,14 @@ def _from_format_1(content: Content) -> Content:
 
 
 def _from_format_2(content: Content) -> Content:
-    """The content unchanged: format 3 only adds fields whose absence means what format 2 did."""
-    return content
+    """Each column is marked, so that new rows are read for this model as they were before."""
+
+    def marked(column: Content) -> Content:
+        return column | {"notation": (column.get("notation") or {}) | {"legacy": True}}
+
+    design = content["design"]
+    columns = {"target": marked(design["target"]), "inputs": list(map(marked, design["inputs"]))}
+    return content | {"design": design | columns}
 
 
 # Each takes the content of the format that it is listed under, and gives that of the next.
@@ -33,6 +39,6 @@ def migrated(content: Content, version: int) -> Content:
     for step in range(version, VERSION):
         try:
             content = _STEPS[step](content)
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, AttributeError):
             raise ValueError(f"a field of format {step} is missing or of the wrong type") from None
     return content

@@ -13,6 +13,7 @@ from leastwise.model.answer import Answer, Text
 from leastwise.model.atomic import replacing
 from leastwise.model.new_rows import Floats, Reading, opened, predictions
 from leastwise.model.new_rows import reading_for as reading_for
+from leastwise.model.overwriting import Origin, absolute_paths, check_no_input
 from leastwise.model.read_only import ReadOnly
 from leastwise.model.warning import warn_of
 from leastwise.passes.where import rows_where
@@ -57,8 +58,9 @@ _TABLE_COLUMNS = ("coef", "std_coef", "stderr", "statistic", "p_value", "ci_low"
 class Model:
     """A fitted model, from `fit` or `load`. It holds none of the rows that it was fitted to."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, origin: Origin | None = None) -> None:
         self._fit = fit
+        self._origin = origin or Origin()
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Fit]]:
         return Model, (self._fit,)
@@ -222,7 +224,7 @@ class Model:
         with opened(self._fit, data, weights, reading) as (table, runner):
             fit = update(self._fit, table, runner, skip_bad_rows, allow)
         warn_of(fit.result.findings, fit.result)
-        return Model(fit)
+        return Model(fit, Origin(absolute_paths(data), self._origin))
 
     @overload
     def plot(
@@ -308,6 +310,8 @@ class Model:
         """Write one self-contained HTML page. With `data`, as in `plot`, it is of those rows."""
         from leastwise.present.report import report
 
+        origin = self._origin
+        check_no_input(os.fspath(path), [*absolute_paths(data), *origin.tables(), *origin.versions])
         story = Story(self._fit)
         if data is not None:
             with opened(self._fit, data, weights, reading) as (table, runner):
@@ -332,9 +336,12 @@ class Model:
         return to_sql(self._fit, dialect, probability_of)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON. If that fails, an existing file stays as it was."""
-        with replacing(path) as output:
-            output.write(file.to_bytes(self._fit))
+        """Write the model as JSON. If that fails, an existing file stays as it was.
+
+        It never replaces a table that the model was fitted to. An updated model does not replace
+        the file that it came from if that has changed since, as by another update.
+        """
+        self._origin.save(os.fspath(path), file.to_bytes(self._fit))
 
     def __repr__(self) -> str:
         return self.summary()
@@ -347,7 +354,11 @@ class Model:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model that `Model.save` or `leastwise fit -o` wrote."""
-    return Model(file.read(path))
+    name = os.fspath(path)
+    content = file.content_of(name)
+    origin = Origin()
+    origin.note(name, content)
+    return Model(file.from_bytes(content, name), origin)
 
 
 @speaking_python()

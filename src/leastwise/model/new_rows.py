@@ -23,7 +23,7 @@ from leastwise.spec.keywords import as_keywords, speaking_python
 from leastwise.tables.names import Names
 from leastwise.tables.opening import open_table
 from leastwise.tables.reading import read_options
-from leastwise.tables.table import ReadOptions, Table
+from leastwise.tables.table import ReadOptions, Table, Wanted
 
 Floats = NDArray[np.float64]
 
@@ -42,13 +42,16 @@ class Reading(TypedDict, total=False):
     date_format: str | None
 
 
-def reading_for(fit: Fit, options: ReadOptions) -> ReadOptions:
+def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> ReadOptions:
     """The options for new rows, with training's markers and marks where none are given."""
     design = fit.design
+    names = [*design.notations, *columns_in(design.target.expression), design.weights or ""]
+    wanted = Wanted(frozenset(map(str.casefold, names)), (where or "").casefold(), all_but=None)
     return replace(
         options,
         na_values=design.na_values if options.na_values is None else options.na_values,
         expected=tuple(each.name for each in design.inputs),
+        wanted=wanted,
         remembered=design.notations,
     )
 

@@ -58,7 +58,8 @@ def beginnings(table: Table, sections: list[range], request: Request) -> Iterato
             except DataError:
                 continue  # a column that the model does not use may be unreadable
             if rows:
-                yield _beginning(parts[section[0]].locate(0).source, blocks, sorted(columns))
+                source = table.short_name(parts[section[0]].locate(0).source)
+                yield _beginning(source, blocks, sorted(columns))
             break
 
 

@@ -152,7 +152,8 @@ class Dataset:
 
     def locate(self, part: int, row: int) -> Place:
         """Where the user finds this row of this part."""
-        return self.table.parts()[part].locate(row)
+        place = self.table.parts()[part].locate(row)
+        return place._replace(source=self.table.short_name(place.source))
 
     def _few_long_parts(self) -> list[Part]:
         """The parts, if they are too few for the threads and have many blocks each."""
@@ -192,7 +193,8 @@ class Dataset:
         try:
             yield
         except RowError as error:
-            raise DataError(f"{self.locate(error.part, error.row)}: {error.detail}") from None
+            place = self.table.parts()[error.part].locate(error.row)
+            raise DataError(f"{place}: {error.detail}") from None
 
 
 def either(merge: Merge[T], left: T | None, right: T | None) -> T | None:

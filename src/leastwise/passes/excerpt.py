@@ -7,7 +7,7 @@ whole levels of an absorbed effect. They are set aside by a pass that runs anywa
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,7 +147,7 @@ def _every_segment(rows: Dataset) -> Dataset:
 def _listed(batch: Batch) -> list[tuple[Block, Array]]:
     """A batch's columns, and the mask of its training rows."""
     block = batch.block
-    bare = Block(block.size, block.columns, slab=block.slab, slab_names=block.slab_names)
+    bare = replace(block, faults=[], original=None, lines=None, chosen=None)
     return [(bare, np.ones(block.size, bool) if batch.segments is None else batch.segments >= 0)]
 
 
@@ -174,7 +174,12 @@ def joined(blocks: list[Block]) -> Block:
     columns = {name: _joined_column(blocks, name) for name in names}
     slab = None if first.slab is None else _stacked([block.slab for block in blocks])
     size = sum(block.size for block in blocks)
-    return Block(size, columns, slab=slab, slab_names=first.slab_names)
+    whole = Block(size, columns, slab=slab, slab_names=first.slab_names)
+    whole.float_types = first.float_types
+    for name in {name for block in blocks for name in block.utc_offsets}:
+        offsets = (block.utc_offsets.get(name, np.zeros(block.size)) for block in blocks)
+        whole.utc_offsets[name] = np.concatenate(list(offsets))
+    return whole
 
 
 def _joined_column(blocks: list[Block], name: str) -> Column:

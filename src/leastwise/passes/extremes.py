@@ -69,22 +69,30 @@ def find_extremes(block: Block, names: Sequence[str], fills: Mapping[str, object
     inner_low, inner_high, codes = low.copy(), high.copy(), Counter[tuple[str, float]]()
     searched = zip(names, low.tolist(), high.tolist(), strict=True)
     for at, (name, least, most) in enumerate(searched if len(names) <= _MOST_SEARCHED else ()):
-        if least in _CODES or most in _CODES or name in fills:
+        kind = block.float_types.get(name)
+        if _as_typed(least, kind) in _CODES or _as_typed(most, kind) in _CODES or name in fills:
             values = block.numbers(name)
             if name in fills:
                 values = values[values != fills[name]]
-            inner_low[at], inner_high[at] = _peeled(values, name, codes)
+            inner_low[at], inner_high[at] = _peeled(values, kind, name, codes)
     return Extremes(names, low, high, inner_low, inner_high, codes)
 
 
-def _peeled(values: Array, name: str, codes: Counter[tuple[str, float]]) -> tuple[float, float]:
+def _as_typed(value: float, kind: Any) -> float:
+    """A value of a column of this float type, if any: 999.9, and not float32's 999.900024."""
+    return value if kind is None else float(str(kind.type(value)))
+
+
+def _peeled(
+    values: Array, kind: Any, name: str, codes: Counter[tuple[str, float]]
+) -> tuple[float, float]:
     """The bounds of what is left once the codes at each end are counted and taken off."""
     for end in (np.min, np.max):
         for _ in range(_CODES_AT_AN_END):
-            if not len(values) or (extreme := float(end(values))) not in _CODES:
+            if not len(values) or (code := _as_typed(float(end(values)), kind)) not in _CODES:
                 break
-            rest = values[values != extreme]
-            codes[name, extreme] += len(values) - len(rest)
+            rest = values[values != end(values)]
+            codes[name, code] += len(values) - len(rest)
             values = rest
     return (values.min(), values.max()) if len(values) else (np.nan, np.nan)
 

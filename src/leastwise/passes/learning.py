@@ -139,6 +139,7 @@ def _notation(frame: ModelFrame, name: str) -> Notation | None:
     found = Notation(
         code_width=_code_width(levels),
         na_is_level=NAMIBIA in levels or bool(notation and notation.na_is_level),
+        float32=bool(notation and notation.float32),
     )
     return None if found == Notation() else found
 

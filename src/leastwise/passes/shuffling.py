@@ -1,17 +1,15 @@
-"""Rows in shuffled order for the stochastic solvers, from memory or through temporary files."""
+"""Rows in shuffled order for the stochastic solvers, from memory or through a temporary file."""
 
-import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 
-from leastwise.errors import DataError
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.system import Columns
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.gather import as_arrays
+from leastwise.temporary import TemporaryFile
 
 PILE_BYTES = 16 << 20
 
@@ -22,32 +20,46 @@ class ShuffledRows:
     """A large table is dealt at random into piles on disk, each a fair sample however the file
     was sorted. An epoch takes the piles in a fresh order, and shuffles each."""
 
-    def __init__(self, dataset: Dataset, columns: Columns, seed: int, folder: str | None) -> None:
-        self._random, self._folder = np.random.default_rng(seed), folder
-        self._width, self._mean_weight = columns.width + 2, columns.weight / columns.rows
-        if folder is None:
+    def __init__(
+        self, dataset: Dataset, columns: Columns, seed: int, file: TemporaryFile | None
+    ) -> None:
+        self._random = np.random.default_rng(seed)
+        self._file = file
+        self._width = columns.width + 2
+        self._mean_weight = columns.weight / columns.rows
+        if file is None:
             x, y, weights = as_arrays(dataset)
             self._whole = _read_only(x, y, weights / self._mean_weight)
-        else:
-            self._deal(dataset, folder, 1 + _bytes(columns) // PILE_BYTES)
+            return
+        piles = 1 + _bytes(columns) // PILE_BYTES
+        self._heights = np.zeros(piles, np.int64)
+        # The rows that each pile has room for. The chance of more is below 1e-50.
+        self._room = 2 * columns.rows // piles + 200
+        self._deal(dataset, file)
 
-    def _deal(self, dataset: Dataset, folder: str, piles: int) -> None:
+    def _offset(self, pile: int, row: int) -> int:
+        return 8 * self._width * (pile * self._room + row)
+
+    def _deal(self, dataset: Dataset, file: TemporaryFile) -> None:
         for part in dataset.by_part("Shuffling"):
             for batch in part:
                 for rows, x in batch.x.runs(batch.x.width):
                     shares = batch.weights_or_ones[rows] / self._mean_weight
                     table = np.column_stack([x.dense(), batch.y[rows], shares])
-                    places = self._random.integers(piles, size=len(rows))
-                    for pile in np.unique(places):
-                        with open(os.path.join(folder, str(pile)), "ab") as file:
-                            file.write(table[places == pile].tobytes())
+                    places = self._random.integers(len(self._heights), size=len(rows))
+                    for pile in np.unique(places).tolist():
+                        dealt = table[places == pile]
+                        offset = self._offset(pile, int(self._heights[pile]))
+                        file.write(offset, dealt.tobytes(), "the shuffled rows")
+                        self._heights[pile] += len(dealt)
 
     def _piles(self) -> Iterator[Pile]:
-        if self._folder is None:
+        if self._file is None:
             yield self._whole
             return
-        for name in self._random.permutation(sorted(os.listdir(self._folder))):
-            table = np.fromfile(os.path.join(self._folder, name)).reshape(-1, self._width)
+        for pile in self._random.permutation(np.flatnonzero(self._heights)).tolist():
+            table = np.empty((self._heights[pile], self._width))
+            self._file.read_into(self._offset(pile, 0), table)
             yield _read_only(table[:, :-2], table[:, -2], table[:, -1])
 
     def epoch(self) -> Iterator[tuple[Pile, Array]]:
@@ -74,12 +86,5 @@ def shuffling(dataset: Dataset, columns: Columns, seed: int) -> Iterator[Shuffle
     if dataset.is_own_matrix or _bytes(columns) <= 2 * PILE_BYTES:
         yield ShuffledRows(dataset, columns, seed, None)
         return
-    with tempfile.TemporaryDirectory(prefix="leastwise-") as folder:
-        try:
-            rows = ShuffledRows(dataset, columns, seed, folder)
-        except OSError as error:
-            raise DataError(
-                f"Cannot write the shuffled rows to a temporary folder: {error.strerror}. "
-                "Point TMPDIR at a folder with more room."
-            ) from None
-        yield rows
+    with closing(TemporaryFile()) as file:
+        yield ShuffledRows(dataset, columns, seed, file)

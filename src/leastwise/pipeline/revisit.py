@@ -31,6 +31,7 @@ def revisit(fit: Fit, table: Table, runner: Runner) -> tuple[Fit, Points]:
     checked = check_each_class(check, fit.estimate, encoded_rows(fit, table, runner))
     findings = [finding for finding in result.findings if finding.code not in CODES]
     findings += residual_findings(fit, checked, Remedies())
-    notes = [*result.notes, f"Residual checks and plots are of the rows given later: {table.name}"]
+    name = table.short_name(table.name)
+    notes = [*result.notes, f"Residual checks and plots are of the rows given later: {name}"]
     result = replace(result, findings=findings, notes=notes, diagnostics=checked.diagnostics)
     return replace(fit, result=result), checked.points

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
+from leastwise.passes.excerpt import joined
 from leastwise.results.prediction import Screened
 from leastwise.results.record import Fit
 from leastwise.results.rows import all_skipped, no_rows
@@ -86,6 +88,7 @@ class Drawn(NamedTuple):
     lots: Array
     weights: Array
     values: dict[str, Array]  # of each input: numbers, or the names of levels with None for a gap
+    stored: Block  # no columns, but their float types and their offsets from UTC
 
     @classmethod
     def of(cls, design: Design, rows: Scorable) -> "Drawn":
@@ -96,6 +99,7 @@ class Drawn(NamedTuple):
             rows.lots[kept],
             rows.weights[kept],
             {each.name: values_in(given, each.name) for each in design.inputs},
+            replace(given, columns={}, slab=None, slab_names={}),
         )
 
     def merge(self, other: "Drawn") -> "Drawn":
@@ -103,11 +107,12 @@ class Drawn(NamedTuple):
         lots = np.append(self.lots, other.lots)
         kept = np.argsort(lots)[:SAMPLE_ROWS]
         values = {name: np.append(v, other.values[name])[kept] for name, v in self.values.items()}
-        return Drawn(lots[kept], np.append(self.weights, other.weights)[kept], values)
+        stored = joined([self.stored, other.stored]).take(kept)
+        return Drawn(lots[kept], np.append(self.weights, other.weights)[kept], values, stored)
 
     def scorable(self, design: Design) -> Scorable:
         """The sample as one batch."""
-        given = Block(len(self.lots), {name: _column(v) for name, v in self.values.items()})
+        given = self.stored.replacing({name: _column(v) for name, v in self.values.items()})
         found = Screened(design, given)
         return Scorable(given, found.block, found.x, found.sides, self.weights, self.lots)
 

@@ -1,5 +1,6 @@
 """Turns options into a specification, and refuses those that do not go together."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,8 +25,9 @@ from leastwise.spec.options import (
     Options,
     checked,
 )
+from leastwise.tables.names import tidy
 from leastwise.tables.reading import read_options
-from leastwise.tables.table import ReadOptions
+from leastwise.tables.table import ReadOptions, Wanted
 
 _DEFAULT_FOLDS = 10
 _CHOSEN_BY_AUTO = (
@@ -96,6 +98,12 @@ def _family(options: Options) -> Family:
     return kind(**parameters)
 
 
+_NAMING_OPTIONS = (
+    *("target", "features", "formula", "where", "categorical", "numeric", "weights", "exposure"),
+    *("trials", "absorb", "groups", "cluster", "time"),
+)
+
+
 def _allowed(options: Options) -> frozenset[str]:
     given = options.allow.split(",") if isinstance(options.allow, str) else options.allow or ()
     codes = frozenset(str(code).strip() for code in given)
@@ -105,10 +113,25 @@ def _allowed(options: Options) -> frozenset[str]:
 
 
 def _reading(options: Options) -> ReadOptions:
-    """The reader is also told which names mark the header."""
+    """The reader is also told which names mark the header, and which columns may be used."""
     reading = read_options(**{name: getattr(options, name) for name in READING_KEYWORDS})
     target = options.target or (options.formula or "").partition("~")[0].strip(" `")
-    return replace(reading, expected=tuple(name for name in (target, options.weights) if name))
+    expected = tuple(name for name in (target, options.weights) if name)
+    return replace(reading, expected=expected, wanted=_wanted(options))
+
+
+def _wanted(options: Options) -> Wanted:
+    given = [getattr(options, role) for role in _NAMING_OPTIONS]
+    words = (w for each in given for w in (each if isinstance(each, list | tuple) else [each]))
+    text = tidy("\n".join(str(word) for word in words if word is not None)).casefold()
+    if options.formula is None:
+        takes_the_rest = options.features is None
+    else:
+        takes_the_rest = re.search(r"(?<![\w.])\.(?![\w.])", options.formula) is not None
+    drop = options.drop
+    dropped = drop if isinstance(drop, list | tuple) else [drop, *str(drop).split(",")]
+    all_but = frozenset(tidy(str(name)).casefold() for name in dropped)
+    return Wanted(text=text, all_but=all_but if takes_the_rest else None)
 
 
 def _roles(options: Options, class_target: bool) -> Roles:

@@ -11,7 +11,7 @@ from leastwise.errors import DataError, UsageError
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.memory.arrays import MatrixTable
 from leastwise.tables.memory.frames import SOURCE, FrameTable, column_of, columns_of
-from leastwise.tables.memory.stream import StreamTable, batches_of, in_even_runs
+from leastwise.tables.memory.stream import Stream, StreamTable, batches_of, in_even_runs
 from leastwise.tables.names import array_names
 from leastwise.tables.table import ReadOptions, Table
 
@@ -27,8 +27,12 @@ def open_table(
     options: ReadOptions,
     beside: Mapping[str, Any] | None = None,
     name_columns: Namer = array_names,
+    client: Any = None,
 ) -> Table:
-    """`beside` adds columns given as values; `name_columns` names a bare array's."""
+    """The table of `data`, with the columns `beside` it that were given as values.
+
+    `name_columns` names those of a bare array. A Dask frame is computed on the `client`, if any.
+    """
     paths = [data] if _is_path(data) else data
     on_disk = isinstance(paths, list | tuple) and bool(paths) and all(map(_is_path, paths))
     on_dask = hasattr(type(data), "to_delayed") and hasattr(data, "columns")
@@ -39,19 +43,19 @@ def open_table(
     if on_dask:
         from leastwise.tables.memory.partitions import PartitionedTable
 
-        return PartitionedTable(data, options)
+        return PartitionedTable(data, options, client)
     if (batches := batches_of(data)) is not None:
         runs = in_even_runs(batches)
         if not beside:
-            return StreamTable(SOURCE, runs, options)
+            return StreamTable(SOURCE, Stream(lambda _: runs), options)
         data = pa.concat_tables(runs)  # the values beside it are in memory too
     extra = {name: _vector(values, name) for name, values in (beside or {}).items()}
-    if (columns := _named_columns(data)) is not None:
+    if (columns := _named_columns(data, options.legacy)) is not None:
         return FrameTable(columns | extra, options)
     return _matrix_table(data, options, extra, name_columns)
 
 
-def _named_columns(data: Any) -> dict[str, Any] | None:
+def _named_columns(data: Any, legacy: bool) -> dict[str, Any] | None:
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         names = dict.fromkeys(name for row in data for name in row)
         data = {name: [row.get(name) for row in data] for name in names}
@@ -64,12 +68,12 @@ def _named_columns(data: Any) -> dict[str, Any] | None:
             data = {name: [value] for name, value in data.items()}  # one row
         return columns_of(data)
     is_frame = hasattr(data, "iloc") or hasattr(data, "__arrow_c_stream__")
-    return columns_of(data) if is_frame else None
+    return columns_of(data, legacy) if is_frame else None
 
 
 def _vector(values: Any, name: str) -> Any:
     if len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1:
-        values = np.asarray(values)[:, 0]
+        values = (values if np.ma.isMaskedArray(values) else np.asarray(values))[:, 0]
     return column_of(values, name)
 
 
@@ -85,7 +89,7 @@ def _matrix(data: Any) -> Any:
             matrix.sum_duplicates()
         return matrix
     try:
-        matrix = data.astype(float).filled(np.nan) if np.ma.is_masked(data) else np.asarray(data)
+        matrix = _unmasked(data) if np.ma.is_masked(data) else np.asarray(data)
     except ValueError:
         raise DataError("The rows of the predictors differ in length.") from None
     if matrix.ndim not in (1, 2):
@@ -96,6 +100,13 @@ def _matrix(data: Any) -> Any:
     if matrix.dtype.kind in "US" and not isinstance(data, np.ndarray):
         matrix = np.array(data, dtype=object)  # or NumPy would make text of the numbers too
     return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _unmasked(data: Any) -> Any:
+    """A masked array with a gap for each masked cell."""
+    if data.dtype.kind in "fiub":
+        return data.astype(data.dtype if data.dtype.kind == "f" else float).filled(np.nan)
+    return np.where(data.mask, np.array(None), data.data)
 
 
 def _matrix_table(
@@ -111,6 +122,6 @@ def _matrix_table(
         columns = {name: column_of(matrix[:, at], name) for at, name in enumerate(names)}
         table: Table = FrameTable(columns | extra, options)
     else:
-        table = MatrixTable(matrix, names, FrameTable(extra, options))
+        table = MatrixTable(matrix, names, FrameTable(extra, options), options.legacy)
     table.array_width = width
     return table

@@ -1,32 +1,38 @@
-"""A file on disk that must not change while it is in use, and temporary copies of streams."""
+"""The bytes of one input: a file that must not change while in use, or a stream's copy."""
 
+import io
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 from leastwise.errors import DataError
 from leastwise.tables.names import from_system
+from leastwise.temporary import TemporaryFile
+
+CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file, with the size and time that it must keep."""
+    """A file on disk, with the size and time that it must keep."""
 
     name: str  # as the user gave it
-    path: str
     size: int
-    modified: int
-    private: bool  # a temporary copy, which other machines cannot see
+    path: str = ""
+    modified: int = 0
 
     @classmethod
-    def at(cls, path: str, name: str, private: bool = False) -> "Source":
+    def at(cls, path: str) -> "Source":
         """The file as it is now."""
-        status, name = os.stat(path), from_system(name)
-        return cls(name, os.path.abspath(path), status.st_size, status.st_mtime_ns, private)
+        status = os.stat(path)
+        return cls(from_system(path), status.st_size, os.path.abspath(path), status.st_mtime_ns)
+
+    @property
+    def identity(self) -> Hashable:
+        """What tells these bytes from those of any other source of the same table."""
+        return self.path
 
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
@@ -48,10 +54,9 @@ class Source:
             )
 
     def check_unchanged(self) -> None:
-        """Raise if the file has changed. A temporary copy cannot have."""
-        if not self.private:
-            with self.opened():
-                pass
+        """Raise if the file has changed."""
+        with self.opened():
+            pass
 
     def read(self, start: int, stop: int) -> bytes:
         """The bytes between two offsets."""
@@ -59,20 +64,89 @@ class Source:
             file.seek(start)
             return file.read(stop - start)
 
+    def for_cluster(self, start: int, stop: int) -> "Source":
+        """A source from which another machine can read at least these bytes."""
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy(Source):
+    """A stretch of a temporary file, which lets a stream be cut into parts and read again."""
+
+    file: TemporaryFile
+    offset: int
+    sent: tuple[int, bytes] | None = None  # the bytes that a worker has, and where they start
+
+    @classmethod
+    def of(cls, chunks: Iterable[bytes], name: str, file: TemporaryFile) -> "Copy":
+        """These bytes, added to the end of the file. Nothing else may write to it meanwhile."""
+        name = from_system(name)
+        offset = file.size
+        for chunk in chunks:
+            file.append(chunk, name)
+        return cls(name, file.size - offset, file=file, offset=offset)
+
+    @property
+    def identity(self) -> Hashable:
+        return self.offset
+
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        with io.BufferedReader(_Stretch(self)) as file:
+            yield file
+
+    def read(self, start: int, stop: int) -> bytes:
+        if self.sent is not None:
+            first, data = self.sent
+            if first <= start and min(stop, self.size) <= first + len(data):
+                return data[start - first : stop - first]
+        return super().read(start, stop)
+
+    def for_cluster(self, start: int, stop: int) -> Source:
+        return replace(self, sent=(start, self.read(start, stop)))
+
+
+class _Stretch(io.RawIOBase):
+    """A copy as a file of its own, for the libraries that take one."""
+
+    def __init__(self, copy: Copy) -> None:
+        self._copy = copy
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._position, self._copy.size)[whence]
+        if position < 0:
+            raise OSError("a position before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, target: Any) -> int:
+        room = memoryview(target)[: max(self._copy.size - self._position, 0)]
+        self._copy.file.read_into(self._copy.offset + self._position, room)
+        self._position += len(room)
+        return len(room)
+
+
+def chunks_of(stream: Any, name: str) -> Iterator[bytes]:
+    """A stream's bytes, piece by piece."""
+    try:
+        while chunk := stream.read(CHUNK_BYTES):
+            yield chunk
+    except OSError as error:
+        raise cannot_read(name, error) from None
+
 
 def cannot_read(name: str, error: OSError) -> DataError:
     """The system's complaint about a file, as an error of ours."""
     if isinstance(error, FileNotFoundError):
         return DataError(f"Cannot read {name}: no such file.")
     return DataError(f"Cannot read {name}: {(error.strerror or str(error)).lower()}.")
-
-
-def no_room(name: str, error: OSError) -> DataError:
-    """The error for a temporary copy that could not be written."""
-    return DataError(
-        f"Cannot make a temporary copy of {name}: {error.strerror}. "
-        "Point TMPDIR at a folder with more room."
-    )
 
 
 def damaged(name: str, kind: str, cause: object) -> DataError:
@@ -87,30 +161,3 @@ def undecodable(name: str, encoding: str, line: int | None = None) -> DataError:
         f"{where} is not {encoding} text. Name the file's encoding with --encoding "
         "(such as cp1252, gbk or utf-16), or save it as UTF-8."
     )
-
-
-class Spool:
-    """Holds streams as files, so that they too can be cut into parts and read again."""
-
-    def __init__(self) -> None:
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-
-    def new_path(self) -> str:
-        """A path in the temporary folder, which is made on first use."""
-        if self._folder is None:
-            self._folder = tempfile.TemporaryDirectory(
-                prefix="leastwise-", ignore_cleanup_errors=True
-            )
-        return os.path.join(self._folder.name, str(len(os.listdir(self._folder.name))))
-
-    def keep(self, stream: Any, name: str, text: bool = False) -> Source:
-        """Copy a stream to a temporary file. Text is written as UTF-8."""
-        path = self.new_path()
-        with open(path, "w", encoding="utf-8", newline="") if text else open(path, "wb") as copy:
-            shutil.copyfileobj(stream, copy, 1 << 20)
-        return Source.at(path, name, private=True)
-
-    def close(self) -> None:
-        """Remove the folder, and all that is in it."""
-        if self._folder is not None:
-            self._folder.cleanup()

@@ -39,6 +39,28 @@ class Notation(Record, frozen=True, omit_defaults=True):
     # The digits of codes such as 01810, which lose their zeros wherever they pass for numbers.
     code_width: Annotated[int, Meta(ge=0, le=LONGEST_CODE)] = 0
     na_is_level: bool = False  # as it is among the codes of countries
+    zone: str = ""  # of typed times, such as America/New_York or +05:30
+    float32: bool = False  # whether the numbers had that type
+    money: bool = False  # whether they had PostgreSQL's type of that name
+    # Whether the model was saved in format 1 or 2, whose reading its predictions rest on.
+    legacy: bool = False
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a caller is likely to ask for. A reader may leave the others for later."""
+
+    names: frozenset[str] = frozenset()  # case-folded, as the other two are
+    text: str = ""  # in which any further names occur, such as a formula
+    all_but: frozenset[str] | None = frozenset()  # None if no column is read unless it is named
+
+    def is_named(self, name: str) -> bool:
+        """Whether the caller has named this column, or may have."""
+        return name.casefold() in self.names or name.casefold() in self.text
+
+    def __contains__(self, name: str) -> bool:
+        unasked = self.all_but is not None and name.casefold() not in self.all_but
+        return unasked or self.is_named(name)
 
 
 @dataclass(frozen=True)
@@ -56,6 +78,7 @@ class ReadOptions:
     date_format: str | None = None
     # Columns that the caller will ask for; a row that holds one is likely to be the header.
     expected: tuple[str, ...] = ()
+    wanted: Wanted = Wanted()
     verbatim: bool = False  # whether the caller will ask for Block.original
     # How a model's training rows were written, by case-folded name. It settles what is left open.
     remembered: Mapping[str, Notation] = field(default_factory=dict)
@@ -63,6 +86,11 @@ class ReadOptions:
     def notation_of(self, name: str) -> Notation:
         """What is remembered of this column, which may be nothing."""
         return self.remembered.get(name.casefold(), _UNKNOWN)
+
+    @property
+    def legacy(self) -> bool:
+        """Whether the rows are for a model of format 1 or 2, which marks all its columns."""
+        return next(iter(self.remembered.values()), _UNKNOWN).legacy
 
 
 _UNKNOWN = Notation()
@@ -158,6 +186,10 @@ class Block:
     lines: bytes | None = None
     borrowed: int = 0  # how many of the columns are views of the caller's own arrays
     chosen: Array | None = None  # a mask of the rows that meet --where
+    # The type of each column of numbers that was stored with fewer digits than float64 has.
+    float_types: dict[str, np.dtype[Any]] = field(default_factory=dict)
+    # For each column of times that have a zone, the days by which their clock is ahead of UTC.
+    utc_offsets: dict[str, Array] = field(default_factory=dict)
 
     def numbers(self, name: str) -> Array:
         """A numeric column as float64."""
@@ -165,19 +197,42 @@ class Block:
             return np.asarray(self.columns[name], dtype=np.float64)
         return slab_column(self.slab, self.slab_names[name])
 
+    def on_clock(self, name: str) -> Array:
+        """A numeric column, with times as their own clock shows them and not in UTC."""
+        if name not in self.utc_offsets:
+            return self.numbers(name)
+        days = self.numbers(name) + self.utc_offsets[name]
+        return np.asarray(np.round(days * 86_400e3) / 86_400e3)  # so that midnight is a whole day
+
     def take(self, rows: Array) -> Block:
         """A copy of these rows, without the faults."""
         columns: dict[str, Column] = {name: values[rows] for name, values in self.columns.items()}
         slab = self.slab
         if slab is not None:
             slab = slab.take(rows, axis=0) if _by_rows(slab) else slab[rows]
-        return Block(len(rows), columns, slab=slab, slab_names=self.slab_names)
+        return Block(
+            len(rows),
+            columns,
+            slab=slab,
+            slab_names=self.slab_names,
+            float_types=self.float_types,
+            utc_offsets={name: each[rows] for name, each in self.utc_offsets.items()},
+        )
 
     def renamed(self, names: Mapping[str, str]) -> Block:
         """The block with some columns under other names."""
         if not names:
             return self
-        return replace(self, columns={names.get(n, n): each for n, each in self.columns.items()})
+
+        def by_new_names(found: dict[str, Any]) -> dict[str, Any]:
+            return {names.get(name, name): each for name, each in found.items()}
+
+        return replace(
+            self,
+            columns=by_new_names(self.columns),
+            float_types=by_new_names(self.float_types),
+            utc_offsets=by_new_names(self.utc_offsets),
+        )
 
     def replacing(self, columns: dict[str, Column]) -> Block:
         """The block with these columns in place of its own."""
@@ -255,6 +310,7 @@ class Table(ABC):
     names: Sequence[str]
     array_width: int | None = None  # if it is a bare array, whose columns go by position
     in_memory = False
+    case_weight: str | None = None  # the column by which an SPSS file says that its rows count
 
     @abstractmethod
     def info(self, name: str) -> ColumnInfo:
@@ -275,11 +331,19 @@ class Table(ABC):
         """How the source was read, for the summary."""
         return []
 
+    def how_read(self) -> str:
+        """The format of a single file in words, such as 'comma-separated, decimal comma'."""
+        return ""
+
+    def short_name(self, name: str) -> str:
+        """The name of the table or of one of its files, for a model or a report: with no path."""
+        return name
+
     def realign(self) -> None:  # noqa: B027
         """Find the exact cuts between parts, after one has raised MisalignedError."""
 
     def close(self) -> None:  # noqa: B027
-        """Remove any temporary files."""
+        """Give back any temporary file."""
 
     def __enter__(self) -> Self:
         return self

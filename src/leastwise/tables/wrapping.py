@@ -28,6 +28,7 @@ class WrappedTable(Table):
     def __init__(self, inner: Table) -> None:
         self._inner, self.name, self.names = inner, inner.name, inner.names
         self.array_width, self.in_memory = inner.array_width, inner.in_memory
+        self.case_weight = inner.case_weight
 
     def info(self, name: str) -> ColumnInfo:
         return self._inner.info(name)
@@ -40,6 +41,12 @@ class WrappedTable(Table):
 
     def notes(self) -> list[str]:
         return self._inner.notes()
+
+    def how_read(self) -> str:
+        return self._inner.how_read()
+
+    def short_name(self, name: str) -> str:
+        return self._inner.short_name(name)
 
     def realign(self) -> None:
         self._inner.realign()

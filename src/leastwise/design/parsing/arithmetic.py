@@ -123,6 +123,8 @@ class ArithmeticParser:
         if form == "date":
             if (days := dates.days(token.text, dates.ISO)) is None:
                 raise self.tokens.error("write a date as '2024-12-31'", token)
+            if not math.isnan(dates.days_and_offset(token.text, dates.ISO)[1]):
+                node = Arithmetic("+", node, Constant(0.0))  # arithmetic takes times in UTC
             return self._combined(operator, node, Constant(days))
         if form == "boolean" and token.text.casefold() in ("true", "false"):
             return self._combined(operator, node, Constant(float(token.text.casefold() == "true")))

@@ -9,17 +9,19 @@ from __future__ import annotations
 import pickle
 import secrets
 import shutil
-import tempfile
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from typing import IO, Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from leastwise import limits
+from leastwise.errors import DataError
 from leastwise.tables.table import Block, Labels, Part, Request
+from leastwise.temporary import TemporaryFile, temporary_folder
 
 T = TypeVar("T")
 
@@ -28,13 +30,8 @@ _SHARE_OF_FREE_SPACE = 0.5
 _MOST_ON_A_WORKER = 4  # caches, in case a client went away without releasing its own
 
 
-class _File(NamedTuple):
-    handle: IO[bytes]
-    lock: threading.Lock
-
-
 class _OnDisk(NamedTuple):
-    file: _File
+    file: TemporaryFile
     offset: int
     sizes: list[int]  # of the pickle, and then of each of its arrays
 
@@ -45,7 +42,7 @@ class BlockCache:
     def __init__(self, spills: bool, token: str | None = None) -> None:
         self.spills, self.token = spills, token or secrets.token_hex(8)
         self._parts: dict[Hashable, list[Any]] = {}
-        self._files: dict[int, _File] = {}  # one for each thread, so that none waits to write
+        self._files: dict[int, TemporaryFile] = {}  # one a thread, so that none waits to write
         self._lock, self._memory_left = threading.Lock(), MEMORY_BYTES
         self._disk_left: int | None = None
 
@@ -85,8 +82,7 @@ class BlockCache:
         """Give back the memory and the disk."""
         self._parts, self._memory_left, self._disk_left = {}, 0, 0
         for file in self._files.values():
-            with file.lock:
-                file.handle.close()
+            file.close()
 
     def _keep(self, item: Any, size: int) -> Any:
         """The item itself, or its place on disk; None without room."""
@@ -99,7 +95,7 @@ class BlockCache:
             self._disk_left = self._room() - size
         try:
             return self._write(item)
-        except (OSError, ValueError):  # the disk is full, or the cache was closed
+        except DataError:  # the disk is full, or the cache was closed
             self._disk_left = 0
             return None
 
@@ -107,40 +103,33 @@ class BlockCache:
         if self._disk_left is None:
             self._disk_left = 0
             with suppress(OSError):
-                free = shutil.disk_usage(tempfile.gettempdir()).free
+                free = shutil.disk_usage(temporary_folder()).free
                 self._disk_left = min(int(_SHARE_OF_FREE_SPACE * free), limits.CACHE_BYTES.most)
         return self._disk_left
 
     def _write(self, item: Any) -> _OnDisk:
-        if (thread := threading.get_ident()) not in self._files:
-            handle = tempfile.TemporaryFile(prefix="leastwise-", buffering=0)  # noqa: SIM115
-            self._files[thread] = _File(handle, threading.Lock())
+        file = self._files.setdefault(threading.get_ident(), TemporaryFile())
         arrays: list[pickle.PickleBuffer] = []
         skeleton = pickle.dumps(item, protocol=5, buffer_callback=arrays.append)
-        pieces, file = [memoryview(skeleton), *(each.raw() for each in arrays)], self._files[thread]
-        with file.lock:
-            offset = file.handle.seek(0, 2)
-            for piece in pieces:
-                if file.handle.write(piece) != len(piece):
-                    raise OSError("the write was cut short")
-        return _OnDisk(file, offset, [len(piece) for piece in pieces])
+        pieces = [memoryview(skeleton), *(each.raw() for each in arrays)]
+        offsets = [file.append(piece, "the parsed rows") for piece in pieces]
+        return _OnDisk(file, offsets[0], [len(piece) for piece in pieces])
 
 
 def _bare(block: Block) -> tuple[Block, int]:
     coded = sum(isinstance(column, Labels) for column in block.columns.values())
     row_bytes = 8 * (len(block.columns) - block.borrowed) - 4 * coded
-    bare = Block(block.size, block.columns, block.faults, chosen=block.chosen)
-    return bare, row_bytes * block.size
+    row_bytes += 8 * len(block.utc_offsets)
+    return replace(block, original=None, lines=None), row_bytes * block.size
 
 
 def _read(stored: _OnDisk) -> Any:
     """Only this process has ever had the file, so its pickle is our own."""
     pieces = [np.empty(size, np.uint8) for size in stored.sizes]
-    handle: Any = stored.file.handle
-    with stored.file.lock:
-        handle.seek(stored.offset)
-        if any(handle.readinto(piece) != len(piece) for piece in pieces):
-            raise OSError("a temporary file was cut short")
+    offset = stored.offset
+    for piece in pieces:
+        stored.file.read_into(offset, piece)
+        offset += len(piece)
     return pickle.loads(pieces[0].data, buffers=pieces[1:])
 
 

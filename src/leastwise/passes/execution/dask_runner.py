@@ -13,6 +13,7 @@ from leastwise.numerics.blas import one_blas_thread
 from leastwise.passes.execution.cache import release_on_worker
 from leastwise.passes.execution.runner import Monitor, Runner, merge_tree
 from leastwise.tables.table import MisalignedError, Part, Table
+from leastwise.temporary import NotSentError
 
 try:
     import dask
@@ -63,9 +64,9 @@ class DaskRunner(Runner):
         super().__init__(threads, monitor)
         self._own = not isinstance(scheduler, distributed.Client)
         try:
-            self._client = scheduler
+            self.client = scheduler
             if self._own:
-                self._client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS)
+                self.client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise FitError(
                 f"Cannot reach a Dask scheduler at {scheduler} ({error}). Check the address, which "
@@ -75,13 +76,13 @@ class DaskRunner(Runner):
     def close(self) -> None:
         super().close()
         if self._own:
-            self._client.close()
+            self.client.close()
 
     def _release_cache(self) -> None:
         if self._cache is not None:
             with suppress(OSError, RuntimeError):  # the cluster may be what failed
-                if self._client.status == "running":
-                    self._client.run(release_on_worker, self._cache.token, on_error="ignore")
+                if self.client.status == "running":
+                    self.client.run(release_on_worker, self._cache.token, on_error="ignore")
         super()._release_cache()
 
     def reduce(
@@ -93,7 +94,7 @@ class DaskRunner(Runner):
         restarts: int = 0,
     ) -> T:
         try:
-            threads = self._client.nthreads()
+            threads = self.client.nthreads()
             result = self._compute(
                 self._graph(table, function, merge, threads), label, set(threads)
             )
@@ -105,6 +106,8 @@ class DaskRunner(Runner):
             raise FitError(f"The Dask cluster could not finish the job: {error}") from None
         if not isinstance(result, _Failure):
             return result  # type: ignore[no-any-return]
+        if isinstance(result.error, NotSentError):  # as to count the lines above a faulty one
+            return super().reduce(table, function, merge, label)
         if not isinstance(result.error, MisalignedError):
             raise result.error
         table.realign()
@@ -127,10 +130,10 @@ class DaskRunner(Runner):
         return merge_tree(leaves, partial(dask.delayed(_merge), shared[1]))
 
     def _compute(self, graph: Any, label: str, homes: set[str]) -> Any:
-        future = self._client.compute(graph, optimize_graph=False)  # or it loses the annotations
+        future = self.client.compute(graph, optimize_graph=False)  # or it loses the annotations
         # A timeout on Dask's own `result` would cancel the fetch, which can break the client.
         fetch = asyncio.run_coroutine_threadsafe(
-            self._client.gather(future, asynchronous=True), self._client.loop.asyncio_loop
+            self.client.gather(future, asynchronous=True), self.client.loop.asyncio_loop
         )
         last_worker_seen = time.monotonic()
         try:
@@ -138,9 +141,9 @@ class DaskRunner(Runner):
                 self.monitor.passing(f"{label} on the cluster", 0, 0)
                 if futures.wait([fetch], timeout=0.5).done:
                     return fetch.result()
-                if self._client.status != "running":
+                if self.client.status != "running":
                     raise OSError("the scheduler is gone")
-                if workers := self._client.nthreads():
+                if workers := self.client.nthreads():
                     if homes and homes.isdisjoint(workers):
                         raise _WorkersReplacedError
                     last_worker_seen = time.monotonic()

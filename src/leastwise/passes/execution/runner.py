@@ -47,6 +47,7 @@ class Runner:
     """Maps over parts on a pool of threads. `DaskRunner` does the same on a cluster."""
 
     local = True
+    client: Any = None  # of Dask, where the passes run on a cluster
 
     def __init__(self, threads: int | None, monitor: Monitor) -> None:
         usable = (

@@ -99,8 +99,9 @@ def _same_sums(matrix: ModelMatrix, summary: RowSummary) -> Finding | None:
         return None
     if not any(math.isclose(each, checksum(added), rel_tol=1e-14) for each in summary.additions):
         return None
+    table = matrix.frame.dataset.table
     message = (
-        f"The rows of {matrix.frame.dataset.table.name} have just the same sums as rows that the "
+        f"The rows of {table.short_name(table.name)} have just the same sums as rows that the "
         "model already had. Give only the new rows."
     )
     return Finding("repeated-rows", [], message)

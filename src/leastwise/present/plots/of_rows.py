@@ -21,6 +21,7 @@ from leastwise.present.plots.style import (
 from leastwise.present.quality import own_name
 from leastwise.results.prediction import in_own_units, score
 from leastwise.results.record import Fit
+from leastwise.tables.cells.zones import utc_offsets
 from leastwise.tables.table import Block
 
 _TIME_BINS = 150
@@ -36,7 +37,10 @@ def _curve(fit: Fit, points: Points) -> Any:
         grid = np.unique(points["input"])
     axes = new_axes("Fitted curve", inputs[0].name, own_name(fit))
     dots(axes, points["input"], _actual(fit, points))
-    predicted = score(fit, Block(len(grid), {inputs[0].name: grid})).values[0]
+    block = Block(len(grid), {inputs[0].name: grid})
+    if (notation := inputs[0].notation) and notation.zone:
+        block.utc_offsets[inputs[0].name] = utc_offsets(grid, notation.zone)
+    predicted = score(fit, block).values[0]
     axes.plot(grid, predicted, "o" if two_points else "-", color=ORANGE)
     (dates_along if inputs[0].form == "date" else plain_numbers)(axes.xaxis)
     return axes

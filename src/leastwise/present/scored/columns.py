@@ -1,18 +1,21 @@
 """Scored rows as CSV or as an Arrow table: the input's columns, then ours."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leastwise.errors import DataError, quoted
 from leastwise.questions.classes import likeliest
 from leastwise.results.prediction import Scored
 from leastwise.results.record import Fit
 from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
+from leastwise.tables.cells.declared import plain, plain_table
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.table import Block
 
@@ -85,14 +88,25 @@ def _joined(pieces: list[Any], separator: str) -> Any:
     )
 
 
-def _as_cells(column: Any, name: str, separator: str) -> Any:
-    try:
-        text = whole(column).cast(pa.string())
-    except pa.ArrowException:
-        raise DataError(
-            f"Column {quoted(name)}, of type {column.type}, cannot be written as CSV. "
-            "Give -o a name that ends in .parquet."
-        ) from None
+def as_strings(column: Any) -> Any:
+    """Any column as text. Lists and objects become JSON, and intervals ISO 8601."""
+    column = whole(plain(column))
+    with suppress(pa.ArrowException):
+        if not (pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)):
+            return column.cast(pa.string())
+    return pa.array([None if v is None else _spelt(v) for v in column.to_pylist()], pa.string())
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, pa.MonthDayNano):
+        return f"P{value.months}M{value.days}DT{Decimal(value.nanoseconds).scaleb(-9):f}S"
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=_spelt)
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _as_cells(column: Any, separator: str) -> Any:
+    text = as_strings(column)
     needs_quotes = pc.match_substring_regex(text, f'[{separator}"\r\n]')
     if not to_numpy(needs_quotes, False).any():
         return text
@@ -122,8 +136,7 @@ def as_text(fit: Fit, block: Block, scored: Scored, separator: str, threshold: f
     lines = _own_lines(block) if separator == "," else None
     if lines is None:
         assert block.original is not None
-        table = block.original()
-        cells = [_as_cells(table[name], name, separator) for name in table.column_names]
+        cells = [_as_cells(column, separator) for column in plain_table(block.original()).columns]
         lines = _joined([_scalar("\n"), _joined(cells, separator)], "")
     added = [
         column.cast(pa.string()) for column in _added_columns(fit, scored, separator, threshold)

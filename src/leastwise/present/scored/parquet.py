@@ -1,34 +1,103 @@
-"""Scored rows as a Parquet file."""
+"""Scored rows as a Parquet file, which has one type for each column."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import reduce
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet
 
-from leastwise.errors import DataError
+from leastwise.errors import DataError, quoted
+from leastwise.present.scored.columns import as_strings
+from leastwise.tables.table import MisalignedError, Table
 
 _GROUP_BYTES = 32 << 20
 
 
-def write_parquet(tables: Iterator[Any], output: BinaryIO) -> None:
-    """The first rows settle the columns' types."""
-    waiting = [next(tables)]
-    schema = waiting[0].schema
+def write_parquet(tables: Iterator[Any], source: Table, output: BinaryIO) -> None:
+    """Write the scored rows of `source`. A column gets a type that holds those of all its files."""
+    in_files = _types_in_files(source)
+    first = next(tables)
+    schema = pa.schema(
+        [_field(each, in_files.get(each.name, ())) for each in first.schema], first.schema.metadata
+    )
+    waiting = [_like(first, schema)]
     with pyarrow.parquet.ParquetWriter(output, schema) as writer:
         for table in tables:
             if sum(each.nbytes for each in waiting) > _GROUP_BYTES:
                 writer.write_table(pa.concat_tables(waiting))
                 waiting.clear()
-            waiting.append(table if table.schema == schema else _like(table, schema))
+            waiting.append(_like(table, schema))
         writer.write_table(pa.concat_tables(waiting))
 
 
-def _like(table: Any, schema: Any) -> Any:
+def _types_in_files(source: Table) -> dict[str, list[Any]]:
+    """Each column's type in every file, from its first rows that have any type."""
+    found: dict[str, list[Any]] = {}
     try:
-        return table.cast(schema)
-    except pa.ArrowException as error:
-        raise DataError(
-            f"A column's type changes along the rows, and Parquet has one for each ({error}). "
-            "Give -o a name that ends in .csv."
-        ) from None
+        for section in source.sections():
+            untyped = set(source.names)
+            for part in source.parts()[section.start : section.stop]:
+                if (block := next(part.blocks({}), None)) is None or block.original is None:
+                    continue
+                for field in block.original().schema:
+                    if field.name in untyped and field.type != pa.null():
+                        found.setdefault(field.name, []).append(field.type)
+                        untyped.remove(field.name)
+                if not untyped:
+                    break
+    except MisalignedError:
+        source.realign()
+        return _types_in_files(source)
+    return found
+
+
+def _field(field: Any, types: Any) -> Any:
+    kind = reduce(_common, types, field.type)
+    if kind == field.type and _is_writable(field):
+        return field.with_nullable(True)
+    wider = pa.field(field.name, kind)
+    return wider if _is_writable(wider) else pa.field(field.name, pa.string())
+
+
+def _is_writable(field: Any) -> bool:
+    """Whether Parquet has such a type. It has no interval, and no object without fields."""
+    with suppress(pa.ArrowException):
+        pyarrow.parquet.ParquetWriter(pa.BufferOutputStream(), pa.schema([field])).close()
+        return True
+    return False
+
+
+def _common(one: Any, other: Any) -> Any:
+    """A type for the values of both, which is text where nothing else is."""
+    for day, moment in ((one, other), (other, one)):
+        if pa.types.is_date(day) and pa.types.is_timestamp(moment) and moment.tz is None:
+            return moment
+    with suppress(pa.ArrowException):
+        schemas = [pa.schema([("value", kind)]) for kind in (one, other)]
+        return pa.unify_schemas(schemas, promote_options="permissive")[0].type
+    return pa.string()
+
+
+def _like(table: Any, schema: Any) -> Any:
+    if table.schema == schema:
+        return table
+    return pa.Table.from_arrays(list(map(_cast, table.columns, schema)), schema=schema)
+
+
+def _cast(column: Any, field: Any) -> Any:
+    """The column in the field's type, if no value changes by that."""
+    if column.type == field.type:
+        return column
+    if field.type == pa.string():
+        return as_strings(column)
+    with suppress(pa.ArrowException):
+        if _common(column.type, field.type) == field.type:
+            cast = column.cast(field.type)
+            if not pa.types.is_decimal(column.type) or cast.cast(column.type).equals(column):
+                return cast
+    raise DataError(
+        f"Column {quoted(field.name)} has the types {column.type} and {field.type} in different "
+        "rows, and Parquet has one for each column. Give -o a name that ends in .csv."
+    )

@@ -1,7 +1,8 @@
 """Arrow columns, typed or of text, as numbers or labels, with the cells that are neither."""
 
 import re
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,61 +11,102 @@ import pyarrow.compute as pc
 from leastwise.errors import quoted
 from leastwise.tables.buffers import from_numpy, from_strings, to_numpy, whole
 from leastwise.tables.cells import dates
+from leastwise.tables.cells.declared import is_text
 from leastwise.tables.cells.formats import CellFormat, Markers
-from leastwise.tables.cells.labels import labels_of, zero_padded
+from leastwise.tables.cells.labels import as_typed, labels_of, zero_padded
 from leastwise.tables.cells.mixed import MIXED, typed_values
 from leastwise.tables.cells.numerals import CURRENCIES, SPACES, NumberFormat, is_number
-from leastwise.tables.table import NUMERIC_FORMS, Array, Column, Fault, Form
+from leastwise.tables.cells.zones import in_zone
+from leastwise.tables.table import NUMERIC_FORMS, Array, Block, Fault, Form, Labels
 
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 _BRACKETED = rf"^([{CURRENCIES}]?)\s*\(\s*([^-+()]*?)\s*\)$"
+_UTC_OFFSET = r"(?:Z|[-+]\d\d(?::?\d\d)?)$"
+# Databases write the dates 'infinity' and '-infinity' as ticks at the very ends of their type.
+_ENDLESS_TICKS = {32: 2.147e9, 64: 9.222e18}
 
 
-def is_text(kind: Any) -> bool:
-    """Whether this is one of Arrow's types for strings."""
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+class Values(NamedTuple):
+    """Numbers, or dates in days. Times also have the offsets that `zones.in_zone` takes."""
+
+    numbers: Array
+    offsets: Array | None = None
 
 
 def convert(
-    column: Any, name: str, form: Form, cells: CellFormat, markers: Markers, faults: list[Fault]
-) -> Column:
-    """Read an Arrow column in the given form. Cells that will not go become faults, and NaN."""
+    column: Any, name: str, form: Form, cells: CellFormat, markers: Markers, block: Block
+) -> None:
+    """Add an Arrow column to a block, in this form. Cells that will not go become faults."""
     array = whole(column)
-    if array.type == MIXED:
-        return _from_mixed(array, name, form, cells, markers, faults)
     if pa.types.is_dictionary(array.type) and array.type.value_type == pa.string_view():
         array = array.cast(pa.dictionary(pa.int32(), pa.string()))  # Arrow cannot take from views
     if form not in NUMERIC_FORMS:
-        if pa.types.is_float32(array.type):  # 0.1, as it was typed, and not 0.10000000149
-            array = array.cast(pa.string()).cast(pa.float64())
-        if not pa.types.is_dictionary(array.type):
-            array = (array.cast(pa.string()) if is_text(array.type) else array).dictionary_encode()
-        codes = to_numpy(array.indices.cast(pa.int32()), -1)
-        markers = markers.sparing_na if cells.na_is_level else markers
-        labels = labels_of(codes, array.dictionary, form, markers, cells.number.decimal)
-        return zero_padded(labels, cells.code_width) if cells.code_width else labels
+        block.columns[name] = _labels(array, form, cells, markers)
+        return
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
-    if is_text(array.type) or (form == "date" and _is_number_type(array.type)):
-        values = _from_text(array.cast(pa.string()), name, form, cells, markers, faults)
+    kind, zone = array.type, "UTC" if cells.legacy else cells.zone
+    if kind == MIXED:
+        found = _from_mixed(array, name, form, cells, markers, block.faults)
+    elif is_text(kind) or (form == "date" and _is_number_type(kind)):
+        found = _from_text(array.cast(pa.string()), name, form, cells, markers, block.faults)
+    elif pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        found = _from_moments(array, name, block.faults)
+        zone = zone or getattr(kind, "tz", None) or ""
     else:
-        values = _from_typed(array)
-    return without_markers(values, markers)
+        found = Values(_from_typed(array, cells.legacy))
+    numbers = found.numbers
+    if form == "date" and (zone or found.offsets is not None):
+        numbers, offsets = in_zone(numbers, found.offsets, zone)
+        if offsets is not None:
+            block.utc_offsets[name] = offsets
+    add_numbers(numbers, name, cells, markers, block)
+
+
+def add_numbers(
+    values: Array, name: str, cells: CellFormat, markers: Markers, block: Block
+) -> None:
+    """Add a column of numbers to a block, with NaN for those that the user said mean 'missing'."""
+    kind = np.dtype(np.float64)
+    if is_narrow(values.dtype) and not cells.legacy:
+        kind = block.float_types[name] = values.dtype
+    if numbers := markers.numbers:
+        with np.errstate(over="ignore"):
+            values = np.where(np.isin(values, np.array(numbers).astype(kind)), np.nan, values)
+    block.columns[name] = values
+
+
+def is_narrow(dtype: Any) -> bool:
+    """Whether a NumPy type is float32 or float16."""
+    return bool(dtype.kind == "f" and dtype.itemsize < 8)
+
+
+def _labels(array: Any, form: Form, cells: CellFormat, markers: Markers) -> Labels:
+    if array.type == MIXED:  # a marker may be the number behind a label
+        marked = np.isin(typed_values(array, "number"), [] if cells.legacy else markers.numbers)
+        array = array.field("text").take(from_numpy(np.arange(len(array)), valid=~marked))
+    was_coded = pa.types.is_dictionary(array.type)
+    if not was_coded:
+        array = (array.cast(pa.string()) if is_text(array.type) else array).dictionary_encode()
+    values = array.dictionary if was_coded and cells.legacy else as_typed(array.dictionary)
+    codes = to_numpy(array.indices.cast(pa.int32()), -1)
+    markers = markers.sparing_na if cells.na_is_level else markers
+    labels = labels_of(codes, values, form, markers, cells.number.decimal)
+    return zero_padded(labels, cells.code_width) if cells.code_width else labels
 
 
 def _from_mixed(
     array: Any, name: str, form: Form, cells: CellFormat, markers: Markers, faults: list[Fault]
-) -> Column:
+) -> Values:
     """Typed cells keep their values, and only the others are read as text."""
-    text = array.field("text")
-    if form not in NUMERIC_FORMS:
-        return convert(text, name, form, cells, markers, faults)
     values = typed_values(array, form)
-    untyped = np.isnan(values)
-    if untyped.any():
-        rest = text.take(from_numpy(np.arange(len(text)), valid=untyped))
-        values = np.where(untyped, _from_text(rest, name, form, cells, markers, faults), values)
-    return without_markers(values, markers)
+    offsets = to_numpy(array.field("offset"), np.nan)
+    if (untyped := np.isnan(values)).any():
+        rest = array.field("text").take(from_numpy(np.arange(len(array)), valid=untyped))
+        read = _from_text(rest, name, form, cells, markers, faults)
+        values = np.where(untyped, read.numbers, values)
+        offsets = offsets if read.offsets is None else np.where(untyped, read.offsets, offsets)
+    return Values(values, offsets)
 
 
 def _is_number_type(kind: Any) -> bool:
@@ -72,44 +114,61 @@ def _is_number_type(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
-def without_markers(values: Array, markers: Markers) -> Array:
-    """The values, with NaN for the numbers that the user said mean 'missing'."""
-    numbers = markers.numbers
-    return np.where(np.isin(values, numbers), np.nan, values) if numbers else values
+def _ticks(array: Any) -> Array:
+    return to_numpy(array.view(pa.int32() if array.type.bit_width == 32 else pa.int64()), np.nan)
 
 
-def _from_typed(array: Any) -> Array:
+def _in_days(array: Any) -> Array:
+    """Typed dates, times and durations."""
     kind = array.type
-    if pa.types.is_date32(kind):
-        return to_numpy(array.view(pa.int32()), np.nan).astype(np.float64)
-    if pa.types.is_interval(kind):  # with a month as 30 days, as databases count it
+    per_day = 1.0 if pa.types.is_date32(kind) else _PER_DAY[getattr(kind, "unit", "ms")]
+    return np.asarray(_ticks(array) / per_day)
+
+
+def _from_moments(array: Any, name: str, faults: list[Fault]) -> Values:
+    days = _in_days(array)
+    endless = np.abs(_ticks(array).astype(np.float64)) > _ENDLESS_TICKS[array.type.bit_width]
+    if len(rows := np.flatnonzero(endless)):
+        detail = f"column {quoted(name)} holds infinity, which is not a date. Make it missing"
+        faults.append(Fault(rows, name, "not a date", detail))
+        days[rows] = np.nan
+    return Values(days, np.zeros(len(days)) if getattr(array.type, "tz", None) else None)
+
+
+def _from_typed(array: Any, legacy: bool) -> Array:
+    kind = array.type
+    if pa.types.is_interval(kind):  # as databases count it: a year is 365.25 days, a month 30
         fields = [("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")]
         spans = np.frombuffer(array.buffers()[1], fields, len(array), 16 * array.offset)
         days = 30.0 * spans["months"] + spans["days"] + spans["nanoseconds"] / _PER_DAY["ns"]
+        days += 0.0 if legacy else 5.25 * np.trunc(spans["months"] / 12)
         return np.where(to_numpy(array.is_valid(), False), days, np.nan)
     if pa.types.is_temporal(kind):
-        ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
-        return np.asarray(to_numpy(ticks, np.nan) / _PER_DAY[getattr(kind, "unit", "ms")])
+        return _in_days(array)
     if pa.types.is_decimal(kind):
         array = array.cast(pa.string()).cast(pa.float64())  # the direct cast does not round well
     elif pa.types.is_null(kind):
         return np.full(len(array), np.nan)
-    return np.asarray(to_numpy(array, np.nan), dtype=np.float64)
+    values = to_numpy(array, np.nan)
+    return values if values.dtype.kind == "f" else values.astype(np.float64)
 
 
 def _from_text(
     text: Any, name: str, form: Form, cells: CellFormat, markers: Markers, faults: list[Fault]
-) -> Array:
+) -> Values:
     text = pc.utf8_trim_whitespace(text)
     present = ~to_numpy(pc.is_in(text, value_set=from_strings(markers.in_numbers)), True)
     present &= to_numpy(text.is_valid(), False)
     filled = text if present.all() else text.take(from_numpy(np.flatnonzero(present)))
-    values = np.full(len(text), np.nan)
+    values, offsets = np.full(len(text), np.nan), None
     if cells.form == "boolean":
         filled = pc.replace_substring_regex(filled, "(?i)^true$", "1")
         filled = pc.replace_substring_regex(filled, "(?i)^false$", "0")
     if form == "date":
-        values[present] = _dates(filled, cells.date.pattern)
+        values[present], written = _dates(filled, cells.date.pattern)
+        if written is not None:
+            offsets = np.full(len(text), np.nan)
+            offsets[present] = written
     else:
         values[present] = _numbers(filled, cells.number)
     if len(bad := np.flatnonzero(present & np.isnan(values))):
@@ -117,7 +176,7 @@ def _from_text(
         # Where the cells are sound numbers in another notation, skipping them would bias a fit.
         skippable = form == "date" or not is_number(text[int(bad[0])].as_py())
         faults.append(Fault(bad, name, f"not a {form}", detail, advise_skipping=skippable))
-    return values
+    return Values(values, offsets)
 
 
 def _complaint(name: str, cell: str, form: Form, number: NumberFormat) -> str:
@@ -142,16 +201,17 @@ def _complaint(name: str, cell: str, form: Form, number: NumberFormat) -> str:
     )
 
 
-def _dates(text: Any, pattern: str) -> Array:
+def _dates(text: Any, pattern: str) -> Values:
     if pattern == dates.ISO:
-        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-            try:
-                return _from_typed(text.cast(kind))
-            except pa.ArrowInvalid:
-                continue
+        with suppress(pa.ArrowInvalid):
+            return Values(_in_days(text.cast(pa.timestamp("us"))))
+        with suppress(pa.ArrowInvalid):
+            moments = text.cast(pa.timestamp("us", "UTC"))
+            clocks = pc.replace_substring_regex(text, _UTC_OFFSET, "").cast(pa.timestamp("us"))
+            return Values(_in_days(moments), (_ticks(clocks) - _ticks(moments)) / _PER_DAY["us"])
     distinct = text.dictionary_encode()
-    values = [dates.days(cell, pattern) for cell in distinct.dictionary.to_pylist()]
-    return np.asarray(np.array(values, dtype=np.float64)[to_numpy(distinct.indices, -1)])
+    pairs = [dates.days_and_offset(cell, pattern) for cell in distinct.dictionary.to_pylist()]
+    return Values(*np.array(pairs).reshape(-1, 2)[to_numpy(distinct.indices, -1)].T)
 
 
 def _numbers(text: Any, number: NumberFormat) -> Array:

@@ -1,5 +1,6 @@
 """Dates in text: finding their format, and turning them into days since 1970-01-01."""
 
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -70,11 +71,24 @@ def _parsed(cell: str, pattern: str) -> datetime:
 
 def days(cell: str, pattern: str) -> float | None:
     """None when the cell is no such date. A time with no zone is taken as UTC."""
+    found = days_and_offset(cell, pattern)[0]
+    return None if math.isnan(found) else found
+
+
+def days_and_offset(cell: str, pattern: str) -> tuple[float, float]:
+    """`of_moment` for a cell. Both are NaN when it is no such date."""
     try:
-        moment = _parsed(cell, pattern)
+        return of_moment(_parsed(cell, pattern))
     except (ValueError, re.error):
-        return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / _DAY
+        return math.nan, math.nan
+
+
+def of_moment(moment: datetime) -> tuple[float, float]:
+    """The days since 1970 in UTC, and those by which its clock is ahead: NaN with no zone."""
+    offset = moment.utcoffset()
+    if offset is None:
+        return (moment.replace(tzinfo=UTC) - _EPOCH) / _DAY, math.nan
+    return (moment - _EPOCH) / _DAY, offset / _DAY
 
 
 def fits(cells: Sequence[str], pattern: str) -> bool:

@@ -31,17 +31,21 @@ class Markers:
         return cls((*MISSING, *(given or ())), (*usual_in_text, *(given or ())))
 
     @property
+    def given(self) -> tuple[str, ...]:
+        """The user's own list."""
+        return self.in_numbers[len(MISSING) :]
+
+    @property
     def sparing_na(self) -> "Markers":
         """The markers with NA as a level of text, unless the user's own list has it."""
-        if NAMIBIA in self.in_numbers[len(MISSING) :]:
+        if NAMIBIA in self.given:
             return self
         return replace(self, in_text=tuple(cell for cell in self.in_text if cell != NAMIBIA))
 
     @property
     def numbers(self) -> list[float]:
         """Markers such as -999, which also stand for -999.0."""
-        cells = self.in_numbers[len(MISSING) :]
-        return [float(cell) for cell in cells if numerals.is_plain(cell)]
+        return [float(cell) for cell in self.given if numerals.is_plain(cell)]
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,10 @@ class CellFormat:
     gap_word: str | None = None
     code_example: str | None = None  # these two as in ColumnInfo
     date_example: str | None = None
-    code_width: int = 0  # these two as in Notation
+    code_width: int = 0  # these four as in Notation
     na_is_level: bool = False
+    zone: str = ""
+    legacy: bool = False
 
     def problem(self, form: Form) -> str | None:
         """Why the column cannot be read in this form, if it cannot."""
@@ -108,15 +114,18 @@ def sniff_columns(
     }
     numeric = {name for name, cells in columns.items() if mostly_numbers(cells)}
     evidence = {name: numerals.examine(list(dict.fromkeys(columns[name]))) for name in columns}
-    marks = {mark for name in numeric if (mark := evidence[name].decimal)}
+    choices = {} if options.decimal else _choices({n: evidence[n] for n in numeric}, separator)
+    marks = {mark for name in numeric - choices.keys() if (mark := evidence[name].decimal)}
     formats = {}
     for name, cells in columns.items():
         remembered = options.notation_of(name)
         others = _lent(marks, remembered, options)
         number = numerals.number_format(evidence[name], others, separator, options, remembered)
         found = _cell_format(cells, name in numeric, number, options.date_format)
+        if name in choices and found.form == "number":
+            found = _as_choices(found, choices[name])
         if name.casefold() in options.remembered:
-            found = with_remembered_levels(found, remembered)
+            found = as_remembered(found, remembered)
         elif found.form == "text" and options.na_values is None:
             found = replace(found, na_is_level=are_countries(cells))
         if found.form == "text":
@@ -127,9 +136,15 @@ def sniff_columns(
     return formats
 
 
-def with_remembered_levels(found: CellFormat, remembered: Notation) -> CellFormat:
-    """A format that spells levels as a model's training rows did."""
-    return replace(found, code_width=remembered.code_width, na_is_level=remembered.na_is_level)
+def as_remembered(found: CellFormat, remembered: Notation) -> CellFormat:
+    """A format that spells levels and reads times as a model's training rows did."""
+    return replace(
+        found,
+        code_width=remembered.code_width,
+        na_is_level=remembered.na_is_level,
+        zone=remembered.zone,
+        legacy=remembered.legacy,
+    )
 
 
 def describe_formats(formats: Mapping[str, CellFormat], used: Request) -> list[str]:
@@ -185,6 +200,25 @@ def _cell_format(
         )
         return CellFormat("number", NumberFormat(problem=problem))
     return CellFormat("text", number)
+
+
+def _choices(numeric: Mapping[str, numerals.Evidence], separator: str) -> dict[str, str]:
+    """The columns of answers to 'tick all that apply', each with a cell such as 1,2."""
+    commas = [name for name, each in numeric.items() if each.decimal == ","]
+    points = any(each.decimal == "." for each in numeric.values())
+    if separator == ";" and not points:
+        return {}
+    found = {name: numerals.choices_example(numeric[name].cells, points) for name in commas}
+    examples = {name: example for name, example in found.items() if example}
+    return examples if points or len(examples) == len(commas) else {}
+
+
+def _as_choices(found: CellFormat, example: str) -> CellFormat:
+    doubt = (
+        f"Its cells, such as {quoted(example)}, look like lists of choices, so it was taken as "
+        "categories. If the comma sets off decimals, name it with --numeric."
+    )
+    return CellFormat("text", found.number, also="number", doubts={"text": doubt})
 
 
 def _periods(cells: list[str], number: NumberFormat, pattern: str) -> CellFormat:

@@ -46,6 +46,13 @@ def _number_name(number: float) -> str:
     return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
 
 
+def as_typed(values: Any) -> Any:
+    """Arrow values with each float32 as it was typed: 0.1, and not 0.10000000149."""
+    if values.type not in (pa.float32(), pa.float16()):
+        return values
+    return from_numpy(to_numpy(values, np.nan).astype(str).astype(np.float64))
+
+
 def labels_of(
     codes: Array, values: Any, form: Form, markers: Markers, decimal: str = "."
 ) -> Labels:
@@ -100,13 +107,15 @@ def zero_padded(labels: Labels, width: int) -> Labels:
 def labels_of_numbers(values: Array) -> Labels:
     """Each distinct number as a level."""
     distinct, codes = np.unique(values, return_inverse=True)
-    return labels_of(codes, from_numpy(distinct), "code", Markers((), ("",)))
+    return labels_of(codes, as_typed(from_numpy(distinct)), "code", Markers((), ("",)))
 
 
 def labels_in(block: Block, name: str) -> Labels:
     """A column as levels, also where a formula uses it as numbers too."""
     column = block.columns.get(name)
-    return column if isinstance(column, Labels) else labels_of_numbers(block.numbers(name))
+    if isinstance(column, Labels):
+        return column
+    return labels_of_numbers(block.numbers(name).astype(block.float_types.get(name, np.float64)))
 
 
 def crossed_labels(block: Block, names: Sequence[str]) -> Labels:

@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -22,17 +22,29 @@ from leastwise.tables.cells.numerals import is_missing, is_number
 from leastwise.tables.table import Array, Form, ReadOptions
 
 MIXED = pa.struct(
-    [("text", pa.string()), ("number", pa.float64()), ("days", pa.float64()), ("span", pa.int8())]
+    [
+        ("text", pa.string()),
+        ("number", pa.float64()),
+        ("days", pa.float64()),
+        ("offset", pa.float64()),  # the days by which a time's clock is ahead of UTC
+        ("span", pa.int8()),  # marks durations and times of day
+    ]
 )
 _DAY = timedelta(days=1)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def mixed_of(text: Any, **values: Array) -> Any:
+    """The struct of an Arrow array of texts, and of the other fields that the cells have."""
+    fields = dict.fromkeys(("number", "days", "offset"), np.full(len(text), np.nan))
+    fields |= {"span": np.zeros(len(text), np.int8)} | values
+    return pa.StructArray.from_arrays([text, *map(from_numpy, fields.values())], fields=list(MIXED))
 
 
 def mixed_column(cells: Iterable[object], spell: Callable[[object], str]) -> Any:
     """The struct for these cells. `spell` gives a cell's text, which is empty for a gap."""
     cells = list(cells)
-    number, days = np.full(len(cells), np.nan), np.full(len(cells), np.nan)
-    span = np.zeros(len(cells), np.int8)  # marks durations and times of day
+    number, days, offset = np.full((3, len(cells)), np.nan)
+    span = np.zeros(len(cells), np.int8)
     texts = [spell(cell) for cell in cells]
     for row, cell in enumerate(cells):
         if type(cell) is float:
@@ -40,19 +52,14 @@ def mixed_column(cells: Iterable[object], spell: Callable[[object], str]) -> Any
         elif not texts[row] or isinstance(cell, str | bool):
             continue
         elif isinstance(cell, date):
-            days[row] = _since_epoch(cell) / _DAY
+            moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+            days[row], offset[row] = dates.of_moment(moment)
         elif isinstance(cell, time | timedelta):
             number[row], span[row] = _as_duration(cell) / _DAY, 1
         elif isinstance(cell, numbers.Real | Decimal):
-            with suppress(OverflowError):
+            with suppress(OverflowError, ValueError):
                 number[row] = float(cell)
-    fields = [from_strings(texts), from_numpy(number), from_numpy(days), from_numpy(span)]
-    return pa.StructArray.from_arrays(fields, fields=list(MIXED))
-
-
-def _since_epoch(day: date) -> timedelta:
-    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
-    return moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    return mixed_of(from_strings(texts), number=number, days=days, offset=offset, span=span)
 
 
 def _as_duration(cell: time | timedelta) -> timedelta:

@@ -1,7 +1,8 @@
 """Columns that declare their types, as in frames and Parquet files."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,21 @@ import pyarrow as pa
 
 from leastwise.errors import DataError, quoted
 from leastwise.tables.buffers import from_numpy, to_numpy, whole
-from leastwise.tables.cells.convert import convert, is_text, without_markers
+from leastwise.tables.cells.convert import add_numbers, convert
+from leastwise.tables.cells.declared import is_text
 from leastwise.tables.cells.formats import (
     SAMPLE_ROWS,
     CellFormat,
     Markers,
+    as_remembered,
     sniff_columns,
-    with_remembered_levels,
 )
-from leastwise.tables.cells.labels import level_name
+from leastwise.tables.cells.labels import as_typed, level_name
 from leastwise.tables.cells.mixed import MIXED, has_durations, sniff_mixed, whole_numbers
 from leastwise.tables.table import (
     Array,
     Block,
-    Column,
     ColumnInfo,
-    Fault,
     Form,
     Notation,
     ReadOptions,
@@ -60,7 +60,7 @@ class TypedReader:
 
     def _judge(self, name: str, sample: Any) -> ColumnInfo:
         if isinstance(sample, np.ndarray):
-            return self._numbers(name, sample[:SAMPLE_ROWS])
+            return self._numbers(name, sample[:SAMPLE_ROWS], sample.dtype == np.float32)
         kind, types = sample.type, pa.types
         if types.is_dictionary(kind):
             return self._category(sample)
@@ -71,21 +71,33 @@ class TypedReader:
         if types.is_boolean(kind):
             return ColumnInfo("boolean")
         if types.is_date(kind) or types.is_timestamp(kind):
-            return ColumnInfo("date", rounded=types.is_timestamp(kind))
+            zone = getattr(kind, "tz", None)
+            notation = Notation(zone=zone) if zone else None
+            return ColumnInfo("date", notation=notation, rounded=types.is_timestamp(kind))
         if types.is_null(kind):
             return ColumnInfo("number", unfit="empty")
         if types.is_integer(kind) or types.is_floating(kind):
-            return self._numbers(name, to_numpy(whole(sample[:SAMPLE_ROWS]).drop_null(), 0))
+            values = to_numpy(whole(sample[:SAMPLE_ROWS]).drop_null(), 0)
+            return self._numbers(name, values, types.is_float32(kind))
         if types.is_decimal(kind):
             return ColumnInfo("number", rounded=True)
         if types.is_temporal(kind):
             return ColumnInfo("number", notation=Notation(duration=True), rounded=True)
-        raise DataError(
+        raise self._unreadable(name, kind)
+
+    def _unreadable(self, name: str, kind: Any) -> DataError:
+        return DataError(
             f"{self.source}: column {quoted(name)} has the type {kind}, which is neither numbers, "
             "dates nor text. Leave it out with --drop."
         )
 
-    def _numbers(self, name: str, values: Array) -> ColumnInfo:
+    def _numbers(self, name: str, values: Array, float32: bool) -> ColumnInfo:
+        info = self._numbers_or_dates(name, values)
+        if float32 and info.form == "number":
+            return replace(info, notation=Notation(float32=True))
+        return info
+
+    def _numbers_or_dates(self, name: str, values: Array) -> ColumnInfo:
         """Only whole numbers from 1000 up can be dates, so most columns need no second look."""
         if values.dtype.kind == "f" and not (len(values) and values[0] < 1000):
             values = values[np.isfinite(values)]
@@ -106,7 +118,7 @@ class TypedReader:
         form: Form = "text" if is_text(kind.value_type) else "code"
         if not kind.ordered or not len(sample):
             return ColumnInfo(form)
-        values = whole(sample[:1]).dictionary.to_pylist()
+        values = as_typed(whole(sample[:1]).dictionary).to_pylist()
         return ColumnInfo(form, tuple(dict.fromkeys(level_name(value, form) for value in values)))
 
     def _text(self, name: str, sample: Any) -> ColumnInfo:
@@ -130,11 +142,12 @@ class TypedReader:
             return replace(info, notation=Notation(duration=True))
         return info
 
-    def check(self, samples: Any, request: Request) -> None:
+    def check(self, info_of: Callable[[str], ColumnInfo], request: Request) -> None:
         """Refuse the columns that cannot be read in the forms that are asked for."""
         problems = {}
         for name, wanted in request.items():
-            held = self.info(name, samples[name]).form
+            info = info_of(name)
+            held = wanted if info.unfit == "empty" else info.form
             problem = self.formats[name].problem(wanted) if name in self.formats else None
             if {held, wanted} == {"number", "date"} and name not in self.formats:
                 problem = f"holds {held}s, where the model needs {wanted}s."
@@ -145,19 +158,27 @@ class TypedReader:
     def block(self, columns: Mapping[str, Any], size: int, request: Request) -> Block:
         """The requested columns, each in its form."""
         markers = Markers.of(self.options, typed=self.has_nulls)
-        faults: list[Fault] = []
-        read: dict[str, Column] = {}
+        block = Block(size, {})
         for name, form in request.items():
             values = columns[name]
+            cells = self.formats.get(name) or _plain_format(self.options.notation_of(name))
             if isinstance(values, np.ndarray):
                 if form == "number":
-                    read[name] = without_markers(values, markers)
+                    add_numbers(values, name, cells, markers, block)
+                    block.borrowed += block.columns[name] is values
                     continue
                 values = values.astype(values.dtype.newbyteorder("="), copy=False)
                 values = from_numpy(values, valid=values == values)
-            cells = self.formats.get(name) or with_remembered_levels(
-                CellFormat(), self.options.notation_of(name)
-            )
-            read[name] = convert(values, name, form, cells, markers, faults)
-        borrowed = sum(read[name] is columns[name] for name in request)
-        return Block(size, read, faults, borrowed=borrowed)
+            if values.type != MIXED and not _is_flat(values.type):  # as in a later part of a stream
+                raise self._unreadable(name, values.type)
+            convert(values, name, form, cells, markers, block)
+        return block
+
+
+@lru_cache(maxsize=64)
+def _plain_format(remembered: Notation) -> CellFormat:
+    return as_remembered(CellFormat(), remembered)
+
+
+def _is_flat(kind: Any) -> bool:
+    return not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))

@@ -1,80 +1,72 @@
 """Opens files, folders and archives, of any supported format, as one table."""
 
 import codecs
-import io
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from pathlib import Path, PurePath
+
+from msgspec import structs
 
 from leastwise.errors import DataError, listing, quoted
 from leastwise.tables.files import packed
 from leastwise.tables.files.feather import open_feather
-from leastwise.tables.files.folders import Listing, list_folder
+from leastwise.tables.files.folders import Listing, files_of
 from leastwise.tables.files.hive import with_partitions
 from leastwise.tables.files.json_lines import open_json_lines
 from leastwise.tables.files.kinds import kind_of
-from leastwise.tables.files.labelled import READERS, open_labelled
+from leastwise.tables.files.labelled.table import READERS, open_labelled
+from leastwise.tables.files.versioned import refuse_versioned_file
 from leastwise.tables.names import from_system
-from leastwise.tables.source import Source, Spool, cannot_read, no_room, undecodable
+from leastwise.tables.source import Copy, Source, cannot_read, chunks_of, undecodable
 from leastwise.tables.table import ColumnInfo, NoRowsError, Part, ReadOptions, Request, Table
 from leastwise.tables.text.text_table import TextTable
+from leastwise.temporary import TemporaryFile
 
+_STANDARD_INPUT = "standard input"
 _MOST_PACKINGS = 2  # as for a zip of gzip files
 
 
-def _open(source: Source, kind: str, options: ReadOptions, spool: Spool) -> Table:
-    if kind == "Parquet":
-        from leastwise.tables.files.parquet import ParquetTable
-
-        return ParquetTable(source, options)
-    if kind == "workbook":
-        from leastwise.tables.files.workbook import WorkbookTable
-
-        return WorkbookTable(source, options)
-    if kind == "Feather":
-        return open_feather(source, options)
-    if kind in READERS:
-        return open_labelled(source, options, kind)
-    source = _in_utf8(source, options.encoding or "utf-8", spool)
-    return (open_json_lines if kind_of(source) == "JSON lines" else TextTable)(source, options)
-
-
-def _in_utf8(source: Source, encoding: str, spool: Spool) -> Source:
+def _in_utf8(source: Source, encoding: str, kept: TemporaryFile) -> Source:
     if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
         return source
     try:
         with source.opened() as file:
-            text = io.TextIOWrapper(file, encoding, newline="")
-            return spool.keep(text, source.name, text=True)
+            texts = codecs.iterdecode(chunks_of(file, source.name), encoding)
+            return Copy.of(map(str.encode, texts), source.name, kept)
     except UnicodeError:
         raise undecodable(source.name, encoding) from None
 
 
-def _source(path: str, spool: Spool) -> Source:
+def _source(path: str, kept: TemporaryFile) -> Source:
     if path == "-":
-        return spool.keep(sys.stdin.buffer, "standard input")
+        return Copy.of(chunks_of(sys.stdin.buffer, _STANDARD_INPUT), _STANDARD_INPUT, kept)
     if os.path.isfile(path):
-        return Source.at(path, path)
+        return Source.at(path)
     try:
         pipe = open(path, "rb")  # noqa: SIM115
     except OSError as error:
         raise cannot_read(path, error) from None
     with pipe:
-        return spool.keep(pipe, path)
+        return Copy.of(chunks_of(pipe, path), path, kept)
 
 
 class FileTable(Table):
     """The rows of several files with the same columns, one file after another."""
 
     def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
-        self._spool, self._passed_over, self._roots = Spool(), list[str](), list[str]()
-        self._open_tables, self._infos = ExitStack(), dict[str, ColumnInfo]()
-        self._open_tables.enter_context(closing(self._spool))
+        self._options = options
+        self._roots: list[str] = []  # the folders and archives
+        self._passed_over: dict[str, str] = {}  # the other files of each
+        self._sound_folders: set[Path] = set()
+        self._infos: dict[str, ColumnInfo] = {}
+        self._open_tables = ExitStack()
+        self._kept = self._open_tables.enter_context(closing(TemporaryFile()))
         try:
-            tables = self._open_all(paths, options)
+            tables = self._open_all(paths)
             self._tables = with_partitions(tables, self._roots, options)
             first = self._tables[0]
             for other in self._tables[1:]:
@@ -85,53 +77,81 @@ class FileTable(Table):
         self.name, self.names = first.name, first.names
         if len(paths) == 1 and len(tables) > 1:
             self.name = self._roots[0]
+        self.case_weight = next(filter(None, (table.case_weight for table in tables)), None)
+        self._short_names = _short_names(self._roots) | _short_names([t.name for t in tables])
 
-    def _open_all(self, paths: Sequence[str], options: ReadOptions) -> list[Table]:
+    def _open_all(self, paths: Sequence[str]) -> list[Table]:
         """A writer of partitions leaves empty files, which are passed over in a folder."""
         tables, empty = [], None
-        for path in paths:
+        for source, kind, allowance in (each for path in paths for each in self._files(path)):
             try:
-                for source, kind in self._files(path):
-                    try:
-                        table = _open(source, kind, options, self._spool)
-                        tables.append(self._open_tables.enter_context(table))
-                    except NoRowsError as error:
-                        if not any(source.name.startswith(root) for root in self._roots):
-                            raise
-                        empty = error
-            except OSError as error:
-                raise no_room(path, error) from None
+                tables.append(self._open_tables.enter_context(self._open(source, kind, allowance)))
+            except NoRowsError as error:
+                if not any(source.name.startswith(root) for root in self._roots):
+                    raise
+                empty = error
         if empty and not tables:
             raise empty
         return tables
 
-    def _files(self, path: str) -> Iterator[tuple[Source, str]]:
+    def _open(self, source: Source, kind: str, allowance: packed.Allowance) -> Table:
+        options = self._options
+        if kind == "Parquet":
+            from leastwise.tables.files.parquet import ParquetTable
+
+            if source.path:
+                refuse_versioned_file(source.name, source.path, self._sound_folders)
+            return ParquetTable(source, options)
+        if kind == "workbook":
+            from leastwise.tables.files.workbook.table import WorkbookTable
+
+            return WorkbookTable(source, options)
+        if kind == "Feather":
+            return open_feather(source, options, allowance, self._kept)
+        if kind in READERS:
+            return open_labelled(source, options, kind, self._kept)
+        source = _in_utf8(source, options.encoding or "utf-8", self._kept)
+        if kind_of(source) == "JSON lines":
+            return open_json_lines(source, options, self._kept)
+        return TextTable(source, options)
+
+    def _files(self, path: str) -> Iterator[tuple[Source, str, packed.Allowance]]:
         """The files that a path stands for, unpacked, each with its format."""
-        paths = [path]
+        found = files_of(path)
         if os.path.isdir(path):
-            paths = [os.path.join(path, each) for each in self._noted(path, list_folder(path))]
-        for each in paths:
-            yield from self._unpacked(_source(each, self._spool), _MOST_PACKINGS)
+            self._note(path, found)
+        for each in found.tables:
+            source = _source(each, self._kept)
+            allowance = packed.Allowance(source)
+            for inner, kind in self._unpacked([source], allowance, _MOST_PACKINGS):
+                yield inner, kind, allowance
 
-    def _unpacked(self, source: Source, packings: int) -> Iterator[tuple[Source, str]]:
-        kind = kind_of(source)
-        if kind != "zip" and kind not in packed.DECOMPRESSORS:
-            yield source, kind
-            return
-        if not packings:
-            raise DataError(f"{source.name} is packed over and over. Unpack it first.")
-        if kind == "zip":
-            inner, found = packed.unzipped(source, self._spool)
-            self._noted(source.name, found)
-        else:
-            inner = [packed.decompressed(source, kind, self._spool)]
-        for each in inner:
-            yield from self._unpacked(each, packings - 1)
+    def _unpacked(
+        self, sources: list[Source], allowance: packed.Allowance, packings: int
+    ) -> Iterator[tuple[Source, str]]:
+        kinds = list(zip(sources, map(kind_of, sources), strict=True))
+        later = sum(source.size for source, kind in kinds if kind in packed.DECOMPRESSORS)
+        for source, kind in kinds:
+            if kind != "zip" and kind not in packed.DECOMPRESSORS:
+                yield source, kind
+                continue
+            if not packings:
+                raise DataError(f"{source.name} is packed over and over. Unpack it first.")
+            if kind == "zip":
+                inner, found = packed.unzipped(source, self._kept, allowance)
+                self._note(source.name, found)
+            else:
+                later -= source.size
+                inner = [packed.decompressed(source, kind, self._kept, allowance, later)]
+            yield from self._unpacked(inner, allowance, packings - 1)
 
-    def _noted(self, root: str, found: Listing) -> list[str]:
-        self._roots.append(from_system(root))
-        self._passed_over += filter(None, [found.note])
-        return found.tables
+    def _note(self, root: str, found: Listing) -> None:
+        self._roots.append(root := from_system(root))
+        if found.passed_over:
+            self._passed_over[root] = found.passed_over
+
+    def short_name(self, name: str) -> str:
+        return self._short_names.get(name, name)
 
     def info(self, name: str) -> ColumnInfo:
         """The first file with any values decides, but codes show their zeros in any file."""
@@ -142,6 +162,9 @@ class FileTable(Table):
             if info.form == "number" and info.guessed and not info.code_example:
                 examples = (other.code_example for other in filled if other.code_example)
                 info = replace(info, code_example=next(examples, None))
+            if info.notation and info.notation.zone:
+                if any(_zone_of(other) != info.notation.zone for other in filled):
+                    info = replace(info, notation=structs.replace(info.notation, zone=""))
             self._infos[name] = info
         return self._infos[name]
 
@@ -160,13 +183,15 @@ class FileTable(Table):
         return [part for table in self._tables for part in table.parts()]
 
     def notes(self) -> list[str]:
-        notes = [note for table in self._tables for note in table.notes()]
-        kinds = {n.removeprefix(f"{t.name}: ") for t in self._tables for n in t.notes()}
-        if len(notes) > 2 and len(kinds) == 1:
-            notes = [f"{len(self._tables):,} files: {kinds.pop()}"]
+        read = [(table.name, table.how_read()) for table in self._tables]
+        notes = [f"{self.short_name(name)}: {how}" for name, how in read]
+        if len(read) > 2 and len({how for _, how in read}) == 1:
+            notes = [f"{len(read):,} files: {read[0][1]}"]
         elif len(notes) > 4:
             notes[3:] = [f"and {len(notes) - 3:,} more files"]
-        return notes + self._passed_over
+        for root, others in self._passed_over.items():
+            notes.append(f"{self.short_name(root)}: passed over {others}")
+        return notes
 
     def realign(self) -> None:
         for table in self._tables:
@@ -174,6 +199,19 @@ class FileTable(Table):
 
     def close(self) -> None:
         self._open_tables.close()
+
+
+def _zone_of(info: ColumnInfo) -> str:
+    return info.notation.zone if info.notation else ""
+
+
+def _short_names(paths: list[str]) -> dict[str, str]:
+    """Each path's last part, with only as many folders as it takes to tell the paths apart."""
+    parts = {path: PurePath(path).parts for path in paths}
+    depth = 1
+    while len({each[-depth:] for each in parts.values()}) < len(set(parts.values())):
+        depth += 1
+    return {path: "/".join(each[-depth:]) or path for path, each in parts.items()}
 
 
 def _check_same_columns(first: Table, other: Table) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from leastwise.errors import DataError, listing
+from leastwise.tables.files.versioned import refuse_versioned_listing
 from leastwise.tables.source import cannot_read
 
 _PACKED = (".gz", ".bz2", ".xz", ".zst")
@@ -17,14 +18,26 @@ _PERHAPS_TABLES = ("", ".txt", ".dat", ".data", ".json")  # if there is nothing 
 
 
 class Listing(NamedTuple):
-    """Paths within a folder, and what to say of those that are not read."""
+    """The paths of the tables, and in words, the other files."""
 
     tables: list[str]
-    note: str | None
+    passed_over: str = ""
 
 
-def list_folder(folder: str) -> Listing:
-    """Its files at any depth."""
+def is_named_as_table(path: str) -> bool:
+    """Whether a name ends as those of tables do."""
+    return _ending(path) in _TABLES or path.lower().endswith(_PACKED)
+
+
+def files_of(path: str) -> Listing:
+    """The path itself or, of a folder, its tables at any depth."""
+    if not os.path.isdir(path):
+        return Listing([path])
+    found = _list_folder(path)
+    return found._replace(tables=[os.path.join(path, each) for each in found.tables])
+
+
+def _list_folder(folder: str) -> Listing:
 
     def refuse(error: OSError) -> None:
         raise cannot_read(error.filename, error)
@@ -46,11 +59,7 @@ def list_folder(folder: str) -> Listing:
 
 def choose_tables(name: str, paths: list[str]) -> Listing:
     """Hidden files, and a writer's own such as _SUCCESS, are no data and get no mention."""
-    if any("_delta_log" in PurePath(p).parts or p.endswith(".metadata.json") for p in paths):
-        raise DataError(
-            f"{name} is a Delta or Iceberg table, whose files also hold rows that were deleted. "
-            "Open it with Polars or DuckDB, and give that to leastwise.fit."
-        )
+    refuse_versioned_listing(name, paths)
     paths = sorted((path for path in paths if not _is_hidden(path)), key=_natural)
     tables = [path for path in paths if _ending(path) in _TABLES]
     tables = tables or [path for path in paths if _ending(path) in _PERHAPS_TABLES]
@@ -58,7 +67,7 @@ def choose_tables(name: str, paths: list[str]) -> Listing:
     if not tables:
         raise DataError(f"{name} holds no table{f', only {others}' if others else ''}.")
     _refuse_copies(name, tables)
-    return Listing(tables, f"{name}: passed over {others}" if others else None)
+    return Listing(tables, others)
 
 
 def _refuse_copies(name: str, tables: list[str]) -> None:
@@ -66,6 +75,11 @@ def _refuse_copies(name: str, tables: list[str]) -> None:
     by_stem: dict[str, str] = {}
     for path in tables:
         stem = path[: path.lower().rindex(_ending(path))]
+        if by_stem.get(stem) == path:
+            raise DataError(
+                f"{name} has {tables.count(path)} members called {path}, which may be pieces of "
+                "one table or versions of it. Write each under a name of its own."
+            )
         if (other := by_stem.setdefault(stem, path)) != path:
             raise DataError(
                 f"{name} holds {other} and {path}, which may be one table whose rows would count "

@@ -23,7 +23,7 @@ from leastwise.tables.table import (
 )
 from leastwise.tables.wrapping import WrappedPart, WrappedTable
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # the second is that of older DuckDB
 
 
 def with_partitions(tables: list[Table], roots: Sequence[str], options: ReadOptions) -> list[Table]:
@@ -31,9 +31,10 @@ def with_partitions(tables: list[Table], roots: Sequence[str], options: ReadOpti
 
     `roots` are the folders that were given. A key below one of those is always a column.
     """
-    folders = [_keys(table.name) for table in tables]
+    nulls = _NULLS[:1] if options.legacy else _NULLS
+    folders = [_keys(table.name, nulls) for table in tables]
     below = (tables[0].name.removeprefix(r) for r in roots if tables[0].name.startswith(r))
-    expected = {name.casefold() for name in (*options.expected, *_keys(next(below, "")))}
+    expected = {name.casefold() for name in (*options.expected, *_keys(next(below, ""), nulls))}
     values = {
         key: [each[key] for each in folders]
         for key in folders[0]
@@ -51,10 +52,10 @@ def with_partitions(tables: list[Table], roots: Sequence[str], options: ReadOpti
     ]
 
 
-def _keys(path: str) -> dict[str, str]:
+def _keys(path: str, nulls: Sequence[str]) -> dict[str, str]:
     pairs = (folder.partition("=") for folder in Path(path).parent.parts)
     return {
-        unquote(key): "" if value == _NULL else unquote(value)
+        unquote(key): "" if value in nulls else unquote(value)
         for key, equals, value in pairs
         if key and equals
     }
@@ -75,9 +76,7 @@ class _PartWithConstants(WrappedPart):
         for block in self.inner.blocks(stored):
             for name in request.keys() & self.values.keys():
                 cells = _repeated(self.values[name], block.size)
-                block.columns[name] = convert(
-                    cells, name, request[name], self.formats[name], self.markers, block.faults
-                )
+                convert(cells, name, request[name], self.formats[name], self.markers, block)
             yield replace(block, lines=None, original=partial(self._original, block))
 
     def _original(self, block: Block) -> Any:

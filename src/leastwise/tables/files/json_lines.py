@@ -2,36 +2,66 @@
 
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from leastwise import limits
 from leastwise.errors import DataError
-from leastwise.tables.memory.frames import column_of
-from leastwise.tables.memory.stream import StreamTable, run_rows
+from leastwise.tables.cells.mixed import MIXED, mixed_column
+from leastwise.tables.memory.frames import column_of, spelt
+from leastwise.tables.memory.stream import Stream, StreamTable, run_rows
+from leastwise.tables.names import header_names
 from leastwise.tables.source import Source, undecodable
 from leastwise.tables.table import ReadOptions, Table
+from leastwise.temporary import TemporaryFile
 
 AS_LINES = "Save it with one object on each line, as pandas does with orient='records', lines=True."
 
 
-def open_json_lines(source: Source, options: ReadOptions) -> Table:
-    """A key that a line lacks is a missing value."""
-    return StreamTable(source.name, _runs(source), options, "JSON lines")
+_RARE_SHARE = 1e-3  # of the lines. A key in fewer is no predictor unless it is named.
+_NESTED = {list, dict}
 
 
-def _runs(source: Source) -> Iterator[Any]:
-    rows: list[dict[str, Any]] = []
+def open_json_lines(source: Source, options: ReadOptions, kept: TemporaryFile) -> Table:
+    """A table of the file, in which a key that a line lacks is a missing value.
+
+    A first reading finds the keys and the types of their values, and converts nothing.
+    """
+    counts, lines = Counter[tuple[str, type]](), 0
     for row in _objects(source):
-        rows.append(row)
-        if len(rows) >= run_rows(4 * len(rows[0])):  # Python's objects are large
-            yield _as_table(rows)
-            rows = []
-    if rows:
-        yield _as_table(rows)
+        counts.update(zip(row, map(type, row.values()), strict=True))
+        lines += 1
+    types: dict[str, set[type]] = {}
+    present = Counter[str]()
+    for (key, kind), count in counts.items():
+        types.setdefault(key, set()).update({kind} - {type(None)})
+        present[key] += count
+    keys = list(types)
+    names = header_names(keys, source.name)
+    declared = {}
+    for key, name in zip(keys, names, strict=True):
+        column_of(np.zeros(0), key)  # which refuses a name that is no text
+        if types[key] and types[key] <= _NESTED:
+            declared[name] = {"unfit": "lists or objects"}
+        elif present[key] < _RARE_SHARE * lines:
+            declared[name] = {"unfit": "rare key"}
+
+    def read(positions: list[int]) -> Iterator[Any]:
+        rows = _objects(source)
+        wanted = {keys[at]: names[at] for at in positions}
+        while run := list(islice(rows, run_rows(4 * len(keys)))):  # Python's objects are large
+            found = set(list(wanted)[:1]).union(*run)
+            own = (key for key in wanted if key in found)
+            yield pa.table({wanted[key]: _column(run, key, types[key]) for key in own})
+
+    return StreamTable(source.name, Stream(read, names, "JSON lines", declared), options, kept)
 
 
 def _objects(source: Source) -> Iterator[dict[str, Any]]:
@@ -48,12 +78,19 @@ def _objects(source: Source) -> Iterator[dict[str, Any]]:
             text.detach()
 
 
+def _decoded(line: str) -> Any:
+    """None for what is no JSON. Only the slower decoder takes the NaN that Python writes."""
+    try:
+        return msgspec.json.decode(line)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        with suppress(ValueError, RecursionError):
+            return json.loads(line)
+    return None
+
+
 def _parsed(line: str, place: str, first: bool) -> dict[str, Any]:
     limits.ROW_BYTES.check(len(line), place, AS_LINES)
-    try:
-        row = json.loads(line)
-    except (ValueError, RecursionError):
-        row = None
+    row = _decoded(line)
     if not isinstance(row, dict):
         remedy = AS_LINES if first else "Is the file cut short? Mend the line."
         raise DataError(f"{place} is not a whole JSON object. {remedy}")
@@ -62,7 +99,16 @@ def _parsed(line: str, place: str, first: bool) -> dict[str, Any]:
     return row
 
 
-def _as_table(rows: list[dict[str, Any]]) -> Any:
-    names = dict.fromkeys(name for row in rows for name in row)
-    cells = {name: np.fromiter((row.get(name) for row in rows), object) for name in names}
-    return pa.table({name: column_of(values, name) for name, values in cells.items()})
+def _column(rows: list[dict[str, Any]], key: str, types: set[type]) -> Any:
+    """A key's values, in the one type that suits all that it has in the file."""
+    values = [row.get(key) for row in rows]
+    if types & _NESTED:
+        values = [json.dumps(v, ensure_ascii=False) if type(v) in _NESTED else v for v in values]
+        types = (types - _NESTED) | {str}
+    if types == {int, float}:
+        with suppress(OverflowError):
+            values = [value if value is None else float(value) for value in values]
+    column = column_of(np.fromiter(values, object, len(values)), key)
+    if len(types) > 1 and types != {int, float} and column.type != MIXED:
+        return mixed_column(values, spelt)
+    return column

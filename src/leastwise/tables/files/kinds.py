@@ -12,11 +12,11 @@ _READ = {
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh[1-9]1AY&SY",
     "xz": rb"\xfd7zXZ\0",
-    "zstd": rb"\x28\xb5\x2f\xfd",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd starts with a frame to skip
     "zip": rb"PK\x03\x04",
     "workbook": rb"\xd0\xcf\x11\xe0",
     "Parquet": rb"PAR1\x15",
-    "Feather": rb"ARROW1\0|\xff{4}..\0\0",
+    "Feather": rb"ARROW1\0|\xff{4}...\0",
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0",
     "SPSS": rb"\$FL[23]@",
     "SAS": rb"\0{12}\xc2\xea\x81\x60",
@@ -24,6 +24,7 @@ _READ = {
     "JSON lines": _TEXT_START + rb'\{\s*"[^"]*"\s*:',
 }
 _CONVERT, _UNPACK = "Save its table as CSV or Parquet.", "Unpack it first."
+_AS_SAV = "Save it as .sav or CSV."
 # So that none is taken for text in some other encoding.
 _REFUSED = {
     "a JSON array": (_TEXT_START + rb'\[\s*\{\s*"', AS_LINES),
@@ -32,6 +33,8 @@ _REFUSED = {
     "a DuckDB database": (rb".{8}DUCK[^ -~]", _CONVERT),
     "an Access database": (rb"\0\x01\0\0Standard", _CONVERT),
     "an R data file": (rb"X\n\0\0\0|RDX[23]\n", _CONVERT),
+    "an SPSS portable file": (rb".{40}ASCII SPSS PORT FILE|.{456,480}SPSSPORT", _AS_SAV),
+    "a SAS CPORT file": (rb"\*\*COMPRESSED\*\* ", _CONVERT),
     "an HDF5 file": (rb"\x89HDF", _CONVERT),
     "a NetCDF file": (rb"CDF[\x01\x02\x05]", _CONVERT),
     "a MATLAB file": (rb"MATLAB \d\.\d MAT-file", _CONVERT),

@@ -1,4 +1,4 @@
-"""Compressed files and zip archives, which are unpacked to temporary files."""
+"""Compressed files and zip archives, which are unpacked to a temporary file."""
 
 import bz2
 import gzip
@@ -8,74 +8,129 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from leastwise import limits
 from leastwise.errors import DataError
 from leastwise.tables.files.folders import Listing, choose_tables
-from leastwise.tables.source import Source, Spool, damaged
+from leastwise.tables.source import CHUNK_BYTES, Copy, Source, damaged
+from leastwise.temporary import TemporaryFile
 
-DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    "gzip": gzip.open,
-    "bzip2": bz2.open,
-    "xz": lzma.open,
-    "zstd": lambda file: pa.CompressedInputStream(pa.PythonFile(file, "r"), "zstd"),
-}
 _FAULTS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_SHARE_TO_JUDGE_BY = 8  # once an eighth of the limit has come out, the rest is foreseen
 
 
-class _Unpacking:
-    """Counts what comes out of one file, so that a small one cannot fill the disk."""
+class Allowance:
+    """The bytes that may come out of one file, and of all the packed files inside it."""
 
-    def __init__(self, source: Source, kind: str) -> None:
+    def __init__(self, source: Source) -> None:
         most = max(limits.UNPACKED_BYTES.most, limits.UNPACKING_RATIO * source.size)
-        self._name, self._kind, self._bytes = source.name, kind, 0
         self._limit = replace(limits.UNPACKED_BYTES, most=most)
-        self._stream: Any = None
+        self._name = source.name
+        self._used = 0
 
-    def of(self, stream: Any) -> "_Unpacking":
-        self._stream = stream
-        return self
-
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except _FAULTS as error:
-            raise damaged(self._name, self._kind, error) from None
-        except (RuntimeError, NotImplementedError) as error:  # a password, or an unusual method
-            raise DataError(f"Cannot unpack {self._name}: {error}. Unpack it first.") from None
-
-    def read(self, size: int) -> bytes:
-        with self.guarded():
-            data: bytes = self._stream.read(size)
-        self._bytes += len(data)
-        self._limit.check(self._bytes, self._name, "If you trust it, unpack it first.")
-        return data
+    def take(self, size: int, foreseen: float = 0.0) -> None:
+        """Count these bytes. `foreseen` more are on their way, at the rate so far."""
+        self._used += size
+        if self._used * _SHARE_TO_JUDGE_BY < self._limit.most:
+            foreseen = 0.0
+        self._limit.check(
+            self._used + int(foreseen), self._name, "If you trust it, unpack it first."
+        )
 
 
-def decompressed(source: Source, kind: str, spool: Spool) -> Source:
-    """What a file of one of the `DECOMPRESSORS` holds."""
-    with source.opened() as file:
-        stream = DECOMPRESSORS[kind](file)
-        return spool.keep(_Unpacking(source, kind).of(stream), source.name)
+class _Packed:
+    """A packed file that is read in small steps, so that its position shows the progress."""
+
+    closed = False
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file = file
+        self._step = min(max(size // 256, 32), CHUNK_BYTES)
+
+    def read(self, size: int = CHUNK_BYTES) -> bytes:
+        return self._file.read(min(size, self._step))
+
+    def close(self) -> None:
+        """Nothing, since whoever opened the file closes it."""
+
+
+def _chunks(stream: Any) -> Iterator[bytes]:
+    return iter(partial(stream.read, CHUNK_BYTES), b"")
+
+
+def _every_stream(new_decompressor: Callable[[], Any], packed: _Packed) -> Iterator[bytes]:
+    """The content of streams that follow each other, with any padding of zeros between them.
+
+    Python's own readers of bzip2 and xz stop without a word at padding or a damaged stream.
+    """
+    waiting = b""
+    while waiting or (waiting := packed.read()):
+        if not (waiting := waiting.lstrip(b"\0")):
+            continue
+        decompressor = new_decompressor()
+        while not decompressor.eof:
+            if decompressor.needs_input and not (waiting := waiting or packed.read()):
+                raise EOFError("it ends inside a stream")
+            yield decompressor.decompress(waiting, CHUNK_BYTES)
+            waiting = b""
+        waiting = decompressor.unused_data
+
+
+DECOMPRESSORS: dict[str, Callable[[Any], Iterator[bytes]]] = {
+    "gzip": lambda packed: _chunks(gzip.open(packed)),  # noqa: SIM115
+    "bzip2": partial(_every_stream, bz2.BZ2Decompressor),
+    "xz": partial(_every_stream, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)),
+    "zstd": lambda packed: _chunks(pa.CompressedInputStream(pa.PythonFile(packed, "r"), "zstd")),
+}
+
+
+@contextmanager
+def _unpacking(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAULTS as error:
+        raise damaged(name, kind, error) from None
+    except (RuntimeError, NotImplementedError) as error:  # a password, or an unusual method
+        raise DataError(f"Cannot unpack {name}: {error}. Unpack it first.") from None
+
+
+def decompressed(
+    source: Source, kind: str, kept: TemporaryFile, allowance: Allowance, later: int
+) -> Source:
+    """What a file of one of the `DECOMPRESSORS` holds. `later` packed bytes are still to come."""
+
+    def counted(file: BinaryIO) -> Iterator[bytes]:
+        unpacked = 0
+        for chunk in DECOMPRESSORS[kind](_Packed(file, source.size)):
+            unpacked += len(chunk)
+            read = max(file.tell(), 1)
+            allowance.take(len(chunk), unpacked / read * (source.size - read + later))
+            yield chunk
+
+    with source.opened() as file, _unpacking(source.name, kind):
+        return Copy.of(counted(file), source.name, kept)
 
 
 def zip_members(source: Source) -> list[str]:
     """The names of the files in a zip archive, which a workbook is too."""
-    with source.opened() as file, _Unpacking(source, "zip or workbook").guarded():
+    with source.opened() as file, _unpacking(source.name, "zip or workbook"):
         return [each.filename for each in zipfile.ZipFile(file).infolist() if not each.is_dir()]
 
 
-def unzipped(source: Source, spool: Spool) -> tuple[list[Source], Listing]:
+def unzipped(
+    source: Source, kept: TemporaryFile, allowance: Allowance
+) -> tuple[list[Source], Listing]:
     """The tables of an archive, chosen as those of a folder are."""
-    chosen, unpacking = choose_tables(source.name, zip_members(source)), _Unpacking(source, "zip")
-    sources = []
-    with source.opened() as file, zipfile.ZipFile(file) as archive:
-        for member in chosen.tables:
-            with unpacking.guarded():
-                stream = archive.open(member)
-            sources.append(spool.keep(unpacking.of(stream), f"{source.name}/{member}"))
+    chosen = choose_tables(source.name, zip_members(source))
+    with source.opened() as file, _unpacking(source.name, "zip"), zipfile.ZipFile(file) as archive:
+        # No member gives more than the size that it declares.
+        allowance.take(sum(archive.getinfo(member).file_size for member in chosen.tables))
+        sources: list[Source] = [
+            Copy.of(_chunks(archive.open(member)), f"{source.name}/{member}", kept)
+            for member in chosen.tables
+        ]
     return sources, chosen

@@ -4,18 +4,19 @@ import json
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from leastwise.errors import DataError
+from leastwise.tables.cells.declared import plain_table
 from leastwise.tables.cells.formats import SAMPLE_ROWS
-from leastwise.tables.cells.labels import level_name
+from leastwise.tables.cells.labels import as_typed, level_name
 from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.names import header_names
-from leastwise.tables.source import Source, damaged
+from leastwise.tables.source import Copy, Source, damaged
 from leastwise.tables.table import (
     Block,
     ColumnInfo,
@@ -60,13 +61,14 @@ class RowGroup(Part):
     threaded: bool = False
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        names = list(self.stored if self.verbatim or not request else request)
+        names = list(self.stored if self.verbatim else request) or list(self.stored)[:1]
         rows = min(max((1 << 20) // len(names), 2048), _BATCH_ROWS)
         with _opened(self.source, self.metadata) as file:
             stored = [self.stored[name] for name in names]
             for batch in file.iter_batches(rows, [self.index], stored, use_threads=self.threaded):
                 table = pa.Table.from_batches([batch]).select(stored).rename_columns(names)
-                block = self.reader.block(table, table.num_rows, request)
+                used = plain_table(table.select(list(request)), self.reader.options.legacy)
+                block = self.reader.block(used, table.num_rows, request)
                 block.original = partial(table.select, names)
                 yield block
 
@@ -74,7 +76,7 @@ class RowGroup(Part):
         return Place(self.source.name, "row", self.first_row + row + 1)
 
     def identity(self) -> Hashable:
-        return self.source.path, self.index
+        return self.source.identity, self.index
 
     def check_unchanged(self) -> None:
         self.source.check_unchanged()
@@ -84,7 +86,7 @@ class RowGroup(Part):
         return replace(self, threaded=True) if long else None
 
     def for_cluster(self) -> Part:
-        if self.source.private:
+        if isinstance(self.source, Copy):
             raise DataError(
                 f"With --scheduler, {self.source.name} must be a file on a shared path."
             )
@@ -109,15 +111,23 @@ class ParquetTable(Table):
             each for each in pandas.get("columns", []) if each.get("pandas_type") == "categorical"
         )
         self._categorical = {each.get("field_name") for each in declared}
+        self._wanted = [name for name in self.names if name in options.wanted]
+        self._samples: dict[str, Any] = {}
 
-    @cached_property
-    def _sample(self) -> Any:
-        with _opened(self._source, self._metadata) as file:
-            batch = next(file.iter_batches(SAMPLE_ROWS, use_threads=False))
-        return batch.rename_columns(list(self.names))
+    def _sample(self, name: str) -> Any:
+        """A column's leading cells. They are read along with those that are likely to follow."""
+        if name not in self._samples:
+            names = self._wanted if name in self._wanted else list(self.names)
+            stored = [self._stored[each] for each in names]
+            with _opened(self._source, self._metadata) as file:
+                batch = next(file.iter_batches(SAMPLE_ROWS, columns=stored, use_threads=False))
+            table = pa.Table.from_batches([batch]).select(stored)
+            table = plain_table(table, self._reader.options.legacy)
+            self._samples |= zip(names, table.columns, strict=True)
+        return self._samples[name]
 
     def info(self, name: str) -> ColumnInfo:
-        info = self._reader.known(name) or self._reader.info(name, self._sample[name])
+        info = self._reader.known(name) or self._reader.info(name, self._sample(name))
         if self._stored[name] in self._categorical and (info.form == "number" or info.date_example):
             info = ColumnInfo("code", self._levels(name))  # Parquet keeps only text as a category
         return replace(info, unfit="row labels") if name in self._index else info
@@ -127,12 +137,24 @@ class ParquetTable(Table):
         values = set()
         with _opened(self._source, self._metadata) as file:
             for batch in file.iter_batches(columns=[self._stored[name]], use_threads=False):
-                values.update(batch[0].unique().drop_null().to_pylist())
+                values.update(as_typed(batch[0].unique().drop_null()).to_pylist())
         return tuple(level_name(value, "code") for value in sorted(values))
 
     def prepare(self, request: Request) -> None:
-        self._reader.check(self._sample, request)
-        del self._sample  # a folder may have thousands
+        self._reader.check(self._info_by_type, request)
+        self._samples = {}  # a folder may have thousands
+
+    def _info_by_type(self, name: str) -> ColumnInfo:
+        """A column with no value in the whole file suits any form."""
+        info = self._reader.known(name) or self._reader.info(name, self._sample(name))
+        return replace(info, unfit="empty") if self._is_empty(name) else info
+
+    def _is_empty(self, name: str) -> bool:
+        if name not in self._samples or self._samples[name].null_count < len(self._samples[name]):
+            return False
+        with _opened(self._source, self._metadata) as file:
+            batches = file.iter_batches(columns=[self._stored[name]], use_threads=False)
+            return all(batch[0].null_count == batch.num_rows for batch in batches)
 
     def parts(self) -> Sequence[Part]:
         parts, first_row = [], 0
@@ -142,5 +164,5 @@ class ParquetTable(Table):
             first_row += self._metadata.row_group(index).num_rows
         return parts
 
-    def notes(self) -> list[str]:
-        return [f"{self.name}: Parquet"]
+    def how_read(self) -> str:
+        return "Parquet"

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.tables.cells.labels import labels_of_numbers
+from leastwise.tables.cells.convert import is_narrow
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.memory.frames import SOURCE, FrameTable, row_runs
 from leastwise.tables.table import (
     NUMERIC_FORMS,
@@ -31,6 +32,7 @@ class MatrixRows(Part):
     beside: Part
     start: int
     stop: int
+    float_types: dict[str, Any]  # as a block has them
 
     def _rows(self) -> Any:
         whole = self.stop - self.start == self.matrix.shape[0]
@@ -40,14 +42,18 @@ class MatrixRows(Part):
         others = {name: form for name, form in request.items() if name not in self.positions}
         [block] = self.beside.blocks(others)
         rows = self._rows()
+        if self.float_types:
+            block.float_types = (
+                self.float_types | block.float_types if block.float_types else self.float_types
+            )
         numbers = sum(form == "number" for form in request.values())
         if numbers - sum(form == "number" for form in others.values()) == len(self.positions):
             block.slab, block.slab_names = rows, self.positions
         else:
             for name in request.keys() - others.keys():
-                values = slab_column(rows, self.positions[name])
-                numeric = request[name] in NUMERIC_FORMS
-                block.columns[name] = values if numeric else labels_of_numbers(values)
+                block.columns[name] = slab_column(rows, self.positions[name])
+                if request[name] not in NUMERIC_FORMS:
+                    block.columns[name] = labels_in(block, name)
         yield block
 
     def locate(self, row: int) -> Place:
@@ -68,10 +74,12 @@ class MatrixTable(Table):
     name = SOURCE
     in_memory = True
 
-    def __init__(self, matrix: Any, names: Sequence[str], beside: FrameTable) -> None:
+    def __init__(self, matrix: Any, names: Sequence[str], beside: FrameTable, legacy: bool) -> None:
         self._matrix, self._beside = matrix, beside
         self._positions = {name: position for position, name in enumerate(names)}
         self.names = [*names, *beside.names]
+        narrow = is_narrow(matrix.dtype) and not legacy
+        self._float_types = dict.fromkeys(names, matrix.dtype) if narrow else {}
 
     def info(self, name: str) -> ColumnInfo:
         return _NUMBER if name in self._positions else self._beside.info(name)
@@ -86,6 +94,8 @@ class MatrixTable(Table):
         if not isinstance(self._matrix, np.ndarray):
             width = self._matrix.nnz // max(rows, 1)
         return [
-            MatrixRows(self._matrix, self._positions, self._beside.rows(*run), *run)
+            MatrixRows(
+                self._matrix, self._positions, self._beside.rows(*run), *run, self._float_types
+            )
             for run in row_runs(rows, width)
         ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, time, timedelta
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.tables.buffers import whole
+from leastwise.tables.cells.declared import plain, plain_table
 from leastwise.tables.cells.labels import level_name
 from leastwise.tables.cells.mixed import mixed_column
 from leastwise.tables.cells.typed import TypedReader
@@ -31,14 +32,14 @@ def row_runs(rows: int, width: int) -> list[tuple[int, int]]:
     return list(pairwise(rows * step // max(count, 1) for step in range(count + 1)))
 
 
-def columns_of(frame: Any) -> dict[str, Any]:
+def columns_of(frame: Any, legacy: bool = False) -> dict[str, Any]:
     """Each column as a NumPy array of numbers or an Arrow array, sharing the frame's memory."""
     if isinstance(frame, Mapping) or hasattr(frame, "iloc"):
         pairs = [(str(name), column_of(values, str(name))) for name, values in frame.items()]
     elif hasattr(frame, "get_columns"):  # Polars, some of whose types Arrow lacks
         pairs = [(each.name, column_of(each, each.name)) for each in frame.get_columns()]
     else:
-        table = pa.table(frame)
+        table = plain_table(pa.table(frame), legacy)
         pairs = list(zip(table.column_names, table.columns, strict=True))
     names = header_names([name for name, _ in pairs], SOURCE)
     return {name: values for name, (_, values) in zip(names, pairs, strict=True)}
@@ -48,7 +49,8 @@ def column_of(values: Any, name: str) -> Any:
     """One column as a NumPy array of numbers, or as an Arrow array."""
     try:
         name.encode()
-        return _converted(values, name)
+        column = _converted(values, name)
+        return column if isinstance(column, np.ndarray) else plain(column)
     except UnicodeEncodeError:
         raise DataError(
             f"Column {name!a} holds half of a character (a lone surrogate), as when text was cut "
@@ -70,20 +72,56 @@ def _converted(values: Any, name: str) -> Any:
         return pa.chunked_array(values)
     if hasattr(values, "cat") and hasattr(values.cat.categories, "closed"):
         values = values.cat.rename_categories(str)  # the intervals of pandas.cut
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        values = _in_arrows_units(values)
+    elif dtype is None or dtype == np.dtype(object):
+        kinds = set(map(type, values))
+        if not kinds.isdisjoint((np.datetime64, np.timedelta64)):
+            values = [_python_time(value) for value in values]
+            kinds = set(map(type, values))
+        if any(issubclass(kind, date | time | timedelta) for kind in kinds):
+            if len({_kind_of_time(value) for value in values} - {None}) > 1:
+                # Arrow would go by the first: drop times and zones, and make ticks of numbers.
+                return mixed_column(values, spelt)
     try:
         array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # values of several types
-        return mixed_column(values, _spelt)
-    if pa.types.is_date(array.type) and getattr(dtype, "pyarrow_dtype", None) is None:
-        if any(isinstance(value, datetime) and _spelt(value) for value in values):
-            return mixed_column(values, _spelt)  # Arrow went by the first, and dropped the times
+    except (pa.ArrowException, OverflowError, TypeError):  # values of several types
+        return mixed_column(values, spelt)
     if pa.types.is_dictionary(array.type):  # pandas lists its categories in the order to use
         array = whole(array)
         return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
     return array
 
 
-def _spelt(value: object) -> str:
+def _kind_of_time(value: object) -> tuple[type, str] | None:
+    """What must be alike in the cells of a typed column of times; None for a gap."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, float) and value != value:
+        return None
+    return type(value), str(getattr(value, "tzinfo", None))
+
+
+def _in_arrows_units(values: Any) -> Any:
+    """NumPy's times or durations in a unit that Arrow has. A year of duration is 365.25 days."""
+    unit, count = np.datetime_data(values.dtype)
+    kind = values.dtype.kind
+    if count == 1 and (unit in ("s", "ms", "us", "ns") or (kind, unit) == ("M", "D")):
+        return values
+    if kind == "m" and unit in ("Y", "M"):
+        months = values.astype("m8[M]") / np.timedelta64(1, "M")
+        return (86_400 * (30 * months + 5.25 * np.trunc(months / 12))).astype("m8[s]")
+    return values.astype(f"{kind}8[{'ns' if unit in ('ns', 'ps', 'fs', 'as') else 'us'}]")
+
+
+def _python_time(value: object) -> object:
+    """The value, but as Python's own type if it is one of NumPy's times or durations."""
+    if not isinstance(value, np.datetime64 | np.timedelta64):
+        return value
+    return _in_arrows_units(np.array([value])).astype(f"{value.dtype.kind}8[us]").item()
+
+
+def spelt(value: object) -> str:
     """An object's text; none for None, and for pandas' NA and NaT."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
@@ -151,7 +189,7 @@ class FrameTable(Table):
         return replace(info, unfit="empty") if empty else info
 
     def prepare(self, request: Request) -> None:
-        self._reader.check(self._columns, request)
+        self._reader.check(self.info, request)
 
     def rows(self, start: int, stop: int) -> Part:
         """Any run of rows, as a part."""

@@ -1,30 +1,62 @@
-"""A Dask DataFrame. Each partition is a part, computed where it is read."""
+"""A Dask DataFrame. Each partition is a part, and is computed only once.
 
+After a merge or a shuffle, a partition may have its rows in another order each time that it is
+computed, while passes and --where tell rows by their place. So a cluster holds the partitions, or
+else a temporary file does.
+"""
+
+import pickle
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+
+import dask
 
 from leastwise.errors import DataError
 from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.memory.frames import SOURCE, columns_of, row_runs
 from leastwise.tables.table import Block, ColumnInfo, Part, Place, ReadOptions, Request, Table
+from leastwise.temporary import TemporaryFile
 
 
 def _with_frame(part: "Partition", frame: Any) -> "Partition":
     return replace(part, frame=frame)
 
 
+def _keep(file: TemporaryFile, frame: Any) -> tuple[int, int]:
+    data = pickle.dumps(frame, protocol=5)
+    start = file.append(data, SOURCE)
+    return start, start + len(data)
+
+
+def _kept(file: TemporaryFile, span: tuple[int, int]) -> Any:
+    """Only this process has ever had the file, so its pickle is our own."""
+    return pickle.loads(file.read(*span))
+
+
+def _default_client() -> Any:
+    """The client on which Dask would compute by itself, if there is one."""
+    with suppress(KeyError, ValueError):
+        return sys.modules["distributed"].default_client()
+    return None
+
+
 @dataclass(frozen=True)
 class Partition(Part):
     """One partition of a Dask frame."""
 
-    frame: Any  # a pandas frame, or the Dask task that makes it
+    frame: Any  # a pandas frame, a future of one, or a function that reads one
     reader: TypedReader
     number: int
 
     def columns(self) -> dict[str, Any]:
-        """Its columns, which computes it if it is still a task."""
-        return columns_of(self.frame if hasattr(type(self.frame), "iloc") else self.frame.compute())
+        """Its columns, fetched from wherever they are held."""
+        if hasattr(type(self.frame), "iloc"):
+            return columns_of(self.frame)
+        return columns_of(self.frame() if callable(self.frame) else self.frame.result())
 
     def blocks(self, request: Request) -> Iterator[Block]:
         columns = self.columns()
@@ -36,8 +68,6 @@ class Partition(Part):
         return Place(f"partition {self.number}", "row index", row)
 
     def for_cluster(self) -> Any:
-        import dask
-
         stub = dask.delayed(replace(self, frame=None), traverse=False)
         return dask.delayed(_with_frame)(stub, self.frame)
 
@@ -47,10 +77,16 @@ class PartitionedTable(Table):
 
     name = SOURCE
 
-    def __init__(self, frame: Any, options: ReadOptions) -> None:
+    def __init__(self, frame: Any, options: ReadOptions, client: Any) -> None:
         self._reader = TypedReader(SOURCE, options)
-        tasks = enumerate(frame.to_delayed())
-        self._parts = [Partition(task, self._reader, number) for number, task in tasks]
+        self._file = TemporaryFile()
+        if client := client or _default_client():
+            held = client.compute(frame.to_delayed())
+        else:
+            keep = dask.delayed(lambda partition: _keep(self._file, partition))
+            spans = dask.compute(*map(keep, frame.to_delayed()), scheduler="threads")
+            held = [partial(_kept, self._file, span) for span in spans]
+        self._parts = [Partition(each, self._reader, number) for number, each in enumerate(held)]
         for part in self._parts:
             self._sample = part.columns()
             if any(len(values) for values in self._sample.values()):
@@ -63,7 +99,11 @@ class PartitionedTable(Table):
         return self._reader.info(name, self._sample[name])
 
     def prepare(self, request: Request) -> None:
-        self._reader.check(self._sample, request)
+        self._reader.check(self.info, request)
 
     def parts(self) -> Sequence[Part]:
         return self._parts
+
+    def close(self) -> None:
+        self._file.close()
+        self._parts = []  # which lets the cluster forget them

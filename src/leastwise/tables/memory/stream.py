@@ -1,32 +1,35 @@
 """Rows that come as Arrow batches, perhaps only once. A temporary file keeps them."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from leastwise.errors import DataError
 from leastwise.tables.buffers import whole
+from leastwise.tables.cells.declared import is_money, plain_table
 from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.mixed import MIXED
 from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.memory.frames import columns_of
 from leastwise.tables.names import header_names
-from leastwise.tables.source import Source, Spool, no_room
 from leastwise.tables.table import (
     Block,
     ColumnInfo,
     NoRowsError,
+    Notation,
     Part,
     Place,
     ReadOptions,
     Request,
     Table,
 )
+from leastwise.temporary import NotSentError, TemporaryFile
 
 _RUN_CELLS = 1 << 19
 _RUN_ROWS = 1 << 11, 1 << 16  # at least, and at most
@@ -38,12 +41,15 @@ def run_rows(width: int) -> int:
     return min(max(_RUN_CELLS // max(width, 1), _RUN_ROWS[0]), _RUN_ROWS[1])
 
 
-def in_even_runs(batches: Iterable[Any]) -> Iterator[Any]:
-    """Arrow batches or tables of one schema, as tables of `run_rows` each."""
+def in_even_runs(batches: Iterable[Any], width: int | None = None) -> Iterator[Any]:
+    """Arrow batches or tables of one schema, as tables of `run_rows` each.
+
+    `width` is that of the whole table, where the batches have only some of its columns.
+    """
     waiting, rows = [], 0
     for batch in batches:
         waiting.append(batch if isinstance(batch, pa.Table) else pa.Table.from_batches([batch]))
-        rows, height = rows + batch.num_rows, run_rows(batch.num_columns)
+        rows, height = rows + batch.num_rows, run_rows(width or batch.num_columns)
         while rows >= height:
             joined = pa.concat_tables(waiting)
             yield joined.slice(0, height)
@@ -53,118 +59,225 @@ def in_even_runs(batches: Iterable[Any]) -> Iterator[Any]:
 
 
 @dataclass(frozen=True)
-class Run(Part):
-    """A stretch of the temporary file, which is an Arrow stream of its own."""
+class Stream:
+    """Where the rows come from.
 
-    source: Source
-    span: tuple[int, int]
+    `read` takes the positions of some columns, and gives tables of those that have the same heights
+    each time. A stream without `names` can be read only once, and gives all its columns.
+    """
+
+    read: Callable[[list[int]], Iterable[Any]]
+    names: Sequence[str] | None = None
+    kind: str = ""  # the format, for the summary
+    # The fields of a column's `ColumnInfo` that the file itself settles. `read` may add to them.
+    declared: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+class _Columns:
+    """The columns that have been read so far, as an Arrow stream for each reading and run."""
+
+    def __init__(self, name: str, stream: Stream, file: TemporaryFile) -> None:
+        self._name, self._stream, self._file = name, stream, file
+        self._lock = threading.Lock()
+        self.heights: list[int] = []
+        self.readings: list[list[tuple[int, int]]] = []  # the offsets in the file, for each run
+        self.reading_of: dict[str, int] = {}
+        self.sampled_at: dict[str, int] = {}  # the first run in which a column has any value
+
+    def load(self, names: Collection[str]) -> None:
+        """Read those of these columns that are not at hand yet."""
+        with self._lock:
+            new = set(names).difference(self.reading_of)
+            if new or not self.readings:
+                self._read(new)
+
+    def _read(self, names: set[str]) -> None:
+        positions = [at for at, name in enumerate(self._stream.names or ()) if name in names]
+        spans, heights = [], []
+        found = dict.fromkeys(names)
+        for number, run in enumerate(self._stream.read(positions)):
+            run = run.rename_columns(header_names(run.column_names, self._name))
+            found |= dict.fromkeys(run.column_names)
+            for at, (column, declared) in enumerate(zip(run.columns, run.schema, strict=True)):
+                if column.null_count < len(column):
+                    self.sampled_at.setdefault(declared.name, number)
+                compact = _compact(column, self.sampled_at.get(declared.name) == number)
+                if compact is not column:
+                    run = run.set_column(at, declared.with_type(compact.type), compact)
+            spans.append(keep_table(run.combine_chunks(), self._file, self._name))
+            heights.append(run.num_rows)
+        self.heights = heights
+        self.readings.append(spans)
+        self.reading_of |= dict.fromkeys(found, len(self.readings) - 1)
+
+    def stretches(self, run: int, names: Collection[str]) -> list[bytearray]:
+        """The Arrow streams that hold these columns of a run."""
+        self.load(names)
+        readings = sorted({self.reading_of[name] for name in names})
+        return [self._file.read(*self.readings[each][run]) for each in readings]
+
+
+def keep_table(table: Any, file: TemporaryFile, subject: str) -> tuple[int, int]:
+    """Add an Arrow table to the file as a stream of its own, and return its offsets."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    start = file.append(data := sink.getvalue(), subject)
+    return start, start + len(data)
+
+
+def _compact(column: Any, is_sample: bool) -> Any:
+    """A run's column, without the text or the levels of other runs that a slice brings along.
+
+    The run by which a column is judged keeps all levels of an ordered category, for their order.
+    """
+    kind = column.type
+    if kind == pa.string_view():
+        return column.cast(pa.string())
+    if not pa.types.is_dictionary(kind):
+        return column
+    if kind.value_type == pa.string_view():
+        column = column.cast(pa.dictionary(pa.int32(), pa.string(), kind.ordered))
+    if kind.ordered and is_sample:
+        return column
+    pieces = []
+    for chunk in column.chunks:
+        used = pc.unique(chunk.indices).drop_null()
+        indices = pc.index_in(chunk.indices, used).cast(chunk.indices.type)
+        pieces.append(
+            pa.DictionaryArray.from_arrays(
+                indices, chunk.dictionary.take(used), ordered=kind.ordered
+            )
+        )
+    return pa.chunked_array(pieces, column.type)
+
+
+@dataclass(frozen=True)
+class Run(Part):
+    """Some rows of the stream."""
+
+    columns: _Columns | None
+    number: int
+    size: int
     first_row: int
     reader: TypedReader
     names: Sequence[str]
-    carried: bytes | None = None  # the stretch itself, for a machine that cannot see the file
+    sent: tuple[Collection[str], list[bytearray]] = ((), [])  # to a machine that has no `columns`
 
-    def table(self) -> Any:
-        """Its rows, with nulls for a column that only other runs have."""
-        table = pa.ipc.open_stream(self.carried or self.source.read(*self.span)).read_all()
-        own = dict(zip(table.column_names, table.columns, strict=True))
-        columns = [own[n] if n in own else pa.nulls(table.num_rows) for n in self.names]
-        return pa.Table.from_arrays(columns, list(self.names))
+    def table(self, names: Sequence[str]) -> Any:
+        """These columns, with nulls for one that only other runs have."""
+        if self.columns is not None:
+            stretches = self.columns.stretches(self.number, names)
+        elif set(names) <= set(self.sent[0]):
+            stretches = self.sent[1]
+        else:
+            raise NotSentError
+        found: dict[str, tuple[Any, Any]] = {}
+        for stretch in stretches:
+            table = pa.ipc.open_stream(pa.py_buffer(stretch)).read_all()
+            pairs = zip(table.schema, table.columns, strict=True)
+            found |= {declared.name: (declared, column) for declared, column in pairs}
+        nulls = pa.nulls(self.size)
+        own = [found.get(name) or (pa.field(name, pa.null()), nulls) for name in names]
+        schema = pa.schema([declared for declared, _ in own])
+        return pa.Table.from_arrays([column for _, column in own], schema=schema)
+
+    def plain_table(self, names: Sequence[str]) -> Any:
+        """These columns, in the types that are read."""
+        return plain_table(self.table(names), self.reader.options.legacy)
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        table = self.table()
-        block = self.reader.block(table, table.num_rows, request)
-        block.original = partial(_as_typed, table)
+        block = self.reader.block(self.plain_table(list(request)), self.size, request)
+        block.original = self._as_typed
         yield block
 
+    def _as_typed(self) -> Any:
+        table = self.table(self.names)
+        for at, column in enumerate(table.columns):
+            if column.type == MIXED:
+                table = table.set_column(at, self.names[at], whole(column).field("text"))
+        return table
+
     def locate(self, row: int) -> Place:
-        return Place(self.source.name, "row", self.first_row + row + 1)
+        return Place(self.reader.source, "row", self.first_row + row + 1)
 
     def for_cluster(self) -> Part:
-        return replace(self, carried=self.source.read(*self.span))
-
-
-def _as_typed(table: Any) -> Any:
-    columns = [whole(c).field("text") if c.type == MIXED else c for c in table.columns]
-    return pa.Table.from_arrays(columns, table.column_names)
+        assert self.columns is not None
+        names = list(self.columns.reading_of)
+        return replace(self, columns=None, sent=(names, self.columns.stretches(self.number, names)))
 
 
 class StreamTable(Table):
-    """Takes `runs`, which are Arrow tables, one at a time. `doubts` are for columns of numbers."""
+    """It reads the columns that are likely to be asked for at once, and others when they are."""
 
     def __init__(
-        self,
-        name: str,
-        runs: Iterable[Any],
-        options: ReadOptions,
-        kind: str | None = None,
-        declared: Mapping[str, Mapping[str, Any]] | None = None,
+        self, name: str, stream: Stream, options: ReadOptions, file: TemporaryFile | None = None
     ) -> None:
-        """`declared` has the fields of a column's `ColumnInfo` that the file itself settles."""
-        self.name, self._kind, self._declared = name, kind, declared or {}
-        self._reader, self._spool = TypedReader(name, options), Spool()
-        self._values = Counter[str]()  # that are not null, in each column
-        self._sampled_at: dict[str, int] = {}  # the first run in which a column has any
+        """`file` is one that several tables share, and that its owner closes."""
+        self.name, self._stream = name, stream
+        self._reader = TypedReader(name, options)
+        self._own_file = TemporaryFile()
+        self._columns = _Columns(name, stream, file or self._own_file)
+        named = [n for n in stream.names or () if options.verbatim or options.wanted.is_named(n)]
+        likely = [each for each in self._fit_to_use() if each in options.wanted]
         try:
-            self._parts = self._keep(runs)
-        except BaseException as error:
+            self._columns.load([*named, *likely] or (stream.names or ())[:1])
+            if not sum(heights := self._columns.heights):
+                raise NoRowsError(f"{self.name} has no rows.")
+        except BaseException:
             self.close()
-            if isinstance(error, OSError) and error.errno:  # Arrow's own have no number
-                raise no_room(name, error) from None
             raise
+        self.names = stream.names or list(self._columns.reading_of)
+        starts = accumulate(heights, initial=0)
+        self._parts = [
+            Run(self._columns, number, size, start, self._reader, self.names)
+            for number, (size, start) in enumerate(zip(heights, starts, strict=False))
+        ]
 
-    def _keep(self, runs: Iterable[Any]) -> list[Run]:
-        path, stretches, rows = self._spool.new_path(), [], 0
-        with open(path, "wb") as file:
-            for number, run in enumerate(runs):
-                names, start = header_names(run.column_names, self.name), file.tell()
-                run = pa.Table.from_arrays(list(map(_plain, run.columns)), names)
-                with pa.ipc.new_stream(file, run.schema) as writer:
-                    writer.write_table(run)
-                stretches.append(((start, file.tell()), rows))
-                rows += run.num_rows
-                for name, column in zip(names, run.columns, strict=True):
-                    if not self._values[name]:
-                        self._sampled_at[name] = number
-                    self._values[name] += len(column) - column.null_count
-        if not rows:
-            raise NoRowsError(f"{self.name} has no rows.")
-        self.names, source = list(self._sampled_at), Source.at(path, self.name, private=True)
-        return [Run(source, *each, self._reader, self.names) for each in stretches]
+    def _fit_to_use(self) -> list[str]:
+        declared = self._stream.declared
+        return [name for name in self._stream.names or () if "unfit" not in declared.get(name, ())]
 
     def _judge(self, name: str) -> ColumnInfo:
         """All the columns that one run settles are judged at once, so that it is read once."""
         if self._reader.known(name) is None:
-            table = self._parts[at := self._sampled_at[name]].table()
-            for other in (n for n in self.names if self._sampled_at[n] == at and n != name):
+            columns = self._columns
+            if name not in columns.reading_of:
+                columns.load([name, *self._fit_to_use()])
+            at = columns.sampled_at.get(name, 0)
+            alike = [n for n in columns.reading_of if columns.sampled_at.get(n, 0) == at]
+            table = self._parts[at].plain_table(alike)
+            for other in alike:
                 with suppress(DataError):  # its type matters only if it is asked for
-                    self._reader.info(other, table[other].drop_null()[:SAMPLE_ROWS])
-            self._reader.info(name, table[name].drop_null()[:SAMPLE_ROWS])
+                    self._reader.info(other, _leading_values(table[other]))
+            self._reader.info(name, _leading_values(table[name]))
+            for declared in filter(is_money, self._parts[at].table(alike).schema):
+                self._stream.declared[declared.name] = {"notation": Notation(money=True)}
         return self._reader.info(name, None)
 
     def info(self, name: str) -> ColumnInfo:
-        info = replace(self._judge(name), **self._declared.get(name, {}))
-        return info if self._values[name] else replace(info, unfit="empty")
+        unfit = self._stream.declared.get(name, {}).get("unfit")
+        if unfit and name not in self._columns.reading_of:
+            return ColumnInfo("text", unfit=unfit)
+        info = replace(self._judge(name), **self._stream.declared.get(name, {}))
+        return info if name in self._columns.sampled_at else replace(info, unfit="empty")
 
     def prepare(self, request: Request) -> None:
-        self._reader.check({name: self._judge(name) for name in request}, request)
+        self._columns.load(request)
+        self._reader.check(self.info, request)
 
     def parts(self) -> Sequence[Part]:
         return self._parts
 
-    def notes(self) -> list[str]:
-        return [f"{self.name}: {self._kind}"] if self._kind else []
+    def how_read(self) -> str:
+        return self._stream.kind
 
     def close(self) -> None:
-        self._spool.close()
+        self._own_file.close()
 
 
-def _plain(column: Any) -> Any:
-    """In one piece. A slice of string views would bring all of its parent's text along."""
-    if column.type == pa.string_view():
-        column = column.cast(pa.string())
-    if pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
-        column = column.cast(pa.dictionary(pa.int32(), pa.string(), column.type.ordered))
-    return whole(column)
+def _leading_values(column: Any) -> Any:
+    return column.drop_null()[:SAMPLE_ROWS]
 
 
 def batches_of(data: Any) -> Any:
@@ -179,15 +292,7 @@ def batches_of(data: Any) -> Any:
     if isinstance(data, pa.Table | pa.RecordBatch) or any(hasattr(kind, n) for n in _IN_MEMORY):
         return None
     if hasattr(kind, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray):
-        return map(_with_numerics, pa.RecordBatchReader.from_stream(data))
+        return pa.RecordBatchReader.from_stream(data)
     if hasattr(kind, "fetch_record_batch"):  # a database's cursor
-        return map(_with_numerics, data.fetch_record_batch())
+        return data.fetch_record_batch()
     return None
-
-
-def _with_numerics(batch: Any) -> Any:
-    """PostgreSQL's NUMERIC comes as text, under a type of its own."""
-    for at, field in enumerate(batch.schema):
-        if getattr(field.type, "type_name", None) == "numeric":
-            batch = batch.set_column(at, field.name, batch[at].storage.cast(pa.float64()))
-    return batch

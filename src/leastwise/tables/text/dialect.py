@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 from leastwise.errors import DataError, counted, quoted
 from leastwise.tables.cells.formats import SAMPLE_ROWS
@@ -212,7 +212,10 @@ def _find_start(
         fullest = max(records[at].filled for at in regular)
         wide = (at for at, r in enumerate(records) if r.filled >= max(fullest - 1, min(2, fullest)))
         return next(wide), True
-    if headers := _headers(records[:data], width, numeric):
+    headers = _headers(records[:data], width, numeric)
+    if not headers and _ends_in_years(records[data], records[data + 1 : data + 2]):
+        return data, True
+    if headers:
         return _choose_header(records, headers, source), True
     for at in reversed(range(data)):
         record = records[at]
@@ -220,6 +223,18 @@ def _find_start(
             return at, True  # of another width, which the first row of data will be told
     _refuse_numbered_header(records[data], rows, numeric, source)
     return data, False
+
+
+def _ends_in_years(record: Record, below: list[Record]) -> bool:
+    """Whether a line is a header such as Country,Code,1960,1961,1962, which looks like data."""
+    cells = [cell.strip() for cell in record.cells if cell.strip()]
+    names = list(takewhile(lambda cell: not is_quantity(cell), cells))
+    years = cells[len(names) :]
+    if not names or len(years) < 3 or not all(re.fullmatch("1[89]..|2[01]..", y) for y in years):
+        return False
+    if not all(map(str.isdecimal, years)) or any(years[-1] in each.cells for each in below):
+        return False
+    return len({int(later) - int(earlier) for earlier, later in pairwise(years)} - {0}) == 1
 
 
 def _first_row(records: list[Record], data: int) -> int:

@@ -43,11 +43,10 @@ class Parser:
         return block
 
     def _converted(self, table: Any, request: Request, faults: list[Fault]) -> Block:
-        columns = {
-            name: convert(table[name], name, form, self.formats[name], self.markers, faults)
-            for name, form in request.items()
-        }
-        return Block(table.num_rows, columns, faults)
+        block = Block(table.num_rows, {}, faults)
+        for name, form in request.items():
+            convert(table[name], name, form, self.formats[name], self.markers, block)
+        return block
 
     def _direct(self, data: bytes, request: Request) -> Block | None:
         marks = (self.formats[name].number.decimal for name in request)

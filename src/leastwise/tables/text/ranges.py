@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.errors import DataError
-from leastwise.tables.source import Source, undecodable
+from leastwise.tables.source import Copy, Source, undecodable
 from leastwise.tables.table import Block, Fault, Labels, MisalignedError, Part, Place, Request
 from leastwise.tables.text.parser import Parser
 from leastwise.tables.text.records import LINE_END, count_lines
@@ -67,7 +67,6 @@ class TextRange(Part):
     start: int
     stop: int
     exact: bool = False
-    carried: tuple[int, bytes] | None = None
 
     is_one_block = True
 
@@ -77,19 +76,21 @@ class TextRange(Part):
         return _find(self.source, LINE_END, cut, self.extent[1])
 
     def _load(self) -> tuple[int, bytes]:
-        if self.carried is not None:
-            return self.carried
         start = self._aligned(self.start)
         return start, self.source.read(start, self._aligned(self.stop))
 
     def identity(self) -> Hashable:
-        return self.source.path, self.start, self.stop, self.exact
+        return self.source.identity, self.start, self.stop, self.exact
 
     def check_unchanged(self) -> None:
         self.source.check_unchanged()
 
     def for_cluster(self) -> Part:
-        return replace(self, carried=self._load()) if self.source.private else self
+        if not isinstance(self.source, Copy):
+            return self
+        end = self._aligned(self.stop) + _CONTEXT_BYTES
+        sent = self.source.for_cluster(max(self.start - _CONTEXT_BYTES, 0), end)
+        return replace(self, source=sent)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         start, data = self._load()

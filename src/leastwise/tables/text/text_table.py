@@ -109,9 +109,9 @@ class TextTable(Table):
             self._parts[position] = part.made_exact(start)
             start = self._parts[position].stop
 
-    def notes(self) -> list[str]:
+    def how_read(self) -> str:
         notes = self._parser.dialect.describe() + describe_formats(self._parser.formats, self._used)
-        return [f"{self.name}: {', '.join(notes)}"]
+        return ", ".join(notes)
 
 
 def _after_lines(source: Source, start: int, lines: int) -> int:

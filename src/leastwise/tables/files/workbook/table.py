@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,14 +10,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import python_calamine
 
-from leastwise import limits
-from leastwise.errors import DataError, did_you_mean, listing, quoted
+from leastwise.errors import DataError, quoted
 from leastwise.tables.buffers import from_numpy
 from leastwise.tables.cells.formats import SAMPLE_ROWS, describe_formats
 from leastwise.tables.cells.mixed import mixed_column, sniff_mixed
 from leastwise.tables.cells.typed import TypedReader
+from leastwise.tables.files.workbook.sheet import RECALCULATE, Grid, read_sheet
 from leastwise.tables.names import header_names
 from leastwise.tables.source import Source
 from leastwise.tables.table import (
@@ -36,10 +34,7 @@ from leastwise.tables.text.dialect import Dialect, sniff_dialect
 from leastwise.tables.text.ranges import TOTAL_LABEL, labelled_totals
 from leastwise.tables.text.second_table import second_tables
 
-_TOO_BIG = "Save the sheet as CSV, which may have any size."
 _PART_ROWS = 1 << 15
-
-Grid = list[list[Any]]
 
 
 @dataclass(frozen=True)
@@ -78,11 +73,17 @@ class WorkbookTable(Table):
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.name, self._used = source.name, dict[str, Any]()
-        grid, merged, self._note = _read_sheet(source, options.sheet)
+        grid, merged, uncomputed, self._note = read_sheet(source, options.sheet)
         self._dialect = _find_table(grid, source.name, options)
         self.names = header_names(self._dialect.header, self.name)
         width, top = len(self.names), self._dialect.data_line
         kept = [at for at in range(top, len(grid)) if any(map(_is_filled, grid[at]))]
+        self._uncomputed = {
+            self.names[column]: row + 1
+            for column, rows in uncomputed.items()
+            for row in reversed(rows)
+            if 0 <= column < width and row >= top
+        }
         self._second_tables = _second_tables(grid, kept, self._dialect.header)
         _carry_down(grid, merged, top)
         self._numbers = np.array(kept) + 1
@@ -96,6 +97,12 @@ class WorkbookTable(Table):
         self._reader = TypedReader(self.name, options, formats, has_nulls=False)
 
     def info(self, name: str) -> ColumnInfo:
+        if name in self._uncomputed:
+            raise DataError(
+                f"{self.name}, row {self._uncomputed[name]}: column {quoted(name)} holds a formula "
+                f"with no stored value, as when a program wrote the file. {RECALCULATE}, or leave "
+                "the column out with --drop."
+            )
         info = self._reader.info(name, self._columns[name])
         if self._reader.formats[name].empty:
             return replace(info, unfit="empty")
@@ -108,7 +115,7 @@ class WorkbookTable(Table):
         return info
 
     def prepare(self, request: Request) -> None:
-        self._reader.check(self._columns, request)
+        self._reader.check(self.info, request)
         self._used |= request
 
     def parts(self) -> Sequence[Part]:
@@ -134,56 +141,9 @@ class WorkbookTable(Table):
             parts.append(part)
         return parts
 
-    def notes(self) -> list[str]:
+    def how_read(self) -> str:
         formats = describe_formats(self._reader.formats, self._used)
-        return [f"{self.name}: {', '.join([self._note, *self._dialect.describe()[1:], *formats])}"]
-
-
-def _read_sheet(source: Source, wanted: str | int | None) -> tuple[Grid, list[Any], str]:
-    """The cells from the sheet's first row on, its merged ranges, and a note that names it."""
-    try:
-        with source.opened() as file:
-            if zipfile.is_zipfile(file):
-                unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
-                limits.WORKBOOK_BYTES.check(unpacked, source.name, _TOO_BIG)
-            file.seek(0)
-            book = python_calamine.CalamineWorkbook.from_filelike(file)
-            sheet = _choose_sheet(book, source.name, wanted)
-            last_row, last_column = sheet.end or (0, 0)
-            limits.WORKBOOK_CELLS.check(last_row * (last_column + 1), source.name, _TOO_BIG)
-            top, left = sheet.start or (0, 0)
-            grid: Grid = [[] for _ in range(top)] + sheet.to_python()
-            ranges = sheet.merged_cell_ranges or []
-    except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise DataError(
-            f"{source.name} cannot be opened as a workbook ({error}). Is it damaged or locked?"
-        ) from None
-    note = f"sheet {quoted(sheet.name)}"
-    if len(book.sheet_names) > 1 and wanted is None:
-        note += f" of {len(book.sheet_names)} (choose with --sheet)"
-    merged = [(first, last, column - left) for (first, column), (last, _) in ranges]
-    return grid, merged, note
-
-
-def _choose_sheet(book: Any, source: str, wanted: str | int | None) -> Any:
-    names: list[str] = book.sheet_names
-    if wanted is None:
-        for entry in book.sheets_metadata:
-            if entry.visible == python_calamine.SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(entry.name)
-                if len(names) == 1 or (sheet.height > 1 and sheet.width > 1):
-                    return sheet
-        raise DataError(f"{source} has no sheet with a table. Name one with --sheet.")
-    text = str(wanted)
-    for name in sorted(names, key=lambda name: name != text):
-        if name.strip().casefold() == text.strip().casefold():
-            return book.get_sheet_by_name(name)
-    if text.isdecimal() and 1 <= int(text) <= len(names):
-        return book.get_sheet_by_name(names[int(text) - 1])
-    raise DataError(
-        f"{source} has no sheet {quoted(text)}.{did_you_mean(text, names)} "
-        f"Its sheets are {listing([quoted(name) for name in names])}."
-    )
+        return ", ".join([self._note, *self._dialect.describe()[1:], *formats])
 
 
 def _find_table(grid: Grid, source: str, options: ReadOptions) -> Dialect:

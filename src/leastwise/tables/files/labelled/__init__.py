@@ -1,0 +1,1 @@
+"""Stata, SPSS and SAS files, whose numbers may carry labels. pyreadstat decodes them."""

@@ -1,0 +1,121 @@
+"""A table in a Stata, SPSS or SAS file."""
+
+import codecs
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
+
+import pyarrow as pa
+
+from leastwise import limits
+from leastwise.errors import MissingExtraError
+from leastwise.tables.cells.formats import Markers
+from leastwise.tables.files.labelled import headers
+from leastwise.tables.files.labelled.dates import by_display_format
+from leastwise.tables.files.labelled.value_labels import with_labels
+from leastwise.tables.memory.stream import Stream, StreamTable, in_even_runs
+from leastwise.tables.names import header_names
+from leastwise.tables.source import Source, damaged
+from leastwise.tables.table import ReadOptions, Table
+from leastwise.temporary import TemporaryFile
+
+READERS = {"Stata": "dta", "SPSS": "sav", "SAS": "sas7bdat", "SAS transport": "xport"}
+_CHUNK_CELLS = 1 << 23
+
+
+def open_labelled(source: Source, options: ReadOptions, kind: str, kept: TemporaryFile) -> Table:
+    """A table of the file. A column is read whole, since any row may hold a value with no label."""
+    if find_spec("pyreadstat") is None:
+        raise MissingExtraError(f"{source.name} is a {kind} file, and reading it", "stats")
+    file = _File(source, options, kind)
+    table = StreamTable(
+        source.name, Stream(file.runs, file.names, kind, file.declared), options, kept
+    )
+    if kind == "SPSS":
+        table.case_weight = headers.spss_weight(source, file.names)
+    return table
+
+
+class _File:
+    def __init__(self, source: Source, options: ReadOptions, kind: str) -> None:
+        self._source, self._options, self._kind = source, options, kind
+        self._about = self._read(metadataonly=True)[1]
+        self.names = header_names(self._about.column_names, source.name)
+        self.declared: dict[str, dict[str, Any]] = {}
+        self._rows = self._about.number_rows or 0
+        if kind == "SAS transport":
+            width = sum(self._about.variable_storage_width.values())
+            self._check_size(source.size // max(width, 1) - 80)
+            self._rows = headers.least_transport_rows(source, width)
+        self._check_size(self._rows)
+
+    def _check_size(self, rows: int) -> None:
+        remedy = "Save it as CSV or Parquet."
+        limits.LABELLED_CELLS.check(rows * len(self.names), self._source.name, remedy)
+
+    def _read(self, **part: Any) -> Any:
+        import pyreadstat
+
+        read = getattr(pyreadstat, f"read_{READERS[self._kind]}")
+        faults = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError
+        try:
+            with self._source.opened() as file:
+                return read(
+                    self._source.path or file,
+                    output_format="dict",
+                    encoding=_for_iconv(self._options.encoding),
+                    disable_datetime_conversion=not self._options.legacy,
+                    **part,
+                )
+        except faults as error:
+            raise damaged(self._source.name, self._kind, error) from None
+
+    def _chunks(self, stored: list[str]) -> Iterator[Any]:
+        """Declared missing values come as None."""
+        height, done = _CHUNK_CELLS // max(len(stored), 1) + 1, 0
+        some = stored if len(stored) < len(self.names) else None
+        while done % height == 0:
+            columns = self._read(usecols=some, row_offset=done, row_limit=height)[0]
+            chunk = pa.table({name: pa.array(columns[name]) for name in stored})
+            if not chunk.num_rows:
+                break
+            done += chunk.num_rows
+            self._check_size(done)
+            yield chunk
+        if done < self._rows:
+            raise damaged(self._source.name, self._kind, f"it should have {self._rows:,} rows")
+
+    def runs(self, positions: list[int]) -> Iterator[Any]:
+        """These columns, as `Stream.read` gives them."""
+        stored = [self._about.column_names[at] for at in positions]
+        if not (chunks := list(self._chunks(stored))):
+            return iter(())
+        table = pa.concat_tables(chunks, promote_options="permissive")
+        names = [self.names[at] for at in positions]
+        columns = [
+            self._column(table[own].combine_chunks(), own, name)
+            for own, name in zip(stored, names, strict=True)
+        ]
+        return in_even_runs([pa.Table.from_arrays(columns, names)], len(self.names))
+
+    def _column(self, values: Any, stored: str, name: str) -> Any:
+        """A column by its labels, or else by its display format, or else by its type."""
+        about, legacy = self._about, self._options.legacy
+        is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+        if is_number and about.readstat_variable_types[stored] == "float" and not legacy:
+            values = values.cast(pa.float32())
+        labels = about.variable_value_labels.get(stored)
+        found = with_labels(values, labels, Markers.of(self._options)) if labels else None
+        if found is None and is_number and not legacy:
+            found = by_display_format(values, self._kind, about.original_variable_types[stored])
+        if found is not None:
+            values, self.declared[name] = found
+        return values
+
+
+def _for_iconv(encoding: str | None) -> str | None:
+    """The name that ReadStat's iconv has for one of Python's encodings."""
+    if encoding is None:
+        return None
+    name = codecs.lookup(encoding).name.replace("_", "-").replace("iso8859", "iso-8859")
+    return {"mac-roman": "macintosh", "utf-8-sig": "utf-8"}.get(name, name)
