@@ -14,6 +14,7 @@ BENCHMARKS = [
     *("panels.simple", "panels.difficult", "panels.memory"),
     "automatic.speed",
     "defaults.cost",
+    *("sql.numeric", "sql.automatic"),
     *("cliffs.logistic_lasso", "cliffs.sparse_ridge", "cliffs.nested", "cliffs.clusters"),
     *("cliffs.folds", "cliffs.saving", "cliffs.first_lasso", "cliffs.row_group"),
 ]

@@ -6,9 +6,11 @@ from leastwise.cli.common import Given, check_model_name, outputs, read_model, r
 from leastwise.errors import DataError
 from leastwise.model import file
 from leastwise.model.atomic import locked
+from leastwise.model.new_rows import reading_for
 from leastwise.model.overwriting import is_same_file
 from leastwise.pipeline.updating.update import summary_of, update
 from leastwise.results.record import Fit
+from leastwise.tables.table import ReadOptions
 
 
 def run(given: Given) -> None:
@@ -38,8 +40,7 @@ def run(given: Given) -> None:
 def _latest(opened_for: Fit, content: bytes, path: str) -> Fit:
     """The model as the updates before this one have left it. It must read rows in the same way."""
     fit = file.from_bytes(content, path)
-    old, new = opened_for.design, fit.design
-    if (new.notations, new.na_values) != (old.notations, old.na_values):
+    if reading_for(fit, ReadOptions()) != reading_for(opened_for, ReadOptions()):
         raise _replaced(path)
     return fit
 

@@ -22,7 +22,7 @@ from leastwise.tables.source import cannot_read
 
 FORMAT = "leastwise-model"
 _HEADER = ("format", "version", "written_by", "checksum")
-_CONTENT = ("design", "family", "predictor", "result", "ranges", "centres", "summary")
+_CONTENT = ("design", "family", "predictor", "result", "ranges", "centres", "summary", "legacy")
 
 
 def to_plain(value: Any) -> Any:

@@ -19,14 +19,8 @@ def _from_format_1(content: Content) -> Content:
 
 
 def _from_format_2(content: Content) -> Content:
-    """Each column is marked, so that new rows are read for this model as they were before."""
-
-    def marked(column: Content) -> Content:
-        return column | {"notation": (column.get("notation") or {}) | {"legacy": True}}
-
-    design = content["design"]
-    columns = {"target": marked(design["target"]), "inputs": list(map(marked, design["inputs"]))}
-    return content | {"design": design | columns}
+    """Format 3 reads some types of cells otherwise, so the model is marked to keep its reading."""
+    return content | {"legacy": True}
 
 
 # Each takes the content of the format that it is listed under, and gives that of the next.
@@ -39,6 +33,6 @@ def migrated(content: Content, version: int) -> Content:
     for step in range(version, VERSION):
         try:
             content = _STEPS[step](content)
-        except (KeyError, TypeError, AttributeError):
+        except (KeyError, TypeError):
             raise ValueError(f"a field of format {step} is missing or of the wrong type") from None
     return content

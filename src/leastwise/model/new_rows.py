@@ -53,6 +53,7 @@ def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> Rea
         expected=tuple(each.name for each in design.inputs),
         wanted=wanted,
         remembered=design.notations,
+        legacy=bool(fit.legacy),
     )
 
 

@@ -342,6 +342,7 @@ class Fit(Record, frozen=True):
     ranges: Ranges | None = None  # a model of format 1 has none
     centres: Centres | None = None  # nor these
     summary: RowSummary | UnsetType = UNSET  # under --updatable
+    legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
 
     def check_errors(self, needed_for: str) -> None:
         """Refuse what rests on standard errors, such as 'Tests', if the model has none."""

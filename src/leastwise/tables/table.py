@@ -42,8 +42,6 @@ class Notation(Record, frozen=True, omit_defaults=True):
     zone: str = ""  # of typed times, such as America/New_York or +05:30
     float32: bool = False  # whether the numbers had that type
     money: bool = False  # whether they had PostgreSQL's type of that name
-    # Whether the model was saved in format 1 or 2, whose reading its predictions rest on.
-    legacy: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,15 +80,12 @@ class ReadOptions:
     verbatim: bool = False  # whether the caller will ask for Block.original
     # How a model's training rows were written, by case-folded name. It settles what is left open.
     remembered: Mapping[str, Notation] = field(default_factory=dict)
+    # Whether to read cells as for a model of format 1 or 2. docs/model-file.md lists what differs.
+    legacy: bool = False
 
     def notation_of(self, name: str) -> Notation:
         """What is remembered of this column, which may be nothing."""
         return self.remembered.get(name.casefold(), _UNKNOWN)
-
-    @property
-    def legacy(self) -> bool:
-        """Whether the rows are for a model of format 1 or 2, which marks all its columns."""
-        return next(iter(self.remembered.values()), _UNKNOWN).legacy
 
 
 _UNKNOWN = Notation()

@@ -89,7 +89,7 @@ def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: N
     new = concluded(spec, fit_candidate(method, sample, spec.split, fit.result.degree)).fit
     kept = saved(frame, full, total, spec, [*summary.additions, checksum(added)])
     kept = with_beginnings(kept, summary.beginnings, files)
-    return _with_history(structs.replace(new, summary=kept), fit, repeats)
+    return _with_history(structs.replace(new, summary=kept, legacy=fit.legacy), fit, repeats)
 
 
 def _same_sums(matrix: ModelMatrix, summary: RowSummary) -> Finding | None:

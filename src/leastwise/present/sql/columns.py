@@ -1,12 +1,14 @@
 """SQL that reads a column as leastwise does: as a number, as days, or as the name of a level."""
 
-import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from leastwise.design.design import Input
-from leastwise.present.sql.dialects import Dialect, literal
+from leastwise.present.sql import dates as sql_dates
+from leastwise.present.sql.dialects.dialect import Dialect, literal
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.formats import Markers
 from leastwise.tables.cells.labels import level_name
@@ -15,87 +17,85 @@ from leastwise.tables.table import Notation
 
 # DuckDB reads a CSV column of these as booleans.
 _BOOLEAN_WORDS = {"yes": "true", "t": "true", "no": "false", "f": "false"}
-_FIELD_WIDTHS = {"%Y": 4, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 2, "%q": 1, "%b": 3}
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
-_BASIC_TIME = "%Y%m%dT%H%M%S"
 _NAN = "-nan"  # DuckDB writes the NaN that arithmetic gives with its sign
 
 
-def numeric_value(source: Input, dialect: Dialect, markers: Markers) -> str:
-    """A number or a date, with its fill or NULL for a gap."""
+def numeric_value(
+    source: Input, dialect: Dialect, markers: Markers, on_clock: bool, truths: bool, legacy: bool
+) -> str:
+    """A number or a date, with its fill or NULL for a gap.
+
+    Times are in UTC unless they are to be `on_clock`. With `truths`, the column may be boolean.
+    `legacy` is as in `ReadOptions`.
+    """
     name, notation = dialect.name(source.name), source.notation or Notation()
     if source.form == "date":
-        value = _days(name, notation.date_format, dialect)
+        days = sql_dates.days(name, notation, dialect)
+        value = days.clock if on_clock and not legacy else days.utc
     else:
-        value = _number(name, notation, dialect)
-    missing = [f"{value} = {literal(marker)}" for marker in markers.numbers]
-    if source.fill is not None:
-        words = ", ".join(map(dialect.string, [*markers.in_numbers, _NAN]))
-        missing.append(f"COALESCE({dialect.text(name)}, '') IN ({words})")
+        value = dialect.shared(_number(name, notation, dialect, truths))
+    cases = []
     fill = "NULL" if source.fill is None else literal(float(source.fill))
-    return f"CASE WHEN {' OR '.join(missing)} THEN {fill} ELSE {value} END" if missing else value
+    for marker in markers.numbers:
+        marked = f"{value} = {literal(marker)}"
+        if (
+            not legacy
+            and (single := is_float32([source], dialect))
+            and (twin := as_float32(marker)) != marker
+        ):
+            marked += f" OR {single} AND {value} = {literal(twin)}"
+        cases.append(f"WHEN {marked} THEN {fill}")
+    if source.fill is not None:  # only a cell that is no number is looked at as text
+        words = ", ".join(map(dialect.string, [*markers.in_numbers, _NAN]))
+        text = dialect.trimmed(f"CAST({name} AS TEXT)")
+        cases.append(f"WHEN {value} IS NOT NULL THEN {value}")
+        cases.append(f"WHEN COALESCE({text}, '') IN ({words}) THEN {fill}")
+    return dialect.shared(f"CASE {' '.join(cases)} ELSE {value} END") if cases else value
 
 
-def _number(name: str, notation: Notation, dialect: Dialect) -> str:
-    plain = dialect.number(name)
+def as_float32(value: float) -> float:
+    """The float32 that is nearest, or the value itself if it is past their range."""
+    return float(np.float32(value)) if abs(value) < 3e38 else value
+
+
+def is_float32(sources: list[Input], dialect: Dialect) -> str | None:
+    """Whether all these columns are of the type float32; None if that cannot be."""
+    tests = []
+    for source in sources:
+        notation = source.notation or Notation()
+        if source.form == "date" or source.derived:
+            return None
+        if (test := dialect.is_float32(dialect.name(source.name), notation.float32)) is None:
+            return None
+        tests.append(test)
+    return " AND ".join(dict.fromkeys(tests))
+
+
+def _number(name: str, notation: Notation, dialect: Dialect, truths: bool) -> str:
     if notation.duration:
-        return f"COALESCE({plain}, {dialect.duration(name)})"
+        return f"COALESCE({dialect.duration(name)}, {dialect.exact_number(name)})"
+    if notation.money:
+        return dialect.money(name)
+    plain = dialect.number_or_truth(name) if truths else dialect.number(name)
     if not (
         notation.decimal == "," or notation.thousands or notation.currency or notation.accounting
     ):
         return plain
-    text = dialect.text(name)
+    text = dialect.trimmed(f"CASE WHEN {dialect.is_text(name)} THEN CAST({name} AS TEXT) END")
     marks = SPACES if notation.thousands.isspace() else notation.thousands.strip(".")
     for old, new in [*((mark, "") for mark in marks + notation.currency), ("(", "-"), (")", "")]:
         text = f"replace({text}, {dialect.string(old)}, '{new}')"
-    text = f"CASE WHEN {text} LIKE '%-' THEN '-' || rtrim({text}, '-') ELSE {text} END"
+    text = dialect.shared(text)
+    text = dialect.shared(
+        f"CASE WHEN {text} LIKE '%-' THEN '-' || rtrim({text}, '-') ELSE {text} END"
+    )
     if notation.decimal == ",":  # but 1.5 and 0.125 show by themselves that their point is decimal
         grouped = dialect.matches(text, "*[0-9].[0-9][0-9][0-9]")
         grouped += " AND NOT " + dialect.matches(f"ltrim({text}, '-')", "0.*")
         converted = f"replace(replace({text}, '.', ''), ',', '.')"
         text = f"CASE WHEN {text} LIKE '%,%' OR ({grouped}) THEN {converted} ELSE {text} END"
-    written = dialect.number(f"trim({text})")
+    written = dialect.parsed(f"trim({text})")
     return f"CASE WHEN {dialect.is_text(name)} THEN {written} ELSE {plain} END"
-
-
-def _days(name: str, pattern: str, dialect: Dialect) -> str:
-    """By the pattern that training used, and else as the database reads dates."""
-    text = dialect.text(name)
-    if pattern in (dates.DAY_DIGITS, dates.MONTH_DIGITS):  # which a column of floats ends in .0
-        text = f"replace({text}, '.0', '')"
-    readings = [_by_position(text, pattern or _BASIC_TIME, dialect)]
-    if pattern:
-        readings.append(dialect.strptime(text, pattern))
-    return f"COALESCE({', '.join(readings)}, {dialect.days(name)})"
-
-
-def _by_position(text: str, pattern: str, dialect: Dialect) -> str:
-    """Days from a pattern whose fields have fixed widths, which needs no parser."""
-    fields, shape, position = {}, "", 1
-    for piece in re.findall("%.|.", pattern):
-        if piece not in _FIELD_WIDTHS and (len(piece) > 1 or piece in "*?[]"):
-            return "NULL"
-        width = _FIELD_WIDTHS.get(piece, 1)
-        fields[piece] = f"substr({text}, {position}, {width})"
-        shape += piece if len(piece) == 1 else ("[A-Za-z]" if piece == "%b" else "[0-9]") * width
-        position += width
-    if "%Y" not in fields:
-        return "NULL"
-    month = fields.get("%m", "'01'")
-    if "%q" in fields:
-        month = _looked_up(fields["%q"], "1234", range(1, 13, 3))
-    elif "%b" in fields:
-        month = _looked_up(f"lower({fields['%b']})", _MONTHS.split(), range(1, 13))
-    day = fields.get("%d", "'01'")
-    hour, minute, second = (fields.get(field, "'00'") for field in ("%H", "%M", "%S"))
-    iso = f"{fields['%Y']} || '-' || {month} || '-' || {day}"
-    iso = f"({iso} || ' ' || {hour} || ':' || {minute} || ':' || {second})"
-    return f"CASE WHEN {dialect.matches(text, shape)} THEN {dialect.utc_days(iso)} END"
-
-
-def _looked_up(text: str, words: Sequence[str], months: range) -> str:
-    cases = (f"WHEN '{word}' THEN '{month:02}'" for word, month in zip(words, months, strict=True))
-    return f"CASE {text} {' '.join(cases)} END"
 
 
 def label(source: Input, dialect: Dialect) -> str:
@@ -106,18 +106,21 @@ def label(source: Input, dialect: Dialect) -> str:
         text = f"lower({text})"
     elif source.form != "text":
         values = {float(v): v for v in levels if is_plain(v) and level_name(float(v), "code") == v}
+        if source.notation and source.notation.float32:  # as a database without that type has them
+            values = {as_float32(value): level for value, level in values.items()} | values
         value = dialect.exact_number(name)
         text = _by_value(value, values, dialect.matches(text, "*[.eE]*"), text, dialect)
     elif levels and all(dates.days(level, dates.ISO) is not None for level in levels):
         moments = {round((dates.days(v, dates.ISO) or 0.0) * 86_400e3): v for v in levels}
         if len(moments) == len(levels):
-            value = f"round({dialect.days(name)} * 86400e3)"
+            value = f"round({dialect.days(dialect.moment_text(name))} * 86400e3)"
             text = _by_value(value, moments, f"{name} IS NOT NULL", text, dialect)
     if words := {_BOOLEAN_WORDS[v.lower()]: v for v in levels if v.lower() in _BOOLEAN_WORDS}:
+        text = dialect.shared(text)
         cases = " ".join(f"WHEN '{truth}' THEN {dialect.string(v)}" for truth, v in words.items())
         typed = f"CASE WHEN NOT ({dialect.is_text(name)}) THEN CASE {text} {cases} END END"
         text = f"COALESCE({typed}, {text})"
-    return text if source.fill is None else f"COALESCE({text}, '')"
+    return dialect.subject(text if source.fill is None else f"COALESCE({text}, '')")
 
 
 def _by_value(
@@ -126,6 +129,7 @@ def _by_value(
     if not levels:
         return otherwise
     cases = " ".join(f"WHEN {literal(v)} THEN {dialect.string(n)}" for v, n in levels.items())
+    value = dialect.subject(value)
     return f"COALESCE(CASE WHEN {when} THEN CASE {value} {cases} END END, {otherwise})"
 
 

@@ -1,21 +1,13 @@
 """The inverse of each link in SQL, from the functions that every database has."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from leastwise.numerics.arrays import Array
-from leastwise.present.sql.dialects import Dialect, literal
+from leastwise.present.sql.dialects.dialect import Dialect, literal
 
 _DEGREE = 24  # leaves the normal's tail 13 digits
-
-
-def named(dialect: Dialect, values: list[str], use: Callable[[list[str]], str]) -> str:
-    """A subquery gives long values names, so that each is written and computed once."""
-    names = [dialect.name(f"leastwise eta {at}") for at in range(len(values))]
-    inner = ",\n  ".join(f"{value} AS {name}" for value, name in zip(values, names, strict=True))
-    return f"(SELECT {use(names)}\n  FROM (SELECT {inner}) AS {dialect.name('leastwise etas')})"
 
 
 @cache
@@ -32,51 +24,51 @@ def _tail_series() -> list[float]:
 
 
 def _normal_cdf(dialect: Dialect, eta: str) -> str:
-    t = f"(3e0 / (3e0 + abs({eta})))"
-    powers = (f"{literal(c)} * pow(2e0 * {t} - 1e0, {k})" for k, c in enumerate(_tail_series()))
-    tail = (
-        t + " * " + dialect.functions["exp"].format(f"{' + '.join(powers)} - {eta} * {eta} / 2e0")
-    )
-    upper = f"(CASE WHEN {eta} > 0 THEN 1e0 ELSE 0e0 END)"
-    return f"{upper} + (1e0 - 2e0 * {upper}) * {tail}"
+    """The normal distribution function, from its tail. Past 40 deviations, that is 0."""
+    eta = dialect.shared(eta)
+    size = f"CASE WHEN abs({eta}) > 40 THEN 40e0 ELSE abs({eta}) + 1e0 - 1e0 END"
+    size = dialect.shared(dialect.double(size))  # no smaller than 1e-16 unless it is 0
+    t = dialect.shared(f"(3e0 / (3e0 + {size}))")
+    u = dialect.shared(f"(2e0 * {t} - 1e0)")
+    series = _tail_series()
+    total = literal(series[-1])
+    for coefficient in reversed(series[:-1]):  # by Horner's rule
+        total = f"({total} * {u} + {literal(coefficient)})"
+    tail = f"{t} * {dialect.exp(f'{total} - {size} * {size} / 2e0')}"
+    tail = dialect.shared(f"({tail})")
+    return f"CASE WHEN {eta} > 0 THEN 1e0 - {tail} ELSE {tail} END"
 
 
-def mean(link: str, eta: str, dialect: Dialect) -> str:
-    """The mean that this linear predictor gives."""
-    exp = dialect.functions["exp"].format
+def _share(others: list[str], dialect: Dialect) -> str:
+    """1 / (1 + the sum of exp(other)). Past exp(700) it is 0."""
+    return f"(1e0 / (1e0 + {' + '.join(map(dialect.exp, others))}))"
+
+
+def mean(link: str, eta: str, dialect: Dialect, multiplied: bool = False) -> str:
+    """The mean that this linear predictor gives, and that may yet be `multiplied`."""
     if link == "probit":
-        return named(dialect, [eta], lambda names: _normal_cdf(dialect, names[0]))
-    return {"identity": eta, "log": exp(eta), "logit": f"1e0 / (1e0 + {exp(f'-({eta})')})"}[link]
+        return _normal_cdf(dialect, eta)
+    if link == "log":
+        return dialect.finite(dialect.function("exp", eta) if multiplied else dialect.exp(eta))
+    return _share([f"-{eta}"], dialect) if link == "logit" else eta
 
 
 def clipped(value: str, low: float, high: float, dialect: Dialect) -> str:
     """The value, held between bounds. NULL stays NULL."""
-
-    def held(names: list[str]) -> str:
-        [x], least, most = names, literal(low), literal(high)
-        return f"CASE WHEN {x} < {least} THEN {least} WHEN {x} > {most} THEN {most} ELSE {x} END"
-
-    return named(dialect, [value], held)
+    x, least, most = dialect.shared(value), literal(low), literal(high)
+    return f"CASE WHEN {x} < {least} THEN {least} WHEN {x} > {most} THEN {most} ELSE {x} END"
 
 
 def class_probability(etas: list[str], own: int, dialect: Dialect) -> str:
-    """From the log-odds of each later class against the first."""
-
-    def share(names: list[str]) -> str:
-        scores = ["0e0", *names]
-        odds = (dialect.functions["exp"].format(f"{each} - {scores[own]}") for each in scores)
-        return f"1e0 / ({' + '.join(odds)})"
-
-    return named(dialect, etas, share)
+    """One class's probability, from the log-odds of each later class against the first."""
+    scores = ["0e0", *map(dialect.shared, etas)]
+    others = [f"{each} - {scores[own]}" for at, each in enumerate(scores) if at != own]
+    return _share(others, dialect)
 
 
 def likeliest_class(etas: list[str], classes: tuple[str, ...], dialect: Dialect) -> str:
     """The first class that no other beats."""
-
-    def choice(names: list[str]) -> str:
-        scores = ["0e0", *names]
-        cases = (f"WHEN {s} THEN {dialect.string(c)}" for s, c in zip(scores, classes, strict=True))
-        best = f"{dialect.greatest}({', '.join(scores)})"
-        return f"CASE {best} + 0e0 * {names[0]} {' '.join(cases)} END"  # NULL stays NULL
-
-    return named(dialect, etas, choice)
+    scores = ["0e0", *map(dialect.shared, etas)]
+    cases = (f"WHEN {s} THEN {dialect.string(c)}" for s, c in zip(scores, classes, strict=True))
+    best = f"({dialect.greatest}({', '.join(scores)}) + 0e0 * {scores[1]})"  # NULL stays NULL
+    return f"CASE {dialect.subject(best)} {' '.join(cases)} END"

@@ -8,13 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from leastwise import limits
-from leastwise.design import calendar
 from leastwise.design.coding import find_level
 from leastwise.design.design import (
     OTHER,
     Category,
     Crossing,
-    Input,
     Number,
     Separated,
     Term,
@@ -23,35 +21,33 @@ from leastwise.design.design import (
     width_of,
 )
 from leastwise.design.effects import MARKED, Combination, Effect, Effects
-from leastwise.design.expression import Call, Constant, Expression, HasLevel, Variable
+from leastwise.design.expression import PREDICTOR
 from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
 from leastwise.errors import UsageError, quoted
 from leastwise.estimation.estimate import LinearPredictor
 from leastwise.numerics.arrays import Array
-from leastwise.present.sql import dates, links
-from leastwise.present.sql.columns import gap_words, label, numeric_value, spellings
-from leastwise.present.sql.dialects import DIALECTS, Dialect, literal
+from leastwise.present.sql import links
+from leastwise.present.sql.columns import gap_words, label, spellings
+from leastwise.present.sql.dialects import DIALECTS
+from leastwise.present.sql.dialects.dialect import Dialect, literal
+from leastwise.present.sql.expressions import Expressions
 from leastwise.present.sql.separation import Pulls, mean_or_limit
 from leastwise.results.record import Fit
-from leastwise.tables.cells.formats import Markers
 from leastwise.tables.cells.labels import JOINT
-from leastwise.tables.table import ReadOptions
 
 # Databases refuse deep expressions, and a flat sum is as deep as it is long.
 _TERMS_A_GROUP = 30
-_TRUTHS = {symbol: f"{{}} {symbol} {{}}" for symbol in ("<", "<=", ">", ">=", "!=")} | {
-    "==": "{} = {}",
-    "&": "sign({}) * sign({}) != 0",  # where AND would make something of a gap
-    "|": "abs({}) + abs({}) != 0",
-}
 
 
 class _Writer:
     def __init__(self, fit: Fit, dialect: Dialect) -> None:
         self.fit, self.dialect = fit, dialect
         self.inputs = fit.design.columns
-        self.markers = Markers.of(ReadOptions(na_values=fit.design.na_values))
+        self.values = Expressions(fit, dialect)
+        # The columns of a curve that is in a product are computed once, for all that use them.
+        products = (term for term in fit.design.terms if len(term) > 1)
+        self.crossed_curves = [f for term in products for f in term if isinstance(f, Spline)]
 
     def prediction(self, probability_of: object) -> str:
         target, predictor = self.fit.design.target, self.fit.estimate.predictor
@@ -64,14 +60,13 @@ class _Writer:
             return links.class_probability(etas, own, self.dialect)
         if probability_of is not None:
             raise UsageError("--probability-of is for a multinomial model.")
-        link = self.fit.family.link.name
+        link, undo = self.fit.family.link.name, undoing(target)
         if (pulls := self.pulls()) is None:
-            mean = links.mean(link, self.eta(predictor), self.dialect)
+            mean = links.mean(link, self.eta(predictor), self.dialect, undo != PREDICTOR)
         else:
             eta = _sum(self.summands(predictor))
             mean = mean_or_limit(link, eta, _sum(["0e0", *self.guards()]), pulls, self.dialect)
-        undo = undoing(target)
-        return self.dialect.double(mean) if undo == Variable("") else self.value(undo, mean)
+        return self.dialect.double(mean) if undo == PREDICTOR else self.values.value(undo, mean)
 
     def eta(self, predictor: LinearPredictor) -> str:
         """The linear predictor, which is NULL for a row that gets no prediction."""
@@ -131,7 +126,8 @@ class _Writer:
         return pulls
 
     def mark(self, kind: Separated) -> str:
-        return _sum(self.terms(LinearPredictor(kind.shift, kind.direction, kind.constant)))
+        direction = LinearPredictor(kind.shift, kind.direction, kind.constant)
+        return self.dialect.shared(_sum(self.terms(direction)))
 
     def relation(self, relation: Relation) -> str:
         """A relation's sum, with only the terms that have a part in it."""
@@ -177,7 +173,7 @@ class _Writer:
         source = replace(self.inputs[columns[0]], levels=tuple(groups))
         cases = (
             f"WHEN {self.dialect.string(text)} THEN {self.by_cell(columns[1:], groups[level])}"
-            for text, level in spellings(source, self.markers).items()
+            for text, level in spellings(source, self.values.markers).items()
             if level in groups
         )
         return f"CASE {label(source, self.dialect)} {' '.join(cases)} END"
@@ -207,43 +203,66 @@ class _Writer:
         return self.weighted(list(map(Category, crossing.columns, levels)), np.array(cells))
 
     def term(self, term: Term, coef: list[float], shift: list[float]) -> str:
-        values = [self.power(factor) for factor in term if isinstance(factor, Number)]
-        if not (others := [factor for factor in term if not isinstance(factor, Number)]):
-            product = " * ".join(values)
-            centred = f"({product} - {literal(shift[0])})" if shift[0] else product
-            return f"{literal(coef[0])} * {centred}"
-        text = " * ".join([self.weighted(others, np.array(coef)), *values])
+        numbers = [factor for factor in term if isinstance(factor, Number)]
+        others = [factor for factor in term if not isinstance(factor, Number)]
+        if not others and shift[0]:
+            return f"{literal(coef[0])} * ({self.product(numbers, True)} - {literal(shift[0])})"
+        text = self.weighted(others, np.array(coef))
+        text = f"{text} * {self.product(numbers)}" if numbers else text
         offset = sum(c * s for c, s in zip(coef, shift, strict=True))
-        return f"({text} - {literal(offset)})" if offset else text
+        return f"{text} - {literal(offset)}" if offset else text
+
+    def product(self, numbers: list[Number], shifted: bool = False) -> str:
+        """The product of a term's numbers. It is multiplied next, unless it is `shifted` first."""
+        values = list(map(self.power, numbers))
+        if len(values) == 1:
+            return values[0] if shifted else self.dialect.factor(values[0])
+        total = self.dialect.factor(values[0])
+        for value in values[1:]:
+            total = self.dialect.product(total, "*", self.dialect.factor(value))
+        return self.dialect.shared(self.dialect.finite(total))
+
+    def power(self, number: Number) -> str:
+        value = self.values.value(number.expression)
+        if number.centre:
+            value = self.dialect.shared(f"({value} - {literal(number.centre)})")
+        if number.power == 1:
+            return value
+        return self.dialect.shared(self.dialect.power(value, literal(number.power)))
 
     def weighted(self, factors: list[Category | Spline], coef: Array) -> str:
         """The sum of the products of the factors' columns, each times its coefficient."""
         if not factors:
             return literal(float(coef[0])) if np.isfinite(coef[0]) else self.dialect.null
-        first, rest = factors[0], factors[1:]
-        parts = coef.reshape(width_of((first,)), -1)
+        # A category goes first, so that a row computes the curves of its own level alone.
+        at = next((at for at, each in enumerate(factors) if isinstance(each, Category)), 0)
+        widths = [width_of((each,)) for each in factors]
+        parts = np.moveaxis(coef.reshape(widths), at, 0).reshape(widths[at], -1 if coef.size else 1)
+        first, rest = factors[at], factors[:at] + factors[at + 1 :]
         if isinstance(first, Category):
             return self.by_level(first, parts, partial(self.weighted, rest))
-        if not rest or isinstance(rest[0], Category):
-            return self.curve(first, parts, partial(self.weighted, rest))
-        # Each column of one curve times a whole other, which is far shorter than pieces of pieces.
-        units = np.eye(first.width)[:, :, None]
-        own = (self.curve(first, unit, partial(self.weighted, [])) for unit in units)
-        products = [f"{a} * {self.weighted(rest, b)}" for a, b in zip(own, parts, strict=True)]
-        return f"({_sum(products)})"
+        if not rest and first not in self.crossed_curves:
+            return self.curve(first, parts[:, 0])
+        columns = (self.dialect.shared(self.curve(first, unit)) for unit in np.eye(first.width))
+        return _sum(
+            [f"{a} * {self.weighted(rest, b)}" for a, b in zip(columns, parts, strict=True)]
+        )
 
-    def curve(self, spline: Spline, parts: Array, inner: Callable[[Array], str]) -> str:
-        def pieces(names: list[str]) -> str:
-            [x], cases = names, []
-            for at, powers in enumerate(spline.pieces @ parts):
-                text, start = inner(powers[-1]), spline.knots[max(at - 1, 0)]
-                for power in powers[-2::-1]:
-                    text = f"{inner(power)} + ({x} - {literal(start)}) * ({text})"
-                end = f"< {literal(spline.knots[at])}" if at < len(spline.knots) else "IS NOT NULL"
-                cases.append(f"WHEN {x} {end} THEN {text}")
-            return f"CASE {' '.join(cases)} END"
-
-        return links.named(self.dialect, [self.value(spline.expression)], pieces)
+    def curve(self, spline: Spline, coef: Array) -> str:
+        """A cubic between each pair of knots, in the distance from the first of them."""
+        x, cases = self.dialect.shared(self.values.value(spline.expression)), []
+        knots = list(map(literal, spline.knots))
+        starts = [f"WHEN {x} >= {knot} THEN {knot}" for knot in knots[:0:-1]]
+        start = f"CASE {' '.join(starts)} ELSE {knots[0]} END" if starts else knots[0]
+        past = self.dialect.shared(self.dialect.factor(f"({x} - {start})"))
+        for at, powers in enumerate(spline.pieces @ coef):
+            *lower, highest = np.trim_zeros(powers, "b").tolist() or [0.0]
+            text = literal(highest)
+            for power in reversed(lower):
+                text = f"({text} * {past} + {literal(power)})"
+            end = f"< {knots[at]}" if at < len(knots) else "IS NOT NULL"
+            cases.append(f"WHEN {x} {end} THEN {text}")
+        return f"CASE {' '.join(cases)} END"
 
     def by_level(self, factor: Category, parts: Array, inner: Callable[[Array], str]) -> str:
         """Every known level is listed, so that any other gives NULL, unless it is pooled."""
@@ -254,83 +273,29 @@ class _Writer:
         if source.shares is not None:
             each = np.array([own.get(level, nothing) for level in levels])
             average = inner(np.array(source.shares) @ each)
-        text, spelt = self.level_of(source)
-        cases = [
-            f"WHEN {self.dialect.string(k)} THEN {results.get(v, average)}"
-            for k, v in spelt.items()
-        ]
+        text, spelt = self.values.level(source)
+        texts: dict[str, list[str]] = {}
+        for word, level in spelt.items():
+            texts.setdefault(results.get(level, average), []).append(self.dialect.string(word))
+        if source.pools and source.fill is None:
+            gaps = map(self.dialect.string, gap_words(source, self.values.markers))
+            texts.setdefault(self.dialect.null, []).extend(gaps)
+        cases = [f"WHEN {_is_among(text, words)} THEN {value}" for value, words in texts.items()]
         if source.pools:
-            cases.append(f"ELSE {results.get(OTHER, average)}")
-        choice = f"CASE {text} {' '.join(cases)} END"
-        if not source.pools or source.fill is not None:
-            return choice
-        gaps = ", ".join(map(self.dialect.string, gap_words(source, self.markers)))
-        return f"CASE WHEN COALESCE({text}, '') NOT IN ({gaps}) THEN {choice} END"
+            cases.append(f"WHEN {text} IS NOT NULL THEN {results.get(OTHER, average)}")
+        return f"CASE {' '.join(cases)} END"
 
-    def level_of(self, source: Input) -> tuple[str, dict[str, str]]:
-        """A column as text, and the level that each text stands for."""
-        if source.derived is None:
-            return label(source, self.dialect), spellings(source, self.markers)
-        part, date = source.derived[0], replace(self.inputs[source.derived[1]], fill=None)
-        number = dates.part(part, numeric_value(date, self.dialect, self.markers), self.dialect)
-        names = enumerate(calendar.LEVELS.get(part, ()), calendar.first_number(part))
-        known = source.levels or ()
-        spelt = {str(n): name for n, name in names if name in known} or {n: n for n in known}
-        gaps = {} if source.fill is None else {"": str(source.fill)}
-        return f"COALESCE(CAST({number} AS TEXT), '')", spelt | gaps
 
-    def has_level(self, node: HasLevel) -> str:
-        source = replace(self.inputs[node.column], levels=(node.level,))
-        spelt: dict[str, str | None] = dict.fromkeys(gap_words(source, self.markers))
-        spelt |= spellings(source, self.markers)
-        values = {k: "NULL" if v is None else literal(v == node.level) for k, v in spelt.items()}
-        cases = " ".join(f"WHEN {self.dialect.string(k)} THEN {v}" for k, v in values.items())
-        return f"CASE COALESCE({label(source, self.dialect)}, '') {cases} ELSE 0e0 END"
-
-    def column(self, source: Input) -> str:
-        if source.derived is None:
-            return numeric_value(source, self.dialect, self.markers)
-        value = self.column(replace(self.inputs[source.derived[1]], fill=None))
-        return f"CASE WHEN {value} IS NULL THEN 1e0 ELSE 0e0 END"
-
-    def power(self, number: Number) -> str:
-        value = self.value(number.expression)
-        value = f"({value} - {literal(number.centre)})" if number.centre else value
-        return value if number.power == 1 else f"pow({value}, {number.power})"
-
-    def value(self, node: Expression, predictor: str = "") -> str:
-        text = self.expression(node, predictor)
-        return text if isinstance(node, Variable) else self.dialect.finite(text)
-
-    def expression(self, node: Expression, predictor: str) -> str:
-        if isinstance(node, Constant):
-            return literal(node.value)
-        if isinstance(node, Variable):
-            if predictor:
-                return f"({predictor})"
-            return self.column(self.inputs[node.name])
-        if isinstance(node, HasLevel):
-            return self.has_level(node)
-        if isinstance(node, Call):
-            argument = self.expression(node.argument, predictor)
-            if node.function in calendar.DATE_PARTS:
-                return f"(1e0 * {dates.part(node.function, argument, self.dialect)})"
-            return self.dialect.functions[node.function].format(argument)
-        left, right = self.expression(node.left, predictor), self.expression(node.right, predictor)
-        if node.operator in _TRUTHS:
-            return f"(1e0 * CAST(({_TRUTHS[node.operator].format(left, right)}) AS INTEGER))"
-        if node.operator == "^":
-            return self.dialect.power(left, right)
-        return (
-            f"({left} {node.operator} {f'NULLIF({right}, 0)' if node.operator == '/' else right})"
-        )
+def _is_among(text: str, words: list[str]) -> str:
+    return f"{text} = {words[0]}" if len(words) == 1 else f"{text} IN ({', '.join(words)})"
 
 
 def _sum(pieces: list[str]) -> str:
+    """A sum as an operand."""
     while len(pieces) > _TERMS_A_GROUP:
         groups = range(0, len(pieces), _TERMS_A_GROUP)
-        pieces = [f"({_sum(pieces[at : at + _TERMS_A_GROUP])})" for at in groups]
-    return "\n  + ".join(pieces)
+        pieces = [_sum(pieces[at : at + _TERMS_A_GROUP]) for at in groups]
+    return "(" + "\n + ".join(pieces) + ")"
 
 
 def to_sql(fit: Fit, dialect: str, probability_of: object = None) -> str:
@@ -343,4 +308,5 @@ def to_sql(fit: Fit, dialect: str, probability_of: object = None) -> str:
             raise UsageError(
                 f"SQL cannot tell {quoted(other)} from {quoted(each.name)}. Rename one and refit."
             )
-    return f"({_Writer(fit, DIALECTS[dialect]).prediction(probability_of)})"
+    sql = DIALECTS[dialect]()
+    return sql.whole(_Writer(fit, sql).prediction(probability_of))

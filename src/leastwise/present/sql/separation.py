@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from leastwise.present.sql import links
-from leastwise.present.sql.dialects import Dialect
+from leastwise.present.sql.dialects.dialect import Dialect
 
 
 class Pulls(NamedTuple):
@@ -21,13 +21,13 @@ def mean_or_limit(link: str, eta: str, guards: str, pulls: Pulls, dialect: Diale
     ordinary prediction.
     """
 
-    def choice(names: list[str]) -> str:
-        predictor, guard, down, up = names
-        cases = [f"WHEN {down} > {up} THEN 0e0 + 0e0 * {predictor}"]
-        if pulls.reaches_one:
-            cases.append(f"WHEN {up} > {down} THEN 1e0 + 0e0 * {predictor}")
-        mean = links.mean(link, f"({predictor} + {guard})", dialect)
-        return f"CASE {' '.join(cases)} WHEN {down} + {up} = 0 THEN {mean} END"
-
-    strongest = [f"{dialect.greatest}(0e0, {', '.join(each)})" for each in (pulls.down, pulls.up)]
-    return links.named(dialect, [eta, guards, *strongest], choice)
+    predictor = dialect.shared(eta)
+    down, up = (
+        dialect.shared(f"{dialect.greatest}(0e0, {', '.join(each)})")
+        for each in (pulls.down, pulls.up)
+    )
+    cases = [f"WHEN {down} > {up} THEN 0e0 + 0e0 * {predictor}"]
+    if pulls.reaches_one:
+        cases.append(f"WHEN {up} > {down} THEN 1e0 + 0e0 * {predictor}")
+    mean = links.mean(link, f"({predictor} + {guards})", dialect)
+    return f"CASE {' '.join(cases)} WHEN {down} + {up} = 0 THEN {mean} END"

@@ -61,10 +61,10 @@ class CellFormat:
     gap_word: str | None = None
     code_example: str | None = None  # these two as in ColumnInfo
     date_example: str | None = None
-    code_width: int = 0  # these four as in Notation
+    code_width: int = 0  # these three as in Notation
     na_is_level: bool = False
     zone: str = ""
-    legacy: bool = False
+    legacy: bool = False  # as in ReadOptions
 
     def problem(self, form: Form) -> str | None:
         """Why the column cannot be read in this form, if it cannot."""
@@ -125,7 +125,7 @@ def sniff_columns(
         if name in choices and found.form == "number":
             found = _as_choices(found, choices[name])
         if name.casefold() in options.remembered:
-            found = as_remembered(found, remembered)
+            found = as_remembered(found, remembered, options.legacy)
         elif found.form == "text" and options.na_values is None:
             found = replace(found, na_is_level=are_countries(cells))
         if found.form == "text":
@@ -136,14 +136,14 @@ def sniff_columns(
     return formats
 
 
-def as_remembered(found: CellFormat, remembered: Notation) -> CellFormat:
+def as_remembered(found: CellFormat, remembered: Notation, legacy: bool) -> CellFormat:
     """A format that spells levels and reads times as a model's training rows did."""
     return replace(
         found,
         code_width=remembered.code_width,
         na_is_level=remembered.na_is_level,
         zone=remembered.zone,
-        legacy=remembered.legacy,
+        legacy=legacy,
     )
 
 

@@ -161,7 +161,9 @@ class TypedReader:
         block = Block(size, {})
         for name, form in request.items():
             values = columns[name]
-            cells = self.formats.get(name) or _plain_format(self.options.notation_of(name))
+            cells = self.formats.get(name) or _plain_format(
+                self.options.notation_of(name), self.options.legacy
+            )
             if isinstance(values, np.ndarray):
                 if form == "number":
                     add_numbers(values, name, cells, markers, block)
@@ -176,8 +178,8 @@ class TypedReader:
 
 
 @lru_cache(maxsize=64)
-def _plain_format(remembered: Notation) -> CellFormat:
-    return as_remembered(CellFormat(), remembered)
+def _plain_format(remembered: Notation, legacy: bool) -> CellFormat:
+    return as_remembered(CellFormat(), remembered, legacy)
 
 
 def _is_flat(kind: Any) -> bool:

@@ -1,0 +1,191 @@
+"""The operations that differ between databases, with the spelling that most of them share."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+
+from leastwise.errors import UsageError, quoted
+from leastwise.present.sql.sharing import Layer, Subexpressions
+from leastwise.present.text import safe
+
+_SPACES = " \t\r\n\u00a0\u2009\u202f\u3000"
+ENDS_IN_OFFSET = ":[0-9.]+ ?(Z|UTC|[-+][0-9:]+)$"
+
+
+def literal(value: float) -> str:
+    """A number with an exponent, which makes it a double: never an integer or a decimal."""
+    text = repr(float(value))
+    text = text if "e" in text else f"{text}e0"
+    return f"({text})" if text.startswith("-") else text
+
+
+class Dialect(ABC):
+    """The SQL of one expression in one database. Each method takes SQL text and gives SQL text.
+
+    What a method gives is an operand: it needs no brackets around it, unless it is a condition.
+    """
+
+    quote = '"'
+    character = "chr"
+    greatest = "greatest"
+    null = "NULL"
+
+    def __init__(self) -> None:
+        self._subexpressions = Subexpressions()
+
+    def shared(self, operand: str) -> str:
+        """An operand that may be used many times, and is computed once."""
+        return self._subexpressions.token(operand)
+
+    def subject(self, operand: str) -> str:
+        """The same for the operand of CASE ... WHEN, which a database may compute for each WHEN."""
+        return self.shared(operand)
+
+    def whole(self, root: str) -> str:
+        """The finished expression, with its shared operands."""
+        layers, body = self._subexpressions.in_layers(root, self._reference)
+        return f"({self._with_layers(layers, body)})"
+
+    def _reference(self, layer: int, number: int) -> str:
+        return self.name(f"lw {number}")
+
+    def _with_layers(self, layers: list[Layer], body: str) -> str:
+        for at, layer in reversed(list(enumerate(layers))):
+            values = ",\n".join(f"{sql} AS {self._reference(at, n)}" for n, sql in layer.items())
+            body = (
+                f"(SELECT {body}\nFROM (SELECT {values}{self._fence}) AS {self.name(f'lw {at}:')})"
+            )
+        return body
+
+    _fence = ""  # what keeps the database from copying a layer's values to where they are used
+
+    def name(self, column: str) -> str:
+        """A column's name, quoted. SQL has no escapes there, so a control character is refused."""
+        if safe(column, keep="\t\r\n") != column:
+            raise UsageError(
+                f"Column {quoted(column)} has a control character in its name, which SQL cannot "
+                "escape. Rename it and refit."
+            )
+        return self.quote + column.replace(self.quote, self.quote * 2) + self.quote
+
+    def string(self, text: str) -> str:
+        """Text as a literal, with control characters by their numbers."""
+        pieces = ["'"]
+        for char in text:
+            control = unicodedata.category(char) == "Cc"
+            pieces.append(f"' || {self.character}({ord(char)}) || '" if control else char)
+            if char == "'":
+                pieces.append("'")
+        return ("".join(pieces) + "'").replace(" || '' || ", " || ")
+
+    def text(self, column: str) -> str:
+        """Any column as text, without the spaces that leastwise trims."""
+        return self.shared(self.trimmed(f"CAST({column} AS TEXT)"))
+
+    def trimmed(self, text: str) -> str:
+        """Text without the spaces that leastwise trims."""
+        return f"trim({text}, {self.string(_SPACES)})"
+
+    def matches(self, text: str, glob: str) -> str:
+        """Whether text fits a pattern of plain characters, [ranges] and *."""
+        return f"{text} GLOB {self.string(glob)}"
+
+    def function(self, name: str, value: str) -> str:
+        """A function of a formula: anything but an error, where it has no real value."""
+        if name == "log1p":
+            return self.function("log", f"(1e0 + {value})")
+        if name == "expm1":
+            return f"({self.function('exp', value)} - 1e0)"
+        value = self.shared(value)
+        return {
+            "log": f"ln(CASE WHEN {value} > 0 THEN {value} END)",
+            "sqrt": f"sqrt(CASE WHEN {value} >= 0 THEN {value} END)",
+            "exp": f"exp({value})",
+            "positive_part": f"CASE WHEN {value} < 0 THEN 0e0 ELSE {value} END",
+        }[name]
+
+    def exp(self, value: str) -> str:
+        """The exponential over its whole range, for a result that is not multiplied further."""
+        return f"exp({value})"
+
+    def power(self, base: str, exponent: str) -> str:
+        """A power: anything but an error, where it has no real value."""
+        return f"pow({base}, {exponent})"
+
+    def product(self, left: str, symbol: str, right: str) -> str:
+        """The product or the quotient of two values from the rows."""
+        if symbol == "/":
+            right = self.shared(right)
+            right = f"CASE WHEN {right} != 0 THEN {right} END"
+        return f"({left} {symbol} {right})"
+
+    def factor(self, value: str) -> str:
+        """A column's value, made safe to multiply."""
+        return value
+
+    def double(self, value: str) -> str:
+        """A number as a double, where the database would leave it a decimal."""
+        return value
+
+    def strptime(self, text: str, pattern: str) -> str | None:
+        """The days of text in this pattern, or NULL; None if the database has no parser."""
+        return None
+
+    def exact_number(self, column: str) -> str:
+        """A number as it was typed, to match a level by. By way of text, a float32 0.1 is 0.1."""
+        return self.parsed(self.text(column))
+
+    def number_or_truth(self, column: str) -> str:
+        """`number`, for a column that may also be of the type boolean."""
+        return self.number(column)
+
+    def money(self, column: str) -> str:
+        """`number`, for a column that may also be of PostgreSQL's type money."""
+        return self.number(column)
+
+    def parsed(self, text: str) -> str:
+        """The finite double that trimmed text spells, or NULL."""
+        return self.number(self.shared(text))
+
+    def moment_text(self, column: str) -> str:
+        """A date or a time as ISO text, and any other value as its text."""
+        return self.text(column)
+
+    @abstractmethod
+    def is_text(self, column: str) -> str:
+        """Whether a value is stored as text."""
+
+    @abstractmethod
+    def is_float32(self, column: str, was: bool) -> str | None:
+        """Whether a value is a float32, or None if it cannot be. It `was` one in training."""
+
+    @abstractmethod
+    def number(self, column: str) -> str:
+        """A finite double, or NULL."""
+
+    @abstractmethod
+    def has_offset(self, text: str) -> str:
+        """Whether ISO text ends in an offset from UTC."""
+
+    @abstractmethod
+    def days(self, text: str) -> str:
+        """ISO text as days since 1970 in UTC, or NULL."""
+
+    @abstractmethod
+    def clock_days(self, text: str) -> str:
+        """The days of valid ISO text as its clock shows them, whatever its offset."""
+
+    @abstractmethod
+    def utc_offset(self, days: str, zone: str) -> str:
+        """The days by which the clock of a place is ahead of UTC, at this moment."""
+
+    @abstractmethod
+    def date_field(self, name: str, seconds: str) -> str:
+        """The year, month, hour or weekday (from 0 on Sunday) of whole seconds since 1970."""
+
+    @abstractmethod
+    def duration(self, column: str) -> str:
+        """A span or a time of day, in days."""
+
+    @abstractmethod
+    def finite(self, value: str) -> str:
+        """The value, or NULL for infinity and NaN."""

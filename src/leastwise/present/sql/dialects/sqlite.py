@@ -1,0 +1,80 @@
+"""SQLite's SQL, from version 3.35 on."""
+
+from leastwise.present.sql.dialects.dialect import Dialect, literal
+from leastwise.tables.cells import zones
+
+_YEARS = range(1970, 2070)  # for which an expression holds a zone's changes of clock
+
+
+class SQLite(Dialect):
+    """A database with no types but integers, doubles and text, whose parser nests little."""
+
+    quote = "`"  # an unknown name in double quotes would be a string, and so the number 0
+    character = "char"
+    greatest = "max"
+
+    def function(self, name: str, value: str) -> str:
+        if name in ("log", "sqrt"):  # which are NULL outside their domain
+            return f"{'ln' if name == 'log' else name}({value})"
+        return super().function(name, value)
+
+    def product(self, left: str, symbol: str, right: str) -> str:
+        return f"({left} {symbol} {right})"
+
+    def exact_number(self, column: str) -> str:
+        return self.number(column)  # its text would have only 15 digits
+
+    def is_text(self, column: str) -> str:
+        return f"typeof({column}) = 'text'"
+
+    def is_float32(self, column: str, was: bool) -> str | None:
+        return "TRUE" if was else None
+
+    def number(self, column: str) -> str:
+        value = f"CAST({column} AS REAL)"
+        # The first test is for text such as 'NA', which would be 0.
+        tests = f"CAST({column} AS NUMERIC) = {column} AND abs({value}) < 9e999"
+        return f"CASE WHEN {tests} THEN {value} END"
+
+    def has_offset(self, text: str) -> str:
+        return f"({text} GLOB '*:*[-+]*' OR {text} GLOB '*Z')"
+
+    def days(self, text: str) -> str:
+        """julianday would also take '44000', 'now' and the 30th of February."""
+        day = f"substr({(text := self.shared(text))}, 1, 10)"
+        moment = f"julianday({text})"
+        return f"CASE WHEN date(julianday({day})) = {day} THEN {_since_1970(moment)} END"
+
+    def clock_days(self, text: str) -> str:
+        offset = f"CASE WHEN {text} GLOB '*:*[-+]*' THEN 6 ELSE 0 END"
+        return _since_1970(f"julianday(substr({text}, 1, length({text}) - {offset}))")
+
+    def utc_offset(self, days: str, zone: str) -> str:
+        """SQLite knows no zones, so the changes are listed. Outside their years it is NULL."""
+        first, last = (
+            int((year - 1970) * 365.25) // zones.SPAN_DAYS for year in (_YEARS[0], _YEARS[-1])
+        )
+        listed = [each for span in range(first, last + 1) for each in zones.changes(zone, span)]
+        seconds = self.shared(f"({days} * 86400e0 + 1e-3)")
+        cases, before = [], "NULL"
+        for start, offset in listed:
+            if (minutes := f"{offset * 1440:g}") != before:
+                cases.append(f"WHEN {seconds} < {round(start * 86_400)} THEN {before}")
+                before = minutes
+        end = literal((last + 1) * zones.SPAN_DAYS * 86_400)
+        return f"(CASE {' '.join(cases)} WHEN {seconds} < {end} THEN {before} END / 1440e0)"
+
+    def date_field(self, name: str, seconds: str) -> str:
+        code = {"year": "%Y", "month": "%m", "weekday": "%w", "hour": "%H"}[name]
+        return f"CAST(strftime('{code}', {seconds}, 'unixepoch') AS INTEGER)"
+
+    def duration(self, column: str) -> str:
+        return f"(julianday('2000-01-01 ' || {column}) - 2451544.5e0)"
+
+    def finite(self, value: str) -> str:
+        return f"NULLIF(NULLIF({value}, 9e999), -9e999)"
+
+
+def _since_1970(julian_day: str) -> str:
+    """Days, by way of the whole milliseconds that SQLite counts, so that no digit is lost."""
+    return f"(round(({julian_day} - 2440587.5e0) * 86400e3) / 86400e3)"
