@@ -80,7 +80,7 @@ def time_column(frame: ModelFrame) -> str | None:
         return None
     for name in table.names[:_MOST_SEARCHED]:
         try:
-            if name not in plan.request and table.info(name).form == "date":
+            if name not in plan.request and table.glance(name) == "date":
                 frame.dataset.with_dates(name)
                 return name
         except DataError:

@@ -78,7 +78,7 @@ def _newest_first(matrix: ModelMatrix) -> Iterator[Finding]:
     table = matrix.frame.dataset.table
     for name in table.names:
         try:
-            form = table.info(name).form
+            form = table.glance(name)
             if form != "date" and not (form == "number" and name.casefold() in _TIME_NAMES):
                 continue
             blocks = table.leading_blocks({name: form}, SAMPLE_ROWS)

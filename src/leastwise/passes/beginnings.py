@@ -67,7 +67,7 @@ def _with_other_columns(table: Table, request: Request) -> Request:
     others: dict[str, Form] = {}
     for name in sorted(set(table.names).difference(request))[:_OTHER_COLUMNS]:
         with suppress(DataError):  # a type such as a list
-            form = table.info(name).form
+            form = table.glance(name)
             others[name] = form if form in NUMERIC_FORMS else "text"
     return {**others, **request}
 

@@ -29,6 +29,12 @@ def array_names(width: int) -> list[str]:
     return [f"x{position}" for position in range(width)]
 
 
+def from_here(name: str, names: Sequence[str], count: int) -> list[str]:
+    """A column and those after it, which a search through the columns will ask for next."""
+    at = names.index(name) if name in names else len(names)
+    return [name, *names[at + 1 : at + count]]
+
+
 def header_names(cells: Sequence[str], source: str) -> list[str]:
     """Trimmed names, with one made up for each empty cell. Duplicates are refused."""
     names = [tidy(cell) or unnamed(position) for position, cell in enumerate(cells)]

@@ -315,6 +315,10 @@ class Table(ABC):
     def parts(self) -> Sequence[Part]:
         """The runs of rows, in order. They depend on the data alone, never on the threads."""
 
+    def glance(self, name: str) -> Form:
+        """The form of a column that may never be used, judged as cheaply as can be."""
+        return self.info(name).form
+
     def sections(self) -> list[range]:
         """The parts of each file. Any file may start or end with a row of totals."""
         return [range(len(self.parts()))]

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from leastwise.tables.table import ColumnInfo, Part, Place, Request, Table
+from leastwise.tables.table import ColumnInfo, Form, Part, Place, Request, Table
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,9 @@ class WrappedTable(Table):
 
     def info(self, name: str) -> ColumnInfo:
         return self._inner.info(name)
+
+    def glance(self, name: str) -> Form:
+        return self._inner.glance(name) if name in self._inner.names else self.info(name).form
 
     def prepare(self, request: Request) -> None:
         self._inner.prepare(request)

@@ -73,7 +73,7 @@ def is_float32(sources: list[Input], dialect: Dialect) -> str | None:
 
 def _number(name: str, notation: Notation, dialect: Dialect, truths: bool) -> str:
     if notation.duration:
-        return f"COALESCE({dialect.duration(name)}, {dialect.exact_number(name)})"
+        return f"COALESCE({dialect.exact_number(name)}, {dialect.duration(name)})"
     if notation.money:
         return dialect.money(name)
     plain = dialect.number_or_truth(name) if truths else dialect.number(name)

@@ -94,7 +94,7 @@ class CellFormat:
             unfit=unfit,
             doubts=doubts,
             notation=None if notation == Notation() else notation,
-            guessed=True,
+            guessed=(self.form, self.also) != ("text", "number"),  # lists of choices stay levels
             also=self.also,
             rounded=True,
             gap_word=self.gap_word,

@@ -22,7 +22,7 @@ from leastwise.tables.files.labelled.table import READERS, open_labelled
 from leastwise.tables.files.versioned import refuse_versioned_file
 from leastwise.tables.names import from_system
 from leastwise.tables.source import Copy, Source, cannot_read, chunks_of, undecodable
-from leastwise.tables.table import ColumnInfo, NoRowsError, Part, ReadOptions, Request, Table
+from leastwise.tables.table import ColumnInfo, Form, NoRowsError, Part, ReadOptions, Request, Table
 from leastwise.tables.text.text_table import TextTable
 from leastwise.temporary import TemporaryFile
 
@@ -167,6 +167,9 @@ class FileTable(Table):
                     info = replace(info, notation=structs.replace(info.notation, zone=""))
             self._infos[name] = info
         return self._infos[name]
+
+    def glance(self, name: str) -> Form:
+        return self._infos[name].form if name in self._infos else self._tables[0].glance(name)
 
     def prepare(self, request: Request) -> None:
         for table in self._tables:

@@ -21,6 +21,7 @@ from leastwise.temporary import TemporaryFile
 
 _FAULTS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _SHARE_TO_JUDGE_BY = 8  # once an eighth of the limit has come out, the rest is foreseen
+_SURE_SHARE = 0.8  # of what is foreseen, since the rest may not be packed as tightly
 
 
 class Allowance:
@@ -38,7 +39,9 @@ class Allowance:
         if self._used * _SHARE_TO_JUDGE_BY < self._limit.most:
             foreseen = 0.0
         self._limit.check(
-            self._used + int(foreseen), self._name, "If you trust it, unpack it first."
+            self._used + int(_SURE_SHARE * foreseen),
+            self._name,
+            "If you trust it, unpack it first.",
         )
 
 

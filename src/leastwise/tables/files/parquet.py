@@ -15,7 +15,7 @@ from leastwise.tables.cells.declared import plain_table
 from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.labels import as_typed, level_name
 from leastwise.tables.cells.typed import TypedReader
-from leastwise.tables.names import header_names
+from leastwise.tables.names import from_here, header_names
 from leastwise.tables.source import Copy, Source, damaged
 from leastwise.tables.table import (
     Block,
@@ -117,7 +117,9 @@ class ParquetTable(Table):
     def _sample(self, name: str) -> Any:
         """A column's leading cells. They are read along with those that are likely to follow."""
         if name not in self._samples:
-            names = self._wanted if name in self._wanted else list(self.names)
+            names = self._wanted
+            if name not in names:
+                names = from_here(name, self.names, max(len(self._samples), 32))
             stored = [self._stored[each] for each in names]
             with _opened(self._source, self._metadata) as file:
                 batch = next(file.iter_batches(SAMPLE_ROWS, columns=stored, use_threads=False))

@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, islice
 from typing import Any
 
 import pyarrow as pa
@@ -17,10 +18,11 @@ from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.mixed import MIXED
 from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.memory.frames import columns_of
-from leastwise.tables.names import header_names
+from leastwise.tables.names import from_here, header_names
 from leastwise.tables.table import (
     Block,
     ColumnInfo,
+    Form,
     NoRowsError,
     Notation,
     Part,
@@ -28,6 +30,7 @@ from leastwise.tables.table import (
     ReadOptions,
     Request,
     Table,
+    Wanted,
 )
 from leastwise.temporary import NotSentError, TemporaryFile
 
@@ -71,6 +74,13 @@ class Stream:
     kind: str = ""  # the format, for the summary
     # The fields of a column's `ColumnInfo` that the file itself settles. `read` may add to them.
     declared: dict[str, dict[str, Any]] = field(default_factory=dict)
+    beginning: Callable[[], "Stream"] | None = None  # the leading rows, if `read` needs all
+
+    def leading(self) -> "Stream":
+        """A stream of the leading rows alone."""
+        if self.beginning is not None:
+            return self.beginning()
+        return replace(self, read=lambda positions: islice(self.read(positions), 1))
 
 
 class _Columns:
@@ -217,7 +227,8 @@ class StreamTable(Table):
         self.name, self._stream = name, stream
         self._reader = TypedReader(name, options)
         self._own_file = TemporaryFile()
-        self._columns = _Columns(name, stream, file or self._own_file)
+        self._file = file or self._own_file
+        self._columns = _Columns(name, stream, self._file)
         named = [n for n in stream.names or () if options.verbatim or options.wanted.is_named(n)]
         likely = [each for each in self._fit_to_use() if each in options.wanted]
         try:
@@ -243,7 +254,8 @@ class StreamTable(Table):
         if self._reader.known(name) is None:
             columns = self._columns
             if name not in columns.reading_of:
-                columns.load([name, *self._fit_to_use()])
+                rest = [each for each in self._fit_to_use() if each not in columns.reading_of]
+                columns.load(from_here(name, rest, max(len(columns.reading_of), 32)))
             at = columns.sampled_at.get(name, 0)
             alike = [n for n in columns.reading_of if columns.sampled_at.get(n, 0) == at]
             table = self._parts[at].plain_table(alike)
@@ -261,6 +273,16 @@ class StreamTable(Table):
             return ColumnInfo("text", unfit=unfit)
         info = replace(self._judge(name), **self._stream.declared.get(name, {}))
         return info if name in self._columns.sampled_at else replace(info, unfit="empty")
+
+    def glance(self, name: str) -> Form:
+        if name in self._columns.reading_of:
+            return self.info(name).form
+        return self._leading.info(name).form
+
+    @cached_property
+    def _leading(self) -> "StreamTable":
+        options = replace(self._reader.options, wanted=Wanted(all_but=None))
+        return StreamTable(self.name, self._stream.leading(), options, self._file)
 
     def prepare(self, request: Request) -> None:
         self._columns.load(request)

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from leastwise import limits
 from leastwise.errors import MissingExtraError
-from leastwise.tables.cells.formats import Markers
+from leastwise.tables.cells.formats import SAMPLE_ROWS, Markers
 from leastwise.tables.files.labelled import headers
 from leastwise.tables.files.labelled.dates import by_display_format
 from leastwise.tables.files.labelled.value_labels import with_labels
@@ -28,9 +29,7 @@ def open_labelled(source: Source, options: ReadOptions, kind: str, kept: Tempora
     if find_spec("pyreadstat") is None:
         raise MissingExtraError(f"{source.name} is a {kind} file, and reading it", "stats")
     file = _File(source, options, kind)
-    table = StreamTable(
-        source.name, Stream(file.runs, file.names, kind, file.declared), options, kept
-    )
+    table = StreamTable(source.name, file.stream(), options, kept)
     if kind == "SPSS":
         table.case_weight = headers.spss_weight(source, file.names)
     return table
@@ -41,7 +40,6 @@ class _File:
         self._source, self._options, self._kind = source, options, kind
         self._about = self._read(metadataonly=True)[1]
         self.names = header_names(self._about.column_names, source.name)
-        self.declared: dict[str, dict[str, Any]] = {}
         self._rows = self._about.number_rows or 0
         if kind == "SAS transport":
             width = sum(self._about.variable_storage_width.values())
@@ -70,13 +68,22 @@ class _File:
         except faults as error:
             raise damaged(self._source.name, self._kind, error) from None
 
-    def _chunks(self, stored: list[str]) -> Iterator[Any]:
+    def stream(self, rows: int | None = None) -> Stream:
+        """All rows, or only so many."""
+        declared: dict[str, dict[str, Any]] = {}
+        read = partial(self._runs, rows, declared)
+        return Stream(read, self.names, self._kind, declared, partial(self.stream, SAMPLE_ROWS))
+
+    def _chunk(self, stored: list[str], start: int, rows: int) -> Any:
         """Declared missing values come as None."""
-        height, done = _CHUNK_CELLS // max(len(stored), 1) + 1, 0
         some = stored if len(stored) < len(self.names) else None
+        columns = self._read(usecols=some, row_offset=start, row_limit=rows)[0]
+        return pa.table({name: pa.array(columns[name]) for name in stored})
+
+    def _chunks(self, stored: list[str]) -> Iterator[Any]:
+        height, done = _CHUNK_CELLS // max(len(stored), 1) + 1, 0
         while done % height == 0:
-            columns = self._read(usecols=some, row_offset=done, row_limit=height)[0]
-            chunk = pa.table({name: pa.array(columns[name]) for name in stored})
+            chunk = self._chunk(stored, done, height)
             if not chunk.num_rows:
                 break
             done += chunk.num_rows
@@ -85,32 +92,31 @@ class _File:
         if done < self._rows:
             raise damaged(self._source.name, self._kind, f"it should have {self._rows:,} rows")
 
-    def runs(self, positions: list[int]) -> Iterator[Any]:
-        """These columns, as `Stream.read` gives them."""
+    def _runs(
+        self, rows: int | None, declared: dict[str, dict[str, Any]], positions: list[int]
+    ) -> Iterator[Any]:
         stored = [self._about.column_names[at] for at in positions]
-        if not (chunks := list(self._chunks(stored))):
+        if not (chunks := [self._chunk(stored, 0, rows)] if rows else list(self._chunks(stored))):
             return iter(())
         table = pa.concat_tables(chunks, promote_options="permissive")
-        names = [self.names[at] for at in positions]
-        columns = [
-            self._column(table[own].combine_chunks(), own, name)
-            for own, name in zip(stored, names, strict=True)
-        ]
-        return in_even_runs([pa.Table.from_arrays(columns, names)], len(self.names))
+        columns = {}
+        for at, own in zip(positions, stored, strict=True):
+            name = self.names[at]
+            columns[name], declared[name] = self._column(table[own].combine_chunks(), own)
+        return in_even_runs([pa.table(columns)], len(self.names))
 
-    def _column(self, values: Any, stored: str, name: str) -> Any:
-        """A column by its labels, or else by its display format, or else by its type."""
+    def _column(self, values: Any, stored: str) -> tuple[Any, dict[str, Any]]:
+        """A column by its labels, or else its display format or its type; and what is declared."""
         about, legacy = self._about, self._options.legacy
         is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
         if is_number and about.readstat_variable_types[stored] == "float" and not legacy:
             values = values.cast(pa.float32())
         labels = about.variable_value_labels.get(stored)
-        found = with_labels(values, labels, Markers.of(self._options)) if labels else None
+        markers = Markers.of(ReadOptions() if legacy else self._options)
+        found = with_labels(values, labels, markers) if labels else None
         if found is None and is_number and not legacy:
             found = by_display_format(values, self._kind, about.original_variable_types[stored])
-        if found is not None:
-            values, self.declared[name] = found
-        return values
+        return found or (values, {})
 
 
 def _for_iconv(encoding: str | None) -> str | None:
