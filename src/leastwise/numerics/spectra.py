@@ -3,7 +3,6 @@
 import numpy as np
 
 from leastwise.numerics.arrays import EPSILON, Array
-from leastwise.numerics.blas import one_blas_thread
 
 # One eigendecomposition can hold columns whose squared lengths differ by this much.
 LIKE_SIZE = 1e7
@@ -23,7 +22,5 @@ def graded_svd(matrix: Array, rank: int) -> tuple[Array, Array, Array]:
     rows, width = matrix.shape
     tall = np.pad(matrix, ((0, max(width - rows, 0)), (0, 0)))
     scaled_both_ways, wanted = 2, 0
-    with one_blas_thread():
-        found = dgejsv(tall, joba=scaled_both_ways, jobu=wanted, jobv=wanted)
-    sizes, left, right, work, *_ = found
+    sizes, left, right, work, *_ = dgejsv(tall, joba=scaled_both_ways, jobu=wanted, jobv=wanted)
     return left[:rows, :rank], sizes[:rank] * work[0] / work[1], right[:, :rank]
