@@ -1,9 +1,12 @@
+import html
 import io
+import re
 import shutil
 import subprocess
 
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 from oracles import HOUSES, mixed_frame
 
 import leastwise as lw
@@ -76,3 +79,36 @@ def test_the_summary_says_what_a_coefficient_per_deviation_is(rng):
     model = lw.fit(rows, formula="y ~ a")
     assert "Per SD: the change in y for one standard deviation of the term" in model.summary()
     assert model.to_dict()["terms"][1]["std_coef"] == pytest.approx(model.coef["a"] * rows.a.std())
+
+
+def test_csv_shows_control_characters_as_escapes(rng):
+    name = "a\x1b[2J\r\n\u202eb"
+    model = lw.fit({name: rng.normal(size=20), f"y{name}": rng.normal(size=20)})
+    text = lw.tabulate({name: model}, "csv")
+    assert text.replace("\n", "").isprintable() and text.count(r"a\x1b[2J\r\n\u202eb") == 5
+
+
+MARKUP = [
+    *("x^2:z^2", "a:x:b", ":+1:", ":white_check_mark:", "@smith", "[@a]", "a@b.com", "www.a.com"),
+    *("http://a.com/x", "a--b", "a---b", "a...b", "R&D", "&amp;", "&#35;", 'it\'s "so"', "Mr. X"),
+    *("$a$", "a~b~", "~~a~~", "<b>", "#12", "\\alpha", "^[n]", "![a](b)", "`c`", "a|b", "{.x}"),
+]
+
+
+@pytest.mark.parametrize("reader", ["markdown-it", "markdown+emoji", "gfm", "commonmark_x"])
+def test_names_stay_text_in_markdown(models, reader):
+    table = lw.tabulate(dict.fromkeys(MARKUP, models[2]), "markdown")
+    if reader == "markdown-it":
+        page = MarkdownIt().enable(["table", "strikethrough"]).render(table)
+    elif shutil.which("pandoc"):
+        page = subprocess.check_output(
+            ["pandoc", "-f", reader, "--wrap=none"], input=table.encode()
+        )
+        page = page.decode()
+    else:
+        pytest.skip("Pandoc is not installed")
+    cells = [cell.split("<span></span>") for cell in re.findall("<th .*?>(.*?)</th>", page)[1:]]
+    pieces = [piece for cell in cells for piece in cell]
+    # GitHub looks for emoji and mentions in each piece of text, after it has read the Markdown.
+    assert not [piece for piece in pieces if re.search(r"<|:[\w+-]+:|@\w|#\d", piece)]
+    assert [html.unescape("".join(cell)) for cell in cells] == MARKUP

@@ -22,6 +22,16 @@ _LATEX = {
     "²": r"$^2$",
     "`": r"\textasciigrave{}",
 }
+# What Markdown could read as markup. Beside the signs that always can be, Pandoc makes dashes of
+# hyphens, an ellipsis of dots and a hard space after "Mr.", and GitHub makes links of addresses.
+_MARKUP = re.compile(
+    r"""[\\`*_\[\]{|~$^@'"]
+    | -(?=-) | (?<=-)- | \.(?=\.|\ \w) | (?<=\.)\. | (?<=www)\. | :(?=//)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# GitHub finds :emoji:, @mentions, e-mail addresses and #issues in the text once it is unescaped.
+# An empty element after the sign splits that text, and shows nothing.
+_SIGNS = re.compile(r":(?=[\w+\\-]+:)|@(?=\S)|#(?=\d)")
 
 
 def _parts(
@@ -61,8 +71,11 @@ def _text(found: Content) -> str:
 
 
 def _markdown(found: Content) -> str:
+    """A pipe table, for both GitHub's Markdown and Pandoc's."""
+
     def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", html.escape(safe(text), quote=False))
+        escaped = _MARKUP.sub(r"\\\g<0>", html.escape(safe(text), quote=False))
+        return _SIGNS.sub(r"\g<0><span></span>", escaped)
 
     (labels, targets), body, facts = _parts(
         found, escape, lambda value, stars: value + escape(stars)
@@ -115,13 +128,17 @@ def _html(found: Content) -> str:
 def _csv(found: Content) -> str:
     """Numbers get columns of their own: a spreadsheet would read (0.12) as -0.12."""
     ends, fields = ("", " std err", " p"), ("coef", "stderr", "p_value")
-    rows = [["term", *(inert(label + end) for label in found.labels for end in ends)]]
+
+    def escape(text: str) -> str:
+        return inert(safe(text))
+
+    rows = [["term", *(escape(label + end) for label in found.labels for end in ends)]]
     for name, terms in found.terms.items():
         values = (getattr(term, field, None) for term in terms for field in fields)
-        rows.append([inert(name), *("" if value is None else repr(value) for value in values)])
+        rows.append([escape(name), *("" if value is None else repr(value) for value in values)])
     for name, *cells in [["Target", *found.targets], *found.facts]:
         cells = [each.replace(",", "") for each in cells] if name == "Rows" else cells
-        rows.append([inert(name), *(text for each in cells for text in (inert(each), "", ""))])
+        rows.append([escape(name), *(text for each in cells for text in (escape(each), "", ""))])
     return "\n".join(",".join(csv_cell(cell, ",") for cell in row) for row in rows)
 
 
