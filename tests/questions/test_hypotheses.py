@@ -149,3 +149,25 @@ def test_it_says_which_interactions_it_takes_in():
     assert "every term of city and a:city is 0" in said and "together with its inter" in said
     said = " ".join(repr(model.test("city[Rome]")).split())
     assert "city only where a is 0, since it leaves out a:city" in said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("a/1e-320 = 0", "a*1e-200*1e-200 + b = 0", "1e-999*a + b = 0", "a/1e999 + b = 0"),
+        *("1e308*a + 1e308*a = 0", "a = 1e999 - 1e999", "a = 1e200", "1e-300*a = 1e300"),
+        *("a = 1e200, b = 1e200", "3e-308*a = 0"),
+    ],
+)
+def test_a_number_out_of_range_is_refused(text):
+    with pytest.raises(lw.UsageError, match=r"too (large|small) to compute with"):
+        MODEL.test(text)
+
+
+@pytest.mark.parametrize("size", [1e-300, 1e300])
+def test_the_scale_of_a_restriction_does_not_matter(size):
+    single = MODEL.test(f"{size}*a = {size}*b")
+    assert_allclose(single["statistic"], PEER.f_test("a = b").fvalue)
+    assert_allclose(single["stderr"] / size, PEER.t_test("a = b").sd.item())
+    joint = MODEL.test(f"{size}*a = {size}*b, a/{size} = 1/{size}")
+    assert_allclose(joint["statistic"], PEER.f_test("a = b, a = 1").fvalue)

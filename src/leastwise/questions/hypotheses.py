@@ -1,7 +1,8 @@
 """Reads hypotheses such as `a = 2*b`. They are parsed, and never executed."""
 
+import math
 import re
-from collections import Counter
+import sys
 from functools import cached_property
 from itertools import pairwise
 
@@ -73,12 +74,6 @@ def _bare(text: str) -> str:
     return match[1].replace("``", "`") if match else text
 
 
-def _combined(left: Sum, right: Sum, factor: float) -> Sum:
-    total = Counter(left)
-    total.update({place: factor * value for place, value in right.items()})
-    return dict(total)
-
-
 class _Parser:
     """A term's name may hold any character, so the longest known name is taken at each point."""
 
@@ -104,12 +99,29 @@ class _Parser:
         sides = [self._sum()]
         while self.accept("==", "="):
             sides.append(self._sum())
-        return [_combined(a, b, -1.0) for a, b in pairwise(sides + [{}] * (len(sides) == 1))]
+        return [self._combined(a, b, -1.0) for a, b in pairwise(sides + [{}] * (len(sides) == 1))]
+
+    def _in_range(self, number: float, is_zero: bool) -> float:
+        """The number, unless it has overflowed, or has lost digits to underflow."""
+        if not math.isfinite(number):
+            raise self.error("a number is too large to compute with")
+        if not is_zero and abs(number) < sys.float_info.min:
+            raise self.error("a number is too small to compute with")
+        return number
+
+    def _combined(self, left: Sum, right: Sum, factor: float) -> Sum:
+        """The sum left + factor * right."""
+        total = dict(left)
+        for place, weight in right.items():
+            product = self._in_range(factor * weight, is_zero=not (factor and weight))
+            both = total.get(place, 0.0) + product
+            total[place] = self._in_range(both, is_zero=not both)
+        return total
 
     def _sum(self) -> Sum:
         total = self._product()
         while sign := self.accept("+", "-"):
-            total = _combined(total, self._product(), 1.0 if sign == "+" else -1.0)
+            total = self._combined(total, self._product(), 1.0 if sign == "+" else -1.0)
         return total
 
     def _product(self) -> Sum:
@@ -122,20 +134,24 @@ class _Parser:
                 raise self.error("a hypothesis is linear, so write a / b = 2 as a = 2*b")
             if operator == "/" and not other[CONSTANT]:
                 raise self.error("this divides by zero")
-            factor = other[CONSTANT] if operator == "*" else 1 / other[CONSTANT]
-            value = _combined({}, value, factor)
+            factor = other[CONSTANT]
+            if operator == "/":
+                factor = self._in_range(1 / factor, is_zero=False)
+            value = self._combined({}, value, factor)
         return value
 
     def _operand(self) -> Sum:
         if (number := _NUMBER.match(self.rest)) and re.match(_ENDS, self.rest[number.end() :]):
+            is_zero = not float(number[0].lower().partition("e")[0].replace(".", ""))
+            value = {CONSTANT: self._in_range(float(number[0]), is_zero)}
             self.accept(number[0])
-            return {CONSTANT: float(number[0])}
+            return value
         if (name := self._name()) is not None:
             return {self._names.places[name]: 1.0} if name in self._names.places else {}
         self._depth += 1
         limits.FORMULA_DEPTH.check(self._depth, "The hypothesis")
         if sign := self.accept("-", "+"):
-            value = _combined({}, self._operand(), 1.0 if sign == "+" else -1.0)
+            value = self._combined({}, self._operand(), 1.0 if sign == "+" else -1.0)
         elif not self.rest.casefold().startswith("(intercept)") and self.accept("("):
             value = self._sum()
             if not self.accept(")"):

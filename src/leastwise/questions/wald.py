@@ -1,10 +1,12 @@
 """The covariance of the coefficients as they are reported, and Wald tests under it."""
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from leastwise.design.design import name_of
 from leastwise.design.priors import is_smooth
@@ -12,6 +14,7 @@ from leastwise.errors import UsageError, listing, quoted
 from leastwise.inference.coefficients import COVERAGE, in_raw_terms
 from leastwise.inference.covariance import joint_f, wald
 from leastwise.numerics.arrays import Array, or_one, row_lengths
+from leastwise.numerics.blas import one_blas_thread
 from leastwise.numerics.distributions import critical_value, f_tail
 from leastwise.questions.answers import Test
 from leastwise.questions.hypotheses import CONSTANT, Sum, TermNames, restrictions
@@ -67,6 +70,7 @@ class Coefficients:
         repeated[self.names.of_columns(unbounded)] = False
         return np.asarray(repeated)
 
+    @one_blas_thread()
     def covariance(self) -> Array:
         """NaN for a term without a standard error."""
         if self.root is None:
@@ -74,6 +78,7 @@ class Coefficients:
         root = np.where((self.left_out | self.loose)[:, None], np.nan, self.root)
         return np.asarray(root @ root.T)
 
+    @one_blas_thread()
     def test(self, hypotheses: Sequence[str]) -> Test:
         """The test that all of these hypotheses hold at once."""
         if not hypotheses or not all(isinstance(each, str) for each in hypotheses):
@@ -101,6 +106,7 @@ class Coefficients:
         if len(sums) > 1 or term.ci_low is None or term.ci_high is None:
             return test
         low, high = sorted(sums[0][place] * end for end in (term.ci_low, term.ci_high))
+        _check_range([low, high])
         return replace(test, ci_low=low, ci_high=high)
 
     def p_value(self, places: list[int]) -> float | None:
@@ -126,13 +132,17 @@ class Coefficients:
             row[[column.get(place, -1) for place in each if each[place]]] = [
                 w for w in each.values() if w
             ]
-        if not np.isfinite(weights).all():
-            raise UsageError("A number in the hypothesis is too large.")
+        # A restriction means the same at any scale, and about 1 its products stay in range.
+        exponents = np.frexp(np.abs(weights[:, :-1]).max(axis=1))[1]
+        weights = np.ldexp(weights, -exponents[:, None])
+        _check_range(weights)
         self._check(weights[:, :-1], places)
         count = _independent(weights)
         gaps = weights @ np.append(self.values[places], 1.0)
         root = weights[:, :-1] @ self.root[places]
+        _check_range(gaps / or_one(np.abs(root).max(axis=1)))
         square, rank = self._of_curve(weights, places) or _whole(root, gaps, count)
+        _check_range(square)
         statistic, df = joint_f(square / rank, rank, self.fit.result.standard_errors)
         p_value = f_tail(statistic, rank, df)
         terms = [self.fit.result.terms[place].name for place in places]
@@ -142,9 +152,12 @@ class Coefficients:
             test = Test([], terms, "wald", "F", statistic, rank, df, p_value)
         if len(sums) > 1:
             return test
-        estimate, stderr = float(gaps[0]), float(row_lengths(root)[0])
+        estimate, stderr = np.ldexp([gaps[0], row_lengths(root)[0]], exponents[0]).tolist()
+        if stderr < sys.float_info.min:
+            raise UsageError("A number in the hypothesis is too small to compute with.")
         margin = stderr * critical_value(COVERAGE, self.df)
         ends = {"ci_low": estimate - margin, "ci_high": estimate + margin}
+        _check_range(list(ends.values()))
         return replace(test, estimate=estimate, stderr=stderr, **ends)
 
     def _check(self, weights: Array, places: list[int]) -> None:
@@ -171,6 +184,11 @@ class Coefficients:
                 if curve.statistic is not None and curve.df:
                     return curve.statistic * curve.df, curve.df
         return None
+
+
+def _check_range(values: ArrayLike) -> None:
+    if not np.isfinite(values).all():
+        raise UsageError("A number in the hypothesis is too large to compute with.")
 
 
 def _independent(weights: Array) -> int:
