@@ -1,11 +1,19 @@
 """Checks that the fields of a loaded model agree with each other."""
 
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.design.calendar import DATE_PARTS
-from leastwise.design.design import Category, Design, columns_of_factor, width_of
+from leastwise.design.design import (
+    Category,
+    Design,
+    columns_of_factor,
+    has_spline,
+    name_of,
+    width_of,
+)
 from leastwise.design.effects import Dropped, Effects
 from leastwise.design.expression import columns_in, depth, numbers_in
 from leastwise.design.relations import Relation
@@ -18,6 +26,8 @@ def check_consistency(fit: Fit) -> None:
     """Raise ValueError, with the cause, for a model that could not have been fitted."""
     _check_design(fit.design)
     _check_shapes(fit)
+    _check_classes(fit)
+    _check_figures(fit)
     _check_result(fit.result)
     if fit.summary:
         _check_summary(fit, fit.summary)
@@ -135,6 +145,33 @@ def _check_shapes(fit: Fit) -> None:
         _require(np.shape(centres.mean) == np.shape(centres.spread) == (width,), "means are wrong")
     if baseline := result.baseline:
         _require(np.shape(baseline.mean) == (classes,) * by_class, "its baseline is wrong")
+
+
+def _check_classes(fit: Fit) -> None:
+    """The result repeats the target's classes, and both are read."""
+    classes = fit.design.target.classes or ()
+    _require(len(set(classes)) == len(classes), "classes are wrong")
+    listed = tuple(fit.result.classes or ())
+    _require(listed == (classes if fit.family.by_class else ()), "classes are wrong")
+    modelled = classes[1] if classes and not fit.family.by_class else None
+    _require(fit.result.positive_class == modelled, "classes are wrong")
+
+
+def _check_figures(fit: Fit) -> None:
+    """Figures that the types leave optional, but that a model of this kind always has."""
+    result = fit.result
+    if ratio := fit.family.ratio:
+        ratios = (getattr(term, ratio.key) for term in result.terms)
+        _require(UNSET not in ratios, "a ratio is missing")
+    if result.curves:
+        splines = {name_of(term) for term in fit.design.terms if has_spline(term)}
+        _require({each.name for each in result.curves} == splines, "its curves are wrong")
+    tests = list(result.diagnostics.tests.values()) if result.diagnostics else []
+    if checks := result.instruments:
+        _require(checks.first_stage, "its first stage is missing")
+        tests += [each for each in (checks.wu_hausman, checks.sargan) if each is not None]
+    complete = ({"statistic", "p_value"} <= each.keys() for each in tests)
+    _require(all(complete), "a test's figures are missing")
 
 
 def _check_summary(fit: Fit, summary: RowSummary) -> None:
