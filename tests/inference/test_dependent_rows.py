@@ -6,8 +6,10 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from oracles import findings, stderrs, table_for
+from scipy.signal import fftconvolve
 
 import leastwise as lw
+from leastwise.inference.hac import _long_run
 
 FAMILIES = ["poisson", "logistic", "gamma", "multinomial", "huber", "quantile"]
 
@@ -131,3 +133,27 @@ def test_the_finding_stays_until_the_errors_allow_for_it(rng):
 def test_refusals(rng, options, words):
     with pytest.raises(lw.LeastwiseError, match=words):
         lw.fit(series(rng).assign(word="w"), formula="y ~ x", **options)
+
+
+@pytest.mark.parametrize(("periods", "lags"), [(300_000, 10_000), (300_000, 2), (500, 499)])
+def test_sums_over_windows_equal_the_sum_over_lags(rng, periods, lags):
+    """With gaps, and with scores that wander, which is the worst case for running totals."""
+    places = np.cumsum(rng.choice([1, 1, 1, 2, 7], periods)) - 1
+    scores = rng.normal(size=(periods, 2))
+    scores[:, 1] = np.cumsum(scores[:, 1])
+    scores -= scores.mean(axis=0)
+    filled = np.zeros((places[-1] + 1, 2))
+    filled[places] = scores
+    bartlett = 1 - np.abs(np.arange(-lags, lags + 1)) / (lags + 1)
+    expected = filled.T @ fftconvolve(filled, bartlett[:, None], mode="same")
+    sizes = np.sqrt(np.outer(*[np.diag(expected)] * 2))
+    assert_allclose(_long_run(scores, places, lags) / sizes, expected / sizes, rtol=0, atol=1e-12)
+
+
+def test_long_lags_with_gaps_and_several_rows_a_period_follow_the_definition(rng):
+    frame = series(rng, 900).assign(t=rng.integers(0, 1500, 900))
+    model = lw.fit(frame, formula="y ~ x", se="hac", time="t", lags=400)
+    apart = np.abs(np.subtract.outer(*[frame.t.to_numpy()] * 2))
+    count = frame.t.nunique()
+    expected = by_definition(frame, np.maximum(1 - apart / 401, 0))
+    assert_allclose(stderrs(model) ** 2, expected * count / (count - 1) * 899 / 898, rtol=1e-12)
