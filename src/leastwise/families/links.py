@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import normal_cdf, normal_quantiles
+from leastwise.numerics.jacobian import Jacobian
 from leastwise.numerics.matrix import Matrix
 
 
@@ -34,10 +35,10 @@ class Link(ABC):
     def slopes(self, eta: Array) -> tuple[Array, Array]:
         """The first and the second derivative of the mean."""
 
-    def jacobians(self, eta: Array, along: Array) -> tuple[Array, Array]:
-        """d mean / d eta by row, mean and equation; and how that changes as eta moves `along`."""
+    def jacobians(self, eta: Array, along: Array) -> tuple[Jacobian, Jacobian]:
+        """Each row's d mean / d eta, and how that changes as eta moves `along`."""
         first, second = self.slopes(eta)
-        return first[:, :, None], (second * along)[:, :, None]
+        return Jacobian(1, first), Jacobian(1, second * along)
 
     def eta_sd(self, eta: Array, x: Matrix, shift: Array, root: Array) -> Array:
         """The standard error of each row's eta, from a root of the coefficients' covariance."""
@@ -144,24 +145,29 @@ class Softmax(Logit):
     def mean(self, eta: Array) -> Array:
         return np.asarray(np.exp(log_probabilities(eta)))
 
-    def jacobians(self, eta: Array, along: Array) -> tuple[Array, Array]:
-        """dp_k / d eta_j = p_k (1[k = j] - p_j), and the product rule on that."""
+    def jacobians(self, eta: Array, along: Array) -> tuple[Jacobian, Jacobian]:
+        """dp_k / d eta_j = p_k 1[k = j] - p_k p_j, and the product rule on that."""
         mean = self.mean(eta)
-        gaps = np.eye(mean.shape[1])[:, 1:] - mean[:, None, 1:]
-        first = mean[:, :, None] * gaps
-        moves = np.einsum("ikj,ij->ik", first, along)
-        return first, moves[:, :, None] * gaps - mean[:, :, None] * moves[:, None, 1:]
+        classes = mean.shape[1]
+        first = Jacobian(classes, mean[:, 1:], ((-mean, mean[:, 1:]),))
+        moves = first.times(along)
+        outer = (-moves, mean[:, 1:]), (-mean, moves[:, 1:])
+        return first, Jacobian(classes, moves[:, 1:], outer)
 
     def eta_sd(self, eta: Array, x: Matrix, shift: Array, root: Array) -> Array:
-        """That of each class's log-odds against all the others, by the delta method."""
-        roots, mean = np.split(root, eta.shape[1]), self.mean(eta)
+        """That of each class's log-odds against all the others, by the delta method.
+
+        The log-odds of class k move by d eta_k less the mean of the others' d eta_j, which is
+        weighted by their probabilities.
+        """
+        roots = np.split(root, eta.shape[1])
+        mean = np.maximum(self.mean(eta), 1e-300)
+        each = np.arange(mean.shape[1])
         result = np.empty(mean.shape)
         for rows, run in x.runs(root.shape[1] * len(roots)):
-            moves = np.stack([run.dot(each[1:], shift) + each[0] for each in roots], axis=1)
-            for own in range(mean.shape[1]):
-                others = np.maximum(mean[rows], 1e-300) * (np.arange(mean.shape[1]) != own)
-                slopes = -others / others.sum(axis=1, keepdims=True)
-                slopes[:, own] = 1.0
-                change = np.einsum("ik,ikr->ir", slopes[:, 1:], moves)
-                result[rows, own] = np.linalg.norm(change, axis=1)
+            moves = np.stack([run.dot(own[1:], shift) + own[0] for own in roots], axis=1)
+            others = mean[rows, None, :] * (each[:, None] != each)
+            slopes = -others / others.sum(axis=2, keepdims=True)
+            slopes[:, each, each] = 1.0
+            result[rows] = np.linalg.norm(slopes[:, :, 1:] @ moves, axis=2)
         return result

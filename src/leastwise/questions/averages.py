@@ -23,6 +23,7 @@ from leastwise.design.screen import unseen_levels
 from leastwise.inference.coefficients import COVERAGE
 from leastwise.numerics.arrays import Array, row_lengths
 from leastwise.numerics.distributions import critical_value
+from leastwise.numerics.jacobian import Jacobian, weighted
 from leastwise.numerics.matrix import Matrix
 from leastwise.questions.absorbed import LevelSums, dummies_of
 from leastwise.questions.contribution import Contribution
@@ -93,7 +94,7 @@ class Response:
         """The values within the model's limits, if it has any."""
         return eta if self.limits is None else np.clip(eta, self.limits.low, self.limits.high)
 
-    def at(self, eta: Array, along: Array, sides: Array) -> tuple[Array, Array, Array]:
+    def at(self, eta: Array, along: Array, sides: Array) -> tuple[Array, Jacobian, Jacobian]:
         """The predictions, and their `Link.jacobians` through any transform of the target.
 
         A separated row, whose side is not 0, is at the end of the range and does not move.
@@ -103,14 +104,15 @@ class Response:
         if fixed.any():
             mean = np.where(fixed[:, None], sides[:, None] > 0, mean)
         if self._undoing[0] != PREDICTOR:
-            value, slope, bend = (
-                np.broadcast_to(of_predictor(node, mean[:, 0]), len(eta)).reshape(-1, 1, 1)
+            mean, slope, bend = (
+                np.broadcast_to(of_predictor(node, mean[:, 0]), len(eta))[:, None]
                 for node in self._undoing
             )
-            second = slope * second + bend * first**2 * along[:, :, None]
-            mean, first = value[:, 0], slope * first
+            second = Jacobian(1, slope * second.diagonal + bend * first.diagonal**2 * along)
+            first = Jacobian(1, slope * first.diagonal)
         if fixed.any():
-            first, second = (np.where(fixed[:, None, None], 0.0, each) for each in (first, second))
+            first = first.weighted(1.0 - fixed)
+            second = second.weighted(1.0 - fixed)
         return mean, first, second
 
     def average(self, total: Total, levels: LevelSums | None, sampled: float = 1.0) -> Average:
@@ -137,8 +139,8 @@ class Setting(NamedTuple):
 
     terms: Matrix  # the new values of the terms that read the column
     mean: Array
-    first: Array  # its derivatives in eta
-    second: Array
+    first: Jacobian  # its derivatives in eta
+    second: Jacobian
     doubts: Array
     estimable: Array  # a mask of the rows that the training rows settle a prediction for
 
@@ -160,7 +162,7 @@ class Rows:
         self.dummies = dummies_of(response.fit, found.x)
 
     @cached_property
-    def own(self) -> tuple[Array, Array, Array]:
+    def own(self) -> tuple[Array, Jacobian, Jacobian]:
         """The rows' own predictions, with their first two derivatives in eta."""
         return self.response.at(self.eta, np.ones_like(self.eta), self.found.sides)
 
@@ -185,16 +187,17 @@ class Rows:
         _, first, second = response.at(self.eta, along, self.found.sides)
         third = second
         if self.dummies is not None:
-            third = (response.at(self.eta + _NUDGE, along, self.found.sides)[2] - second) / _NUDGE
-        values = np.einsum("ikj,ij->ik", first, along)
+            nudged = response.at(self.eta + _NUDGE, along, self.found.sides)[2]
+            third = Jacobian(1, (nudged.diagonal - second.diagonal) / _NUDGE)
+        values = first.times(along)
         return self.total(mask, (values, second, third, doubts), derivatives, [(x, first)])
 
     def total(
         self,
         mask: Array,
-        by_row: tuple[Array, Array, Array, Array],
+        by_row: tuple[Array, Jacobian, Jacobian, Array],
         part: Contribution,
-        of_part: list[tuple[Matrix, Array]],
+        of_part: list[tuple[Matrix, Jacobian]],
     ) -> Total:
         """The sum over a mask of values, given with two derivatives in eta and their doubts.
 
@@ -203,39 +206,31 @@ class Rows:
         """
         fit, x, weights = self.response.fit, self.found.x, self.found.weights * mask
         values, first, second, doubts = by_row
-        first = _weighted(first, weights)
-        _, means, equations = first.shape
-        gradient = np.zeros((means, equations, 0))
+        first = first.weighted(weights)
+        gradient = np.zeros((first.means, 0))
         if fit.predictor.vcov_root is not None:
-            gradient = np.zeros((means, equations, 1 + x.width))
-            of_part = [(each, _weighted(factor, weights)) for each, factor in of_part]
-            if not mask.all():  # the part's own values may be undefined in the other rows
-                rows = np.flatnonzero(mask)
-                of_part = [(each.take(rows), factor[rows]) for each, factor in of_part]
-            for k, j in np.ndindex(means, equations):
-                gradient[k, j] = x.sums_with(first[:, k, j], fit.predictor.shift)
-                for each, factor in of_part if mask.any() else ():
-                    gradient[k, j, 1:] += part.sums(each, factor[:, k, j], x.width)
+            gradient = first.sums_with(x, fit.predictor.shift)
+            rows = np.flatnonzero(mask)
+            for each, factor in of_part if len(rows) else ():
+                factor = factor.weighted(weights)
+                if len(rows) < len(mask):  # the part's values may be undefined in the other rows
+                    each = each.take(rows)
+                    factor = factor.take(rows)
+                sums = factor.sums_with(each, np.zeros(each.width))
+                np.add.at(gradient.T, 1 + part.places, sums.T[1:])
         by_level = np.zeros((2, 0))
         if self.dummies is not None:
-            by_level = np.stack(
-                [self.dummies.T @ each[:, 0, 0] for each in (first, _weighted(second, weights))]
-            )
-        flat = gradient.reshape(means, -1)
+            derivatives = first, second.weighted(weights)
+            by_level = np.stack([self.dummies.T @ each.diagonal[:, 0] for each in derivatives])
+        flat = gradient.reshape(first.means, -1)
         return Total(
             float(weights.sum()), _sum(values, weights), flat, _sum(doubts, weights), by_level
         )
 
 
-def _weighted(values: Array, weights: Array) -> Array:
-    """Each row times its weight. A row of weight 0 gives 0, even where it is not a number."""
-    product = values.T * weights
-    return np.asarray((product if weights.all() else np.where(weights > 0, product, 0.0)).T)
-
-
 def _sum(values: Array, weights: Array) -> Array:
-    """The sum of the `_weighted` rows."""
-    return np.asarray(weights @ values if weights.all() else _weighted(values, weights).sum(axis=0))
+    """The sum of the `weighted` rows."""
+    return np.asarray(weights @ values if weights.all() else weighted(values, weights).sum(axis=0))
 
 
 class Varying:

@@ -53,10 +53,6 @@ class Contribution:
         """The product of the terms' `matrix` and their rows of `coef`."""
         return x.dot(coef[self.places], np.zeros(x.width))
 
-    def sums(self, x: Matrix, values: Array, width: int) -> Array:
-        """The transpose of its `matrix` times one vector, in the places of the whole matrix."""
-        return np.bincount(self.places, x.transposed_dot(values, np.zeros(x.width)), width)
-
 
 @dataclass(frozen=True)
 class Varied:
