@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ import numpy as np
 from leastwise.estimation.estimate import LinearPredictor
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array, finite
-from leastwise.passes.batches import Batch
+from leastwise.passes.batches import Batch, runs_of
 from leastwise.passes.dataset import Dataset
 
 # Up to this many rows the AUC is exact; past it, scores within 1 part in 4,000 count as ties.
 EXACT_RANKS = 200_000
 _BIN_SHIFT = np.uint64(40)
+_ETA_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,13 @@ def measure(
 ) -> Totals | None:
     """One pass. None if no row can be scored. A `reported` fit must be the only one."""
     task = partial(_measure, family, fits, reported, null_anchor, table_rows > EXACT_RANKS)
+    if family.by_class:  # a path of penalties has a column of eta for each fit and class
+        task = partial(_in_runs, task, max(_ETA_CELLS // np.size(fits.anchor), 1))
     return rows.reduce_and_count(task, Totals.merge, "Scoring")[1]
+
+
+def _in_runs(task: Callable[[Batch], Totals], height: int, batch: Batch) -> Totals:
+    return reduce(Totals.merge, map(task, runs_of(batch, height)))
 
 
 def _measure(

@@ -17,6 +17,8 @@ from leastwise.passes.split import Split, rows_by_segment, scramble
 from leastwise.passes.totals_row import Ends
 from leastwise.tables.table import Block, Part
 
+_CLASS_CELLS = 1 << 18  # rows times classes in one batch
+
 
 @dataclass
 class Batch:
@@ -41,14 +43,19 @@ class Batch:
         return scramble(self.origin, int(key))
 
     def take(self, rows: Array) -> "Batch":
-        """These rows of an encoded batch."""
+        """These rows of the batch."""
         if len(rows) == self.block.size:
             return self
-        return replace(
+        taken = replace(
             self,
             block=self.block.take(rows),
             origin=self.origin[rows],
             segments=None if self.segments is None else self.segments[rows],
+        )
+        if self.x is None:
+            return taken
+        return replace(
+            taken,
             x=self.x.take(rows),
             y=self.y[rows],
             weights=None if self.weights is None else self.weights[rows],
@@ -62,6 +69,25 @@ class Batch:
 
 
 Step = Callable[[Batch], Batch]
+
+
+def most_rows(design: Design) -> int | None:
+    """The most rows to work on at once, where a number for each row and class would be too many.
+
+    None for a model of one equation, whose blocks are small enough as they are read.
+    """
+    classes = len(design.target.classes or ())
+    return max(_CLASS_CELLS // classes, 1) if classes > 2 else None
+
+
+def runs_of(batch: Batch, height: int | None) -> Iterator[Batch]:
+    """The batch in runs of at most `height` rows, or whole for None."""
+    size = batch.block.size
+    if height is None or size <= height:
+        yield batch
+        return
+    for start in range(0, size, height):
+        yield batch.take(np.arange(start, min(start + height, size)))
 
 
 def less_offset(batch: Batch) -> Batch:
@@ -88,6 +114,7 @@ class BatchReader:
     cache: BlockCache | None = None
     steps: tuple[Step, ...] = ()  # what a method does to each encoded batch
     kept_as: str | None = None  # the name under which the cache keeps the encoded batches too
+    height: int | None = None  # `most_rows`, for a task that encodes the rows by its own design
 
     def batches(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
         """The batches of the part with this index. Those that are read anew go into `counts`."""
@@ -109,6 +136,7 @@ class BatchReader:
 
     def _read(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
         kept, request = 0, self.row_filter.request
+        height = self.height if self.design is None else most_rows(self.design)
         for source in self.cache.blocks(part, request) if self.cache else part.blocks(request):
             origin = np.arange(counts.read, counts.read + source.size)
             block, mask = self._filtered(source.renamed(self.row_filter.renamed), counts, index)
@@ -126,11 +154,11 @@ class BatchReader:
                 rows = np.flatnonzero(mask)
                 block, origin = block.take(rows), origin[rows]
                 segments = None if segments is None else segments[rows]
-            batch = Batch(block, index, origin, segments, source)
-            for step in () if self.design is None else (self._encoded, *self.steps):
-                batch = step(batch) if batch.block.size else batch
-            if batch.block.size:
-                yield batch
+            for batch in runs_of(Batch(block, index, origin, segments, source), height):
+                for step in () if self.design is None else (self._encoded, *self.steps):
+                    batch = step(batch) if batch.block.size else batch
+                if batch.block.size:
+                    yield batch
         counts.kept.append(kept)
 
     def _filtered(

@@ -13,7 +13,7 @@ from leastwise.estimation.totals import Totals, totals_at
 from leastwise.families import Family
 from leastwise.families.linear import Linear
 from leastwise.numerics.arrays import Array
-from leastwise.passes.batches import Batch
+from leastwise.passes.batches import Batch, most_rows
 from leastwise.passes.dataset import Dataset
 from leastwise.results.prediction import Scored, score
 from leastwise.results.record import Fit
@@ -67,7 +67,8 @@ def error_totals(fit: Fit, found: Predicted) -> Totals:
 
 def errors_on(fit: Fit, rows: Dataset) -> Totals | None:
     """One pass. None if no row can be scored."""
-    return rows.changed(design=None).reduce_some(partial(_sum, fit), Totals.merge, "Scoring")
+    rows = rows.changed(design=None, height=most_rows(fit.design))
+    return rows.reduce_some(partial(_sum, fit), Totals.merge, "Scoring")
 
 
 def _sum(fit: Fit, batch: Batch) -> Totals | None:

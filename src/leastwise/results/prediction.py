@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeVar
+from functools import cache, partial
+from itertools import chain
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from leastwise.design.expression import of_predictor
 from leastwise.design.screen import inspect, ready, unseen_levels
 from leastwise.errors import DataError, UsageError
 from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import most_rows
 from leastwise.passes.execution.runner import Runner
 from leastwise.results.extrapolation import held_back, outside_range
 from leastwise.results.intervals import Interval, bounds, weights_column
@@ -159,9 +162,31 @@ def _extrapolated(fit: Fit, rows: Screened, eta: Array) -> tuple[dict[str, Array
     return past, np.any(held, axis=0)
 
 
+def _runs(block: Block, height: int) -> Iterator[Block]:
+    """The block in runs of at most `height` rows, each with its faults and its original cells."""
+    if block.size <= height:
+        yield block
+        return
+    original = None if block.original is None else cache(block.original)
+    for start in range(0, block.size, height):
+        stop = min(start + height, block.size)
+        run = block.take(np.arange(start, stop))
+        for fault in block.faults:
+            rows = fault.rows[(start <= fault.rows) & (fault.rows < stop)]
+            if len(rows):
+                run.faults.append(fault._replace(rows=rows - start))
+        if original is not None:
+            run.original = partial(_original_rows, original, start, stop)
+        yield run
+
+
+def _original_rows(original: Callable[[], Any], start: int, stop: int) -> Any:
+    return original().slice(start, stop - start)
+
+
 @dataclass(frozen=True)
 class Prediction:
-    """Scores a table part by part; `finish` runs on the part's own thread."""
+    """Scores a table block by block; `finish` runs on the thread that scored the block."""
 
     fit: Fit
     table: Table
@@ -186,17 +211,27 @@ class Prediction:
         request, renamed = names.request(forms)
         self.table.prepare(request)
 
-        def work(index: int, part: Part) -> list[T]:
-            results, first = [], 0
+        height = most_rows(self.fit.design)
+
+        def blocks(part: Part) -> Iterator[Block]:
+            first = 0
             for block in part.blocks(request):
                 self._check(block, part, first)
                 if block.size:
-                    results.append(finish(block, self._scored(block.renamed(renamed), weights)))
+                    yield block
                 first += block.size
-            return results
 
-        for results in runner.scan(self.table, work, "Predicting"):
-            yield from results
+        def finished(block: Block) -> T:
+            return finish(block, self._scored(block.renamed(renamed), weights))
+
+        if height is None:
+            parts = runner.scan(self.table, lambda _, p: [*map(finished, blocks(p))], "Predicting")
+            yield from chain.from_iterable(parts)
+            return
+        # The results of a whole part would be too large to keep waiting, so runs take turns.
+        read = runner.scan(self.table, lambda _, part: list(blocks(part)), "Predicting")
+        runs = (run for block in chain.from_iterable(read) for run in _runs(block, height))
+        yield from runner.map(finished, runs)
 
     def _scored(self, block: Block, name: str | None) -> Scored:
         """A gap or a fault in the column of weights costs a row only its interval."""

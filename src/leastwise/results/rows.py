@@ -6,7 +6,7 @@ from dataclasses import replace
 from leastwise.design.design import columns_of_factor
 from leastwise.design.expression import Variable, columns_in
 from leastwise.errors import DataError, listing
-from leastwise.passes.batches import BatchReader
+from leastwise.passes.batches import BatchReader, most_rows
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.row_filter import FilterCounts, RowFilter, TargetRange
@@ -45,7 +45,7 @@ def given_rows(fit: Fit, table: Table, runner: Runner, labelled: bool) -> Datase
             target_range=TargetRange.of(target.name, target.expression, fit.family),
         )
     cache = None if labelled else runner.new_cache(spills=not table.in_memory)
-    return Dataset(table, runner, BatchReader(rules, cache=cache))
+    return Dataset(table, runner, BatchReader(rules, cache=cache, height=most_rows(design)))
 
 
 def encoded_rows(fit: Fit, table: Table, runner: Runner) -> Dataset:
