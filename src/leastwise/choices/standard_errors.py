@@ -198,7 +198,7 @@ def _clustered(
     possible = count <= room and not fitted.estimate.family.by_class
     if not (insists or (weakness and possible)):
         return usual, None
-    errors = _computed(fitted, jackknife(fitted, columns))
+    errors = _computed(fitted, replace(jackknife(fitted, columns), clusters=count))
     assert errors.vcov is not None
     vcov = replace(errors.vcov, effective_clusters=usual.vcov.effective_clusters)
     return errors._replace(vcov=vcov), weakness

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import combinations
 
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from leastwise.design.design import (
     Factor,
     Number,
     Term,
+    has_spline,
+    name_of,
     names_of,
     width_of,
 )
@@ -55,7 +58,10 @@ def make_terms(
     degree: int,
     every_level: bool,
 ) -> tuple[Term, ...]:
-    """With `every_level` no category leaves out its reference, as a penalty needs."""
+    """The terms, not yet `with_distinct_names`, which costs time and memory for every column.
+
+    With `every_level` no category leaves out its reference, as a penalty needs.
+    """
     products = plan.terms if degree == 1 else _with_powers(plan, degree)
     references = {name: each[0] for name, each in levels.items()}
     for name, wanted in plan.references.items():
@@ -67,7 +73,10 @@ def make_terms(
             return splines[atom]
         if not atom.categorical:
             return Number(plan.name_of(atom), atom.expression, atom.power)
-        name = category_name(atom)
+        return category(category_name(atom), full)
+
+    @cache  # so that a category in many terms has its levels listed once
+    def category(name: str, full: bool) -> Category:
         return Category(name, tuple(v for v in levels[name] if full or v != references[name]))
 
     if every_level or not levels:
@@ -80,11 +89,17 @@ def make_terms(
         ]
     if levels:
         terms = [term for term in terms if width_of(term)]
+    for term in filter(has_spline, terms) if splines else ():
+        remedy = "Cross fewer splines, or give them fewer degrees of freedom."
+        limits.SPLINE_TERMS.check(width_of(term), name_of(term), remedy)
+    if levels or splines:
         limits.TERMS.check(sum(map(width_of, terms)), "The model", "Use fewer interactions.")
-    return _with_distinct_names(terms)
+    return tuple(terms)
 
 
 def _with_powers(plan: Plan, degree: int) -> list[Product]:
+    numbers = sum(not atom.categorical for (atom,) in plan.terms)
+    limits.TERMS.check(numbers * degree, "The model", "Use a lower --degree, or fewer columns.")
     return [
         (Atom(atom.expression, power, atom.categorical),)
         for (atom,) in plan.terms
@@ -122,7 +137,7 @@ def _add_coding(codings: list[_Coding], new: _Coding) -> None:
     return None
 
 
-def _with_distinct_names(terms: list[Term]) -> tuple[Term, ...]:
+def with_distinct_names(terms: tuple[Term, ...]) -> tuple[Term, ...]:
     """Put backticks around a column whose name is also that of some other term."""
 
     def clashes() -> set[str]:
@@ -135,7 +150,7 @@ def _with_distinct_names(terms: list[Term]) -> tuple[Term, ...]:
         return factor
 
     if clashing := clashes():
-        terms = [tuple(map(marked, term)) for term in terms]
+        terms = tuple(tuple(map(marked, term)) for term in terms)
         if clashing := clashes():
             raise DataError(f"Two terms would be called {quoted(min(clashing))}. Rename a column.")
-    return tuple(terms)
+    return terms

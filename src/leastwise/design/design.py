@@ -202,6 +202,11 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
         return Spline in {type(factor) for term in self.terms for factor in term}
 
     @cached_property
+    def width(self) -> int:
+        """The number of the matrix's columns, which is found without naming them."""
+        return sum(map(width_of, self.terms))
+
+    @cached_property
     def names(self) -> list[str]:
         """Of the matrix's columns, which do not include the intercept."""
         return [name for term in self.terms for name in names_of(term)]

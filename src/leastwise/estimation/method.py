@@ -10,7 +10,7 @@ from msgspec import structs
 
 from leastwise.design import powers
 from leastwise.design.design import Design
-from leastwise.design.priors import variance_weights
+from leastwise.design.priors import is_smooth
 from leastwise.errors import FitError
 from leastwise.estimation import direct
 from leastwise.estimation.descent import descend_from_zero
@@ -22,7 +22,7 @@ from leastwise.estimation.loss_functions import LossFunction
 from leastwise.estimation.magnitudes import check_solution
 from leastwise.estimation.model_matrix import ModelMatrix, Sample, draw_sample, read_matrix
 from leastwise.estimation.optimum import Optimum
-from leastwise.estimation.planner import Needs, plan_layout
+from leastwise.estimation.planner import Needs, check_layout, plan_layout
 from leastwise.estimation.refinement import dependencies_hold
 from leastwise.estimation.totals import Totals, measure
 from leastwise.families import Family
@@ -118,14 +118,23 @@ class Method(ABC):
             precision=solver.continuable,
         )
 
+    def layout_needs(self, design: Design) -> Needs:
+        """The `needs` of this design. REML works on the summary, and its ridge conditions that."""
+        if self.penalty.shrinks_all:
+            return Needs(summary=True, remedy="Use fewer columns, or --penalty in place of --auto.")
+        if design.has_splines and any(map(is_smooth, design.terms)):
+            return Needs(summary=True, remedy="Use fewer terms, or cross fewer splines.")
+        return self.needs()
+
+    def check_size(self, frame: ModelFrame, design: Design) -> None:
+        """Refuse a model that is past a limit, from its widths and counts alone."""
+        check_layout(frame, design, self.layout_needs(design))
+
     def read(self, frame: ModelFrame, design: Design, prior: Moments | None = None) -> Sample:
         """The training sample, from one pass. `prior` sums the rows of earlier calls."""
         if design.offsets and self.family.link.additive:
             frame = replace(frame, dataset=frame.dataset.transformed(less_offset))
-        needs = self.needs()
-        if self.penalty.shrinks_all or variance_weights(design).size:
-            needs = Needs(summary=True)  # which REML works on. Its own ridge settles the condition.
-        frame, layout = plan_layout(frame, design, needs, prior)
+        frame, layout = plan_layout(frame, design, self.layout_needs(design), prior)
         return draw_sample(read_matrix(frame, layout))
 
     def fit(self, sample: Sample, alpha: float | None) -> Fitted:

@@ -181,10 +181,21 @@ def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
     return ModelMatrix(frame, frame.counts, layout, summaries, sums.extremes, sums.drawn)
 
 
+def check_wide_matrix(frame: ModelFrame, design: Design) -> None:
+    """Refuse a counted frame whose matrix is too large to hold, unless the caller holds it."""
+    assert frame.counts is not None
+    if frame.dataset.encoded(design).is_own_matrix:
+        return
+    rows = sum(frame.counts.kept) if frame.split is None else frame.split.training
+    subject = f"A model of {design.width:,} terms on {rows:,} rows"
+    limits.MATRIX_BYTES.check(int(8 * rows * stored_width(design)), subject, "Use fewer terms.")
+
+
 def draw_sample(matrix: ModelMatrix, segments: tuple[int, ...] | None = None) -> Sample:
     """These segments, or all the training rows. A wide matrix takes a pass, to gather them."""
     design, segments = matrix.layout.design, segments or matrix.frame.training_segments
     if matrix.layout.wide:
+        check_wide_matrix(matrix.frame, design)
         operator = as_operator(matrix.rows(segments), matrix.layout.shift, design.intercept)
         check_columns(design, operator.columns)
         return Sample(matrix, segments, operator, None)

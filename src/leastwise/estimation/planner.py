@@ -8,7 +8,7 @@ from leastwise import limits
 from leastwise.design import powers
 from leastwise.design.design import Design
 from leastwise.estimation.magnitudes import check_batch
-from leastwise.estimation.model_matrix import Layout, Precision
+from leastwise.estimation.model_matrix import Layout, Precision, check_wide_matrix
 from leastwise.estimation.refinement import WORST_INVERSE
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise, inverse_errors
@@ -33,12 +33,36 @@ class Needs:
     centred_powers: bool = False
     precision: bool = False
     forecast_precision: bool = False  # more from the start, if the first rows call for it
+    # For a model that needs the summary, and has too many terms for one.
+    remedy: str = "Without --solver, --se and --cluster, a linear model or a GLM needs no summary."
+
+    def rules_out_summary(self, width: int) -> bool:
+        """Whether a model of this many terms is wide, however many its rows are."""
+        return not self.summary and width > min(self.most_terms, limits.SUMMARY_TERMS.most)
+
+
+def check_layout(frame: ModelFrame, design: Design, needs: Needs) -> None:
+    """Refuse a model whose summaries or whose matrix would be too large, before either is made."""
+    width = design.width
+    subject = f"A model of {width:,} terms"
+    if needs.rules_out_summary(width):
+        # Plain columns take no more memory than their blocks, so their rows are counted later.
+        if frame.counts is not None or design.plain_columns is None:
+            check_wide_matrix(count_rows(frame)[0], design)
+        return
+    limits.SUMMARY_TERMS.check(width, subject, needs.remedy)
+    if frame.split is None:
+        return
+    if needs.summary or width <= _NARROW or width < frame.split.training:
+        size = 16 * width**2 * len(frame.training_segments)
+        limits.SUMMARY_BYTES.check(size, subject, "Use fewer folds.")
 
 
 def plan_layout(
     frame: ModelFrame, design: Design, needs: Needs, prior: Moments | None = None
 ) -> tuple[ModelFrame, Layout]:
     """The layout, and the frame with its rows counted if the choice took that."""
+    check_layout(frame, design, needs)
     first = _first_batch(frame, design)
     frame, wide = _is_wide(frame, first, needs)
     if needs.centred_powers and not wide:
@@ -51,8 +75,6 @@ def plan_layout(
     shift = choose_shift(first.x, first.y)
     if wide:
         return frame, Layout(design, shift if design.intercept else 0 * shift, wide, "float64")
-    size = 16 * first.x.width**2 * len(frame.training_segments)
-    limits.SUMMARY_BYTES.check(size, f"A model of {first.x.width:,} terms", "Use fewer folds.")
     precision = "float64"
     if needs.precision or _is_small(frame, first):
         precision = "double-double"
@@ -71,14 +93,10 @@ def _first_batch(frame: ModelFrame, design: Design) -> Batch:
 
 def _is_wide(frame: ModelFrame, first: Batch, needs: Needs) -> tuple[ModelFrame, bool]:
     width = first.x.width
-    if needs.summary:
-        remedy = "Without --solver, --se and --cluster, a linear model or a GLM needs no summary."
-        limits.SUMMARY_TERMS.check(width, f"A model of {width:,} terms", remedy)
-        return frame, False
-    if width > min(needs.most_terms, limits.SUMMARY_TERMS.most):
-        return frame, True
+    if needs.summary or needs.rules_out_summary(width):
+        return frame, not needs.summary
     estimated_rows = len(frame.dataset.table.parts()) * first.block.size
-    if width <= _NARROW or estimated_rows > 2 * width:
+    if width <= _NARROW or (frame.counts is None and estimated_rows > 2 * width):
         return frame, False
     frame, counts = count_rows(frame)
     return frame, width >= (sum(counts.kept) if frame.split is None else frame.split.training)

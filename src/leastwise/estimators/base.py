@@ -95,7 +95,7 @@ class Data:
                 kept = folds if self.weights is None else folds[self.weights > 0]
                 frame = with_given_folds(frame, kept)
             method = method_for(spec)
-            yield method, method.read(frame, learn_design(frame, spec, degree=1))
+            yield method, method.read(frame, learn_design(frame, spec, 1, method.check_size))
 
     def _table(self, spec: ModelSpec) -> tuple[Table, ModelSpec]:
         beside = {self._free_name("y"): self.y}

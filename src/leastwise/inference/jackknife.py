@@ -80,10 +80,13 @@ class Jackknife(Covariance):
 
     columns: tuple[str, ...]  # whose combinations are the clusters
     nested: tuple[int, ...] = ()  # the absorbed effects that lie within the clusters
+    clusters: int = 0  # their number, if an earlier pass has counted them
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         assert rows.reader.design is not None
         dummies = _Dummies.of(rows.reader.design.effects, self.nested)
+        width = bread.width + dummies.width
+        cluster_limit(width).check(self.clusters, "--cluster", "Use --se hc1.")
         unit = estimate.scale or 1.0
         task = partial(self._sum, estimate, bread, dummies, unit)
         by_cluster, *by_level = (
@@ -92,7 +95,6 @@ class Jackknife(Covariance):
         name = ":".join(self.columns)
         count = len(by_cluster.names[0])
         check_cluster_count(name, count)
-        width = bread.width + dummies.width
         sums = by_cluster.sums[0].reshape(count, width + 1, width)
         if by_level:
             grams = sums[:, bread.width : -1, bread.width :]

@@ -1,6 +1,7 @@
 """Names for array types, and small helpers for undefined values."""
 
 import math
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -47,6 +48,25 @@ def row_lengths(rows: Array) -> Array:
 def inverse_root(matrix: Array) -> Array:
     """An upper triangular R for which R R' is the inverse. The matrix must be positive definite."""
     return np.triu(np.linalg.inv(np.linalg.cholesky(matrix).T))
+
+
+def positive_definite(matrix: Array) -> Array:
+    """A semi-definite matrix, with its diagonal raised if rounding has left it singular.
+
+    A matrix whose Cholesky pivots all stand clear of rounding comes back as it is. Otherwise the
+    diagonal grows by the first of the shares 1e-13, 1e-12, ... that makes them do so, as in
+    Marquardt (1963). That changes the inverse only in the directions that were lost. The columns
+    must be in like units, since no entry counts as less than a thousandth of the largest.
+    """
+    diagonal = np.diag(matrix)
+    diagonal = np.maximum(diagonal, 1e-3 * diagonal.max(initial=1e-200))
+    raised = matrix
+    for exponent in range(-13, 1):
+        with suppress(np.linalg.LinAlgError):
+            if np.all(np.diag(np.linalg.cholesky(raised)) ** 2 > 1e-14 * diagonal):
+                break
+        raised = matrix + np.diag(10.0**exponent * diagonal)
+    return raised
 
 
 def power_of_two(values: Array) -> Array:

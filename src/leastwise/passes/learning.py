@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from msgspec import structs
 
-from leastwise.design.coding import find_level, make_terms, ordered_levels
+from leastwise.design.coding import find_level, make_terms, ordered_levels, with_distinct_names
 from leastwise.design.design import MISSING, OTHER, Crossing, Design, Input, Number, Target, Term
 from leastwise.design.effects import Effect, Effects
 from leastwise.design.expression import Variable
@@ -25,9 +25,16 @@ from leastwise.tables.cells.lookup import Levels
 from leastwise.tables.cells.numerals import is_number
 from leastwise.tables.table import LONGEST_CODE, NUMERIC_FORMS, Notation
 
+SizeCheck = Callable[[ModelFrame, Design], None]
 
-def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
-    """The terms, with the levels, fills and knots that the training rows give them."""
+
+def learn_design(
+    frame: ModelFrame, spec: ModelSpec, degree: int, check_size: SizeCheck | None = None
+) -> Design:
+    """The terms, with the levels, fills and knots that the training rows give them.
+
+    `check_size` sees the design as soon as its widths are known, before its columns are named.
+    """
     plan, columns, penalised = frame.plan, learn_columns(frame), spec.penalty.present
     target = Target(
         name=plan.name_of(Atom(plan.target)),
@@ -45,8 +52,6 @@ def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
         intercept=plan.intercept and not effects,
         weights=plan.weights,
         na_values=spec.reading.na_values,
-        # A penalty gives every cell of an interaction a value, seen or not.
-        crossings=() if penalised else tuple(_crossings(frame, columns)),
         array_width=frame.dataset.table.array_width,
         offsets=tuple(Number(name, offset) for offset, name in plan.offsets.items()),
         effects=Effects(tuple(effects)) if effects else None,
@@ -54,17 +59,25 @@ def learn_design(frame: ModelFrame, spec: ModelSpec, degree: int) -> Design:
     )
     splines = learn_splines(frame, design, plan.splines)
     terms = make_terms(plan, _levels(columns), splines, degree, every_level=penalised)
-    marks = ((Number(each.name, Variable(each.name)),) for each in flags)
-    return structs.replace(design, terms=(*terms, *marks))
+    marks = tuple((Number(each.name, Variable(each.name)),) for each in flags)
+    if check_size is not None:
+        check_size(frame, structs.replace(design, terms=terms + marks))
+    # A penalty gives every cell of an interaction a value, seen or not.
+    crossings = () if penalised else tuple(_crossings(frame, columns))
+    return structs.replace(design, terms=with_distinct_names(terms) + marks, crossings=crossings)
 
 
-def with_instruments(frame: ModelFrame, design: Design) -> tuple[Design, tuple[Term, ...]]:
+def with_instruments(
+    frame: ModelFrame, design: Design, check_size: SizeCheck
+) -> tuple[Design, tuple[Term, ...]]:
     """The design with the instruments as more terms, and the terms of a first stage."""
     plan, columns = frame.plan, learn_columns(frame)
     terms = [term for term in plan.terms if term not in plan.endogenous]
     terms += [term for term in plan.instruments if set(term) not in map(set, terms)]
     splines: dict[Atom, Spline] = learn_splines(frame, design, plan.splines)
     own = make_terms(replace(plan, terms=terms), _levels(columns), splines, 1, False)
+    check_size(frame, structs.replace(design, terms=own))
+    own = with_distinct_names(own)
     first = (*own, *((Number(each.name, Variable(each.name)),) for each in _gap_flags(frame)))
     more = [each for each in columns.values() if each.name not in design.columns]
     wide = structs.replace(
@@ -73,6 +86,7 @@ def with_instruments(frame: ModelFrame, design: Design) -> tuple[Design, tuple[T
         inputs=(*design.inputs, *(each for each in more if not each.derived)),
         derived=(*design.derived, *(each for each in more if each.derived)),
     )
+    check_size(frame, wide)
     return wide, first
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
+from leastwise import limits
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan, make_plan
@@ -38,6 +39,7 @@ class ModelFrame:
     training: ColumnProfile = field(default_factory=ColumnProfile)
     draws_excerpt: bool = False  # whether the pass that sums the rows sets some of them aside
     check_counts: Callable[[Plan, FilterCounts], None] | None = None  # run after the first pass
+    terms_limit: limits.Limit = limits.TERMS  # past which that pass stops listing crossed levels
 
     @property
     def split(self) -> Split | None:
@@ -122,7 +124,9 @@ def _counts_first(plan: Plan, spec: ModelSpec) -> bool:
 def count_rows(frame: ModelFrame) -> tuple[ModelFrame, FilterCounts]:
     """The frame with its counts and levels, which takes a pass unless it has them."""
     while frame.counts is None:
-        counts, profile = profile_columns(frame.dataset, frame.plan, frame.imputes)
+        counts, profile = profile_columns(
+            frame.dataset, frame.plan, frame.imputes, frame.terms_limit
+        )
         frame = replace(with_counts(frame, counts), whole=profile, training=profile)
     return frame, frame.counts
 

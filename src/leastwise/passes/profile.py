@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -90,6 +91,18 @@ class _Found:
         )
 
 
+def _check_crossings(
+    levels: dict[str, KeyedSums], crossed: list[tuple[str, ...]], limit: limits.Limit
+) -> None:
+    """Refuse interactions that one batch's levels make too wide, before their cells are listed.
+
+    An interaction has a term for each combination of levels that are not the references, or more.
+    """
+    others = {name: max(len(each.names[0]) - 1, 0) for name, each in levels.items()}
+    terms = sum(math.prod(others[name] for name in each) for each in crossed)
+    limit.check(terms, "The model", "Use fewer interactions.")
+
+
 def _profile(
     categories: list[str],
     roles: list[str],
@@ -97,17 +110,20 @@ def _profile(
     means: list[str],
     crossed: list[tuple[str, ...]],
     effects: list[tuple[str, ...]],
+    terms_limit: limits.Limit | None,
     batch: Batch,
 ) -> _Found:
     found, block = _Found({}, {}, {}, {}, {}, batch.block.size), batch.block
     for columns in effects:
         labels = crossed_labels(block, columns)
         found.effects[columns] = KeyedSums.of(labels, None, limits.GROUPS, ":".join(columns))
-    for columns in crossed:
-        found.combinations[columns] = set(combinations_in(block, columns)[0])
     for name in dict.fromkeys([*categories, *roles]):
         limit = limits.LEVELS if name in categories else limits.GROUPS
         found.levels[name] = KeyedSums.of(labels_in(block, name), None, limit, name)
+    if terms_limit is not None:
+        _check_crossings(found.levels, crossed, terms_limit)
+    for columns in crossed:
+        found.combinations[columns] = set(combinations_in(block, columns)[0])
     for name in categories:
         found.read_levels[name] = found.levels[name]
         if batch.source.size > block.size and name not in derived:
@@ -121,7 +137,7 @@ def _profile(
 
 
 def profile_columns(
-    dataset: Dataset, plan: Plan, impute: bool
+    dataset: Dataset, plan: Plan, impute: bool, terms_limit: limits.Limit = limits.TERMS
 ) -> tuple[FilterCounts, ColumnProfile]:
     """One pass, which also counts the rows."""
     roles = [] if plan.groups is None else [plan.groups]
@@ -130,6 +146,7 @@ def profile_columns(
     others = [name for name in plan.predictors if name not in plan.categories] if impute else []
     means = [name for name in others if plan.request[name] in NUMERIC_FORMS]
     roles += [name for name in others if name not in means]  # text that is only compared
+    pools = dataset.reader.row_filter.policy.min_count is not None  # which leaves fewer levels
     task = partial(
         _profile,
         list(plan.categories),
@@ -138,6 +155,7 @@ def profile_columns(
         means,
         plan.crossed,
         plan.effects,
+        None if pools else terms_limit,
     )
     rows = dataset.changed(design=None)
     counts, found = rows.reduce_and_count(task, _Found.merge, "Counting rows and levels")

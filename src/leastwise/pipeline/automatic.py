@@ -111,7 +111,8 @@ def _fit(table: Table, spec: ModelSpec, runner: Runner, kind: _Kind, rows: RowSp
 
 def _search(modest: bool, frame: ModelFrame, spec: ModelSpec) -> Chosen:
     frame = _with_fewer_levels(frame)
-    chosen = search(method_for(spec), frame, learn_design(frame, spec, 1), modest)
+    method = method_for(spec)
+    chosen = search(method, frame, learn_design(frame, spec, 1, method.check_size), modest)
     check_stops(spec, chosen.fitted.sample.matrix)
     return chosen
 

@@ -8,6 +8,7 @@ from leastwise.choices.forewarning import keep_blocks_if_needed
 from leastwise.choices.mean import with_smearing
 from leastwise.choices.standard_errors import choose_errors
 from leastwise.choices.stops import check_stops
+from leastwise.design.design import Design
 from leastwise.diagnostics.checks import Checked, check_residuals
 from leastwise.diagnostics.classes import check_each_class
 from leastwise.diagnostics.residuals import Points
@@ -24,7 +25,7 @@ from leastwise.pipeline.baseline import with_baseline
 from leastwise.pipeline.describe import Evidence, describe
 from leastwise.pipeline.settling import settled
 from leastwise.pipeline.steps import with_steps
-from leastwise.pipeline.updating.summary import with_summary
+from leastwise.pipeline.updating.summary import with_every_level, with_summary
 from leastwise.results.record import Fit
 from leastwise.selection.choice import Candidate, best_candidate, fit_candidate
 from leastwise.selection.smoothness import smoothed
@@ -55,8 +56,13 @@ def best_degree(prior: Moments | None, frame: ModelFrame, spec: ModelSpec) -> Ca
     """The fit at each degree that was asked for, and the best of them."""
     method = method_for(spec, frame.plan)
     candidates: list[Candidate] = []
+    designs: dict[int, Design] = {}
+    for degree in reversed(spec.degrees):  # the widest first, so that no fit precedes a refusal
+        designs[degree] = learn_design(frame, spec, degree, method.check_size)
+        if spec.updatable:  # which refuses one that is too wide with its reference levels
+            with_every_level(frame, designs[degree], degree)
     for degree in spec.degrees:
-        design = learn_design(frame, spec, degree)
+        design = designs[degree]
         keep_blocks_if_needed(frame, design)
         sample = method.read(frame, design, prior)
         check_stops(spec, sample.matrix)

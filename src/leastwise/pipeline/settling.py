@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
 
+from leastwise import limits
 from leastwise.choices.family import choose_family
 from leastwise.choices.gaps import EmptyColumnsError, check_gaps
 from leastwise.choices.split import (
@@ -14,6 +15,7 @@ from leastwise.choices.split import (
     without_whole_groups,
 )
 from leastwise.estimation.method import Fitted
+from leastwise.estimation.methods import method_for
 from leastwise.passes.dealing import dealt
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.model_frame import ModelFrame, open_frame, suited_family, with_levels
@@ -61,6 +63,8 @@ def _frame_and_family(
 
 def _prepared(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
     frame, spec = with_groups(frame, spec)
+    if method_for(spec, frame.plan).needs().summary:
+        frame = replace(frame, terms_limit=limits.SUMMARY_TERMS)
     frame = with_levels(replace(frame, check_counts=partial(check_gaps, spec)), spec)
     split = dealt(frame, spec.split)
     if spec.split.scheme == "groups" and cannot_score_held_out(split):

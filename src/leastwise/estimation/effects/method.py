@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from leastwise import limits
+from leastwise.design.design import Design
 from leastwise.design.effects import Dropped, Effects
 from leastwise.errors import DataError, listing
 from leastwise.estimation.effects.pruning import History, prune
@@ -29,6 +30,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.matrix import Matrix
 from leastwise.passes.batches import Batch
+from leastwise.passes.model_frame import ModelFrame
 from leastwise.solvers import cholesky
 from leastwise.solvers.solution import Penalty, Solution
 
@@ -68,6 +70,14 @@ class AbsorbingMethod(Method):
     def needs(self) -> Needs:
         return Needs(summary=True)
 
+    def check_size(self, frame: ModelFrame, design: Design) -> None:
+        assert design.effects is not None
+        remedy = "Absorb its large categories too."
+        limits.TERMS_BESIDE_EFFECTS.check(design.width, "The model", remedy)
+        size = 8 * (design.width + 1) * sum(design.effects.sizes)
+        limits.LEVEL_BYTES.check(size, "The model", "Use fewer terms.")
+        super().check_size(frame, design)
+
     def minimise(self, sample: Sample, penalty: Penalty) -> Optimum:
         return self.fit(sample, None).optimum
 
@@ -84,7 +94,6 @@ class AbsorbingMethod(Method):
 
     def absorb(self, sample: Sample) -> Absorbed:
         """Drop the rows that cannot be fitted, and fit the rest."""
-        _check_size(sample)
         effects, singletons, separated = _effects_of(sample), 0, 0
         counts = (each.sums[0] for each in sample.matrix.frame.training.effects.values())
         may_drop = not self.family.quadratic or any(rows.min() == 1 for rows in counts)
@@ -219,13 +228,6 @@ def _residuals(batch: Batch, eta: Array) -> tuple[float, Array, Array | None]:
 def _effects_of(sample: Sample) -> Effects:
     assert sample.design.effects is not None
     return sample.design.effects
-
-
-def _check_size(sample: Sample) -> None:
-    terms, remedy = sample.columns.width, "Absorb its large categories too."
-    limits.TERMS_BESIDE_EFFECTS.check(terms, "The model", remedy)
-    size = 8 * (terms + 1) * sum(_effects_of(sample).sizes)
-    limits.LEVEL_BYTES.check(size, "The model", "Use fewer terms.")
 
 
 def _nothing_left(effects: Effects) -> DataError:

@@ -1,21 +1,24 @@
 """Multinomial logistic regression by Newton's method, at one pass a step.
 
-The Hessian has a block for each pair of classes a and b: the summary of the rows, weighted by
-P(a) P(b). A penalty sees a coefficient for every class, as in glmnet, so that it does not depend on
-which class is the reference. What is reported is each class less the first.
+The Hessian has a block for each pair of classes a and b: minus the Gram matrix of the rows,
+weighted by P(a) P(b). The block of a class with itself is minus the sum of its others, which
+avoids the cancellation in P(a) - P(a)^2. A penalty sees a coefficient for every class, as in
+glmnet, so that it does not depend on which class is the reference. What is reported is each class
+less the first.
 """
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import combinations
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise import limits
 from leastwise.design.design import Design
-from leastwise.errors import UsageError, quoted
+from leastwise.design.priors import is_smooth
+from leastwise.errors import UsageError, counted, quoted
+from leastwise.estimation.class_pairs import PairGrams, pair_grams
 from leastwise.estimation.estimate import LinearPredictor
 from leastwise.estimation.method import Method
 from leastwise.estimation.model_matrix import Sample
@@ -24,51 +27,56 @@ from leastwise.estimation.planner import Needs
 from leastwise.estimation.whitening import Whitening
 from leastwise.families import Family
 from leastwise.families.links import log_probabilities
-from leastwise.numerics.arrays import Array, inverse_root
+from leastwise.numerics.arrays import Array, inverse_root, positive_definite
 from leastwise.numerics.doubled import Doubled
-from leastwise.numerics.moments import Moments, summarise
+from leastwise.numerics.moments import Moments
 from leastwise.numerics.operator import Operator
 from leastwise.numerics.system import System
 from leastwise.passes.batches import Batch
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.solvers import least_squares, multinomial, newton
 from leastwise.solvers.solution import Path, Penalty, Solution
+from leastwise.tables.cells.numerals import is_number
 
 _TOLERANCE, _PATH_TOLERANCE = 1e-9, 1e-3  # as for the other families
-# Past these, a penalised fit works on the matrix itself, and never forms the Hessian.
-_HESSIAN_CLASSES, _HESSIAN_SIZE = 12, 1500
-_CERTAIN_MARGIN = 14.0
+# Past this many slopes, a penalised fit works on the matrix itself, and never forms the Hessian.
+_HESSIAN_SIZE = 1500
+_RULED_OUT = -14.0  # the log of a probability below which a class is not in doubt for a row
+_LONGEST_STEP = 20.0  # from zero, as the root mean square of its change of the log-odds
+_RIDGE = "--penalty ridge, which is far quicker with a given --alpha"
 _MILD_INFLATION = 1e4  # up to this, float64 sums leave the standard errors 8 digits
 
 
 class _Sums(NamedTuple):
     loss: float
     gradient: Array  # classes by [1, x - shift]
-    pairs: list[Moments]
-
-    def merge(self, other: "_Sums") -> "_Sums":
-        pairs = list(map(Moments.merge, self.pairs, other.pairs))
-        return _Sums(self.loss + other.loss, self.gradient + other.gradient, pairs)
+    pairs: Any  # the sums of a `PairGrams`
 
 
-def _sum_pairs(products: Array, shift: Array, precise: bool, batch: Batch) -> list[Moments]:
-    zeros, shift = np.zeros(batch.x.rows), np.append(shift, 0.0)
-    return [
-        summarise(batch.x, zeros, np.maximum(each, 1e-200), shift, precise) for each in products
-    ]
+def _merge(pairs: PairGrams[Any], left: _Sums, right: _Sums) -> _Sums:
+    both = pairs.merge(left.pairs, right.pairs)
+    return _Sums(left.loss + right.loss, left.gradient + right.gradient, both)
 
 
-def _sum_step(family: Family, predictor: LinearPredictor, precise: bool, batch: Batch) -> _Sums:
-    logs, weights = log_probabilities(predictor(batch.x)), batch.weights_or_ones
-    products = np.array([a * b * weights for a, b in combinations(np.exp(logs).T, 2)])
-    loss = -float(weights @ logs[family.outcomes(batch.y) > 0])
-    pairs = _sum_pairs(products, predictor.shift, precise, batch)
-    return _Sums(loss, _gradient(family, logs, predictor.shift, batch), pairs)
+def _sum_step(predictor: LinearPredictor, pairs: PairGrams[Any], batch: Batch) -> _Sums:
+    logs = log_probabilities(predictor(batch.x))
+    weights = batch.weights_or_ones
+    loss = -float(weights @ logs[np.arange(len(logs)), batch.y.astype(np.intp)])
+    probabilities = np.exp(logs)
+    sums = pairs.sums(batch.x, probabilities * (weights[:, None] / 2), probabilities)
+    return _Sums(loss, _gradient(logs, predictor.shift, batch), sums)
 
 
-def _gradient(family: Family, logs: Array, shift: Array, batch: Batch) -> Array:
-    misses = np.where(family.outcomes(batch.y) > 0, np.expm1(logs), np.exp(logs))
-    return np.array([batch.x.sums_with(each, shift) for each in misses.T * batch.weights_or_ones])
+def _gradient(logs: Array, shift: Array, batch: Batch) -> Array:
+    """The sum of w (P(k) - 1[y = k]) [1, x - shift], with a row for each class k.
+
+    `logs` holds the log of each P(k): for each row, or once for all rows.
+    """
+    logs = np.broadcast_to(logs, (batch.x.rows, logs.shape[-1]))
+    observed = np.arange(len(logs)), batch.y.astype(np.intp)
+    misses = np.exp(logs)
+    misses[observed] = np.expm1(logs[observed])
+    return np.asarray((batch.x.scaled_rows(shift, batch.weights_or_ones).T @ misses).T)
 
 
 class _Point(NamedTuple):
@@ -92,31 +100,40 @@ class _LogLoss(newton.Objective[_Point, Array]):
             self.basis, root = self.white.basis, self.white.least_squares.root
             assert root is not None
             self.precise = sample.system.inflation(root).max(initial=0.0) > _MILD_INFLATION
+        first = sample.rows.first()
+        assert first is not None
+        self.pairs: PairGrams[Any] = pair_grams(
+            first.x, self.classes, columns.shift[:-1], self.basis, self.precise
+        )
 
     def predictor(self, w: Array) -> LinearPredictor:
         coef = self.basis @ (w[1:] - w[0]).T
         return LinearPredictor(self.sample.columns.shift[:-1], coef[1:], coef[0])
 
+    @cached_property
+    def _class_weights(self) -> Array:
+        return _class_weights(self.family, self.sample)
+
     def null_point(self) -> _Point:
         w = np.zeros((self.classes, self.basis.shape[1]))
         if self.sample.design.intercept:
-            w[1:, 0] = _null_anchor(self.family, self.sample) / self.basis[0, 0]
+            w[1:, 0] = _log_odds(self._class_weights) / self.basis[0, 0]
         return self.at(w)
 
     def at(self, w: Array) -> _Point:
-        task = partial(_sum_step, self.family, self.predictor(w), self.precise)
-        sums = self.sample.rows_for_iterating.reduce(task, _Sums.merge, "Newton step")
+        task = partial(_sum_step, self.predictor(w), self.pairs)
+        merge = partial(_merge, self.pairs)
+        sums = self.sample.rows_for_iterating.reduce(task, merge, "Newton step")
         return _Point(w, sums.loss, sums.gradient @ self.basis, self._hessian(sums.pairs))
 
-    def _hessian(self, pairs: list[Moments]) -> Array:
+    def _hessian(self, sums: Any) -> Array:
         width = self.basis.shape[1]
         blocks = np.zeros((self.classes, width, self.classes, width))
-        for (a, b), moments in zip(combinations(range(self.classes), 2), pairs, strict=True):
-            block = moments.in_basis(self.basis)
-            blocks[a, :, a] += block
-            blocks[b, :, b] += block
-            blocks[a, :, b] = blocks[b, :, a] = -block
-        return blocks.reshape(self.classes * width, -1)
+        a, b = np.triu_indices(self.classes, 1)
+        blocks[a, :, b] = blocks[b, :, a] = -self.pairs.grams(sums)
+        each = np.arange(self.classes)
+        blocks[each, :, each] = -blocks.sum(axis=2)
+        return blocks.reshape(self.classes * width, self.classes * width)
 
     def _stacked_penalty(self) -> Penalty:
         return replace(
@@ -131,26 +148,44 @@ class _LogLoss(newton.Objective[_Point, Array]):
         return point.loss + self._stacked_penalty().value(slopes.ravel())
 
     def step(self, point: _Point) -> newton.Step[Array]:
-        move, width = np.zeros(point.w.shape), point.w.shape[1]
-        if self.penalty.absent:
-            solved = np.linalg.solve(point.hessian[width:, width:], point.gradient[1:].ravel())
-            move[1:] = -solved.reshape(-1, width)
-        else:
-            move = self._penalised_move(point)
+        move = self._free_move(point) if self.penalty.absent else self._penalised_move(point)
         change, columns = self.predictor(move), self.sample.columns
         at_centre = change.anchor + columns.offset.hi[:-1] @ change.coef
         squares = sum(map(self.sample.problem.explained, change.coef.T)) / columns.weight
         length = math.sqrt(squares + at_centre @ at_centre)
         return newton.Step(move, length, close=length < 1e-6)
 
+    def _free_move(self, point: _Point) -> Array:
+        """Newton's step -H^-1 g or, if that is longer than L, the step -(H + I |g| / L)^-1 g.
+
+        The second is Levenberg's, and is at most L long. It is needed once a step has overshot for
+        a few rows: their gradient is then large, and their curvature next to nothing. L grows with
+        the coefficients, since the steps of a separated fit do.
+        """
+        width = point.w.shape[1]
+        hessian = point.hessian[width:, width:]
+        gradient = point.gradient[1:].ravel()
+        solved = np.linalg.solve(positive_definite(hessian), gradient)
+        longest = _LONGEST_STEP * math.sqrt(self.sample.columns.weight)
+        longest += 4 * float(np.linalg.norm(point.w))
+        if not np.linalg.norm(solved) <= longest:
+            damping = np.eye(len(gradient)) * (np.linalg.norm(gradient) / longest)
+            solved = np.linalg.solve(positive_definite(hessian + damping), gradient)
+        return np.append(np.zeros(width), -solved).reshape(point.w.shape)
+
     def _penalised_move(self, point: _Point) -> Array:
-        """With the intercepts eliminated, what is left is penalised least squares."""
+        """With the intercepts eliminated, what is left is penalised least squares.
+
+        One class's intercept stays put, since only differences count. So does that of a class
+        that a fold lacks, which would fall for ever.
+        """
         places = np.arange(point.w.size).reshape(point.w.shape)
         first, columns = int(self.sample.design.intercept), self.sample.columns
-        own, slopes = places[1:, :first].ravel(), places[:, first:].ravel()
+        own = places[np.flatnonzero(self._class_weights)[1:], :first].ravel()
+        slopes = places[:, first:].ravel()
         hessian, gradient, w = point.hessian, point.gradient.ravel(), point.w.ravel()[slopes]
         right = np.column_stack([hessian[np.ix_(own, slopes)], gradient[own]])
-        solved = np.linalg.solve(hessian[np.ix_(own, own)], right)
+        solved = np.linalg.solve(positive_definite(hessian[np.ix_(own, own)]), right)
         reduced = np.column_stack([hessian[np.ix_(slopes, slopes)], gradient[slopes]])
         reduced -= right[:, :-1].T @ solved
         system = System.of_quadratic(reduced[:, :-1], -reduced[:, -1], w, columns)
@@ -163,18 +198,42 @@ class _LogLoss(newton.Objective[_Point, Array]):
         return self.at(point.w + share * move)
 
     def runs_away(self, point: _Point, step: newton.Step[Array]) -> bool:
-        """As for two classes: the pairs of classes that are still in doubt leave a null space."""
-        columns, move = self.sample.columns, step.move.ravel()
+        """As for two classes: the pairs of classes that are still in doubt leave a null space.
+
+        They are judged once the step would gain less than 1e-8 of the lightest row's weight, so
+        that even in that row a separated class has next to no probability left.
+        """
         if step.close or not self.penalty.absent:
             return False
-        if move @ point.hessian @ move * columns.rows >= 1e-8 * columns.weight:
+        if -np.sum(point.gradient * step.move) >= 1e-8 * self._least_weight:
             return False
-        task = partial(_sum_doubts, self.family, self.predictor(point.w), self.precise)
-        doubts = self.sample.rows_for_iterating.reduce(task, _Sums.merge, "Checking for separation")
+        self.separation = self._separation(point)
+        return self.separation is not None
+
+    @cached_property
+    def _least_weight(self) -> float:
+        """The lightest row's weight, but not so small that it is lost in the others' rounding."""
+        columns = self.sample.columns
+        mean = columns.weight / columns.rows
+        if self.sample.design.weights is None:
+            return mean
+        return max(self.sample.rows_for_iterating.reduce(_lightest, min, "Weights"), 1e-3 * mean)
+
+    def _separation(self, point: _Point) -> Separation | None:
+        """The coefficients that the pairs in doubt leave free, and the rows that those move."""
+        columns = self.sample.columns
+        rows = self.sample.rows_for_iterating
         width = point.w.shape[1]
-        values, vectors = np.linalg.eigh(self._hessian(doubts.pairs)[width:, width:])
+        task = partial(_sum_doubts, self.family, self.predictor(point.w), self.pairs)
+        doubts = rows.reduce(task, self.pairs.merge, "Checking for separation")
+        values, vectors = np.linalg.eigh(self._hessian(doubts)[width:, width:])
         if not (null := vectors[:, values < 1e-11]).size:
-            return False
+            return None
+        # A random mix of the null space is zero only where all of it is, so one marks the rows.
+        mix = null @ np.random.default_rng(0).uniform(1, 2, null.shape[1])
+        marker = np.append(np.zeros(width), mix * math.sqrt(columns.weight))
+        count = partial(_count_moved, self.predictor(marker.reshape(point.w.shape)))
+        separated = int(rows.sum(count, "Separated rows"))
         directions = self.basis @ null.reshape(self.classes - 1, width, -1)
         combinations_of_terms = np.hstack(list(directions))
         directions[:, 0] -= columns.shift[:-1] @ directions[:, 1:]
@@ -182,31 +241,49 @@ class _LogLoss(newton.Objective[_Point, Array]):
         terms = sizes > 1e-6 * sizes.max()
         culprits = np.flatnonzero(terms[:, 1:].any(axis=0)).tolist()
         complete = bool(values[-1] < 1e-11)
-        self.separation = Separation(
-            terms, culprits, round(doubts.loss), complete, null=combinations_of_terms
-        )
-        return True
+        return Separation(terms, culprits, separated, complete, null=combinations_of_terms)
 
 
-def _sum_doubts(family: Family, predictor: LinearPredictor, precise: bool, batch: Batch) -> _Sums:
-    """The summaries of the pairs in doubt. The `loss` counts the rows that have a certain pair."""
-    logs, truth = log_probabilities(predictor(batch.x)), family.outcomes(batch.y) > 0
-    doubt = logs > logs[truth][:, None] - _CERTAIN_MARGIN
-    pairs = combinations(range(logs.shape[1]), 2)
-    products = [(truth[:, a] & doubt[:, b]) | (truth[:, b] & doubt[:, a]) for a, b in pairs]
-    sums = _sum_pairs(np.array(products) * batch.weights_or_ones, predictor.shift, precise, batch)
-    return _Sums(float(np.sum(~doubt.all(axis=1))), np.zeros(0), sums)
+def _lightest(batch: Batch) -> float:
+    return float(batch.weights_or_ones.min())
 
 
-def _class_weights(family: Family, batch: Batch) -> Array:
+def _sum_doubts(
+    family: Family, predictor: LinearPredictor, pairs: PairGrams[Any], batch: Batch
+) -> Any:
+    """The sums over each row's own class, paired with every class that is not ruled out for it."""
+    logs = log_probabilities(predictor(batch.x))
+    outcomes = family.outcomes(batch.y) * batch.weights_or_ones[:, None]
+    return pairs.sums(batch.x, outcomes, 1.0 * (logs > _RULED_OUT))
+
+
+def _count_moved(direction: LinearPredictor, batch: Batch) -> Array:
+    """The number of rows in which a direction of about unit size changes some log-odds."""
+    return np.asarray(np.sum(np.abs(direction(batch.x)).max(axis=1) > 1e-6))
+
+
+def _sum_outcomes(family: Family, batch: Batch) -> Array:
     return np.asarray(batch.weights_or_ones @ family.outcomes(batch.y))
 
 
-def _null_anchor(family: Family, sample: Sample) -> Array:
-    """A fold may lack a rare class, whose log-odds then only have to be very low."""
-    weights = sample.rows_for_iterating.sum(partial(_class_weights, family), "Classes")
+def _class_weights(family: Family, sample: Sample) -> Array:
+    return sample.rows_for_iterating.sum(partial(_sum_outcomes, family), "Classes")
+
+
+def _log_odds(weights: Array) -> Array:
+    """Each class against the first. A fold may lack a class, whose odds then need only be low."""
     logs = np.log(np.maximum(weights, 1e-9 * weights.sum()))
-    return np.asarray((logs[1:] - logs[0]) * sample.design.intercept)
+    return np.asarray(logs[1:] - logs[0])
+
+
+def _allows_penalty(classes: int, rows: int, design: Design) -> bool:
+    """Whether the model would be within the limits under a ridge, which keeps every level."""
+    width = design.width + len(design.categories)
+    if classes > limits.PENALISED_CLASSES.most or classes * width > limits.CLASS_TERMS.most:
+        return False
+    if any(map(is_smooth, design.terms)):
+        return False
+    return classes * width <= _HESSIAN_SIZE or rows * classes <= limits.CLASS_CELLS.most
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -221,18 +298,47 @@ class MultinomialMethod(Method):
     def needs(self) -> Needs:
         classes = self.family.parameters["classes"]
         if self.penalty.present:
-            most = _HESSIAN_SIZE // classes if classes <= _HESSIAN_CLASSES else 0
-            return Needs(most_terms=most)
+            return Needs(most_terms=_HESSIAN_SIZE // classes)
         return Needs(most_terms=0) if self.solver.minimum_norm else super().needs()
+
+    def check_size(self, frame: ModelFrame, design: Design) -> None:
+        classes = self.family.parameters["classes"]
+        terms = (classes - 1) * design.width
+        advises_penalty = _allows_penalty(classes, frame.training.rows, design)
+        self._check_classes(design, advises_penalty)
+        subject = f"A model of {classes:,} classes and {terms:,} terms"
+        remedy = "Use fewer terms, or join the rare classes."
+        limits.CLASS_TERMS.check(terms, subject, remedy)
+        needs = self.layout_needs(design)
+        if needs.summary:
+            remedy = f"Use {_RIDGE}." if advises_penalty else remedy
+            limits.SUMMARY_TERMS.check(terms, subject, remedy)
+        elif needs.rules_out_summary(design.width):
+            rows = frame.training.rows
+            remedy = "Fit a sample of the rows, or join the rare classes."
+            if needs.most_terms:
+                remedy += f" With at most {counted(needs.most_terms, 'term')}, rows have no limit."
+            subject = f"A model of {classes:,} classes on {rows:,} rows"
+            limits.CLASS_CELLS.check(rows * classes, subject, remedy)
+        super().check_size(frame, design)
+
+    def _check_classes(self, design: Design, advises_penalty: bool) -> None:
+        classes = design.target.classes or ()
+        subject = f"{quoted(design.target.name)}, with {len(classes):,} distinct values,"
+        remedy = "Join its rare classes."
+        if all(map(is_number, classes[: limits.PENALISED_CLASSES.most])):
+            remedy = "It looks like a quantity: use --family linear."
+            if advises_penalty:
+                remedy += f" If the numbers name classes, use {_RIDGE}."
+        elif advises_penalty:
+            remedy = f"Join its rare classes, or use {_RIDGE}."
+        limits.PENALISED_CLASSES.check(len(classes), subject, remedy)
+        if self.needs().summary and not self.penalty.present:
+            limits.CLASSES.check(len(classes), subject, remedy)
 
     def read(self, frame: ModelFrame, design: Design, prior: Moments | None = None) -> Sample:
         if design.offsets:
             raise UsageError("A multinomial model has several equations, and so takes no offset.")
-        if self.needs().summary:
-            classes, remedy = self.family.parameters["classes"], "Use --penalty ridge."
-            limits.CLASSES.check(classes, quoted(design.target.name), remedy)
-            terms = (classes - 1) * len(design.names)
-            limits.SUMMARY_TERMS.check(terms, f"A model of {terms:,} terms", remedy)
         return super().read(frame, design, prior)
 
     def minimise(self, sample: Sample, penalty: Penalty) -> Optimum:
@@ -268,22 +374,21 @@ class MultinomialMethod(Method):
 
     def largest_l1(self, sample: Sample, scale: Array) -> float:
         columns = sample.columns
-        logs = log_probabilities(_null_anchor(self.family, sample))
-        task = partial(_gradient, self.family, logs, columns.shift[:-1])
+        logs = log_probabilities(self.null_anchor(sample))
+        task = partial(_gradient, logs, columns.shift[:-1])
         gradient = sample.rows_for_iterating.sum(task, "Gradient")
         slopes = gradient[:, 1:] - np.outer(gradient[:, 0], columns.offset.hi[:-1])
         return float(np.abs(slopes * columns.usable / scale).max(initial=0.0))
 
     def null_anchor(self, sample: Sample) -> Array:
-        return _null_anchor(self.family, sample)
+        return _log_odds(_class_weights(self.family, sample)) * sample.design.intercept
 
     def bread_root(self, sample: Sample, optimum: Optimum, predictor: LinearPredictor) -> Array:
         """The equations come one after another."""
         assert isinstance(optimum, _Found)
-        root = inverse_root(optimum.hessian).reshape(
-            -1, optimum.basis.shape[1], len(optimum.hessian)
-        )
-        return np.vstack([optimum.basis @ each for each in root])
+        root = inverse_root(positive_definite(optimum.hessian))
+        by_equation = np.split(root, self.family.parameters["classes"] - 1)
+        return np.vstack([optimum.basis @ each for each in by_equation])
 
 
 def _solution(objective: _LogLoss, run: newton.Run[_Point, Array]) -> Solution:

@@ -22,6 +22,7 @@ from leastwise.numerics.arrays import EPSILON, Array, row_lengths
 from leastwise.numerics.factor import factorise
 from leastwise.numerics.system import System
 from leastwise.passes.learning import with_instruments
+from leastwise.passes.model_frame import ModelFrame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +39,14 @@ class TwoStage(LeastSquares):
     def needs(self) -> Needs:
         return Needs(summary=True, precision=True)
 
+    def check_size(self, frame: ModelFrame, design: Design) -> None:
+        if design.effects is not None:
+            AbsorbingMethod(self.family, self.penalty, self.solver).check_size(frame, design)
+        super().check_size(frame, design)
+
     def fit(self, sample: Sample, alpha: float | None) -> Fitted:
         frame, design = sample.matrix.frame, sample.design
-        wide, first = with_instruments(frame, design)
+        wide, first = with_instruments(frame, design, self.check_size)
         whole = draw_sample(read_matrix(*plan_layout(frame, wide, self.needs())))
         exogenous = np.array([term in first for term in wide.column_terms], bool)
         if design.effects is not None:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from leastwise import limits
-from leastwise.design.coding import make_terms
+from leastwise.design.coding import make_terms, with_distinct_names
 from leastwise.design.design import Design, Number, Term, width_of
 from leastwise.errors import DataError
 from leastwise.estimation.model_matrix import Layout, ModelMatrix, read_matrix
@@ -22,10 +22,10 @@ from leastwise.spec.model_spec import ModelSpec
 def with_every_level(frame: ModelFrame, design: Design, degree: int) -> Design:
     """The design with no reference levels, and with its powers about the same centres."""
     levels = {each.name: each.levels or () for each in design.categories}
-    terms = centred_like(make_terms(frame.plan, levels, {}, degree, every_level=True), design.terms)
+    terms = make_terms(frame.plan, levels, {}, degree, every_level=True)
     width = sum(map(width_of, terms))
     limits.SUMMARY_TERMS.check(width, f"An updatable model of {width:,} terms")
-    return replace(design, terms=terms)
+    return replace(design, terms=centred_like(with_distinct_names(terms), design.terms))
 
 
 def centred_like(terms: tuple[Term, ...], others: tuple[Term, ...]) -> tuple[Term, ...]:
