@@ -1,10 +1,11 @@
 """Runs the checks of a model's residuals that its family names."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from leastwise import limits
 from leastwise.design.design import Design
@@ -43,6 +44,7 @@ class Checked:
     sorted_by_target: bool
     logged_twin: str | None  # a predictor that is the target's log, or whose log is the target
     errors_move: float  # the largest share by which a slope's robust error differs from classical
+    influential: Points  # which `with_influential_rows` locates, for the diagnostics
 
 
 def check_residuals(
@@ -80,7 +82,7 @@ def check_residuals(
         mae=finite(residuals.absolute / residuals.weight),
         tests={name: tests[name] for name in estimate.family.checks if name in tests},
         vif={name: finite(value or None) for name, value in inflation.items()},
-        influential=[] if hat is None else _most_influential(residuals.points, rows),
+        influential=[],
     )
     count, _, squares = residuals.powers[:3].tolist()
     products, spread = residuals.across
@@ -97,6 +99,7 @@ def check_residuals(
         sorted_by_target=is_sorted_by_target(design, first, np.ones(first.block.size - 1, bool)),
         logged_twin=_logged_twin(design, first),
         errors_move=_errors_move(residuals),
+        influential=residuals.points[:0] if hat is None else most_influential(residuals.points),
     )
 
 
@@ -150,9 +153,17 @@ def _shape(residuals: Residuals) -> Figures:
     }
 
 
-def _most_influential(points: Points, rows: Dataset) -> list[InfluentialRow]:
+def most_influential(points: Points) -> Points:
+    """The few rows with the largest Cook's distance. A row that comes twice keeps its larger."""
+    ranked = points[np.argsort(-points["cook"], kind="stable")]
+    firsts = np.unique(ranked[["part", "row"]], return_index=True)[1]
+    return ranked[np.sort(firsts)[:_ROWS_SHOWN]]
+
+
+def with_influential_rows(checked: Checked, rows: Dataset) -> Checked:
+    """The checks with the place of each influential row, for which a file is read again."""
     found = []
-    for point in points[np.argsort(-points["cook"], kind="stable")[:_ROWS_SHOWN]]:
+    for point in checked.influential:
         place = rows.locate(int(point["part"]), int(point["row"]))
         row = InfluentialRow(
             source=place.source,
@@ -163,4 +174,4 @@ def _most_influential(points: Points, rows: Dataset) -> list[InfluentialRow]:
             residual=finite(point["residual"]),
         )
         found.append(row)
-    return found
+    return replace(checked, diagnostics=structs.replace(checked.diagnostics, influential=found))

@@ -3,6 +3,7 @@
 Among the rows of those two classes, that class's equation is a logistic regression exactly.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
-from leastwise.diagnostics.checks import Checked
+from leastwise.diagnostics.checks import Checked, most_influential, with_influential_rows
 from leastwise.errors import DataError
 from leastwise.estimation.estimate import Estimate, LinearPredictor
 from leastwise.families.logistic import Logistic
@@ -23,7 +24,8 @@ def check_each_class(
 ) -> Checked:
     """The checks of the only equation, or of the most curved one with the rows of all."""
     if not estimate.family.by_class:
-        return check(estimate, rows)
+        return with_influential_rows(check(estimate, rows), rows)
+    rows = rows.changed(height=sys.maxsize)  # these checks keep no number for each class
     whole, found = estimate.predictor, []
     for at, anchor in enumerate(np.ravel(whole.anchor).tolist()):
         own = Estimate(Logistic(), LinearPredictor(whole.shift, whole.coef[:, at], anchor), 1.0)
@@ -32,16 +34,13 @@ def check_each_class(
     if not found:
         raise DataError(f"{rows.table.name} has no row that the model can score.")
     worst = min(found, key=_least_p_value)
-    ranked = (row for each in found for row in each.diagnostics.influential)
-    by_place = {
-        (row.source, row.number): row for row in sorted(ranked, key=lambda r: r.cooks_distance or 0)
-    }
-    most = sorted(by_place.values(), key=lambda row: -(row.cooks_distance or 0))[:5]
-    return replace(
+    checked = replace(
         worst,
-        diagnostics=structs.replace(worst.diagnostics, mae=None, influential=most),
+        diagnostics=structs.replace(worst.diagnostics, mae=None),
         points=np.concatenate([each.points for each in found]),
+        influential=most_influential(np.concatenate([each.influential for each in found])),
     )
+    return with_influential_rows(checked, rows)
 
 
 def _against_reference(own: int, batch: Batch) -> Batch:

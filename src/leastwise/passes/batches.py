@@ -114,7 +114,7 @@ class BatchReader:
     cache: BlockCache | None = None
     steps: tuple[Step, ...] = ()  # what a method does to each encoded batch
     kept_as: str | None = None  # the name under which the cache keeps the encoded batches too
-    height: int | None = None  # `most_rows`, for a task that encodes the rows by its own design
+    height: int | None = None  # the most rows in a batch, in place of the design's `most_rows`
 
     def batches(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
         """The batches of the part with this index. Those that are read anew go into `counts`."""
@@ -136,7 +136,9 @@ class BatchReader:
 
     def _read(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
         kept, request = 0, self.row_filter.request
-        height = self.height if self.design is None else most_rows(self.design)
+        height = self.height
+        if height is None and self.design is not None:
+            height = most_rows(self.design)
         for source in self.cache.blocks(part, request) if self.cache else part.blocks(request):
             origin = np.arange(counts.read, counts.read + source.size)
             block, mask = self._filtered(source.renamed(self.row_filter.renamed), counts, index)
