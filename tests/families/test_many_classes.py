@@ -140,6 +140,16 @@ def test_scored_rows_are_the_same_in_short_runs(rng, cli, write, tmp_path, monke
     pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(e.out)) for e in (whole, in_runs)))
 
 
+def test_the_plot_of_an_effect_has_no_more_classes_than_colours(rng):
+    frame = classified(rng, 600, 14)
+    model = lw.fit(frame, "y", family="multinomial")
+    axes = model.plot("effect", data=frame, column="a").axes[0]
+    names = [text.get_text() for text in axes.get_legend().get_texts()]
+    assert len({line.get_color() for line in axes.lines}) == len(axes.lines) == len(names) == 10
+    end = model.predict(frame.assign(a=axes.lines[0].get_xdata()[-1])).mean(axis=0)
+    assert_allclose([line.get_ydata()[-1] for line in axes.lines], end[[int(n[1:]) for n in names]])
+
+
 def separated_table(seed):
     """A level that owns a class, a rare class, complete separation, or a class at one end."""
     rng = np.random.default_rng(seed)

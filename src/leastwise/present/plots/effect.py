@@ -26,6 +26,7 @@ from leastwise.questions.profiles import Profile
 from leastwise.results.record import Fit
 
 _MOST_LEVELS = 30
+_MOST_CLASSES = 10  # past which the colours would repeat
 _WIDE_RATIO = 30
 
 
@@ -44,6 +45,10 @@ def effect_figure(fit: Fit, profile: Profile, most_levels: int = _MOST_LEVELS) -
         curves = [c._replace(low=c.low.clip(0, 1), high=c.high.clip(0, 1)) for c in profile.curves]
         profile = profile._replace(curves=curves)
     notes = [_averaged_over(profile)]
+    classes = result.classes or ()
+    if len(classes) > _MOST_CLASSES:
+        notes.append(f"the {_MOST_CLASSES} of {len(classes):,} classes that move most")
+        profile, classes = _moving_most(profile, classes)
     if profile.column.is_number and not profile.two_values:
         axes = _curves(profile, outcome)
         derived = varied_by_source(fit.design)[profile.column.source][1:]
@@ -60,7 +65,7 @@ def effect_figure(fit: Fit, profile: Profile, most_levels: int = _MOST_LEVELS) -
     plain_numbers(measured)
     if chances:
         measured.set_major_formatter(PercentFormatter(1.0))
-    labels = list(result.classes or (curve.label for curve in profile.curves if curve.label))
+    labels = list(classes or (curve.label for curve in profile.curves if curve.label))
     if labels:
         legend = axes.legend(
             axes.lines[: len(labels)], ["x"] * len(labels), frameon=False, fontsize=8
@@ -68,6 +73,17 @@ def effect_figure(fit: Fit, profile: Profile, most_levels: int = _MOST_LEVELS) -
         for text, label in zip(legend.get_texts(), labels, strict=False):
             text.set(text=wrapped(label, 26), **text_style())
     return finished(axes, "; ".join(notes))
+
+
+def _moving_most(profile: Profile, classes: tuple[str, ...]) -> tuple[Profile, tuple[str, ...]]:
+    """The profile of only those classes whose chances have the widest range, and their names."""
+    ranges = np.ptp(np.vstack([curve.mean for curve in profile.curves]), axis=0)
+    kept = np.sort(np.argsort(-ranges, kind="stable")[:_MOST_CLASSES])
+    curves = [
+        each._replace(mean=each.mean[:, kept], low=each.low[:, kept], high=each.high[:, kept])
+        for each in profile.curves
+    ]
+    return profile._replace(curves=curves), tuple(classes[at] for at in kept)
 
 
 def _averaged_over(profile: Profile) -> str:
