@@ -1,15 +1,33 @@
 """Multinomial logistic regression: P(class k) is proportional to exp(eta_k), and eta_0 is 0."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Self
 
 import numpy as np
 
 from leastwise.checks import check_number
+from leastwise.errors import quoted
 from leastwise.families.family import Derivatives, Family, Ratio, Separable, Uncertainty
 from leastwise.families.links import Logit, Softmax, log_probabilities
+from leastwise.limits import Limit
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import critical_value
+from leastwise.tables.cells.numerals import is_number
+
+
+def check_classes(name: str, classes: Sequence[str], limit: Limit, penalty: str = "") -> None:
+    """Refuse a target with too many classes. `penalty` names one that would allow them, if any."""
+    if len(classes) <= limit.most:
+        return
+    if all(map(is_number, classes[: limit.most + 1])):
+        remedy = "It looks like a quantity: use --family linear."
+        if penalty:
+            remedy += f" If the numbers name classes, use {penalty}."
+    elif penalty:
+        remedy = f"Join its rare classes, or use {penalty}."
+    else:
+        remedy = "Join its rare classes."
+    limit.check(len(classes), quoted(name), remedy)
 
 
 class Multinomial(Family):

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from leastwise import limits
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan, make_plan
@@ -15,7 +14,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import BatchReader
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.execution.runner import Runner
-from leastwise.passes.profile import ColumnProfile, profile_columns
+from leastwise.passes.profile import Ceilings, ColumnProfile, profile_columns
 from leastwise.passes.row_filter import TOTALS, FilterCounts, RowFilter, TargetRange
 from leastwise.passes.split import Split
 from leastwise.passes.totals_row import end_parts, totals_rows
@@ -39,7 +38,7 @@ class ModelFrame:
     training: ColumnProfile = field(default_factory=ColumnProfile)
     draws_excerpt: bool = False  # whether the pass that sums the rows sets some of them aside
     check_counts: Callable[[Plan, FilterCounts], None] | None = None  # run after the first pass
-    terms_limit: limits.Limit = limits.TERMS  # past which that pass stops listing crossed levels
+    ceilings: Ceilings | None = None  # for the pass that counts the levels
 
     @property
     def split(self) -> Split | None:
@@ -124,9 +123,7 @@ def _counts_first(plan: Plan, spec: ModelSpec) -> bool:
 def count_rows(frame: ModelFrame) -> tuple[ModelFrame, FilterCounts]:
     """The frame with its counts and levels, which takes a pass unless it has them."""
     while frame.counts is None:
-        counts, profile = profile_columns(
-            frame.dataset, frame.plan, frame.imputes, frame.terms_limit
-        )
+        counts, profile = profile_columns(frame.dataset, frame.plan, frame.imputes, frame.ceilings)
         frame = replace(with_counts(frame, counts), whole=profile, training=profile)
     return frame, frame.counts
 

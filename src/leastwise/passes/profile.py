@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from leastwise.design.design import MISSING
 from leastwise.design.plan import Plan
 from leastwise.design.screen import Combination, combinations_in
 from leastwise.errors import DataError, quoted
+from leastwise.families.multinomial import check_classes
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -22,6 +24,13 @@ from leastwise.passes.row_filter import FilterCounts
 from leastwise.spec.model_spec import RowSpec
 from leastwise.tables.cells.labels import crossed_labels, labels_in
 from leastwise.tables.table import NUMERIC_FORMS
+
+
+class Ceilings(NamedTuple):
+    """The limits past which the pass stops at once, since listing the levels would be costly."""
+
+    terms: limits.Limit | None = None  # of the interactions among categories
+    classes: limits.Limit | None = None  # of the target
 
 
 @dataclass
@@ -110,7 +119,8 @@ def _profile(
     means: list[str],
     crossed: list[tuple[str, ...]],
     effects: list[tuple[str, ...]],
-    terms_limit: limits.Limit | None,
+    target: str,
+    ceilings: Ceilings,
     batch: Batch,
 ) -> _Found:
     found, block = _Found({}, {}, {}, {}, {}, batch.block.size), batch.block
@@ -120,8 +130,11 @@ def _profile(
     for name in dict.fromkeys([*categories, *roles]):
         limit = limits.LEVELS if name in categories else limits.GROUPS
         found.levels[name] = KeyedSums.of(labels_in(block, name), None, limit, name)
-    if terms_limit is not None:
-        _check_crossings(found.levels, crossed, terms_limit)
+    if ceilings.classes is not None:
+        some = found.levels[target].names[0][: ceilings.classes.most + 1]
+        check_classes(target, some.to_pylist(), ceilings.classes)
+    if ceilings.terms is not None:
+        _check_crossings(found.levels, crossed, ceilings.terms)
     for columns in crossed:
         found.combinations[columns] = set(combinations_in(block, columns)[0])
     for name in categories:
@@ -137,7 +150,7 @@ def _profile(
 
 
 def profile_columns(
-    dataset: Dataset, plan: Plan, impute: bool, terms_limit: limits.Limit = limits.TERMS
+    dataset: Dataset, plan: Plan, impute: bool, ceilings: Ceilings | None = None
 ) -> tuple[FilterCounts, ColumnProfile]:
     """One pass, which also counts the rows."""
     roles = [] if plan.groups is None else [plan.groups]
@@ -146,7 +159,6 @@ def profile_columns(
     others = [name for name in plan.predictors if name not in plan.categories] if impute else []
     means = [name for name in others if plan.request[name] in NUMERIC_FORMS]
     roles += [name for name in others if name not in means]  # text that is only compared
-    pools = dataset.reader.row_filter.policy.min_count is not None  # which leaves fewer levels
     task = partial(
         _profile,
         list(plan.categories),
@@ -155,7 +167,8 @@ def profile_columns(
         means,
         plan.crossed,
         plan.effects,
-        None if pools else terms_limit,
+        plan.required[0],
+        ceilings or Ceilings(),
     )
     rows = dataset.changed(design=None)
     counts, found = rows.reduce_and_count(task, _Found.merge, "Counting rows and levels")

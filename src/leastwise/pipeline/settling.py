@@ -19,6 +19,7 @@ from leastwise.estimation.methods import method_for
 from leastwise.passes.dealing import dealt
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.model_frame import ModelFrame, open_frame, suited_family, with_levels
+from leastwise.passes.profile import Ceilings
 from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.table import Table
 
@@ -61,10 +62,18 @@ def _frame_and_family(
     return frame, spec
 
 
+def _ceilings(frame: ModelFrame, spec: ModelSpec) -> Ceilings:
+    """The limits that one batch's levels can show to be passed, unless rare levels are pooled."""
+    terms = limits.SUMMARY_TERMS if method_for(spec, frame.plan).needs().summary else limits.TERMS
+    return Ceilings(
+        terms=terms if spec.rows.min_count is None else None,
+        classes=limits.PENALISED_CLASSES if spec.family.by_class else None,
+    )
+
+
 def _prepared(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
     frame, spec = with_groups(frame, spec)
-    if method_for(spec, frame.plan).needs().summary:
-        frame = replace(frame, terms_limit=limits.SUMMARY_TERMS)
+    frame = replace(frame, ceilings=_ceilings(frame, spec))
     frame = with_levels(replace(frame, check_counts=partial(check_gaps, spec)), spec)
     split = dealt(frame, spec.split)
     if spec.split.scheme == "groups" and cannot_score_held_out(split):

@@ -17,7 +17,7 @@ import numpy as np
 from leastwise import limits
 from leastwise.design.design import Design
 from leastwise.design.priors import is_smooth
-from leastwise.errors import UsageError, counted, quoted
+from leastwise.errors import UsageError, counted
 from leastwise.estimation.class_pairs import PairGrams, pair_grams
 from leastwise.estimation.estimate import LinearPredictor
 from leastwise.estimation.method import Method
@@ -27,6 +27,7 @@ from leastwise.estimation.planner import Needs
 from leastwise.estimation.whitening import Whitening
 from leastwise.families import Family
 from leastwise.families.links import log_probabilities
+from leastwise.families.multinomial import check_classes
 from leastwise.numerics.arrays import Array, inverse_root, positive_definite
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.moments import Moments
@@ -36,7 +37,6 @@ from leastwise.passes.batches import Batch
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.solvers import least_squares, multinomial, newton
 from leastwise.solvers.solution import Path, Penalty, Solution
-from leastwise.tables.cells.numerals import is_number
 
 _TOLERANCE, _PATH_TOLERANCE = 1e-9, 1e-3  # as for the other families
 # Past this many slopes, a penalised fit works on the matrix itself, and never forms the Hessian.
@@ -305,7 +305,12 @@ class MultinomialMethod(Method):
         classes = self.family.parameters["classes"]
         terms = (classes - 1) * design.width
         advises_penalty = _allows_penalty(classes, frame.training.rows, design)
-        self._check_classes(design, advises_penalty)
+        target = design.target
+        check_classes(target.name, target.classes or (), limits.PENALISED_CLASSES)
+        if self.needs().summary and not self.penalty.present:
+            check_classes(
+                target.name, target.classes or (), limits.CLASSES, _RIDGE * advises_penalty
+            )
         subject = f"A model of {classes:,} classes and {terms:,} terms"
         remedy = "Use fewer terms, or join the rare classes."
         limits.CLASS_TERMS.check(terms, subject, remedy)
@@ -321,20 +326,6 @@ class MultinomialMethod(Method):
             subject = f"A model of {classes:,} classes on {rows:,} rows"
             limits.CLASS_CELLS.check(rows * classes, subject, remedy)
         super().check_size(frame, design)
-
-    def _check_classes(self, design: Design, advises_penalty: bool) -> None:
-        classes = design.target.classes or ()
-        subject = f"{quoted(design.target.name)}, with {len(classes):,} distinct values,"
-        remedy = "Join its rare classes."
-        if all(map(is_number, classes[: limits.PENALISED_CLASSES.most])):
-            remedy = "It looks like a quantity: use --family linear."
-            if advises_penalty:
-                remedy += f" If the numbers name classes, use {_RIDGE}."
-        elif advises_penalty:
-            remedy = f"Join its rare classes, or use {_RIDGE}."
-        limits.PENALISED_CLASSES.check(len(classes), subject, remedy)
-        if self.needs().summary and not self.penalty.present:
-            limits.CLASSES.check(len(classes), subject, remedy)
 
     def read(self, frame: ModelFrame, design: Design, prior: Moments | None = None) -> Sample:
         if design.offsets:
