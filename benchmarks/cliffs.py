@@ -6,7 +6,19 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import COMMAND, FOLDER, as_frame, csv_file, in_r, race, regression, row, slopes
+from harness import (
+    COMMAND,
+    FOLDER,
+    as_frame,
+    csv_file,
+    in_r,
+    process,
+    race,
+    regression,
+    row,
+    script,
+    slopes,
+)
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
@@ -128,3 +140,62 @@ def row_group():
         pd.DataFrame(x).add_prefix("x").assign(y=y).to_parquet(path, row_group_size=len(y))
     times, _ = race(*(partial(lw.fit, path, threads=count) for count in (2, 1)), repeats=3)
     row("Parquet of one row group, two threads", times[0], "one thread", times[1])
+
+
+def of_fifty_classes(rows):
+    path = FOLDER / f"fifty-classes-{rows}.csv"
+    if not path.exists():
+        FOLDER.mkdir(exist_ok=True)
+        rng = np.random.default_rng(0)
+        x = rng.normal(size=(rows, 2))
+        scores = x @ rng.normal(size=(2, 50)) / 2 + rng.gumbel(size=(rows, 50))
+        as_frame(x.round(5), scores.argmax(axis=1)).to_csv(path, index=False)
+    return path
+
+
+def many_classes():
+    model = FOLDER / "fifty-classes.json"
+    fit = ["fit", "--family", "multinomial"]
+    for work, command in {
+        "Fitting": [*fit, "-o", model],
+        "Fitting, with robust errors,": [*fit, "--se", "hc1"],
+        "A ridge of": [*fit, "--penalty", "ridge", "--alpha", "0.01"],
+        "A report on": [*fit, "--report", FOLDER / "fifty-classes.html"],
+        "Explaining": ["explain", model],
+        "Evaluating": ["evaluate", model],
+        "Predicting": ["predict", "-o", FOLDER / "fifty-chances.csv", model],
+    }.items():
+        peaks = [process(*COMMAND, *command, of_fifty_classes(n))[1] for n in (800_000, 200_000)]
+        row(f"{work} 50 classes, 800,000 x 2", peaks[0], "200,000 rows", peaks[1], "MB")
+
+
+def long_lags():
+    frame = as_frame(*regression(300_000, 5)).assign(t=np.arange(300_000))
+    fit = partial(lw.fit, frame, "y", se="hac", time="t")
+    times, _ = race(*(partial(fit, lags=lags) for lags in (10_000, 10)), repeats=3)
+    row("HAC errors, 300,000 periods and 10,000 lags", times[0], "10 lags", times[1])
+
+
+_REFUSED = """
+import sys
+from leastwise.cli.main import run
+assert run(sys.argv[1:]) == 1
+"""
+
+
+def refusals():
+    path = csv_file(300_000, 3, levels=3000)
+    plain = partial(process, *COMMAND, "fit", path, "--formula", "y ~ x0 + x1 + x2")
+    for formula, *options in (
+        ["y ~ spline(x0, 100) * spline(x1, 100) * spline(x2, 100)"],
+        ["y ~ spline(x0, 100):spline(x1, 100)"],
+        ["y ~ g:poly(x0, 30):poly(x1, 30)"],
+        ["y ~ g:poly(x0, 30)", "--se", "hc1"],
+        ["y ~ g", "--cv", "100"],
+        ["y ~ x0", "--family", "multinomial", "--penalty", "ridge"],
+    ):
+        refused = partial(script, _REFUSED, "fit", path, "--formula", formula, *options)
+        times, ((_, peak), (_, plain_peak)) = race(refused, plain, repeats=2)
+        work = f"Refusing `{' '.join([formula, *options])}`"
+        row(work, times[0], "a plain fit", times[1])
+        row(work, peak, "a plain fit", plain_peak, "MB")

@@ -17,6 +17,7 @@ BENCHMARKS = [
     *("sql.numeric", "sql.automatic"),
     *("cliffs.logistic_lasso", "cliffs.sparse_ridge", "cliffs.nested", "cliffs.clusters"),
     *("cliffs.folds", "cliffs.saving", "cliffs.first_lasso", "cliffs.row_group"),
+    *("cliffs.many_classes", "cliffs.long_lags", "cliffs.refusals"),
 ]
 ON_REQUEST = ["automatic.accuracy", "arrays.threads", "files.threads"]
 PACKAGES = """numpy scipy pyarrow numba scikit-learn statsmodels pandas polars polars-ols glum celer
