@@ -40,7 +40,7 @@ def short_batches(monkeypatch):
     monkeypatch.setattr(batches, "_CLASS_CELLS", 2000)
 
 
-@pytest.mark.parametrize(("classes", "levels"), [(20, 2), (6, 12), (3, 8)])
+@pytest.mark.parametrize(("classes", "levels"), [(20, 2), (7, 12), (3, 8)])
 @pytest.mark.parametrize("se", ["classical", "hc0"])
 def test_it_agrees_with_statsmodels(rng, short_batches, classes, levels, se):
     frame = classified(rng, 2500, classes, levels)

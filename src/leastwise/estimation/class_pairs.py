@@ -118,6 +118,7 @@ def pair_grams(
     entries = 1 + x.width
     if x.csr is None and not precise:
         entries = 1 + x.dense_width + len(x.groups)
-    if entries <= min(2 * classes, _MOST_ENTRIES):
+    most = 2 * classes if x.is_dense else classes - 2  # sparse products cost more to form
+    if entries <= min(most, _MOST_ENTRIES):
         return AllPairs(shift, basis, precise, entries)
     return PairByPair(shift, basis, precise)

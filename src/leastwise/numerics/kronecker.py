@@ -15,8 +15,9 @@ def kronecker_sums(left: Array, right: Array, z: Any) -> Array:
     `left` or of `right`, and not that of n x K x J.
     """
     sums = np.empty((left.shape[1], right.shape[1], z.shape[1]))
-    if isinstance(z, np.ndarray) and z.shape[1] < left.shape[1]:
-        for at, column in enumerate(z.T):
+    if z.shape[1] < left.shape[1]:
+        dense = z if isinstance(z, np.ndarray) else z.toarray()
+        for at, column in enumerate(dense.T):
             sums[:, :, at] = (left * column[:, None]).T @ right
     else:
         for at, column in enumerate(left.T):

@@ -61,22 +61,36 @@ def _merge(pairs: PairGrams[Any], left: _Sums, right: _Sums) -> _Sums:
 def _sum_step(predictor: LinearPredictor, pairs: PairGrams[Any], batch: Batch) -> _Sums:
     logs = log_probabilities(predictor(batch.x))
     weights = batch.weights_or_ones
-    loss = -float(weights @ logs[np.arange(len(logs)), batch.y.astype(np.intp)])
     probabilities = np.exp(logs)
+    misses = _misses(probabilities, batch)
+    observed = _observed(batch)
+    # Near 1, a probability has lost the digits that its difference from 1 still has.
+    own = np.where(misses[observed] > -0.5, np.log1p(misses[observed]), logs[observed])
     sums = pairs.sums(batch.x, probabilities * (weights[:, None] / 2), probabilities)
-    return _Sums(loss, _gradient(logs, predictor.shift, batch), sums)
+    return _Sums(-float(weights @ own), _gradient(misses, predictor.shift, batch), sums)
 
 
-def _gradient(logs: Array, shift: Array, batch: Batch) -> Array:
-    """The sum of w (P(k) - 1[y = k]) [1, x - shift], with a row for each class k.
+def _observed(batch: Batch) -> tuple[Array, Array]:
+    """The index of each row's own class, in an array of rows by classes."""
+    return np.arange(batch.x.rows), batch.y.astype(np.intp)
 
-    `logs` holds the log of each P(k): for each row, or once for all rows.
-    """
-    logs = np.broadcast_to(logs, (batch.x.rows, logs.shape[-1]))
-    observed = np.arange(len(logs)), batch.y.astype(np.intp)
-    misses = np.exp(logs)
-    misses[observed] = np.expm1(logs[observed])
+
+def _misses(probabilities: Array, batch: Batch) -> Array:
+    """P(k) - 1[y = k] for each row and class k. For k = y it is minus the sum of the others."""
+    misses = np.array(np.broadcast_to(probabilities, (batch.x.rows, probabilities.shape[-1])))
+    observed = _observed(batch)
+    misses[observed] = 0.0
+    misses[observed] = -misses.sum(axis=1)
+    return misses
+
+
+def _gradient(misses: Array, shift: Array, batch: Batch) -> Array:
+    """The weighted sum of each row's misses times [1, x - shift], with a row for each class."""
     return np.asarray((batch.x.scaled_rows(shift, batch.weights_or_ones).T @ misses).T)
+
+
+def _null_gradient(probabilities: Array, shift: Array, batch: Batch) -> Array:
+    return _gradient(_misses(probabilities, batch), shift, batch)
 
 
 class _Point(NamedTuple):
@@ -365,8 +379,8 @@ class MultinomialMethod(Method):
 
     def largest_l1(self, sample: Sample, scale: Array) -> float:
         columns = sample.columns
-        logs = log_probabilities(self.null_anchor(sample))
-        task = partial(_gradient, logs, columns.shift[:-1])
+        probabilities = self.family.link.mean(self.null_anchor(sample))
+        task = partial(_null_gradient, probabilities, columns.shift[:-1])
         gradient = sample.rows_for_iterating.sum(task, "Gradient")
         slopes = gradient[:, 1:] - np.outer(gradient[:, 0], columns.offset.hi[:-1])
         return float(np.abs(slopes * columns.usable / scale).max(initial=0.0))
