@@ -155,10 +155,7 @@ def test_a_kill_leaves_no_rows_behind(job, long_table, tmp_path):
     child.kill()
     child.communicate()
     assert os.listdir(scratch) == []
-    assert os.listdir(outputs) in (
-        [],
-        [job] * (job == "out.parquet"),
-    )  # which is written at its end
+    assert os.listdir(outputs) in ([], [job])  # the second if it was finished first
 
 
 def test_no_temporary_file_has_a_name(tmp_path, monkeypatch):

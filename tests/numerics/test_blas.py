@@ -26,17 +26,17 @@ def test_the_bits_do_not_depend_on_what_was_imported_first():
     assert len(hashes) == 4 and len(set(hashes)) == 1
 
 
-@pytest.mark.parametrize("module", ["scipy.linalg", "scipy.special", "scipy.sparse.linalg"])
+@pytest.mark.parametrize("module", ["linalg", "optimize", "sparse.linalg"])
 def test_a_blas_that_any_thread_loads_during_a_fit_is_held_and_then_let_go(module):
     code = f"""
 import sys, threading, threadpoolctl
-from leastwise.numerics.blas import one_blas_thread
+from leastwise.numerics.blas import one_blas_thread, scipy_module
 def threads():
     return max(e["num_threads"] for e in threadpoolctl.threadpool_info() if e["user_api"] == "blas")
 before = threads()
 with one_blas_thread():
     print("scipy" in sys.modules)
-    worker = threading.Thread(target=__import__, args=["{module}"])
+    worker = threading.Thread(target=scipy_module, args=["{module}"])
     worker.start()
     worker.join()
     print(threads())

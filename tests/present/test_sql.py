@@ -260,7 +260,7 @@ def test_postgresql_plans_no_text_for_columns_of_numbers():
         cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
         cursor.execute("CREATE TEMPORARY TABLE t (x NUMERIC, n INTEGER)")
         plan = cursor.execute(f"EXPLAIN VERBOSE SELECT {sql.to_sql('postgres')} FROM t").fetchall()
-    assert "t.x" in str(plan) and "text" not in str(plan) and "SubPlan" not in str(plan)
+    assert "(x)::double" in str(plan) and "text" not in str(plan) and "SubPlan" not in str(plan)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -1,11 +1,10 @@
 """Holds BLAS to one thread while a fit runs, also a BLAS that is loaded in the middle of it."""
 
-import ctypes
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from importlib.machinery import ExtensionFileLoader, PathFinder
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -31,27 +30,27 @@ class _BlasHold:
     """Holds BLAS to one thread while any fit runs, then puts the setting back.
 
     Our own threads fill the cores, and BLAS's sums would round differently with its thread count.
-
-    SciPy brings a BLAS of its own, and is imported only where it is needed. So the hold is also a
-    finder in `sys.meta_path`, where it hears of every import during a fit, whoever makes it. It
-    stays there between fits, and is idle then: to take it out could make an import on another
-    thread skip a finder.
     """
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._users = 0
         self._controller: Any = None
-        self._modules = 0  # how many had been imported at the last search for libraries
+        self._had_scipy = False
         self._limits: list[Any] = []
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
-            if self not in sys.meta_path:
-                sys.meta_path.insert(0, self)
-            if self._users == 0:
-                self._limit(search=self._modules != len(sys.modules))
+            # SciPy brings a BLAS of its own, and may have been imported since the last search.
+            has_scipy = "scipy.linalg" in sys.modules
+            search = self._controller is None or has_scipy != self._had_scipy
+            if search:
+                self._controller = ThreadpoolController()
+                self._had_scipy = has_scipy
+            if search or self._users == 0:
+                with _from_any_thread():
+                    self._limits.append(self._controller.limit(limits=1, user_api="blas"))
             self._users += 1
         try:
             yield
@@ -62,26 +61,6 @@ class _BlasHold:
                     with _from_any_thread():
                         self._limits.pop().restore_original_limits()
 
-    def _limit(self, search: bool) -> None:
-        if search:
-            self._modules = len(sys.modules)
-            self._controller = ThreadpoolController()
-        with _from_any_thread():
-            self._limits.append(self._controller.limit(limits=1, user_api="blas"))
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> None:
-        """Load a compiled module's libraries ahead of its import, and hold any BLAS among them.
-
-        The import itself is left to the finders that follow, as is any error in loading.
-        """
-        spec = PathFinder.find_spec(name, path) if self._users else None
-        if spec is None or not isinstance(spec.loader, ExtensionFileLoader):
-            return
-        with self._lock, suppress(OSError):
-            if self._users:
-                ctypes.CDLL(spec.origin)
-                self._limit(search=True)
-
 
 _hold = _BlasHold()
 
@@ -91,3 +70,14 @@ def one_blas_thread() -> Iterator[None]:
     """The setting in which all arithmetic runs: one BLAS thread, and no warnings of overflow."""
     with _hold(), np.errstate(all="ignore"):
         yield
+
+
+def scipy_module(name: str) -> Any:
+    """A module of SciPy's that calls BLAS, such as "linalg", with that BLAS held like NumPy's.
+
+    SciPy is imported only where it is needed, which may be in the middle of a fit. ruff refuses any
+    other import of these modules.
+    """
+    module = import_module(f"scipy.{name}")
+    with _hold():
+        return module

@@ -3,6 +3,7 @@
 import numpy as np
 
 from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.blas import scipy_module
 
 # One eigendecomposition can hold columns whose squared lengths differ by this much.
 LIKE_SIZE = 1e7
@@ -17,7 +18,7 @@ def eigenpairs(matrix: Array) -> tuple[Array, Array]:
 
 def graded_svd(matrix: Array, rank: int) -> tuple[Array, Array, Array]:
     """U, S and V by Jacobi's method, which is slow, but loses nothing to the scaling."""
-    from scipy.linalg.lapack import dgejsv
+    dgejsv = scipy_module("linalg.lapack").dgejsv
 
     rows, width = matrix.shape
     tall = np.pad(matrix, ((0, max(width - rows, 0)), (0, 0)))

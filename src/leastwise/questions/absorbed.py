@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.numerics.arrays import Array, Sparse
+from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.matrix import Matrix
 from leastwise.results.record import Fit
 
@@ -84,7 +85,8 @@ class LevelSums(NamedTuple):
         `sampled` is the share of the given rows that the sums were taken over.
         """
         from scipy.sparse import diags_array
-        from scipy.sparse.linalg import cg
+
+        cg = scipy_module("sparse.linalg").cg
 
         diagonal = self.gram.diagonal()
         inverse = np.divide(1.0, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)

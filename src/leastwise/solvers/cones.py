@@ -4,6 +4,7 @@ import numpy as np
 
 from leastwise.errors import FitError
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.blas import scipy_module
 
 CLEAR = 1e-4  # an entry past this is positive, for rows whose largest value is 1
 _LONGEST = 1e6  # keeps the solver's own tolerance from passing for a margin
@@ -11,7 +12,7 @@ _LONGEST = 1e6  # keeps the solver's own tolerance from passing for a margin
 
 def all_positive(rows: Array) -> bool:
     """Whether some w makes every entry positive."""
-    from scipy.optimize import linprog
+    linprog = scipy_module("optimize").linprog
 
     count, width = rows.shape
     found = linprog(np.zeros(width), A_ub=-rows, b_ub=-np.ones(count), bounds=(None, None))
@@ -24,8 +25,10 @@ def narrowed(rows: Array) -> tuple[Array, Array, Array]:
     The sum of two directions is one too, so a single w serves every row that can be positive.
     Maximising the sum of min(entry, 1) finds it. The other rows are zero all over the cone.
     """
-    from scipy import linalg, sparse
-    from scipy.optimize import linprog
+    from scipy import sparse
+
+    linalg = scipy_module("linalg")
+    linprog = scipy_module("optimize").linprog
 
     count, width = rows.shape
     found = linprog(

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
 from leastwise.solvers.solution import Penalty, Solution
@@ -28,7 +29,7 @@ def solve(
     matrix: Operator, penalty: Penalty, start: Array | None, tolerance: float
 ) -> Solution | None:
     """None if the answer cannot be shown to be accurate, as with a very weak ridge."""
-    from scipy.sparse.linalg import LinearOperator, cg
+    iterative = scipy_module("sparse.linalg")
 
     columns, rows, l2 = matrix.columns, len(matrix.y), penalty.l2
     factor = columns.usable / penalty.scale
@@ -40,13 +41,15 @@ def solve(
     # Dividing by the kernel's diagonal evens out rows of unlike length or weight.
     diagonal = matrix.weights * (matrix.x.power(2) @ squared) + l2
     guess = None if start is None or not start.any() else (matrix.target - matrix.times(start)) / l2
-    weights, _ = cg(
-        LinearOperator((rows, rows), kernel_times, dtype=np.float64),
+    weights, _ = iterative.cg(
+        iterative.LinearOperator((rows, rows), kernel_times, dtype=np.float64),
         matrix.target,
         x0=guess,
         rtol=tolerance / 100,
         maxiter=_MOST_STEPS,
-        M=LinearOperator((rows, rows), lambda values: values / diagonal, dtype=np.float64),
+        M=iterative.LinearOperator(
+            (rows, rows), lambda values: values / diagonal, dtype=np.float64
+        ),
     )
     coef = Doubled(matrix.transposed_times(weights) * squared)
     residual = np.linalg.norm(matrix.target - kernel_times(weights))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from leastwise.numerics.arrays import Array, or_one
+from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
 from leastwise.solvers.solution import Penalty, Solution
@@ -16,20 +17,20 @@ def solve(
     matrix: Operator, penalty: Penalty, start: Array | None = None, tolerance: float = 1e-13
 ) -> Solution:
     """A ridge is extra rows, sqrt(l2) S, under X. Without one, LSMR finds the minimum norm."""
-    from scipy.sparse.linalg import LinearOperator, lsmr
+    iterative = scipy_module("sparse.linalg")
 
     rows, columns = len(matrix.y), matrix.columns
     extra = math.sqrt(penalty.l2) * penalty.scale
     # A unique answer leaves the scaling free, and columns of equal length converge soonest.
     length = or_one(np.sqrt(matrix.squares + extra**2)) if penalty.l2 else penalty.scale
     unit = columns.usable / length
-    operator = LinearOperator(
+    operator = iterative.LinearOperator(
         (rows + columns.width, columns.width),
         matvec=lambda w: np.append(matrix.times(w * unit), extra * unit * w),
         rmatvec=lambda r: (matrix.transposed_times(r[:rows]) + extra * r[rows:]) * unit,
         dtype=np.float64,
     )
-    w, stop, steps, *_ = lsmr(
+    w, stop, steps, *_ = iterative.lsmr(
         operator,
         np.append(matrix.target, np.zeros(columns.width)),
         atol=tolerance,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.numerics.arrays import Array, or_one
+from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
 from leastwise.solvers import newton
@@ -52,7 +53,7 @@ class _Loss:
         return float(value), self._back(probabilities - self.truth) + self.l2 * w, probabilities
 
     def newton_step(self, gradient: Array, probabilities: Array, free: Array) -> Array:
-        from scipy.sparse.linalg import LinearOperator, cg
+        iterative = scipy_module("sparse.linalg")
 
         def curve(flat: Array) -> Array:
             step = flat.reshape(free.shape)
@@ -60,15 +61,15 @@ class _Loss:
             change -= probabilities * change.sum(axis=1, keepdims=True)
             return np.asarray((self._back(change) + (self.l2 + 1e-14) * step) * free).ravel()
 
-        hessian = LinearOperator((free.size,) * 2, curve, dtype=np.float64)
+        hessian = iterative.LinearOperator((free.size,) * 2, curve, dtype=np.float64)
         accuracy = float(np.clip(np.sqrt(np.abs(gradient).max()), 1e-3, 0.1))
-        step = cg(hessian, -gradient.ravel(), rtol=accuracy, maxiter=2000)[0]
+        step = iterative.cg(hessian, -gradient.ravel(), rtol=accuracy, maxiter=2000)[0]
         return np.asarray(step.reshape(free.shape))
 
 
 def _sparse_start(loss: _Loss, start: Array) -> Array:
     """With w = plus - minus and both at least zero, |w| is their sum, which is smooth."""
-    from scipy import optimize
+    optimize = scipy_module("optimize")
 
     def value_and_gradient(flat: Array) -> tuple[float, Array]:
         plus, minus = flat.reshape(2, *start.shape)

@@ -11,6 +11,7 @@ import numpy as np
 
 from leastwise.errors import FitError
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.system import System
 
 _MOST_UPDATES = 200
@@ -79,7 +80,7 @@ def reml(
 
 
 def _solved(gram: Array, xty: Array, ridge: Array) -> tuple[Array, Array]:
-    from scipy.linalg import lapack
+    lapack = scipy_module("linalg.lapack")
 
     if not len(gram):
         return xty, xty

@@ -19,6 +19,7 @@ from leastwise.estimation.direct import underdetermined
 from leastwise.estimation.model_matrix import Sample
 from leastwise.estimation.optimum import Absorption, Optimum, Separation
 from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.operator import Operator
 from leastwise.numerics.system import Columns
 from leastwise.solvers import least_squares
@@ -176,7 +177,7 @@ def _unbounded(sample: Sample, separation: Separation) -> tuple[Relation, ...]:
 
 def _sparse_basis(null: Array, columns: Columns) -> Array:
     """A basis of this span in reduced echelon form, so that each combination has few terms."""
-    from scipy import linalg
+    linalg = scipy_module("linalg")
 
     units = np.append(1.0, columns.scale)[:, None]
     standardised = null * units
