@@ -57,7 +57,7 @@ def selected(sql, dialect, frame):
             return [row[0] for row in cursor.execute(f"SELECT {sql} FROM t").fetchall()]
     with closing(duckdb.connect() if dialect == "duckdb" else sqlite3.connect(":memory:")) as db:
         if dialect == "duckdb":
-            db.register("frame", frame)
+            db.register("frame", pa.table(frame.reset_index(drop=True)))
             db.execute("CREATE TABLE t AS SELECT * FROM frame")
         else:
             frame.to_sql("t", db, index=False)

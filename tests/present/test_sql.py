@@ -206,7 +206,7 @@ def test_yes_and_no_that_duckdb_made_booleans_in_a_comparison_or_beside_gaps(opt
     [
         {"formula": "won ~ spline(a) + spline(w, 4) + city", "family": "probit"},
         {"formula": "won ~ poly(a, 6) + exp(w) + I(exp(a) * exp(w))", "family": "logistic"},
-        {"formula": "n ~ a + a:w + I(w^3)", "family": "poisson"},
+        {"formula": "n ~ a + a:w + I(w^3) + I(1 / (1 + exp(a)))", "family": "poisson"},
         {"formula": "log(y) ~ a + spline(w, 3):spline(a, 3)"},
         {"formula": "city ~ a + w", "family": "multinomial"},
     ],

@@ -40,8 +40,8 @@ def _normal_cdf(dialect: Dialect, eta: str) -> str:
 
 
 def _share(others: list[str], dialect: Dialect) -> str:
-    """1 / (1 + the sum of exp(other)). Past exp(700) it is 0."""
-    return f"(1e0 / (1e0 + {' + '.join(map(dialect.exp, others))}))"
+    """1 / (1 + the sum of exp(other))."""
+    return f"(1e0 / (1e0 + {' + '.join(map(dialect.odds, others))}))"
 
 
 def mean(link: str, eta: str, dialect: Dialect, multiplied: bool = False) -> str:

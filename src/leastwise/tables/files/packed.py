@@ -21,7 +21,7 @@ from leastwise.temporary import TemporaryFile
 
 _FAULTS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _SHARE_TO_JUDGE_BY = 8  # once an eighth of the limit has come out, the rest is foreseen
-_SURE_SHARE = 0.8  # of what is foreseen, since the rest may not be packed as tightly
+_SURE_SHARE = 0.9  # of what is foreseen, since the rest may not be packed as tightly
 
 
 class Allowance:

@@ -107,6 +107,10 @@ class Dialect(ABC):
         """The exponential over its whole range, for a result that is not multiplied further."""
         return f"exp({value})"
 
+    def odds(self, value: str) -> str:
+        """The exponential, for a sum that 1 is divided by."""
+        return self.exp(value)
+
     def power(self, base: str, exponent: str) -> str:
         """A power: anything but an error, where it has no real value."""
         return f"pow({base}, {exponent})"

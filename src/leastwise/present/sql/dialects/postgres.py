@@ -44,11 +44,12 @@ class Postgres(Dialect):
     def exp(self, value: str) -> str:
         return self._exp(value, 700)
 
-    def _exp(self, value: str, most: int) -> str:
+    def odds(self, value: str) -> str:
+        return self._exp(value, 700, "1e304")  # PostgreSQL 12 takes 1 / infinity for an underflow
+
+    def _exp(self, value: str, most: int, beyond: str = _INFINITY) -> str:
         x = self.shared(self.double(value))
-        return (
-            f"CASE WHEN {x} < -{most} THEN 0e0 WHEN {x} > {most} THEN {_INFINITY} ELSE exp({x}) END"
-        )
+        return f"CASE WHEN {x} < -{most} THEN 0e0 WHEN {x} > {most} THEN {beyond} ELSE exp({x}) END"
 
     def power(self, base: str, exponent: str) -> str:
         x, p = self.shared(self.double(base)), self.double(exponent)
@@ -61,7 +62,11 @@ class Postgres(Dialect):
         )
 
     def product(self, left: str, symbol: str, right: str) -> str:
-        value = self.shared(super().product(self.double(left), symbol, right))
+        left, right = self.shared(self.double(left)), self.shared(right)
+        value = super().product(left, symbol, right)
+        if symbol == "/":
+            value = f"CASE WHEN abs({right}) = {_INFINITY} THEN 0e0 * {left} ELSE {value} END"
+        value = self.shared(value)
         return (
             f"CASE WHEN abs({value}) < {_SMALLEST} THEN 0e0 WHEN abs({value}) < {_LARGEST} "
             f"THEN {value} ELSE {value} * {_INFINITY} END"
