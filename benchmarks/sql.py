@@ -45,7 +45,7 @@ def _against_a_sum(dialect, width):
 
 def numeric():
     for dialect in ("duckdb", "postgres"):
-        for width in (3, 10, 50):
+        for width in (5, 20, 100):
             _against_a_sum(dialect, width)
 
 

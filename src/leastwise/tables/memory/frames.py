@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, time, timedelta
 from itertools import pairwise
 from typing import Any
 
@@ -74,19 +73,14 @@ def _converted(values: Any, name: str) -> Any:
         values = values.cat.rename_categories(str)  # the intervals of pandas.cut
     if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
         values = _in_arrows_units(values)
-    elif dtype is None or dtype == np.dtype(object):
-        kinds = set(map(type, values))
-        if not kinds.isdisjoint((np.datetime64, np.timedelta64)):
-            values = [_python_time(value) for value in values]
-            kinds = set(map(type, values))
-        if any(issubclass(kind, date | time | timedelta) for kind in kinds):
-            if len({_kind_of_time(value) for value in values} - {None}) > 1:
-                # Arrow would go by the first: drop times and zones, and make ticks of numbers.
-                return mixed_column(values, spelt)
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # values of several types
-        return mixed_column(values, spelt)
+        return mixed_column(map(_python_time, values), spelt)
+    if pa.types.is_temporal(array.type) and (dtype is None or dtype == np.dtype(object)):
+        if len(set(map(_kind_of_time, values)) - {None}) > 1:
+            # Arrow went by the first: it dropped times and zones, and took numbers for ticks.
+            return mixed_column(map(_python_time, values), spelt)
     if pa.types.is_dictionary(array.type):  # pandas lists its categories in the order to use
         array = whole(array)
         return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
