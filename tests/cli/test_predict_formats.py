@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-import python_calamine
+from openpyxl.utils.escape import unescape
 
 import leastwise as lw
 from leastwise import limits
@@ -125,13 +125,12 @@ def test_a_workbook_keeps_every_digit_and_every_letter(tmp_path, cli):
     table = pa.table({"x": [1, 2, 3], "text": texts, "amount": amounts})
     table = table.append_column("key", pa.array(keys, pa.decimal128(38, 0)))
     pq.write_table(table, source := tmp_path / "t.parquet")
-    book = python_calamine.CalamineWorkbook.from_path(scored(cli, tmp_path, source, "out.xlsx"))
-    _, found_texts, found_amounts, found_keys, *_ = zip(
-        *book.get_sheet_by_index(0).to_python()[1:], strict=True
-    )
+    sheet = openpyxl.load_workbook(scored(cli, tmp_path, source, "out.xlsx")).active
+    _, found_texts, found_amounts, found_keys, *_ = sheet.iter_cols(min_row=2, values_only=True)
+    assert sheet["B2"].data_type == "s"
     assert found_keys == (str(keys[0]), 12, str(keys[2]))
     assert found_amounts == (0.1, "12345678901234.56", -7.25)
-    assert list(found_texts) == texts
+    assert list(map(unescape, found_texts)) == texts
 
 
 def test_too_many_rows_for_a_sheet_are_refused_before_any_is_scored(tmp_path, cli, monkeypatch):
