@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import zipfile
 
 import numpy as np
@@ -155,7 +156,8 @@ def test_a_kill_leaves_no_rows_behind(job, long_table, tmp_path):
     child.kill()
     child.communicate()
     assert os.listdir(scratch) == []
-    assert os.listdir(outputs) in ([], [job])  # the second if it was finished first
+    # Parquet's bytes all come at its end, so that file may be finished before the kill.
+    assert os.listdir(outputs) == [] or job == "out.parquet" == os.listdir(outputs)[0]
 
 
 def test_no_temporary_file_has_a_name(tmp_path, monkeypatch):
@@ -220,3 +222,12 @@ def test_files_of_one_name_keep_the_folder_that_tells_them_apart(tmp_path, cli):
         batch(seed).to_csv(path, index=False)
     notes = json.loads(cli("fit", *paths, "--json").out)["notes"]
     assert [note.partition(":")[0] for note in notes[:2]] == ["2023/sales.csv", "2024/sales.csv"]
+
+
+@linux_only
+def test_a_model_that_is_saved_to_a_pipe_waits_for_its_reader(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    saving = threading.Thread(target=lw.fit(batch(0)).save, args=[pipe], daemon=True)
+    saving.start()
+    saving.join(0.3)
+    assert saving.is_alive() and json.loads(pipe.read_text())["version"] == 3

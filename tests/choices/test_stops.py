@@ -203,3 +203,31 @@ def test_a_value_that_its_label_calls_missing(rng, tmp_path):
     model = lw.fit(path, "y", where=re.search("where='(.*?)'", message)[1])
     assert dict(model.coef) == pytest.approx(dict(lw.fit(rows[rows.trust < 8], "y").coef))
     assert "missing-code" not in findings(lw.fit(path, "y", features="trust", na_values="8"))
+
+
+@pytest.mark.parametrize(
+    "joint",
+    ["Yearly, in %\nx,y\n", "2023\nx,y\n", "\nx,y\nkg,%\n", "\nx,y\n--,--\n", "\nx,y\nNA,NA\n"],
+)
+def test_a_second_table_under_other_titles_or_over_units(joint, rng, write):
+    path = write("x,y\n" + lines(rng, 20) + joint + lines(rng, 20))
+    refusal("second-table", lw.fit, path, "y", skip_bad_rows=True)
+
+
+def test_a_first_table_is_not_passed_over_as_titles(rng, write):
+    wider = "".join(f"{a:.3f},{b:.3f},{c:.3f}\n" for a, b, c in rng.normal(size=(30, 3)))
+    path = write("x,y\n" + lines(rng, 8) + "\nx,z,y\n" + wider)
+    with pytest.raises(lw.DataError, match=r"second table at line 11.*skip_rows=10"):
+        lw.fit(path, "y")
+    assert lw.fit(path, "y", skip_rows=10).to_dict()["rows"]["used"] == 30
+
+
+@pytest.mark.parametrize("command", ["evaluate", "explain", "predict"])
+def test_a_second_table_stops_a_question_too(command, rng, write, cli, tmp_path):
+    path = write("x,y\n" + lines(rng, 20) + "\ny,x\n" + lines(rng, 20))
+    lw.fit(write("x,y\n" + lines(rng, 9), "one.csv")).save(model := tmp_path / "m.json")
+    lenient = ["--skip-bad-rows"] * (command == "predict")
+    done = cli(command, model, path, *lenient)
+    assert done.status == 1 and "a second table" in done.err and "--" not in done.err.split(":")[-1]
+    lw.fit(path, allow="second-table").save(model)
+    assert cli(command, model, path, *lenient).status == 0

@@ -141,3 +141,21 @@ def test_too_many_rows_for_a_sheet_are_refused_before_any_is_scored(tmp_path, cl
     monkeypatch.setattr(prediction, "score", None)
     done = cli("predict", tmp_path / "doubling.json", source, "-o", tmp_path / "more.xlsx")
     assert done.status == 1 and "limit of 4 rows" in done.err
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "xlsx"])
+def test_durations_are_written_so_that_the_model_reads_them_back(ending, tmp_path, cli):
+    hours = [1, 30, 80, -6]
+    rows = pd.DataFrame({"d": pd.to_timedelta(hours, "h"), "y": hours})
+    rows.to_parquet(source := tmp_path / "t.parquet")
+    lw.fit(source).save(model := tmp_path / "m.json")
+    assert cli("predict", model, source, "-o", output := tmp_path / f"o.{ending}").status == 0
+    assert lw.load(model).predict(output) == pytest.approx(hours)
+
+
+def test_long_keys_of_json_lines_and_bytes_keep_one_spelling(tmp_path, cli, write):
+    source = write(f'{{"x": 1, "key": {2**60 + 1}}}\n{{"x": 2, "key": 0.5}}\n', "t.jsonl")
+    assert f"1,{2**60 + 1}," in scored(cli, tmp_path, source, "out.csv").read_text()
+    table = pa.table({"x": [1, 2, 3], "raw": [b"ab", b"ab", b"\xff"]})
+    pq.write_table(table, source := tmp_path / "t.parquet", row_group_size=1)
+    assert list(pd.read_csv(scored(cli, tmp_path, source, "out.csv")).raw) == ["ab", "ab", r"\xff"]

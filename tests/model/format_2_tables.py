@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyreadstat
+import xlsxwriter
 
 import leastwise as lw
 
@@ -38,6 +39,12 @@ def cases(folder):
         floats[at::2].to_parquet(folder / "lake" / f"g={level}" / "0.parquet", index=False)
     spans = pa.array([pa.MonthDayNano([int(5 * each), 0, 0]) for each in steps])
     money = pa.schema([pa.field("x", pa.int64(), metadata={"POSTGRESQL:type": "money"})])
+    with xlsxwriter.Workbook(folder / "times.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(
+            0, 0, ["t", *(steps / 30 - 0.3)], book.add_format({"num_format": "h:mm"})
+        )
+        sheet.write_column(0, 1, ["y", *y])
     in_time = {"formula": "y ~ I(hour(t) >= 12) + I(t >= '2024-03-10') + weekday(t)"}
     return {
         "compared": (floats, {"formula": "y ~ I(dose >= 0.7) + I(dose == 1.3)"}),
@@ -49,6 +56,7 @@ def cases(folder):
         "stata-month": (folder / "month.dta", {"target": "y", "na_values": "3"}),
         "zone": (zoned, in_time),
         "offsets": (folder / "offsets.csv", in_time),
+        "workbook": (folder / "times.xlsx", {"target": "y"}),
         "partition": (folder / "lake", {"formula": "y ~ g"}),
         "interval": (pa.table({"x": spans, "y": y}), {"target": "y"}),
         "money": (pa.table([steps], schema=money).append_column("y", [y]), {"target": "y"}),

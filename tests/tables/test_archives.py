@@ -172,3 +172,11 @@ def test_a_partition_of_nulls_is_missing(null, tmp_path):
         (ROWS + at).to_parquet(tmp_path / f"g={value}" / "data_0.parquet")
     model = lw.fit(tmp_path, "y", missing="drop")
     assert (list(model.coef), model.to_dict()["rows"]["used"]) == (["intercept", "x", "g[b]"], 8)
+
+
+def test_a_file_that_only_starts_with_repeated_rows_is_not_refused(write, monkeypatch, rng):
+    ordinary = pd.DataFrame(rng.normal(size=(20_000, 2))).to_csv(index=False, header=False)
+    content = FIRST + SECOND * 300_000 + ordinary.encode()
+    monkeypatch.setattr(limits, "UNPACKING_RATIO", 1)
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", limits.Limit(len(content), "bytes"))
+    assert used(write(gzip.compress(content)), se="classical") == 920_003

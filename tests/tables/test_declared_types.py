@@ -15,7 +15,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from databases import assert_sql_gives, dbapi, postgres
+from databases import assert_sql_gives, dbapi, evaluated, postgres
 from numpy.testing import assert_allclose
 from oracles import coefs, findings
 
@@ -100,7 +100,7 @@ def test_the_parts_of_a_time_are_those_of_its_own_clock(zoned, tmp_path):
     assert_sql_gives(zoned.y, model, zoned.assign(t=zoned.t.astype(str)))
 
 
-@pytest.mark.parametrize("zone", ["America/New_York", "+05:30", "Australia/Lord_Howe"])
+@pytest.mark.parametrize("zone", ["America/New_York", "+05:30", "CET", "Australia/Lord_Howe"])
 def test_a_model_keeps_the_zone_of_its_rows(zone, zoned):
     zoned["t"] = zoned.t.dt.tz_convert(zone)
     elapsed = (zoned.t - zoned.t[0]) / pd.Timedelta(days=1)
@@ -178,6 +178,7 @@ def test_masks_are_gaps():
         lw.fit(x[:, None], y),
         lw.fit(x[:, None], y.data, weights=np.ma.array(np.ones((8, 1)), mask=mask)),
         lw.fit(y[:, None] / 2, 2 * x),
+        lw.fit(list(y[:, None] / 2), 2 * x),
     ):
         assert (used(model), model.coef["x0"]) == (7, pytest.approx(2))
 
@@ -315,3 +316,93 @@ def test_a_download_with_lines_of_metadata_and_a_header_of_years(options, write,
     text = "\r\n".join("".join(f'"{cell}",' for cell in row) for row in rows)
     model = lw.fit(write(f"\ufeff{text}\r\n"), **options)
     assert model.coef["2021"] == pytest.approx(np.polyfit(values[:, 6], values[:, 7], 1)[0])
+
+
+def test_one_row_of_a_float32_frame_is_scored_as_in_the_frame():
+    frame = pd.DataFrame({"dose": DOSES, "z": np.arange(8.0) % 3, "y": Y})
+    for options in ({"formula": "y ~ I(dose >= 0.7) + z"}, {"formula": "y ~ C(dose) + z"}):
+        model = lw.fit(frame, **options)
+        expected = model.predict(frame)
+        assert_allclose([model.predict(row)[0] for _, row in frame.iterrows()], expected)
+        assert_sql_gives(expected, model, frame.astype(float))
+
+
+def test_a_model_of_local_times_scores_no_time_in_utc(zoned, tmp_path):
+    zoned.to_csv(path := tmp_path / "t.csv", index=False)
+    in_utc = zoned.assign(t=zoned.t.dt.tz_convert("UTC"))
+    model = lw.fit(path, formula="y ~ hour(t) + weekday(t)")
+    with pytest.warns(lw.LeastwiseWarning, match="not a local time"):
+        assert np.isnan(model.predict(in_utc)).all()
+    assert_sql_gives(np.full(len(zoned), np.nan), model, in_utc.astype({"t": str}))
+    trend = lw.fit(path, formula="y ~ t")
+    assert_allclose(trend.predict(in_utc), trend.predict(path))
+
+
+def test_files_of_one_table_in_utc_and_in_a_zone(zoned, tmp_path):
+    zoned[:400].to_parquet(tmp_path / "a.parquet")
+    zoned[400:].assign(t=zoned.t.dt.tz_convert("UTC")).to_parquet(tmp_path / "b.parquet")
+    with pytest.raises(lw.DataError, match="two clocks"):
+        lw.fit(tmp_path, formula="y ~ hour(t)")
+    assert lw.fit(tmp_path, "y").coef == pytest.approx(lw.fit(zoned).coef)
+
+
+@pytest.mark.parametrize(("zone", "hour"), [("utc", 0), ("Z", 0), ("+01", 1), ("-0330", 20)])
+def test_other_spellings_of_a_zone(zone, hour):
+    moments = pa.array(np.arange(48) * 3600, pa.timestamp("s", zone))
+    y = 1.0 * (np.arange(48) % 24 == 0) * 3 + 1
+    model = lw.fit(pa.table({"t": moments, "y": y}), formula=f"y ~ I(hour(t) == {hour})")
+    assert_allclose(coefs(model), [1, 3])
+
+
+def test_offsets_as_databases_and_logs_write_them(zoned):
+    for pattern in ("%Y-%m-%d %H:%M:%S%z", "%d/%m/%Y %H:%M %z"):
+        rows = zoned.assign(t=zoned.t.dt.strftime(pattern))
+        model = lw.fit(rows, formula="y ~ hour(t) + weekday(t)", date_format=pattern)
+        assert_allclose(evaluated(model.to_sql(), "duckdb", rows), zoned.y, atol=1e-9)
+    short = zoned.assign(t=zoned.t.astype(str).str[:-3])
+    assert_sql_gives(zoned.y, lw.fit(zoned, formula="y ~ hour(t) + weekday(t)"), short)
+
+
+def test_a_day_is_a_day_across_a_change_of_clock(rng):
+    days = pd.date_range("2024-01-01", periods=200, tz="Europe/Berlin")
+    rows = pd.DataFrame({"d": days, "x": rng.normal(size=200), "y": rng.normal(size=200)})
+    assert "each a day" in " ".join(lw.fit(rows, "y", time="d", se="hac").summary().split())
+
+
+def test_dates_as_a_category_or_as_periods_among_objects():
+    days = pd.to_datetime(["2024-01-05", "2024-02-05"] * 4)
+    model = lw.fit(
+        pd.DataFrame({"d": pd.Categorical(days), "y": [1, 4] * 4}), formula="y ~ month(d)"
+    )
+    assert_allclose(coefs(model), [1, 3])
+    fiscal = pd.DataFrame({"q": pd.period_range("2020Q1", periods=8, freq="Q-MAR"), "y": Y})
+    assert_allclose(lw.fit(fiscal).predict(fiscal.astype(object)), lw.fit(fiscal).predict(fiscal))
+
+
+@pytest.mark.parametrize("role", ["cluster", "time", "groups"])
+def test_a_gap_in_a_column_that_is_no_term_drops_its_row(role, rng):
+    rows = pd.DataFrame({"x": rng.normal(size=80), "y": rng.normal(size=80)})
+    rows["c"] = np.where(np.arange(80) < 5, np.nan, np.arange(80) % (80 if role == "time" else 20))
+    model, complete = (lw.fit(each, "y", **{role: "c"}) for each in (rows, rows[5:]))
+    assert (used(model), model.stderr) == (75, pytest.approx(complete.stderr))
+
+
+@pytest.mark.parametrize("cells", [["1", "2", "1,2"], ["1", "3", "1,2", "2,4"], ["3,1", "2", "1"]])
+def test_few_lists_of_choices(cells, write):
+    rows = [f'"{cells[at % len(cells)]}",{at / 4 + 0.1}' for at in range(24)]
+    assert len(lw.fit(write("\n".join(["g,y", *rows]))).coef) == len(cells)
+
+
+def test_a_header_of_years_is_told_from_rows_of_years(write, rng):
+    rows = "".join(
+        f"c{at},{a:.2f},{b:.2f},{c:.2f}\n" for at, (a, b, c) in enumerate(rng.random((9, 3)))
+    )
+    assert list(lw.fit(write("land,1990,2010,2023\n" + rows)).coef) == ["intercept", "1990", "2010"]
+    years = "".join(f"p{at},{1950 + at},{1975 + at * at},{2060 - at % 4}\n" for at in range(9))
+    assert used(lw.fit(write(years))) == 9
+
+
+def test_a_condition_on_a_column_that_is_no_predictor(tmp_path, rng):
+    rows = pd.DataFrame(rng.normal(size=(40, 2)), pd.Index([*range(39), 99], name="id"), ["x", "y"])
+    rows.to_feather(path := tmp_path / "t.feather")
+    assert lw.fit(path).evaluate(path, where="id >= 30")["rows"] == 10

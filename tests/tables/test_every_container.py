@@ -1,5 +1,7 @@
 """One table, every container, one model: a property test against least squares by hand."""
 
+import warnings
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -134,3 +136,13 @@ def test_a_dask_partition_is_computed_once(on_a_cluster, request, rng):
     model = lw.fit(data, formula="y ~ x", where="kept == 1", test_size=0.3, **cluster)
     assert model.coef["x"] == pytest.approx(2)
     assert model.to_dict()["metrics"]["test"]["rmse"] < 1e-12
+
+
+def test_predictions_for_a_shuffled_frame_come_with_a_warning():
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4], "y": [1.0, 3, 2, 5]})
+    model, shuffled = lw.fit(frame), dd.from_pandas(frame, 2).shuffle("x")
+    with pytest.warns(lw.LeastwiseWarning, match="another order"):
+        model.predict(shuffled.assign(z=1))
+    for settled in (shuffled.persist(), shuffled.sort_values("x")):
+        with warnings.catch_warnings(action="error", category=lw.LeastwiseWarning):
+            assert_allclose(model.predict(settled), model.predict(settled.compute()))

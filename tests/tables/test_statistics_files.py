@@ -167,3 +167,41 @@ def test_unused_columns_are_not_decoded(ending, tmp_path, rng, monkeypatch):
     model.predict(path)
     assert asked == [["v7x", "v12x", "v30x"], ["v12x", "v30x"]]
     assert "reading" not in findings(model)
+
+
+def test_a_date_is_not_compared_with_statas_own_count():
+    path = INPUTS / "stata_month.dta"
+    with pytest.raises(lw.UsageError, match="date in quotes"):
+        lw.fit(path, "y", where="tm >= 640")
+    assert lw.fit(path, "y", where="tm >= '2013-05-01'").to_dict()["rows"]["used"] == 16
+    as_numbers = lw.fit(path, "y", numeric="tm", where="tm >= 640")
+    assert as_numbers.to_dict()["rows"]["used"] == 16
+    assert as_numbers.evaluate(path, where="tm >= 650")["rows"] == 6
+
+
+def test_a_moment_of_which_only_the_time_is_shown(tmp_path):
+    hours = np.array([1.0, 9, 14, 23, 6])
+    seconds = 86_400 * (SINCE_1960 + 1000) + 3600 * hours
+    in_sas = lw.fit(saved(tmp_path, "xpt", seconds, "TOD8.", hours))
+    assert_allclose(coefs(in_sas), [0, 24], atol=1e-9)
+    in_stata = saved(tmp_path, "dta", 1000 * seconds, "%tcHH:MM", hours)
+    assert_allclose(coefs(lw.fit(in_stata, formula="y ~ I(1 * hour(t))")), [0, 1], atol=1e-9)
+
+
+def test_a_date_with_a_code_for_no_answer(tmp_path):
+    rows = pd.DataFrame({"t": [*SINCE_1960, -9], "y": [*(SINCE_1960 - 3653), 0]})
+    declared = {"variable_format": {"t": "%td"}, "variable_value_labels": {"t": {-9: "Refused"}}}
+    pyreadstat.write_dta(rows, path := tmp_path / "t.dta", **declared)
+    assert_allclose(coefs(lw.fit(path)), [0, 1], atol=1e-8)
+
+
+def test_values_with_labels_in_one_file_and_without_in_another(tmp_path, rng):
+    paths = [tmp_path / "a.sav", tmp_path / "b.sav"]
+    for path, labels in zip(paths, [{1: "low", 2: "mid", 3: "top"}, {1: "low"}], strict=True):
+        rows = pd.DataFrame({"g": [1.0, 2, 3] * 4, "y": rng.normal(size=12)})
+        pyreadstat.write_sav(rows, path, variable_value_labels={"g": labels})
+    with pytest.raises(lw.DataError, match="Label them alike"):
+        lw.fit(paths)
+    with pytest.raises(lw.DataError, match="by its labels"):
+        lw.fit(paths[0], updatable=True).update(paths[1])
+    assert list(lw.fit(paths, numeric="g").coef) == ["intercept", "g"]

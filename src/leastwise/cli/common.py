@@ -12,11 +12,10 @@ from leastwise.cli.progress import progress
 from leastwise.errors import DataError, UsageError
 from leastwise.model.atomic import replacing
 from leastwise.model.file import read, to_plain
-from leastwise.model.model import reading_for
+from leastwise.model.new_rows import reading_for, rows_for_model
 from leastwise.model.overwriting import check_no_input, input_files, is_open_as, is_same_file
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
-from leastwise.passes.where import rows_where
 from leastwise.present.summary import summary
 from leastwise.results.record import Fit
 from leastwise.spec.options import READING_KEYWORDS, Options, checked
@@ -42,7 +41,7 @@ def take_report(given: Given) -> str | None:
 
 
 def check_report_name(path: str | None) -> None:
-    """A table's name is a mistake, as when a shell gives --report the first file of a pattern."""
+    """Refuse a table's name, which a shell gives --report from a pattern such as *.csv."""
     if path is not None and is_named_as_table(path):
         raise UsageError(f"--report writes HTML, and {path} is a table's name. End it in .html.")
 
@@ -98,7 +97,7 @@ def rows_for(fit: Fit, given: Given) -> Iterator[tuple[Table, Runner]]:
         running(threads, monitor=monitor) as runner,
         FileTable(given["files"], reading) as table,
     ):
-        yield rows_where(table, given.get("where")), runner
+        yield rows_for_model(fit, table, given.get("where")), runner
 
 
 def say(text: str) -> None:

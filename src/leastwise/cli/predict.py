@@ -161,7 +161,8 @@ def _write_typed(
 def _tell_decimal_commas(table: Table) -> None:
     for name in table.names:
         with suppress(DataError):
-            if (notation := table.info(name).notation) and notation.decimal == ",":
+            info = table.info(name)
+            if info.form == "number" and info.notation and info.notation.decimal == ",":
                 return _tell(
                     "The input has decimal commas, and the predictions have points. In a "
                     "spreadsheet, an -o that ends in .xlsx opens cleanly."

@@ -146,13 +146,24 @@ def against_constant(node: Arithmetic) -> tuple[Expression, str, float] | None:
     if node.operator not in COMPARISONS:
         return None
     mirrored = node.operator.translate(str.maketrans("<>", "><"))
-    for own, symbol, other in (
+    for side, symbol, other in (
         (node.left, node.operator, node.right),
         (node.right, mirrored, node.left),
     ):
-        if numbers_in(own) and not columns_in(other):
-            return own, symbol, float(evaluate(other, Block(0, {})))
+        if numbers_in(side) and not columns_in(other):
+            return side, symbol, float(evaluate(other, Block(0, {})))
     return None
+
+
+def clocks_in(node: Expression) -> list[str]:
+    """The columns that an expression would read on their own clock, if they hold times."""
+    if isinstance(node, Call):
+        return columns_in(node) if node.function in DATE_PARTS else clocks_in(node.argument)
+    if not isinstance(node, Arithmetic):
+        return []
+    if (compared := against_constant(node)) and isinstance(compared[0], Variable):
+        return [compared[0].name]
+    return clocks_in(node.left) + clocks_in(node.right)
 
 
 def _compared(node: Expression, symbol: str, constant: float, block: Block) -> Any:

@@ -13,6 +13,7 @@ from leastwise.design.expression import (
     Call,
     Expression,
     Variable,
+    clocks_in,
     columns_in,
     numbers_in,
 )
@@ -125,6 +126,13 @@ class Plan:
         return [name for name in self.derived if name in used or not self.instruments]
 
     @property
+    def on_clock(self) -> set[str]:
+        """The columns of dates whose clock matters: for a part of them, or in a comparison."""
+        atoms = (atom for term in self.terms + self.instruments for atom in term)
+        dated = {name for name, form in self.request.items() if form == "date"}
+        return dated and dated & {name for atom in atoms for name in clocks_in(atom.expression)}
+
+    @property
     def never_filled(self) -> list[str]:
         """The inputs that are required."""
         return [*(name for each in self.offsets for name in columns_in(each)), *self.absorbed]
@@ -226,18 +234,25 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         _as_share(plan, weights)
     _check_case_weight(table, plan, dropped)
     _choose_forms(table, plan, set(forced), numbers)
+    for name in plan.on_clock:
+        if clocks := table.info(name).mixed_clocks:
+            raise DataError(
+                f"Column {quoted(name)} is {clocks}, so its hours and days are on two clocks. Save "
+                "the files with one zone."
+            )
     table.prepare(plan.request)
     return plan
 
 
 def _check_case_weight(table: Table, plan: Plan, dropped: list[str]) -> None:
-    """SPSS would weight this fit. Whether that is meant, only the user knows."""
-    if (name := table.case_weight) is None or plan.weights is not None or name in dropped:
+    """Stop where SPSS would weight the fit, unless the user has given that column a role."""
+    if table.case_weight is None or plan.weights is not None:
         return
+    source, name = table.case_weight
     named = {*columns_in(plan.target), *_columns_of(plan.terms)}.difference(plan.unnamed)
-    if name not in named or plan.target_assumed:
+    if name not in dropped and (name not in named or plan.target_assumed):
         raise DataError(
-            f"{table.name} was saved with its cases weighted by {quoted(name)}. Add --weights "
+            f"{source} was saved with its cases weighted by {quoted(name)}. Add --weights "
             f"{as_argument([name])} to use those weights, or --drop {as_argument([name])} to fit "
             "without them."
         )
@@ -254,7 +269,7 @@ def columns_for_parsing(table: Table, names: Names, numbers: Collection[str]) ->
         notation = table.info(name).notation
         return notation.date_format if notation and form(name) == "date" else ""
 
-    return Columns(names.find, form, date_format)
+    return Columns(names.find, form, date_format, table.info)
 
 
 def _effects(names: Names, given: str | Sequence[str] | None) -> list[tuple[str, ...]]:
@@ -281,7 +296,9 @@ def _as_share(plan: Plan, trials: str) -> None:
 
 def _last_free(table: Table, taken: set[str | None]) -> str:
     for name in reversed(table.names):
-        if name not in taken and not (table.info(name).unfit or table.info(name).from_path):
+        if name in taken or table.set_aside(name):
+            continue
+        if not (table.info(name).unfit or table.info(name).from_path):
             return name
     raise DataError(f"{table.name} has no column left to be the target. Name it with -y.")
 

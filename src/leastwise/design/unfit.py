@@ -23,7 +23,9 @@ def fit_to_use(
     texts: dict[str, Form] = {}
     keys: dict[str, Form] = {}
     for name in names:
-        if name not in forced:
+        if name not in forced and (why := table.set_aside(name)):
+            left_out[name] = why
+        elif name not in forced:
             info = table.info(name)
             if info.unfit:
                 left_out[name] = info.unfit

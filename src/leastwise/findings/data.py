@@ -8,6 +8,7 @@ from leastwise.passes.row_filter import FilterCounts
 from leastwise.results.record import Finding
 from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.cells.labels import look_alikes
+from leastwise.tables.table import ColumnInfo
 
 _LARGE_LOSS, _LARGE_FILL = 0.1, 0.3
 _ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
@@ -24,6 +25,15 @@ _LEFT_OUT = {
 }
 
 
+def _unless_identifier(info: ColumnInfo) -> str:
+    """How to use a column that was taken for an identifier, if it may be something else."""
+    if info.code_example:
+        return f"If {info.code_example} is a quantity, name the column with --numeric."
+    if info.form == "number":
+        return "If it is a quantity, name it with --numeric."
+    return info.doubts.get("text", "")
+
+
 def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> Iterator[Finding]:
     """Columns left out or read on an assumption, rows dropped or filled, and suspect levels."""
     plan = frame.plan
@@ -34,12 +44,9 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
         if why == "empty":
             yield Finding("missing", [name], f"{name} has no values, so it was left out.")
         elif why in _LEFT_OUT and not name.startswith(_UNNAMED_INDEX):
-            info = frame.dataset.table.info(name)
-            doubt = info.doubts.get("text", "")
-            if info.form == "number" and why == "identifier":
-                doubt = "If it is a quantity, name it with --numeric."
-            if info.code_example:
-                doubt = f"If {info.code_example} is a quantity, name the column with --numeric."
+            doubt = (
+                _unless_identifier(frame.dataset.table.info(name)) if why == "identifier" else ""
+            )
             yield Finding("identifier", [name], f"{name} {_LEFT_OUT[why]} {doubt}".strip())
     for name, doubt in plan.doubts.items():
         yield Finding("reading", [name], f"{name}: {doubt}")

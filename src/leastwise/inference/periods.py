@@ -48,6 +48,9 @@ def _year_and_part(times: Array) -> tuple[Array, str] | None:
 
 def periods_of_dates(days: Array) -> tuple[Array, str]:
     """The same for days since 1970, by the calendar: months differ in length, and markets rest."""
+    gaps = np.diff(days)
+    if gaps.min() > 0.9 and np.abs(gaps - np.round(gaps)).max() < 1.01 / 24:  # summer time aside
+        days = days[0] + np.append(0.0, np.cumsum(np.round(gaps)))
     dates, gaps = np.floor(days).astype(np.int64).astype("datetime64[D]"), np.diff(days)
     months = dates.astype("datetime64[M]").astype(np.int64)
     # A month's last trading day is up to three days early. Four weeks are no month.

@@ -75,12 +75,16 @@ def locked(path: str | os.PathLike[str]) -> Iterator[None]:
 
     Where the system has no locks, as on Windows, nobody waits.
     """
+    if not os.path.isfile(path):  # to open a pipe would make us its reader
+        yield
+        return
     while True:
         with ExitStack() as stack:
             with suppress(ImportError, OSError):
                 import fcntl
 
-                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+                # NFS locks a file only for those who may write to it.
+                descriptor = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
                 stack.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 if not os.path.samestat(os.fstat(descriptor), os.stat(path)):

@@ -12,11 +12,9 @@ from leastwise.model import file
 from leastwise.model.answer import Answer, Text
 from leastwise.model.atomic import replacing
 from leastwise.model.new_rows import Floats, Reading, opened, predictions
-from leastwise.model.new_rows import reading_for as reading_for
 from leastwise.model.overwriting import Origin, absolute_paths, check_no_input
 from leastwise.model.read_only import ReadOnly
 from leastwise.model.warning import warn_of
-from leastwise.passes.where import rows_where
 from leastwise.pipeline.revisit import revisit
 from leastwise.pipeline.story import Story, of_later_rows
 from leastwise.pipeline.updating.update import summary_of, update
@@ -178,8 +176,8 @@ class Model:
 
         A weighted model averages under its column of weights, or under the values in `weights`.
         """
-        with opened(self._fit, data, weights, reading, needs_weights=False) as (table, runner):
-            rows = given_rows(self._fit, rows_where(table, where), runner, labelled=False)
+        with opened(self._fit, data, weights, reading, False, where) as (table, runner):
+            rows = given_rows(self._fit, table, runner, labelled=False)
             found = explain(self._fit, rows)
         return Answer(found, answers.of_explanation(self._fit, found))
 
@@ -197,8 +195,8 @@ class Model:
         Of two classes, a row counts as the modelled one from a probability of `threshold`. A
         weighted model needs its column of weights, or their values in `weights`.
         """
-        with opened(self._fit, data, weights, reading) as (table, runner):
-            rows = given_rows(self._fit, rows_where(table, where), runner, labelled=True)
+        with opened(self._fit, data, weights, reading, where=where) as (table, runner):
+            rows = given_rows(self._fit, table, runner, labelled=True)
             found = evaluate(self._fit, rows, threshold)
         warn_of(found.findings)
         return Answer(found, answers.of_evaluation(self._fit, found))

@@ -15,6 +15,7 @@ from leastwise.model.beside import column_name
 from leastwise.model.warning import warn
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
+from leastwise.passes.where import rows_where
 from leastwise.present.scored.notes import Tally
 from leastwise.results.intervals import Interval
 from leastwise.results.prediction import Prediction
@@ -26,6 +27,11 @@ from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions, Table, Wanted
 
 Floats = NDArray[np.float64]
+_SHUFFLED = (
+    "This Dask frame is merged or shuffled, so its rows may come in another order each time that "
+    "it is computed, and these predictions cannot be matched to them. Call .persist() or "
+    ".compute() on it first."
+)
 
 
 class Reading(TypedDict, total=False):
@@ -46,7 +52,7 @@ def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> Rea
     """The options for new rows, with training's markers and marks where none are given."""
     design = fit.design
     names = [*design.notations, *columns_in(design.target.expression), design.weights or ""]
-    wanted = Wanted(frozenset(map(str.casefold, names)), (where or "").casefold(), all_but=None)
+    wanted = Wanted(frozenset(map(str.casefold, names)), str(where or "").casefold(), all_but=None)
     return replace(
         options,
         na_values=design.na_values if options.na_values is None else options.na_values,
@@ -55,6 +61,15 @@ def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> Rea
         remembered=design.notations,
         legacy=bool(fit.legacy),
     )
+
+
+def rows_for_model(fit: Fit, table: Table, where: str | None) -> Table:
+    """The table under a condition, which takes as plain numbers the columns that the model does."""
+    if where is None:
+        return table
+    names = Names(table.names, table.name)
+    numbers = [each.name for each in fit.design.inputs if each.form == "number"]
+    return rows_where(table, where, [name for name in numbers if names.matches(name)])
 
 
 def _is_one_row(data: Any, fit: Fit) -> bool:
@@ -86,7 +101,12 @@ def _given_weights(fit: Fit, data: Any, weights: Any) -> dict[str, Any]:
 
 @contextmanager
 def opened(
-    fit: Fit, data: Any, weights: Any, reading: Reading, needs_weights: bool = True
+    fit: Fit,
+    data: Any,
+    weights: Any,
+    reading: Reading,
+    needs_weights: bool = True,
+    where: str | None = None,
 ) -> Iterator[tuple[Table, Runner]]:
     """The table of `data`, which may also be a tuple (X, y) or (X, y, weights), and a runner."""
     design = fit.design
@@ -99,7 +119,7 @@ def opened(
         data = data[0]
     with speaking_python():
         beside |= _given_weights(fit, data, weights)
-        options = reading_for(fit, read_options(**reading))
+        options = reading_for(fit, read_options(**reading), where)
         with open_table(data, options, beside, design.array_names) as table, running() as runner:
             name = design.weights
             if needs_weights and name and not Names(table.names, table.name).matches(name):
@@ -107,7 +127,7 @@ def opened(
                     f"This model counts each row by {quoted(name)}, and {table.name} has no such "
                     "column. Add it, or pass its values as weights=, which may be all 1."
                 )
-            yield table, runner
+            yield rows_for_model(fit, table, where), runner
 
 
 def predictions(
@@ -126,6 +146,8 @@ def predictions(
     tally = Tally(fit, interval)
     blocks = []
     with open_table(data, options, beside, fit.design.array_names) as table, running() as runner:
+        if table.order_may_change:
+            warn(_SHUFFLED)
         job = Prediction(fit, table, interval, "withhold" if within_range else "count")
         for scored in job.run(runner, lambda _, scored: scored):
             tally.add(scored)

@@ -56,7 +56,7 @@ class Origin:
     """The files that a model in memory came from. None of this is ever saved."""
 
     inputs: tuple[str, ...] = ()  # the tables that it was fitted to, or last updated with
-    earlier: "Origin | None" = None  # that of the model which it is an update of
+    earlier: "Origin | None" = None  # the origin of the model that this one updates
     # For each real path that this model was loaded from or saved to, a hash of the file.
     versions: dict[str, bytes] = field(default_factory=dict)
 

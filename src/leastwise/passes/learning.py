@@ -147,6 +147,8 @@ def _crossings(frame: ModelFrame, columns: dict[str, Input]) -> Iterator[Crossin
 def _notation(frame: ModelFrame, name: str) -> Notation | None:
     """How the column was written, as far as that bears on the form in which it is read."""
     form, notation = frame.plan.request[name], frame.dataset.table.info(name).notation
+    if notation and notation.local and name not in frame.plan.on_clock:
+        notation = structs.replace(notation, local=False)
     if form in NUMERIC_FORMS:
         return None if form == "number" and notation and notation.date_format else notation
     levels = frame.whole.levels.get(name, ())

@@ -20,10 +20,8 @@ from leastwise.tables.table import SECOND_TABLE, Block, Fault, Request
 
 _BAD_ROWS_SHOWN = 5
 TOTALS = "the row is the sum of all the others, so it holds totals, not data. Delete it"
-_ONE_TABLE = (
-    "Its rows may be of another kind, so put each table in a file of its own. To fit them all as "
-    "one table, column by column, add --allow second-table."
-)
+ONE_TABLE = "Its rows may be of another kind, so put each table in a file of its own."
+_OR_ALLOW = " To fit them all as one table, column by column, add --allow second-table."
 
 
 class RowError(Exception):
@@ -115,13 +113,18 @@ class RowFilter:
     totals: frozenset[tuple[int, int]] = frozenset()  # the part and row of each row of totals
     targets: frozenset[str] = frozenset()  # the columns that the target is made of
     one_table: bool = False  # whether a second table below the first stops the pass
+    for_a_fit: bool = True  # and not for a question to a model, which has no --allow
     optional: str | None = None  # a column that is read beside the model's, and decides no row
 
     @property
     def checks_values(self) -> bool:
-        """Whether a row of finite numbers can still be refused."""
+        """Whether a row can be refused although its terms and its target are finite.
+
+        A gap in a column of clusters, times or groups shows in neither.
+        """
         rules = self.weights, self.target_range, self.policy.where
-        return any(rule is not None for rule in rules) or bool(self.totals)
+        has_roles = bool(self.required - self.targets)
+        return any(rule is not None for rule in rules) or bool(self.totals) or has_roles
 
     def admit(
         self, block: Block, counts: FilterCounts, part: int
@@ -158,7 +161,8 @@ class RowFilter:
         starts = {int(each.rows[0]): each for each in faults if each.summary == SECOND_TABLE}
         for row, fault in sorted(starts.items()):
             if self.one_table:
-                raise RowError(part, counts.read + row, f"{fault.detail}. {_ONE_TABLE}")
+                remedy = ONE_TABLE + (_OR_ALLOW if self.for_a_fit else "")
+                raise RowError(part, counts.read + row, f"{fault.detail}. {remedy}")
             keep[fault.rows] = False
             counts.second_tables.append((part, counts.read + row))
 

@@ -32,6 +32,7 @@ from leastwise.tables.table import (
     Part,
     Request,
     Table,
+    faults_within,
 )
 from leastwise.tables.wrapping import WrappedPart, WrappedTable
 
@@ -86,10 +87,7 @@ class _MarkedPart(WrappedPart):
         (chosen, faults), start = self._judged(), 0
         for block in self.inner.blocks(request):
             stop = start + block.size
-            own = (
-                f._replace(rows=f.rows[(start <= f.rows) & (f.rows < stop)] - start) for f in faults
-            )
-            more = [fault for fault in own if len(fault.rows)]
+            more = faults_within(faults, start, stop)
             yield replace(block, chosen=chosen[start:stop], faults=block.faults + more)
             start = stop
 

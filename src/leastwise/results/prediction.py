@@ -18,11 +18,12 @@ from leastwise.errors import DataError, UsageError
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import most_rows
 from leastwise.passes.execution.runner import Runner
+from leastwise.passes.row_filter import ONE_TABLE
 from leastwise.results.extrapolation import held_back, outside_range
 from leastwise.results.intervals import Interval, bounds, weights_column
 from leastwise.results.record import Fit
 from leastwise.tables.names import Names
-from leastwise.tables.table import Block, Form, Part, Table
+from leastwise.tables.table import SECOND_TABLE, Block, Form, Part, Table, faults_within
 
 T = TypeVar("T")
 # The statuses of rows that have a prediction. The last two are followed by a column.
@@ -171,10 +172,7 @@ def _runs(block: Block, height: int) -> Iterator[Block]:
     for start in range(0, block.size, height):
         stop = min(start + height, block.size)
         run = block.take(np.arange(start, stop))
-        for fault in block.faults:
-            rows = fault.rows[(start <= fault.rows) & (fault.rows < stop)]
-            if len(rows):
-                run.faults.append(fault._replace(rows=rows - start))
+        run.faults = faults_within(block.faults, start, stop)
         if original is not None:
             run.original = partial(_original_rows, original, start, stop)
         yield run
@@ -248,6 +246,10 @@ class Prediction:
         return score(self.fit, block, self.interval, self.outside, weights)
 
     def _check(self, block: Block, part: Part, first: int) -> None:
+        for fault in block.faults:
+            if fault.summary == SECOND_TABLE and not self.fit.pools_tables:
+                place = part.locate(first + int(fault.rows[0]))
+                raise DataError(f"{place}: {fault.detail}. {ONE_TABLE}")
         for fault in block.faults:
             if fault.column is None and fault.summary != "totals" and self.stop_at_ragged_rows:
                 raise DataError(

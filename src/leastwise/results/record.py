@@ -344,6 +344,11 @@ class Fit(Record, frozen=True):
     summary: RowSummary | UnsetType = UNSET  # under --updatable
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
 
+    @property
+    def pools_tables(self) -> bool:
+        """Whether it was fitted to several tables of one file, so that new files may have them."""
+        return any(each.code == "second-table" for each in self.result.findings)
+
     def check_errors(self, needed_for: str) -> None:
         """Refuse what rests on standard errors, such as 'Tests', if the model has none."""
         if self.predictor.vcov_root is not None:

@@ -36,7 +36,16 @@ def given_rows(fit: Fit, table: Table, runner: Runner, labelled: bool) -> Datase
     request, renamed = names.request({each.name: each.form for each in design.inputs} | roles)
     table.prepare(request)
     policy = RowSpec("impute", True)
-    rules = RowFilter(request, frozenset(roles), {}, weights, policy, renamed=renamed)
+    rules = RowFilter(
+        request,
+        frozenset(roles),
+        {},
+        weights,
+        policy,
+        renamed=renamed,
+        one_table=not fit.pools_tables,
+        for_a_fit=False,
+    )
     if labelled:
         plain = isinstance(target.expression, Variable)
         rules = replace(

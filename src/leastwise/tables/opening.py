@@ -11,7 +11,8 @@ from leastwise.errors import DataError, UsageError
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.memory.arrays import MatrixTable
 from leastwise.tables.memory.frames import SOURCE, FrameTable, column_of, columns_of
-from leastwise.tables.memory.stream import Stream, StreamTable, batches_of, in_even_runs
+from leastwise.tables.memory.kept_columns import Stream
+from leastwise.tables.memory.stream import StreamTable, batches_of, in_even_runs
 from leastwise.tables.names import array_names
 from leastwise.tables.table import ReadOptions, Table
 
@@ -89,6 +90,8 @@ def _matrix(data: Any) -> Any:
             matrix.sum_duplicates()
         return matrix
     try:
+        if isinstance(data, list | tuple) and data and np.ma.isMaskedArray(data[0]):
+            data = np.ma.array(data)
         matrix = _unmasked(data) if np.ma.is_masked(data) else np.asarray(data)
     except ValueError:
         raise DataError("The rows of the predictors differ in length.") from None

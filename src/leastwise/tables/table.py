@@ -41,6 +41,7 @@ class Notation(Record, frozen=True, omit_defaults=True):
     na_is_level: bool = False  # as it is among the codes of countries
     zone: str = ""  # of typed times, such as America/New_York or +05:30
     float32: bool = False  # whether the numbers had that type
+    local: bool = False  # whether times had no zone, but offsets of over an hour from UTC
     money: bool = False  # whether they had PostgreSQL's type of that name
 
 
@@ -53,7 +54,7 @@ class Wanted:
     all_but: frozenset[str] | None = frozenset()  # None if no column is read unless it is named
 
     def is_named(self, name: str) -> bool:
-        """Whether the caller has named this column, or may have."""
+        """Whether the caller may have named this column. Any part of `text` counts as a name."""
         return name.casefold() in self.names or name.casefold() in self.text
 
     def __contains__(self, name: str) -> bool:
@@ -109,7 +110,14 @@ class ColumnInfo:
     date_example: str | None = None  # a cell such as 20231231, if its digits alone made it dates
     # The values whose labels say that there is no answer, such as 9 for 'Refused'.
     labelled_gaps: Mapping[float, str] = field(default_factory=dict)
+    some_labels: tuple[str, ...] = ()  # of numbers of which only some have a label
+    other_epoch: bool = False  # whether it holds dates that its file counts from 1960 or 1582
+    mixed_clocks: str | None = None  # in words, which files have it in UTC and which in a zone
     from_path: bool = False  # a partition of a folder, which is never the default target
+
+    def lacks_labels(self, labels: Sequence[str]) -> bool:
+        """Whether the column holds numbers, for which it has not all of these labels."""
+        return self.form == "number" and not self.unfit and not set(labels) <= set(self.some_labels)
 
 
 @dataclass(frozen=True)
@@ -148,6 +156,12 @@ class Fault(NamedTuple):
     summary: str
     detail: str
     advise_skipping: bool = True  # not where the rows are sound, and losing them would bias a fit
+
+
+def faults_within(faults: list[Fault], start: int, stop: int) -> list[Fault]:
+    """The faults of a run of rows, with the rows counted from its start."""
+    cut = (f._replace(rows=f.rows[(start <= f.rows) & (f.rows < stop)] - start) for f in faults)
+    return [fault for fault in cut if len(fault.rows)]
 
 
 SECOND_TABLE = "second table"  # the summary of the fault of its titles and header
@@ -305,7 +319,8 @@ class Table(ABC):
     names: Sequence[str]
     array_width: int | None = None  # if it is a bare array, whose columns go by position
     in_memory = False
-    case_weight: str | None = None  # the column by which an SPSS file says that its rows count
+    order_may_change = False  # whether the caller may find the rows in another order than we did
+    case_weight: tuple[str, str] | None = None  # an SPSS file, and the column that weights it
 
     @abstractmethod
     def info(self, name: str) -> ColumnInfo:
@@ -314,6 +329,10 @@ class Table(ABC):
     @abstractmethod
     def parts(self) -> Sequence[Part]:
         """The runs of rows, in order. They depend on the data alone, never on the threads."""
+
+    def set_aside(self, name: str) -> str | None:
+        """Why a column is no predictor unless it is named, if that is known without reading it."""
+        return None
 
     def glance(self, name: str) -> Form:
         """The form of a column that may never be used, judged as cheaply as can be."""

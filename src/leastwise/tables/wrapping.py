@@ -33,6 +33,9 @@ class WrappedTable(Table):
     def info(self, name: str) -> ColumnInfo:
         return self._inner.info(name)
 
+    def set_aside(self, name: str) -> str | None:
+        return self._inner.set_aside(name)
+
     def glance(self, name: str) -> Form:
         return self._inner.glance(name) if name in self._inner.names else self.info(name).form
 

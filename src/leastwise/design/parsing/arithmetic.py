@@ -22,7 +22,7 @@ from leastwise.design.parsing.tokens import Token, Tokens
 from leastwise.errors import quoted
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.labels import level_name
-from leastwise.tables.table import Form
+from leastwise.tables.table import ColumnInfo, Form
 
 FUNCTIONS = ("log", "log1p", "sqrt", "exp", *DATE_PARTS)
 
@@ -33,6 +33,7 @@ class Columns(NamedTuple):
     find: Callable[[str], str]  # a column's true name
     form: Callable[[str], Form]  # what it holds, or for months written as text, can be read as
     date_format: Callable[[str], str]  # of a column of dates; empty for ISO and typed ones
+    info: Callable[[str], ColumnInfo]
 
 
 class ArithmeticParser:
@@ -89,7 +90,10 @@ class ArithmeticParser:
         if tokens.peek().kind == "text" or self._is_truth(tokens.peek()):
             node = self._against_text(node, operator)
         elif isinstance(node, Variable) and self.columns.form(node.name) == "text":
-            raise tokens.error(f"{quoted(node.name)} holds text, so its level goes in quotes")
+            problem = f"{quoted(node.name)} holds text, so its level goes in quotes"
+            if self.columns.info(node.name).also == "number":
+                problem += ". To compare its numbers, name it with --numeric"
+            raise tokens.error(problem)
         else:
             node = self._combined(operator, node, self._addition())
         if any(map(tokens.at, COMPARISONS)):
@@ -100,6 +104,14 @@ class ArithmeticParser:
         """The node, but in days if it is a number that stands beside dates such as 20231231."""
         if not (isinstance(node, Constant) and isinstance(other, Variable)):
             return node
+        info = self.columns.info(other.name)
+        is_count = operator in (*COMPARISONS, "+", "-")
+        if is_count and info.other_epoch and self.columns.form(other.name) == "date":
+            as_numbers = "; for the file's own count, name it with --numeric" if info.also else ""
+            raise self.tokens.error(
+                f"{quoted(other.name)} holds dates, which its file counts in a way of its own. "
+                f"Compare it with a date in quotes, such as '2024-12-31'{as_numbers}"
+            )
         pattern = self.columns.date_format(other.name)
         if pattern not in (dates.DAY_DIGITS, dates.MONTH_DIGITS):
             return node
@@ -125,7 +137,8 @@ class ArithmeticParser:
                 raise self.tokens.error("write a date as '2024-12-31'", token)
             if not math.isnan(dates.days_and_offset(token.text, dates.ISO)[1]):
                 node = Arithmetic("+", node, Constant(0.0))  # arithmetic takes times in UTC
-            return self._combined(operator, node, Constant(days))
+            symbol: Any = operator
+            return Arithmetic(symbol, node, Constant(days))
         if form == "boolean" and token.text.casefold() in ("true", "false"):
             return self._combined(operator, node, Constant(float(token.text.casefold() == "true")))
         if form == "number" and operator in ("==", "!=") and re.fullmatch(r"\d{1,15}", token.text):

@@ -8,6 +8,7 @@ from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan
 from leastwise.errors import DataError, quoted
 from leastwise.results.record import RowSummary
+from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.names import Names
 from leastwise.tables.table import Form, Table
 
@@ -56,6 +57,12 @@ def _atom(design: Design, factor: Factor) -> Atom:
 def _order(earlier: tuple[str, ...] | None, table: Table, name: str) -> tuple[str, ...] | None:
     """A declared order stands, unless the new rows declare one that has all of its levels."""
     later = table.info(name).order if earlier and name in table.names else None
+    if earlier and name in table.names and table.info(name).lacks_labels(earlier):
+        if not any(map(is_plain, earlier)):
+            raise DataError(
+                f"The model knows {quoted(name)} by its labels, such as {quoted(earlier[0])}, and "
+                f"{table.name} has numbers that lack them. Label them alike."
+            )
     if earlier is None or later is None:
         return earlier
     return later if set(earlier) <= set(later) else tuple(dict.fromkeys(earlier + later))

@@ -15,6 +15,7 @@ from leastwise.questions.classes import likeliest
 from leastwise.results.prediction import Scored
 from leastwise.results.record import Fit
 from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
+from leastwise.tables.cells.convert import in_days
 from leastwise.tables.cells.declared import plain, plain_table
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.table import Block
@@ -89,8 +90,10 @@ def _joined(pieces: list[Any], separator: str) -> Any:
 
 
 def as_strings(column: Any) -> Any:
-    """Any column as text. Lists and objects become JSON, and intervals ISO 8601."""
+    """Any column as text: durations in days, lists and objects as JSON, intervals as ISO 8601."""
     column = whole(plain(column))
+    if pa.types.is_duration(column.type):
+        column = from_numpy(in_days(column), to_numpy(column.is_valid(), False).astype(bool))
     with suppress(pa.ArrowException):
         if not (pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)):
             return column.cast(pa.string())
@@ -102,7 +105,7 @@ def _spelt(value: Any) -> str:
         return f"P{value.months}M{value.days}DT{Decimal(value.nanoseconds).scaleb(-9):f}S"
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=_spelt)
-    return value.hex() if isinstance(value, bytes) else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def _as_cells(column: Any, separator: str) -> Any:

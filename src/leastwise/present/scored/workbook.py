@@ -15,6 +15,7 @@ from leastwise.passes.execution.runner import Runner
 from leastwise.present.scored.columns import as_strings
 from leastwise.present.scored.xlsx import DIGITS, NOT_AS_WORKBOOK, write_sheet
 from leastwise.tables.buffers import whole
+from leastwise.tables.cells import dates
 from leastwise.tables.cells.declared import plain_table
 from leastwise.tables.cells.labels import as_typed
 from leastwise.tables.table import NUMERIC_FORMS, Form, Part, Table
@@ -86,5 +87,7 @@ def _typed(cell: Any, form: Form, value: float) -> Any:
     if not isinstance(cell, str) or not math.isfinite(value):
         return cell
     if form == "date":
+        days, offset = dates.days_and_offset(cell.strip(), dates.ISO)
+        value = value if math.isnan(offset) else days + offset  # whatever zone the model has
         return _EPOCH + timedelta(milliseconds=round(value * 86_400e3))
     return cell if _CODE.fullmatch(cell) else value

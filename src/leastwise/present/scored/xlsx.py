@@ -18,7 +18,7 @@ NOT_AS_WORKBOOK = "Give -o a name that ends in .csv or .parquet."
 DIGITS = 15  # that Excel keeps
 _FIRST_DAY = datetime(1900, 3, 1)  # Excel's calendar is wrong before it
 _DAY_ZERO = datetime(1899, 12, 30)
-_DAY_STYLE, _MOMENT_STYLE = 1, 2
+_DAY_STYLE, _MOMENT_STYLE, _DURATION_STYLE = 1, 2, 3
 # What XML cannot hold is written as _x0007_, and so is the _ that starts such a text.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -67,7 +67,7 @@ _FIXED_MEMBERS = {
         '<fill><patternFill patternType="gray125"/></fill></fills>'
         '<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>'
         '<cellStyleXfs count="1"><xf numFmtId="0" fontId="0" fillId="0" borderId="0"/>'
-        f'</cellStyleXfs><cellXfs count="3">{_style(0)}{_style(164)}{_style(165)}</cellXfs>'
+        f'</cellStyleXfs><cellXfs count="4">{"".join(map(_style, (0, 164, 165, 46)))}</cellXfs>'
         '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles>'
         "</styleSheet>"
     ),
@@ -125,6 +125,10 @@ def _content(cell: Any, row: int) -> str:
     if isinstance(cell, date) and (moment := _on_clock(cell)) >= _FIRST_DAY:
         style = _DAY_STYLE if moment.time() == time() else _MOMENT_STYLE
         return f' s="{style}"><v>{(moment - _DAY_ZERO) / timedelta(days=1)!r}</v>'
+    if isinstance(cell, time):
+        cell = datetime.combine(date.min, cell.replace(tzinfo=None)) - datetime.min
+    if isinstance(cell, timedelta):  # under the built-in format [h]:mm:ss
+        return f' s="{_DURATION_STYLE}"><v>{cell / timedelta(days=1)!r}</v>'
     limits.CELL_LETTERS.check(len(text := str(cell)), f"Row {row}", NOT_AS_WORKBOOK)
     text = _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", escape(text))
     return f' t="inlineStr"><is><t xml:space="preserve">{text}</t></is>'

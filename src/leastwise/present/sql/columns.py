@@ -40,7 +40,7 @@ def numeric_value(
         marked = f"{value} = {literal(marker)}"
         if (
             not legacy
-            and (single := is_float32([source], dialect))
+            and (single := float32_test([source], dialect))
             and (twin := as_float32(marker)) != marker
         ):
             marked += f" OR {single} AND {value} = {literal(twin)}"
@@ -58,14 +58,15 @@ def as_float32(value: float) -> float:
     return float(np.float32(value)) if abs(value) < 3e38 else value
 
 
-def is_float32(sources: list[Input], dialect: Dialect) -> str | None:
-    """Whether all these columns are of the type float32; None if that cannot be."""
+def float32_test(sources: list[Input], dialect: Dialect) -> str | None:
+    """The condition that these columns are float32, or were in training; None if they cannot be."""
     tests = []
     for source in sources:
         notation = source.notation or Notation()
         if source.form == "date" or source.derived:
             return None
-        if (test := dialect.is_float32(dialect.name(source.name), notation.float32)) is None:
+        test = "TRUE" if notation.float32 else dialect.float32_test(dialect.name(source.name))
+        if test is None:
             return None
         tests.append(test)
     return " AND ".join(dict.fromkeys(tests))

@@ -23,17 +23,28 @@ class Days(NamedTuple):
 def days(column: str, notation: Notation, dialect: Dialect) -> Days:
     """A column's days, by the pattern that training used, and else as ISO. See `zones.in_zone`."""
     text, pattern = dialect.moment_text(column), notation.date_format
-    own = text
+    written = text
     if pattern in (dates.DAY_DIGITS, dates.MONTH_DIGITS):  # which a column of floats ends in .0
-        own = dialect.shared(f"replace({text}, '.0', '')")
-    iso = dialect.shared(_as_iso(own, pattern or _BASIC_TIME, text, dialect))
+        written = dialect.shared(f"replace({text}, '.0', '')")
+    iso = dialect.shared(_as_iso(written, pattern or _BASIC_TIME, text, dialect))
     read = dialect.days(iso)
-    if pattern and (parsed := dialect.strptime(own, pattern)):
+    zone = notation.zone
+    zoned = dialect.shared(f"({dialect.has_offset(iso)})")
+    shown = dialect.clock_days(iso)  # which may fail unless the text is a date
+    if pattern and (parsed := dialect.strptime(written, pattern)):
         read = f"COALESCE({parsed}, {read})"
+        if "%z" in pattern:
+            bare = f"trim(regexp_replace({written}, '(Z|[-+][0-9][0-9](:?[0-9][0-9])?)$', ''))"
+            shown = (
+                f"COALESCE({dialect.strptime(bare, pattern.replace('%z', '').strip())}, {shown})"
+            )
+            zoned = "TRUE"
     read = dialect.shared(read)
-    zone, zoned = notation.zone, dialect.has_offset(iso)
+    if notation.local:  # a time in UTC cannot be put on the clock of the training rows
+        cases = f"WHEN {read} IS NULL THEN NULL WHEN NOT {zoned} OR {shown} != {read} THEN {read}"
+        read = dialect.shared(f"CASE {cases} END")
     if not zone:
-        cases = f"WHEN {read} IS NULL THEN NULL WHEN {zoned} THEN {dialect.clock_days(iso)}"
+        cases = f"WHEN {read} IS NULL THEN NULL WHEN {zoned} THEN {shown}"
         return Days(read, dialect.shared(f"CASE {cases} ELSE {read} END"))
     if (fixed := zones.fixed_offset(zone)) == 0:
         return Days(read, read)

@@ -107,7 +107,9 @@ class Expressions:
         if not np.isfinite(constant):
             return self.dialect.null
         value = self.dialect.shared(self._on_clock(node))
-        single = columns.is_float32([self.inputs[name] for name in numbers_in(node)], self.dialect)
+        single = columns.float32_test(
+            [self.inputs[name] for name in numbers_in(node)], self.dialect
+        )
         is_exact = isinstance(node, Variable) and columns.as_float32(constant) == constant
         if (
             single

@@ -14,7 +14,7 @@ _MOST_IN_A_LAYER = 1000  # PostgreSQL selects at most 1,664 values, and SQLite 2
 
 
 class Subexpressions:
-    """Each is numbered after all those that it uses."""
+    """The shared subexpressions of one expression, each numbered after those that it uses."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}

@@ -17,7 +17,7 @@ from leastwise.tables.cells.labels import as_typed, labels_of, zero_padded
 from leastwise.tables.cells.mixed import MIXED, typed_values
 from leastwise.tables.cells.numerals import CURRENCIES, SPACES, NumberFormat, is_number
 from leastwise.tables.cells.zones import in_zone
-from leastwise.tables.table import NUMERIC_FORMS, Array, Block, Fault, Form, Labels
+from leastwise.tables.table import NUMERIC_FORMS, Array, Block, Fault, Form, Labels, Notation
 
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 _BRACKETED = rf"^([{CURRENCIES}]?)\s*\(\s*([^-+()]*?)\s*\)$"
@@ -45,22 +45,41 @@ def convert(
         return
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
-    kind, zone = array.type, "UTC" if cells.legacy else cells.zone
+    kind = array.type
     if kind == MIXED:
         found = _from_mixed(array, name, form, cells, markers, block.faults)
     elif is_text(kind) or (form == "date" and _is_number_type(kind)):
         found = _from_text(array.cast(pa.string()), name, form, cells, markers, block.faults)
     elif pa.types.is_date(kind) or pa.types.is_timestamp(kind):
         found = _from_moments(array, name, block.faults)
-        zone = zone or getattr(kind, "tz", None) or ""
     else:
         found = Values(_from_typed(array, cells.legacy))
     numbers = found.numbers
-    if form == "date" and (zone or found.offsets is not None):
-        numbers, offsets = in_zone(numbers, found.offsets, zone)
-        if offsets is not None:
-            block.utc_offsets[name] = offsets
+    if form == "date" and not cells.legacy:
+        numbers = _with_clock(found, name, getattr(kind, "tz", None) or "", cells.trained, block)
     add_numbers(numbers, name, cells, markers, block)
+
+
+def _with_clock(found: Values, name: str, zone: str, trained: Notation, block: Block) -> Array:
+    """Times in UTC, whose clock is added to the block.
+
+    The clock is that of a model's zone, or else of the column's `zone`, or else each cell's own.
+    """
+    if not (trained.zone or zone) and found.offsets is None:
+        return found.numbers
+    days, offsets = in_zone(found.numbers, found.offsets, trained.zone or zone)
+    if offsets is not None:
+        block.utc_offsets[name] = offsets
+    if trained.local and found.offsets is not None:
+        in_utc = ~np.isnan(days + found.offsets) & (offsets is None or offsets == 0)
+        if len(rows := np.flatnonzero(in_utc)):
+            detail = (
+                f"column {quoted(name)} holds a time in UTC, and the model was fitted to local "
+                "times. Convert it to their zone"
+            )
+            block.faults.append(Fault(rows, name, "not a local time", detail, False))
+            days = np.where(in_utc, np.nan, days)
+    return days
 
 
 def add_numbers(
@@ -70,9 +89,12 @@ def add_numbers(
     kind = np.dtype(np.float64)
     if is_narrow(values.dtype) and not cells.legacy:
         kind = block.float_types[name] = values.dtype
+    elif cells.trained.float32:  # one row of a frame, for one, comes as float64
+        kind = block.float_types[name] = np.dtype(np.float32)
     if numbers := markers.numbers:
         with np.errstate(over="ignore"):
-            values = np.where(np.isin(values, np.array(numbers).astype(kind)), np.nan, values)
+            marked = np.isin(values.astype(kind), np.array(numbers).astype(kind))
+        values = np.where(marked, np.nan, values)
     block.columns[name] = values
 
 
@@ -89,10 +111,22 @@ def _labels(array: Any, form: Form, cells: CellFormat, markers: Markers) -> Labe
     if not was_coded:
         array = (array.cast(pa.string()) if is_text(array.type) else array).dictionary_encode()
     values = array.dictionary if was_coded and cells.legacy else as_typed(array.dictionary)
+    if cells.trained.float32 and pa.types.is_float64(values.type):
+        values = _as_typed_if_widened(values)
     codes = to_numpy(array.indices.cast(pa.int32()), -1)
     markers = markers.sparing_na if cells.na_is_level else markers
     labels = labels_of(codes, values, form, markers, cells.number.decimal)
     return zero_padded(labels, cells.code_width) if cells.code_width else labels
+
+
+def _as_typed_if_widened(values: Any) -> Any:
+    """Doubles, with those that are exactly a float32 as that was typed."""
+    wide = to_numpy(values, np.nan)
+    with np.errstate(over="ignore"):
+        narrow = wide.astype(np.float32)
+    return from_numpy(
+        np.where(narrow == wide, to_numpy(as_typed(from_numpy(narrow)), np.nan), wide)
+    )
 
 
 def _from_mixed(
@@ -118,15 +152,15 @@ def _ticks(array: Any) -> Array:
     return to_numpy(array.view(pa.int32() if array.type.bit_width == 32 else pa.int64()), np.nan)
 
 
-def _in_days(array: Any) -> Array:
-    """Typed dates, times and durations."""
+def in_days(array: Any) -> Array:
+    """Typed dates, times of day or durations, in days."""
     kind = array.type
     per_day = 1.0 if pa.types.is_date32(kind) else _PER_DAY[getattr(kind, "unit", "ms")]
     return np.asarray(_ticks(array) / per_day)
 
 
 def _from_moments(array: Any, name: str, faults: list[Fault]) -> Values:
-    days = _in_days(array)
+    days = in_days(array)
     endless = np.abs(_ticks(array).astype(np.float64)) > _ENDLESS_TICKS[array.type.bit_width]
     if len(rows := np.flatnonzero(endless)):
         detail = f"column {quoted(name)} holds infinity, which is not a date. Make it missing"
@@ -135,16 +169,21 @@ def _from_moments(array: Any, name: str, faults: list[Fault]) -> Values:
     return Values(days, np.zeros(len(days)) if getattr(array.type, "tz", None) else None)
 
 
+def days_of_months(months: Array) -> Array:
+    """An interval's months as databases count them: 365.25 days a year, and 30 for each other."""
+    return np.asarray(30.0 * months + 5.25 * np.trunc(months / 12))
+
+
 def _from_typed(array: Any, legacy: bool) -> Array:
     kind = array.type
-    if pa.types.is_interval(kind):  # as databases count it: a year is 365.25 days, a month 30
+    if pa.types.is_interval(kind):
         fields = [("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")]
         spans = np.frombuffer(array.buffers()[1], fields, len(array), 16 * array.offset)
-        days = 30.0 * spans["months"] + spans["days"] + spans["nanoseconds"] / _PER_DAY["ns"]
-        days += 0.0 if legacy else 5.25 * np.trunc(spans["months"] / 12)
+        months = 30.0 * spans["months"] if legacy else days_of_months(spans["months"])
+        days = months + spans["days"] + spans["nanoseconds"] / _PER_DAY["ns"]
         return np.where(to_numpy(array.is_valid(), False), days, np.nan)
     if pa.types.is_temporal(kind):
-        return _in_days(array)
+        return in_days(array)
     if pa.types.is_decimal(kind):
         array = array.cast(pa.string()).cast(pa.float64())  # the direct cast does not round well
     elif pa.types.is_null(kind):
@@ -204,11 +243,11 @@ def _complaint(name: str, cell: str, form: Form, number: NumberFormat) -> str:
 def _dates(text: Any, pattern: str) -> Values:
     if pattern == dates.ISO:
         with suppress(pa.ArrowInvalid):
-            return Values(_in_days(text.cast(pa.timestamp("us"))))
+            return Values(in_days(text.cast(pa.timestamp("us"))))
         with suppress(pa.ArrowInvalid):
             moments = text.cast(pa.timestamp("us", "UTC"))
             clocks = pc.replace_substring_regex(text, _UTC_OFFSET, "").cast(pa.timestamp("us"))
-            return Values(_in_days(moments), (_ticks(clocks) - _ticks(moments)) / _PER_DAY["us"])
+            return Values(in_days(moments), (_ticks(clocks) - _ticks(moments)) / _PER_DAY["us"])
     distinct = text.dictionary_encode()
     pairs = [dates.days_and_offset(cell, pattern) for cell in distinct.dictionary.to_pylist()]
     return Values(*np.array(pairs).reshape(-1, 2)[to_numpy(distinct.indices, -1)].T)

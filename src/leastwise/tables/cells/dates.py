@@ -43,6 +43,7 @@ class DateFormat:
 
     pattern: str = ISO
     problem: str | None = None
+    local: bool = False  # as in Notation
 
 
 def _bare_digits(cell: str) -> str:
@@ -89,6 +90,14 @@ def of_moment(moment: datetime) -> tuple[float, float]:
     if offset is None:
         return (moment.replace(tzinfo=UTC) - _EPOCH) / _DAY, math.nan
     return (moment - _EPOCH) / _DAY, offset / _DAY
+
+
+def are_local(cells: Sequence[str], pattern: str) -> bool:
+    """Whether times have offsets that are never 0, and not all within summer time's hour of it."""
+    if not cells or math.isnan(days_and_offset(cells[0], pattern)[1]):
+        return False
+    sizes = [abs(days_and_offset(cell, pattern)[1]) for cell in cells]
+    return 0 not in sizes and max(sizes) > 1 / 24
 
 
 def fits(cells: Sequence[str], pattern: str) -> bool:

@@ -66,7 +66,7 @@ def plain(column: Any) -> Any:
     if is_text(storage.type):
         return storage
     if pa.types.is_binary(storage.type) and getattr(kind, "vendor_name", "") == "PostgreSQL":
-        return _labels_or(column, storage)
+        return _enum_labels(storage) or column
     return column
 
 
@@ -92,11 +92,11 @@ def _uuids(values: Any) -> Any:
     return from_offsets(spelt, 36 * rows).take(from_numpy(rows[:-1], valid))
 
 
-def _labels_or(column: Any, sent: Any) -> Any:
-    """The text of an enum that the driver does not know; else the column, which holds codes."""
+def _enum_labels(sent: Any) -> Any:
+    """The text of an enum that the driver does not know; None for the bytes of any other type."""
     if pc.any(pc.match_substring_regex(sent, r"[\x00-\x08]")).as_py():
-        return column
+        return None
     try:
         return sent.cast(pa.string())
     except pa.ArrowInvalid:
-        return column
+        return None

@@ -61,9 +61,9 @@ class CellFormat:
     gap_word: str | None = None
     code_example: str | None = None  # these two as in ColumnInfo
     date_example: str | None = None
-    code_width: int = 0  # these three as in Notation
+    code_width: int = 0  # these two as in Notation
     na_is_level: bool = False
-    zone: str = ""
+    trained: Notation = Notation()  # how a model's training rows were written  # noqa: RUF009
     legacy: bool = False  # as in ReadOptions
 
     def problem(self, form: Form) -> str | None:
@@ -88,7 +88,8 @@ class CellFormat:
             na_is_level=self.na_is_level,
         )
         if "date" in (self.form, self.also):
-            notation = Notation(date_format="" if self.date.pattern == ISO else self.date.pattern)
+            pattern = "" if self.date.pattern == ISO else self.date.pattern
+            notation = Notation(date_format=pattern, local=self.date.local)
         return ColumnInfo(
             form=self.form,
             unfit=unfit,
@@ -132,17 +133,19 @@ def sniff_columns(
             gaps = set(MISSING[1:]) - ({NAMIBIA} if found.na_is_level else set())
             words = (cell for cell in map(str.strip, samples[name]) if cell in gaps)
             found = replace(found, gap_word=next(words, None))
+        if found.form == "date" and dates.are_local(cells, found.date.pattern):
+            found = replace(found, date=replace(found.date, local=True))
         formats[name] = _with_remembered_dates(found, cells, remembered.date_format)
     return formats
 
 
 def as_remembered(found: CellFormat, remembered: Notation, legacy: bool) -> CellFormat:
-    """A format that spells levels and reads times as a model's training rows did."""
+    """A format that spells levels, and reads times and float32, as a model's training rows did."""
     return replace(
         found,
         code_width=remembered.code_width,
         na_is_level=remembered.na_is_level,
-        zone=remembered.zone,
+        trained=remembered,
         legacy=legacy,
     )
 

@@ -80,8 +80,8 @@ def unit_example(cells: Sequence[str]) -> str | None:
 def choices_example(cells: Sequence[str], any_order: bool) -> str | None:
     """A cell that shows it, if these distinct cells list choices, as 1,2 and 3 and 2,4 do.
 
-    No choice is 0 or comes twice in a cell, and the last one varies, which it does not in half
-    marks such as 3,5. Unless they may come in `any_order`, they rise.
+    No choice is 0 or comes twice in a cell, and not every list ends in 5, as half
+    marks such as 3,5 do. Unless they may come in `any_order`, they rise.
     """
     if not all(re.fullmatch(r"[1-9][0-9]?(?:,[1-9][0-9]?)*", cell) for cell in cells):
         return None
@@ -91,10 +91,9 @@ def choices_example(cells: Sequence[str], any_order: bool) -> str | None:
             return None
     # The choices are numbered from 1, and most of them are made by someone.
     made = {int(each) for cell in cells for each in cell.split(",")}
-    if len({choices[-1] for choices in lists.values()}) < 2 or max(made) > 1.5 * len(made):
+    if {choices[-1] for choices in lists.values()} <= {5} or max(made) > 1.5 * len(made):
         return None
-    alone = {int(cell) for cell in cells if "," not in cell}
-    return next(iter(lists)) if alone & {choices[-1] for choices in lists.values()} else None
+    return next(iter(lists))
 
 
 @dataclass(frozen=True)

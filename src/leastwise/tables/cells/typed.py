@@ -116,10 +116,12 @@ class TypedReader:
     def _category(self, sample: Any) -> ColumnInfo:
         kind = sample.type
         form: Form = "text" if is_text(kind.value_type) else "code"
+        is_dated = pa.types.is_date(kind.value_type) or pa.types.is_timestamp(kind.value_type)
+        info = ColumnInfo(form, also="date" if is_dated else None)
         if not kind.ordered or not len(sample):
-            return ColumnInfo(form)
+            return info
         values = as_typed(whole(sample[:1]).dictionary).to_pylist()
-        return ColumnInfo(form, tuple(dict.fromkeys(level_name(value, form) for value in values)))
+        return replace(info, order=tuple(dict.fromkeys(level_name(v, form) for v in values)))
 
     def _text(self, name: str, sample: Any) -> ColumnInfo:
         cells = [cell for cell in sample[:SAMPLE_ROWS].to_pylist() if cell is not None]

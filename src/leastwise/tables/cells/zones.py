@@ -19,10 +19,10 @@ _SPANS = (-1404, 5727)  # within the years 1 to 9999, which are all that Python'
 
 def fixed_offset(zone: str) -> float | None:
     """The days by which UTC or a zone such as +05:30 is ahead; None for the zone of a place."""
-    if zone in ("UTC", "Etc/UTC"):
+    if zone.upper().removeprefix("ETC/") in ("UTC", "GMT", "Z"):
         return 0.0
-    if match := re.fullmatch(r"([-+])(\d\d):?(\d\d)", zone):
-        return int(f"{match[1]}1") * (60 * int(match[2]) + int(match[3])) / 1440
+    if match := re.fullmatch(r"(?:UTC|GMT)?([-+])(\d\d?)(?::?(\d\d))?", zone):
+        return int(f"{match[1]}1") * (60 * int(match[2]) + int(match[3] or 0)) / 1440
     return None
 
 

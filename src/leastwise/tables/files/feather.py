@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from leastwise.tables.files.arrow_sizes import unpacked_size
 from leastwise.tables.files.packed import Allowance
-from leastwise.tables.memory.stream import Stream, StreamTable, in_even_runs
+from leastwise.tables.memory.kept_columns import Stream
+from leastwise.tables.memory.stream import StreamTable, in_even_runs
 from leastwise.tables.names import header_names
 from leastwise.tables.source import Source, damaged
 from leastwise.tables.table import ReadOptions, Table
@@ -57,7 +58,7 @@ def _opened(source: Source, fields: list[int]) -> Iterator[Any]:
 
 
 def _batches(source: Source, fields: list[int]) -> Iterator[Any]:
-    """Each is checked, or a damaged offset would be followed anywhere."""
+    """The batches of these fields, checked so that no damaged offset is ever followed."""
     checked: dict[int, Any] = {}  # each column's latest dictionary, which batches tend to share
     with _opened(source, fields) as reader:
         is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)

@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from msgspec import structs
 
 from leastwise.errors import DataError, listing, quoted
+from leastwise.tables.cells.zones import fixed_offset
 from leastwise.tables.files import packed
 from leastwise.tables.files.feather import open_feather
 from leastwise.tables.files.folders import Listing, files_of
@@ -22,7 +23,16 @@ from leastwise.tables.files.labelled.table import READERS, open_labelled
 from leastwise.tables.files.versioned import refuse_versioned_file
 from leastwise.tables.names import from_system
 from leastwise.tables.source import Copy, Source, cannot_read, chunks_of, undecodable
-from leastwise.tables.table import ColumnInfo, Form, NoRowsError, Part, ReadOptions, Request, Table
+from leastwise.tables.table import (
+    ColumnInfo,
+    Form,
+    NoRowsError,
+    Notation,
+    Part,
+    ReadOptions,
+    Request,
+    Table,
+)
 from leastwise.tables.text.text_table import TextTable
 from leastwise.temporary import TemporaryFile
 
@@ -162,11 +172,14 @@ class FileTable(Table):
             if info.form == "number" and info.guessed and not info.code_example:
                 examples = (other.code_example for other in filled if other.code_example)
                 info = replace(info, code_example=next(examples, None))
-            if info.notation and info.notation.zone:
-                if any(_zone_of(other) != info.notation.zone for other in filled):
-                    info = replace(info, notation=structs.replace(info.notation, zone=""))
+            if info.form == "date" and len(self._tables) > 1:
+                info = _with_one_clock(name, info, self._tables)
             self._infos[name] = info
         return self._infos[name]
+
+    def set_aside(self, name: str) -> str | None:
+        reasons = {table.set_aside(name) for table in self._tables}
+        return reasons.pop() if len(reasons) == 1 else None
 
     def glance(self, name: str) -> Form:
         return self._infos[name].form if name in self._infos else self._tables[0].glance(name)
@@ -177,6 +190,8 @@ class FileTable(Table):
         if len(self._tables) > 1:
             for name in (name for name, form in request.items() if form == "number"):
                 _check_same_currency(name, self._tables)
+            for name in (name for name, form in request.items() if form == "text"):
+                _check_all_labelled(name, self._tables)
 
     def sections(self) -> list[range]:
         ends = accumulate((len(table.parts()) for table in self._tables), initial=0)
@@ -204,8 +219,21 @@ class FileTable(Table):
         self._open_tables.close()
 
 
-def _zone_of(info: ColumnInfo) -> str:
-    return info.notation.zone if info.notation else ""
+def _with_one_clock(name: str, info: ColumnInfo, tables: list[Table]) -> ColumnInfo:
+    """Times have a zone only if all files agree on it. Otherwise each is on its own clock."""
+    notations = ((table.name, table.info(name).notation or Notation()) for table in tables)
+    files = {each.zone: source for source, each in notations}
+    if len(files) == 1:
+        return info
+    in_utc = [source for zone, source in files.items() if zone and fixed_offset(zone) == 0]
+    others = [
+        f"in {zone} in {source}" for zone, source in files.items() if zone and source not in in_utc
+    ]
+    return replace(
+        info,
+        notation=structs.replace(info.notation or Notation(), zone=""),
+        mixed_clocks=f"in UTC in {in_utc[0]}, and {others[0]}" if in_utc and others else None,
+    )
 
 
 def _short_names(paths: list[str]) -> dict[str, str]:
@@ -233,3 +261,20 @@ def _check_same_currency(name: str, tables: list[Table]) -> None:
     if len(files) > 1:
         where = listing([f"{sign} in {source}" for sign, source in files.items()])
         raise DataError(f"Column {quoted(name)} holds {where}. Convert it to one currency.")
+
+
+def _check_all_labelled(name: str, tables: list[Table]) -> None:
+    """Refuse values that are known by their labels in one file, and as numbers in another."""
+    infos = [(table.name, table.info(name)) for table in tables]
+    labelled = [
+        (source, info.order) for source, info in infos if info.order and info.also == "number"
+    ]
+    if not labelled:
+        return
+    first, labels = labelled[0]
+    for source, info in infos:
+        if info.lacks_labels(labels):
+            raise DataError(
+                f"Column {quoted(name)} has labels in {first} that it lacks in {source}. Label "
+                f"them alike, or use the numbers with --numeric {quoted(name)}."
+            )

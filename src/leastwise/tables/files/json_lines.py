@@ -16,7 +16,8 @@ from leastwise import limits
 from leastwise.errors import DataError
 from leastwise.tables.cells.mixed import MIXED, mixed_column
 from leastwise.tables.memory.frames import column_of, spelt
-from leastwise.tables.memory.stream import Stream, StreamTable, run_rows
+from leastwise.tables.memory.kept_columns import Stream
+from leastwise.tables.memory.stream import StreamTable, run_rows
 from leastwise.tables.names import header_names
 from leastwise.tables.source import Source, undecodable
 from leastwise.tables.table import ReadOptions, Table
@@ -57,9 +58,10 @@ def open_json_lines(source: Source, options: ReadOptions, kept: TemporaryFile) -
         rows = _objects(source)
         wanted = {keys[at]: names[at] for at in positions}
         while run := list(islice(rows, run_rows(4 * len(keys)))):  # Python's objects are large
-            found = set(list(wanted)[:1]).union(*run)
-            own = (key for key in wanted if key in found)
-            yield pa.table({wanted[key]: _column(run, key, types[key]) for key in own})
+            in_run = set[str]().union(*run)
+            # A table has a height only if it has a column.
+            made = [key for key in wanted if key in in_run] or list(wanted)[:1]
+            yield pa.table({wanted[key]: _column(run, key, types[key]) for key in made})
 
     return StreamTable(source.name, Stream(read, names, "JSON lines", declared), options, kept)
 
@@ -105,10 +107,10 @@ def _column(rows: list[dict[str, Any]], key: str, types: set[type]) -> Any:
     if types & _NESTED:
         values = [json.dumps(v, ensure_ascii=False) if type(v) in _NESTED else v for v in values]
         types = (types - _NESTED) | {str}
-    if types == {int, float}:
-        with suppress(OverflowError):
-            values = [value if value is None else float(value) for value in values]
+    if types == {int, float} and all(abs(v) <= 2**53 for v in values if type(v) is int):
+        values = [value if value is None else float(value) for value in values]
+        types = {float}
     column = column_of(np.fromiter(values, object, len(values)), key)
-    if len(types) > 1 and types != {int, float} and column.type != MIXED:
+    if len(types) > 1 and column.type != MIXED:
         return mixed_column(values, spelt)
     return column

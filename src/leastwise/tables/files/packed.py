@@ -3,12 +3,13 @@
 import bz2
 import gzip
 import lzma
+import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -21,7 +22,8 @@ from leastwise.temporary import TemporaryFile
 
 _FAULTS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _SHARE_TO_JUDGE_BY = 8  # once an eighth of the limit has come out, the rest is foreseen
-_SURE_SHARE = 0.9  # of what is foreseen, since the rest may not be packed as tightly
+_SURE_SHARE = 0.85  # of what is foreseen, and of the packed bytes that must repeat for that
+_MOST_JUDGED_BYTES = 64 << 20
 
 
 class Allowance:
@@ -33,15 +35,16 @@ class Allowance:
         self._name = source.name
         self._used = 0
 
-    def take(self, size: int, foreseen: float = 0.0) -> None:
-        """Count these bytes. `foreseen` more are on their way, at the rate so far."""
+    def take(self, size: int) -> None:
+        """Count these bytes, and refuse the file once they pass the limit."""
         self._used += size
-        if self._used * _SHARE_TO_JUDGE_BY < self._limit.most:
-            foreseen = 0.0
-        self._limit.check(
-            self._used + int(_SURE_SHARE * foreseen),
-            self._name,
-            "If you trust it, unpack it first.",
+        self._limit.check(self._used, self._name, "If you trust it, unpack it first.")
+
+    def would_be_passed_by(self, size: float) -> bool:
+        """Whether so many more bytes would pass the limit, once enough have come to judge by."""
+        return (
+            self._used * _SHARE_TO_JUDGE_BY >= self._limit.most
+            and self._used + size > self._limit.most
         )
 
 
@@ -58,7 +61,7 @@ class _Packed:
         return self._file.read(min(size, self._step))
 
     def close(self) -> None:
-        """Nothing, since whoever opened the file closes it."""
+        """Leave the file open, for whoever opened it to close."""
 
 
 def _chunks(stream: Any) -> Iterator[bytes]:
@@ -106,12 +109,24 @@ def decompressed(
 ) -> Source:
     """What a file of one of the `DECOMPRESSORS` holds. `later` packed bytes are still to come."""
 
+    @cache
+    def is_repetitive() -> bool:
+        """Whether the packed bytes themselves repeat, so that the rest will unpack as fast.
+
+        Packed rows of any ordinary kind look random.
+        """
+        data = source.read(0, min(source.size, _MOST_JUDGED_BYTES))
+        return len(lzma.compress(data, preset=1)) < (1 - _SURE_SHARE) * len(data)
+
     def counted(file: BinaryIO) -> Iterator[bytes]:
         unpacked = 0
         for chunk in DECOMPRESSORS[kind](_Packed(file, source.size)):
             unpacked += len(chunk)
             read = max(file.tell(), 1)
-            allowance.take(len(chunk), unpacked / read * (source.size - read + later))
+            allowance.take(len(chunk))
+            foreseen = _SURE_SHARE * unpacked / read * (source.size - read + later)
+            if allowance.would_be_passed_by(foreseen) and is_repetitive():
+                allowance.take(math.ceil(foreseen))
             yield chunk
 
     with source.opened() as file, _unpacking(source.name, kind):

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.tables.buffers import whole
+from leastwise.tables.cells.convert import days_of_months
 from leastwise.tables.cells.declared import plain, plain_table
 from leastwise.tables.cells.labels import level_name
 from leastwise.tables.cells.mixed import mixed_column
@@ -89,9 +90,7 @@ def _converted(values: Any, name: str) -> Any:
 
 def _kind_of_time(value: object) -> tuple[type, str] | None:
     """What must be alike in the cells of a typed column of times; None for a gap."""
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, float) and value != value:
+    if _is_null(value) or (isinstance(value, float) and value != value):
         return None
     return type(value), str(getattr(value, "tzinfo", None))
 
@@ -104,22 +103,27 @@ def _in_arrows_units(values: Any) -> Any:
         return values
     if kind == "m" and unit in ("Y", "M"):
         months = values.astype("m8[M]") / np.timedelta64(1, "M")
-        return (86_400 * (30 * months + 5.25 * np.trunc(months / 12))).astype("m8[s]")
+        return (86_400 * days_of_months(months)).astype("m8[s]")
     return values.astype(f"{kind}8[{'ns' if unit in ('ns', 'ps', 'fs', 'as') else 'us'}]")
 
 
-def _python_time(value: object) -> object:
-    """The value, but as Python's own type if it is one of NumPy's times or durations."""
+def _python_time(value: Any) -> object:
+    """The value, but as a date or a duration if it is a time of NumPy's or a pandas period."""
+    if type(value).__name__ == "Period" and hasattr(value, "to_timestamp"):
+        return value.to_timestamp()
     if not isinstance(value, np.datetime64 | np.timedelta64):
         return value
     return _in_arrows_units(np.array([value])).astype(f"{value.dtype.kind}8[us]").item()
 
 
 def spelt(value: object) -> str:
-    """An object's text; none for None, and for pandas' NA and NaT."""
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return ""
-    return level_name(value, "text")
+    """An object's text, which is empty for a null."""
+    return "" if _is_null(value) else level_name(value, "text")
+
+
+def _is_null(value: object) -> bool:
+    """Whether a value is None, or pandas' NA or NaT."""
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def compacted(values: Any) -> Any:

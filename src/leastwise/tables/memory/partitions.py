@@ -37,6 +37,20 @@ def _kept(file: TemporaryFile, span: tuple[int, int]) -> Any:
     return pickle.loads(file.read(*span))
 
 
+def _is_shuffled(expression: Any) -> bool:
+    """Whether a frame's last change of order, if any, is a merge or a shuffle and not a sort."""
+    waiting, seen = [expression], set[str]()
+    while waiting:
+        step = waiting.pop()
+        kind = type(step).__name__
+        if kind in ("Merge", "JoinRecursive", "Shuffle", "RearrangeByColumn"):
+            return True
+        if kind not in ("SortValues", "SetIndex") and step._name not in seen:
+            seen.add(step._name)
+            waiting += step.dependencies()
+    return False
+
+
 def _default_client() -> Any:
     """The client on which Dask would compute by itself, if there is one."""
     with suppress(KeyError, ValueError):
@@ -80,6 +94,7 @@ class PartitionedTable(Table):
     def __init__(self, frame: Any, options: ReadOptions, client: Any) -> None:
         self._reader = TypedReader(SOURCE, options)
         self._file = TemporaryFile()
+        self.order_may_change = _is_shuffled(frame.expr)
         if client := client or _default_client():
             held = client.compute(frame.to_delayed())
         else:

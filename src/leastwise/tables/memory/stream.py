@@ -1,15 +1,13 @@
 """Rows that come as Arrow batches, perhaps only once. A temporary file keeps them."""
 
-import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from leastwise.errors import DataError
 from leastwise.tables.buffers import whole
@@ -18,7 +16,8 @@ from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.mixed import MIXED
 from leastwise.tables.cells.typed import TypedReader
 from leastwise.tables.memory.frames import columns_of
-from leastwise.tables.names import from_here, header_names
+from leastwise.tables.memory.kept_columns import KeptColumns, Stream
+from leastwise.tables.names import from_here
 from leastwise.tables.table import (
     Block,
     ColumnInfo,
@@ -62,111 +61,10 @@ def in_even_runs(batches: Iterable[Any], width: int | None = None) -> Iterator[A
 
 
 @dataclass(frozen=True)
-class Stream:
-    """Where the rows come from.
-
-    `read` takes the positions of some columns, and gives tables of those that have the same heights
-    each time. A stream without `names` can be read only once, and gives all its columns.
-    """
-
-    read: Callable[[list[int]], Iterable[Any]]
-    names: Sequence[str] | None = None
-    kind: str = ""  # the format, for the summary
-    # The fields of a column's `ColumnInfo` that the file itself settles. `read` may add to them.
-    declared: dict[str, dict[str, Any]] = field(default_factory=dict)
-    beginning: Callable[[], "Stream"] | None = None  # the leading rows, if `read` needs all
-
-    def leading(self) -> "Stream":
-        """A stream of the leading rows alone."""
-        if self.beginning is not None:
-            return self.beginning()
-        return replace(self, read=lambda positions: islice(self.read(positions), 1))
-
-
-class _Columns:
-    """The columns that have been read so far, as an Arrow stream for each reading and run."""
-
-    def __init__(self, name: str, stream: Stream, file: TemporaryFile) -> None:
-        self._name, self._stream, self._file = name, stream, file
-        self._lock = threading.Lock()
-        self.heights: list[int] = []
-        self.readings: list[list[tuple[int, int]]] = []  # the offsets in the file, for each run
-        self.reading_of: dict[str, int] = {}
-        self.sampled_at: dict[str, int] = {}  # the first run in which a column has any value
-
-    def load(self, names: Collection[str]) -> None:
-        """Read those of these columns that are not at hand yet."""
-        with self._lock:
-            new = set(names).difference(self.reading_of)
-            if new or not self.readings:
-                self._read(new)
-
-    def _read(self, names: set[str]) -> None:
-        positions = [at for at, name in enumerate(self._stream.names or ()) if name in names]
-        spans, heights = [], []
-        found = dict.fromkeys(names)
-        for number, run in enumerate(self._stream.read(positions)):
-            run = run.rename_columns(header_names(run.column_names, self._name))
-            found |= dict.fromkeys(run.column_names)
-            for at, (column, declared) in enumerate(zip(run.columns, run.schema, strict=True)):
-                if column.null_count < len(column):
-                    self.sampled_at.setdefault(declared.name, number)
-                compact = _compact(column, self.sampled_at.get(declared.name) == number)
-                if compact is not column:
-                    run = run.set_column(at, declared.with_type(compact.type), compact)
-            spans.append(keep_table(run.combine_chunks(), self._file, self._name))
-            heights.append(run.num_rows)
-        self.heights = heights
-        self.readings.append(spans)
-        self.reading_of |= dict.fromkeys(found, len(self.readings) - 1)
-
-    def stretches(self, run: int, names: Collection[str]) -> list[bytearray]:
-        """The Arrow streams that hold these columns of a run."""
-        self.load(names)
-        readings = sorted({self.reading_of[name] for name in names})
-        return [self._file.read(*self.readings[each][run]) for each in readings]
-
-
-def keep_table(table: Any, file: TemporaryFile, subject: str) -> tuple[int, int]:
-    """Add an Arrow table to the file as a stream of its own, and return its offsets."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    start = file.append(data := sink.getvalue(), subject)
-    return start, start + len(data)
-
-
-def _compact(column: Any, is_sample: bool) -> Any:
-    """A run's column, without the text or the levels of other runs that a slice brings along.
-
-    The run by which a column is judged keeps all levels of an ordered category, for their order.
-    """
-    kind = column.type
-    if kind == pa.string_view():
-        return column.cast(pa.string())
-    if not pa.types.is_dictionary(kind):
-        return column
-    if kind.value_type == pa.string_view():
-        column = column.cast(pa.dictionary(pa.int32(), pa.string(), kind.ordered))
-    if kind.ordered and is_sample:
-        return column
-    pieces = []
-    for chunk in column.chunks:
-        used = pc.unique(chunk.indices).drop_null()
-        indices = pc.index_in(chunk.indices, used).cast(chunk.indices.type)
-        pieces.append(
-            pa.DictionaryArray.from_arrays(
-                indices, chunk.dictionary.take(used), ordered=kind.ordered
-            )
-        )
-    return pa.chunked_array(pieces, column.type)
-
-
-@dataclass(frozen=True)
 class Run(Part):
     """Some rows of the stream."""
 
-    columns: _Columns | None
+    columns: KeptColumns | None
     number: int
     size: int
     first_row: int
@@ -226,9 +124,10 @@ class StreamTable(Table):
         """`file` is one that several tables share, and that its owner closes."""
         self.name, self._stream = name, stream
         self._reader = TypedReader(name, options)
+        self._money: set[str] = set()
         self._own_file = TemporaryFile()
         self._file = file or self._own_file
-        self._columns = _Columns(name, stream, self._file)
+        self._columns = KeptColumns(name, stream, self._file)
         named = [n for n in stream.names or () if options.verbatim or options.wanted.is_named(n)]
         likely = [each for each in self._fit_to_use() if each in options.wanted]
         try:
@@ -246,8 +145,7 @@ class StreamTable(Table):
         ]
 
     def _fit_to_use(self) -> list[str]:
-        declared = self._stream.declared
-        return [name for name in self._stream.names or () if "unfit" not in declared.get(name, ())]
+        return [name for name in self._stream.names or () if not self.set_aside(name)]
 
     def _judge(self, name: str) -> ColumnInfo:
         """All the columns that one run settles are judged at once, so that it is read once."""
@@ -263,18 +161,22 @@ class StreamTable(Table):
                 with suppress(DataError):  # its type matters only if it is asked for
                     self._reader.info(other, _leading_values(table[other]))
             self._reader.info(name, _leading_values(table[name]))
-            for declared in filter(is_money, self._parts[at].table(alike).schema):
-                self._stream.declared[declared.name] = {"notation": Notation(money=True)}
+            self._money.update(f.name for f in self._parts[at].table(alike).schema if is_money(f))
         return self._reader.info(name, None)
 
     def info(self, name: str) -> ColumnInfo:
-        unfit = self._stream.declared.get(name, {}).get("unfit")
-        if unfit and name not in self._columns.reading_of:
-            return ColumnInfo("text", unfit=unfit)
         info = replace(self._judge(name), **self._stream.declared.get(name, {}))
+        if name in self._money:
+            info = replace(info, notation=Notation(money=True))
         return info if name in self._columns.sampled_at else replace(info, unfit="empty")
 
+    def set_aside(self, name: str) -> str | None:
+        why: str | None = self._stream.declared.get(name, {}).get("unfit")
+        return why
+
     def glance(self, name: str) -> Form:
+        if self.set_aside(name) == "rare key":
+            return "text"  # it could be nothing of use
         if name in self._columns.reading_of:
             return self.info(name).form
         return self._leading.info(name).form

@@ -13,6 +13,7 @@ from leastwise.tables.table import NoRowsError, ReadOptions
 from leastwise.tables.text.records import Record, Syntax
 
 _HEADER_SEARCH_ROWS = 200
+_YEAR = re.compile("(?:1[89]|2[01])[0-9][0-9]")
 # In order of preference: where two fit, the rarer character is less likely to be mere text.
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _NO_SEPARATOR = "\x1f"
@@ -62,6 +63,7 @@ def sniff_dialect(
         first, has_header = 0, options.header
     else:
         first, has_header = _find_start(records[:_HEADER_SEARCH_ROWS], width, source, options)
+        _refuse_a_table_above(records[:first], records[first], source)
     top, body = records[first], records[first + has_header :][:SAMPLE_ROWS]
     if not body:
         raise NoRowsError(f"{source} has a header but no rows.")
@@ -213,7 +215,7 @@ def _find_start(
         wide = (at for at, r in enumerate(records) if r.filled >= max(fullest - 1, min(2, fullest)))
         return next(wide), True
     headers = _headers(records[:data], width, numeric)
-    if not headers and _ends_in_years(records[data], records[data + 1 : data + 2]):
+    if not headers and _ends_in_years(records[data], records[data + 1 : data + 6]):
         return data, True
     if headers:
         return _choose_header(records, headers, source), True
@@ -225,16 +227,33 @@ def _find_start(
     return data, False
 
 
+def _refuse_a_table_above(skipped: list[Record], top: Record, source: str) -> None:
+    """Refuse to pass over a header and three rows of numbers as if they were titles."""
+    for at, header in enumerate(skipped):
+        rows = skipped[at + 1 : at + 4]
+        is_header = header.filled > 1 and not any(is_number(c.strip()) for c in header.cells)
+        numbers = (sum(is_number(cell.strip()) for cell in row.cells) for row in rows)
+        alike = len(rows) == 3 and all(len(row.cells) == len(header.cells) for row in rows)
+        if is_header and alike and min(numbers) > 1:
+            raise DataError(
+                f"{source} has a table at line {header.line + 1} and a second table at line "
+                f"{top.line + 1}. Put each in a file of its own or, to read the second, add "
+                f"--skip-rows {top.line}."
+            )
+
+
 def _ends_in_years(record: Record, below: list[Record]) -> bool:
     """Whether a line is a header such as Country,Code,1960,1961,1962, which looks like data."""
     cells = [cell.strip() for cell in record.cells if cell.strip()]
     names = list(takewhile(lambda cell: not is_quantity(cell), cells))
     years = cells[len(names) :]
-    if not names or len(years) < 3 or not all(re.fullmatch("1[89]..|2[01]..", y) for y in years):
+    if not names or len(years) < 3 or not all(map(_YEAR.fullmatch, years)):
         return False
-    if not all(map(str.isdecimal, years)) or any(years[-1] in each.cells for each in below):
-        return False
-    return len({int(later) - int(earlier) for earlier, later in pairwise(years)} - {0}) == 1
+    for each in below:  # rows of years are data
+        numbers = [cell.strip() for cell in each.cells[len(names) :] if is_number(cell.strip())]
+        if numbers and all(map(_YEAR.fullmatch, numbers)):
+            return False
+    return sorted(set(years)) in (years, years[::-1])
 
 
 def _first_row(records: list[Record], data: int) -> int:

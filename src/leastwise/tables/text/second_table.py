@@ -38,13 +38,20 @@ def _start(lines: Sequence[Cells], at: int, header: Cells) -> int | None:
     names = _filled(lines[at])
     if len(set(names)) < max(len(names), 2) or any(is_number(n) or is_missing(n) for n in names):
         return None
-    below = next((cells for cells in lines[at + 1 : at + 4] if _filled(cells)), ())
+    shares_names = bool(set(_names(names)) & set(_names(header)))
+    # Under a header that is much like the first may come units, a rule or a row of gaps.
+    is_row = _has_numbers if shares_names else _filled
+    below = next((cells for cells in lines[at + 1 : at + 5] if is_row(cells)), ())
     over_numbers = sum(
         bool(name.strip()) and is_number(cell.strip())
         for name, cell in zip(lines[at], below, strict=False)
     )
     first = above = at
-    while above and at - above <= 2 * _MOST_TITLES and _is_blank_or_title(lines[above - 1]):
+    while (
+        above
+        and at - above <= 2 * _MOST_TITLES
+        and _is_blank_or_title(lines[above - 1], header if shares_names else None)
+    ):
         above -= 1
         first = above if _filled(lines[above]) else first
     if not over_numbers or not above:  # with no row above it, it is the first table's own
@@ -52,13 +59,22 @@ def _start(lines: Sequence[Cells], at: int, header: Cells) -> int | None:
     set_apart = above < at
     if _names(lines[at]) == _names(header):
         return first if set_apart else None
-    shares_names = bool(set(_names(names)) & set(_names(header)))
     return first if shares_names or first < at or (set_apart and over_numbers > 1) else None
 
 
-def _is_blank_or_title(cells: Cells) -> bool:
+def _has_numbers(cells: Cells) -> bool:
+    return any(map(is_number, _filled(cells)))
+
+
+def _is_blank_or_title(cells: Cells, repeated: Cells | None) -> bool:
+    """Above a header that shares names with the `repeated` first, a title may have any form."""
     filled = _filled(cells)
-    return not filled or (len(filled) == 1 and bool(cells[0].strip()) and not is_number(filled[0]))
+    if not filled or (len(filled) == 1 and cells[0].strip() and not is_number(filled[0])):
+        return True
+    if repeated is None or _names(cells) == _names(repeated):
+        return False
+    is_alone = len(cells) == 1  # such as a year
+    return is_alone or not (_has_numbers(cells) or any(map(is_missing, filled)))
 
 
 def _filled(cells: Cells) -> list[str]:

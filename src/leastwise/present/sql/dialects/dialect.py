@@ -28,6 +28,7 @@ class Dialect(ABC):
     character = "chr"
     greatest = "greatest"
     null = "NULL"
+    _fence = ""  # what keeps the database from copying a layer's values to where they are used
 
     def __init__(self) -> None:
         self._subexpressions = Subexpressions()
@@ -37,7 +38,7 @@ class Dialect(ABC):
         return self._subexpressions.token(operand)
 
     def subject(self, operand: str) -> str:
-        """The same for the operand of CASE ... WHEN, which a database may compute for each WHEN."""
+        """A shared operand for CASE ... WHEN, which a database may compute for each WHEN."""
         return self.shared(operand)
 
     def whole(self, root: str) -> str:
@@ -55,8 +56,6 @@ class Dialect(ABC):
                 f"(SELECT {body}\nFROM (SELECT {values}{self._fence}) AS {self.name(f'lw {at}:')})"
             )
         return body
-
-    _fence = ""  # what keeps the database from copying a layer's values to where they are used
 
     def name(self, column: str) -> str:
         """A column's name, quoted. SQL has no escapes there, so a control character is refused."""
@@ -159,8 +158,8 @@ class Dialect(ABC):
         """Whether a value is stored as text."""
 
     @abstractmethod
-    def is_float32(self, column: str, was: bool) -> str | None:
-        """Whether a value is a float32, or None if it cannot be. It `was` one in training."""
+    def float32_test(self, column: str) -> str | None:
+        """The condition that a column's type is float32; None if the database has no such type."""
 
     @abstractmethod
     def number(self, column: str) -> str:

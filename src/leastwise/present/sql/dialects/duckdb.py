@@ -21,7 +21,7 @@ class DuckDB(Dialect):
     def is_text(self, column: str) -> str:
         return f"typeof({column}) = 'VARCHAR'"
 
-    def is_float32(self, column: str, was: bool) -> str:
+    def float32_test(self, column: str) -> str:
         return f"typeof({column}) = 'FLOAT'"
 
     def number(self, column: str) -> str:

@@ -13,6 +13,14 @@ _TIME = "([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
 _ZONE = " ?(Z|UTC|[-+](0[0-9]|1[0-5])(:?[0-5][0-9])?(:[0-5][0-9])?)"
 _MOMENT = f"{_DAY}([ T]{_TIME}({_ZONE})?)?$"
 
+# PostgreSQL takes these zones for abbreviations, which have no summer time.
+_PLACES = {
+    "CET": "Europe/Brussels",
+    "MET": "Europe/Brussels",
+    "EET": "Europe/Athens",
+    "WET": "Europe/Lisbon",
+}
+
 
 def _holds_numbers(column: str) -> str:
     """Whether a column's type is not text. The planner settles it, so that it costs a row nothing.
@@ -81,7 +89,7 @@ class Postgres(Dialect):
     def is_text(self, column: str) -> str:
         return self._is_of(column, "text", "varchar", "bpchar")
 
-    def is_float32(self, column: str, was: bool) -> str:
+    def float32_test(self, column: str) -> str:
         return self._is_of(column, "real")
 
     def _is_of(self, column: str, *types: str) -> str:
@@ -143,7 +151,8 @@ class Postgres(Dialect):
 
     def utc_offset(self, days: str, zone: str) -> str:
         seconds = self.shared(f"floor({days} * 86400e0 + 1e-3)")
-        clock = f"date_part('epoch', timezone({self.string(zone)}, to_timestamp({seconds})))"
+        place = self.string(_PLACES.get(zone, zone))
+        clock = f"date_part('epoch', timezone({place}, to_timestamp({seconds})))"
         return f"(({clock} - {seconds}) / 86400e0)"
 
     def date_field(self, name: str, seconds: str) -> str:

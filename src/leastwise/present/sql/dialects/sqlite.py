@@ -27,14 +27,24 @@ class SQLite(Dialect):
     def is_text(self, column: str) -> str:
         return f"typeof({column}) = 'text'"
 
-    def is_float32(self, column: str, was: bool) -> str | None:
-        return "TRUE" if was else None
+    def float32_test(self, column: str) -> None:
+        return None
 
     def number(self, column: str) -> str:
         value = f"CAST({column} AS REAL)"
         # The first test is for text such as 'NA', which would be 0.
         tests = f"CAST({column} AS NUMERIC) = {column} AND abs({value}) < 9e999"
         return f"CASE WHEN {tests} THEN {value} END"
+
+    def moment_text(self, column: str) -> str:
+        """With an offset as +05:00, which is the only form that julianday takes."""
+        text = self.text(column)
+        offset = "*:[0-9][0-9]*[-+][0-9][0-9]"
+        minutes = f"substr({text}, 1, length({text}) - 2) || ':' || substr({text}, -2)"
+        return self.shared(
+            f"CASE WHEN {text} GLOB '{offset}' THEN {text} || ':00' "
+            f"WHEN {text} GLOB '{offset}[0-9][0-9]' THEN {minutes} ELSE {text} END"
+        )
 
     def has_offset(self, text: str) -> str:
         return f"({text} GLOB '*:*[-+]*' OR {text} GLOB '*Z')"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from leastwise.tables.buffers import from_numpy, to_numpy
+from leastwise.tables.buffers import from_numpy
 from leastwise.tables.cells.mixed import mixed_of
 from leastwise.tables.table import Array
 
@@ -68,7 +68,7 @@ _LEAP_MONTHS = """
 
 
 def by_display_format(
-    column: Any, program: str, display: str | None
+    values: Array, program: str, display: str | None
 ) -> tuple[Any, dict[str, Any]] | None:
     """The dates or durations that a column's format declares, and more of what it declares.
 
@@ -76,7 +76,10 @@ def by_display_format(
     """
     display = display or ""
     name = display.lstrip("%-") if program == "Stata" else display.upper().rstrip("0123456789.")
-    values = to_numpy(column, np.nan).astype(np.float64)
+    if name[:2] in ("tc", "tC") and np.any(np.abs(values) > 366e3 * _DAY):
+        name = name[:2]  # these are moments, even if only their time is shown
+    if name == "TOD":  # which shows the time of a moment
+        values = values % _DAY
     if program == "Stata" and name[:2] in _STATA_PERIODS:
         return _periods(values, _STATA_PERIODS[name[:2]])
     found = next((each for each in _FORMATS[program] if re.fullmatch(each.pattern, name)), None)
@@ -89,7 +92,8 @@ def by_display_format(
     ticks += found.origin * _DAY * 10**6
     if name.startswith("tC"):
         ticks -= 10**6 * _leap_seconds(ticks)
-    return from_numpy(ticks, known).view(pa.timestamp("us")).cast(_type_of(found, name), False), {}
+    moments = from_numpy(ticks, known).view(pa.timestamp("us"))
+    return moments.cast(_type_of(found, name), safe=False), {"other_epoch": True}
 
 
 def _type_of(found: _Format, name: str) -> Any:
@@ -117,4 +121,5 @@ def _periods(values: Array, in_a_year: int) -> tuple[Any, dict[str, Any]] | None
     days += (7 * within * weekly).astype(np.int32)
     text = from_numpy(days, known).view(pa.date32()).cast(pa.string()).fill_null("")
     column = mixed_of(text, number=values, days=np.where(known, days, np.nan))
-    return column, {"form": "date", "also": "number", "guessed": False, "rounded": False}
+    declared = {"form": "date", "also": "number", "other_epoch": True}
+    return column, declared | {"guessed": False, "rounded": False}

@@ -6,15 +6,18 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from leastwise import limits
 from leastwise.errors import MissingExtraError
+from leastwise.tables.buffers import to_numpy
 from leastwise.tables.cells.formats import SAMPLE_ROWS, Markers
 from leastwise.tables.files.labelled import headers
 from leastwise.tables.files.labelled.dates import by_display_format
-from leastwise.tables.files.labelled.value_labels import with_labels
-from leastwise.tables.memory.stream import Stream, StreamTable, in_even_runs
+from leastwise.tables.files.labelled.value_labels import no_answers, with_labels
+from leastwise.tables.memory.kept_columns import Stream
+from leastwise.tables.memory.stream import StreamTable, in_even_runs
 from leastwise.tables.names import header_names
 from leastwise.tables.source import Source, damaged
 from leastwise.tables.table import ReadOptions, Table
@@ -30,8 +33,8 @@ def open_labelled(source: Source, options: ReadOptions, kind: str, kept: Tempora
         raise MissingExtraError(f"{source.name} is a {kind} file, and reading it", "stats")
     file = _File(source, options, kind)
     table = StreamTable(source.name, file.stream(), options, kept)
-    if kind == "SPSS":
-        table.case_weight = headers.spss_weight(source, file.names)
+    if kind == "SPSS" and (weight := headers.spss_weight(source, file.names)):
+        table.case_weight = source.name, weight
     return table
 
 
@@ -75,7 +78,7 @@ class _File:
         return Stream(read, self.names, self._kind, declared, partial(self.stream, SAMPLE_ROWS))
 
     def _chunk(self, stored: list[str], start: int, rows: int) -> Any:
-        """Declared missing values come as None."""
+        """Some rows of these columns as an Arrow table, with nulls for declared missing values."""
         some = stored if len(stored) < len(self.names) else None
         columns = self._read(usecols=some, row_offset=start, row_limit=rows)[0]
         return pa.table({name: pa.array(columns[name]) for name in stored})
@@ -113,10 +116,15 @@ class _File:
             values = values.cast(pa.float32())
         labels = about.variable_value_labels.get(stored)
         markers = Markers.of(ReadOptions() if legacy else self._options)
-        found = with_labels(values, labels, markers) if labels else None
-        if found is None and is_number and not legacy:
-            found = by_display_format(values, self._kind, about.original_variable_types[stored])
-        return found or (values, {})
+        labelled = with_labels(values, labels, markers) if labels else None
+        if is_number and not legacy and not (labelled and "order" in labelled[1]):
+            # Among dates, a value such as -9 for 'Refused' is a gap.
+            numbers = to_numpy(values, np.nan).astype(np.float64)
+            numbers[np.isin(numbers, [*no_answers(labels or {}), *markers.numbers])] = np.nan
+            display = about.original_variable_types[stored]
+            if dated := by_display_format(numbers, self._kind, display):
+                return dated
+        return labelled or (values, {})
 
 
 def _for_iconv(encoding: str | None) -> str | None:

@@ -45,14 +45,20 @@ def with_labels(
         return pa.array(texts).take(places), as_levels
     numbers = to_numpy(pa.array(typed).take(places), np.nan).astype(np.float64)
     column = mixed_of(pa.array(texts).take(places).fill_null(""), number=numbers)
-    gaps = {float(v): labels[v] for v in used if _NO_ANSWER.fullmatch(labels[v].strip())}
+    gaps = no_answers({value: labels[value] for value in used})
     answers = [v for v, t in zip(present, typed, strict=True) if t not in markers.numbers]
     if all(value in labels for value in answers):
         return column, as_levels | {"also": "number", "labelled_gaps": gaps}
     # The stop for codes of no answer says all that there is to say of those.
     doubted = [value for value in answers if value in labels and value not in gaps]
     doubts = {"number": _partly_labelled(used, labels)} if doubted else {}
-    return column, {"doubts": doubts, "labelled_gaps": gaps}
+    return column, {"doubts": doubts, "labelled_gaps": gaps, "some_labels": as_levels["order"]}
+
+
+def no_answers(labels: dict[Any, str]) -> dict[float, str]:
+    """The numbers whose labels say that there is no answer."""
+    numbers = {float(value): text for value, text in labels.items() if not isinstance(value, str)}
+    return {value: text for value, text in numbers.items() if _NO_ANSWER.fullmatch(text.strip())}
 
 
 def _partly_labelled(used: list[Any], labels: dict[Any, str]) -> str:

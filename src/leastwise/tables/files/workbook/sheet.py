@@ -12,6 +12,7 @@ from leastwise import limits
 from leastwise.errors import DataError, did_you_mean, listing, quoted
 from leastwise.tables.files.workbook import stored
 from leastwise.tables.source import Source
+from leastwise.tables.table import ReadOptions
 
 Grid = list[list[Any]]
 RECALCULATE = "Open it in Excel or LibreOffice, recalculate it and save it"
@@ -29,8 +30,9 @@ class Sheet(NamedTuple):
     note: str  # which names the sheet
 
 
-def read_sheet(source: Source, wanted: str | int | None) -> Sheet:
+def read_sheet(source: Source, options: ReadOptions) -> Sheet:
     """The sheet that was asked for, or the first visible one with a table."""
+    wanted = options.sheet
     try:
         with source.opened() as file:
             if zipfile.is_zipfile(file):
@@ -43,7 +45,7 @@ def read_sheet(source: Source, wanted: str | int | None) -> Sheet:
             limits.WORKBOOK_CELLS.check(last_row * (last_column + 1), source.name, _TOO_BIG)
             top, left = sheet.start or (0, 0)
             grid: Grid = [[] for _ in range(top)] + sheet.to_python()
-            uncomputed = _mend(grid, left, file, sheet.name, source.name)
+            uncomputed = {} if options.legacy else _mend(grid, left, file, sheet.name, source.name)
     except (python_calamine.CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise DataError(
             f"{source.name} cannot be opened as a workbook ({error}). Is it damaged or locked?"
@@ -60,7 +62,7 @@ def _mend(grid: Grid, left: int, file: BinaryIO, sheet: str, name: str) -> dict[
     """Put right the dates and durations of the grid, and return its formulas with no value."""
     archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
     if archive and "content.xml" in archive.namelist():
-        if stored.has_bare_formulas(archive):
+        if stored.has_bare_formulas(archive, sheet):
             raise DataError(f"{name} holds formulas with no stored value. {RECALCULATE}.")
         for cells in grid:
             cells[:] = map(_unless_iso_duration, cells)

@@ -1,5 +1,6 @@
 """What a workbook stores and calamine does not pass on: serial numbers, formats and formulas."""
 
+import html
 import io
 import posixpath
 import re
@@ -19,6 +20,10 @@ _FORMULA = rb"<(?:\w+:)?f(?:[^>]*/>|[^>]*>[^<]*<[^>]*>)\s*"
 _VALUE = rb"<(?:\w+:)?v>([^<]*)"
 _WITH_VALUE = re.compile(_START + b"(?:" + _FORMULA + b")?" + _VALUE)
 _WITH_FORMULA = re.compile(_START + _FORMULA + b"(?:" + _VALUE + b")?")
+
+_SHEET_OR_BARE_FORMULA = re.compile(
+    rb'<table:table(?: [^>]*table:name="([^"]*)"|-cell [^>]*table:formula=[^>]*/>)'
+)
 
 
 class Serial(NamedTuple):
@@ -142,15 +147,16 @@ class Xlsx:
         return empty + [cell for cell in zero if cell[1] not in computed]
 
 
-def has_bare_formulas(archive: zipfile.ZipFile) -> bool:
-    """Whether an OpenDocument file has a formula with neither a value nor a text."""
-    cells = (
-        cell
-        for chunk in _chunks(archive, "content.xml", b"table-row>")
-        if b"table:formula=" in chunk
-        for cell in re.findall(rb"<table:table-cell [^>]*table:formula=[^>]*/>", chunk)
-    )
-    return any(b"value-type" not in cell for cell in cells)
+def has_bare_formulas(archive: zipfile.ZipFile, sheet: str) -> bool:
+    """Whether a sheet of an OpenDocument file has a formula with neither a value nor a text."""
+    name = None
+    for chunk in _chunks(archive, "content.xml", b"table-row>"):
+        for match in _SHEET_OR_BARE_FORMULA.finditer(chunk):
+            if match[1] is not None:
+                name = html.unescape(match[1].decode(errors="replace"))
+            elif name == sheet and b"value-type" not in match[0]:
+                return True
+    return False
 
 
 def xls_serials(file: BinaryIO, sheet: str, cells: Collection[Cell]) -> dict[Cell, Serial]:

@@ -73,7 +73,7 @@ class WorkbookTable(Table):
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.name, self._used = source.name, dict[str, Any]()
-        grid, merged, uncomputed, self._note = read_sheet(source, options.sheet)
+        grid, merged, uncomputed, self._note = read_sheet(source, options)
         self._dialect = _find_table(grid, source.name, options)
         self.names = header_names(self._dialect.header, self.name)
         width, top = len(self.names), self._dialect.data_line
