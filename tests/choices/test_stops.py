@@ -161,7 +161,10 @@ def test_a_second_table_is_found_wherever_the_file_is_cut(joint, rng, write, sma
     assert lw.fit(book, "y", allow="second-table").to_dict()["rows"]["used"] == count + 30
 
 
-@pytest.mark.parametrize("joint", ["x,y\n", "\nlost,lost\n", "low,high\n", "\nPage 2\n"])
+@pytest.mark.parametrize(
+    "joint",
+    ["x,y\n", "4\nx,y\n", "ERROR,timeout\nx,y\n", "\nlost,lost\n", "low,high\n", "\nPage 2\n"],
+)
 def test_bad_rows_that_start_no_table(joint, rng, write):
     path = write("x,y\n" + lines(rng, 20) + joint + lines(rng, 20))
     assert lw.fit(path, "y", skip_bad_rows=True).to_dict()["rows"]["used"] == 40
@@ -207,7 +210,7 @@ def test_a_value_that_its_label_calls_missing(rng, tmp_path):
 
 @pytest.mark.parametrize(
     "joint",
-    ["Yearly, in %\nx,y\n", "2023\nx,y\n", "\nx,y\nkg,%\n", "\nx,y\n--,--\n", "\nx,y\nNA,NA\n"],
+    ["\nYearly, in %\nx,y\n", "2023\nx,y\n", "\nx,y\nkg,%\n", "\nx,y\n--,--\n", "\nx,y\nNA,NA\n"],
 )
 def test_a_second_table_under_other_titles_or_over_units(joint, rng, write):
     path = write("x,y\n" + lines(rng, 20) + joint + lines(rng, 20))
@@ -220,6 +223,8 @@ def test_a_first_table_is_not_passed_over_as_titles(rng, write):
     with pytest.raises(lw.DataError, match=r"second table at line 11.*skip_rows=10"):
         lw.fit(path, "y")
     assert lw.fit(path, "y", skip_rows=10).to_dict()["rows"]["used"] == 30
+    settings = "Unit,V,V,V\nRange,10,10,10\nGain,1,1,1\nOffset,0,0,0\n"
+    assert lw.fit(write(settings + "\nx,z,y\n" + wider), "y").to_dict()["rows"]["used"] == 30
 
 
 @pytest.mark.parametrize("command", ["evaluate", "explain", "predict"])

@@ -333,7 +333,10 @@ def test_a_model_of_local_times_scores_no_time_in_utc(zoned, tmp_path):
     model = lw.fit(path, formula="y ~ hour(t) + weekday(t)")
     with pytest.warns(lw.LeastwiseWarning, match="not a local time"):
         assert np.isnan(model.predict(in_utc)).all()
-    assert_sql_gives(np.full(len(zoned), np.nan), model, in_utc.astype({"t": str}))
+    with duckdb.connect() as database:
+        database.execute("SET TimeZone = 'UTC'")
+        database.register("in_utc", pa.table(in_utc))
+        assert database.sql(f"SELECT count({model.to_sql()}) FROM in_utc").fetchone() == (0,)
     trend = lw.fit(path, formula="y ~ t")
     assert_allclose(trend.predict(in_utc), trend.predict(path))
 
@@ -344,6 +347,11 @@ def test_files_of_one_table_in_utc_and_in_a_zone(zoned, tmp_path):
     with pytest.raises(lw.DataError, match="two clocks"):
         lw.fit(tmp_path, formula="y ~ hour(t)")
     assert lw.fit(tmp_path, "y").coef == pytest.approx(lw.fit(zoned).coef)
+    for name in "ab":
+        pd.read_parquet(tmp_path / f"{name}.parquet").to_csv(tmp_path / f"{name}.csv", index=False)
+    for names in (["a.csv", "b.csv"], ["a.parquet", "b.csv"], ["a.csv", "b.parquet"]):
+        with pytest.raises(lw.DataError, match="two clocks"):
+            lw.fit([tmp_path / name for name in names], formula="y ~ hour(t)")
 
 
 @pytest.mark.parametrize(("zone", "hour"), [("utc", 0), ("Z", 0), ("+01", 1), ("-0330", 20)])
@@ -400,6 +408,15 @@ def test_a_header_of_years_is_told_from_rows_of_years(write, rng):
     assert list(lw.fit(write("land,1990,2010,2023\n" + rows)).coef) == ["intercept", "1990", "2010"]
     years = "".join(f"p{at},{1950 + at},{1975 + at * at},{2060 - at % 4}\n" for at in range(9))
     assert used(lw.fit(write(years))) == 9
+    meals = "Mon,1850,1920,2100\nTue,1700,1810,2230\nWed,2300,1650,1990\nThu,2250,2400,2310\n"
+    assert used(lw.fit(write(meals))) == 4
+
+
+def test_small_decimals_where_commas_are_decimal_marks(write):
+    rows = "".join(
+        f"{cell}\t{float(cell.replace(',', '.')) * 100:.0f}\n" for cell in ["1,2", "1,4", "2", "3"]
+    )
+    assert lw.fit(write("litres\tprice\n" + rows)).coef["litres"] == pytest.approx(100)
 
 
 def test_a_condition_on_a_column_that_is_no_predictor(tmp_path, rng):

@@ -179,6 +179,16 @@ def test_a_date_is_not_compared_with_statas_own_count():
     assert as_numbers.evaluate(path, where="tm >= 650")["rows"] == 6
 
 
+def test_days_can_be_added_to_a_date(tmp_path):
+    rows = pd.DataFrame(
+        {"d": DAYS, "e": DAYS + pd.to_timedelta([5, 50, 9, 31, 30], "D"), "y": HOURS}
+    )
+    rows.to_stata(
+        path := tmp_path / "t.dta", write_index=False, convert_dates={"d": "td", "e": "td"}
+    )
+    assert lw.fit(path, formula="y ~ 1", where="e <= d + 30").to_dict()["rows"]["used"] == 3
+
+
 def test_a_moment_of_which_only_the_time_is_shown(tmp_path):
     hours = np.array([1.0, 9, 14, 23, 6])
     seconds = 86_400 * (SINCE_1960 + 1000) + 3600 * hours

@@ -247,7 +247,9 @@ class Prediction:
 
     def _check(self, block: Block, part: Part, first: int) -> None:
         for fault in block.faults:
-            if fault.summary == SECOND_TABLE and not self.fit.pools_tables:
+            # Under other names, the cells below may not be those of the model's columns.
+            is_foreign = fault.summary == SECOND_TABLE and not fault.advise_skipping
+            if is_foreign and not self.fit.pools_tables:
                 place = part.locate(first + int(fault.rows[0]))
                 raise DataError(f"{place}: {fault.detail}. {ONE_TABLE}")
         for fault in block.faults:

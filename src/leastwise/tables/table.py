@@ -23,6 +23,7 @@ Array: TypeAlias = NDArray[Any]
 # It joins the spellings of whole numbers alone, so that 1.1 and 1.10 stay apart.
 Form: TypeAlias = Literal["number", "date", "text", "boolean", "code", "key"]
 Request: TypeAlias = Mapping[str, Form]
+Clock: TypeAlias = Literal["UTC", "local"] | None  # of times that have a zone or offsets
 NUMERIC_FORMS = ("number", "date")
 LONGEST_CODE = 30  # digits
 
@@ -112,7 +113,8 @@ class ColumnInfo:
     labelled_gaps: Mapping[float, str] = field(default_factory=dict)
     some_labels: tuple[str, ...] = ()  # of numbers of which only some have a label
     other_epoch: bool = False  # whether it holds dates that its file counts from 1960 or 1582
-    mixed_clocks: str | None = None  # in words, which files have it in UTC and which in a zone
+    clock: Clock = None
+    mixed_clocks: str | None = None  # in words, a file that has it in UTC and one in local time
     from_path: bool = False  # a partition of a folder, which is never the default target
 
     def lacks_labels(self, labels: Sequence[str]) -> bool:

@@ -105,7 +105,8 @@ class ArithmeticParser:
         if not (isinstance(node, Constant) and isinstance(other, Variable)):
             return node
         info = self.columns.info(other.name)
-        is_count = operator in (*COMPARISONS, "+", "-")
+        # Days can be added to any date, but a number beside Stata's months may mean months.
+        is_count = operator in COMPARISONS or (bool(info.also) and operator in ("+", "-"))
         if is_count and info.other_epoch and self.columns.form(other.name) == "date":
             as_numbers = "; for the file's own count, name it with --numeric" if info.also else ""
             raise self.tokens.error(

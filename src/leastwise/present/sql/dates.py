@@ -40,8 +40,9 @@ def days(column: str, notation: Notation, dialect: Dialect) -> Days:
             )
             zoned = "TRUE"
     read = dialect.shared(read)
-    if notation.local:  # a time in UTC cannot be put on the clock of the training rows
-        cases = f"WHEN {read} IS NULL THEN NULL WHEN NOT {zoned} OR {shown} != {read} THEN {read}"
+    if notation.local:  # a typed time in UTC cannot be put on the clock of the training rows
+        is_local = f"{dialect.is_text(column)} OR NOT {zoned} OR {shown} != {read}"
+        cases = f"WHEN {read} IS NULL THEN NULL WHEN {is_local} THEN {read}"
         read = dialect.shared(f"CASE {cases} END")
     if not zone:
         cases = f"WHEN {read} IS NULL THEN NULL WHEN {zoned} THEN {shown}"

@@ -16,7 +16,7 @@ from leastwise.tables.cells.formats import CellFormat, Markers
 from leastwise.tables.cells.labels import as_typed, labels_of, zero_padded
 from leastwise.tables.cells.mixed import MIXED, typed_values
 from leastwise.tables.cells.numerals import CURRENCIES, SPACES, NumberFormat, is_number
-from leastwise.tables.cells.zones import in_zone
+from leastwise.tables.cells.zones import fixed_offset, in_zone
 from leastwise.tables.table import NUMERIC_FORMS, Array, Block, Fault, Form, Labels, Notation
 
 _PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
@@ -70,15 +70,14 @@ def _with_clock(found: Values, name: str, zone: str, trained: Notation, block: B
     days, offsets = in_zone(found.numbers, found.offsets, trained.zone or zone)
     if offsets is not None:
         block.utc_offsets[name] = offsets
-    if trained.local and found.offsets is not None:
-        in_utc = ~np.isnan(days + found.offsets) & (offsets is None or offsets == 0)
-        if len(rows := np.flatnonzero(in_utc)):
+    if trained.local and zone and fixed_offset(zone) == 0:
+        if len(rows := np.flatnonzero(~np.isnan(days))):
             detail = (
-                f"column {quoted(name)} holds a time in UTC, and the model was fitted to local "
-                "times. Convert it to their zone"
+                f"column {quoted(name)} is in UTC, and the model was fitted to local times. "
+                "Convert it to their zone"
             )
             block.faults.append(Fault(rows, name, "not a local time", detail, False))
-            days = np.where(in_utc, np.nan, days)
+        return np.full(len(days), np.nan)
     return days
 
 

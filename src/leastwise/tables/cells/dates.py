@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from leastwise.errors import quoted
+from leastwise.tables.table import Clock
 
 ISO = "iso"
 DAY_DIGITS, MONTH_DIGITS = "%Y%m%d", "%Y%m"
@@ -43,7 +44,7 @@ class DateFormat:
 
     pattern: str = ISO
     problem: str | None = None
-    local: bool = False  # as in Notation
+    clock: Clock = None
 
 
 def _bare_digits(cell: str) -> str:
@@ -92,12 +93,14 @@ def of_moment(moment: datetime) -> tuple[float, float]:
     return (moment - _EPOCH) / _DAY, offset / _DAY
 
 
-def are_local(cells: Sequence[str], pattern: str) -> bool:
-    """Whether times have offsets that are never 0, and not all within summer time's hour of it."""
+def clock_of(cells: Sequence[str], pattern: str) -> Clock:
+    """Whether times with offsets are all in UTC, or all local by more than summer time's hour."""
     if not cells or math.isnan(days_and_offset(cells[0], pattern)[1]):
-        return False
+        return None
     sizes = [abs(days_and_offset(cell, pattern)[1]) for cell in cells]
-    return 0 not in sizes and max(sizes) > 1 / 24
+    if max(sizes) == 0:
+        return "UTC"
+    return "local" if 0 not in sizes and max(sizes) > 1 / 24 else None
 
 
 def fits(cells: Sequence[str], pattern: str) -> bool:

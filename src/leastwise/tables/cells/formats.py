@@ -89,7 +89,7 @@ class CellFormat:
         )
         if "date" in (self.form, self.also):
             pattern = "" if self.date.pattern == ISO else self.date.pattern
-            notation = Notation(date_format=pattern, local=self.date.local)
+            notation = Notation(date_format=pattern, local=self.date.clock == "local")
         return ColumnInfo(
             form=self.form,
             unfit=unfit,
@@ -101,6 +101,7 @@ class CellFormat:
             gap_word=self.gap_word,
             code_example=self.code_example,
             date_example=self.date_example,
+            clock=self.date.clock,
         )
 
 
@@ -133,8 +134,8 @@ def sniff_columns(
             gaps = set(MISSING[1:]) - ({NAMIBIA} if found.na_is_level else set())
             words = (cell for cell in map(str.strip, samples[name]) if cell in gaps)
             found = replace(found, gap_word=next(words, None))
-        if found.form == "date" and dates.are_local(cells, found.date.pattern):
-            found = replace(found, date=replace(found.date, local=True))
+        if found.form == "date" and (clock := dates.clock_of(cells, found.date.pattern)):
+            found = replace(found, date=replace(found.date, clock=clock))
         formats[name] = _with_remembered_dates(found, cells, remembered.date_format)
     return formats
 
@@ -209,7 +210,7 @@ def _choices(numeric: Mapping[str, numerals.Evidence], separator: str) -> dict[s
     """The columns of answers to 'tick all that apply', each with a cell such as 1,2."""
     commas = [name for name, each in numeric.items() if each.decimal == ","]
     points = any(each.decimal == "." for each in numeric.values())
-    if separator == ";" and not points:
+    if not (points or separator == ","):  # decimal commas are at home in such a file
         return {}
     found = {name: numerals.choices_example(numeric[name].cells, points) for name in commas}
     examples = {name: example for name, example in found.items() if example}

@@ -21,9 +21,11 @@ from leastwise.tables.cells.formats import (
 )
 from leastwise.tables.cells.labels import as_typed, level_name
 from leastwise.tables.cells.mixed import MIXED, has_durations, sniff_mixed, whole_numbers
+from leastwise.tables.cells.zones import fixed_offset
 from leastwise.tables.table import (
     Array,
     Block,
+    Clock,
     ColumnInfo,
     Form,
     Notation,
@@ -71,9 +73,10 @@ class TypedReader:
         if types.is_boolean(kind):
             return ColumnInfo("boolean")
         if types.is_date(kind) or types.is_timestamp(kind):
-            zone = getattr(kind, "tz", None)
-            notation = Notation(zone=zone) if zone else None
-            return ColumnInfo("date", notation=notation, rounded=types.is_timestamp(kind))
+            if not (zone := getattr(kind, "tz", None)):
+                return ColumnInfo("date", rounded=types.is_timestamp(kind))
+            clock: Clock = "UTC" if fixed_offset(zone) == 0 else "local"
+            return ColumnInfo("date", notation=Notation(zone=zone), rounded=True, clock=clock)
         if types.is_null(kind):
             return ColumnInfo("number", unfit="empty")
         if types.is_integer(kind) or types.is_floating(kind):

@@ -12,7 +12,6 @@ from pathlib import Path, PurePath
 from msgspec import structs
 
 from leastwise.errors import DataError, listing, quoted
-from leastwise.tables.cells.zones import fixed_offset
 from leastwise.tables.files import packed
 from leastwise.tables.files.feather import open_feather
 from leastwise.tables.files.folders import Listing, files_of
@@ -172,6 +171,8 @@ class FileTable(Table):
             if info.form == "number" and info.guessed and not info.code_example:
                 examples = (other.code_example for other in filled if other.code_example)
                 info = replace(info, code_example=next(examples, None))
+            if (info.form, info.also) == ("text", "number") and info.notation:  # lists of choices
+                info = next((other for other in filled if _has_decimal_commas(other)), info)
             if info.form == "date" and len(self._tables) > 1:
                 info = _with_one_clock(name, info, self._tables)
             self._infos[name] = info
@@ -219,21 +220,20 @@ class FileTable(Table):
         self._open_tables.close()
 
 
+def _has_decimal_commas(info: ColumnInfo) -> bool:
+    return info.form == "number" and info.notation is not None and info.notation.decimal == ","
+
+
 def _with_one_clock(name: str, info: ColumnInfo, tables: list[Table]) -> ColumnInfo:
     """Times have a zone only if all files agree on it. Otherwise each is on its own clock."""
-    notations = ((table.name, table.info(name).notation or Notation()) for table in tables)
-    files = {each.zone: source for source, each in notations}
-    if len(files) == 1:
+    infos = [(table.name, table.info(name)) for table in tables]
+    files = {each.clock: source for source, each in infos}
+    if "UTC" in files and "local" in files:
+        clocks = f"in UTC in {files['UTC']}, and in local time in {files['local']}"
+        info = replace(info, mixed_clocks=clocks)
+    if len({(each.notation or Notation()).zone for _, each in infos}) == 1:
         return info
-    in_utc = [source for zone, source in files.items() if zone and fixed_offset(zone) == 0]
-    others = [
-        f"in {zone} in {source}" for zone, source in files.items() if zone and source not in in_utc
-    ]
-    return replace(
-        info,
-        notation=structs.replace(info.notation or Notation(), zone=""),
-        mixed_clocks=f"in UTC in {in_utc[0]}, and {others[0]}" if in_utc and others else None,
-    )
+    return replace(info, notation=structs.replace(info.notation or Notation(), zone=""))
 
 
 def _short_names(paths: list[str]) -> dict[str, str]:

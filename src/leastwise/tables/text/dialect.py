@@ -228,13 +228,20 @@ def _find_start(
 
 
 def _refuse_a_table_above(skipped: list[Record], top: Record, source: str) -> None:
-    """Refuse to pass over a header and three rows of numbers as if they were titles."""
+    """Refuse to pass over a table as if it were titles.
+
+    A block of settings is no table: it shares no names with the header, and is short or has words.
+    """
+    names = {cell.strip().casefold() for cell in top.cells} - {""}
     for at, header in enumerate(skipped):
-        rows = skipped[at + 1 : at + 4]
-        is_header = header.filled > 1 and not any(is_number(c.strip()) for c in header.cells)
-        numbers = (sum(is_number(cell.strip()) for cell in row.cells) for row in rows)
-        alike = len(rows) == 3 and all(len(row.cells) == len(header.cells) for row in rows)
-        if is_header and alike and min(numbers) > 1:
+        width = len(header.cells)
+        rows = list(takewhile(lambda row: len(row.cells) == width, skipped[at + 1 :]))  # noqa: B023
+        numbers = [sum(is_number(cell.strip()) for cell in row.cells) for row in rows]
+        if header.filled < 2 or any(is_number(cell.strip()) for cell in header.cells):
+            continue
+        shared = len(names & {cell.strip().casefold() for cell in header.cells})
+        is_related = shared > 1 and len(rows) >= 3 and min(numbers[:3]) > 1
+        if is_related or numbers[:10] == [width] * 10:
             raise DataError(
                 f"{source} has a table at line {header.line + 1} and a second table at line "
                 f"{top.line + 1}. Put each in a file of its own or, to read the second, add "
@@ -249,11 +256,15 @@ def _ends_in_years(record: Record, below: list[Record]) -> bool:
     years = cells[len(names) :]
     if not names or len(years) < 3 or not all(map(_YEAR.fullmatch, years)):
         return False
-    for each in below:  # rows of years are data
-        numbers = [cell.strip() for cell in each.cells[len(names) :] if is_number(cell.strip())]
-        if numbers and all(map(_YEAR.fullmatch, numbers)):
-            return False
-    return sorted(set(years)) in (years, years[::-1])
+    steps = {int(later) - int(earlier) for earlier, later in pairwise(years)}
+    if min(steps) <= 0 <= max(steps):
+        return False
+    # Where the rows below could be years as well, only even steps tell a header from them.
+    under = (cell.strip() for each in below for cell in each.cells[len(names) :])
+    numbers = [cell for cell in under if is_number(cell)]
+    if len(steps) == 1:
+        return not (numbers and all(map(_YEAR.fullmatch, numbers)))
+    return not any(re.fullmatch("[12][0-9]{3}", cell) for cell in numbers)
 
 
 def _first_row(records: list[Record], data: int) -> int:

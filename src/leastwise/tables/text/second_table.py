@@ -1,5 +1,6 @@
 """Finds where another table starts below the first, as when yearly figures follow monthly ones."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -25,9 +26,10 @@ def second_tables(
             continue
         if own := [rows[line] for line in range(first, at + 1) if rows[line] >= 0]:
             title = f", {quoted(_filled(lines[first])[0], 40)}," if first < at else ""
-            names = "the same" if _names(lines[at]) == _names(header) else "other"
+            alike = _names(lines[at]) == _names(header)
+            names = "the same" if alike else "other"
             detail = f"a second table{title} starts here, under a header with {names} names"
-            yield Fault(np.array(own), None, SECOND_TABLE, detail)
+            yield Fault(np.array(own), None, SECOND_TABLE, detail, advise_skipping=alike)
 
 
 def _start(lines: Sequence[Cells], at: int, header: Cells) -> int | None:
@@ -50,7 +52,7 @@ def _start(lines: Sequence[Cells], at: int, header: Cells) -> int | None:
     while (
         above
         and at - above <= 2 * _MOST_TITLES
-        and _is_blank_or_title(lines[above - 1], header if shares_names else None)
+        and _is_blank_or_title(lines, above - 1, shares_names)
     ):
         above -= 1
         first = above if _filled(lines[above]) else first
@@ -66,15 +68,14 @@ def _has_numbers(cells: Cells) -> bool:
     return any(map(is_number, _filled(cells)))
 
 
-def _is_blank_or_title(cells: Cells, repeated: Cells | None) -> bool:
-    """Above a header that shares names with the `repeated` first, a title may have any form."""
-    filled = _filled(cells)
+def _is_blank_or_title(lines: Sequence[Cells], at: int, any_title: bool) -> bool:
+    """Whether a line is blank or one text. `any_title` adds a year, and words after a gap."""
+    cells, filled = lines[at], _filled(lines[at])
     if not filled or (len(filled) == 1 and cells[0].strip() and not is_number(filled[0])):
         return True
-    if repeated is None or _names(cells) == _names(repeated):
-        return False
-    is_alone = len(cells) == 1  # such as a year
-    return is_alone or not (_has_numbers(cells) or any(map(is_missing, filled)))
+    is_year = len(cells) == 1 and re.fullmatch("(19|20)[0-9][0-9]", filled[0]) is not None
+    is_words = not _has_numbers(cells) and at > 0 and not _filled(lines[at - 1])
+    return any_title and (is_year or is_words)
 
 
 def _filled(cells: Cells) -> list[str]:
