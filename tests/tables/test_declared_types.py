@@ -85,7 +85,7 @@ def test_float32_levels_are_spelt_as_they_were_typed():
 def zoned(rng):
     """Rows through both of New York's changes of clock, with a step at 09:00 there."""
     moments = pd.date_range("2024-03-01", "2024-11-20", freq="7h", tz="America/New_York")
-    return pd.DataFrame({"t": moments, "y": 5.0 * (moments.hour == 9) + moments.dayofweek})
+    return pd.DataFrame({"t": moments, "y": 5.0 * (moments.hour == 9) + moments.day_of_week})
 
 
 def test_the_parts_of_a_time_are_those_of_its_own_clock(zoned, tmp_path):
@@ -203,7 +203,7 @@ def test_a_period_is_its_first_day(frequency):
 @pytest.mark.parametrize("ending", ["parquet", "feather"])
 def test_periods_in_a_file_that_is_read_before_pandas_is_imported(ending, tmp_path):
     periods = pd.period_range("2020-01", periods=6, freq="M")
-    rows = pd.DataFrame({"t": periods, "y": periods.to_timestamp().dayofyear})
+    rows = pd.DataFrame({"t": periods, "y": periods.to_timestamp().day_of_year})
     getattr(rows, f"to_{ending}")(path := tmp_path / f"t.{ending}")
     command = [sys.executable, "-m", "leastwise", "fit", path, "--json"]
     slope = json.loads(subprocess.run(command, capture_output=True).stdout)["terms"][1]["coef"]
@@ -336,7 +336,7 @@ def test_a_model_of_local_times_scores_no_time_in_utc(zoned, tmp_path):
     with duckdb.connect() as database:
         database.execute("SET TimeZone = 'UTC'")
         database.register("in_utc", pa.table(in_utc))
-        assert database.sql(f"SELECT count({model.to_sql()}) FROM in_utc").fetchone() == (0,)
+        assert database.sql(f"SELECT count({model.to_sql()}) FROM in_utc").fetchall() == [(0,)]
     trend = lw.fit(path, formula="y ~ t")
     assert_allclose(trend.predict(in_utc), trend.predict(path))
 

@@ -41,7 +41,7 @@ def by_hand(frame):
     """The rows that are used, and each row's prediction, by pandas and LAPACK."""
     known = frame.dose != 999.9
     numbers = [np.ones(len(frame)), frame.dose, frame.dose >= 0.7, frame.wait / pd.Timedelta("1D")]
-    days, grades = pd.get_dummies(frame["at"].dt.dayofweek), pd.get_dummies(frame.grade)
+    days, grades = pd.get_dummies(frame["at"].dt.day_of_week), pd.get_dummies(frame.grade)
     x = np.column_stack([*numbers, frame["at"].dt.hour >= 12, days.iloc[:, 1:], grades.iloc[:, 1:]])
     x, used = x.astype(float), known & (frame.depth <= 2.3)
     coef = np.linalg.lstsq(x[used], frame.y[used])[0]
