@@ -137,6 +137,14 @@ def test_a_level_of_a_third_in_sqlite():
     assert_allclose(evaluated(model.to_sql("sqlite"), "sqlite", frame), model.predict(frame))
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_level_that_looks_like_sql_stays_as_it_is(dialect):
+    levels = ["plain", "a || ' || b", "a || b", "a\t\n'b'", "\x01"]
+    frame = pd.DataFrame({"g": levels * 2, "y": [1.0, 2, 4, 8, 16, 3, 4, 6, 10, 18]})
+    sql = lw.fit(frame, formula="y ~ g").to_sql(dialect)
+    assert_allclose(evaluated(sql, dialect, frame), [2, 3, 5, 9, 17] * 2)
+
+
 def test_a_name_that_could_steer_a_terminal_is_refused():
     with pytest.raises(lw.UsageError, match="control character"):
         lw.fit({"a\x1b[2J": [1, 2, 4], "y": [1, 2, 3]}).to_sql()

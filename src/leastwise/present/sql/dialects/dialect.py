@@ -2,6 +2,7 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
+from itertools import groupby
 
 from leastwise.errors import UsageError, quoted
 from leastwise.present.sql.sharing import Layer, Subexpressions
@@ -68,13 +69,13 @@ class Dialect(ABC):
 
     def string(self, text: str) -> str:
         """Text as a literal, with control characters by their numbers."""
-        pieces = ["'"]
-        for char in text:
-            control = unicodedata.category(char) == "Cc"
-            pieces.append(f"' || {self.character}({ord(char)}) || '" if control else char)
-            if char == "'":
-                pieces.append("'")
-        return ("".join(pieces) + "'").replace(" || '' || ", " || ")
+        pieces: list[str] = []
+        for is_control, run in groupby(text, lambda char: unicodedata.category(char) == "Cc"):
+            if is_control:
+                pieces += [f"{self.character}({ord(char)})" for char in run]
+            else:
+                pieces.append("'" + "".join(run).replace("'", "''") + "'")
+        return " || ".join(pieces) or "''"
 
     def text(self, column: str) -> str:
         """Any column as text, without the spaces that leastwise trims."""
