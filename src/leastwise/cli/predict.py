@@ -161,8 +161,7 @@ def _write_typed(
 def _tell_decimal_commas(table: Table) -> None:
     for name in table.names:
         with suppress(DataError):
-            info = table.info(name)
-            if info.form == "number" and info.notation and info.notation.decimal == ",":
+            if table.info(name).has_decimal_commas:
                 return _tell(
                     "The input has decimal commas, and the predictions have points. In a "
                     "spreadsheet, an -o that ends in .xlsx opens cleanly."

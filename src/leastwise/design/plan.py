@@ -130,7 +130,9 @@ class Plan:
         """The columns of dates whose clock matters: for a part of them, or in a comparison."""
         atoms = (atom for term in self.terms + self.instruments for atom in term)
         dated = {name for name, form in self.request.items() if form == "date"}
-        return dated and dated & {name for atom in atoms for name in clocks_in(atom.expression)}
+        if not dated:  # which spares a wide model the walk over its terms
+            return set()
+        return dated & {name for atom in atoms for name in clocks_in(atom.expression)}
 
     @property
     def never_filled(self) -> list[str]:
@@ -234,14 +236,19 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         _as_share(plan, weights)
     _check_case_weight(table, plan, dropped)
     _choose_forms(table, plan, set(forced), numbers)
+    _check_clocks(table, plan)
+    table.prepare(plan.request)
+    return plan
+
+
+def _check_clocks(table: Table, plan: Plan) -> None:
+    """Stop where the model takes hours or days from files that keep different clocks."""
     for name in plan.on_clock:
         if clocks := table.info(name).mixed_clocks:
             raise DataError(
                 f"Column {quoted(name)} is {clocks}, so its hours and days are on two clocks. Save "
                 "the files with one zone."
             )
-    table.prepare(plan.request)
-    return plan
 
 
 def _check_case_weight(table: Table, plan: Plan, dropped: list[str]) -> None:

@@ -23,17 +23,19 @@ def fit_to_use(
     texts: dict[str, Form] = {}
     keys: dict[str, Form] = {}
     for name in names:
-        if name not in forced and (why := table.set_aside(name)):
+        if name in forced:
+            continue
+        if why := table.set_aside(name):
             left_out[name] = why
-        elif name not in forced:
-            info = table.info(name)
-            if info.unfit:
-                left_out[name] = info.unfit
-            elif info.form == "number" and not info.code_example and _KEY_NAME.search(name):
-                if table.array_width is None:  # every column of a bare array is a predictor
-                    keys[name] = "number"
-            elif info.form == "text" or info.code_example:
-                texts[name] = "text"
+            continue
+        info = table.info(name)
+        if info.unfit:
+            left_out[name] = info.unfit
+        elif info.form == "number" and not info.code_example and _KEY_NAME.search(name):
+            if table.array_width is None:  # every column of a bare array is a predictor
+                keys[name] = "number"
+        elif info.form == "text" or info.code_example:
+            texts[name] = "text"
     blocks = table.leading_blocks(texts, _IDENTIFIER_ROWS) if texts else []
     for name in texts:
         counts, room = Counter[str](), _IDENTIFIER_ROWS

@@ -155,7 +155,7 @@ class Softmax(Logit):
         return first, Jacobian(classes, moves[:, 1:], outer)
 
     def eta_sd(self, eta: Array, x: Matrix, shift: Array, root: Array) -> Array:
-        """That of each class's log-odds against all the others, by the delta method.
+        """The standard error of each class's log-odds against all the others, by the delta method.
 
         The log-odds of class k move by d eta_k less the mean of the others' d eta_j, which is
         weighted by their probabilities.

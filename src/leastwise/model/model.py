@@ -176,7 +176,8 @@ class Model:
 
         A weighted model averages under its column of weights, or under the values in `weights`.
         """
-        with opened(self._fit, data, weights, reading, False, where) as (table, runner):
+        opening = opened(self._fit, data, weights, reading, needs_weights=False, where=where)
+        with opening as (table, runner):
             rows = given_rows(self._fit, table, runner, labelled=False)
             found = explain(self._fit, rows)
         return Answer(found, answers.of_explanation(self._fit, found))

@@ -51,14 +51,15 @@ class Reading(TypedDict, total=False):
 def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> ReadOptions:
     """The options for new rows, with training's markers and marks where none are given."""
     design = fit.design
-    names = [*design.notations, *columns_in(design.target.expression), design.weights or ""]
+    notations = design.notations
+    names = [*notations, *columns_in(design.target.expression), design.weights or ""]
     wanted = Wanted(frozenset(map(str.casefold, names)), str(where or "").casefold(), all_but=None)
     return replace(
         options,
         na_values=design.na_values if options.na_values is None else options.na_values,
         expected=tuple(each.name for each in design.inputs),
         wanted=wanted,
-        remembered=design.notations,
+        remembered=notations,
         legacy=bool(fit.legacy),
     )
 

@@ -43,7 +43,7 @@ class Batch:
         return scramble(self.origin, int(key))
 
     def take(self, rows: Array) -> "Batch":
-        """These rows of the batch."""
+        """A batch of the rows at these positions, or this batch if they are as many as it has."""
         if len(rows) == self.block.size:
             return self
         taken = replace(

@@ -79,7 +79,7 @@ class Copy(Source):
 
     @classmethod
     def of(cls, chunks: Iterable[bytes], name: str, file: TemporaryFile) -> "Copy":
-        """These bytes, added to the end of the file. Nothing else may write to it meanwhile."""
+        """A copy of the chunks at the end of `file`, which nothing else may write to meanwhile."""
         name = from_system(name)
         offset = file.size
         for chunk in chunks:

@@ -117,6 +117,11 @@ class ColumnInfo:
     mixed_clocks: str | None = None  # in words, a file that has it in UTC and one in local time
     from_path: bool = False  # a partition of a folder, which is never the default target
 
+    @property
+    def has_decimal_commas(self) -> bool:
+        """Whether the column holds numbers that are written as 1,5."""
+        return self.form == "number" and self.notation is not None and self.notation.decimal == ","
+
     def lacks_labels(self, labels: Sequence[str]) -> bool:
         """Whether the column holds numbers, for which it has not all of these labels."""
         return self.form == "number" and not self.unfit and not set(labels) <= set(self.some_labels)

@@ -56,13 +56,14 @@ def _atom(design: Design, factor: Factor) -> Atom:
 
 def _order(earlier: tuple[str, ...] | None, table: Table, name: str) -> tuple[str, ...] | None:
     """A declared order stands, unless the new rows declare one that has all of its levels."""
-    later = table.info(name).order if earlier and name in table.names else None
-    if earlier and name in table.names and table.info(name).lacks_labels(earlier):
-        if not any(map(is_plain, earlier)):
-            raise DataError(
-                f"The model knows {quoted(name)} by its labels, such as {quoted(earlier[0])}, and "
-                f"{table.name} has numbers that lack them. Label them alike."
-            )
-    if earlier is None or later is None:
+    if not earlier or name not in table.names:
+        return earlier
+    info = table.info(name)
+    if info.lacks_labels(earlier) and not any(map(is_plain, earlier)):
+        raise DataError(
+            f"The model knows {quoted(name)} by its labels, such as {quoted(earlier[0])}, and "
+            f"{table.name} has numbers that lack them. Label them alike."
+        )
+    if (later := info.order) is None:
         return earlier
     return later if set(earlier) <= set(later) else tuple(dict.fromkeys(earlier + later))

@@ -16,7 +16,7 @@ from leastwise.results.prediction import Scored
 from leastwise.results.record import Fit
 from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
 from leastwise.tables.cells.convert import in_days
-from leastwise.tables.cells.declared import plain, plain_table
+from leastwise.tables.cells.declared import is_flat, plain, plain_table
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.table import Block
 
@@ -95,7 +95,7 @@ def as_strings(column: Any) -> Any:
     if pa.types.is_duration(column.type):
         column = from_numpy(in_days(column), to_numpy(column.is_valid(), False).astype(bool))
     with suppress(pa.ArrowException):
-        if not (pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType)):
+        if is_flat(column.type):
             return column.cast(pa.string())
     return pa.array([None if v is None else _spelt(v) for v in column.to_pylist()], pa.string())
 

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from xml.sax.saxutils import escape
 
 from leastwise import limits
+from leastwise.tables.cells.mixed import as_duration
 
 NOT_AS_WORKBOOK = "Give -o a name that ends in .csv or .parquet."
 DIGITS = 15  # that Excel keeps
@@ -125,10 +126,8 @@ def _content(cell: Any, row: int) -> str:
     if isinstance(cell, date) and (moment := _on_clock(cell)) >= _FIRST_DAY:
         style = _DAY_STYLE if moment.time() == time() else _MOMENT_STYLE
         return f' s="{style}"><v>{(moment - _DAY_ZERO) / timedelta(days=1)!r}</v>'
-    if isinstance(cell, time):
-        cell = datetime.combine(date.min, cell.replace(tzinfo=None)) - datetime.min
-    if isinstance(cell, timedelta):  # under the built-in format [h]:mm:ss
-        return f' s="{_DURATION_STYLE}"><v>{cell / timedelta(days=1)!r}</v>'
+    if isinstance(cell, time | timedelta):  # under the built-in format [h]:mm:ss
+        return f' s="{_DURATION_STYLE}"><v>{as_duration(cell) / timedelta(days=1)!r}</v>'
     limits.CELL_LETTERS.check(len(text := str(cell)), f"Row {row}", NOT_AS_WORKBOOK)
     text = _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", escape(text))
     return f' t="inlineStr"><is><t xml:space="preserve">{text}</t></is>'

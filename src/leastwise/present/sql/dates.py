@@ -90,7 +90,7 @@ def _looked_up(text: str, words: Sequence[str], months: range) -> str:
 
 def part(name: str, clock: str, dialect: Dialect) -> str:
     """`calendar.date_part`, as a whole number."""
-    seconds = dialect.shared(f"floor({clock} * 86400e0 + 1e-3)")
+    seconds = dialect.whole_seconds(clock)
     field = dialect.shared(dialect.date_field("month" if name == "quarter" else name, seconds))
     if name == "quarter":
         return f"CAST(floor(({field} + 2) / 3e0) AS INTEGER)"

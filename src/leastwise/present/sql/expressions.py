@@ -98,8 +98,8 @@ class Expressions:
         if node.operator == "^":
             return self.dialect.power(left, right)
         if node.operator in "*/":
-            factors = map(self.dialect.factor, (left, right))
-            return self.dialect.product(next(factors), node.operator, next(factors))
+            left, right = self.dialect.factor(left), self.dialect.factor(right)
+            return self.dialect.product(left, node.operator, right)
         return f"({left} {node.operator} {right})"
 
     def _compared(self, node: Expression, symbol: str, constant: float) -> str:

@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-Layer = dict[int, str]  # each subexpression by its number
 _TOKEN = re.compile("\0([0-9]+)\0")  # no name and no literal can hold this character
 _MOST_IN_A_LAYER = 1000  # PostgreSQL selects at most 1,664 values, and SQLite 2,000
 
@@ -30,14 +29,14 @@ class Subexpressions:
             self._always_named.add(number)
         return f"\0{number}\0"
 
-    def in_layers(self, root: str, name: Callable[[int, int], str]) -> tuple[list[Layer], str]:
-        """The layers and the root. `name` says how a layer's subexpression is referred to."""
+    def in_layers(self, root: str, name: Callable[[int], str]) -> tuple[list[str], str]:
+        """The select list of each layer, and the root. `name` names a subexpression by number."""
         texts = list(self._numbers)
         uses = Counter(_used_in(root))
         for number in reversed(range(len(texts))):
             if uses[number]:
                 uses.update(_used_in(texts[number]))
-        layers: list[Layer] = []
+        layers: list[list[str]] = []
         spelt: dict[int, str] = {}
         needs: dict[int, int] = {}  # how many layers must come before each use
 
@@ -53,11 +52,11 @@ class Subexpressions:
             while at < len(layers) and len(layers[at]) >= _MOST_IN_A_LAYER:
                 at += 1
             if at == len(layers):
-                layers.append({})
-            layers[at][number] = written(texts[number])
-            spelt[number] = name(at, number)
+                layers.append([])
+            spelt[number] = name(number)
+            layers[at].append(f"{written(texts[number])} AS {spelt[number]}")
             needs[number] = at + 1
-        return layers, written(root)
+        return [",\n".join(layer) for layer in layers], written(root)
 
 
 def _used_in(sql: str) -> list[int]:

@@ -18,6 +18,11 @@ def is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_flat(kind: Any) -> bool:
+    """Whether an Arrow type holds one plain value a cell: no list, object or extension."""
+    return not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))
+
+
 def is_money(field: Any) -> bool:
     """Whether a column is PostgreSQL's money, which its driver gives as whole cents."""
     names = (field.metadata or {}).items()

@@ -55,14 +55,15 @@ def mixed_column(cells: Iterable[object], spell: Callable[[object], str]) -> Any
             moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
             days[row], offset[row] = dates.of_moment(moment)
         elif isinstance(cell, time | timedelta):
-            number[row], span[row] = _as_duration(cell) / _DAY, 1
+            number[row], span[row] = as_duration(cell) / _DAY, 1
         elif isinstance(cell, numbers.Real | Decimal):
             with suppress(OverflowError, ValueError):
                 number[row] = float(cell)
     return mixed_of(from_strings(texts), number=number, days=days, offset=offset, span=span)
 
 
-def _as_duration(cell: time | timedelta) -> timedelta:
+def as_duration(cell: time | timedelta) -> timedelta:
+    """A duration as it is, and a time of day as the time since midnight."""
     if isinstance(cell, timedelta):
         return cell
     return datetime.combine(date.min, cell.replace(tzinfo=None)) - datetime.min

@@ -11,7 +11,7 @@ import pyarrow as pa
 from leastwise.errors import DataError, quoted
 from leastwise.tables.buffers import from_numpy, to_numpy, whole
 from leastwise.tables.cells.convert import add_numbers, convert
-from leastwise.tables.cells.declared import is_text
+from leastwise.tables.cells.declared import is_flat, is_text
 from leastwise.tables.cells.formats import (
     SAMPLE_ROWS,
     CellFormat,
@@ -176,7 +176,7 @@ class TypedReader:
                     continue
                 values = values.astype(values.dtype.newbyteorder("="), copy=False)
                 values = from_numpy(values, valid=values == values)
-            if values.type != MIXED and not _is_flat(values.type):  # as in a later part of a stream
+            if values.type != MIXED and not is_flat(values.type):  # as in a later part of a stream
                 raise self._unreadable(name, values.type)
             convert(values, name, form, cells, markers, block)
         return block
@@ -185,7 +185,3 @@ class TypedReader:
 @lru_cache(maxsize=64)
 def _plain_format(remembered: Notation, legacy: bool) -> CellFormat:
     return as_remembered(CellFormat(), remembered, legacy)
-
-
-def _is_flat(kind: Any) -> bool:
-    return not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType))

@@ -172,7 +172,7 @@ class FileTable(Table):
                 examples = (other.code_example for other in filled if other.code_example)
                 info = replace(info, code_example=next(examples, None))
             if (info.form, info.also) == ("text", "number") and info.notation:  # lists of choices
-                info = next((other for other in filled if _has_decimal_commas(other)), info)
+                info = next((other for other in filled if other.has_decimal_commas), info)
             if info.form == "date" and len(self._tables) > 1:
                 info = _with_one_clock(name, info, self._tables)
             self._infos[name] = info
@@ -218,10 +218,6 @@ class FileTable(Table):
 
     def close(self) -> None:
         self._open_tables.close()
-
-
-def _has_decimal_commas(info: ColumnInfo) -> bool:
-    return info.form == "number" and info.notation is not None and info.notation.decimal == ","
 
 
 def _with_one_clock(name: str, info: ColumnInfo, tables: list[Table]) -> ColumnInfo:

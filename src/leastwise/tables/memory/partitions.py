@@ -67,7 +67,7 @@ class Partition(Part):
     number: int
 
     def columns(self) -> dict[str, Any]:
-        """Its columns, fetched from wherever they are held."""
+        """The partition's columns by name, from memory, a temporary file or the cluster."""
         if hasattr(type(self.frame), "iloc"):
             return columns_of(self.frame)
         return columns_of(self.frame() if callable(self.frame) else self.frame.result())

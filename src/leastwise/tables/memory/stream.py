@@ -73,7 +73,7 @@ class Run(Part):
     sent: tuple[Collection[str], list[bytearray]] = ((), [])  # to a machine that has no `columns`
 
     def table(self, names: Sequence[str]) -> Any:
-        """These columns, with nulls for one that only other runs have."""
+        """An Arrow table of the named columns, with nulls for any that only other runs have."""
         if self.columns is not None:
             stretches = self.columns.stretches(self.number, names)
         elif set(names) <= set(self.sent[0]):
@@ -91,7 +91,7 @@ class Run(Part):
         return pa.Table.from_arrays([column for _, column in own], schema=schema)
 
     def plain_table(self, names: Sequence[str]) -> Any:
-        """These columns, in the types that are read."""
+        """An Arrow table of the named columns, with rarer types as numbers, dates or text."""
         return plain_table(self.table(names), self.reader.options.legacy)
 
     def blocks(self, request: Request) -> Iterator[Block]:
@@ -116,7 +116,10 @@ class Run(Part):
 
 
 class StreamTable(Table):
-    """It reads the columns that are likely to be asked for at once, and others when they are."""
+    """A table over a stream of Arrow batches, whose columns are kept in a temporary file.
+
+    The columns that the caller is likely to ask for are read at once, and the others on demand.
+    """
 
     def __init__(
         self, name: str, stream: Stream, options: ReadOptions, file: TemporaryFile | None = None

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from itertools import groupby
 
 from leastwise.errors import UsageError, quoted
-from leastwise.present.sql.sharing import Layer, Subexpressions
+from leastwise.present.sql.sharing import Subexpressions
 from leastwise.present.text import safe
 
 _SPACES = " \t\r\n\u00a0\u2009\u202f\u3000"
@@ -44,15 +44,11 @@ class Dialect(ABC):
 
     def whole(self, root: str) -> str:
         """The finished expression, with its shared operands."""
-        layers, body = self._subexpressions.in_layers(root, self._reference)
+        layers, body = self._subexpressions.in_layers(root, lambda n: self.name(f"lw {n}"))
         return f"({self._with_layers(layers, body)})"
 
-    def _reference(self, layer: int, number: int) -> str:
-        return self.name(f"lw {number}")
-
-    def _with_layers(self, layers: list[Layer], body: str) -> str:
-        for at, layer in reversed(list(enumerate(layers))):
-            values = ",\n".join(f"{sql} AS {self._reference(at, n)}" for n, sql in layer.items())
+    def _with_layers(self, layers: list[str], body: str) -> str:
+        for at, values in reversed(list(enumerate(layers))):
             body = (
                 f"(SELECT {body}\nFROM (SELECT {values}{self._fence}) AS {self.name(f'lw {at}:')})"
             )
@@ -129,6 +125,10 @@ class Dialect(ABC):
     def double(self, value: str) -> str:
         """A number as a double, where the database would leave it a decimal."""
         return value
+
+    def whole_seconds(self, days: str) -> str:
+        """The whole seconds in some days. A millisecond short of a second counts as that second."""
+        return self.shared(f"floor({days} * 86400e0 + 1e-3)")
 
     def strptime(self, text: str, pattern: str) -> str | None:
         """The days of text in this pattern, or NULL; None if the database has no parser."""

@@ -1,7 +1,6 @@
 """DuckDB's SQL, from version 1.1 on."""
 
 from leastwise.present.sql.dialects.dialect import ENDS_IN_OFFSET, Dialect
-from leastwise.present.sql.sharing import Layer
 
 
 class DuckDB(Dialect):
@@ -10,11 +9,10 @@ class DuckDB(Dialect):
     def subject(self, operand: str) -> str:
         return self._subexpressions.token(operand, always_named=True)
 
-    def _with_layers(self, layers: list[Layer], body: str) -> str:
+    def _with_layers(self, layers: list[str], body: str) -> str:
         """One subquery, since DuckDB makes a join of each."""
         rows = ""
-        for at, layer in enumerate(layers):
-            values = ",\n".join(f"{sql} AS {self._reference(at, n)}" for n, sql in layer.items())
+        for values in layers:
             rows = f"SELECT *, {values}\nFROM ({rows})" if rows else f"SELECT {values}"
         return f"SELECT {body}\nFROM ({rows})" if rows else body
 
@@ -42,7 +40,7 @@ class DuckDB(Dialect):
         return f"(epoch(TRY_CAST({clock} AS TIMESTAMP)) / 86400e0)"
 
     def utc_offset(self, days: str, zone: str) -> str:
-        seconds = self.shared(f"floor({days} * 86400e0 + 1e-3)")
+        seconds = self.whole_seconds(days)
         clock = f"epoch(timezone({self.string(zone)}, to_timestamp({seconds})))"
         return f"(({clock} - {seconds}) / 86400e0)"
 

@@ -150,7 +150,7 @@ class Postgres(Dialect):
         return f"(date_part('epoch', CAST({text} AS TIMESTAMP)) / 86400e0)"
 
     def utc_offset(self, days: str, zone: str) -> str:
-        seconds = self.shared(f"floor({days} * 86400e0 + 1e-3)")
+        seconds = self.whole_seconds(days)
         place = self.string(_PLACES.get(zone, zone))
         clock = f"date_part('epoch', timezone({place}, to_timestamp({seconds})))"
         return f"(({clock} - {seconds}) / 86400e0)"
