@@ -12,8 +12,8 @@ from sklearn.metrics import log_loss
 
 import leastwise as lw
 from leastwise.numerics.operator import Operator
-from leastwise.solvers import least_squares
-from leastwise.solvers.solution import Penalty
+from leastwise.numerics.solvers import least_squares
+from leastwise.numerics.solvers.solution import Penalty
 
 
 def descent():

@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 
 from leastwise.cli.main import run
-from leastwise.estimation import planner
+from leastwise.fitting.sample import planner
 from leastwise.tables.memory import frames
 from leastwise.tables.text import text_table
 

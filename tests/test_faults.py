@@ -16,11 +16,11 @@ from writers import WRITERS
 
 import leastwise as lw
 from leastwise import limits
+from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.options import Options
 from leastwise.passes.execution.runner import Monitor
 from leastwise.passes.execution.running import running
 from leastwise.pipeline.fit import fit_table
-from leastwise.spec.making import make_spec
-from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import ReadOptions
 
@@ -244,7 +244,7 @@ with threadpoolctl.threadpool_limits(2), one_blas_thread():
 
 @pytest.mark.parametrize("fault", ["emptied", "unwritable"])
 def test_a_broken_cache_of_compiled_code_only_costs_time(fault, tmp_path, monkeypatch):
-    from leastwise.solvers.compiled import compiled
+    from leastwise.numerics.solvers.compiled import compiled
 
     def double(x):
         return 2 * x

@@ -16,7 +16,7 @@ from processes import wait_until_open
 from writers import WRITERS
 
 import leastwise as lw
-from leastwise.passes import shuffling
+from leastwise.passes import gather
 
 COMMAND = [sys.executable, "-m", "leastwise"]
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
@@ -162,14 +162,14 @@ def test_a_kill_leaves_no_rows_behind(job, long_table, tmp_path):
 
 def test_no_temporary_file_has_a_name(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setattr(shuffling, "PILE_BYTES", 2000)
-    piles, seen = shuffling.ShuffledRows._piles, []
+    monkeypatch.setattr(gather, "PILE_BYTES", 2000)
+    piles, seen = gather.ShuffledRows._piles, []
 
     def watched(rows):
         seen.append((os.listdir(tmp_path), sum(len(y) for _, y, _ in piles(rows))))
         return piles(rows)
 
-    monkeypatch.setattr(shuffling.ShuffledRows, "_piles", watched)
+    monkeypatch.setattr(gather.ShuffledRows, "_piles", watched)
     rows = batch(0, 3000).assign(g=["a", "b"] * 1500)
     model = lw.fit(rows, "y", solver="sgd", max_iter=20)
     assert seen and all(each == ([], 3000) for each in seen)

@@ -7,7 +7,7 @@ import pytest
 import leastwise as lw
 from leastwise import limits
 from leastwise.design import coding, design
-from leastwise.inference.jackknife import Jackknife
+from leastwise.inference.covariances.jackknife import Jackknife
 from leastwise.passes import batches
 
 ROWS = 30_000

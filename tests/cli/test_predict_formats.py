@@ -12,7 +12,7 @@ from openpyxl.utils.escape import unescape
 
 import leastwise as lw
 from leastwise import limits
-from leastwise.results import prediction
+from leastwise.inference.results import prediction
 
 ROWS = """id;when;x;note;code
 =1+1;31.12.2023;1,5;<r><t>x</t></r>;00123

@@ -11,7 +11,7 @@ from oracles import findings, table_for
 from scipy import special, stats
 
 import leastwise as lw
-from leastwise.passes import quantiles
+from leastwise.passes import knots
 
 R = json.loads((Path(__file__).parent / "answers" / "answers.json").read_text())
 CURVES = {
@@ -34,7 +34,7 @@ def scattered(rows, turn):
 
 @pytest.mark.parametrize("size", R["natural"])
 def test_natural_splines_predict_as_ns(size, monkeypatch):
-    monkeypatch.setattr(quantiles, "_KEPT", 32)  # so that the knots take several rounds
+    monkeypatch.setattr(knots, "_KEPT", 32)  # so that the knots take several rounds
     x, u = scattered(9000, 1)
     rows = {"x": x.round(4), "y": FAMILIES["linear"][0](u, np.sin(6 * x.round(4)))}
     model = lw.fit(rows, formula=f"y ~ spline(x, {size})")
@@ -95,7 +95,7 @@ def test_beside_effects_it_is_the_model_with_dummies(rng, family, term):
 def test_knots_are_those_of_the_training_rows_for_a_file_and_a_frame(
     write, small_parts, monkeypatch
 ):
-    monkeypatch.setattr(quantiles, "_KEPT", 32)
+    monkeypatch.setattr(knots, "_KEPT", 32)
     x, u = scattered(500, 1)
     frame = pd.DataFrame({"x": x.round(6), "z": u.round(6), "y": np.sin(6 * x + u).round(6)})
     formula, wild = "y ~ spline(x) + spline(z, 3)", frame[:125].assign(x=50.0, z=9.0)

@@ -9,11 +9,11 @@ from oracles import coefs, mixed_frame
 
 import leastwise as lw
 from leastwise.design.encode import encode
+from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.options import Options
 from leastwise.passes.execution.running import running
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import open_frame, with_levels
-from leastwise.spec.making import make_spec
-from leastwise.spec.options import Options
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import ReadOptions
 

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn import linear_model, metrics
 
 import leastwise as lw
-from leastwise.estimation import totals
+from leastwise.fitting import totals
 
 
 def problem(rng, rows=400):

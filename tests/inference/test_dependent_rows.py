@@ -9,7 +9,7 @@ from oracles import findings, stderrs, table_for
 from scipy.signal import fftconvolve
 
 import leastwise as lw
-from leastwise.inference.hac import _long_run
+from leastwise.inference.covariances.hac import _long_run
 
 FAMILIES = ["poisson", "logistic", "gamma", "multinomial", "huber", "quantile"]
 

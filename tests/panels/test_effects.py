@@ -10,8 +10,8 @@ from oracles import coefs, digits, exact_ols, findings, stderrs
 from scipy.optimize import linprog
 
 import leastwise as lw
-from leastwise.passes import cells
-from leastwise.solvers.effects import elimination, schur
+from leastwise.numerics.solvers.effects import elimination, schur
+from leastwise.passes import level_sums
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells import lookup
 
@@ -53,7 +53,7 @@ def with_dummies(frame, terms, effects):
 def test_it_is_the_model_with_dummies(rng, request, monkeypatch, shape, family, large):
     if large:
         request.getfixturevalue("as_if_large"), request.getfixturevalue("small_parts")
-        monkeypatch.setattr(cells, "_LOOSE_NUMBERS", 100)
+        monkeypatch.setattr(level_sums, "_LOOSE_NUMBERS", 100)
         monkeypatch.setattr(elimination, "_DENSE_CORE", 3)
     frame = panel(rng, shape, family)
     model = lw.fit(frame, formula="y ~ x + z | a + b", family=family, weights="w", se="classical")

@@ -14,7 +14,7 @@ from oracles import ROOT, coefs, findings, stderrs
 from scipy.special import expit, logsumexp, softmax
 
 import leastwise as lw
-from leastwise.estimation.effects import conditional
+from leastwise.fitting.effects import conditional
 
 SIMULATION = runpy.run_path(str(ROOT / "benchmarks" / "short_panels.py"))
 

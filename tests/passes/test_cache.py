@@ -76,7 +76,7 @@ def test_one_row_group_gives_the_same_bits_on_any_threads(rng, tmp_path, monkeyp
 def test_sums_by_cluster_are_the_same_however_often_they_are_joined(rng, small_parts, monkeypatch):
     frame = mixed_frame(rng, 2000).assign(key=pd.Categorical(rng.integers(0, 700, 2000)))
     expected = lw.fit(frame, "y", cluster="key")
-    monkeypatch.setattr("leastwise.passes.keyed._LOOSE_ROWS", 8)
+    monkeypatch.setattr("leastwise.passes.level_sums._LOOSE_ROWS", 8)
     found = lw.fit(frame, "y", cluster="key")
     assert found.stderr == pytest.approx(expected.stderr, rel=1e-12)
     assert found.to_dict()["standard_errors"]["clusters"] == frame.key.nunique()

@@ -126,5 +126,5 @@ def test_the_parts_of_a_table_do_not_change_the_answer(monkeypatch, request):
     models = [lw.fit(rows, **MODELS[kind]) for kind in ("logistic-effects", "nested", "far-apart")]
     whole = [repr(each.explain(rows)) for each in models]
     request.getfixturevalue("small_parts")
-    monkeypatch.setattr("leastwise.questions.scanning.SAMPLE_ROWS", 200)
+    monkeypatch.setattr("leastwise.inference.questions.scanning.SAMPLE_ROWS", 200)
     assert [repr(each.explain(rows)) for each in models] == whole

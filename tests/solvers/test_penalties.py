@@ -9,13 +9,13 @@ from sklearn import linear_model
 
 import leastwise as lw
 from leastwise import estimators, limits
-from leastwise.solvers import active_set, coordinate, dual
+from leastwise.numerics.solvers import active_set, coordinate, dual
 
 
 @pytest.fixture
 def narrow_summaries(monkeypatch):
     """Send small problems down the routes that are meant for huge ones."""
-    monkeypatch.setattr("leastwise.estimation.planner._NARROW", 5)
+    monkeypatch.setattr("leastwise.fitting.sample.planner._NARROW", 5)
     monkeypatch.setattr(limits, "SUMMARY_TERMS", limits.Limit(5, "terms"))
     monkeypatch.setattr(dual, "MOST_ROWS", 5)
     monkeypatch.setattr(coordinate, "_GRAM_TERMS", 3)

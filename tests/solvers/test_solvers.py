@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from oracles import COMMAND, HOUSES, coefs, conditioned, digits, exact_ols, findings, mixed_frame
 
 import leastwise as lw
-from leastwise.passes import shuffling
+from leastwise.passes import gather
 
 DIRECT = ["cholesky", "svd", "gauss-jordan"]
 FULL_BATCH = ["gd", "momentum", "adam"]
@@ -128,7 +128,7 @@ def test_divergence_names_a_rate_that_works(solver, batch, rng):
 
 
 def test_sgd_streams_a_file_that_is_sorted_by_its_target(rng, write, monkeypatch):
-    monkeypatch.setattr(shuffling, "PILE_BYTES", 20_000)
+    monkeypatch.setattr(gather, "PILE_BYTES", 20_000)
     x, y = conditioned(rng, 20_000, 3, 2, noise=1)
     path = write(
         pd.DataFrame(x, columns=list("abc")).assign(y=y).sort_values("y").to_csv(index=False)

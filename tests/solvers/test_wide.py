@@ -97,7 +97,7 @@ def test_lsmr_solves_the_normal_equations_of_a_large_sparse_model(penalty, rng):
 def test_a_path_by_lsmr_equals_one_by_eigenvectors(rng, monkeypatch):
     x, y = wide(2, 200, 30)
     expected = lw.fit(x, y, penalty="ridge", cv=3).to_dict()
-    monkeypatch.setattr("leastwise.estimation.planner._NARROW", 5)
+    monkeypatch.setattr("leastwise.fitting.sample.planner._NARROW", 5)
     monkeypatch.setattr(limits, "SUMMARY_TERMS", limits.Limit(5, "terms"))
     found = lw.fit(x, y, penalty="ridge", cv=3).to_dict()
     assert (found["solver"]["name"], found["alpha"]) == ("lsmr", pytest.approx(expected["alpha"]))

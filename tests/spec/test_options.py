@@ -13,11 +13,11 @@ from oracles import HOUSES, ROOT
 import leastwise as lw
 from leastwise import estimators
 from leastwise.cli.parser import build_parser
+from leastwise.design.spec.keywords import as_keywords
+from leastwise.design.spec.options import CHOICES, READING_KEYWORDS, Options
 from leastwise.families import FAMILIES, FamilyName
 from leastwise.model.model import Reading
-from leastwise.solvers.rules import RULES
-from leastwise.spec.keywords import as_keywords
-from leastwise.spec.options import CHOICES, READING_KEYWORDS, Options
+from leastwise.numerics.solvers.descent import RULES
 
 
 def test_the_keywords_and_the_flags_are_those_of_the_table():

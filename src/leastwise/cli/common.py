@@ -9,7 +9,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
 from leastwise.cli.progress import progress
+from leastwise.design.spec.options import READING_KEYWORDS, Options, checked
 from leastwise.errors import DataError, UsageError
+from leastwise.inference.results.record import Fit
 from leastwise.model.atomic import replacing
 from leastwise.model.file import read, to_plain
 from leastwise.model.new_rows import reading_for, rows_for_model
@@ -17,8 +19,6 @@ from leastwise.model.overwriting import check_no_input, input_files, is_open_as,
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.present.summary import summary
-from leastwise.results.record import Fit
-from leastwise.spec.options import READING_KEYWORDS, Options, checked
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.files.folders import is_named_as_table
 from leastwise.tables.reading import read_options

@@ -4,12 +4,12 @@ from typing import Any
 
 from leastwise.cli.common import Given, check_report_name, outputs, say, say_json, take_report
 from leastwise.cli.progress import progress
+from leastwise.design.spec.options import Options
 from leastwise.model.file import to_plain
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.compare import Trial, compare, specs_to_compare
 from leastwise.present.comparison import comparison
-from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
 
 

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from leastwise.cli.common import Given, say
+from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.options import Options
 from leastwise.errors import DataError, counted, quoted
+from leastwise.inference.results.record import Finding
 from leastwise.passes.execution.running import running
 from leastwise.pipeline.fit import fit_table
 from leastwise.present.cautions import as_items
 from leastwise.present.equation import equations
+from leastwise.present.summary import working
 from leastwise.present.text import laid_out
-from leastwise.present.working import working
-from leastwise.results.record import Finding
-from leastwise.spec.making import make_spec
-from leastwise.spec.options import Options
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions

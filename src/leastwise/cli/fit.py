@@ -12,13 +12,13 @@ from leastwise.cli.common import (
     take_report,
 )
 from leastwise.cli.progress import progress
+from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.options import Options
 from leastwise.errors import UsageError
 from leastwise.model.file import to_bytes
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.automatic import fit_any
-from leastwise.spec.making import make_spec
-from leastwise.spec.options import Options
 from leastwise.tables.files.file_table import FileTable
 
 _DIAGNOSED_ROWS = 100_000

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from leastwise.checks import flag
-from leastwise.spec.options import CHOICES, OPTIONS, SWITCHES
+from leastwise.design.spec.options import CHOICES, OPTIONS, SWITCHES
 from leastwise.tables.names import from_system
 
 _OUTPUT = "output"

@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 from leastwise._version import __version__
 from leastwise.cli import flags
+from leastwise.design.spec.options import COLUMNS, MACHINES, MODEL, READING, SOLVER, TESTING, TRUST
 from leastwise.errors import UsageError, did_you_mean
-from leastwise.spec.options import COLUMNS, MACHINES, MODEL, READING, SOLVER, TESTING, TRUST
 from leastwise.tables.names import from_system
 
 _COMMON = ("-y", "-x", "--formula", "--family", "--auto", "--test-size", "-o", "--report", "--json")
@@ -119,14 +119,14 @@ def build_parser() -> argparse.ArgumentParser:
     own = command("predict", "MODEL FILE [options]", "score each row of a file", "predict:run")
     flags.add(own, [*flags.PREDICT, *flags.of_topics(READING), flags.of_option("threads")])
     of_rows = [flags.JSON, *flags.of_topics(READING), flags.of_option("threads")]
-    own = command("explain", "MODEL FILE...", "say what drives the target", "questions:run_explain")
+    own = command("explain", "MODEL FILE...", "say what drives the target", "saved:run_explain")
     flags.add(own, [flags.of_option("where"), *of_rows])
     own = command(
-        "evaluate", "MODEL FILE...", "measure the errors on new rows", "questions:run_evaluate"
+        "evaluate", "MODEL FILE...", "measure the errors on new rows", "saved:run_evaluate"
     )
     flags.add(own, [flags.of_option("where"), flags.THRESHOLD, *of_rows])
     own = command(
-        "test", "MODEL HYPOTHESIS...", "test hypotheses about the terms", "questions:run_test"
+        "test", "MODEL HYPOTHESIS...", "test hypotheses about the terms", "saved:run_test"
     )
     own.add_argument(
         "hypotheses",
@@ -136,12 +136,12 @@ def build_parser() -> argparse.ArgumentParser:
         help="all are tested at once",
     )
     flags.add(own, [flags.JSON])
-    own = command("tabulate", "MODEL... [options]", "put models side by side", "tabulate:run")
+    own = command("tabulate", "MODEL... [options]", "put models side by side", "saved:run_tabulate")
     own.add_argument("models", metavar="MODEL", nargs="+", help="models saved by fit -o")
     flags.add(own, flags.TABULATE)
     own = command("update", "MODEL FILE... -o NEW", "add rows to a saved model", "update:run")
     flags.add(own, [flags.SAVE, flags.of_option("allow"), *of_rows])
-    own = command("show", "MODEL [options]", "print the summary of a saved model", "show:run")
+    own = command("show", "MODEL [options]", "print the summary of a saved model", "saved:run_show")
     flags.add(own, [flags.ALL, flags.JSON])
     not_compared = ["solver", "absorb", "auto", "updatable", "steps"]
     own = command("compare", "FILE... [options]", "run every solver on one table", "compare:run")
@@ -149,6 +149,6 @@ def build_parser() -> argparse.ArgumentParser:
     flags.add(own, [flags.REPORT, flags.JSON, *flags.of_topics(READING, MACHINES)])
     own = command("enter", "[options]", "type a small table, and get the equation", "enter:run")
     flags.add(own, flags.of_topics(SOLVER))
-    own = command("export", "MODEL --to sql", "print the prediction as SQL", "export:run")
+    own = command("export", "MODEL --to sql", "print the prediction as SQL", "saved:run_export")
     flags.add(own, flags.EXPORT)
     return parser

@@ -11,7 +11,12 @@ from typing import Any, BinaryIO
 from leastwise.cli.common import Given, check_apart, outputs, read_model, take_reading
 from leastwise.cli.progress import progress
 from leastwise.design.expression import columns_in
+from leastwise.design.spec.options import Options, checked
 from leastwise.errors import DataError, UsageError, quoted
+from leastwise.inference.questions.classes import checked_threshold
+from leastwise.inference.results.errors import is_transformed
+from leastwise.inference.results.intervals import Interval, check_interval
+from leastwise.inference.results.prediction import Prediction, Scored
 from leastwise.model.new_rows import reading_for
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
@@ -19,11 +24,6 @@ from leastwise.present.quality import own_name
 from leastwise.present.scored import columns
 from leastwise.present.scored.notes import Tally
 from leastwise.present.text import paragraph, safe
-from leastwise.questions.classes import checked_threshold
-from leastwise.results.errors import is_transformed
-from leastwise.results.intervals import Interval, check_interval
-from leastwise.results.prediction import Prediction, Scored
-from leastwise.spec.options import Options, checked
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import Block, Table
 

@@ -4,12 +4,12 @@ from contextlib import ExitStack
 
 from leastwise.cli.common import Given, check_model_name, outputs, read_model, rows_for, say_fit
 from leastwise.errors import DataError
+from leastwise.inference.results.record import Fit
 from leastwise.model import file
 from leastwise.model.atomic import locked
 from leastwise.model.new_rows import reading_for
 from leastwise.model.overwriting import is_same_file
 from leastwise.pipeline.updating.update import summary_of, update
-from leastwise.results.record import Fit
 from leastwise.tables.table import ReadOptions
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.groups import Members
 from leastwise.numerics.matrix import Matrix
-from leastwise.numerics.members import Members
 from leastwise.records import Record
 from leastwise.tables.cells.labels import crossed_labels
 from leastwise.tables.cells.lookup import Levels

@@ -1,4 +1,7 @@
-"""Arithmetic on columns, as a tree over a closed list of operations. Nothing is ever executed."""
+"""Arithmetic on columns, as a tree over a closed list of operations. Nothing is ever executed.
+
+The parts of a date, from its days since 1970.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +12,47 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from leastwise.design.calendar import DATE_PARTS, date_part
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.records import Record
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block
+
+# The parts that are categories, with their levels in calendar order.
+LEVELS = {
+    "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
+    "quarter": ("Q1", "Q2", "Q3", "Q4"),
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "hour": tuple(map(str, range(24))),
+}
+CYCLE_DAYS = {"month": 365.25, "weekday": 7.0, "hour": 1.0}
+
+
+def _months(seconds: Array) -> Array:
+    return seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+
+
+_OF_SECONDS: dict[str, Callable[[Array], Array]] = {
+    "year": lambda seconds: _months(seconds) // 12 + 1970,
+    "month": lambda seconds: _months(seconds) % 12 + 1,
+    "quarter": lambda seconds: _months(seconds) % 12 // 3 + 1,
+    "weekday": lambda seconds: (seconds // 86_400 + 3) % 7 + 1,  # 1970 began on a Thursday
+    "hour": lambda seconds: seconds // 3600 % 24,
+}
+DATE_PARTS = tuple(_OF_SECONDS)
+
+
+def date_part(part: str, days: Array) -> Array:
+    """The part as a number: January, the first quarter and Monday are 1. NaN stays NaN."""
+    known = np.abs(days) < 1e9
+    seconds = np.floor(np.where(known, days, 0.0) * 86_400 + 1e-3).astype(np.int64)
+    return np.where(known, _OF_SECONDS[part](seconds), np.nan)
+
+
+def first_number(part: str) -> int:
+    """That of the part's first level."""
+    return int(part != "hour")
 
 
 class Variable(Record, frozen=True, gc=False, tag="column"):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from leastwise.design import calendar
+from leastwise.design import expression
 from leastwise.design.design import MISSING, OTHER, Category, Design, Input
 from leastwise.numerics.arrays import Array, Sparse
 from leastwise.tables.buffers import from_strings
@@ -20,12 +20,12 @@ def with_derived(block: Block, derived: Iterable[Input]) -> Block:
         part, values = each.derived[0], block.on_clock(each.derived[1])
         if part == "missing":
             columns[each.name] = np.isnan(values) * 1.0
-        elif part in calendar.LEVELS:
-            codes = calendar.date_part(part, values) - calendar.first_number(part)
+        elif part in expression.LEVELS:
+            codes = expression.date_part(part, values) - expression.first_number(part)
             codes = np.nan_to_num(codes, nan=-1).astype(np.int32)
-            columns[each.name] = Labels(codes, from_strings(calendar.LEVELS[part]))
+            columns[each.name] = Labels(codes, from_strings(expression.LEVELS[part]))
         else:
-            columns[each.name] = labels_of_numbers(calendar.date_part(part, values))
+            columns[each.name] = labels_of_numbers(expression.date_part(part, values))
     return block.replacing(columns) if columns else block
 
 

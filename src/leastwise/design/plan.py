@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leastwise import limits
-from leastwise.design import calendar
+from leastwise.design import expression
 from leastwise.design.design import Input
 from leastwise.design.expression import (
     Arithmetic,
@@ -222,7 +222,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         plan.target, plan.terms = Variable(target), [(Atom(Variable(name)),) for name in chosen]
         for name in (n for n in chosen if asked.seasons and n not in forced):
             if columns.form(name) == "date":
-                parts: Any = calendar.CYCLE_DAYS
+                parts: Any = expression.CYCLE_DAYS
                 plan.terms += [(Atom(Call(part, Variable(name)), 1, True),) for part in parts]
         if not chosen and features is None and not effects:
             raise _no_predictors(table, plan)
@@ -326,7 +326,7 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     dated = {
         n
         for c in calls
-        if isinstance(c, Call) and c.function in calendar.DATE_PARTS
+        if isinstance(c, Call) and c.function in expression.DATE_PARTS
         for n in columns_in(c)
     }
 
@@ -341,7 +341,7 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
         if isinstance(node := atom.expression, Call) and atom.categorical:
             name, [source] = category_name(atom), columns_in(node)
             plan.derived[name] = Input(name, "text", derived=(node.function, source))
-            plan.categories[name] = calendar.LEVELS.get(node.function)
+            plan.categories[name] = expression.LEVELS.get(node.function)
         if not isinstance(atom.expression, Variable) or not _is_bare(atom):
             numeric.update(numbers_in(atom.expression))
             return atom

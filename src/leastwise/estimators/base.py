@@ -12,11 +12,16 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from leastwise.design.spec.keywords import as_keywords
+from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.model_spec import ModelSpec, SplitSpec
+from leastwise.design.spec.options import STOPS, Options
 from leastwise.errors import DataError
-from leastwise.estimation.magnitudes import SMALLEST
-from leastwise.estimation.method import Method
-from leastwise.estimation.methods import method_for
-from leastwise.estimation.model_matrix import Sample
+from leastwise.fitting.method import Method
+from leastwise.fitting.methods import method_for
+from leastwise.fitting.sample.magnitudes import SMALLEST
+from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
 from leastwise.passes.dealing import dealt
@@ -26,11 +31,6 @@ from leastwise.passes.model_frame import ModelFrame, open_frame, with_given_fold
 from leastwise.pipeline.fit import Outcome, fit_table
 from leastwise.present.python import with_keywords
 from leastwise.present.summary import summary
-from leastwise.results.record import Fit
-from leastwise.spec.keywords import as_keywords
-from leastwise.spec.making import make_spec
-from leastwise.spec.model_spec import ModelSpec, SplitSpec
-from leastwise.spec.options import STOPS, Options
 from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import Table

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from sklearn.utils import check_random_state
 
+from leastwise.design.spec.keywords import speaking_python
 from leastwise.errors import UsageError
 from leastwise.estimators.base import Regressor
-from leastwise.solvers.rules import RULES
-from leastwise.spec.keywords import speaking_python
+from leastwise.numerics.solvers.descent import RULES
 
 
 class GradientDescentRegressor(Regressor):

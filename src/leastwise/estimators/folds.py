@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError
-from leastwise.estimation.method import Method
-from leastwise.estimation.model_matrix import Sample
 from leastwise.estimators.base import Data
+from leastwise.fitting.method import Method
+from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.selection.cross_validation import FoldResult, fit_folds
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.solvers.solution import Path
 from leastwise.passes.split import Fold
-from leastwise.selection.folds import FoldResult, fit_folds
-from leastwise.solvers.solution import Path
-from leastwise.spec.model_spec import ModelSpec
 
 Splits = list[tuple[Array, Array]]  # the rows that each fold trains on, and is tested on
 _MOST_SHARED_FOLDS = 100  # each keeps a summary in memory

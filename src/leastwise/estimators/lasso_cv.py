@@ -9,15 +9,15 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from leastwise.checks import check_number
+from leastwise.design.spec.keywords import speaking_python
 from leastwise.errors import UsageError
-from leastwise.estimation.method import Method
-from leastwise.estimation.model_matrix import Sample
 from leastwise.estimators.base import Regressor, given
 from leastwise.estimators.folds import fit_splits, partition
 from leastwise.estimators.lasso import dual_gap
+from leastwise.fitting.method import Method
+from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.numerics.arrays import Array
-from leastwise.solvers.solution import Path
-from leastwise.spec.keywords import speaking_python
+from leastwise.numerics.solvers.solution import Path
 
 _RESOLUTION = 1e-15
 

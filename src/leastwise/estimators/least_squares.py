@@ -8,15 +8,15 @@ from scipy import sparse
 from sklearn import linear_model
 
 from leastwise.checks import check_number
+from leastwise.design.spec.keywords import speaking_python
+from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise
 from leastwise.numerics.moments import Moments
+from leastwise.numerics.solvers import svd
 from leastwise.numerics.system import System
-from leastwise.solvers import svd
-from leastwise.spec.keywords import speaking_python
-from leastwise.spec.model_spec import ModelSpec
 
 _PICKLED_COLUMNS = 200
 

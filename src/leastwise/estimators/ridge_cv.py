@@ -10,16 +10,16 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from leastwise.checks import check_number
+from leastwise.design.spec.keywords import speaking_python
 from leastwise.errors import DataError, UsageError
-from leastwise.estimation.method import Method
-from leastwise.estimation.model_matrix import Sample
 from leastwise.estimators.base import Data, Regressor
 from leastwise.estimators.folds import Splits, fit_splits, partition
 from leastwise.estimators.least_squares import Ridge
+from leastwise.fitting.method import Method
+from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.selection.leave_one_out import left_out_errors
 from leastwise.numerics.arrays import Array
-from leastwise.selection.leave_one_out import left_out_errors
-from leastwise.solvers.solution import Path
-from leastwise.spec.keywords import speaking_python
+from leastwise.numerics.solvers.solution import Path
 
 
 class _Echo(RegressorMixin, BaseEstimator):

@@ -2,14 +2,13 @@
 
 from typing import Literal
 
+from leastwise.families.binomial import Logistic, Probit
 from leastwise.families.family import Family
 from leastwise.families.gamma import Gamma
 from leastwise.families.linear import Linear
-from leastwise.families.logistic import Logistic
 from leastwise.families.multinomial import Multinomial
 from leastwise.families.negative_binomial import NegativeBinomial
 from leastwise.families.poisson import Poisson
-from leastwise.families.probit import Probit
 from leastwise.families.robust import Huber, Quantile
 from leastwise.families.tweedie import Tweedie
 

@@ -1,13 +1,20 @@
-"""What logistic and probit regression share: a target of two classes, or a share of trials."""
+"""What logistic and probit regression share: a target of two classes, or a share of trials.
 
+Logistic regression: P(y = 1) = 1 / (1 + exp(-eta)).
+
+Probit regression: P(y = 1) is the normal distribution's share below eta.
+"""
+
+import math
 from collections.abc import Collection
 from typing import Self
 
 import numpy as np
 
-from leastwise.families.family import Family, Separable, Uncertainty
+from leastwise.families.family import Derivatives, Family, Ratio, Separable, Uncertainty
+from leastwise.families.links import Logit, NormalQuantile
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.distributions import log_gamma, x_log_x
+from leastwise.numerics.distributions import inverse_mills_ratio, log_gamma, log_normal_cdf, x_log_x
 
 
 class Binomial(Family):
@@ -78,3 +85,96 @@ def _is_share(level: str) -> bool:
         return 0 < float(level) < 1
     except ValueError:
         return False
+
+
+# Past this the odds are held fixed, so that score / curvature stays finite.
+_FARTHEST = 100.0
+
+
+def _lesser_odds(eta: Array) -> Array:
+    """The odds of the less likely class."""
+    return np.asarray(np.exp(-np.minimum(np.abs(eta), _FARTHEST)))
+
+
+class Logistic(Binomial):
+    """The deviance of two classes is twice the log-loss. `firth` has a method of its own."""
+
+    name = "logistic"
+    title = "Logistic regression"
+    link = Logit()
+    parameter_names = ("shares", "firth")
+    canonical = True
+    steepest = 0.25
+    certain_eta = 14.0
+    ratio = Ratio("odds_ratio", "Odds ratio")
+
+    def __init__(self, shares: bool = False, firth: bool = False) -> None:
+        super().__init__(shares)
+        self.firth, self.absorbs = firth, not firth
+        if firth:
+            self.title, self.method, self.separation = "Firth's logistic regression", "firth", None
+            self.takes_penalty = self.takes_solver = False
+            self.undefined_errors = ("hc0", "hc1", "hc2", "hc3", "cluster", "hac")
+
+    def deviance(self, eta: Array, y: Array) -> Array:
+        log_loss = np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta
+        return np.asarray(2 * (log_loss + self.perfect_log_likelihood(y)))
+
+    def derivatives(self, eta: Array, y: Array) -> Derivatives:
+        odds = _lesser_odds(eta)
+        likelier = 1 / (1 + odds)
+        lesser = odds * likelier  # a probability is taken where it is small
+        miss: Array = (eta > 0) - y
+        deviance = 2 * (np.log1p(odds) + miss * eta + self.perfect_log_likelihood(y))
+        return Derivatives(deviance, np.where(eta > 0, lesser, -lesser) - miss, lesser * likelier)
+
+    def information(self, eta: Array) -> Array:
+        odds = _lesser_odds(eta)
+        return np.asarray(odds * (1 / (1 + odds)) ** 2)
+
+    def first_guess(self, y: Array, mean: float) -> Array:
+        return np.asarray(np.log((y + mean) / (2 - y - mean)))
+
+    @staticmethod
+    def row_gradient(eta: float, y: float) -> float:
+        return 0.5 + 0.5 * math.tanh(0.5 * eta) - y
+
+
+_FARTHEST_PROBIT = 20.0  # past this the tail is held fixed, so that score / curvature stays finite
+
+
+def _of_success(eta: Array) -> tuple[Array, Array]:
+    """The score and the curvature of a row whose y is 1."""
+    eta = np.minimum(eta, _FARTHEST_PROBIT)
+    score = inverse_mills_ratio(eta)
+    return score, np.where(eta < -1e4, 1.0, score * (score + eta))  # which would cancel there
+
+
+class Probit(Binomial):
+    """A failure at eta is a success at -eta."""
+
+    name = "probit"
+    title = "Probit regression"
+    link = NormalQuantile()
+    steepest = 1.0
+    certain_eta = 4.75
+
+    def deviance(self, eta: Array, y: Array) -> Array:
+        if self.shares:
+            likelihood = y * log_normal_cdf(eta) + (1 - y) * log_normal_cdf(-eta)
+            return np.asarray(2 * (self.perfect_log_likelihood(y) - likelihood))
+        return -2 * log_normal_cdf((2 * y - 1) * eta)
+
+    def derivatives(self, eta: Array, y: Array) -> Derivatives:
+        (up, up_curvature), (down, down_curvature) = _of_success(eta), _of_success(-eta)
+        curvature = y * up_curvature + (1 - y) * down_curvature
+        return Derivatives(self.deviance(eta, y), y * up - (1 - y) * down, curvature)
+
+    def information(self, eta: Array) -> Array:
+        return np.asarray(_of_success(eta)[0] * _of_success(-eta)[0])
+
+    @staticmethod
+    def row_gradient(eta: float, y: float) -> float:
+        eta = min(max(eta, -20.0), 20.0)
+        density, scaled = math.sqrt(2 / math.pi) * math.exp(-eta * eta / 2), eta / math.sqrt(2)
+        return density * ((1 - y) / math.erfc(scaled) - y / math.erfc(-scaled))

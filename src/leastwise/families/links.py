@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import normal_cdf, normal_quantiles
-from leastwise.numerics.jacobian import Jacobian
+from leastwise.numerics.kronecker import Jacobian
 from leastwise.numerics.matrix import Matrix
 
 

@@ -7,8 +7,7 @@ from leastwise.errors import UsageError
 from leastwise.families.family import Derivatives, Ratio, Uncertainty
 from leastwise.families.from_zero import FromZero
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.compound_poisson import compound_poisson_interval
-from leastwise.numerics.distributions import critical_value, f_interval
+from leastwise.numerics.distributions import compound_poisson_interval, critical_value, f_interval
 
 _FARTHEST = 300.0  # the log of any power of the mean is held within this, so that it stays finite
 

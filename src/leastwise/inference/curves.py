@@ -6,12 +6,12 @@ import numpy as np
 
 from leastwise.design.design import has_spline, name_of
 from leastwise.design.priors import is_smooth
-from leastwise.estimation.method import Fitted
-from leastwise.inference.covariance import Vcov
+from leastwise.fitting.method import Fitted
+from leastwise.inference.covariances.covariance import Vcov
+from leastwise.inference.results.record import Curve
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.distributions import f_tail
 from leastwise.numerics.system import System
-from leastwise.results.record import Curve
 
 
 def curves(fitted: Fitted, vcov: Vcov | None) -> list[Curve]:

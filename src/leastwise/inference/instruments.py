@@ -6,15 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.estimation.estimate import Bread
-from leastwise.estimation.method import Fitted
-from leastwise.estimation.methods.two_stage import TwoStageFit
-from leastwise.estimation.stages import Regression, Stages
+from leastwise.fitting.estimate import Bread
+from leastwise.fitting.method import Fitted
+from leastwise.fitting.methods.two_stage import TwoStageFit
+from leastwise.fitting.stages import Regression, Stages
 from leastwise.inference.coefficients import COVERAGE
-from leastwise.inference.covariance import Covariance, wald
+from leastwise.inference.covariances.covariance import Covariance, wald
+from leastwise.inference.results.record import (
+    ConfidenceSet,
+    Figures,
+    FirstStage,
+    Instruments,
+    Shape,
+)
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.distributions import chi_square_tail, f_tail
-from leastwise.results.record import ConfidenceSet, Figures, FirstStage, Instruments, Shape
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.estimation.optimum import Likelihood
+from leastwise.fitting.optimum import Likelihood
 from leastwise.numerics.arrays import Array
-from leastwise.solvers import smooth
+from leastwise.numerics.solvers import smooth
 
 _MOST_STEPS = 500
 _TOLERANCE = 1e-9  # of a standard error

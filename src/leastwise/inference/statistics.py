@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from leastwise.estimation.estimate import Bread, LinearPredictor
-from leastwise.estimation.method import Fitted
 from leastwise.families.family import LikelihoodSums
-from leastwise.inference.covariance import Vcov, joint_f, wald
+from leastwise.fitting.estimate import Bread, LinearPredictor
+from leastwise.fitting.method import Fitted
+from leastwise.inference.covariances.covariance import Vcov, joint_f, wald
+from leastwise.inference.results.record import Figures
 from leastwise.numerics.arrays import finite
 from leastwise.numerics.distributions import chi_square_tail, f_tail
-from leastwise.results.record import Figures
 
 
 def model_statistics(fitted: Fitted, vcov: Vcov | None) -> Figures:

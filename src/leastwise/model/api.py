@@ -4,16 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from leastwise.model.beside import column_name, displaced, is_list_of_names
-from leastwise.model.model import Model
-from leastwise.model.overwriting import Origin, absolute_paths
-from leastwise.model.warning import warn_of
-from leastwise.passes.execution.running import running
-from leastwise.passes.where import rows_where
-from leastwise.pipeline.automatic import fit_any
-from leastwise.spec.keywords import speaking_python
-from leastwise.spec.making import make_spec
-from leastwise.spec.options import (
+from leastwise.design.spec.keywords import speaking_python
+from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.options import (
     ErrorsName,
     FamilyChoice,
     MissingPolicy,
@@ -24,6 +17,13 @@ from leastwise.spec.options import (
     SplitName,
     checked,
 )
+from leastwise.model.beside import column_name, displaced, is_list_of_names
+from leastwise.model.model import Model
+from leastwise.model.overwriting import Origin, absolute_paths
+from leastwise.model.warning import warn_of
+from leastwise.passes.execution.running import running
+from leastwise.passes.where import rows_where
+from leastwise.pipeline.automatic import fit_any
 from leastwise.tables.opening import open_table
 
 

@@ -5,7 +5,6 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from leastwise import limits
-from leastwise.design.calendar import DATE_PARTS
 from leastwise.design.design import (
     Category,
     Design,
@@ -15,10 +14,10 @@ from leastwise.design.design import (
     width_of,
 )
 from leastwise.design.effects import Dropped, Effects
-from leastwise.design.expression import columns_in, depth, numbers_in
+from leastwise.design.expression import DATE_PARTS, columns_in, depth, numbers_in
 from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
-from leastwise.results.record import Fit, Result, RowSummary
+from leastwise.inference.results.record import Fit, Result, RowSummary
 from leastwise.tables.table import NUMERIC_FORMS
 
 

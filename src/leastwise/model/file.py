@@ -1,4 +1,7 @@
-"""The model file: versioned JSON that is validated, and never executed."""
+"""The model file: versioned JSON that is validated, and never executed.
+
+A large matrix in a model file. As decimal text it would take longer to save than to fit.
+"""
 
 import hashlib
 import json
@@ -12,13 +15,44 @@ from leastwise import limits
 from leastwise._version import __version__
 from leastwise.errors import DataError
 from leastwise.families import FAMILIES, Family
-from leastwise.model import packing
+from leastwise.inference.results.record import Fit
 from leastwise.model.consistency import check_consistency
 from leastwise.model.migration import VERSION, migrated
-from leastwise.results.record import Fit
+from leastwise.numerics.arrays import Array
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.lookup import Levels
 from leastwise.tables.source import cannot_read
+
+LEAST_CELLS = 10_000
+
+
+class Packed(msgspec.Struct, forbid_unknown_fields=True):
+    """JSON holds the bytes as Base64. Zeros are left out, as half of a triangle is zeros."""
+
+    rows: int
+    columns: int
+    present: bytes  # a bit for each cell, row by row, the highest bit of a byte first
+    values: bytes  # of the cells that are present, as little-endian float64
+
+
+def pack(matrix: Array) -> Packed:
+    """The matrix, to the last bit."""
+    present = matrix != 0
+    values = matrix[present].astype("<f8").tobytes()
+    return Packed(len(matrix), matrix.shape[1], np.packbits(present).tobytes(), values)
+
+
+def unpack(packed: Packed) -> Array:
+    """Raises ValueError if the parts do not agree."""
+    bits = np.unpackbits(np.frombuffer(packed.present, np.uint8)).view(bool)
+    present = bits[: packed.rows * packed.columns].reshape(packed.rows, packed.columns)
+    values = np.frombuffer(packed.values, "<f8")
+    if len(values) != np.count_nonzero(present):
+        raise ValueError("a matrix has lost or gained values")
+    matrix = np.zeros(present.shape)
+    matrix[present] = values
+    return matrix
+
 
 FORMAT = "leastwise-model"
 _HEADER = ("format", "version", "written_by", "checksum")
@@ -110,8 +144,8 @@ def _encode(value: Any) -> Any:
         return {"name": value.name, **value.parameters}
     if isinstance(value, Levels):
         return value.names.to_pylist()
-    if value.ndim == 2 and value.size >= packing.LEAST_CELLS:
-        return packing.pack(value)
+    if value.ndim == 2 and value.size >= LEAST_CELLS:
+        return pack(value)
     return value.tolist()
 
 
@@ -123,7 +157,7 @@ def _decode(kind: type, value: Any) -> Any:
     if value is None:
         return None
     if isinstance(value, dict):
-        array = packing.unpack(msgspec.convert(value, packing.Packed))
+        array = unpack(msgspec.convert(value, Packed))
     else:
         array = np.array(msgspec.convert(value, list[float | list[float]]), dtype=np.float64)
     if not np.isfinite(array).all():

@@ -7,29 +7,27 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from leastwise.checks import check_number
+from leastwise.design.spec.keywords import speaking_python
+from leastwise.design.spec.options import Names
 from leastwise.errors import UsageError
+from leastwise.inference.questions.evaluation import evaluate
+from leastwise.inference.questions.explanation import explain
+from leastwise.inference.questions.profiles import profiles
+from leastwise.inference.questions.wald import Coefficients
+from leastwise.inference.results.intervals import Interval, check_interval
+from leastwise.inference.results.record import Fit
+from leastwise.inference.results.rows import given_rows
 from leastwise.model import file
-from leastwise.model.answer import Answer, Text
+from leastwise.model.answer import Answer, ReadOnly, Text
 from leastwise.model.atomic import replacing
 from leastwise.model.new_rows import Floats, Reading, opened, predictions
 from leastwise.model.overwriting import Origin, absolute_paths, check_no_input
-from leastwise.model.read_only import ReadOnly
 from leastwise.model.warning import warn_of
-from leastwise.pipeline.revisit import revisit
-from leastwise.pipeline.story import Story, of_later_rows
+from leastwise.pipeline.story import Story, of_later_rows, revisit
 from leastwise.pipeline.updating.update import summary_of, update
 from leastwise.present import answers, summary
 from leastwise.present.coefficients import SUMMARY_ALL
 from leastwise.present.python import with_keywords
-from leastwise.questions.evaluation import evaluate
-from leastwise.questions.explanation import explain
-from leastwise.questions.profiles import profiles
-from leastwise.questions.wald import Coefficients
-from leastwise.results.intervals import Interval, check_interval
-from leastwise.results.record import Fit
-from leastwise.results.rows import given_rows
-from leastwise.spec.keywords import speaking_python
-from leastwise.spec.options import Names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

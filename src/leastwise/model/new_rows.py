@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.design.expression import columns_in
+from leastwise.design.spec.keywords import as_keywords, speaking_python
 from leastwise.errors import DataError, UsageError, quoted
+from leastwise.inference.results.intervals import Interval
+from leastwise.inference.results.prediction import Prediction
+from leastwise.inference.results.record import Fit
 from leastwise.model.beside import column_name
 from leastwise.model.warning import warn
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
 from leastwise.present.scored.notes import Tally
-from leastwise.results.intervals import Interval
-from leastwise.results.prediction import Prediction
-from leastwise.results.record import Fit
-from leastwise.spec.keywords import as_keywords, speaking_python
 from leastwise.tables.names import Names
 from leastwise.tables.opening import open_table
 from leastwise.tables.reading import read_options

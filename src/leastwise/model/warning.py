@@ -3,10 +3,10 @@
 import inspect
 import warnings
 
+from leastwise.design.spec.keywords import as_keywords
 from leastwise.errors import LeastwiseWarning
+from leastwise.inference.results.record import Finding, Result
 from leastwise.present.cautions import ranked
-from leastwise.results.record import Finding, Result
-from leastwise.spec.keywords import as_keywords
 
 
 def warn_of(findings: list[Finding], result: Result | None = None) -> None:

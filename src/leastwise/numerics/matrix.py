@@ -11,8 +11,7 @@ import numpy as np
 
 from leastwise.numerics.arrays import EPSILON, Array, Sparse, aligned_empty, take_rows
 from leastwise.numerics.doubled import Doubled
-from leastwise.numerics.groups import Group
-from leastwise.numerics.members import Members
+from leastwise.numerics.groups import Group, Members
 from leastwise.numerics.slices import with_values
 
 # Sums run over this many rows before they are added to others, which bounds their rounding.

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.design.expression import Expression, Variable
+from leastwise.design.spec.model_spec import SplitSpec
 from leastwise.errors import DataError, counted, quoted
+from leastwise.passes.knots import distinct_values, rows_up_to
 from leastwise.passes.model_frame import ModelFrame, with_split
 from leastwise.passes.profile import profile_columns
-from leastwise.passes.quantiles import distinct_values, rows_up_to
 from leastwise.passes.split import Split
-from leastwise.spec.model_spec import SplitSpec
 
 
 def dealt(frame: ModelFrame, spec: SplitSpec) -> ModelFrame:

@@ -1,12 +1,20 @@
-"""Brings chosen rows together as one matrix in memory."""
+"""Brings chosen rows together as one matrix in memory.
+
+Rows in shuffled order for the stochastic solvers, from memory or through a temporary file.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import numpy as np
 
 from leastwise import limits
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.operator import Operator
+from leastwise.numerics.system import Columns
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
+from leastwise.temporary import TemporaryFile
 
 
 def _stacked(blocks: list[Array]) -> Array:
@@ -57,3 +65,82 @@ def as_operator(rows: Dataset, shift: Array, intercept: bool) -> Operator:
     y, weights = _targets(batches)
     offsets = [batch.x.offset for batch in batches if batch.x.offset is not None]
     return Operator(x, y, weights, shift, intercept, np.concatenate(offsets) if offsets else 0.0)
+
+
+PILE_BYTES = 16 << 20
+
+Pile = tuple[Array, Array, Array]  # X, y, and weights whose mean over all the rows is 1
+
+
+class ShuffledRows:
+    """A large table is dealt at random into piles on disk, each a fair sample however the file
+    was sorted. An epoch takes the piles in a fresh order, and shuffles each."""
+
+    def __init__(
+        self, dataset: Dataset, columns: Columns, seed: int, file: TemporaryFile | None
+    ) -> None:
+        self._random = np.random.default_rng(seed)
+        self._file = file
+        self._width = columns.width + 2
+        self._mean_weight = columns.weight / columns.rows
+        if file is None:
+            x, y, weights = as_arrays(dataset)
+            self._whole = _read_only(x, y, weights / self._mean_weight)
+            return
+        piles = 1 + _bytes(columns) // PILE_BYTES
+        self._heights = np.zeros(piles, np.int64)
+        # The rows that each pile has room for. The chance of more is below 1e-50.
+        self._room = 2 * columns.rows // piles + 200
+        self._deal(dataset, file)
+
+    def _offset(self, pile: int, row: int) -> int:
+        return 8 * self._width * (pile * self._room + row)
+
+    def _deal(self, dataset: Dataset, file: TemporaryFile) -> None:
+        for part in dataset.by_part("Shuffling"):
+            for batch in part:
+                for rows, x in batch.x.runs(batch.x.width):
+                    shares = batch.weights_or_ones[rows] / self._mean_weight
+                    table = np.column_stack([x.dense(), batch.y[rows], shares])
+                    places = self._random.integers(len(self._heights), size=len(rows))
+                    for pile in np.unique(places).tolist():
+                        dealt = table[places == pile]
+                        offset = self._offset(pile, int(self._heights[pile]))
+                        file.write(offset, dealt.tobytes(), "the shuffled rows")
+                        self._heights[pile] += len(dealt)
+
+    def _piles(self) -> Iterator[Pile]:
+        if self._file is None:
+            yield self._whole
+            return
+        for pile in self._random.permutation(np.flatnonzero(self._heights)).tolist():
+            table = np.empty((self._heights[pile], self._width))
+            self._file.read_into(self._offset(pile, 0), table)
+            yield _read_only(table[:, :-2], table[:, -2], table[:, -1])
+
+    def epoch(self) -> Iterator[tuple[Pile, Array]]:
+        """Each pile, with the order to take its rows in."""
+        for pile in self._piles():
+            yield pile, self._random.permutation(len(pile[1]))
+
+
+def _read_only(x: Array, y: Array, weights: Array) -> Pile:
+    """One kind of array, so that the kernel is compiled once."""
+    views = [np.ascontiguousarray(values, np.float64).view() for values in (x, y, weights)]
+    for view in views:
+        view.flags.writeable = False
+    return views[0], views[1], views[2]
+
+
+def _bytes(columns: Columns) -> int:
+    return 8 * columns.rows * (columns.width + 2)
+
+
+@contextmanager
+def shuffling(dataset: Dataset, columns: Columns, seed: int) -> Iterator[ShuffledRows]:
+    """Read the rows once, into memory if they are few or already there, and else onto disk."""
+    if dataset.is_own_matrix or _bytes(columns) <= 2 * PILE_BYTES:
+        yield ShuffledRows(dataset, columns, seed, None)
+        return
+    with closing(TemporaryFile()) as file:
+        yield ShuffledRows(dataset, columns, seed, file)

@@ -13,12 +13,12 @@ from leastwise.design.effects import Effect, Effects
 from leastwise.design.expression import Variable
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.screen import pooled
+from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.splines import Spline
 from leastwise.errors import DataError, counted, listing, quoted
 from leastwise.families import Family
 from leastwise.passes.knots import learn_splines
 from leastwise.passes.model_frame import ModelFrame
-from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.cells.countries import NAMIBIA
 from leastwise.tables.cells.labels import level_name, look_alikes
 from leastwise.tables.cells.lookup import Levels

@@ -7,6 +7,8 @@ from itertools import accumulate
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan, make_plan
+from leastwise.design.spec.combinations import check_plan
+from leastwise.design.spec.model_spec import ModelSpec, RowSpec
 from leastwise.design.unfit import holds_numbers
 from leastwise.errors import DataError, counted, listing
 from leastwise.families import Family
@@ -18,8 +20,6 @@ from leastwise.passes.profile import Ceilings, ColumnProfile, profile_columns
 from leastwise.passes.row_filter import TOTALS, FilterCounts, RowFilter, TargetRange
 from leastwise.passes.split import Split
 from leastwise.passes.totals_row import end_parts, totals_rows
-from leastwise.spec.combinations import check_plan
-from leastwise.spec.model_spec import ModelSpec, RowSpec
 from leastwise.tables.table import Table
 
 

@@ -14,14 +14,14 @@ from leastwise import limits
 from leastwise.design.design import MISSING
 from leastwise.design.plan import Plan
 from leastwise.design.screen import Combination, combinations_in
+from leastwise.design.spec.model_spec import RowSpec
 from leastwise.errors import DataError, quoted
 from leastwise.families.multinomial import check_classes
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
-from leastwise.passes.keyed import KeyedSums
+from leastwise.passes.level_sums import KeyedSums
 from leastwise.passes.row_filter import FilterCounts
-from leastwise.spec.model_spec import RowSpec
 from leastwise.tables.cells.labels import crossed_labels, labels_in
 from leastwise.tables.table import NUMERIC_FORMS
 

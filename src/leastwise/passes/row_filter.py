@@ -11,11 +11,11 @@ import numpy as np
 from leastwise.design.design import Input
 from leastwise.design.expression import Expression, evaluate
 from leastwise.design.screen import inspect
+from leastwise.design.spec.model_spec import RowSpec
 from leastwise.errors import quoted
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array
 from leastwise.passes.totals_row import Ends
-from leastwise.spec.model_spec import RowSpec
 from leastwise.tables.table import SECOND_TABLE, Block, Fault, Request
 
 _BAD_ROWS_SHOWN = 5

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from leastwise.design.spec.model_spec import SplitSpec
 from leastwise.errors import DataError, counted
 from leastwise.numerics.arrays import Array
-from leastwise.spec.model_spec import SplitSpec
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block

@@ -10,23 +10,23 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
-from leastwise.choices.split import judged_split, split_line
-from leastwise.choices.stops import check_stops
+from leastwise.design.spec.model_spec import ErrorsSpec, ModelSpec, RowSpec
 from leastwise.errors import DataError, FitError
-from leastwise.estimation.method import Fitted
-from leastwise.estimation.methods import method_for
+from leastwise.fitting.method import Fitted
+from leastwise.fitting.methods import method_for
+from leastwise.fitting.selection.automatic.account import account_of, pairs_of
+from leastwise.fitting.selection.automatic.search import Chosen, search
+from leastwise.fitting.selection.cross_validation import Candidate
+from leastwise.inference.results.errors import errors_on, own_family
+from leastwise.inference.results.record import Automatic, Finding, Fit
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.split import HELD_OUT
+from leastwise.pipeline.choices.split import judged_split, split_line
+from leastwise.pipeline.choices.stops import check_stops
 from leastwise.pipeline.fit import Outcome, best_degree, concluded, fit_table
 from leastwise.pipeline.settling import settled
-from leastwise.results.errors import errors_on, own_family
-from leastwise.results.record import Automatic, Finding, Fit
-from leastwise.selection.automatic.account import account_of, pairs_of
-from leastwise.selection.automatic.search import Chosen, search
-from leastwise.selection.choice import Candidate
-from leastwise.spec.model_spec import ErrorsSpec, ModelSpec, RowSpec
 from leastwise.tables.table import Table
 
 _TRIAL_SHARE = 0.2

@@ -8,18 +8,18 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.design.plan import Roles
+from leastwise.design.spec.making import make_spec, names_classes
+from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.design.spec.options import Options, SolverName, checked
 from leastwise.errors import LeastwiseError, UsageError
+from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import finite
 from leastwise.numerics.factor import factorise
 from leastwise.numerics.moments import Moments
+from leastwise.numerics.solvers.descent import RULES
 from leastwise.numerics.system import System
 from leastwise.passes.execution.runner import Runner
 from leastwise.pipeline.fit import fit_table
-from leastwise.results.record import Fit
-from leastwise.solvers.rules import RULES
-from leastwise.spec.making import make_spec, names_classes
-from leastwise.spec.model_spec import ModelSpec
-from leastwise.spec.options import Options, SolverName, checked
 from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions, Table
 

@@ -1,4 +1,7 @@
-"""Builds the Fit record, once, from all that was computed. It reads no rows."""
+"""Builds the Fit record, once, from all that was computed. It reads no rows.
+
+What a fit's errors are read against: the target's own units, and always predicting the mean.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,36 +10,37 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from leastwise.choices.lines import choices_made
-from leastwise.diagnostics.checks import Checked
+from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import counted
-from leastwise.estimation.method import Fitted
-from leastwise.estimation.model_matrix import ModelMatrix, Sample
-from leastwise.estimation.totals import Totals
 from leastwise.families import Family
 from leastwise.families.negative_binomial import LARGEST_THETA
-from leastwise.findings.collinearity import collinearity_findings
-from leastwise.findings.data import data_findings
-from leastwise.findings.effects import effect_findings
-from leastwise.findings.instruments import instrument_findings
-from leastwise.findings.leaks import leak_findings
-from leastwise.findings.remedies import Remedies
-from leastwise.findings.residuals import residual_findings
-from leastwise.findings.solver import solver_findings
-from leastwise.findings.standard_errors import error_findings
-from leastwise.findings.support import support_findings
-from leastwise.findings.validation import hold_out_findings, validation_findings
-from leastwise.findings.values import value_findings
-from leastwise.inference.coefficients import term_rows
-from leastwise.inference.covariance import Vcov
+from leastwise.fitting.method import Fitted
+from leastwise.fitting.sample.model_matrix import ModelMatrix, Sample
+from leastwise.fitting.selection.cross_validation import Candidate
+from leastwise.fitting.totals import Totals
+from leastwise.inference.coefficients import reported_digits, term_rows
+from leastwise.inference.covariances.covariance import Vcov
 from leastwise.inference.curves import curves
-from leastwise.inference.digits import reported_digits
-from leastwise.inference.statistics import model_statistics
-from leastwise.numerics.arrays import finite
-from leastwise.results.record import (
+from leastwise.inference.diagnostics.checks import Checked
+from leastwise.inference.findings.collinearity import collinearity_findings
+from leastwise.inference.findings.data import data_findings
+from leastwise.inference.findings.effects import effect_findings
+from leastwise.inference.findings.instruments import instrument_findings
+from leastwise.inference.findings.leaks import leak_findings
+from leastwise.inference.findings.remedies import Remedies
+from leastwise.inference.findings.residuals import residual_findings
+from leastwise.inference.findings.solver import solver_findings
+from leastwise.inference.findings.standard_errors import error_findings
+from leastwise.inference.findings.support import support_findings
+from leastwise.inference.findings.validation import hold_out_findings, validation_findings
+from leastwise.inference.findings.values import value_findings
+from leastwise.inference.results.errors import errors_on, is_transformed, own_family
+from leastwise.inference.results.record import (
     AbsorbedEffects,
+    Baseline,
     Centres,
     Choice,
+    Figures,
     Finding,
     Fit,
     Instruments,
@@ -49,9 +53,11 @@ from leastwise.results.record import (
     SolverReport,
     Validation,
 )
-from leastwise.selection.choice import Candidate
-from leastwise.solvers.solution import Path
-from leastwise.spec.model_spec import ModelSpec
+from leastwise.inference.statistics import model_statistics
+from leastwise.numerics.arrays import Array, finite
+from leastwise.numerics.solvers.solution import Path
+from leastwise.passes.split import HELD_OUT
+from leastwise.pipeline.choices.lines import choices_made
 
 _PATH_TERMS = 200
 
@@ -232,3 +238,34 @@ def _penalty_path(sample: Sample, best: Candidate, path: Path | None) -> Penalty
         coef={names[term]: coef[term].tolist() for term in shown},
         std_coef={names[term]: (coef[term] * scale[term]).tolist() for term in shown},
     )
+
+
+def with_baseline(fit: Fit, fitted: Fitted, test: Totals | None) -> Fit:
+    """This costs a pass only where the fit's own totals are not of the target itself."""
+    train: Totals | None = fitted.totals
+    family, result, matrix = own_family(fit), fit.result, fitted.sample.matrix
+    if is_transformed(fit) or (fit.design.offsets and fit.family.link.additive):
+        if result.rows.read > matrix.counts.read:  # a continued fit, whose first rows are gone
+            return fit
+        train = errors_on(fit, fitted.sample.rows)
+        test = errors_on(fit, matrix.rows((HELD_OUT,))) if test else None
+    if train is None or not np.isfinite(train.mean).all():
+        return fit
+    if is_transformed(fit):
+        own = Metrics(train.metrics(family), test.metrics(family) if test else {}, {})
+        result = replace(result, own_units=own)
+    mean = np.asarray(train.mean)
+    errors = [_of_constant(family, each, mean) if each else {} for each in (train, test)]
+    return replace(fit, result=replace(result, baseline=Baseline(mean.tolist(), *errors)))
+
+
+def _of_constant(family: Family, rows: Totals, mean: Array) -> Figures:
+    """The metrics that follow from the rows' own mean and variation."""
+    variance = np.float64(rows.variation / rows.weight)
+    mse = variance + np.sum(np.square(rows.mean - mean))
+    figures = {"mse": mse, "rmse": np.sqrt(mse), "r2": 1 - mse / variance if variance else None}
+    if family.has_classes:
+        seen, guess = (np.array(p if family.by_class else [1 - p, p]) for p in (rows.mean, mean))
+        figures["accuracy"] = seen[guess.argmax()]
+        figures["log_loss"] = -seen @ np.log(np.maximum(guess, 1e-300))
+    return {name: finite(value) for name, value in figures.items()}

@@ -4,33 +4,32 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from leastwise.choices.forewarning import keep_blocks_if_needed
-from leastwise.choices.mean import with_smearing
-from leastwise.choices.standard_errors import choose_errors
-from leastwise.choices.stops import check_stops
 from leastwise.design.design import Design
-from leastwise.diagnostics.checks import Checked, check_residuals
-from leastwise.diagnostics.classes import check_each_class
-from leastwise.diagnostics.residuals import Points
-from leastwise.estimation.method import Fitted
-from leastwise.estimation.methods import method_for
-from leastwise.estimation.totals import Totals
+from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.fitting.method import Fitted
+from leastwise.fitting.methods import method_for
+from leastwise.fitting.selection.cross_validation import Candidate, best_candidate, fit_candidate
+from leastwise.fitting.selection.smoothness import smoothed
+from leastwise.fitting.totals import Totals
+from leastwise.inference.diagnostics.checks import Checked, check_residuals
+from leastwise.inference.diagnostics.classes import check_each_class
+from leastwise.inference.diagnostics.residuals import Points
 from leastwise.inference.instruments import check_instruments
+from leastwise.inference.results.record import Fit
 from leastwise.numerics.moments import Moments
+from leastwise.numerics.solvers.solution import Path
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.split import HELD_OUT
-from leastwise.pipeline.baseline import with_baseline
-from leastwise.pipeline.describe import Evidence, describe
+from leastwise.pipeline.choices.assessment import keep_blocks_if_needed
+from leastwise.pipeline.choices.mean import with_smearing
+from leastwise.pipeline.choices.standard_errors import choose_errors
+from leastwise.pipeline.choices.stops import check_stops
+from leastwise.pipeline.describe import Evidence, describe, with_baseline
 from leastwise.pipeline.settling import settled
 from leastwise.pipeline.steps import with_steps
 from leastwise.pipeline.updating.summary import with_every_level, with_summary
-from leastwise.results.record import Fit
-from leastwise.selection.choice import Candidate, best_candidate, fit_candidate
-from leastwise.selection.smoothness import smoothed
-from leastwise.solvers.solution import Path
-from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.table import Table
 
 _MOST_DIAGNOSED_TERMS = 1000

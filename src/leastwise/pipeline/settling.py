@@ -6,21 +6,21 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from leastwise import limits
-from leastwise.choices.family import choose_family
-from leastwise.choices.gaps import EmptyColumnsError, check_gaps
-from leastwise.choices.split import (
+from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.fitting.method import Fitted
+from leastwise.fitting.methods import method_for
+from leastwise.passes.dealing import dealt
+from leastwise.passes.execution.runner import Runner
+from leastwise.passes.model_frame import ModelFrame, open_frame, suited_family, with_levels
+from leastwise.passes.profile import Ceilings
+from leastwise.pipeline.choices.family import choose_family
+from leastwise.pipeline.choices.gaps import EmptyColumnsError, check_gaps
+from leastwise.pipeline.choices.split import (
     cannot_score_held_out,
     judged_split,
     with_groups,
     without_whole_groups,
 )
-from leastwise.estimation.method import Fitted
-from leastwise.estimation.methods import method_for
-from leastwise.passes.dealing import dealt
-from leastwise.passes.execution.runner import Runner
-from leastwise.passes.model_frame import ModelFrame, open_frame, suited_family, with_levels
-from leastwise.passes.profile import Ceilings
-from leastwise.spec.model_spec import ModelSpec
 from leastwise.tables.table import Table
 
 

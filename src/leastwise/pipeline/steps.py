@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.design import powers
-from leastwise.estimation.method import Fitted
+from leastwise.fitting.method import Fitted
+from leastwise.inference.results.record import Fit, Step
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.moments import Moments, summarise
 from leastwise.passes.batches import Batch
-from leastwise.results.record import Fit, Step
 
 _RULES = {
     "gd": "Each step takes rate * gradient off the weights.",

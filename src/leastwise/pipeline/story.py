@@ -1,16 +1,26 @@
-"""All that a report learns from rows, beyond the fit itself."""
+"""All that a report learns from rows, beyond the fit itself.
 
+Diagnoses a saved fit on rows that are given later.
+"""
+
+from functools import partial
 from typing import NamedTuple
 
-from leastwise.diagnostics.residuals import Points
+from msgspec.structs import replace
+
+from leastwise.design.priors import is_smooth
+from leastwise.inference.diagnostics.checks import check_residuals
+from leastwise.inference.diagnostics.classes import check_each_class
+from leastwise.inference.diagnostics.residuals import Points
+from leastwise.inference.findings.remedies import Remedies
+from leastwise.inference.findings.residuals import CODES, residual_findings
+from leastwise.inference.questions.answers import Driver, Evaluation, Explanation
+from leastwise.inference.questions.evaluation import evaluate
+from leastwise.inference.questions.explanation import NothingVariesError, explain, twins
+from leastwise.inference.questions.profiles import Profile, profiles
+from leastwise.inference.results.record import Fit
+from leastwise.inference.results.rows import encoded_rows, given_rows
 from leastwise.passes.execution.runner import Runner
-from leastwise.pipeline.revisit import revisit
-from leastwise.questions.answers import Driver, Evaluation, Explanation
-from leastwise.questions.evaluation import evaluate
-from leastwise.questions.explanation import NothingVariesError, explain, twins
-from leastwise.questions.profiles import Profile, profiles
-from leastwise.results.record import Fit
-from leastwise.results.rows import given_rows
 from leastwise.tables.table import Table
 
 _CURVES = 6
@@ -48,3 +58,24 @@ def of_later_rows(fit: Fit, table: Table, runner: Runner) -> Story:
     """With those rows' own errors and checks."""
     evaluation = evaluate(fit, given_rows(fit, table, runner, labelled=True))
     return of_training(*revisit(fit, table, runner), table, runner)._replace(evaluation=evaluation)
+
+
+def revisit(fit: Fit, table: Table, runner: Runner) -> tuple[Fit, Points]:
+    """A copy of the fit with these rows' diagnostics. Rows that it cannot score are passed over."""
+    result = fit.result
+    check = partial(
+        check_residuals,
+        fit.design,
+        training_rows=result.rows.used,
+        precise=result.solver.precision == "double-double",
+        penalised=result.penalty != "none"
+        or bool(result.auto)
+        or any(map(is_smooth, fit.design.terms)),  # whose smoothing is not saved
+    )
+    checked = check_each_class(check, fit.estimate, encoded_rows(fit, table, runner))
+    findings = [finding for finding in result.findings if finding.code not in CODES]
+    findings += residual_findings(fit, checked, Remedies())
+    name = table.short_name(table.name)
+    notes = [*result.notes, f"Residual checks and plots are of the rows given later: {name}"]
+    result = replace(result, findings=findings, notes=notes, diagnostics=checked.diagnostics)
+    return replace(fit, result=result), checked.points

@@ -2,17 +2,17 @@
 
 from leastwise.design.design import name_of
 from leastwise.errors import counted, listing
+from leastwise.inference.questions.absorbed import predicts_chances
+from leastwise.inference.questions.answers import Driver, Evaluation, Explanation, Test
+from leastwise.inference.questions.hypotheses import TermNames
+from leastwise.inference.results.errors import own_family
+from leastwise.inference.results.record import Fit
 from leastwise.present import quality
 from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
 from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
 from leastwise.present.terms import interactions_of, where_alone
 from leastwise.present.text import Cells, Section, number, p_value, share
 from leastwise.present.wording import kind_of_errors
-from leastwise.questions.absorbed import predicts_chances
-from leastwise.questions.answers import Driver, Evaluation, Explanation, Test
-from leastwise.questions.hypotheses import TermNames
-from leastwise.results.errors import own_family
-from leastwise.results.record import Fit
 
 _DRIVERS = 12
 _SCOPE_LINES = 5

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from leastwise.errors import listing
-from leastwise.results.record import Finding, Result
+from leastwise.inference.results.record import Finding, Result
 
 # These can change what one concludes from the model. The gravest comes first, and each has a
 # headline for a reader without statistics.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from leastwise.design.design import INTERCEPT, Category, Design, Term, has_spline, name_of
 from leastwise.errors import counted, listing
 from leastwise.families.family import Ratio
+from leastwise.inference.questions.wald import Coefficients
+from leastwise.inference.results.record import Fit, TermRow
 from leastwise.present.terms import interactions_of, reading_order, where_alone
 from leastwise.present.text import Cells, number, p_value
 from leastwise.present.wording import kind_of_errors
-from leastwise.questions.wald import Coefficients
-from leastwise.results.record import Fit, TermRow
 
 SHOW_ALL, SUMMARY_ALL = "show --all", "summary(all=True)"
 _SCREEN = 30  # lines of the table, past which even small categories are folded

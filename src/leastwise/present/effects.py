@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from leastwise.design.design import is_plain
 from leastwise.errors import listing
+from leastwise.inference.questions.absorbed import predicts_chances
+from leastwise.inference.questions.answers import Claim, Driver
+from leastwise.inference.questions.contribution import columns_of, varied_by_source
+from leastwise.inference.questions.explanation import twins
+from leastwise.inference.results.errors import is_transformed
+from leastwise.inference.results.record import Fit
 from leastwise.present import quality
 from leastwise.present.text import rounded
-from leastwise.questions.absorbed import predicts_chances
-from leastwise.questions.answers import Claim, Driver
-from leastwise.questions.contribution import columns_of, varied_by_source
-from leastwise.questions.explanation import twins
-from leastwise.results.errors import is_transformed
-from leastwise.results.record import Fit
 
 ASSOCIATION = "These are associations in the data, and need not be causes."
 _LOPSIDED = 0.05  # of half an interval, by which its centre may miss the amount

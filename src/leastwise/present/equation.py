@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from leastwise.design.design import INTERCEPT
 from leastwise.errors import counted, with_term
+from leastwise.inference.results.record import Fit, TermRow
 from leastwise.present.terms import reading_order
 from leastwise.present.text import WIDTH, cells_wide, number, safe
-from leastwise.results.record import Fit, TermRow
 
 _EQUATIONS, _EQUATION_TERMS = 5, 12
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import jinja2
 
+from leastwise.inference.results.record import Fit
 from leastwise.present import quality, wording
 from leastwise.present.cautions import ranked
 from leastwise.present.coefficients import SUMMARY_ALL, coefficient_tables
+from leastwise.present.summary import working
 from leastwise.present.text import Section, safe
-from leastwise.present.working import working
-from leastwise.results.record import Fit
 
 
 @cache

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from leastwise.results.record import Fit
-from leastwise.spec.keywords import as_keywords
+from leastwise.design.spec.keywords import as_keywords
+from leastwise.inference.results.record import Fit
 
 
 def with_keywords(fit: Fit) -> Fit:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from leastwise.design.expression import Variable, inverse, spelt
 from leastwise.errors import counted
+from leastwise.inference.results.errors import is_transformed
+from leastwise.inference.results.record import Figures, Fit, Result
 from leastwise.present.text import Cells, number, rounded, share
-from leastwise.results.errors import is_transformed
-from leastwise.results.record import Figures, Fit, Result
 
 METRICS = {
     "log_loss": "Log-loss",

@@ -11,6 +11,9 @@ from matplotlib.figure import Figure
 
 from leastwise._version import __version__
 from leastwise.errors import listing
+from leastwise.inference.questions.contribution import varied_by_source
+from leastwise.inference.questions.explanation import twins
+from leastwise.inference.results.record import Fit
 from leastwise.pipeline.compare import Trial
 from leastwise.pipeline.story import Story
 from leastwise.present import answers, comparison, quality, wording
@@ -22,9 +25,6 @@ from leastwise.present.html import render
 from leastwise.present.plots.effect import effect_figure
 from leastwise.present.plots.figures import figures
 from leastwise.present.plots.of_model import loss_figure
-from leastwise.questions.contribution import varied_by_source
-from leastwise.questions.explanation import twins
-from leastwise.results.record import Fit
 
 _CAPTIONS = {
     "loss": "The loss should fall, then flatten.",

@@ -1,13 +1,19 @@
-"""The summary of a fit, for an 80-column terminal."""
+"""The summary of a fit, for an 80-column terminal.
 
+The working that --steps shows.
+
+A loss curve in characters.
+"""
+
+import math
+from collections.abc import Sequence
+
+from leastwise.inference.results.record import Fit, Step
 from leastwise.present import quality, wording
 from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
-from leastwise.present.chart import loss_chart
 from leastwise.present.coefficients import SHOW_ALL, coefficient_tables
 from leastwise.present.equation import equation_lines, equations
-from leastwise.present.text import Section, laid_out, table
-from leastwise.present.working import working
-from leastwise.results.record import Fit
+from leastwise.present.text import Section, laid_out, number, table
 
 
 def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
@@ -44,3 +50,44 @@ def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
         laid_out(working(result.steps or [])),
     ]
     return "\n\n".join(filter(None, texts))
+
+
+_COLUMNS = 6  # of numbers, which fill a terminal's line
+
+
+def working(steps: list[Step]) -> list[Section]:
+    """Each step's sentences, and then its table, in pieces if it is wide."""
+    return [_section(step) for step in steps]
+
+
+def _section(step: Step) -> Section:
+    tables = []
+    for start in range(0, len(step.columns), _COLUMNS):
+        own = slice(start, start + _COLUMNS)
+        rows = zip(step.rows, step.values, strict=True)
+        cells = [[name, *(number(value, 6) for value in values[own])] for name, values in rows]
+        tables.append([["", *step.columns[own]], *cells])
+    return [*step.text, *tables]
+
+
+_CHART_COLUMNS, _ROWS = 60, 8
+
+
+def loss_chart(curve: Sequence[float]) -> list[str]:
+    """Both axes are logarithmic."""
+    last, high = len(curve) - 1, max(curve)
+    low = max(min(curve), high * 1e-16)
+    if last < 3 or not low < high:
+        return []
+    grid = [[" "] * _CHART_COLUMNS for _ in range(_ROWS)]
+    for column in range(_CHART_COLUMNS):
+        step = min((last + 1) ** (column / (_CHART_COLUMNS - 1)) - 1, last)
+        before, after = curve[int(step)], curve[min(int(step) + 1, last)]
+        loss = max(before, low) ** (1 - step % 1) * max(after, low) ** (step % 1)
+        grid[round(math.log(high / loss) / math.log(high / low) * (_ROWS - 1))][column] = "*"
+    labels = [number(high), *[""] * (_ROWS - 2), number(low)]
+    lines = [
+        f"{label:>11} |{''.join(row)}".rstrip() for label, row in zip(labels, grid, strict=True)
+    ]
+    axis = f"0{'iteration (log scale)':^{_CHART_COLUMNS - 8}}{last:>7,}"
+    return ["Training loss", *lines, f"{'':>11} +{'-' * _CHART_COLUMNS}", f"{'':>13}{axis}"]

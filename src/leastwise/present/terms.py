@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from leastwise.design.design import MISSING, OTHER, Category, Design, Term, name_of
 from leastwise.errors import UsageError, did_you_mean, listing, quoted
-from leastwise.questions.contribution import columns_of
-from leastwise.questions.hypotheses import TermNames
-from leastwise.results.record import Fit
+from leastwise.inference.questions.contribution import columns_of
+from leastwise.inference.questions.hypotheses import TermNames
+from leastwise.inference.results.record import Fit
 
 # A minus sign counts only at the start of a level, so that 2020-01 comes before 2020-02.
 _NUMBER = re.compile(r"((?:(?<![^\[])-)?\d+(?:\.\d+)?)")

@@ -2,8 +2,8 @@
 
 from leastwise.design import powers
 from leastwise.errors import counted, listing
+from leastwise.inference.results.record import AbsorbedEffects, Fit, Result, StandardErrors
 from leastwise.present.text import Cells, number, p_value, share
-from leastwise.results.record import AbsorbedEffects, Fit, Result, StandardErrors
 
 _TESTS = {
     "breusch_pagan": "Even spread (Breusch-Pagan)",

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from leastwise import limits
-from leastwise.design.calendar import DATE_PARTS
 from leastwise.design.expression import (
     COMPARISONS,
+    DATE_PARTS,
     Arithmetic,
     Call,
     Constant,

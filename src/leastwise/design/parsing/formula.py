@@ -6,9 +6,10 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from leastwise import limits
-from leastwise.design.calendar import DATE_PARTS, LEVELS
 from leastwise.design.expression import (
     COMPARISONS,
+    DATE_PARTS,
+    LEVELS,
     Arithmetic,
     Call,
     Constant,

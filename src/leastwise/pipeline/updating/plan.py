@@ -7,7 +7,7 @@ from leastwise.design.expression import Call, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan
 from leastwise.errors import DataError, quoted
-from leastwise.results.record import RowSummary
+from leastwise.inference.results.record import RowSummary
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.names import Names
 from leastwise.tables.table import Form, Table

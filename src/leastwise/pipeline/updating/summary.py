@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from leastwise import limits
 from leastwise.design.coding import make_terms, with_distinct_names
 from leastwise.design.design import Design, Number, Term, width_of
+from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError
-from leastwise.estimation.model_matrix import Layout, ModelMatrix, read_matrix
+from leastwise.fitting.sample.model_matrix import Layout, ModelMatrix, read_matrix
+from leastwise.inference.results.record import Fit, RowSummary
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.moments import Moments, choose_shift
 from leastwise.passes.beginnings import Beginning, beginnings
 from leastwise.passes.model_frame import ModelFrame
-from leastwise.results.record import Fit, RowSummary
-from leastwise.spec.model_spec import ModelSpec
 
 
 def with_every_level(frame: ModelFrame, design: Design, degree: int) -> Design:

@@ -9,19 +9,24 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from leastwise.choices.stops import check_stops, stop_at
 from leastwise.design.design import Design
 from leastwise.design.expression import columns_in
+from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.design.spec.options import Names, Options
 from leastwise.errors import UsageError, counted
-from leastwise.estimation.methods import method_for
-from leastwise.estimation.model_matrix import Layout, ModelMatrix, draw_sample
-from leastwise.estimation.recoding import recoded
-from leastwise.findings.repeats import added_before_finding
+from leastwise.fitting.methods import method_for
+from leastwise.fitting.sample.model_matrix import Layout, ModelMatrix, draw_sample
+from leastwise.fitting.sample.recoding import recoded
+from leastwise.fitting.selection.cross_validation import fit_candidate
+from leastwise.inference.findings.repeats import added_before_finding
+from leastwise.inference.results.record import Finding, Fit, Ranges, RowSummary
 from leastwise.passes.batches import less_offset
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, count_rows, frame_for
 from leastwise.passes.where import rows_where
+from leastwise.pipeline.choices.stops import check_stops, stop_at
 from leastwise.pipeline.fit import concluded
 from leastwise.pipeline.updating.plan import plan_of
 from leastwise.pipeline.updating.summary import (
@@ -34,11 +39,6 @@ from leastwise.pipeline.updating.summary import (
     with_beginnings,
     with_every_level,
 )
-from leastwise.results.record import Finding, Fit, Ranges, RowSummary
-from leastwise.selection.choice import fit_candidate
-from leastwise.spec.making import make_spec
-from leastwise.spec.model_spec import ModelSpec
-from leastwise.spec.options import Names, Options
 from leastwise.tables.table import Table
 
 # The findings that stay true of earlier rows.

@@ -8,6 +8,10 @@ from matplotlib.ticker import PercentFormatter
 
 from leastwise.design.design import MISSING, OTHER
 from leastwise.errors import UsageError, counted, listing
+from leastwise.inference.questions.absorbed import predicts_chances
+from leastwise.inference.questions.contribution import varied_by_source
+from leastwise.inference.questions.profiles import Profile
+from leastwise.inference.results.record import Fit
 from leastwise.present.plots.style import (
     BLUE,
     GREY,
@@ -20,10 +24,6 @@ from leastwise.present.plots.style import (
 )
 from leastwise.present.quality import own_name
 from leastwise.present.terms import natural
-from leastwise.questions.absorbed import predicts_chances
-from leastwise.questions.contribution import varied_by_source
-from leastwise.questions.profiles import Profile
-from leastwise.results.record import Fit
 
 _MOST_LEVELS = 30
 _MOST_CLASSES = 10  # past which the colours would repeat

@@ -2,11 +2,11 @@
 
 from matplotlib.figure import Figure
 
-from leastwise.diagnostics.residuals import SAMPLE_ROWS, Points
+from leastwise.inference.diagnostics.residuals import SAMPLE_ROWS, Points
+from leastwise.inference.results.record import Fit
 from leastwise.present.plots.of_model import OF_MODEL, of_training
 from leastwise.present.plots.of_rows import OF_ROWS
 from leastwise.present.plots.style import finished
-from leastwise.results.record import Fit
 
 
 def figures(fit: Fit, points: Points | None, rows: str) -> dict[str, Figure]:

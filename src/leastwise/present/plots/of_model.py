@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from leastwise.design.design import has_spline, width_of
 from leastwise.errors import counted
+from leastwise.inference.results.record import Fit
 from leastwise.present.coefficients import predictor_name
 from leastwise.present.plots.style import (
     BLUE,
@@ -19,7 +20,6 @@ from leastwise.present.plots.style import (
 )
 from leastwise.present.terms import chosen
 from leastwise.present.text import safe
-from leastwise.results.record import Fit
 from leastwise.tables.cells.numerals import is_plain
 
 _MOST_TERMS, _MOST_LEVELS = 25, 4

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from leastwise.design.expression import inverse, of_predictor
-from leastwise.diagnostics.residuals import Points, date_input, fair_sample
 from leastwise.families.robust import Robust
+from leastwise.inference.diagnostics.residuals import Points, date_input, fair_sample
+from leastwise.inference.results.prediction import in_own_units, score
+from leastwise.inference.results.record import Fit
 from leastwise.numerics.distributions import normal_quantiles
 from leastwise.present.plots.style import (
     BLUE,
@@ -19,8 +21,6 @@ from leastwise.present.plots.style import (
     plain_numbers,
 )
 from leastwise.present.quality import own_name
-from leastwise.results.prediction import in_own_units, score
-from leastwise.results.record import Fit
 from leastwise.tables.cells.zones import utc_offsets
 from leastwise.tables.table import Block
 

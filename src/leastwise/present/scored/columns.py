@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from leastwise.questions.classes import likeliest
-from leastwise.results.prediction import Scored
-from leastwise.results.record import Fit
+from leastwise.inference.questions.classes import likeliest
+from leastwise.inference.results.prediction import Scored
+from leastwise.inference.results.record import Fit
 from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
 from leastwise.tables.cells.convert import in_days
 from leastwise.tables.cells.declared import is_flat, plain, plain_table

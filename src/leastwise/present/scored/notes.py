@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.errors import listing
-from leastwise.results.intervals import Interval, weights_column
-from leastwise.results.prediction import EXTRAPOLATED, Scored
-from leastwise.results.record import Fit
+from leastwise.inference.results.intervals import Interval, weights_column
+from leastwise.inference.results.prediction import EXTRAPOLATED, Scored
+from leastwise.inference.results.record import Fit
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from leastwise.design import calendar
+from leastwise.design import expression
 from leastwise.design.design import Input
 from leastwise.design.expression import (
     Arithmetic,
@@ -16,9 +16,9 @@ from leastwise.design.expression import (
     is_measured,
     numbers_in,
 )
+from leastwise.inference.results.record import Fit
 from leastwise.present.sql import columns, dates
 from leastwise.present.sql.dialects.dialect import Dialect, literal
-from leastwise.results.record import Fit
 from leastwise.tables.cells.formats import Markers
 from leastwise.tables.table import ReadOptions
 
@@ -52,7 +52,7 @@ class Expressions:
             return columns.label(source, self.dialect), columns.spellings(source, self.markers)
         part, date = source.derived[0], replace(self.inputs[source.derived[1]], fill=None)
         number = dates.part(part, self._column(date, on_clock=True), self.dialect)
-        names = enumerate(calendar.LEVELS.get(part, ()), calendar.first_number(part))
+        names = enumerate(expression.LEVELS.get(part, ()), expression.first_number(part))
         known = source.levels or ()
         spelt = {str(n): name for n, name in names if name in known} or {n: n for n in known}
         gaps = {} if source.fill is None else {"": str(source.fill)}
@@ -81,7 +81,7 @@ class Expressions:
         if isinstance(node, HasLevel):
             return dialect.shared(self._has_level(node))
         if isinstance(node, Call):
-            if node.function in calendar.DATE_PARTS:
+            if node.function in expression.DATE_PARTS:
                 return (
                     f"(1e0 * {dates.part(node.function, self._on_clock(node.argument), dialect)})"
                 )

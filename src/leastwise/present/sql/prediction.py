@@ -1,8 +1,14 @@
-"""A model's prediction as one SQL expression."""
+"""A model's prediction as one SQL expression.
+
+The prediction of separated rows in SQL, by the rule of `design.estimability`.
+"""
+
+from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -25,15 +31,14 @@ from leastwise.design.expression import PREDICTOR
 from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
 from leastwise.errors import UsageError, quoted
-from leastwise.estimation.estimate import LinearPredictor
+from leastwise.fitting.estimate import LinearPredictor
+from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.present.sql import links
 from leastwise.present.sql.columns import gap_words, label, spellings
 from leastwise.present.sql.dialects import DIALECTS
 from leastwise.present.sql.dialects.dialect import Dialect, literal
 from leastwise.present.sql.expressions import Expressions
-from leastwise.present.sql.separation import Pulls, mean_or_limit
-from leastwise.results.record import Fit
 from leastwise.tables.cells.labels import JOINT
 
 # Databases refuse deep expressions, and a flat sum is as deep as it is long.
@@ -310,3 +315,30 @@ def to_sql(fit: Fit, dialect: str, probability_of: object = None) -> str:
             )
     sql = DIALECTS[dialect]()
     return sql.whole(_Writer(fit, sql).prediction(probability_of))
+
+
+class Pulls(NamedTuple):
+    """Expressions for how strongly each cause takes a row's mean to 0, and to 1."""
+
+    down: list[str]
+    up: list[str]
+    reaches_one: bool
+
+
+def mean_or_limit(link: str, eta: str, guards: str, pulls: Pulls, dialect: Dialect) -> str:
+    """The limit on the side of the strongest pull, and the ordinary mean where nothing pulls.
+
+    `eta` is NULL for a row that cannot be read. `guards` is 0, or NULL for a row that has no
+    ordinary prediction.
+    """
+
+    predictor = dialect.shared(eta)
+    down, up = (
+        dialect.shared(f"{dialect.greatest}(0e0, {', '.join(each)})")
+        for each in (pulls.down, pulls.up)
+    )
+    cases = [f"WHEN {down} > {up} THEN 0e0 + 0e0 * {predictor}"]
+    if pulls.reaches_one:
+        cases.append(f"WHEN {up} > {down} THEN 1e0 + 0e0 * {predictor}")
+    mean = links.mean(link, f"({predictor} + {guards})", dialect)
+    return f"CASE {' '.join(cases)} WHEN {down} + {up} = 0 THEN {mean} END"

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from leastwise.design.design import INTERCEPT
 from leastwise.errors import UsageError, did_you_mean, quoted
+from leastwise.inference.results.record import Fit, TermRow
 from leastwise.present.terms import names_for, reading_order, split_names
 from leastwise.present.text import Cells, number, share
-from leastwise.results.record import Fit, TermRow
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 NOTE = "Standard errors in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001"

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from leastwise.errors import UsageError, listing
+from leastwise.inference.results.record import Fit
 from leastwise.present.scored.columns import csv_cell, inert
 from leastwise.present.tabulation.content import NOTE, Content, content, estimate
 from leastwise.present.text import WIDTH, Cells, cells_wide, paragraph, safe, table
-from leastwise.results.record import Fit
 
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},

@@ -14,12 +14,11 @@ from msgspec import structs
 from leastwise.errors import DataError, listing, quoted
 from leastwise.tables.files import packed
 from leastwise.tables.files.feather import open_feather
-from leastwise.tables.files.folders import Listing, files_of
+from leastwise.tables.files.folders import Listing, files_of, refuse_versioned_file
 from leastwise.tables.files.hive import with_partitions
 from leastwise.tables.files.json_lines import open_json_lines
 from leastwise.tables.files.kinds import kind_of
 from leastwise.tables.files.labelled.table import READERS, open_labelled
-from leastwise.tables.files.versioned import refuse_versioned_file
 from leastwise.tables.names import from_system
 from leastwise.tables.source import Copy, Source, cannot_read, chunks_of, undecodable
 from leastwise.tables.table import (

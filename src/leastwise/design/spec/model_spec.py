@@ -1,0 +1,175 @@
+"""A model's specification: what to fit, in parts, so that each layer sees only its own."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from leastwise.design.plan import Roles
+from leastwise.design.spec.options import (
+    ErrorsName,
+    MissingPolicy,
+    PenaltyName,
+    RuleName,
+    SolverName,
+    SplitName,
+)
+from leastwise.families import Family
+from leastwise.numerics.solvers.descent import RULES
+from leastwise.numerics.solvers.solution import Penalty
+from leastwise.numerics.system import Columns
+from leastwise.tables.table import ReadOptions
+
+
+@dataclass(frozen=True)
+class RowSpec:
+    """What becomes of rows with a gap, and of malformed ones."""
+
+    missing: MissingPolicy = "drop"
+    skip_bad_rows: bool = False
+    seeks_totals: bool = True
+    min_count: int | None = None
+    where: str | None = None
+
+    @property
+    def fills(self) -> bool:
+        return self.missing in ("impute", "mark")
+
+
+@dataclass(frozen=True)
+class PenaltySpec:
+    """alpha * (l1_ratio |w|_1 + (1 - l1_ratio) / 2 |w|^2), beside half the mean deviance."""
+
+    kind: PenaltyName = "none"
+    alpha: float | None = None  # None leaves it to cross-validation
+    l1_ratio: float = 0.0
+    standardize: bool = True
+    positive: bool = False  # whether the coefficients are held at zero or above
+    smoothing: np.ndarray | None = None  # each term's own ridge, once REML has chosen it
+    shrinks_all: bool = False  # whether it does so for every term, as under --auto
+
+    @property
+    def present(self) -> bool:
+        return self.kind != "none"
+
+    @property
+    def chooses_alpha(self) -> bool:
+        return self.present and self.alpha is None
+
+    def scale(self, columns: Columns) -> np.ndarray:
+        """The unit in which each coefficient is penalised."""
+        return columns.scale if self.standardize else np.ones(columns.width)
+
+    def on(self, columns: Columns, alpha: float | None) -> Penalty:
+        """The penalty as solvers take it: beside a sum over these rows, not a mean."""
+        strength = (alpha or 0.0) * columns.weight
+        return Penalty(
+            scale=self.scale(columns),
+            l1=strength * self.l1_ratio,
+            l2=strength * (1 - self.l1_ratio),
+            positive=self.positive,
+            smoothing=self.smoothing,
+        )
+
+
+@dataclass(frozen=True)
+class SolverSpec:
+    """How the minimum is to be found. None leaves a setting to the solver."""
+
+    name: SolverName = "auto"
+    learning_rate: float | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    batch_size: int | None = None
+    seed: int = 0
+    # Whether redundant terms share their effect and separated rows stay in, as in scikit-learn.
+    minimum_norm: bool = False
+    scaling: bool = True  # whether descent works on z-scores
+    sandwich: bool = False  # whether robust errors follow, which need X'X however wide it is
+    continuable: bool = False  # more rows will come, and nothing is known of their condition
+
+    def stopping(self, tolerance: float, most_steps: int) -> tuple[float, int]:
+        """A method's own, unless --tol or --max-iter was given."""
+        return tolerance if self.tol is None else self.tol, self.max_iter or most_steps
+
+    @property
+    def by_gradient(self) -> bool:
+        return self.name in RULES
+
+    @property
+    def by_cholesky(self) -> bool:
+        return self.name in ("auto", "cholesky")
+
+
+@dataclass(frozen=True)
+class SplitSpec:
+    """The hold-out and the cross-validation.
+
+    Rows are dealt at random under "auto", until `choices.split` puts another scheme in its place:
+    "groups" keeps groups whole, "serial" deals the rows in order, and "runs" deals runs of them.
+    """
+
+    test_size: float = 0.0
+    folds: int = 0  # none for leave-one-out, which has a closed form
+    folds_given: bool = False  # a default number of folds gives way in a small table
+    leave_one_out: bool = False
+    scheme: Literal[SplitName, "groups", "serial", "runs"] = "random"
+    time: str | None = None  # what gives "serial" its order, if the table does not
+    run: int = 1  # the rows in each of the "runs"
+    reason: str = ""  # why the scheme was chosen
+    set_aside: float = 0.0  # the share of the rows, among those held out, that nothing may see
+    is_trial: bool = False  # whether only the error on the held-out rows is wanted
+    rule: RuleName = "min"
+    seed: int = 0
+
+    @property
+    def ordered(self) -> bool:
+        return self.scheme == "ordered"
+
+    @property
+    def deals_rows(self) -> bool:
+        return bool(self.test_size or self.folds)
+
+    @property
+    def cross_validates(self) -> bool:
+        return self.folds > 0 or self.leave_one_out
+
+
+@dataclass(frozen=True)
+class ErrorsSpec:
+    """The kind of standard errors. The columns that it needs are among the roles."""
+
+    kind: ErrorsName = "classical"  # with columns to cluster by, "hc1" is CR1 and "hc3" is CR3
+    lags: int | None = None
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that the user asked for, checked. `make_spec` builds it."""
+
+    reading: ReadOptions
+    roles: Roles
+    rows: RowSpec
+    degrees: tuple[int, ...]
+    family: Family
+    positive_class: object
+    penalty: PenaltySpec
+    solver: SolverSpec
+    split: SplitSpec
+    errors: ErrorsSpec
+    diagnose: bool
+    diagnosed_rows: int = 0  # up to which the residuals are checked unasked
+    family_open: bool = False  # whether a target of two classes makes the family logistic
+    auto: bool = False
+    updatable: bool = False
+    steps: bool = False
+    allowed: frozenset[str] = frozenset()  # the codes of the stops that the fit goes past
+
+    @property
+    def reads_again(self) -> bool:
+        """Whether passes are sure to follow the one that sums the rows."""
+        sandwich = self.solver.sandwich
+        iterates = not self.family.quadratic or self.solver.by_gradient
+        asked = self.diagnose or self.updatable or self.steps or self.split.leave_one_out
+        transformed = "(" in (self.roles.formula or "").partition("~")[0]
+        return sandwich or iterates or asked or transformed

@@ -1,0 +1,252 @@
+"""Runs a gradient solver on a sample, and refuses to return a run that diverged.
+
+The loss and its gradient, for the gradient solvers.
+"""
+
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.design.spec.model_spec import SolverSpec
+from leastwise.errors import FitError, UsageError
+from leastwise.families import Family
+from leastwise.fitting.direct import beside
+from leastwise.fitting.estimate import LinearPredictor
+from leastwise.fitting.optimum import Optimum
+from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.solvers import svd
+from leastwise.numerics.solvers.descent import (
+    RULES,
+    Advance,
+    Curvature,
+    Evaluation,
+    Schedule,
+    State,
+    Stopping,
+    descend,
+    full_batch,
+    safe_schedule,
+    stable_limit,
+)
+from leastwise.numerics.solvers.solution import Penalty
+from leastwise.passes.batches import Batch
+from leastwise.passes.gather import shuffling
+
+
+class LossFunction(ABC):
+    """Of the weights w of z = (x - centre) * unit, with the intercept as the last of them.
+
+    With `scaling`, z is a z-score. Without, it is x.
+    """
+
+    constant_curvature: bool  # if so, the rate past which descent diverges is known
+
+    def __init__(self, family: Family, sample: Sample, penalty: Penalty, scaling: bool) -> None:
+        columns = sample.columns
+        assert family.steepest is not None
+        self.family, self.steepest = family, family.steepest
+        self.sample, self.intercept = sample, columns.intercept
+        mean = columns.mean[:-1] * columns.intercept
+        self.centre = mean * scaling
+        self.unit = columns.usable / (columns.sample_scale if scaling else 1.0)
+        self.means = np.append((mean - self.centre) * self.unit, columns.intercept)  # of [z, 1]
+        # A gradient in raw units must be this much smaller to mean as much as one in z-scores.
+        raw = np.min(columns.sample_scale / (1 + np.abs(mean)), initial=1.0, where=columns.usable)
+        self.strictness = 1.0 if scaling else float(raw)
+        self.ridge = np.append(penalty.l2 * (penalty.scale * self.unit) ** 2, 0.0) / columns.weight
+        self.hessian = np.zeros((columns.width + 1, columns.width + 1))  # of z about its mean
+        self.hessian[:-1, :-1] = sample.system.gram.hi[:-1, :-1] * np.outer(self.unit, self.unit)
+        self.hessian /= columns.weight
+
+    @abstractmethod
+    def evaluate(self, w: Array) -> Evaluation:
+        """The mean loss at w, and the gradient of the objective."""
+
+    def curvature(self, stochastic: bool) -> Curvature:
+        """What a safe learning rate rests on. For a stochastic solver it takes a pass."""
+        columns = self.sample.columns
+        hessian = self.hessian + np.outer(self.means, self.means)
+        values = np.linalg.eigvalsh(self.steepest * hessian + np.diag(self.ridge))
+        row = 0.0
+        if stochastic:
+            task = partial(_longest_row, self.centre, self.unit)
+            row = self.sample.rows.reduce(task, max, "Measuring") * columns.rows / columns.weight
+        top = max(float(values[-1]), EPSILON)
+        return Curvature(
+            steepest=top,
+            flattest=float(values[values > 1e-12 * top].min(initial=top)),
+            typical_row=float(values.sum()),
+            steepest_row=self.steepest * row,
+            distance=1.0,
+            spread=1.0,
+        )
+
+
+class FromSummary(LossFunction):
+    """A squared error, whose cost at each step does not depend on the rows."""
+
+    constant_curvature = True
+
+    def __init__(self, family: Family, sample: Sample, penalty: Penalty, scaling: bool) -> None:
+        super().__init__(family, sample, penalty, scaling)
+        system, columns = sample.system, sample.columns
+        self.products = np.append(system.xty * self.unit / columns.weight, 0.0)
+        self.variation = system.total_squares / columns.weight
+        self.mean = float(columns.mean[-1]) if columns.intercept else 0.0
+
+    def evaluate(self, w: Array) -> Evaluation:
+        gradient = self.hessian @ w
+        gradient -= self.products
+        miss = float(self.means @ w) - self.mean
+        loss = max(self.variation + float(w @ (gradient - self.products)), 0.0) + miss * miss
+        gradient += self.ridge * w
+        if abs(miss) >= 1000 * EPSILON * abs(self.mean):
+            gradient += miss * self.means
+        residual = math.sqrt(max(loss, 1e-4 * self.variation))
+        return Evaluation(float(loss), gradient, residual * self.strictness)
+
+    def curvature(self, stochastic: bool) -> Curvature:
+        """Here the weights are in the target's units."""
+        columns = self.sample.columns
+        distance = float(columns.magnitude[-1]) or 1.0
+        spread = float(columns.spread[-1]) or distance
+        return replace(super().curvature(stochastic), distance=distance, spread=spread)
+
+
+class FromRows(LossFunction):
+    """Any other deviance, at a pass for each step."""
+
+    constant_curvature = False
+
+    def evaluate(self, w: Array) -> Evaluation:
+        predictor = LinearPredictor(self.centre, w[:-1] * self.unit, w[-1])
+        task = partial(_gradient_and_loss, self.family, predictor)
+        sums = self.sample.rows_for_iterating.reduce(task, operator.add, "Gradient")
+        sums /= self.sample.columns.weight
+        gradient = sums[:-1] * np.append(self.unit, self.intercept) + self.ridge * w
+        return Evaluation(float(sums[-1]), gradient, math.sqrt(self.steepest) * self.strictness)
+
+    def curvature(self, stochastic: bool) -> Curvature:
+        """The curvature is below its bound nearly everywhere."""
+        bound = super().curvature(stochastic)
+        return replace(bound, flattest=bound.flattest / 2)
+
+
+def _gradient_and_loss(family: Family, predictor: LinearPredictor, batch: Batch) -> Array:
+    deviance, score, _ = family.derivatives(predictor(batch.x, family.link.tolerance), batch.y)
+    weights = batch.weights_or_ones
+    gradients, loss = -weights * score, deviance @ weights * family.loss_per_deviance
+    return np.append(batch.x.transposed_dot(gradients, predictor.shift), [gradients.sum(), loss])
+
+
+def _longest_row(centre: Array, unit: Array, batch: Batch) -> float:
+    x, lengths = batch.x, np.zeros(batch.x.rows)
+    for rows, tile in x.tiles(centre):
+        lengths[rows] = np.square(tile) @ unit[x.dense_at] ** 2
+    if x.sparse is not None:
+        squares, middle = unit[x.sparse_at] ** 2, centre[x.sparse_at]
+        lengths += x.sparse.power(2) @ squares - 2 * (x.sparse @ (middle * squares))
+        lengths += middle**2 @ squares
+    return float(((lengths + 1) * batch.weights_or_ones).max())
+
+
+_FULL_BATCH_TOLERANCE, _STOCHASTIC_TOLERANCE = 1e-8, 1e-3
+_FULL_BATCH_ITERATIONS = 20_000
+_STOCHASTIC_ROWS = 20_000_000  # visited in all, which sets the default number of epochs
+_ROWS_A_CALL = 1 << 18  # Ctrl-C is heard between calls of the kernel
+
+
+def descend_from_zero(solver: SolverSpec, loss: LossFunction, exact: Optimum) -> Optimum:
+    """`exact` is the answer to measure this one against; the descent never sees it."""
+    sample, columns = loss.sample, loss.sample.columns
+    batch = 1 if solver.name == "sgd" else solver.batch_size
+    batch = None if batch is None else min(int(batch), columns.rows)
+    schedule, safe = _schedules(solver, loss, batch)
+    state, stopping = State.zero(columns.width + 1), _stopping(solver, batch, columns.rows)
+    with _stepper(solver, loss, batch) as advance:
+        watch = sample.rows.runner.monitor.descending
+        trace = descend(loss.evaluate, advance, state, schedule, stopping, watch)
+    history = trace.history
+    worse = history[-1] > history[0] * (1 + 1e-9 if batch is None else 2)
+    if trace.diverged or (worse and solver.learning_rate is not None):
+        raise _diverged(solver.name, schedule, safe)
+    coef = state.w[:-1] * loss.unit
+    # Descent from zero never moves along a dependency, so it finds the shortest answer.
+    target = svd.shortest(sample.system, Penalty(columns.scale), exact.solution)
+    centre = columns.offset.hi[:-1] if solver.scaling else -columns.shift[:-1]  # less the shift
+    solution = replace(
+        beside(target, columns, solver.name, coef),
+        anchor=Doubled(state.w[-1]) - float(centre @ coef),
+        converged=trace.converged,
+        iterations=len(history) - 1,
+        history=history,
+    )
+    return replace(
+        exact, solution=solution, learning_rate=schedule.rate, batch_size=batch, points=trace.points
+    )
+
+
+def _schedules(
+    solver: SolverSpec, loss: LossFunction, batch: int | None
+) -> tuple[Schedule, Schedule]:
+    """The schedule to use, and the safe one. A rate that must diverge is refused at once."""
+    curvature = loss.curvature(stochastic=batch is not None)
+    safe = safe_schedule(solver.name, curvature, batch)
+    if solver.learning_rate is None:
+        return safe, safe
+    given = Schedule(solver.learning_rate)
+    if batch is None and loss.constant_curvature:
+        if given.rate >= stable_limit(solver.name, curvature, given.momentum):
+            raise _diverged(solver.name, given, safe)
+    return given, safe
+
+
+def _stopping(solver: SolverSpec, batch: int | None, rows: int) -> Stopping:
+    if batch is None:
+        tolerance, most = _FULL_BATCH_TOLERANCE, _FULL_BATCH_ITERATIONS
+    else:
+        tolerance, most = _STOCHASTIC_TOLERANCE, int(np.clip(_STOCHASTIC_ROWS // rows, 30, 5000))
+    return Stopping(solver.tol or tolerance, solver.max_iter or most, early=solver.tol != 0)
+
+
+@contextmanager
+def _stepper(solver: SolverSpec, loss: LossFunction, batch: int | None) -> Iterator[Advance]:
+    rule = RULES[solver.name]
+    if batch is None:
+        yield full_batch(rule)
+        return
+    if loss.sample.design.offsets and not loss.family.link.additive:
+        raise UsageError("Steps on batches of rows take no offset. Use --solver auto.")
+    from leastwise.numerics.solvers.stochastic import epoch_kernel
+
+    kernel = epoch_kernel(rule, loss.family.row_gradient)
+    scaling = loss.centre, loss.unit, loss.ridge, float(loss.intercept)
+    stride = batch * max(_ROWS_A_CALL // batch, 1)
+    with shuffling(loss.sample.rows, loss.sample.columns, solver.seed) as shuffled:
+
+        def advance(state: State, gradient: Array, plan: Schedule) -> None:
+            memory = state.w, state.first, state.second
+            rates = float(plan.rate), plan.decay, plan.hold, plan.momentum, plan.guard
+            for pile, order in shuffled.epoch():
+                for start in range(0, len(order), stride):
+                    rows = order[start : start + stride]
+                    state.steps = kernel(pile, rows, scaling, memory, state.steps, batch, rates)
+
+        yield advance
+
+
+def _diverged(solver: str, used: Schedule, safe: Schedule) -> FitError:
+    rate = safe.rate if safe.rate < used.rate else used.rate / 10
+    return FitError(
+        f"--solver {solver} diverged: at a learning rate of {used.rate:g} the loss grows. "
+        f"Use --learning-rate {0.9 * rate:.2g}, or leave the option out to have a safe rate "
+        "and schedule computed."
+    )

@@ -1,0 +1,150 @@
+"""The seam: what a fitted model offers to covariances, diagnostics and prediction."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.families import Family
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.matrix import Matrix
+from leastwise.numerics.solvers.solution import Solution
+from leastwise.passes.batches import Batch
+from leastwise.records import Record
+
+
+class Limits(Record, frozen=True):
+    """Bounds on eta, less its offset and the part of these columns of the matrix."""
+
+    low: float
+    high: float
+    trends: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class LinearPredictor:
+    """eta = anchor + (x - shift) @ coef, plus any offset.
+
+    For several equations or fits at once, `coef` has a column for each, and `anchor` an entry.
+    """
+
+    shift: Array
+    coef: Array
+    anchor: float | Array
+    effects: Array | None = None  # of the absorbed levels, until the design puts them in the offset
+    limits: Limits | None = None
+
+    @classmethod
+    def of(cls, shift: Array, solution: Solution) -> "LinearPredictor":
+        """A solution's own."""
+        anchor = solution.anchor.hi
+        return cls(shift, solution.coef.hi, anchor if np.ndim(anchor) else float(anchor))
+
+    def __call__(self, x: Matrix, tolerance: float = 0.0) -> Array:
+        """Each row's eta. A `tolerance` allows that much error where it saves time."""
+        eta = x.dot(self.coef, self.shift, tolerance) + self.anchor
+        if self.limits is not None:
+            trend = self.trend(x)
+            eta = np.clip(eta - trend, self.limits.low, self.limits.high) + trend
+        if self.effects is not None and x.members is not None:
+            eta = (eta.T + x.members.total(self.effects)).T
+        return eta if x.offset is None else (eta.T + x.offset).T
+
+    def trend(self, x: Matrix) -> Array | float:
+        """The part of eta that no limit holds."""
+        if self.limits is None or not self.limits.trends:
+            return 0.0
+        return x.dot(self.coef * np.isin(np.arange(x.width), self.limits.trends), self.shift)
+
+
+class Scores(NamedTuple):
+    """Row i adds `residual[i] * [1, x[i] - shift]` to the estimating equations, whose sum is zero.
+
+    It adds `information[i]` times the outer product of that vector to the inverse of the bread.
+    Both include the row's weight. With several equations, each has a column of `residual`.
+    """
+
+    x: Matrix
+    residual: Array
+    information: Array
+
+    def rows(self, shift: Array, unit: float) -> Any:
+        """What each row adds, over `unit`: dense or CSR, as x is."""
+        columns = self.residual.reshape(self.x.rows, -1).T / unit
+        each = [self.x.scaled_rows(shift, factor) for factor in columns]
+        if len(each) == 1:
+            return each[0]
+        if self.x.is_dense:
+            return np.hstack(each)
+        from scipy import sparse
+
+        return sparse.hstack(each, format="csr")
+
+
+class Bread(NamedTuple):
+    """The outside of a sandwich covariance, with what its corrections need."""
+
+    # root @ root.T is the inverse of X'WX over [1, x - shift], where W is the information.
+    root: Array
+    rows: int
+    deviance: float
+    precise: bool  # whether X'WX needed double-double sums, as the meat then will
+    classical: Array | None = None  # a root of the model's own covariance, if not root * scale
+    instrumented: Array | None = None  # the root over the scores' columns, if they are others
+    absorbed: int = 0  # the rank of the effects that were taken out
+    prior: Array | None = None  # the root's rows, each times the square root of its smoothing
+
+    @property
+    def inner(self) -> Array:
+        """Takes a row of scores to the coordinates in which the bread is the identity."""
+        return self.root if self.instrumented is None else self.instrumented
+
+    @property
+    def width(self) -> int:
+        """The number of listed coefficients that were estimated."""
+        return int(self.root.shape[1])
+
+    @property
+    def effective_rank(self) -> float:
+        """The number of all that were, with any absorbed effects, and less what smoothing took."""
+        shrunk = 0.0 if self.prior is None else float(np.square(self.prior).sum())
+        return self.width + self.absorbed - shrunk
+
+    @property
+    def rank(self) -> int:
+        return round(self.effective_rank)
+
+    @property
+    def df_residual(self) -> int:
+        return self.rows - self.rank
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted model, without its rows. A method whose scores differ returns a subclass."""
+
+    family: Family
+    predictor: LinearPredictor
+    scale: float  # the square root of the dispersion
+    bread: Bread | None = None  # None under a penalty, for a wide model, and for a saved one
+
+    @property
+    def df(self) -> int | None:
+        """The degrees of freedom of t; None for z, where the dispersion is known."""
+        if self.bread is None or not self.family.estimates_dispersion:
+            return None
+        return self.bread.df_residual
+
+    def linear_predictor(self, x: Matrix) -> Array:
+        """Each row's eta."""
+        return self.predictor(x)
+
+    def scores(self, batch: Batch) -> Scores:
+        """What each row adds to the estimating equations, and to their derivative."""
+        eta, weights = self.linear_predictor(batch.x), batch.weights_or_ones
+        score = self.family.at_weights(batch.weights).derivatives(eta, batch.y).score
+        return Scores(batch.x, (weights * score.T).T, (weights * self.family.information(eta).T).T)
+
+    def by_row(self, bread: Bread) -> "tuple[Estimate, Bread]":
+        """The estimate and its bread, for a meat that squares each row's score by itself."""
+        return self, bread

@@ -1,0 +1,198 @@
+"""The relations that the training rows keep, saved so that prediction can check new rows.
+
+If X v = 0 over the training rows, then coef + t v fits them equally well for every t. So a new row
+x has one prediction only if x'v = 0 for every such v (Searle, Linear Models, section 5.4).
+
+Each v is measured in units of its own tolerance. Those of one term are then added with random
+weights, which leaves one relation that is zero only where all of them are.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.design.design import INTERCEPT, Design, name_of
+from leastwise.design.relations import Relation
+from leastwise.fitting.direct import underdetermined
+from leastwise.fitting.optimum import Absorption, Optimum, Separation
+from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.blas import scipy_module
+from leastwise.numerics.operator import Operator
+from leastwise.numerics.solvers import least_squares
+from leastwise.numerics.solvers.solution import Penalty, Solution
+from leastwise.numerics.system import Columns
+
+# A departure is let pass if it is this share of its column's spread, which moves no prediction
+# noticeably; or, up to a larger share, if writing the numbers with six digits could cause it.
+_HARMLESS_SHARE = 1e-3
+_LARGEST_SHARE = 0.05
+_WRITTEN_ROUNDING = 5e-6
+_NEGLIGIBLE = 1e-10  # of the largest standardised weight in a combination
+_SEPARATED = 1e-6  # of a combination whose largest standardised weight is 1
+_MOST_NAMES = 20  # any further terms share one relation
+
+
+class _Zero(NamedTuple):
+    """A combination that is zero in the training rows, in units of its tolerance."""
+
+    name: str
+    positions: Array
+    weights: Array
+    constant: float  # its value at x = shift
+    level_values: Array | None = None
+
+
+def relation_of(name: str, combination: Array, shift: Array, tolerance: float) -> Relation:
+    """The relation that a combination of [1, x - shift] is zero."""
+    positions = np.flatnonzero(combination[1:])
+    return Relation(
+        name,
+        tuple(positions.tolist()),
+        combination[1:][positions],
+        shift[positions],
+        float(combination[0]),
+        tolerance,
+    )
+
+
+def with_relations(sample: Sample, optimum: Optimum, penalty: Penalty) -> Design:
+    """The design of an unpenalised fit, with what that fit left unsettled."""
+    zeros = _among_terms(sample, optimum.solution)
+    if isinstance(matrix := sample.problem, Operator) and underdetermined(sample.columns):
+        zeros += _beyond_rows(sample, matrix, penalty)
+    separation = optimum.separation or optimum.left_out
+    unbounded = () if separation is None else _unbounded(sample, separation)
+    return structs.replace(sample.design, relations=_mixed(sample, zeros), unbounded=unbounded)
+
+
+def relations_beside_effects(
+    sample: Sample, solution: Solution, absorption: Absorption, shares: Array
+) -> tuple[Relation, ...]:
+    """The relations among terms, and those of the terms that the absorbed effects explain.
+
+    `shares` has a row for each level: the least-squares fit of each shifted term on the levels.
+    """
+    columns = sample.columns
+    zeros = _among_terms(sample, solution)
+    for term in absorption.explained:
+        weights = absorption.partners.get(term, 1.0 * (np.arange(columns.width) == term))
+        zero = _zero(sample, term, weights[: columns.width])
+        level_values = -shares[:, zero.positions] @ zero.weights
+        zeros.append(zero._replace(constant=0.0, level_values=level_values))
+    return _mixed(sample, zeros)
+
+
+def _among_terms(sample: Sample, solution: Solution) -> list[_Zero]:
+    """One for each constant term, and one for each term that earlier ones explain."""
+    columns = sample.columns
+    zeros = []
+    for term in np.flatnonzero(~columns.usable).tolist():
+        value = float(columns.mean[term])
+        # Whole numbers, such as years and times, are not written rounded.
+        share = 256 * EPSILON if value.is_integer() else _WRITTEN_ROUNDING
+        weight = 1 / max(share * abs(value), 1e-12)
+        constant = -weight * float(columns.offset.hi[term])
+        zeros.append(_Zero(_name(sample, term), np.array([term]), np.array([weight]), constant))
+    return zeros + [_zero(sample, *each) for each in solution.dependencies.items()]
+
+
+def _beyond_rows(sample: Sample, matrix: Operator, penalty: Penalty) -> list[_Zero]:
+    """One for a wide matrix, which has no summary: random slopes, less their own fit."""
+    columns = matrix.columns
+    slopes = np.random.default_rng(0).normal(size=columns.width) * columns.usable / columns.scale
+    echo = replace(matrix, y=matrix.x @ slopes + matrix.shift[-1])
+    found = least_squares.solve(echo, Penalty(penalty.scale))
+    weights = slopes - found.coef.hi
+    # An inexact solve would leave a combination that even the training rows break.
+    zero = _zero(sample, int(np.argmax(np.abs(weights * columns.scale))), weights)
+    sums = matrix.x[:, zero.positions] @ zero.weights + zero.constant
+    return [zero] if np.abs(sums).max() < 0.1 else []
+
+
+def _zero(sample: Sample, term: int, weights: Array) -> _Zero:
+    """The combination with these weights, in which `term` is the one that the others explain."""
+    columns = sample.columns
+    sizes = np.abs(weights * columns.scale)
+    positions = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
+    magnitude = np.abs(weights[positions]) @ columns.magnitude[positions]
+    tolerance = max(
+        _HARMLESS_SHARE * sizes[term],
+        min(_WRITTEN_ROUNDING * magnitude, _LARGEST_SHARE * sizes[term]),
+        256 * EPSILON * magnitude,
+    )
+    weights = weights[positions] / tolerance
+    constant = -float(weights @ columns.offset.hi[positions])
+    return _Zero(_name(sample, term), positions, weights, constant)
+
+
+def _name(sample: Sample, term: int) -> str:
+    return name_of(sample.design.column_terms[term])
+
+
+def _mixed(sample: Sample, zeros: list[_Zero]) -> tuple[Relation, ...]:
+    """One relation for each name, whose tolerance is that of a sum of independent roundings."""
+    names = list(dict.fromkeys(zero.name for zero in zeros))
+    groups: dict[str, list[_Zero]] = {}
+    for zero in zeros:
+        name = zero.name if zero.name in names[:_MOST_NAMES] else f"{names[_MOST_NAMES]} or later"
+        groups.setdefault(name, []).append(zero)
+    relations = []
+    for seed, (name, group) in enumerate(groups.items()):
+        random = np.random.default_rng(seed)
+        factors = random.uniform(1, 2, len(group)) * random.choice([-1, 1], len(group))
+        factors /= np.linalg.norm(factors)
+        combination = np.zeros(sample.columns.width + 1)
+        level_values = None
+        for factor, zero in zip(factors, group, strict=True):
+            combination[0] += factor * zero.constant
+            combination[1 + zero.positions] += factor * zero.weights
+            if zero.level_values is not None:
+                level_values = factor * zero.level_values + (
+                    0.0 if level_values is None else level_values
+                )
+        relation = relation_of(name, combination, sample.columns.shift, 1.0)
+        relations.append(structs.replace(relation, level_values=level_values))
+    return tuple(relations)
+
+
+def _unbounded(sample: Sample, separation: Separation) -> tuple[Relation, ...]:
+    """For each set of columns that separates, a relation that only the separated rows break."""
+    design = sample.design
+    columns = sample.columns
+    if separation.complete or separation.null is None:
+        always = np.append(1.0, np.zeros(columns.width))
+        return (relation_of(_cause(design, separation.culprits), always, columns.shift, 0.0),)
+    random = np.random.default_rng(0)
+    mixes: dict[str, Array] = {}
+    for combination in _sparse_basis(separation.null, columns).T:
+        name = _cause(design, np.flatnonzero(combination[1:]).tolist())
+        if name not in mixes and len(mixes) >= _MOST_NAMES:
+            name = _cause(design, separation.culprits)
+        mixes[name] = mixes.get(name, 0.0) + random.uniform(1, 2) * combination
+    return tuple(relation_of(name, mix, columns.shift, _SEPARATED) for name, mix in mixes.items())
+
+
+def _sparse_basis(null: Array, columns: Columns) -> Array:
+    """A basis of this span in reduced echelon form, so that each combination has few terms."""
+    linalg = scipy_module("linalg")
+
+    units = np.append(1.0, columns.scale)[:, None]
+    standardised = null * units
+    _, upper, order = linalg.qr(standardised.T, mode="economic", pivoting=True)
+    pivots = np.abs(np.diag(upper))
+    rank = int(np.sum(pivots > _SEPARATED * pivots[0]))
+    basis = np.zeros((len(null), rank))
+    basis[order] = linalg.solve_triangular(upper[:rank, :rank], upper[:rank]).T
+    basis[np.abs(basis) < _SEPARATED / 100] = 0.0
+    return np.asarray(basis / units)
+
+
+def _cause(design: Design, terms: list[int]) -> str:
+    """The columns behind these terms, or the interaction that has them all."""
+    sources = design.sources(terms)
+    if len(sources) > 1 and any(len(design.sources([term])) == len(sources) for term in terms):
+        return ":".join(sources)
+    return ", ".join(sources[:_MOST_NAMES]) or INTERCEPT

@@ -1,0 +1,59 @@
+"""Steps that need only the gradient of all the rows, which costs a fraction of their summary.
+
+The curvature of some leading rows stands in for that of all, and BFGS updates improve it. These
+steps only propose a point. Newton's method checks it, and usually finds nothing left to do.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.families import Family
+from leastwise.fitting.estimate import LinearPredictor
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+
+_MOST_STEPS = 15
+_SETTLED = 3e-10  # the root mean square change of eta that may be left
+
+
+def improved(
+    family: Family, rows: Dataset, start: LinearPredictor, root: Array, weight: float
+) -> LinearPredictor:
+    """root @ root.T is near the inverse curvature, whose rows weigh `weight` in all."""
+    here, best, least = start, start, math.inf
+    inverse, step, last = np.eye(root.shape[1]), np.zeros(0), np.zeros(0)
+    for _ in range(_MOST_STEPS):
+        score = rows.sum(partial(_sum_scores, family, here), "Gradient") @ root
+        if not (length := float(np.linalg.norm(score))) < least / 2:
+            return best
+        if len(step):
+            inverse = _updated(inverse, step, last - score)
+        left = length * min(length / least, 1.0) if len(step) else length  # at the same rate
+        best, least, last, step = here, length, score, inverse @ score
+        move = root @ step
+        here = replace(here, coef=here.coef + move[1:], anchor=here.anchor + move[0])
+        if left < _SETTLED * math.sqrt(weight):
+            break
+    return here
+
+
+def _updated(inverse: Array, step: Array, change: Array) -> Array:
+    """The nearest inverse curvature under which this step gives this change of gradient."""
+    seen, bend = inverse @ change, step @ change
+    both = np.outer(step * (1 + change @ seen / bend) / 2 - seen, step / bend)
+    return np.asarray(inverse + both + both.T)
+
+
+def _sum_scores(family: Family, predictor: LinearPredictor, batch: Batch) -> Array:
+    eta = predictor(batch.x, family.link.tolerance)
+    score = (
+        batch.y - family.link.mean(eta)
+        if family.canonical
+        else family.derivatives(eta, batch.y).score
+    )
+    score = score if batch.weights is None else score * batch.weights
+    return batch.x.sums_with(score, predictor.shift, rough=True)

@@ -1,0 +1,273 @@
+"""The model matrix, which is never held whole: how to stream it, and the sums of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.design import powers
+from leastwise.design.design import Design
+from leastwise.design.encode import stored_width
+from leastwise.fitting.sample.magnitudes import check_columns, check_moments
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.moments import Moments, summarise_each, summarise_split
+from leastwise.numerics.solvers.solution import Problem
+from leastwise.numerics.system import Columns, System
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset, either
+from leastwise.passes.excerpt import Drawing, Drawn
+from leastwise.passes.extremes import Extremes, find_extremes
+from leastwise.passes.gather import as_operator
+from leastwise.passes.model_frame import ModelFrame, with_counts
+from leastwise.passes.row_filter import FilterCounts
+from leastwise.passes.split import HELD_OUT, merge_segments
+
+_REMEMBERED_BYTES = 128 << 20
+
+Summaries = dict[int, Moments]  # by segment
+# Of the sums: about 14, 21 and 30 digits, at costs of about 1, 4 and 12.
+Precision = Literal["float64", "split", "double-double"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the matrix is worked on. `planner` chooses it."""
+
+    design: Design
+    shift: Array  # for each term, then for y
+    wide: bool  # whether to work on the matrix itself, and not on its p x p summary
+    precision: Precision
+    fills: dict[str, float | str] | None = None  # a fold's own, in place of the design's
+    prior: Moments | None = None  # of rows from earlier calls, when a fit is being continued
+
+    @property
+    def precise(self) -> bool:
+        """Whether the summary is held, and solved, in double-double."""
+        return self.precision != "float64"
+
+    @property
+    def route(self) -> str:
+        """What is worked on and why, for the record."""
+        terms = len(self.design.names)
+        if not self.wide:
+            return "a summary of the rows"
+        if terms > limits.SUMMARY_TERMS.most:
+            return f"the matrix itself, since {terms:,} terms are too many for a summary"
+        if len(self.design.target.classes or ()) > 2:
+            return "the matrix itself, which needs no summary for each pair of classes"
+        return "the matrix itself, since it has more terms than rows"
+
+
+@dataclass(frozen=True)
+class ModelMatrix:
+    """A frame under a layout. A wide one has no summaries."""
+
+    frame: ModelFrame
+    counts: FilterCounts
+    layout: Layout
+    summaries: Summaries
+    extremes: Extremes  # of the training rows
+    drawn: Drawn | None = None  # some of those rows, if the frame asks for them
+    _spans: dict[tuple[int, int], Moments | None] = field(default_factory=dict)
+
+    def rows(self, segments: tuple[int, ...]) -> Dataset:
+        """The encoded rows of these segments."""
+        return _encoded(self.frame, self.layout).subset(segments)
+
+    def moments(self, segments: tuple[int, ...]) -> Moments | None:
+        """The summary of these segments; None if they have no row that can be encoded."""
+        if segments == (HELD_OUT,):
+            return self.summaries.get(HELD_OUT)
+        numbers = np.array(segments)
+        runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+        spans = (span for run in runs for span in _aligned_spans(int(run[0]), int(run[-1]) + 1))
+        return _merged([self._span(start, size) for start, size in spans])
+
+    def _span(self, start: int, size: int) -> Moments | None:
+        """Neighbouring folds are merged once, so that K folds cost K log K merges and not K^2."""
+        if size == 1:
+            return self.summaries.get(start)
+        if (start, size) not in self._spans:
+            halves = [self._span(at, size // 2) for at in (start, start + size // 2)]
+            if size == 2:
+                return _merged(halves)  # not kept, which halves the memory
+            self._spans[start, size] = _merged(halves)
+        return self._spans[start, size]
+
+
+def _aligned_spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """Cut a range into spans whose sizes are powers of two, each at a multiple of its size."""
+    while start < stop:
+        size = 1 << (stop - start).bit_length() - 1
+        size = min(size, start & -start) if start else size
+        yield start, size
+        start += size
+
+
+def _merged(summaries: list[Moments | None]) -> Moments | None:
+    found = [each for each in summaries if each is not None]
+    return reduce(Moments.merge, found) if found else None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that one fit is made on, and the least-squares problem that they pose."""
+
+    matrix: ModelMatrix
+    segments: tuple[int, ...]
+    problem: Problem
+    moments: Moments | None  # None for a wide matrix
+
+    @property
+    def layout(self) -> Layout:
+        return self.matrix.layout
+
+    @property
+    def design(self) -> Design:
+        return self.layout.design
+
+    @property
+    def columns(self) -> Columns:
+        return self.problem.columns
+
+    @property
+    def system(self) -> System:
+        """The normal equations, which a wide matrix does not have."""
+        assert isinstance(self.problem, System)
+        return self.problem
+
+    @property
+    def rows(self) -> Dataset:
+        return self.matrix.rows(self.segments).unsplit()
+
+    @cached_property
+    def rows_for_iterating(self) -> Dataset:
+        """`rows` for a job of many passes."""
+        return self.remembered(self.rows)
+
+    def redesigned(self, design: Design) -> Sample:
+        """The same rows and sums, under a design that has learned more from them."""
+        return replace(
+            self, matrix=replace(self.matrix, layout=replace(self.layout, design=design))
+        )
+
+    def remembered(self, rows: Dataset) -> Dataset:
+        """The sample's rows, which the first pass keeps: in memory if that is cheap."""
+        columns = self.columns
+        uncopied = rows.is_own_matrix and rows.reader.split is None and not rows.reader.filters
+        small = 16 * columns.rows * (stored_width(self.design) + 2) <= _REMEMBERED_BYTES
+        if self.layout.wide:
+            return rows
+        rows = rows.caching()
+        return rows.remembering() if rows.runner.local and (uncopied or small) else rows
+
+
+def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
+    """One pass, which sums each segment's rows and, if no pass has yet, counts them."""
+    counts, sums = _sum_segments(frame, layout)
+    if frame.counts is None:
+        frame = with_counts(frame, counts)
+        if frame.counts is None:
+            return read_matrix(frame, layout)  # without a row of totals that it found
+    assert sums is not None and sums.extremes is not None
+    summaries = sums.summaries
+    if layout.prior is not None:
+        summaries = _merge({0: layout.prior}, summaries)
+    return ModelMatrix(frame, frame.counts, layout, summaries, sums.extremes, sums.drawn)
+
+
+def check_wide_matrix(frame: ModelFrame, design: Design) -> None:
+    """Refuse a counted frame whose matrix is too large to hold, unless the caller holds it."""
+    assert frame.counts is not None
+    if frame.dataset.encoded(design).is_own_matrix:
+        return
+    rows = sum(frame.counts.kept) if frame.split is None else frame.split.training
+    subject = f"A model of {design.width:,} terms on {rows:,} rows"
+    limits.MATRIX_BYTES.check(int(8 * rows * stored_width(design)), subject, "Use fewer terms.")
+
+
+def draw_sample(matrix: ModelMatrix, segments: tuple[int, ...] | None = None) -> Sample:
+    """These segments, or all the training rows. A wide matrix takes a pass, to gather them."""
+    design, segments = matrix.layout.design, segments or matrix.frame.training_segments
+    if matrix.layout.wide:
+        check_wide_matrix(matrix.frame, design)
+        operator = as_operator(matrix.rows(segments), matrix.layout.shift, design.intercept)
+        check_columns(design, operator.columns)
+        return Sample(matrix, segments, operator, None)
+    moments = matrix.moments(segments)
+    assert moments is not None
+    check_moments(design, moments)
+    system = System.of(moments, design.has_constant)
+    system = replace(system, magnitude=powers.magnitudes(design, system.magnitude))
+    return Sample(matrix, segments, system, moments)
+
+
+def _encoded(frame: ModelFrame, layout: Layout) -> Dataset:
+    return frame.dataset.changed(design=layout.design, fills=layout.fills)
+
+
+class _Sums(NamedTuple):
+    summaries: Summaries
+    extremes: Extremes | None  # of the training rows, of which a batch may have none
+    drawn: Drawn | None
+
+    def merge(self, other: _Sums) -> _Sums:
+        extremes = either(Extremes.merge, self.extremes, other.extremes)
+        drawn = either(Drawn.merge, self.drawn, other.drawn)
+        return _Sums(_merge(self.summaries, other.summaries), extremes, drawn)
+
+
+def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sums | None]:
+    rows = _encoded(frame, layout).changed(exact=layout.precise)
+    design, gaps = layout.design, frame.counts.filled if frame.counts else ()
+    fills = {name: fill for name, fill in (layout.fills or design.fills).items() if name in gaps}
+    drawing = None
+    if frame.draws_excerpt and not layout.wide:
+        drawing = Drawing.of(rows, sum(frame.counts.kept) if frame.counts else None)
+    task = partial(_sum_batch, layout, design.numeric_columns, fills, drawing)
+    unchecked = rows.table.in_memory and not rows.reader.row_filter.checks_values
+    unchecked = unchecked and not design.offsets  # which, under a link, are in no sum
+    if frame.counts is None and unchecked and not layout.wide:
+        # Any NaN or infinity shows in the sums, so clean arrays need no check of their own.
+        counts, sums = rows.changed(filters=False).reduce_and_count(task, _Sums.merge, "Reading")
+        if sums and sums.summaries[0].finite:
+            return counts, sums
+    return rows.reduce_and_count(task, _Sums.merge, "Reading")
+
+
+def _sum_batch(
+    layout: Layout,
+    names: list[str],
+    fills: Mapping[str, object],
+    drawing: Drawing | None,
+    batch: Batch,
+) -> _Sums:
+    summaries = {} if layout.wide else _summarise(layout.shift, layout.precision, batch)
+    training = batch.block
+    if batch.segments is not None and HELD_OUT in batch.segments:
+        training = training.take(np.flatnonzero(batch.segments != HELD_OUT))
+    extremes = find_extremes(training, names, fills) if training.size else None
+    return _Sums(summaries, extremes, drawing.draw(batch) if drawing else None)
+
+
+def _summarise(shift: Array, precision: Precision, batch: Batch) -> Summaries:
+    x, y, weights, by_segment = batch.x, batch.y, batch.weights, batch.rows_by_segment()
+    subsets = list(by_segment.values())
+    if precision == "split":
+        whole = len(subsets) == 1
+        each = [summarise_split(x if whole else x.take(at), y[at], shift) for at in subsets]
+    else:
+        each = summarise_each(x, y, weights, shift, precision != "float64", subsets)
+    if weights is not None:
+        logs = [float(np.log(weights[rows]).sum()) for rows in subsets]
+        each = [replace(own, log_weights=log) for own, log in zip(each, logs, strict=True)]
+    return dict(zip(by_segment, each, strict=True))
+
+
+def _merge(left: Summaries, right: Summaries) -> Summaries:
+    return merge_segments(Moments.merge, left, right)

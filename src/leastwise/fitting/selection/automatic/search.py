@@ -1,0 +1,100 @@
+"""The choices of --auto, in order. They see the frame's training rows alone."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.design.design import Design, Factor, Term, columns_of_factor
+from leastwise.fitting.estimate import Limits, LinearPredictor
+from leastwise.fitting.method import Fitted, Method
+from leastwise.fitting.selection.automatic.pairs import promising_pairs
+from leastwise.fitting.selection.automatic.scale import has_a_log, in_logs, prefers_log, smearing
+from leastwise.fitting.selection.automatic.terms import additive
+from leastwise.fitting.selection.smoothness import smoothed
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import Batch
+from leastwise.passes.model_frame import ModelFrame
+
+_PAIRS_BY_ROUND = (12, 8)
+_MOST_PARTNERS = 24
+_MARGIN = 0.02  # of the fitted range, by which a prediction may pass it
+
+
+class Chosen(NamedTuple):
+    """A fit, with what its shrinkage made of each column of the matrix."""
+
+    fitted: Fitted
+    variances: Array | None
+    freedom: Array
+
+
+def search(method: Method, frame: ModelFrame, design: Design, modest: bool = False) -> Chosen:
+    """The additive model, on the better scale; then rounds of pairs; then its limits.
+
+    A `modest` search keeps the target's scale, and looks for no pairs.
+    """
+    design, partners, trends = additive(frame, design)
+    best = _fit(method, frame, design, None)
+    if not modest and has_a_log(best.fitted):
+        logged = _fit(method, frame, in_logs(design), None)
+        best = logged if prefers_log(best.fitted, logged.fitted, smearing(logged.fitted)) else best
+    is_logged = best.fitted.sample.design.target != design.target
+    for done, most in enumerate(() if modest else _PAIRS_BY_ROUND):
+        frame.dataset.runner.monitor.passing("Adding pairs", done, len(_PAIRS_BY_ROUND))
+        fitted, design = best.fitted, best.fitted.sample.design
+        own = _strongest(best, partners)
+        if not (pairs := promising_pairs(fitted, own, most)):
+            break
+        best = _fit(method, frame, structs.replace(design, terms=(*design.terms, *pairs)), best)
+    fitted = _limited(best.fitted, trends)
+    return best._replace(fitted=fitted.smeared(smearing(fitted)) if is_logged else fitted)
+
+
+def _fit(method: Method, frame: ModelFrame, design: Design, last: Chosen | None) -> Chosen:
+    sample = method.read(frame, design)
+    if last is not None and not method.family.quadratic:
+        old = last.fitted.estimate.predictor
+        coef = np.pad(old.coef, (0, sample.columns.width - len(old.coef)))
+        method = replace(method, start=LinearPredictor(sample.layout.shift[:-1], coef, old.anchor))
+    method, found = smoothed(method, sample, None if last is None else last.variances)
+    if found is None:
+        return Chosen(method.fit(sample, None), None, np.zeros(0))
+    return Chosen(method.fit(sample, None), found.variances, found.freedom)
+
+
+def _strongest(best: Chosen, partners: list[Factor]) -> list[Factor]:
+    """Those whose own terms explain most, in the order given."""
+    fitted, strength = best.fitted, dict[str, float]()
+    gram, coef = fitted.sample.system.gram.hi, fitted.estimate.predictor.coef
+    for term, span in fitted.sample.design.spans:
+        for name in columns_of_factor(term[0]) if len(term) == 1 else ():
+            strength[name] = strength.get(name, 0.0) + coef[span] @ gram[span, span] @ coef[span]
+    ranked = sorted(partners, key=lambda factor: -strength[columns_of_factor(factor)[0]])
+    return sorted(ranked[:_MOST_PARTNERS], key=partners.index)
+
+
+def _limited(fitted: Fitted, trends: list[Term]) -> Fitted:
+    """One pass, for the range of the training rows' fits and, under least squares, targets."""
+    free = tuple(span.start for term, span in fitted.sample.design.spans if term in trends)
+    predictor = replace(fitted.estimate.predictor, limits=Limits(-math.inf, math.inf, free))
+    task = partial(_ranges, predictor)
+    lows, highs = fitted.sample.rows_for_iterating.reduce(task, _wider, "Setting limits")
+    margin = _MARGIN * (highs[0] - lows[0])
+    low, high = lows[0] - margin, highs[0] + margin
+    if fitted.estimate.family.quadratic:
+        low, high = max(low, lows[1]), min(high, highs[1])
+    predictor = replace(predictor, limits=Limits(float(low), float(high), free))
+    return replace(fitted, estimate=replace(fitted.estimate, predictor=predictor))
+
+
+def _ranges(predictor: LinearPredictor, batch: Batch) -> tuple[Array, Array]:
+    both = np.array([predictor(replace(batch.x, offset=None)), batch.y]) - predictor.trend(batch.x)
+    return both.min(axis=1), both.max(axis=1)
+
+
+def _wider(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
+    return np.minimum(left[0], right[0]), np.maximum(left[1], right[1])

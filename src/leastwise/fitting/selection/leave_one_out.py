@@ -1,0 +1,79 @@
+"""Leave-one-out error in closed form: a row's left-out residual is e / (1 - h)."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from leastwise.errors import UsageError
+from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.totals import Totals
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.solvers import cholesky, ridge
+from leastwise.numerics.solvers.dual import MOST_ROWS, Dual
+from leastwise.numerics.solvers.ridge import Spectrum
+from leastwise.numerics.solvers.solution import Penalty
+from leastwise.numerics.system import Columns, System
+from leastwise.passes.batches import Batch
+from leastwise.passes.gather import as_operator
+
+Digest = Callable[[Array], Array]
+
+
+def _powers(unit: float, errors: Array) -> Array:
+    squares = (errors / unit) ** 2
+    return np.array([[squares.sum(axis=0), (squares**2).sum(axis=0)]])
+
+
+def _errors(
+    columns: Columns, spectrum: Spectrum, strengths: Array, digest: Digest, batch: Batch
+) -> Array:
+    shrinkage, offset = spectrum.shrinkage(strengths), columns.offset.hi
+    digests = []
+    for rows, x in batch.x.runs(max(shrinkage.shape)):
+        weights = batch.weights_or_ones[rows, None]
+        z = x.dot(spectrum.basis, columns.shift) - offset[:-1] @ spectrum.basis
+        y = batch.y[rows, None] - columns.shift[-1] - offset[-1]
+        residual = y - z @ (spectrum.projections[:, None] * shrinkage)
+        slack = 1 - weights * (z**2 @ shrinkage + columns.intercept / columns.weight)
+        # A row that alone decides a coefficient cannot be predicted without itself.
+        digests.append(digest(np.sqrt(weights) * residual / np.where(slack > 1e-10, slack, np.nan)))
+    return np.concatenate(digests)
+
+
+def _spectrum(system: System, scale: Array, penalised: bool) -> Spectrum:
+    if penalised:
+        return ridge.spectrum(system, scale)
+    root = cholesky.solve(system, Penalty(scale)).root
+    assert root is not None
+    return Spectrum(root, np.ones(root.shape[1]), system.xty @ root)
+
+
+def left_out_errors(
+    sample: Sample, scale: Array, alphas: list[float], digest: Digest = np.asarray
+) -> Array:
+    """sqrt(w) times each row's left-out residual, rows by alphas; or digests of runs of them."""
+    columns, problem = sample.columns, sample.problem
+    strengths = np.array(alphas) * columns.weight
+    if isinstance(problem, System) and all(alphas) and columns.rows <= columns.width + 1:
+        # Every leverage is near 1 here, and only the dual form keeps the digits of 1 - h.
+        shift = columns.shift if columns.intercept else 0 * columns.shift
+        problem = as_operator(sample.rows, shift, columns.intercept)
+    if isinstance(problem, System):
+        task = partial(_errors, columns, _spectrum(problem, scale, any(alphas)), strengths, digest)
+        return sample.rows.reduce(task, lambda a, b: np.concatenate([a, b]), "Leaving out each row")
+    if columns.rows > MOST_ROWS or not all(alphas):
+        raise UsageError("--cv loo has no closed form for a model this wide. Use --cv 10.")
+    return digest(Dual(problem, scale).left_out_residuals(strengths))
+
+
+def leave_one_out(sample: Sample, scale: Array, alphas: list[float]) -> tuple[Totals, Array]:
+    """The totals for each alpha, and the standard error of their mean."""
+    columns = sample.columns
+    unit = float(columns.spread[-1] * np.sqrt(columns.weight)) or 1.0  # keeps e^4 in range
+    squares, fourths = left_out_errors(sample, scale, alphas, partial(_powers, unit)).sum(axis=0)
+    rows, weight = columns.rows, columns.weight
+    deviation = np.sqrt(np.maximum(fourths - squares**2 / rows, 0.0) / max(rows - 1, 1))
+    variation, loss = float(columns.spread[-1] ** 2 * weight), squares * unit**2
+    pooled = Totals(rows, weight, float(columns.mean[-1]), variation, loss, {"mse": loss})
+    return pooled, deviation * np.sqrt(rows) * unit**2 / weight

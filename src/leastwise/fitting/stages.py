@@ -1,0 +1,99 @@
+"""Regressions among combinations of a model's terms and instruments, all from one summary."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.families.linear import Linear
+from leastwise.fitting.effects.within import State
+from leastwise.fitting.estimate import Bread, Estimate, LinearPredictor, Scores
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.matrix import Matrix
+from leastwise.numerics.solvers import cholesky
+from leastwise.numerics.solvers.solution import Penalty, Solution
+from leastwise.numerics.system import System
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Residuals(Estimate):
+    """The residual is `of_y` times y, less the linear predictor."""
+
+    of_y: float
+    effects: State | None
+
+    def scores(self, batch: Batch) -> Scores:
+        x, y, weights = batch.x, batch.y, batch.weights_or_ones
+        if self.effects is not None:
+            z = self.effects.within(x)
+            x, y = Matrix.of(z[:, :-1]), y - z[:, -1]
+        own = self.predictor
+        return Scores(
+            x, weights * (self.of_y * y - own.anchor - x.dot(own.coef, own.shift)), weights
+        )
+
+
+class Regression(NamedTuple):
+    """A least-squares fit. Its `regressors` and `residual` are combinations of [X, y]."""
+
+    regressors: Array
+    system: System
+    solution: Solution
+    residual: Array
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The summary of the terms, then the instruments, then y; within the effects, if any."""
+
+    system: System
+    rows: Dataset
+    effects: State | None
+    varies: Array  # a mask of the columns of which the constant and the effects leave anything
+    # Positions among those columns, of the ones that are not redundant.
+    exogenous: list[int]
+    endogenous: list[int]
+    instruments: list[int]
+
+    def columns(self, positions: list[int]) -> Array:
+        """The combinations that are just these columns."""
+        picks = np.zeros((self.system.columns.width + 1, len(positions)))
+        picks[positions, np.arange(len(positions))] = 1.0
+        return picks
+
+    def regress(self, target: Array, *regressors: Array) -> Regression:
+        """One combination on others, of which any that earlier ones explain is left out."""
+        x = np.column_stack(regressors)
+        system = self.system.combined(np.column_stack([x, target]))
+        solution = cholesky.solve(system, Penalty(system.columns.scale))
+        return Regression(x, system, solution, target - x @ solution.coef.hi)
+
+    def first_stage(self, target: Array) -> Regression:
+        """On the exogenous terms, and then the instruments."""
+        return self.regress(target, self.columns(self.exogenous + self.instruments))
+
+    def predicted(self) -> Array:
+        """Each endogenous term as its first stage fits it."""
+        fits = (self.first_stage(own) for own in self.columns(self.endogenous).T)
+        return np.column_stack([fit.regressors @ fit.solution.coef.hi for fit in fits])
+
+    def squares(self, combination: Array) -> float:
+        """Its sum of squares."""
+        return self.system.combined(combination[:, None]).total_squares
+
+    def estimate(self, fit: Regression, like: Bread) -> Estimate:
+        """A regression as the covariances take it. `like` gives the rank of any effects."""
+        columns, root, of_y = self.system.columns, fit.solution.root, float(fit.residual[-1])
+        assert root is not None
+        bread = like._replace(
+            root=fit.system.columns.basis(root),
+            deviance=self.squares(fit.residual),
+            instrumented=columns.basis(fit.regressors[:-1] @ root),
+        )
+        anchor = (columns.offset * fit.residual).sum() + Doubled(of_y * columns.shift[-1])
+        predictor = LinearPredictor(columns.shift[:-1], -fit.residual[:-1], float(anchor.hi))
+        scale = float(np.sqrt(bread.deviance / max(bread.df_residual, 1)))
+        return _Residuals(Linear(), predictor, scale, bread, of_y=of_y, effects=self.effects)

@@ -1,0 +1,155 @@
+"""How well fits predict some rows: sums that merge, and the metrics that follow from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from leastwise.families import Family
+from leastwise.fitting.estimate import LinearPredictor
+from leastwise.numerics.arrays import Array, finite
+from leastwise.passes.batches import Batch, runs_of
+from leastwise.passes.dataset import Dataset
+
+# Up to this many rows the AUC is exact; past it, scores within 1 part in 4,000 count as ties.
+EXACT_RANKS = 200_000
+_BIN_SHIFT = np.uint64(40)
+_ETA_CELLS = 1 << 19
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Weighted sums over rows. The arrays have an entry for each fit."""
+
+    rows: int
+    weight: float
+    mean: Any  # of the target; for several classes, the share of each
+    variation: float  # the sum of squares about the mean, which R^2 compares with
+    loss: Array
+    sums: dict[str, Array]  # of `Family.row_metrics`
+    # These are for a fit that is reported, and stay empty in cross-validation.
+    pearson: float = 0.0
+    likelihood_constant: float = 0.0
+    null_deviance: float = 0.0
+    ranks: Array | None = None  # a column for each score: itself, and each class's weight there
+
+    def merge(self, other: Totals) -> Totals:
+        """The totals of both sets of rows."""
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        between = float(np.sum(gap * gap)) * self.weight * other.weight / weight
+        ranks = None
+        if self.ranks is not None and other.ranks is not None:
+            score, no, yes = np.hstack([self.ranks, other.ranks])
+            ranks = _ranked(score, no, yes)
+        return Totals(
+            rows=self.rows + other.rows,
+            weight=weight,
+            mean=self.mean + gap * other.weight / weight,
+            variation=self.variation + other.variation + between,
+            loss=self.loss + other.loss,
+            sums={name: sums + other.sums[name] for name, sums in self.sums.items()},
+            pearson=self.pearson + other.pearson,
+            likelihood_constant=self.likelihood_constant + other.likelihood_constant,
+            null_deviance=self.null_deviance + other.null_deviance,
+            ranks=ranks,
+        )
+
+    def metrics(self, family: Family, fit: int = 0) -> dict[str, float | None]:
+        """The metrics of one of the fits, by their names in JSON."""
+        squares = self.sums["mse"][fit]
+        metrics = {
+            "mse": squares / self.weight,
+            "rmse": math.sqrt(squares / self.weight),
+            "r2": 1 - squares / self.variation if self.variation > 0 else None,
+            family.loss_name: self.loss[fit] / self.weight,
+        }
+        metrics |= {name: sums[fit] / self.weight for name, sums in self.sums.items()}
+        if self.ranks is not None:
+            _, no, yes = self.ranks
+            metrics["auc"] = yes @ (np.cumsum(no) - no / 2) / (yes.sum() * no.sum())
+        return {name: finite(value) for name, value in metrics.items()}
+
+
+def measure(
+    rows: Dataset,
+    family: Family,
+    fits: LinearPredictor,
+    table_rows: int,
+    reported: bool,
+    null_anchor: float | Array | None = None,
+) -> Totals | None:
+    """One pass. None if no row can be scored. A `reported` fit must be the only one."""
+    task = partial(_measure, family, fits, reported, null_anchor, table_rows > EXACT_RANKS)
+    if family.by_class:  # a path of penalties has a column of eta for each fit and class
+        task = partial(_in_runs, task, max(_ETA_CELLS // np.size(fits.anchor), 1))
+    return rows.reduce_and_count(task, Totals.merge, "Scoring")[1]
+
+
+def _in_runs(task: Callable[[Batch], Totals], height: int, batch: Batch) -> Totals:
+    return reduce(Totals.merge, map(task, runs_of(batch, height)))
+
+
+def _measure(
+    family: Family,
+    fits: LinearPredictor,
+    reported: bool,
+    null_anchor: float | Array | None,
+    binned: bool,
+    batch: Batch,
+) -> Totals:
+    eta, y, weights = fits(batch.x, family.link.tolerance), batch.y, batch.weights
+    totals = totals_at(family, eta, y, weights)
+    if not reported:
+        return totals
+    eta = eta if family.by_class else np.ascontiguousarray(eta[:, 0])
+    family, weights = family.at_weights(weights), batch.weights_or_ones
+    ranked = "auc" in family.metrics
+    return replace(
+        totals,
+        pearson=float(family.pearson(eta, y) @ weights),
+        likelihood_constant=family.likelihood_constant(y, weights),
+        null_deviance=0.0 if null_anchor is None else null_deviance(family, null_anchor, batch),
+        ranks=ranks_of(eta - fits.anchor * binned, y, weights, binned) if ranked else None,
+    )
+
+
+def ranks_of(score: Array, y: Array, weights: Array, binned: bool) -> Array:
+    """`Totals.ranks`, for two classes."""
+    return _ranked(_binned(score) if binned else score, weights * (1 - y), weights * y)
+
+
+def totals_at(family: Family, eta: Array, y: Array, weights: Array | None) -> Totals:
+    """Of some rows, where `eta` has a column for each fit."""
+    weights = np.ones(len(y)) if weights is None else weights
+    family, outcomes = family.at_weights(weights[:, None]), family.outcomes(y)
+    mean = weights @ outcomes / weights.sum()
+    return Totals(
+        rows=len(y),
+        weight=float(weights.sum()),
+        mean=mean,
+        variation=float(np.sum(weights @ (outcomes - mean) ** 2)),
+        loss=weights @ family.deviance(eta, y[:, None]) * family.loss_per_deviance,
+        sums={name: weights @ each for name, each in family.row_metrics(eta, y[:, None]).items()},
+    )
+
+
+def null_deviance(family: Family, anchor: float | Array, batch: Batch) -> float:
+    """That of the model with no slopes."""
+    eta = np.broadcast_to(anchor, (len(batch.y), *np.shape(anchor)))
+    eta = eta if batch.x.offset is None else eta + batch.x.offset
+    return float(family.deviance(eta, batch.y) @ batch.weights_or_ones)
+
+
+def _binned(values: Array) -> Array:
+    """Each value with all but 12 bits of its fraction cleared."""
+    return np.asarray((values.view(np.uint64) >> _BIN_SHIFT << _BIN_SHIFT).view(float))
+
+
+def _ranked(score: Array, no: Array, yes: Array) -> Array:
+    distinct, places = np.unique(score, return_inverse=True)
+    return np.array([distinct, np.bincount(places, no), np.bincount(places, yes)])

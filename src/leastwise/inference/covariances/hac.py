@@ -1,0 +1,266 @@
+"""Errors for rows in order of time: Newey-West's, or Driscoll-Kraay's with many rows a period.
+
+The scores are summed in each of T periods, and those l periods apart weigh 1 - l / (L + 1). The
+factor is T / (T - 1) * (n - 1) / (n - k). With L given, tests use t with min(T - 1, n - k).
+
+Where L is left open, three things make the intervals hold in short series:
+1. The part of each score that the last one predicts is taken out first and put back afterwards
+   (Andrews and Monahan, 1992).
+2. L is 1.3 sqrt(T) (Lazarus, Lewis, Stock and Watson, 2018).
+3. For b = (L + 1) / T, the variance is divided by 1 - b + b^2 / 3, and tests use t with 1 / b
+   degrees of freedom. The fixed-b critical values of Kiefer and Vogelsang (2005) are those of
+   1.5 / b; the rest allows for the noise that the first step adds.
+
+Finds the step of a series of times, and counts each time's place in such steps.
+"""
+
+import math
+import operator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET
+
+from leastwise import limits
+from leastwise.design.expression import Variable
+from leastwise.errors import DataError, UsageError, counted, quoted
+from leastwise.fitting.estimate import Bread, Estimate, Scores
+from leastwise.inference.covariances.covariance import Covariance, Vcov, sandwich
+from leastwise.inference.covariances.robust import leverage
+from leastwise.inference.results.record import StandardErrors, Timing
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+from leastwise.passes.knots import distinct_values
+from leastwise.passes.level_sums import KeyedSums, sum_by
+from leastwise.tables.buffers import from_numpy, to_numpy
+from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.table import Labels
+
+MOST_PERIODS = 20_000  # past this, rows in the table's order are summed in runs
+_PERIODS_A_TERM = 15  # with fewer, one coefficient serves all the scores in prewhitening
+_MOST_PERSISTENCE = 0.97
+_ROWS_A_TERM = 200  # with more, the rows' leverage is too small to correct for
+
+
+@dataclass(frozen=True)
+class OverTime(Covariance):
+    """One pass, which keeps a row of scores for each period."""
+
+    column: str | None  # None takes the rows in the table's order
+    dated: bool = False
+    lags: int | None = None
+    prewhitens: bool = True  # where the lags are left open
+    within: str | None = None  # a category to sort the rows by first, for a table that is small
+    binned: bool = False  # whether times are pooled in about 2,000 stretches, at one more pass
+
+    def bilinear(self) -> Covariance:
+        return replace(self, prewhitens=False)
+
+    def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
+        unit = estimate.scale or 1.0
+        sums, places, period = self._by_period(estimate, bread, unit, rows)
+        scores = np.asarray(sums @ bread.inner)
+        count = len(scores)
+        df = min(count - 1, bread.df_residual)
+        skipped = int(places[-1]) + 1 - count
+        if self.lags is None:
+            lags = min(round(1.3 * math.sqrt(count)), count - 1)
+            meat = _prewhitened(scores, lags) if self.prewhitens else _even(scores, lags)
+            share = (lags + 1) / count
+            meat /= 1 - share + share**2 / 3
+            df = min(df, max(round(1 / share), 2))
+        elif self.lags > places[-1]:
+            what = "The table" if self.column is None else quoted(self.column)
+            raise UsageError(f"{what} spans too few periods for --lags {self.lags}.")
+        else:
+            lags = self.lags
+            meat = _long_run(scores, places, lags)
+        meat *= count / (count - 1) * (bread.rows - 1) / bread.df_residual
+        timing = Timing(
+            self.column,
+            period,
+            count,
+            skipped,
+            lags,
+            self.lags is None or UNSET,
+            self.within or UNSET,
+        )
+        return sandwich(bread, meat, unit, StandardErrors("hac", df, None, None, time=timing))
+
+    def _by_period(
+        self, estimate: Estimate, bread: Bread, unit: float, rows: Dataset
+    ) -> tuple[Any, Array, str]:
+        """The summed scores of the periods in order, their places, and the period in words."""
+        few_rows = self.lags is None and bread.rows < _ROWS_A_TERM * bread.width
+        scorer = _Scorer(estimate, bread if few_rows else None, unit)
+        if (name := self.within) is not None:
+            both = rows.reduce(partial(scorer.by_row, name), operator.add, "Errors over time")
+            order = np.argsort(np.concatenate([levels for levels, _ in both]), kind="stable")
+            return np.concatenate([each for _, each in both])[order], np.arange(len(order)), "a row"
+        if self.column is None:
+            run = 1 if self.lags is not None else -(-bread.rows // MOST_PERIODS)
+            pieces = rows.reduce(partial(scorer.by_run, run), operator.add, "Errors over time")
+            sums = np.concatenate(pieces)
+            return sums, np.arange(len(sums)), "a row" if run == 1 else counted(run, "row")
+        rows = rows.with_dates(self.column)
+        ends = distinct_values(rows, [Variable(self.column)])[0] if self.binned else None
+        task = partial(scorer.by_time, self.column, ends)
+        whole = rows.reduce(task, KeyedSums.merge, "Errors over time").joined()
+        times = to_numpy(whole.names[0], np.nan)
+        if len(times) < 2:
+            raise DataError(
+                f"--se hac needs two periods or more, and {quoted(self.column)} has one."
+            )
+        order = np.argsort(times)
+        if ends is not None:
+            return whole.sums[0][order], np.arange(len(times)), "a stretch of time"
+        places, period = (periods_of_dates if self.dated else periods_of_numbers)(times[order])
+        return whole.sums[0][order], places, period
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    """The tasks that sum a batch's scores, each over sqrt(1 - leverage) if there is a `bread`."""
+
+    estimate: Estimate
+    bread: Bread | None
+    unit: float
+
+    def _rows(self, batch: Batch) -> Any:
+        scores: Scores = self.estimate.scores(batch)
+        shift = self.estimate.predictor.shift
+        if self.bread is not None and not self.estimate.family.by_class:
+            slack = np.maximum(1 - leverage(scores, self.bread, shift), 0.05)
+            scores = scores._replace(residual=scores.residual / np.sqrt(slack))
+        return scores.rows(shift, self.unit)
+
+    def by_time(self, column: str, ends: Array | None, batch: Batch) -> KeyedSums:
+        times = batch.block.numbers(column) + 0.0
+        undated = np.isnan(times)
+        if undated.any():  # only a column that the model does not use can have gaps
+            raise UndatedRowError
+        times = times if ends is None else ends[np.searchsorted(ends, times)]
+        distinct, codes = np.unique(times, return_inverse=True)
+        labels = Labels(codes, from_numpy(distinct))
+        return KeyedSums.of(labels, self._rows(batch), limits.GROUPS, column)
+
+    def by_row(self, category: str, batch: Batch) -> list[tuple[Array, Array]]:
+        labels = labels_in(batch.block, category)
+        return [(np.array(labels.names)[labels.codes], self.by_run(1, batch)[0])]
+
+    def by_run(self, run: int, batch: Batch) -> list[Array]:
+        codes = np.arange(batch.block.size) // run
+        sums = sum_by(codes, int(codes[-1]) + 1, self._rows(batch))
+        return [sums if isinstance(sums, np.ndarray) else sums.toarray()]
+
+
+class UndatedRowError(Exception):
+    """A row has no date, so the column cannot put the rows in order."""
+
+
+def _long_run(scores: Array, places: Array, lags: int) -> Array:
+    """The sum of every period's score times every other's, under Bartlett's weights.
+
+    Two periods l apart lie together in L + 1 - l windows of L + 1 periods. So this is the sum of
+    each window's total times itself, over L + 1. The total changes only where a period enters or
+    leaves, which makes the cost that of the periods alone, whatever L is.
+    """
+    changes = np.unique(np.concatenate([places, places + lags + 1]))
+    running = np.vstack([np.zeros(scores.shape[1]), np.cumsum(scores, axis=0)])
+    entered = np.searchsorted(places, changes[:-1], side="right")
+    left = np.searchsorted(places + lags + 1, changes[:-1], side="right")
+    totals = running[entered] - running[left]
+    return np.asarray((totals.T * np.diff(changes)) @ totals / (lags + 1))
+
+
+def _even(scores: Array, lags: int) -> Array:
+    """`_long_run` for periods that are taken to follow each other without gaps."""
+    return _long_run(scores, np.arange(len(scores)), lags)
+
+
+def _prewhitened(scores: Array, lags: int) -> Array:
+    """(I - A)^-1 S (I - A')^-1, where S is `_long_run` of s[t] - A s[t - 1].
+
+    A is fitted by least squares to whitened scores. It gains (I + 3 A) / T, which is its bias in a
+    short series (Kendall, 1954), and its singular values are held below 1.
+    """
+    values, vectors = np.linalg.eigh(scores.T @ scores)
+    kept = values > 1e-12 * values[-1]
+    if len(scores) < 10 or not kept.any():
+        return _even(scores, lags)
+    white = scores @ (vectors[:, kept] / np.sqrt(values[kept]))
+    count, width = white.shape
+    if count >= _PERIODS_A_TERM * width:
+        transition = np.linalg.lstsq(white[:-1], white[1:], rcond=1e-8)[0]
+    else:
+        transition = np.eye(width) * np.sum(white[:-1] * white[1:]) / width
+    left, sizes, right = np.linalg.svd(transition + (np.eye(width) + 3 * transition) / count)
+    transition = (left * np.minimum(sizes, _MOST_PERSISTENCE)) @ right
+    innovations = white[1:] - white[:-1] @ transition
+    innovations -= innovations.mean(axis=0)
+    colouring = (vectors[:, kept] * np.sqrt(values[kept])).T
+    restoring = np.linalg.solve(np.eye(width) - transition, colouring)
+    return np.asarray(restoring.T @ _even(innovations, lags) @ restoring * count / (count - 1))
+
+
+_OF_MONTHS = {1: "a month", 3: "a quarter", 12: "a year"}
+_OF_A_YEAR = {4: "a quarter", 12: "a month", 52: "a week", 53: "a week", 365: "a day", 366: "a day"}
+_OF_SECONDS = {1: "a second", 60: "a minute", 3600: "an hour", 86_400: "a day", 604_800: "a week"}
+
+
+def _places(times: Array) -> tuple[Array, float]:
+    """Each gap is rounded by itself, since times such as 2020.083 are rounded too."""
+    gaps = np.diff(times)
+    return np.append(0.0, np.cumsum(np.round(gaps / gaps.min()))), float(gaps.min())
+
+
+def periods_of_numbers(times: Array) -> tuple[Array, str]:
+    """For distinct times in order: their places from 0, and the period in words."""
+    if coded := _year_and_part(times):
+        return coded
+    places, step = _places(times)
+    return places, f"a step of {step:.6g}"
+
+
+def _year_and_part(times: Array) -> tuple[Array, str] | None:
+    """The places of codes such as 20101 to 20104, 201052 or 2010.12; None for other numbers.
+
+    In such codes the last digits count from 1, stop well short of their range, and start again.
+    """
+    for decimals, base in ((1, 10), (1, 100), (1, 1000), (10, 10), (100, 100)):
+        codes = np.round(times * decimals)
+        if np.abs(codes - times * decimals).max() > 0.05 or np.abs(codes).max() > 1e7:
+            continue
+        years, parts = np.divmod(codes, base)
+        last = int(parts.max())
+        turns = (np.diff(years) == 1) & (parts[:-1] >= last - 1) & (parts[1:] == 1)
+        counts_up = parts.min() == 1 and len(np.unique(parts)) > 0.6 * last
+        if not (counts_up and turns.any() and years[0] >= 10 and 2 <= last <= 0.6 * base):
+            continue
+        # A 53rd week or a 366th day comes only in some years.
+        length = np.maximum(parts[:-1], last - (last in (53, 366)))
+        gaps = np.diff(years) * length + np.diff(parts)
+        words = _OF_A_YEAR.get(last, f"one of the {last} parts of a year")
+        return np.append(0.0, np.cumsum(gaps)), words
+    return None
+
+
+def periods_of_dates(days: Array) -> tuple[Array, str]:
+    """The same for days since 1970, by the calendar: months differ in length, and markets rest."""
+    gaps = np.diff(days)
+    if gaps.min() > 0.9 and np.abs(gaps - np.round(gaps)).max() < 1.01 / 24:  # summer time aside
+        days = days[0] + np.append(0.0, np.cumsum(np.round(gaps)))
+    dates, gaps = np.floor(days).astype(np.int64).astype("datetime64[D]"), np.diff(days)
+    months = dates.astype("datetime64[M]").astype(np.int64)
+    # A month's last trading day is up to three days early. Four weeks are no month.
+    if gaps.min() >= 25 and np.diff(months).all() and (gaps % 28).any():
+        places, step = _places(months)
+        return places, _OF_MONTHS.get(int(step), f"{step:g} months")
+    if round(gaps.min()) == 1 and gaps.max() > 2.5 and np.is_busday(dates).all():
+        return np.busday_count(dates[0], dates).astype(float), "a trading day"
+    places, step = _places(days)
+    words = f"{step:.6g} days" if step > 1 else f"{step * 86_400:.6g} seconds"
+    return places, _OF_SECONDS.get(round(step * 86_400), words)

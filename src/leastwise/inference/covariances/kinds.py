@@ -1,0 +1,79 @@
+"""Makes each kind of standard errors for a fit, and computes them where they hold."""
+
+from dataclasses import replace
+
+from leastwise.design.design import has_spline, width_of
+from leastwise.fitting.estimate import Bread
+from leastwise.fitting.method import Fitted
+from leastwise.inference.coefficients import COVERAGE, in_raw_terms
+from leastwise.inference.covariances.clustered import Clustered
+from leastwise.inference.covariances.covariance import Classical, Covariance, Vcov
+from leastwise.inference.covariances.hac import OverTime
+from leastwise.inference.covariances.jackknife import Jackknife
+from leastwise.inference.profile import profile
+from leastwise.numerics.arrays import row_lengths
+from leastwise.numerics.distributions import critical_value
+
+_MOST_WATCHED = 60
+
+
+def clustered(fitted: Fitted, columns: tuple[str, ...], crossed: bool = False) -> Clustered:
+    """CR1 by each of these columns or, if `crossed`, by their combinations."""
+    absorption = fitted.optimum.absorption
+    nested = absorption.nesting(columns)[1] if absorption else 0
+    ways = (columns,) if crossed else tuple((name,) for name in columns)
+    return Clustered(ways, watched_terms(fitted), nested)
+
+
+def jackknife(fitted: Fitted, columns: tuple[str, ...]) -> Jackknife:
+    """CR3 by the combinations of these columns."""
+    absorption = fitted.optimum.absorption
+    return Jackknife(columns, tuple(absorption.nesting(columns)[0]) if absorption else ())
+
+
+def over_time(fitted: Fitted, column: str | None, lags: int | None = None) -> OverTime:
+    """HAC errors in the order of a column, which the model need not use, or else of the table."""
+    request = fitted.sample.matrix.frame.plan.request
+    return OverTime(column, column is not None and request.get(column, "date") == "date", lags)
+
+
+def watched_terms(fitted: Fitted) -> tuple[int, ...]:
+    """The estimated terms, but for the levels of a large category, which nobody reads."""
+    bread = fitted.estimate.bread
+    if bread is None or fitted.estimate.family.by_class:
+        return ()
+    terms = zip(fitted.sample.design.column_terms, row_lengths(bread.root[1:]), strict=True)
+    small = (
+        at
+        for at, (term, kept) in enumerate(terms)
+        if kept and width_of(term) <= 30 and not has_spline(term)
+    )
+    return tuple(small)[:_MOST_WATCHED]
+
+
+def bread_for_errors(fitted: Fitted) -> Bread | None:
+    """The fit's bread, if it can have standard errors of any kind."""
+    bread = fitted.estimate.bread
+    if bread is None or not bread.width:
+        return None
+    if bread.df_residual <= 0 and fitted.estimate.family.estimates_dispersion:
+        return None
+    # Standard errors describe the minimum, so a solver that stopped short of it gets none.
+    stopped_short = not fitted.optimum.solution.converged and fitted.optimum.separation is None
+    return None if stopped_short else bread
+
+
+def estimate_vcov(fitted: Fitted, covariance: Covariance) -> Vcov | None:
+    """The covariance of the coefficients. A sandwich takes one pass, and needs a spare row."""
+    bread = bread_for_errors(fitted)
+    if bread is None or (bread.df_residual <= 0 and not isinstance(covariance, Classical)):
+        return None
+    sample = fitted.sample
+    likelihood = fitted.optimum.likelihood
+    scored, rows = fitted.scoring or (fitted.estimate, sample.rows)
+    vcov = covariance.compute(scored, bread, rows)
+    if likelihood is None:
+        return vcov
+    terms = in_raw_terms(sample.design, sample.layout.shift[:-1], likelihood.basis)
+    terms[0] *= sample.design.intercept
+    return replace(vcov, profile=profile(likelihood, terms, critical_value(COVERAGE, None)))

@@ -1,0 +1,55 @@
+"""Checks a model of several classes as logistic models: each class against the reference.
+
+Among the rows of those two classes, that class's equation is a logistic regression exactly.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.errors import DataError
+from leastwise.families.binomial import Logistic
+from leastwise.fitting.estimate import Estimate, LinearPredictor
+from leastwise.inference.diagnostics.checks import Checked, most_influential, with_influential_rows
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+
+
+def check_each_class(
+    check: Callable[[Estimate, Dataset], Checked], estimate: Estimate, rows: Dataset
+) -> Checked:
+    """The checks of the only equation, or of the most curved one with the rows of all."""
+    if not estimate.family.by_class:
+        return with_influential_rows(check(estimate, rows), rows)
+    rows = rows.changed(height=sys.maxsize)  # these checks keep no number for each class
+    whole, found = estimate.predictor, []
+    for at, anchor in enumerate(np.ravel(whole.anchor).tolist()):
+        own = Estimate(Logistic(), LinearPredictor(whole.shift, whole.coef[:, at], anchor), 1.0)
+        if (pair := rows.transformed(partial(_against_reference, at + 1))).first() is not None:
+            found.append(check(own, pair))
+    if not found:
+        raise DataError(f"{rows.table.name} has no row that the model can score.")
+    worst = min(found, key=_least_p_value)
+    checked = replace(
+        worst,
+        diagnostics=structs.replace(worst.diagnostics, mae=None),
+        points=np.concatenate([each.points for each in found]),
+        influential=most_influential(np.concatenate([each.influential for each in found])),
+    )
+    return with_influential_rows(checked, rows)
+
+
+def _against_reference(own: int, batch: Batch) -> Batch:
+    pair = batch.take(np.flatnonzero((batch.y == 0) | (batch.y == own)))
+    return replace(pair, y=pair.y / own)
+
+
+def _least_p_value(checked: Checked) -> float:
+    if checked.auxiliary is None:
+        return 1.0
+    tests = [checked.auxiliary.reset, *checked.auxiliary.squares.values()]
+    return min(1.0 if test["p_value"] is None else test["p_value"] for test in tests)

@@ -1,0 +1,66 @@
+"""Findings about predictors that give the target away."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.design.design import is_plain
+from leastwise.errors import with_term
+from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.inference.results.record import Finding
+from leastwise.numerics.factor import factorise
+
+_CORRELATION, _LEAST_ROWS = 0.99995, 30  # that many rows make it no accident
+_SPARE_ROWS = 5  # beyond the terms, for a sum, whose coefficients of exactly 1 say much already
+_MOST_TERMS = 200  # past this, the search would cost as much as the fit
+
+
+def leak_findings(sample: Sample) -> Iterator[Finding]:
+    """The target is a sum or difference of predictors, or one of them in other units."""
+    design = sample.design
+    if sample.layout.wide or not sample.columns.varies[-1] or len(design.inputs) < 2:
+        return
+    if signs := _exact_sum(sample):
+        text = ""
+        for term, sign in signs.items():
+            text = with_term(text, design.names[term], negative=sign < 0)
+        which = "it is" if len(signs) == 1 else "they are"
+        yield Finding(
+            "leak",
+            design.sources(list(signs)),
+            f"{design.target.name} = {text} in every row, so the model only repeats that. If "
+            f"{which} not known beforehand, use --drop.",
+        )
+    elif (twin := _in_other_units(sample)) is not None:
+        yield Finding(
+            "leak",
+            design.sources([twin]),
+            f"{design.names[twin]} alone gives {design.target.name} almost exactly. If it is "
+            "derived from the target, or is not known beforehand, leave it out with --drop.",
+        )
+
+
+def _exact_sum(sample: Sample) -> dict[int, float]:
+    """The sign of each term in the sum. Least squares proposes it, and its residual decides."""
+    system, columns, design = sample.system, sample.columns, sample.design
+    plain = np.array([is_plain(term) for term in design.column_terms], bool) & columns.usable
+    if not 0 < plain.sum() <= min(_MOST_TERMS, columns.rows - _SPARE_ROWS):
+        return {}
+    coef = factorise(replace(system, precise=False), among=plain).coef.hi
+    signs = np.where(np.abs(np.abs(coef) - 1) < 0.01, np.sign(coef), 0.0)
+    residual = system.residual_squares(signs)
+    offset = columns.mean[-1] - signs @ columns.mean[:-1]
+    if residual > 1e-8 * system.total_squares or abs(offset) > 1e-4 * columns.spread[-1]:
+        return {}
+    return {int(term): signs[term] for term in np.flatnonzero(signs)}
+
+
+def _in_other_units(sample: Sample) -> int | None:
+    system, design = sample.system, sample.design
+    if not design.intercept or len(design.inputs) < 3 or system.columns.rows < _LEAST_ROWS:
+        return None
+    squares = np.diag(system.gram.hi)
+    lengths = np.sqrt(np.where(system.columns.usable, squares[:-1], np.inf)) * np.sqrt(squares[-1])
+    terms = np.flatnonzero(np.abs(system.xty) > _CORRELATION * lengths)
+    return int(terms[0]) if len(terms) else None

@@ -1,0 +1,218 @@
+"""Values such as -999 that stand for 'missing', told by their look and by how far out they lie.
+
+A code is *certain*, and stops a fit, where a measurement would hardly ever look like it. Others,
+such as 9 beside 1 to 4, may be real, and get a finding.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.design.expression import COMPARISONS, Arithmetic, Call, Expression, columns_in
+from leastwise.design.parsing.tokens import in_formula
+from leastwise.errors import counted, listing, quoted
+from leastwise.fitting.sample.model_matrix import ModelMatrix
+from leastwise.inference.results.record import Finding
+from leastwise.passes.extremes import MARKED_CODES, NEGATIVE_CODES, Extremes
+from leastwise.tables.cells.formats import SAMPLE_ROWS, Markers
+from leastwise.tables.table import ReadOptions
+
+_LEAST_OTHER_ROWS = 5  # fewer show no range
+_MANY_VALUES = 10  # a column with fewer may be a list of doses or of prices, such as 9, 29 and 99
+_WIDE_GAP = 5  # times the size of the other values
+
+
+class _Suspect(NamedTuple):
+    """The codes that lie apart from a column's other values, which run from `low` to `high`."""
+
+    name: str
+    rows: dict[float, int]  # of each code
+    low: float
+    high: float
+
+
+def missing_code_finding(matrix: ModelMatrix, only_certain: bool = False) -> Finding | None:
+    """The finding about every column that holds a code, or None if none does."""
+    extremes, request = matrix.extremes, matrix.frame.plan.request
+    names = {name for name, _ in extremes.codes if request[name] == "number"}
+    found, stops = list[_Suspect](), False
+    for name in sorted(names - _compared(matrix), key=extremes.names.index) if names else ():
+        if (suspect := _apart(extremes, name)) is None:
+            continue
+        certain = _is_certain(suspect, matrix)
+        if certain or _is_likely(suspect, matrix):
+            found.append(suspect)
+            stops |= certain
+    if labelled := _labelled_finding(matrix):
+        return labelled
+    if not (stops if only_certain else found):
+        return None
+    return Finding("missing-code", [each.name for each in found], _message(found, matrix))
+
+
+def markers_option(matrix: ModelMatrix, new: Sequence[str]) -> str:
+    """--na-values with more markers. It replaces the usual ones in text, so it repeats those."""
+    table, plan = matrix.frame.dataset.table, matrix.frame.plan
+    if (markers := matrix.layout.design.na_values) is None:
+        words = (table.info(name).gap_word for name in plan.categories if name in plan.request)
+        markers = tuple(word for word in words if word)
+    return f"--na-values {quoted(','.join(dict.fromkeys([*markers, *new])), 200)}"
+
+
+def _labelled_finding(matrix: ModelMatrix) -> Finding | None:
+    """The finding about values that a file's own labels call missing, however near they lie."""
+    table, extremes = matrix.frame.dataset.table, matrix.extremes
+    if table.in_memory:  # which has no labels, and may have a great many columns
+        return None
+    markers = Markers.of(ReadOptions(na_values=matrix.layout.design.na_values)).numbers
+    found, places = dict[str, list[float]](), []
+    for name, low, high in zip(extremes.names, extremes.low, extremes.high, strict=True):
+        for code, label in table.info(name).labelled_gaps.items():
+            if low <= code <= high and code not in markers and name not in _compared(matrix):
+                found.setdefault(name, []).append(code)
+                places.append(f"{_written(code)} in {name} is {quoted(label)}")
+    if not found:
+        return None
+    message = f"By the file's labels, {listing(places)}. {_remedy(found, matrix)}"
+    return Finding("missing-code", list(found), message)
+
+
+def _message(found: list[_Suspect], matrix: ModelMatrix) -> str:
+    places = [
+        f"{each.name} is {' or '.join(map(_written, each.rows))} in "
+        f"{counted(sum(each.rows.values()), 'row')}"
+        for each in found
+    ]
+    others = "all other values"
+    if len(found) == 1:
+        others = f"its other values, {found[0].low:.6g} to {found[0].high:.6g}"
+    remedy = _remedy({each.name: list(each.rows) for each in found}, matrix)
+    return f"{listing(places)}, far from {others}. {remedy}"
+
+
+def _remedy(found: dict[str, list[float]], matrix: ModelMatrix) -> str:
+    """The sentence on how to treat these columns' codes as gaps."""
+    codes = sorted({code for each in found.values() for code in each})
+    option = markers_option(matrix, list(map(_written, codes)))
+    if not (shared := _could_be_real(matrix.extremes, found, codes)):
+        return f"If that means 'missing', add {option}."
+    kept = " & ".join(
+        f"{in_formula(name)} != {_written(code)}" for name, own in found.items() for code in own
+    )
+    return (
+        f"If that means 'missing', empty those cells, or leave out their rows with --where "
+        f"{quoted(kept, 400)}. You could add {option}, but that also drops any row where "
+        f"{listing(shared, 3)} really is such a value."
+    )
+
+
+def _written(code: float) -> str:
+    return f"{code:.15g}"
+
+
+def _compared(matrix: ModelMatrix) -> set[str]:
+    """The columns that the formula tests for equality, as I(x == -999) does to treat a code."""
+
+    def tested(node: Expression) -> list[str]:
+        if isinstance(node, Call):
+            return tested(node.argument)
+        if not isinstance(node, Arithmetic):
+            return []
+        if node.operator in COMPARISONS:
+            return columns_in(node)
+        return tested(node.left) + tested(node.right)
+
+    atoms = (atom for term in matrix.frame.plan.terms for atom in term)
+    return {name for atom in atoms for name in tested(atom.expression)}
+
+
+def _apart(extremes: Extremes, name: str) -> _Suspect | None:
+    """The codes that lie beyond a wide gap, going outwards from a column's other values."""
+    at = extremes.names.index(name)
+    low, high = float(extremes.inner_low[at]), float(extremes.inner_high[at])
+    if not low < high:
+        return None
+    codes = [code for column, code in extremes.codes if column == name]
+    apart = []
+    for code in sorted(codes, key=lambda code: (max(low - code, code - high), code)):
+        if _is_apart(code, low, high):
+            apart.append(code)
+        else:
+            low, high = min(low, code), max(high, code)
+    rows = {
+        code: extremes.codes[name, code] for code in sorted(apart) if _is_apart(code, low, high)
+    }
+    return _Suspect(name, rows, low, high) if rows else None
+
+
+def _is_apart(code: float, low: float, high: float) -> bool:
+    """The more a value looks like a code, the narrower the gap that gives it away."""
+    gap, span = max(low - code, code - high), high - low
+    if code < 0 <= low:  # the only negative values in the column
+        if code in NEGATIVE_CODES:
+            return True
+        if code <= -10 and low % code == high % code == 0:
+            return False  # a step of the same grid, as in -100, 0, 100, 200
+        wide = span >= (5 if low > 0 else 10)
+        return wide and gap >= (0.1 if code <= -100 else 0.25) * span
+    return gap >= max(span, abs(code) / 5) and abs(code) >= 9
+
+
+def _has_a_range(suspect: _Suspect, matrix: ModelMatrix) -> bool:
+    prior = matrix.layout.prior
+    rows = sum(matrix.counts.kept) + (prior.rows if prior else 0)
+    return rows - sum(suspect.rows.values()) >= _LEAST_OTHER_ROWS
+
+
+def _is_likely(suspect: _Suspect, matrix: ModelMatrix) -> bool:
+    """Whether some code is repeated, or has three nines or more."""
+    return _has_a_range(suspect, matrix) and any(
+        rows > 1 or (_all_nines(code) and abs(code) >= 999) for code, rows in suspect.rows.items()
+    )
+
+
+def _is_certain(suspect: _Suspect, matrix: ModelMatrix) -> bool:
+    if not _has_a_range(suspect, matrix):
+        return False
+    name, codes, low, high = suspect
+    for code, rows in codes.items():
+        gap, span, size = max(low - code, code - high), high - low, max(abs(low), abs(high))
+        marked = abs(code) >= 77 and (code in MARKED_CODES or code in NEGATIVE_CODES)
+        if code < 0 <= low and (
+            (marked and (_all_nines(code) or gap >= _WIDE_GAP * size))
+            or (rows > 1 and (marked or code == -9))
+            or (rows > 1 and low > 0 and _has_many_values(matrix, name))
+        ):
+            return True
+        if not marked or (rows == 1 and not _all_nines(code) and code > 0 and code < 1e9):
+            continue
+        if rows > 1 and gap >= _WIDE_GAP * size:
+            return True
+        # One value that is a few times all the others may be the tail of a skewed column.
+        far = _all_nines(code) if rows > 1 else gap >= _WIDE_GAP * span
+        if far and (gap >= 4 * _WIDE_GAP * size or _has_many_values(matrix, name)):
+            return True
+    return False
+
+
+def _all_nines(code: float) -> bool:
+    return set(_written(code)) <= set("-.9")
+
+
+def _has_many_values(matrix: ModelMatrix, name: str) -> bool:
+    """Whether the leading rows hold enough distinct values to fill the column's range."""
+    batches = matrix.frame.dataset.changed(design=None).leading(SAMPLE_ROWS)
+    values = np.concatenate([batch.block.numbers(name) for batch in batches])
+    return len(np.unique(values[~np.isnan(values)])) > _MANY_VALUES
+
+
+def _could_be_real(
+    extremes: Extremes, found: dict[str, list[float]], codes: list[float]
+) -> list[str]:
+    """The columns within whose own values some code lies."""
+    return [
+        name
+        for name, low, high in zip(extremes.names, extremes.low, extremes.high, strict=True)
+        if any(low <= code <= high and code not in found.get(name, ()) for code in codes)
+    ]

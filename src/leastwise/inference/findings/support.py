@@ -1,0 +1,81 @@
+"""Findings about coefficients that rest on too few rows."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.design.design import columns_of_factor, width_of
+from leastwise.design.parsing.tokens import in_formula
+from leastwise.errors import counted
+from leastwise.fitting.direct import underdetermined
+from leastwise.fitting.method import Fitted
+from leastwise.inference.results.record import Finding
+
+_ROWS_A_TERM, _EVENTS_A_TERM = 2, 3
+_LEAST_TERMS = 4  # with fewer, the intervals say plainly enough how little is known
+_HANDFUL, _COMMONER = 5, 5
+
+
+def support_findings(fitted: Fitted) -> Iterator[Finding]:
+    """Too few rows or events for the terms, and a reference level with hardly any rows."""
+    bread, sample = fitted.estimate.bread, fitted.sample
+    if bread is None or underdetermined(sample.columns):
+        return  # a penalty is the remedy, and more terms than rows has a finding of its own
+    yield from _few_rows(
+        fitted, (bread.rank - bread.absorbed) // len(fitted.optimum.solution.equations())
+    )
+    for name, reference in sample.design.references.items():
+        if reference in (levels := sample.matrix.frame.training.levels[name]):
+            yield from _rare_reference(name, reference, levels)
+
+
+def _few_rows(fitted: Fitted, terms: int) -> Iterator[Finding]:
+    design, totals = fitted.sample.design, fitted.totals
+    # A weight may count the rows that it stands for.
+    rarest = float(np.min([totals.mean, 1 - totals.mean]))
+    events = round(rarest * max(totals.rows, totals.weight))
+    # Where the family fixes the variance, a row of many trials or of a large count says much.
+    family = fitted.estimate.family
+    cases = totals.rows
+    if not family.estimates_dispersion:
+        is_count = family.link.name == "log"
+        cases = max(
+            cases, round(totals.weight * (float(np.sum(totals.mean)) / 10 if is_count else 1))
+        )
+    if cases == terms > 1 or (terms >= _LEAST_TERMS and cases < _ROWS_A_TERM * terms):
+        have = counted(totals.rows, "row")
+    elif design.target.classes and terms > 2 and events < _EVENTS_A_TERM * (terms - 1):
+        have = f"{counted(events, 'row')} of the rarer class"
+    else:
+        return
+    widths = Counter[str]()
+    for term in design.terms:
+        for name in dict.fromkeys(name for f in term for name in columns_of_factor(f)):
+            widths[name] += width_of(term)
+    [(widest, width)] = widths.most_common(1)
+    columns, remedy = [], "Use fewer predictors, or --penalty ridge."
+    if width > 1 and 3 * width >= terms:
+        columns = [widest]
+        remedy = f"{widest} takes {width:,} of them: leave it out, or use --penalty ridge."
+    yield Finding(
+        "few-rows",
+        columns,
+        f"There are {terms:,} terms for only {have}, so the model can fit noise, and its "
+        f"training error flatters it. {remedy}",
+    )
+
+
+def _rare_reference(name: str, reference: str, levels: Counter[str]) -> Iterator[Finding]:
+    commonest = min(levels, key=lambda level: (-levels[level], level))
+    rows = levels[reference]
+    if rows <= _HANDFUL and levels[commonest] >= _COMMONER * max(rows, 2):
+        spelt = f'"{commonest}"' if "'" in commonest else f"'{commonest}'"
+        yield Finding(
+            "rare-level",
+            [name],
+            f"The levels of {name} are measured against {reference}, which has only "
+            f"{counted(rows, 'row')}, so the intercept and all their coefficients share its noise. "
+            f"Predictions do not. For a common reference, write C({in_formula(name)}, {spelt}) in "
+            "a formula, or pool rare levels with --min-count 10.",
+        )

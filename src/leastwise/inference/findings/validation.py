@@ -1,0 +1,73 @@
+"""Findings about the hold-out and the cross-validation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.errors import counted
+from leastwise.fitting.method import Fitted
+from leastwise.fitting.selection.cross_validation import Validated, rank_of
+from leastwise.inference.results.record import Finding
+
+
+def hold_out_findings(held_out: int, scored: int) -> Iterator[Finding]:
+    """Held-out rows that the model could not score."""
+    if 2 * scored < held_out:
+        message = (
+            f"The test scores rest on only {scored:,} of the {counted(held_out, 'held-out row')}, "
+            "so they say little."
+        )
+        yield Finding("few-rows", [], message)
+    if scored < held_out:
+        yield Finding(
+            "unseen-levels",
+            [],
+            f"The test scores leave out {held_out - scored:,} of the "
+            f"{counted(held_out, 'held-out row')}, as for a level that no fitted row has.",
+        )
+
+
+def validation_findings(
+    fitted: Fitted, validated: Validated, leave_one_out: bool
+) -> Iterator[Finding]:
+    """Folds that went wrong, and a choice at the edge of what was tried."""
+    yield from _fold_findings(fitted, validated)
+    if leave_one_out and not fitted.optimum.solution.converged:
+        message = "The leave-one-out error is that of the exact answer, not of these coefficients."
+        yield Finding("not-converged", [], message)
+    alphas, chosen = validated.alphas, validated.chosen
+    if alphas and chosen in (0, len(alphas) - 1):
+        meaning = "the predictors add nothing that holds up on unseen rows."
+        if chosen:
+            meaning = "a penalty does not help here. Try --penalty none, or a smaller --alpha."
+        yield Finding(
+            "alpha-at-edge",
+            [],
+            f"Cross-validation chose the {'smallest' if chosen else 'largest'} alpha that it "
+            f"tried, {alphas[chosen]:.3g}: {meaning}",
+        )
+    if leave_one_out and not np.isfinite(validated.loss[chosen]):
+        message = (
+            "Some row alone decides a coefficient, so its leave-one-out error is undefined. "
+            "Use --cv 10."
+        )
+        yield Finding("influential", [], message)
+
+
+def _fold_findings(fitted: Fitted, validated: Validated) -> Iterator[Finding]:
+    solution = fitted.optimum.solution
+    if (stalled := int(validated.stalled[validated.chosen])) and solution.converged:
+        cause = ", as when its rows are separated" if fitted.estimate.family.separation else ""
+        message = (
+            f"The fit reached no minimum in {counted(stalled, 'fold')}{cause}, so the CV error is "
+            "unreliable. Use more folds, or a stronger penalty."
+        )
+        yield Finding("not-converged", [], message)
+    if short := sum(rank < rank_of(fitted.sample, solution) for rank in validated.ranks):
+        yield Finding(
+            "unseen-levels",
+            [],
+            f"In {counted(short, 'fold')} the training rows do not settle every coefficient, as "
+            "when a rare level falls wholly in the fold. Its rows were predicted without that "
+            "term, which raises the CV error. With --penalty ridge every level has one.",
+        )

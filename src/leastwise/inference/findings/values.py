@@ -1,0 +1,142 @@
+"""Findings about values that are probably not what they were read as.
+
+The finding about an exposure that a formula gives as an offset without its log.
+"""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.design.expression import Variable
+from leastwise.design.parsing.tokens import in_formula
+from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.errors import DataError, as_argument, listing, quoted
+from leastwise.fitting.method import Fitted
+from leastwise.fitting.sample.model_matrix import ModelMatrix
+from leastwise.inference.findings.instruments import endogenous_finding
+from leastwise.inference.findings.missing_codes import markers_option, missing_code_finding
+from leastwise.inference.findings.repeats import repeated_files_finding
+from leastwise.inference.results.record import Finding
+from leastwise.numerics.arrays import Array
+from leastwise.tables.cells.formats import SAMPLE_ROWS
+from leastwise.tables.cells.numerals import is_number
+
+_NUMERIC_LEVELS, _NUMERIC_SHARE = 5, 0.8
+_TIME_NAMES = ("year", "month", "week", "day", "date", "time", "period")
+
+
+def value_findings(spec: ModelSpec, matrix: ModelMatrix) -> Iterator[Finding]:
+    """The stops that were allowed, numbers taken for levels, future dates, and reversed time."""
+    yield from filter(None, [missing_code_finding(matrix), endogenous_finding(matrix.frame)])
+    if "repeated-rows" in spec.allowed:
+        yield from filter(None, [repeated_files_finding(matrix)])
+    yield from _second_tables(matrix)
+    yield from _numbers_as_levels(matrix)
+    yield from _next_century(matrix)
+    if spec.split.ordered and matrix.frame.split is not None:
+        yield from _newest_first(matrix)
+
+
+def _second_tables(matrix: ModelMatrix) -> Iterator[Finding]:
+    if starts := matrix.counts.second_tables:
+        more = f", and {len(starts) - 1:,} more after it" if len(starts) > 1 else ""
+        yield Finding(
+            "second-table",
+            [],
+            f"A second table starts at {matrix.frame.dataset.locate(*starts[0])}{more}. All rows "
+            "were fitted as one table, column by column. If they are of different kinds, put each "
+            "table in a file of its own.",
+        )
+
+
+def _numbers_as_levels(matrix: ModelMatrix) -> Iterator[Finding]:
+    for name in matrix.frame.plan.guessed:
+        levels = matrix.frame.whole.levels[name]
+        if len(levels) <= _NUMERIC_LEVELS or not is_number(sorted(levels)[len(levels) // 2]):
+            continue
+        words = sorted(level for level in levels if not is_number(level))
+        if words and len(levels) - len(words) >= _NUMERIC_SHARE * len(levels):
+            yield Finding(
+                "reading",
+                [name],
+                f"{name} was taken as categories, although all its levels but "
+                f"{listing(list(map(quoted, words)), 3)} are numbers. If those mean 'missing', add "
+                f"{markers_option(matrix, words[:5])}.",
+            )
+
+
+def _next_century(matrix: ModelMatrix) -> Iterator[Finding]:
+    today = time.time() / 86_400
+    for each in matrix.layout.design.inputs:
+        if each.notation and "%y" in each.notation.date_format:
+            if (latest := matrix.extremes.of(each.name)[1]) > today + 1:
+                yield Finding(
+                    "reading",
+                    [each.name],
+                    f"{each.name} has dates as late as {np.datetime64(int(latest), 'D')}, since "
+                    "the years 00 to 68 are read as 2000 to 2068. If they lie in the past, write "
+                    "the years with four digits.",
+                )
+
+
+def _newest_first(matrix: ModelMatrix) -> Iterator[Finding]:
+    """Any column of dates tells, also one that the model does not use."""
+    table = matrix.frame.dataset.table
+    for name in table.names:
+        try:
+            form = table.glance(name)
+            if form != "date" and not (form == "number" and name.casefold() in _TIME_NAMES):
+                continue
+            blocks = table.leading_blocks({name: form}, SAMPLE_ROWS)
+        except DataError:
+            continue  # a column that cannot be read shows nothing
+        values = np.concatenate([block.numbers(name) for block in blocks])
+        steps = np.diff(values[~np.isnan(values)])
+        if (steps <= 0).all() and np.count_nonzero(steps) >= 3:
+            yield Finding(
+                "reading",
+                [name],
+                f"By {name}, the rows run from newest to oldest, so --split ordered tests on "
+                "earlier rows than it trains on. Sort them with the oldest first.",
+            )
+            return
+
+
+_WIDEST_LOGS = 25  # exposures that differ by a factor of e^25 are none
+_CLEARLY_BETTER = 10  # in log-likelihood, over the dispersion
+
+
+def offset_findings(fitted: Fitted) -> Iterator[Finding]:
+    """Under a log link, each bare column as an offset whose log suits the leading rows better."""
+    design = fitted.sample.design
+    names = [e.expression.name for e in design.offsets if isinstance(e.expression, Variable)]
+    if not names or fitted.estimate.family.link.name != "log":
+        return
+    batches = fitted.sample.rows.leading(SAMPLE_ROWS)
+    y = np.concatenate([batch.y for batch in batches])
+    for name in names:
+        values = np.concatenate([batch.block.numbers(name) for batch in batches])
+        if values.min() > 0 and (np.ptp(values) > _WIDEST_LOGS or _log_is_better(y, values)):
+            column = in_formula(name)
+            yield Finding(
+                "offset",
+                [name],
+                f"offset({column}) multiplies the mean by exp({column}), and {name} runs from "
+                f"{values.min():.6g} to {values.max():.6g}, like an exposure and not its log. For "
+                f"a rate per unit of it, write offset(log({column})), or replace the offset by "
+                f"--exposure {as_argument([name])}.",
+            )
+
+
+def _log_is_better(y: Array, values: Array) -> bool:
+    """Whether y is clearly nearer in proportion to the values than to their exponentials.
+
+    Each is judged by the Poisson quasi-likelihood of one common rate, sum(y log(share)).
+    """
+    if len(y) < 3 or not y.sum() > 0:
+        return False
+    logged, raw = (each / each.sum() for each in (values, np.exp(values - values.max())))
+    mean = y.sum() * logged
+    dispersion = np.sum((y - mean) ** 2 / mean) / (len(y) - 1)
+    return bool(y @ np.log(logged / raw) > _CLEARLY_BETTER * dispersion)

@@ -1,0 +1,197 @@
+"""What drives the target: each column's importance, test and effects.
+
+One pass surveys the rows and draws a sample, one takes their means unless the sample has them all,
+and one measures. A last is made only for categories whose ends need another look.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.errors import DataError, UsageError
+from leastwise.inference.questions.absorbed import LevelSums
+from leastwise.inference.questions.answers import Driver, Explanation
+from leastwise.inference.questions.averages import Response, Rows, Total
+from leastwise.inference.questions.contribution import Varied, varied_by_source
+from leastwise.inference.questions.effects import Finished, Gap, Levels, Slope, Source
+from leastwise.inference.questions.importance import Averaged, Averaging
+from leastwise.inference.questions.pairs import Pair, settled_pairs
+from leastwise.inference.questions.repeats import repeating
+from leastwise.inference.questions.scanning import Drawn, Scorable, scan
+from leastwise.inference.questions.support import Support
+from leastwise.inference.questions.wald import Coefficients
+from leastwise.inference.results.extrapolation import MARGIN
+from leastwise.inference.results.record import Fit
+from leastwise.numerics.arrays import Array, add_each
+from leastwise.passes.dataset import Dataset
+from leastwise.passes.extremes import bounds_of
+
+Kind = Slope | Gap | Levels
+
+
+class NothingVariesError(DataError):
+    """The rows given are all alike, so none of them can be compared with another."""
+
+
+class Survey(NamedTuple):
+    """What the first pass finds. The arrays have an entry for each numeric input."""
+
+    sample: Drawn
+    low: Array
+    high: Array
+    inside: Array  # whether a row's own value lies strictly between the ends of the training range
+
+    @classmethod
+    def of(cls, fit: Fit, rows: Scorable) -> "Survey":
+        """A task for `scan`."""
+        names = fit.design.numeric_inputs
+        ends = (
+            (fit.ranges.low, fit.ranges.high) if fit.ranges else np.outer([0, 1], [1] * len(names))
+        )
+        values = map(rows.given.numbers, names)
+        inside = [((v > a) & (v < b)).any() for v, a, b in zip(values, *ends, strict=True)]
+        return cls(
+            Drawn.of(fit.design, rows), *bounds_of(rows.block, names), np.array(inside, bool)
+        )
+
+    def merge(self, other: "Survey") -> "Survey":
+        """The survey of both sets of rows."""
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return Survey(self.sample.merge(other.sample), low, high, self.inside | other.inside)
+
+    def extents(self, fit: Fit) -> dict[str, tuple[float, float, bool]]:
+        """Each number's range in training, or else in these rows, and if it has only two values."""
+        low, high = (fit.ranges.low, fit.ranges.high) if fit.ranges else (self.low, self.high)
+        known = fit.ranges is not None or (low == 0) & (high == 1)
+        two = ~self.inside & (low < high) & (self.low >= low) & (self.high <= high) & known
+        extents = zip(low.tolist(), high.tolist(), two.tolist(), strict=True)
+        return dict(zip(fit.design.numeric_inputs, extents, strict=True))
+
+
+class _Measures(NamedTuple):
+    """What the measuring pass finds."""
+
+    changes: Array
+    totals: list[list[Total]]
+    levels: LevelSums | None
+
+    def merge(self, other: "_Measures") -> "_Measures":
+        totals = [add_each(*pair) for pair in zip(self.totals, other.totals, strict=True)]
+        levels = self.levels and other.levels and self.levels.merge(other.levels)
+        return _Measures(self.changes + other.changes, totals, levels)
+
+
+def _sums(groups: list[Averaging], rows: Scorable) -> list[Array]:
+    return [rows.weights.sum(keepdims=True), *(each.sums(rows) for each in groups)]
+
+
+def _measure(
+    response: Response, averaged: list[Averaged], kinds: list[Kind], found: Scorable
+) -> _Measures:
+    rows = Rows(response, found)
+    changes = [each.total_change(response.coef, found) for each in averaged]
+    return _Measures(np.array(changes), [each.totals(rows) for each in kinds], rows.level_sums())
+
+
+@np.errstate(all="ignore")
+def explain(fit: Fit, rows: Dataset) -> Explanation:
+    """The explanation over the rows that the model can score, under any weights that they have."""
+    design, known, varied = fit.design, Coefficients(fit), varied_by_source(fit.design)
+    if not varied:
+        raise UsageError("The model has no predictor to explain.")
+    first = scan(fit, rows, partial(Survey.of, fit), Survey.merge)
+    survey, response = first.result, Response(known)
+    _check_variety(survey, rows)
+    sample = survey.sample.scorable(design)
+    support = Support(response, sample, [own for each in varied.values() for own in each])
+    groups = repeating(fit, list(varied), sample)
+    apart = [Averaging(design, [own for name in each for own in varied[name]]) for each in groups]
+    if first.rows == sample.block.size:
+        weights, *sums = _sums(apart, sample)
+    else:
+        weights, *sums = scan(fit, rows, partial(_sums, apart), add_each).result
+    weight = float(weights[0])
+    averaged = [
+        each.averaged(response.coef, own / weight, sample)
+        for each, own in zip(apart, sums, strict=True)
+    ]
+    extents, sources = survey.extents(fit), [Source(fit, each) for each in varied.values()]
+    kinds = [k for s in sources for c in s.varied for k in _kinds(s, c, support, extents)]
+    task = partial(_measure, response, averaged, kinds)
+    changes, totals, levels = scan(fit, rows, task, _Measures.merge).result
+    finished = [
+        kind.finished([response.average(each, levels) for each in own], weight)
+        for kind, own in zip(kinds, totals, strict=True)
+    ]
+    pairs = settled_pairs(response, rows, support, kinds, finished, weight)
+    found: dict[str, list[tuple[Kind, Finished, Pair | None]]] = {name: [] for name in varied}
+    for at, kind in enumerate(kinds):
+        found[kind.source.name].append((kind, finished[at], pairs.get(at)))
+    drivers = []
+    for group, change in zip(groups, changes, strict=True):
+        places = sorted({at for name in group for at in known.names.group(name) or []})
+        shared = float(change / weight), known.p_value(places)
+        drivers += [_driver(name, *shared, group, found[name]) for name in group]
+    ranked = sorted(drivers, key=lambda each: -each.importance)
+    return Explanation(first.rows, first.skipped, rows.reader.row_filter.weights, ranked)
+
+
+def _check_variety(survey: Survey, rows: Dataset) -> None:
+    labels = (each for each in survey.sample.values.values() if each.dtype == object)
+    if (survey.low < survey.high).any() or any(len(set(each)) > 1 for each in labels):
+        return
+    raise NothingVariesError(
+        f"An explanation compares rows with each other, and {rows.table.name} has just one kind "
+        "of row. Give it many, such as the training rows. For this row's own value, use predict."
+    )
+
+
+def _kinds(
+    source: Source, column: Varied, support: Support, extents: dict[str, tuple[float, float, bool]]
+) -> list[Kind]:
+    """What is measured of a column. A step would take a number of two values far past them."""
+    if column.is_gap_mark:
+        return [Gap(source, column)]
+    if not column.is_number:
+        return [Levels(source, column, column.levels(source.fit.design))]
+    low, high, two_values = extents[column.name]
+    if two_values and (low, high) == (0, 1):
+        return [Levels(source, column, ["0", "1"])]
+    slope = Slope(source, column, support.step(column, low, high))
+    if two_values and slope.step > MARGIN * (high - low) and column.input.form != "date":
+        return [slope, Levels(source, column, [f"{low:.15g}", f"{high:.15g}"])]
+    return [slope]
+
+
+def _driver(
+    name: str,
+    importance: float,
+    p_value: float | None,
+    group: list[str],
+    found: list[tuple[Kind, Finished, Pair | None]],
+) -> Driver:
+    driver = Driver(name, importance, p_value, [], None, None, [], [], [])
+    driver.repeats.extend(each for each in group if each != name)
+    for kind, (effects, claims), pair in found:
+        if pair is not None:
+            effects, claims = pair.effects, pair.claims
+            driver.confounded.extend(pair.confounded)
+        if isinstance(kind, Slope):
+            driver = replace(driver, step=kind.step, change=claims[0].amount if claims else None)
+        elif kind.column.is_number and driver.step is not None:  # its two values replace the step
+            effects = []
+            driver.claims.clear()
+        driver.effects.extend(effects)
+        driver.claims.extend(claims)
+    return driver
+
+
+def twins(fit: Fit, driver: Driver) -> list[str]:
+    """The columns that move so nearly with this one that its own effect is lost in doubt."""
+    if driver.repeats or fit.design.columns[driver.name].levels or (driver.p_value or 0.0) < 0.01:
+        return []
+    groups = (each.columns for each in fit.result.findings if each.code == "near-collinear")
+    own = (name for group in groups if driver.name in group for name in group)
+    return [name for name in dict.fromkeys(own) if name != driver.name]

@@ -1,0 +1,191 @@
+"""Reads hypotheses such as `a = 2*b`. They are parsed, and never executed."""
+
+import math
+import re
+import sys
+from functools import cached_property
+from itertools import pairwise
+
+from leastwise import limits
+from leastwise.design.design import Design, columns_of_factor, name_of
+from leastwise.errors import UsageError, did_you_mean, quoted
+from leastwise.inference.results.record import Fit
+
+# A weighted sum of coefficients, by their places among the terms, plus a constant.
+Sum = dict[int, float]
+CONSTANT = -1
+_NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_BACKTICKED = re.compile(r"`((?:[^`]|``)+)`")
+_ENDS = r"\s*(?:[-+*/=,)<>!]|$)"
+
+
+class TermNames:
+    """Finds a model's terms by their own names, or by that of a column or of a whole term."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.design: Design = fit.design
+        self.places = {term.name: at for at, term in enumerate(fit.result.terms)}
+        self._each = len(self.design.names) + self.design.intercept
+
+    def of_columns(self, columns: list[int]) -> list[int]:
+        """The places of these columns of the matrix, in every equation."""
+        starts = range(int(self.design.intercept), len(self.places), max(self._each, 1))
+        return [start + at for start in starts for at in columns]
+
+    @cached_property
+    def groups(self) -> dict[str, list[int]]:
+        """The matrix's columns under each name. A table's column has all the terms that read it."""
+        whole, read = dict[str, list[int]](), dict[str, list[int]]()
+        for term, span in self.design.spans:
+            own = list(range(span.start, span.stop))
+            whole.setdefault(name_of(term), []).extend(own)
+            direct = (name for factor in term for name in columns_of_factor(factor))
+            for name in {*direct, *self.design.sources(own[:1])}:
+                read.setdefault(name, []).extend(own)
+        return whole | read
+
+    @cached_property
+    def references(self) -> set[str]:
+        """The levels whose coefficient is zero by definition."""
+        return {f"{column}[{level}]" for column, level in self.design.references.items()}
+
+    def group(self, name: str) -> list[int] | None:
+        """The places of all the terms under a name, if it has any."""
+        found = self.groups.get(name)
+        return None if found is None else self.of_columns(found)
+
+
+def restrictions(names: TermNames, text: str) -> list[Sum]:
+    """The sums that a hypothesis says are zero."""
+    if (places := names.group(_bare(text))) is not None:
+        return [{place: 1.0} for place in places]
+    parser = _Parser(names, text)
+    found = parser.statement()
+    while parser.accept(","):
+        found += parser.statement()
+    if parser.rest:
+        sides = "only = can be tested" if parser.rest[0] in "<>!" else "expected +, -, *, / or ="
+        raise parser.error(sides)
+    return found
+
+
+def _bare(text: str) -> str:
+    match = _BACKTICKED.fullmatch(text := text.strip())
+    return match[1].replace("``", "`") if match else text
+
+
+class _Parser:
+    """A term's name may hold any character, so the longest known name is taken at each point."""
+
+    def __init__(self, names: TermNames, text: str) -> None:
+        self._names, self._text, self.rest, self._depth = names, text, text.strip(), 0
+        self._lengths = sorted(set(map(len, [*names.places, *names.references])), reverse=True)
+
+    def error(self, problem: str) -> UsageError:
+        where = f"at {quoted(self.rest, 30)}" if self.rest else "at its end"
+        return UsageError(f"In the hypothesis {quoted(self._text, 100)}, {where}: {problem}.")
+
+    def accept(self, *symbols: str) -> str | None:
+        found = next((each for each in symbols if self.rest.startswith(each)), None)
+        self.rest = self.rest[len(found or "") :].lstrip()
+        return found
+
+    def statement(self) -> list[Sum]:
+        """`a = b = 0` is two restrictions, and a lone sum is said to be zero."""
+        first = self.rest.partition(",")[0]
+        if (places := self._names.group(_bare(first))) is not None:
+            self.accept(first)
+            return [{place: 1.0} for place in places]
+        sides = [self._sum()]
+        while self.accept("==", "="):
+            sides.append(self._sum())
+        return [self._combined(a, b, -1.0) for a, b in pairwise(sides + [{}] * (len(sides) == 1))]
+
+    def _in_range(self, number: float, is_zero: bool) -> float:
+        """The number, unless it has overflowed, or has lost digits to underflow."""
+        if not math.isfinite(number):
+            raise self.error("a number is too large to compute with")
+        if not is_zero and abs(number) < sys.float_info.min:
+            raise self.error("a number is too small to compute with")
+        return number
+
+    def _combined(self, left: Sum, right: Sum, factor: float) -> Sum:
+        """The sum left + factor * right."""
+        total = dict(left)
+        for place, weight in right.items():
+            product = self._in_range(factor * weight, is_zero=not (factor and weight))
+            both = total.get(place, 0.0) + product
+            total[place] = self._in_range(both, is_zero=not both)
+        return total
+
+    def _sum(self) -> Sum:
+        total = self._product()
+        while sign := self.accept("+", "-"):
+            total = self._combined(total, self._product(), 1.0 if sign == "+" else -1.0)
+        return total
+
+    def _product(self) -> Sum:
+        value = self._operand()
+        while operator := self.accept("*", "/"):
+            other = self._operand()
+            if operator == "*" and value.keys() == {CONSTANT}:
+                value, other = other, value
+            if other.keys() != {CONSTANT}:
+                raise self.error("a hypothesis is linear, so write a / b = 2 as a = 2*b")
+            if operator == "/" and not other[CONSTANT]:
+                raise self.error("this divides by zero")
+            factor = other[CONSTANT]
+            if operator == "/":
+                factor = self._in_range(1 / factor, is_zero=False)
+            value = self._combined({}, value, factor)
+        return value
+
+    def _operand(self) -> Sum:
+        if (number := _NUMBER.match(self.rest)) and re.match(_ENDS, self.rest[number.end() :]):
+            is_zero = not float(number[0].lower().partition("e")[0].replace(".", ""))
+            value = {CONSTANT: self._in_range(float(number[0]), is_zero)}
+            self.accept(number[0])
+            return value
+        if (name := self._name()) is not None:
+            return {self._names.places[name]: 1.0} if name in self._names.places else {}
+        self._depth += 1
+        limits.FORMULA_DEPTH.check(self._depth, "The hypothesis")
+        if sign := self.accept("-", "+"):
+            value = self._combined({}, self._operand(), 1.0 if sign == "+" else -1.0)
+        elif not self.rest.casefold().startswith("(intercept)") and self.accept("("):
+            value = self._sum()
+            if not self.accept(")"):
+                raise self.error("expected ')'")
+        else:
+            raise self._unknown()
+        self._depth -= 1
+        return value
+
+    def _name(self) -> str | None:
+        typed = [self.rest[:n] for n in self._lengths if re.match(_ENDS, self.rest[n:])]
+        if match := _BACKTICKED.match(self.rest):
+            typed.append(match[0])
+        for each in typed:
+            for name in (each, _bare(each)):
+                if name in self._names.places or name in self._names.references:
+                    self.accept(each)
+                    return name
+        return None
+
+    def _unknown(self) -> UsageError:
+        word = _bare(re.split(r"\s[-+*/]|[=,<>]", self.rest)[0])
+        if not word:
+            return self.error("expected a term or a number")
+        if places := self._names.group(word):
+            example = list(self._names.places)[places[0]]
+            return self.error(
+                f"{quoted(word)} has terms such as {quoted(example)}. Name one of them, or give "
+                f"{quoted(word)} by itself to test them all"
+            )
+        if (
+            re.match(r"[\d.]+\s*[^\d\s.]", word)
+            and word.lstrip("0123456789. ") in self._names.places
+        ):
+            return self.error("put * between a number and a term")
+        hint = did_you_mean(word, [*self._names.places, *self._names.groups])
+        return UsageError(f"{self.error(f'the model has no term {quoted(word)}')!s}{hint}")

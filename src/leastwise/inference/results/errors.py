@@ -1,0 +1,76 @@
+"""The errors of a fit's own predictions on labelled rows, in the target's own units."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.design.encode import target_values
+from leastwise.design.expression import Variable, inverse
+from leastwise.families import Family
+from leastwise.families.linear import Linear
+from leastwise.fitting.totals import Totals, totals_at
+from leastwise.inference.results.prediction import Scored, score
+from leastwise.inference.results.record import Fit
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import Batch, most_rows
+from leastwise.passes.dataset import Dataset
+from leastwise.tables.table import Block
+
+
+class Predicted(NamedTuple):
+    """The rows of a batch that have both a target and a prediction."""
+
+    rows: Array
+    y: Array
+    mean: Array
+    eta: Array  # under `own_family`, with a column for each equation
+    weights: Array
+
+
+def is_transformed(fit: Fit) -> bool:
+    """Whether the model is of another scale than its predictions are, as with log(price)."""
+    return not isinstance(inverse(fit.design.target.expression)[1], Variable)
+
+
+def own_family(fit: Fit) -> Family:
+    """What judges the predictions. Once a transform is undone, only their squared error can."""
+    return Linear() if is_transformed(fit) else fit.family
+
+
+def predicted(fit: Fit, block: Block, scored: Scored) -> Predicted:
+    """From a block that holds the target, and its predictions."""
+    design = fit.design
+    target = structs.replace(design.target, expression=inverse(design.target.expression)[0])
+    y = target_values(structs.replace(design, target=target), block)
+    rows = np.flatnonzero(scored.predicted & ~np.isnan(y))
+    eta = (scored.values[0] if is_transformed(fit) else scored.eta).reshape(block.size, -1)
+    weights = np.ones(block.size) if design.weights is None else block.numbers(design.weights)
+    return Predicted(rows, y[rows], scored.values[0][rows], eta[rows], weights[rows])
+
+
+def error_totals(fit: Fit, found: Predicted) -> Totals:
+    """With the absolute error too. There must be a row."""
+    family = own_family(fit)
+    totals = totals_at(family, found.eta, found.y, found.weights)
+    misses = np.abs(family.outcomes(found.y) - found.mean).reshape(len(found.y), -1)
+    mae = found.weights @ misses.sum(axis=1) / (2 if family.by_class else 1)
+    more = {"mae": np.array([mae])}
+    if "share_below" in fit.family.metrics:  # which holds on any scale
+        more["share_below"] = np.array([found.weights @ (found.y <= found.mean)])
+    return replace(
+        totals, sums=totals.sums | {k: v for k, v in more.items() if k not in totals.sums}
+    )
+
+
+def errors_on(fit: Fit, rows: Dataset) -> Totals | None:
+    """One pass. None if no row can be scored."""
+    rows = rows.changed(design=None, height=most_rows(fit.design))
+    return rows.reduce_some(partial(_sum, fit), Totals.merge, "Scoring")
+
+
+def _sum(fit: Fit, batch: Batch) -> Totals | None:
+    found = predicted(fit, batch.block, score(fit, batch.block))
+    return error_totals(fit, found) if len(found.rows) else None

@@ -1,0 +1,93 @@
+"""Bounds for a new row, or for the mean of such rows, in the target's own units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.checks import check_number
+from leastwise.design.design import Noise, undoing
+from leastwise.design.expression import Expression, Variable, inverse, of_predictor
+from leastwise.errors import UsageError
+from leastwise.families.family import Uncertainty
+from leastwise.inference.results.record import Fit
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.matrix import Matrix
+
+
+class Interval(NamedTuple):
+    """Bounds for a new row ("prediction") or for the mean ("confidence"), with their coverage."""
+
+    coverage: float
+    kind: str
+
+
+def check_interval(fit: Fit, interval: Interval) -> None:
+    """Refuse an interval that makes no sense, or that this model cannot give."""
+    check_number("interval", interval.coverage, 0, 1, kind="open")
+    if interval.kind not in ("prediction", "confidence"):
+        raise UsageError(
+            f"The kind of interval is prediction or confidence, not {interval.kind!r}."
+        )
+    if fit.design.effects is not None:
+        raise UsageError(
+            "Absorbed effects have no standard errors, so this model has no intervals. For them, "
+            "fit the effects as terms, with C(...)."
+        )
+    fit.check_errors("Intervals")
+
+
+def weights_column(fit: Fit, interval: Interval | None) -> str | None:
+    """The column whose value in a new row sets the width of this interval, if any does."""
+    noise = fit.design.noise
+    if interval is None or interval.kind != "prediction" or noise is None:
+        return None
+    return fit.design.weights if noise.by_weight else None
+
+
+def bounds(
+    fit: Fit, x: Matrix, eta: Array, interval: Interval, weights: Array | None
+) -> list[Array]:
+    """The lower and the upper bounds. A row whose weight is not positive has none."""
+    predictor = fit.predictor
+    errors = fit.result.standard_errors
+    noise = fit.design.noise or Noise()
+    assert predictor.vcov_root is not None
+    usable = np.ones(x.rows, bool) if weights is None else np.isfinite(weights) & (weights > 0)
+    df = errors.df if errors else None
+    if interval.kind == "prediction" and errors and errors.chosen and errors.kind.startswith("hc"):
+        # A row's own spread is known from all the residuals, however few carry the slopes.
+        df = fit.result.df_residual if fit.family.estimates_dispersion else None
+    uncertainty = Uncertainty(
+        eta_sd=fit.family.link.eta_sd(eta, x, predictor.shift, predictor.vcov_root),
+        scale=predictor.scale,
+        df=df,
+        coverage=interval.coverage,
+        rows=fit.result.rows.used,
+        spare_rows=fit.result.df_residual or 1,
+        weights=1.0 if weights is None else np.where(usable, weights, 1.0),
+        excess_variance=(noise.linear, noise.quadratic),
+    )
+    target = fit.design.target
+    if interval.kind == "prediction":
+        # Quantiles pass through a transform as they are. Only a mean needs the smearing factor.
+        undo = inverse(target.expression)[1]
+        low, high = fit.family.prediction_interval(eta, uncertainty)
+    else:
+        undo = undoing(target)
+        low, high = fit.family.confidence_interval(eta, uncertainty)
+    found = _in_target_units(undo, low, fit.family.link.mean(eta), high)
+    for each in found:
+        each[~usable] = np.nan
+    return found
+
+
+def _in_target_units(undo: Expression, low: Array, mean: Array, high: Array) -> list[Array]:
+    """An end that lies past a pole of the target's transform, or outside its domain, is open."""
+    lower, centre, upper = (of_predictor(undo, each) for each in (low, mean, high))
+    if isinstance(undo, Variable):
+        return [lower, upper]
+    nudge = 1e-6 * (high - low)
+    falls = of_predictor(undo, mean + nudge) < of_predictor(undo, mean - nudge)
+    lower, upper = np.where(falls, [upper, lower], [lower, upper])
+    lower = np.where((lower <= centre) | (low > mean), lower, -np.inf)
+    return [lower, np.where((upper >= centre) | (high < mean), upper, np.inf)]

@@ -1,0 +1,260 @@
+"""Applies a fit to new rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from leastwise.design.design import Design, undoing
+from leastwise.design.encode import encode
+from leastwise.design.estimability import LIMIT_ETA, judge
+from leastwise.design.expression import of_predictor
+from leastwise.design.screen import inspect, ready, unseen_levels
+from leastwise.errors import DataError, UsageError
+from leastwise.inference.results.extrapolation import held_back, outside_range
+from leastwise.inference.results.intervals import Interval, bounds, weights_column
+from leastwise.inference.results.record import Fit
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import most_rows
+from leastwise.passes.execution.runner import Runner
+from leastwise.passes.row_filter import ONE_TABLE
+from leastwise.tables.names import Names
+from leastwise.tables.table import SECOND_TABLE, Block, Form, Part, Table, faults_within
+
+T = TypeVar("T")
+# The statuses of rows that have a prediction. The last two are followed by a column.
+OK = "ok"
+EXTRAPOLATED = "extrapolated"
+SEPARATED = "separated"
+
+# What to do about rows outside the training range.
+Outside = Literal["ignore", "count", "withhold"]
+
+
+class Scored(NamedTuple):
+    """The predictions for a block, with each row's status."""
+
+    # The prediction, then any lower and upper bounds. Several classes have a column each.
+    values: list[Array]
+    predicted: Array  # a mask of the rows that have a prediction
+    status: Array  # indexes `reasons`, whose first is OK
+    reasons: list[str]
+    outside: Counter[str | None]  # predicted rows outside each column's range; under None, any's
+    eta: Array
+    held: int  # the extrapolated rows that a model's limits held back
+    weights: Array | None  # that the intervals were made for
+
+    @property
+    def separated(self) -> Counter[str]:
+        """For each column that separates some of the predicted rows, how many."""
+        prefix = f"{SEPARATED}: "
+        counts = np.bincount(self.status[self.predicted]).tolist()
+        found = zip(self.reasons, counts, strict=False)
+        return +Counter({why.removeprefix(prefix): n for why, n in found if why.startswith(prefix)})
+
+
+def in_own_units(fit: Fit, values: Array) -> Array:
+    """Values of the modelled target, such as log(price), with the formula's transform undone."""
+    return of_predictor(undoing(fit.design.target), values)
+
+
+class Screened:
+    """A block as the model's matrix, and for each row that cannot be scored, the reason.
+
+    A row can be scored if its `status` is 0. Some of those are `separated`: their prediction is
+    `limit`, 0 or 1, whatever the coefficients give. `separated_by` has a mask for each column that
+    separates. It also holds the rows of a fit that kept its separated rows, whose predictions
+    come from coefficients that have no finite best value.
+    """
+
+    def __init__(self, design: Design, block: Block) -> None:
+        self.status, self.reasons = np.zeros(block.size, np.int32), [OK]
+        gaps, faults = inspect(block, design.transforms)
+        for each in faults:
+            self.mark(each.rows, f"{each.summary}: {each.column}" if each.column else each.summary)
+        for name, mask in gaps.items():
+            if name not in design.fills:
+                self.mark(np.flatnonzero(mask), f"missing value: {name}")
+        self.block = ready(design, block, gaps)
+        for name, mask in unseen_levels(design, self.block).items():
+            self.mark(np.flatnonzero(mask), f"unseen level: {name}")
+        judged = judge(design, self.block, encode(design, self.block))
+        for reason, mask in judged.unscored.items():
+            self.mark(np.flatnonzero(mask), reason)
+        self.x = judged.x
+        self.sides = judged.sides
+        self.separated_by = judged.separated
+        self.separated: Array = (judged.sides != 0) & (self.status == 0)
+        self.limit: Array = np.full(block.size, np.nan)
+        if self.separated.any():
+            ends = 1.0 * (judged.sides[self.separated] > 0)
+            self.limit[self.separated] = of_predictor(undoing(design.target), ends)
+
+    def mark(self, rows: Array, reason: str) -> None:
+        """Each row keeps its first reason. All begin with our own word, never the user's."""
+        self.status[rows[self.status[rows] == 0]] = len(self.reasons)
+        self.reasons.append(reason)
+
+    @property
+    def skipped(self) -> Counter[str]:
+        """The rows of each reason."""
+        return Counter(self.reasons[code] for code in self.status[self.status > 0].tolist())
+
+
+def score(
+    fit: Fit,
+    block: Block | Screened,
+    interval: Interval | None = None,
+    outside: Outside = "ignore",
+    weights: Array | None = None,
+) -> Scored:
+    """Predict each row of a block, in the target's own units. `weights` are for the interval."""
+    rows = block if isinstance(block, Screened) else Screened(fit.design, block)
+    eta = fit.estimate.linear_predictor(rows.x)
+    eta[rows.separated] = 0.0  # what the coefficients give there may overflow
+    values = [in_own_units(fit, fit.family.link.mean(eta))]
+    if interval is not None:
+        values += bounds(fit, rows.x, eta, interval, weights)
+    if rows.separated.any():
+        eta[rows.separated] = LIMIT_ETA * rows.sides[rows.separated]
+        values[0][rows.separated] = rows.limit[rows.separated]
+    finite = np.isfinite(np.column_stack([values[0], eta])).all(axis=1)
+    rows.mark(np.flatnonzero(~finite), "no finite value")
+    past, held = ({}, False) if outside == "ignore" else _extrapolated(fit, rows, eta)
+    if outside == "withhold":
+        for name, mask in past.items():
+            rows.mark(np.flatnonzero(mask), f"outside range: {name}")
+    predicted = rows.status == 0
+    for column in values:
+        column[~predicted] = np.nan
+    for mask in rows.separated_by.values():
+        for column in values[1:]:
+            column[mask] = np.nan
+    status = rows.status.copy()
+    reasons = list(rows.reasons)
+    for word, masks in ((SEPARATED, rows.separated_by), (EXTRAPOLATED, past)):
+        for name, mask in masks.items():
+            status[mask & (status == 0)] = len(reasons)
+            reasons.append(f"{word}: {name}")
+    extrapolated = status >= len(reasons) - len(past)
+    counts = Counter[str | None]({name: int(np.sum(m & extrapolated)) for name, m in past.items()})
+    counts[None] = int(extrapolated.sum())
+    held_rows = int(np.sum(held & extrapolated))
+    return Scored(values, predicted, status, reasons, counts, eta, held_rows, weights)
+
+
+def _extrapolated(fit: Fit, rows: Screened, eta: Array) -> tuple[dict[str, Array], Array | bool]:
+    """For each column, a mask of the rows past its range; and one of those that were held back.
+
+    Under --auto, a row is held back by a limit, or by the end of a curve, where that stays level.
+    """
+    past = outside_range(fit, rows.block)
+    if not (limits := fit.predictor.limits):
+        return past, False
+    trends = fit.design.sources(list(limits.trends))
+    held = [mask for name, mask in past.items() if name not in trends]
+    for name, mask in held_back(fit, rows.block, rows.x, eta).items():
+        past[name] = past.get(name, False) | mask
+        held.append(mask)
+    return past, np.any(held, axis=0)
+
+
+def _runs(block: Block, height: int) -> Iterator[Block]:
+    """The block in runs of at most `height` rows, each with its faults and its original cells."""
+    if block.size <= height:
+        yield block
+        return
+    original = None if block.original is None else cache(block.original)
+    for start in range(0, block.size, height):
+        stop = min(start + height, block.size)
+        run = block.take(np.arange(start, stop))
+        run.faults = faults_within(block.faults, start, stop)
+        if original is not None:
+            run.original = partial(_original_rows, original, start, stop)
+        yield run
+
+
+def _original_rows(original: Callable[[], Any], start: int, stop: int) -> Any:
+    return original().slice(start, stop - start)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Scores a table block by block; `finish` runs on the thread that scored the block."""
+
+    fit: Fit
+    table: Table
+    interval: Interval | None = None
+    outside: Outside = "ignore"
+    stop_at_ragged_rows: bool = True
+
+    def __post_init__(self) -> None:
+        if self.outside == "withhold" and self.fit.ranges is None:
+            raise UsageError(
+                "This model was first saved in format 1, which has no training ranges. Fit it "
+                "again to use --within-range."
+            )
+
+    def run(self, runner: Runner, finish: Callable[[Block, Scored], T]) -> Iterator[T]:
+        """What `finish` makes of each block and its predictions, in the table's order."""
+        forms: dict[str, Form] = {each.name: each.form for each in self.fit.design.inputs}
+        names = Names(self.table.names, self.table.name)
+        weights = weights_column(self.fit, self.interval)
+        if weights is not None and names.matches(weights):
+            forms.setdefault(weights, "number")
+        request, renamed = names.request(forms)
+        self.table.prepare(request)
+
+        height = most_rows(self.fit.design)
+
+        def blocks(part: Part) -> Iterator[Block]:
+            first = 0
+            for block in part.blocks(request):
+                self._check(block, part, first)
+                if block.size:
+                    yield block
+                first += block.size
+
+        def finished(block: Block) -> T:
+            return finish(block, self._scored(block.renamed(renamed), weights))
+
+        if height is None:
+            parts = runner.scan(self.table, lambda _, p: [*map(finished, blocks(p))], "Predicting")
+            yield from chain.from_iterable(parts)
+            return
+        # The results of a whole part would be too large to keep waiting, so runs take turns.
+        read = runner.scan(self.table, lambda _, part: list(blocks(part)), "Predicting")
+        runs = (run for block in chain.from_iterable(read) for run in _runs(block, height))
+        yield from runner.map(finished, runs)
+
+    def _scored(self, block: Block, name: str | None) -> Scored:
+        """A gap or a fault in the column of weights costs a row only its interval."""
+        weights = None
+        if name in self.fit.design.numeric_inputs:
+            weights = block.numbers(name)
+        elif name in block.columns and name not in self.fit.design.columns:
+            weights = block.numbers(name)
+            columns = {key: column for key, column in block.columns.items() if key != name}
+            faults = [
+                each for each in block.faults if (each.column or "").casefold() != name.casefold()
+            ]
+            block = replace(block, columns=columns, faults=faults)
+        return score(self.fit, block, self.interval, self.outside, weights)
+
+    def _check(self, block: Block, part: Part, first: int) -> None:
+        for fault in block.faults:
+            # Under other names, the cells below may not be those of the model's columns.
+            is_foreign = fault.summary == SECOND_TABLE and not fault.advise_skipping
+            if is_foreign and not self.fit.pools_tables:
+                place = part.locate(first + int(fault.rows[0]))
+                raise DataError(f"{place}: {fault.detail}. {ONE_TABLE}")
+        for fault in block.faults:
+            if fault.column is None and fault.summary != "totals" and self.stop_at_ragged_rows:
+                raise DataError(
+                    f"{part.locate(first + int(fault.rows[0]))}: {fault.detail}. "
+                    "--skip-bad-rows gives such rows no prediction."
+                )

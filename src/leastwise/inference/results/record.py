@@ -1,0 +1,375 @@
+"""All that is known of a fitted model, as plain data. `Result` is what --json prints."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import UNSET, Meta, UnsetType, field
+
+from leastwise.design.design import Design, Term
+from leastwise.errors import UsageError
+from leastwise.families import Family
+from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
+from leastwise.records import Record
+
+
+class Finding(Record, frozen=True):
+    """Something to know before trusting the model. Programs rely on its `code`."""
+
+    code: str
+    columns: list[str]
+    message: str
+
+
+class Choice(Record, frozen=True):
+    """Something that the user left open: what was chosen, why, and how to choose otherwise."""
+
+    topic: str  # the option that would have settled it, such as "family"
+    columns: list[str]
+    message: str
+
+
+class RowCounts(Record, frozen=True):
+    """Every row that was read was used, held out or dropped."""
+
+    read: int
+    used: int
+    held_out: int
+    dropped: int
+    excluded: int | UnsetType = UNSET  # those of the dropped rows that did not meet --where
+
+    @property
+    def lost(self) -> int:
+        """The rows that were dropped although the user wanted them."""
+        return self.dropped - (self.excluded or 0)
+
+    @property
+    def lost_share(self) -> float:
+        return self.lost / (self.used + self.held_out + self.lost)
+
+
+class TermRow(Record, frozen=True, gc=False):
+    """One line of the table of coefficients. A term that was left out has no `coef`."""
+
+    name: str
+    coef: float | None
+    std_coef: float | None
+    stderr: float | None
+    statistic: float | None
+    p_value: float | None
+    ci_low: float | None
+    ci_high: float | None
+    # exp(coef), under the one name that the family's link gives it.
+    odds_ratio: float | UnsetType | None = UNSET
+    rate_ratio: float | UnsetType | None = UNSET
+    ratio_low: float | UnsetType | None = UNSET
+    ratio_high: float | UnsetType | None = UNSET
+
+
+Figures = dict[str, float | None]  # by name; None where a figure is undefined
+
+
+class Metrics(Record, frozen=True):
+    """The errors on the training rows, on held-out rows, and under cross-validation."""
+
+    train: Figures
+    test: Figures
+    cv: Figures
+
+
+class Baseline(Record, frozen=True):
+    """The errors of always predicting the training rows' mean, in the target's own units."""
+
+    mean: float | list[float]  # of several classes, the share of each
+    train: Figures
+    test: Figures
+
+
+class SolverReport(Record, frozen=True):
+    """How the minimum was found, and how many digits of the coefficients hold."""
+
+    name: str
+    converged: bool
+    iterations: int | None
+    history: list[float]
+    digits: int | None
+    learning_rate: float | None
+    batch_size: int | None
+    precision: str  # "float64" or "double-double"
+    route: str  # what was worked on, and why
+
+
+class Timing(Record, frozen=True):
+    """How errors over time were reckoned."""
+
+    column: str | None  # None where the rows were taken in the table's order
+    period: str  # in words
+    periods: int
+    skipped: int  # periods without a row
+    lags: int
+    prewhitened: bool | UnsetType = UNSET  # as they are where the lags come from the data
+    within: str | UnsetType = UNSET  # the category by which the rows were sorted first
+
+
+class StandardErrors(Record, frozen=True):
+    """The kind of standard errors, and the distribution that their tests use."""
+
+    kind: str
+    df: Annotated[int, Meta(ge=1)] | None  # of the t distribution; None for z
+    cluster: str | None  # several columns are joined by commas
+    clusters: int | None  # the fewest of any column
+    ways: dict[str, int] | UnsetType = UNSET  # each column's clusters, if there are several
+    time: Timing | UnsetType = UNSET
+    jackknife: bool | UnsetType = UNSET  # whether clustered errors are CR3, and not CR1
+    reason: str | UnsetType = UNSET  # why this kind was used
+    chosen: bool | UnsetType = UNSET  # whether the rows were asked which kind they call for
+
+    @property
+    def clusters_by_column(self) -> dict[str, int]:
+        return self.ways or ({self.cluster: self.clusters or 0} if self.cluster else {})
+
+
+class AbsorbedEffects(Record, frozen=True):
+    """The effects that were taken out, and the rows that were dropped for them."""
+
+    levels: dict[str, int]
+    rank: int
+    groups: int  # disconnected ones, of the first two effects
+    singletons: int
+    separated: int
+
+
+class FirstStage(Record, frozen=True):
+    """How strongly the instruments move one endogenous term."""
+
+    name: str
+    f_statistic: float | None
+    p_value: float | None
+    partial_r2: float | None
+    conditional_f: float | None  # Sanderson and Windmeijer's, given the other endogenous terms
+
+
+Shape = Literal["between", "outside", "all", "none"]
+
+
+class ConfidenceSet(Record, frozen=True):
+    """The values between `low` and `high`, or those outside them, or all, or none."""
+
+    shape: Shape
+    low: float | None = None
+    high: float | None = None
+
+
+class Instruments(Record, frozen=True):
+    """The checks of a two-stage fit. A test has a `statistic`, its `df` and a `p_value`."""
+
+    names: list[str]
+    first_stage: list[FirstStage]
+    wu_hausman: Figures | None
+    sargan: Figures | None  # with more instruments than endogenous terms
+    anderson_rubin: ConfidenceSet | None  # at 95%, for a single endogenous term
+
+
+class Curve(Record, frozen=True):
+    """A term with a spline, and the F test that it is flat."""
+
+    name: str
+    edf: float  # its effective degrees of freedom; 1 is a straight line
+    statistic: float | None
+    p_value: float | None
+    df: int | None = None  # of the test
+
+
+class Automatic(Record, frozen=True):
+    """What --auto chose, and how its choices fared on rows that they had not seen."""
+
+    choices: list[str]
+    pairs: list[str]
+    log_target: bool
+    metric: str  # "rmse", in the target's own units, or the family's loss
+    held_out: int
+    error: float | None
+    plain_error: float | None  # of the model without --auto
+    baseline_error: float | None  # of always predicting the mean
+
+
+class Validation(Record, frozen=True):
+    """What cross-validation tried, and how each candidate fared."""
+
+    scheme: str
+    rule: str
+    # The loss and its standard error at each alpha tried; one entry where none was chosen.
+    alphas: list[float]
+    loss: list[float | None]
+    stderr: list[float | None]
+    degrees: dict[int, float | None]  # the loss of each degree tried
+
+
+class PenaltyPath(Record, frozen=True):
+    """The coefficients at each alpha that cross-validation tried."""
+
+    alphas: list[float]
+    nonzero: list[int]
+    # For the terms that reach the largest size.
+    coef: dict[str, list[float]]
+    std_coef: dict[str, list[float]]
+
+
+class InfluentialRow(Record, frozen=True):
+    """Where a row is in its source, and how hard it pulls the fit."""
+
+    source: str
+    unit: str
+    number: int
+    cooks_distance: float | None
+    leverage: float | None
+    residual: float | None
+
+
+class Diagnostics(Record, frozen=True):
+    """The measurements and tests of the residuals."""
+
+    mae: float | None
+    tests: dict[str, Figures]
+    vif: Figures
+    influential: list[InfluentialRow]
+
+
+class Step(Record, frozen=True):
+    """A table of the working that --steps shows, under the sentences that explain it."""
+
+    text: list[str]
+    columns: list[str]
+    rows: list[str]
+    values: list[list[float | None]]
+
+
+class Result(Record, frozen=True, kw_only=True):
+    """What a fit found. docs/commands.md explains each field."""
+
+    target: str
+    rows: RowCounts
+    where: str | UnsetType = UNSET  # the condition that chose the rows
+    terms: list[TermRow]
+    metrics: Metrics
+    own_units: Metrics | UnsetType = UNSET  # once a transform of the target is undone
+    baseline: Baseline | UnsetType = UNSET
+    residual_sd: float | None
+    df_residual: int | None
+    alpha: float | None
+    solver: SolverReport
+    findings: list[Finding]
+    choices: list[Choice] = field(default_factory=list)
+    family: str
+    positive_class: str | None
+    classes: tuple[str, ...] | UnsetType = UNSET  # of a multinomial model, the reference first
+    smearing: float | UnsetType = UNSET  # the factor by which a logged target gives its mean
+    penalty: str
+    l1_ratio: float | None
+    degree: int
+    statistics: Figures
+    standard_errors: StandardErrors | None
+    absorbed: AbsorbedEffects | UnsetType = UNSET
+    instruments: Instruments | UnsetType = UNSET
+    curves: list[Curve] | UnsetType = UNSET
+    auto: Automatic | UnsetType = UNSET
+    validation: Validation | None = None
+    path: PenaltyPath | None = None
+    diagnostics: Diagnostics | None = None
+    steps: list[Step] | UnsetType = UNSET
+    notes: list[str]  # how the data was read and used
+
+
+class Predictor(Record, frozen=True):
+    """eta = anchor + (x - shift) @ coef, with x as `encode` gives it.
+
+    The variance of eta is |[1, x - shift] @ vcov_root|^2. With several equations, each has a column
+    of `coef`, an entry of `anchor`, and a run of the root's rows.
+    """
+
+    shift: np.ndarray
+    coef: np.ndarray
+    anchor: float | list[float] = field(name="level")
+    scale: Annotated[float, Meta(ge=0)]  # the square root of the dispersion
+    vcov_root: np.ndarray | None = field(default=None, name="root")
+    limits: Limits | UnsetType = UNSET
+
+
+class Ranges(Record, frozen=True):
+    """The least and greatest training value of each of the design's `numeric_inputs`."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Centres(Record, frozen=True):
+    """The mean and the deviation of each column of the matrix, over the training rows."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+
+
+class RowSummary(Record, frozen=True):
+    """What `update` needs in place of the rows: Z'WZ for Z = [X - shift, y - shift, 1].
+
+    X has the columns of `terms`, in which every level has one, so that it serves any coding.
+    """
+
+    terms: tuple[Term, ...]
+    shift: np.ndarray
+    products: np.ndarray
+    remainders: np.ndarray  # what rounding the products to float64 left over
+    log_weights: float
+    level_rows: dict[str, dict[str, int]]
+    additions: list[float]  # a checksum of each table that was added, to notice a repeat
+    # What the user asked for, where the design and the result do not show it.
+    orders: dict[str, tuple[str, ...] | None]
+    references: dict[str, str]
+    by_value: list[str]
+    standardize: bool
+    missing: Literal["drop", "error"]
+    where: str | None
+    # A hash of the leading rows of each file that was added, to notice it in a later update.
+    beginnings: list[Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]] = field(default_factory=list)
+
+
+class Fit(Record, frozen=True):
+    """A fitted model, whole: all that `present` and the model file see."""
+
+    design: Design
+    family: Family
+    predictor: Predictor
+    result: Result
+    ranges: Ranges | None = None  # a model of format 1 has none
+    centres: Centres | None = None  # nor these
+    summary: RowSummary | UnsetType = UNSET  # under --updatable
+    legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
+
+    @property
+    def pools_tables(self) -> bool:
+        """Whether it was fitted to several tables of one file, so that new files may have them."""
+        return any(each.code == "second-table" for each in self.result.findings)
+
+    def check_errors(self, needed_for: str) -> None:
+        """Refuse what rests on standard errors, such as 'Tests', if the model has none."""
+        if self.predictor.vcov_root is not None:
+            return
+        why = "see its findings"
+        if self.result.auto:
+            why = (
+                "under --auto they would ignore the search. Write its choices as a formula, "
+                "with terms such as spline(x) and month(date), and fit that"
+            )
+        elif self.result.penalty != "none":
+            why = "a penalised fit has none"
+        elif any(each.code == "separation" for each in self.result.findings):
+            why = "separation leaves some terms without one. Its finding has the remedies"
+        raise UsageError(f"{needed_for} need standard errors, which this model lacks: {why}.")
+
+    @property
+    def estimate(self) -> Estimate:
+        """The model as prediction and diagnostics take it."""
+        saved = self.predictor
+        anchor = np.array(saved.anchor) if isinstance(saved.anchor, list) else saved.anchor
+        coef = saved.coef.reshape(len(saved.shift), *np.shape(anchor))
+        predictor = LinearPredictor(saved.shift, coef, anchor, limits=saved.limits or None)
+        return Estimate(self.family, predictor, saved.scale)

@@ -1,0 +1,62 @@
+"""Ridge on a wide, sparse matrix by conjugate gradients, which never form the kernel.
+
+With F = 1 / scale, the answer is F^2 A' a, where (A F^2 A' + l2 I) a = b. If a leaves the residual
+r, then coef / F is off by at most |r| / (2 sqrt(l2)), since s / (s^2 + l2) is never more for any
+singular value s. An answer is given only where that bound is small.
+"""
+
+import math
+
+import numpy as np
+
+from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.blas import scipy_module
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.operator import Operator
+from leastwise.numerics.solvers.solution import Penalty, Solution
+
+_LEAST_ROWS = 300  # below this, the kernel's eigenvectors cost next to nothing
+_MOST_STEPS = 500
+_LEAST_ACCURACY = 1e-11
+
+
+def suits(matrix: Operator, penalty: Penalty) -> bool:
+    """Whether products with the matrix are cheap, and there is a ridge to bound the error."""
+    return matrix.is_sparse and penalty.l2 > 0 and len(matrix.y) >= _LEAST_ROWS
+
+
+def solve(
+    matrix: Operator, penalty: Penalty, start: Array | None, tolerance: float
+) -> Solution | None:
+    """None if the answer cannot be shown to be accurate, as with a very weak ridge."""
+    iterative = scipy_module("sparse.linalg")
+
+    columns, rows, l2 = matrix.columns, len(matrix.y), penalty.l2
+    factor = columns.usable / penalty.scale
+    squared = factor**2
+
+    def kernel_times(weights: Array) -> Array:
+        return matrix.times(matrix.transposed_times(weights) * squared) + l2 * weights
+
+    # Dividing by the kernel's diagonal evens out rows of unlike length or weight.
+    diagonal = matrix.weights * (matrix.x.power(2) @ squared) + l2
+    guess = None if start is None or not start.any() else (matrix.target - matrix.times(start)) / l2
+    weights, _ = iterative.cg(
+        iterative.LinearOperator((rows, rows), kernel_times, dtype=np.float64),
+        matrix.target,
+        x0=guess,
+        rtol=tolerance / 100,
+        maxiter=_MOST_STEPS,
+        M=iterative.LinearOperator(
+            (rows, rows), lambda values: values / diagonal, dtype=np.float64
+        ),
+    )
+    coef = Doubled(matrix.transposed_times(weights) * squared)
+    residual = np.linalg.norm(matrix.target - kernel_times(weights))
+    residual += 4 * EPSILON * np.linalg.norm(matrix.target)
+    size = np.abs(coef.hi * columns.scale).max()
+    error = residual / (2 * math.sqrt(l2)) * (factor * columns.scale).max() + 100 * EPSILON * size
+    if not error <= max(tolerance, _LEAST_ACCURACY) * size:
+        return None
+    kept = np.ones(columns.width, bool)
+    return Solution("dual", coef, columns.anchor(coef), kept, float(error))

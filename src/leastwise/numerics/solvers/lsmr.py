@@ -1,0 +1,51 @@
+"""Least squares and ridge by LSMR, which needs only products with X and X'."""
+
+import math
+
+import numpy as np
+
+from leastwise.numerics.arrays import Array, or_one
+from leastwise.numerics.blas import scipy_module
+from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.operator import Operator
+from leastwise.numerics.solvers.solution import Penalty, Solution
+
+_MOST_STEPS = 20_000
+
+
+def solve(
+    matrix: Operator, penalty: Penalty, start: Array | None = None, tolerance: float = 1e-13
+) -> Solution:
+    """A ridge is extra rows, sqrt(l2) S, under X. Without one, LSMR finds the minimum norm."""
+    iterative = scipy_module("sparse.linalg")
+
+    rows, columns = len(matrix.y), matrix.columns
+    extra = math.sqrt(penalty.l2) * penalty.scale
+    # A unique answer leaves the scaling free, and columns of equal length converge soonest.
+    length = or_one(np.sqrt(matrix.squares + extra**2)) if penalty.l2 else penalty.scale
+    unit = columns.usable / length
+    operator = iterative.LinearOperator(
+        (rows + columns.width, columns.width),
+        matvec=lambda w: np.append(matrix.times(w * unit), extra * unit * w),
+        rmatvec=lambda r: (matrix.transposed_times(r[:rows]) + extra * r[rows:]) * unit,
+        dtype=np.float64,
+    )
+    w, stop, steps, *_ = iterative.lsmr(
+        operator,
+        np.append(matrix.target, np.zeros(columns.width)),
+        atol=tolerance,
+        btol=tolerance,
+        conlim=0,
+        maxiter=_MOST_STEPS,
+        x0=start * length if start is not None and penalty.l2 else None,
+    )
+    coef, kept = Doubled(w * unit), np.ones(columns.width, bool)
+    return Solution(
+        "lsmr",
+        coef,
+        columns.anchor(coef),
+        kept,
+        math.nan,
+        converged=stop < 6,
+        iterations=int(steps),
+    )

@@ -1,0 +1,155 @@
+"""Sums by level that merge without any list of the levels, and with no Python for each.
+
+Sums by numbered levels, or by combinations of them, that merge in bounded memory.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from leastwise.errors import quoted
+from leastwise.limits import LEVELS, Limit
+from leastwise.numerics.arrays import Array
+from leastwise.tables.buffers import from_numpy, to_numpy
+from leastwise.tables.table import Labels
+
+_LOOSE_ROWS = 1 << 20  # a merge only lists its pieces, until they have this many rows
+
+
+@dataclass(frozen=True)
+class KeyedSums:
+    """Rows of sums, each under its level's name. A name may stand in several of the pieces."""
+
+    names: list[Any]  # Arrow arrays
+    sums: list[Any]  # a dense or CSR matrix for each, with a row for each name
+    limit: Limit
+    column: str
+    remedy: str = "Leave it out, or join its rare values."  # for more names than the limit
+    distinct: int = 0  # how many names there were when the pieces were last joined
+
+    @classmethod
+    def of(cls, labels: Labels, values: Any, limit: Limit, column: str) -> KeyedSums:
+        """The sums of the rows of `values`. With None for them, the rows are counted."""
+        count = len(labels.dictionary)
+        counts = np.bincount(labels.codes + 1, minlength=count + 1)[1:]
+        used = np.flatnonzero(counts)
+        sums = counts[:, None] if values is None else sum_by(labels.codes, count, values)
+        return cls([labels.dictionary.take(from_numpy(used))], [sums[used]], limit, column)
+
+    def merge(self, other: KeyedSums) -> KeyedSums:
+        """The sums of both. Their size stays within a few times that of the distinct names."""
+        distinct = max(self.distinct, other.distinct)
+        both = replace(
+            self, names=self.names + other.names, sums=self.sums + other.sums, distinct=distinct
+        )
+        rows, width = sum(map(len, both.names)), both.sums[0].shape[1]
+        loose = min(_LOOSE_ROWS, 8 * _LOOSE_ROWS // width, 8 * self.limit.most)
+        return both.joined() if rows > 2 * distinct + loose or len(both.names) > 256 else both
+
+    def joined(self) -> KeyedSums:
+        """In one piece, with each name once, unless they are more than the limit."""
+        encoded = pa.concat_arrays(self.names).dictionary_encode()
+        count = len(encoded.dictionary)
+        remedy = self.remedy
+        if self.limit is LEVELS:
+            remedy += " To control for it without a coefficient for each level, use --absorb."
+        self.limit.check(count, f"Column {quoted(self.column)}", remedy)
+        sums = sum_by(to_numpy(encoded.indices, -1), count, _stacked(self.sums))
+        return replace(self, names=[encoded.dictionary], sums=[sums], distinct=count)
+
+    def counts(self) -> Counter[str]:
+        """The rows of each level, where rows were counted."""
+        whole = self.joined()
+        numbers = whole.sums[0][:, 0].astype(np.int64).tolist()
+        return Counter(dict(zip(whole.names[0].to_pylist(), numbers, strict=True)))
+
+
+def _stacked(pieces: list[Any]) -> Any:
+    if isinstance(pieces[0], np.ndarray):
+        return np.concatenate(pieces)
+    from scipy import sparse
+
+    return sparse.vstack(pieces, format="csr")
+
+
+def sum_by(codes: Array, count: int, values: Any) -> Any:
+    """For each of `count` codes, the sum of its rows of a dense or CSR matrix."""
+    if isinstance(values, np.ndarray) and values.shape[1] == 1:
+        return np.bincount(codes, values[:, 0], count)[:, None]
+    from scipy import sparse
+
+    rows = len(codes)
+    members = sparse.csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows))
+    return members @ values if isinstance(values, np.ndarray) else members.tocsr() @ values
+
+
+_LOOSE_NUMBERS = 1 << 23  # a merge only lists its pieces, until they hold this many
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Pieces of codes, with a column for each cell, and of sums, with a row. A cell may repeat."""
+
+    codes: list[Array]
+    sums: list[Array]
+    room: int = 0  # how many cells may be listed before repeats are summed again
+
+    def merge(self, other: Cells) -> Cells:
+        """The sums of both. Their size stays within a few times that of the distinct cells."""
+        both = Cells(self.codes + other.codes, self.sums + other.sums, max(self.room, other.room))
+        loose = _LOOSE_NUMBERS // (len(both.codes[0]) + both.sums[0].shape[1])
+        if (count := sum(map(len, both.sums))) <= both.room + loose:
+            return both
+        return both.joined() if both._repeat() else replace(both, room=2 * count)
+
+    def _repeat(self) -> bool:
+        """Whether many do, judged by a share of the cells that has all or none of each's copies."""
+        share = np.concatenate([own[:, own.sum(axis=0) % 61 == 0] for own in self.codes], axis=1)
+        return bool(len(np.unique(_keys(share))) <= 0.7 * share.shape[1])
+
+    def listed(self) -> tuple[Array, Array]:
+        """The codes and the sums, each in one piece."""
+        return np.concatenate(self.codes, axis=1), np.concatenate(self.sums)
+
+    def joined(self) -> Cells:
+        """With each cell once."""
+        codes, sums = self.listed()
+        _, firsts, places = np.unique(_keys(codes), return_index=True, return_inverse=True)
+        return Cells([codes[:, firsts]], [sum_by(places, len(firsts), sums)], 2 * len(firsts))
+
+
+def _keys(codes: Array) -> Array:
+    """One number for each cell."""
+    keys = np.zeros(codes.shape[1], np.int64)
+    for own in codes:
+        if keys.max(initial=0) >= 1 << 31:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * (int(own.max(initial=0)) + 2) + own + 1
+    return keys
+
+
+@dataclass(frozen=True)
+class LevelSums:
+    """The same for single levels. Pieces that outgrow a row for every level become one."""
+
+    count: int
+    pieces: list[tuple[Array | slice, Array]]  # each names a level once; -1 is no level
+
+    def merge(self, other: LevelSums) -> LevelSums:
+        """The sums of both."""
+        both = LevelSums(self.count, self.pieces + other.pieces)
+        if sum(len(sums) for _, sums in both.pieces) <= 1.5 * self.count:
+            return both
+        return LevelSums(self.count, [(slice(self.count), both.whole())])
+
+    def whole(self) -> Array:
+        """A row for every level."""
+        total = np.zeros((self.count + 1, self.pieces[0][1].shape[1]))
+        for levels, sums in self.pieces:
+            total[levels] += sums
+        return total[:-1]

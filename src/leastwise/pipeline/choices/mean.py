@@ -1,0 +1,89 @@
+"""The prediction of a logged target: its mean, and not the smaller exp of its mean log.
+
+If log(y) = eta + e, the mean of y is exp(eta) times the mean of exp(e). That factor is taken from
+the training residuals (Duan, 1983, "Smearing estimate: a nonparametric retransformation method").
+A model that can be updated keeps no residuals, so it takes the factor of normal ones, exp(s^2 / 2).
+"""
+
+import math
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.design.expression import (
+    Arithmetic,
+    Call,
+    Expression,
+    columns_in,
+    evaluate,
+    inverse,
+    of_predictor,
+)
+from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.fitting.method import Fitted
+from leastwise.fitting.selection.automatic.scale import duan_factor
+from leastwise.inference.results.record import Choice
+from leastwise.tables.table import Block
+
+
+def with_smearing(fitted: Fitted, spec: ModelSpec) -> Fitted:
+    """The fit with its factor, if it is of a logged target by least squares. That takes a pass."""
+    target = fitted.sample.design.target
+    unit = _unit_of_log(target.expression)
+    if unit is None or not fitted.estimate.family.quadratic or target.smearing != 1:
+        return fitted
+    totals = fitted.totals
+    if spec.updatable or fitted.sample.layout.prior is not None:
+        factor = float(np.exp(totals.pearson / totals.weight / unit**2 / 2))
+    else:
+        factor = duan_factor(fitted, unit)
+    return fitted.smeared(factor) if 0 < factor < math.inf else fitted
+
+
+def _unit_of_log(target: Expression) -> float | None:
+    """The a of a target a log(y) + b, as in 100 * log(y); None for a target of any other form."""
+    if isinstance(target, Call):
+        is_log = target.function in ("log", "log1p")
+        return 1.0 if is_log and _is_linear(inverse(target.argument)[1]) else None
+    if not isinstance(target, Arithmetic) or target.operator not in ("+", "-", "*", "/"):
+        return None
+    inner, other = target.left, target.right
+    if columns_in(other) and target.operator in "+*":
+        inner, other = other, inner
+    if columns_in(other) or (unit := _unit_of_log(inner)) is None:
+        return None
+    constant = float(evaluate(other, Block(0, {})))
+    if target.operator in "+-":
+        return unit
+    return unit * constant ** (1 if target.operator == "*" else -1) if constant else None
+
+
+def _is_shifted(node: Expression) -> bool:
+    """Whether undoing this expression adds a constant, as for y + 1."""
+    return bool(of_predictor(inverse(node)[1], np.zeros(1))[0] != 0)
+
+
+def _is_linear(node: Expression) -> bool:
+    if not columns_in(node):
+        return True
+    if isinstance(node, Arithmetic):
+        divides = node.operator == "/" and bool(columns_in(node.right))
+        simple = node.operator != "^" and not divides
+        return simple and _is_linear(node.left) and _is_linear(node.right)
+    return not isinstance(node, Call)
+
+
+def mean_choices(spec: ModelSpec, design: Design) -> list[Choice]:
+    """The line on the factor. Under --auto it stands among that search's choices."""
+    factor = design.target.smearing
+    if spec.auto or f"{factor:.4g}" == "1":
+        return []
+    message = (
+        f"Predictions are of the mean: undoing the log takes a smearing factor of {factor:.4g}"
+    )
+    target = design.target.expression
+    if isinstance(target, Call) and target.function == "log" and not _is_shifted(target.argument):
+        message += "; divide by it for a typical row's value"
+    else:
+        message += "; --family quantile predicts a typical row's value"
+    return [Choice("smearing", list(columns_in(design.target.expression)), message)]

@@ -1,0 +1,294 @@
+"""The kind of standard errors: the one that was named, or else the one that the rows call for.
+
+The rows are asked, in this order:
+1. Do rows err together, within an absorbed effect or a group, or as neighbours in time? Then the
+   errors are clustered, or HAC. If several of these hold, the widest errors are taken.
+2. Does the variance differ from the model's: by weights that are not counts, by dispersion, or by
+   uneven spread? Then the errors are robust.
+3. Otherwise they are classical.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.fitting.estimate import Bread
+from leastwise.fitting.method import Fitted
+from leastwise.inference.coefficients import COVERAGE
+from leastwise.inference.covariances.clustered import FEW_CLUSTERS
+from leastwise.inference.covariances.covariance import Classical, Covariance, Vcov
+from leastwise.inference.covariances.hac import OverTime, UndatedRowError
+from leastwise.inference.covariances.jackknife import most_clusters
+from leastwise.inference.covariances.kinds import (
+    bread_for_errors,
+    clustered,
+    estimate_vcov,
+    jackknife,
+    over_time,
+)
+from leastwise.inference.covariances.robust import Robust
+from leastwise.inference.results.record import Choice
+from leastwise.numerics.arrays import Array, row_lengths
+from leastwise.numerics.distributions import critical_value, gamma_tail
+from leastwise.pipeline.choices.assessment import Assessment
+from leastwise.pipeline.choices.indicators import with_floor
+from leastwise.pipeline.choices.serial import time_column
+
+_FEW_EFFECTIVE_CLUSTERS = 15
+_MOST_JACKKNIFED = 2000  # clusters, unless the jackknife is asked for
+_LEAST_SPARE_ROWS = 16  # with fewer, the residuals are too few to estimate other errors from
+_AMPLE_ROWS = 1000  # effective ones, at which HC1 is as good as HC3, and quicker
+_LEAST_FREEDOM, _AMPLE_FREEDOM = 12, 60  # one number serves all terms, so it has a floor
+_CHANCE_OF_DISPERSION = 0.02
+_WIDER, _NARROWER = 1.1, 0.8
+_NAMED = "it was asked for"
+
+
+class Errors(NamedTuple):
+    """A fit's standard errors, the kind that gave them, and the line that tells of a choice."""
+
+    covariance: Covariance
+    vcov: Vcov | None
+    choice: Choice | None = None
+
+
+def choose_errors(fitted: Fitted, spec: ModelSpec) -> Errors:
+    """The standard errors of a fit. Any but classical ones take a pass."""
+    plan = fitted.sample.matrix.frame.plan
+    kind = spec.errors.kind
+    bread = bread_for_errors(fitted)
+    if bread is None:
+        return Errors(Classical(), None)
+    if plan.clusters:
+        return _of_named_clusters(fitted, plan.clusters, kind)
+    if kind == "auto":
+        return _left_open(fitted, bread)
+    if kind == "hac":
+        column = time_column(fitted.sample.matrix.frame)
+        errors = _serial(fitted, over_time(fitted, column, spec.errors.lags))
+        if spec.errors.lags is None and _can_be_judged(fitted, bread):
+            errors = _floored(errors, Assessment(fitted, bread, column))
+        return _because(errors, _NAMED)
+    errors = _computed(fitted, Classical() if kind == "classical" else Robust(kind))
+    if spec.updatable:
+        return _because(errors, "an updatable model keeps no rows to judge other kinds by")
+    return _because(errors, _NAMED)
+
+
+def _of_named_clusters(fitted: Fitted, columns: tuple[str, ...], kind: str) -> Errors:
+    if kind == "hc1" or len(columns) > 1:
+        return _because(_computed(fitted, clustered(fitted, columns)), _NAMED)
+    errors, weakness = _clustered(fitted, columns, insists=kind == "hc3")
+    if kind == "hc3" or weakness is None:
+        return _because(errors, _NAMED)
+    message = (
+        f"Clustered errors are by the jackknife, since {weakness}; --se hc1 gives the usual ones"
+    )
+    return _because(errors, weakness)._replace(choice=Choice("se", list(columns), message))
+
+
+def _left_open(fitted: Fitted, bread: Bread) -> Errors:
+    family = fitted.estimate.family
+    classical = _computed(fitted, Classical())
+    if "hc1" in family.undefined_errors:
+        return _because(classical, "this model has no other kind")
+    if not _can_be_judged(fitted, bread):
+        return _because(classical, "the residuals are too few or too small to show anything else")
+    frame = fitted.sample.matrix.frame
+    time = time_column(frame)
+    views = [Assessment(fitted, bread, time)]
+    if time is not None and time not in frame.plan.request and not views[0].is_whole:
+        # Dates that the model does not use are read for the leading rows alone.
+        views.append(Assessment(fitted, bread, None))
+    return _changed(_from_the_rows(views, classical), chosen=True)
+
+
+def _can_be_judged(fitted: Fitted, bread: Bread) -> bool:
+    """Whether the residuals are many enough, and more than rounding."""
+    # Weights and dispersion set the size of the errors, and show even in a few rows.
+    least = _LEAST_SPARE_ROWS if fitted.estimate.family.estimates_dispersion else 5
+    return bread.df_residual >= least and bread.deviance > 1e-24 * fitted.totals.variation
+
+
+def _from_the_rows(views: list[Assessment], classical: Errors) -> Errors:
+    """`views` ends with the rows from all over the table, and starts with those that have times."""
+    rows = views[-1]
+    fitted = rows.fitted
+    family = fitted.estimate.family
+    dependent = list(_for_dependent_rows(views, classical))
+    if dependent:
+        return max(dependent, key=_width)
+    if _weights_are_cases(fitted):
+        weights = fitted.sample.design.weights
+        if not rows.weights_count_rows():
+            return _robust(rows, f"{weights} does not look like counts of identical rows")
+        message = (
+            f"Standard errors take {weights} to count identical rows; for sampling weights, use "
+            "--se hc1"
+        )
+        told = Choice("se", [weights or ""], message)
+        classical = classical._replace(choice=told)
+    reason = _dispersion(fitted, rows.bread)
+    # The variance of a class follows from its chance, and a quantile's errors allow for spread.
+    if reason is None and not (family.has_classes or "quantile" in family.parameters):
+        reason = None if classical.choice else rows.uneven_spread()
+    if reason is not None:
+        return _robust(rows, reason)
+    return _because(classical, "the residuals show no uneven spread or dependence that matters")
+
+
+def _for_dependent_rows(views: list[Assessment], classical: Errors) -> Iterator[Errors]:
+    """Each kind that the rows call for. A large table takes a pass for the first alone."""
+    rows = views[-1]
+    fitted = rows.fitted
+    for columns, reason in rows.dependent_groups():
+        errors = _clustered(fitted, columns, insists=False)[0]
+        yield _told(errors, f"clustered by {':'.join(columns)}", reason, list(columns))
+        if not rows.is_whole:
+            return
+    orders = [(view, each) for view in views for each in view.serial()]
+    if all(each.column or not each.alike for _, each in orders) and (found := rows.interleaved()):
+        errors = _floored(_computed(fitted, OverTime(None, within=found[0])), rows)
+        if _differ(errors, classical):
+            yield _told(errors, "HAC", found[1], [found[0]])
+    for view, (column, reason, _) in orders:
+        errors = _floored(_serial(fitted, view.over_time(column)), view)
+        if _differ(errors, classical):
+            yield _told(errors, "HAC", reason, [column] if column else [])
+        if not rows.is_whole:
+            return
+
+
+def _differ(errors: Errors, classical: Errors) -> bool:
+    """Whether some interval is wider than the classical one, or a slope's is much narrower."""
+    widths = _widths(classical)
+    ratios = _widths(errors)[widths > 0] / widths[widths > 0]
+    return bool(ratios.max() > _WIDER or ratios[1:].min(initial=1.0) < _NARROWER)
+
+
+def _serial(fitted: Fitted, kind: OverTime) -> Errors:
+    try:
+        return _computed(fitted, kind)
+    except UndatedRowError:
+        return _computed(fitted, over_time(fitted, None, kind.lags))
+
+
+def _clustered(
+    fitted: Fitted, columns: tuple[str, ...], insists: bool
+) -> tuple[Errors, str | None]:
+    """CR1 or, with the weakness of the clusters that calls for it, the jackknife."""
+    usual = _computed(fitted, clustered(fitted, columns, crossed=True))
+    bread = fitted.estimate.bread
+    if usual.vcov is None or bread is None:
+        return usual, None
+    name = ":".join(columns)
+    count = usual.vcov.errors.clusters or 0
+    effective = min(usual.vcov.effective_clusters.get(name, {}).values(), default=count)
+    weakness = None
+    if count < FEW_CLUSTERS:
+        weakness = f"{name} has only {count} clusters"
+    elif effective < _FEW_EFFECTIVE_CLUSTERS:
+        weakness = f"the {count:,} clusters of {name} weigh as unevenly as {effective:.0f} would"
+    room = min(_MOST_JACKKNIFED, most_clusters(bread))
+    possible = count <= room and not fitted.estimate.family.by_class
+    if not (insists or (weakness and possible)):
+        return usual, None
+    errors = _computed(fitted, replace(jackknife(fitted, columns), clusters=count))
+    assert errors.vcov is not None
+    vcov = replace(errors.vcov, effective_clusters=usual.vcov.effective_clusters)
+    return errors._replace(vcov=vcov), weakness
+
+
+def _robust(rows: Assessment, reason: str) -> Errors:
+    """HC3, but HC1 where leverage is not known, or is too small to matter in a large table.
+
+    Where a few rows carry the variance, it is noisy, and tests take fewer degrees of freedom.
+    """
+    fitted = rows.fitted
+    unknown = len(rows.frame.plan.effects) > 1 or "hc3" in fitted.estimate.family.undefined_errors
+    ample = not rows.is_whole and rows.effective_rows() > _AMPLE_ROWS
+    kind = "hc1" if unknown or ample else "hc3"
+    errors = _floored(_computed(fitted, Robust(kind)), rows)
+    freedom = round(max(rows.robust_freedom(), _LEAST_FREEDOM))
+    if freedom < min(_AMPLE_FREEDOM, rows.bread.df_residual):
+        errors = _changed(errors, df=freedom)
+    return _told(errors, f"robust ({kind.upper()})", reason, [])
+
+
+def _floored(errors: Errors, rows: Assessment) -> Errors:
+    classical = estimate_vcov(rows.fitted, Classical())
+    assert errors.vcov is not None and classical is not None
+    series = errors.covariance if isinstance(errors.covariance, OverTime) else None
+    return errors._replace(vcov=with_floor(errors.vcov, classical, rows, series))
+
+
+def _weights_are_cases(fitted: Fitted) -> bool:
+    """Whether classical errors would take each row for as many cases as its weight."""
+    columns = fitted.sample.columns
+    weighted = fitted.sample.design.weights is not None and columns.weight != columns.rows
+    return weighted and fitted.estimate.family.weights_are_copies
+
+
+def _dispersion(fitted: Fitted, bread: Bread) -> str | None:
+    """The test of Pearson's statistic, where the family takes the dispersion to be 1.
+
+    A row of mean m adds about 2 + 1 / m to the statistic's variance.
+    """
+    family = fitted.estimate.family
+    totals = fitted.totals
+    if family.overdispersion is None or not totals.mean > 0:
+        return None
+    mean = float(totals.mean)
+    freedom = float(bread.df_residual)
+    if family.weights_are_trials:
+        mean = min(mean, 1 - mean) * totals.weight / totals.rows or 1.0
+    elif _weights_are_cases(fitted):
+        freedom = totals.weight - bread.rank
+    ratio = totals.pearson / freedom
+    shape = freedom / (2 + 1 / mean)
+    chance = float(gamma_tail(np.array(shape), np.array(ratio * shape)))
+    more = ratio > 1.21 and chance < _CHANCE_OF_DISPERSION
+    # Errors are narrowed only on ample evidence.
+    less = ratio < 0.75 and 1 - chance < _CHANCE_OF_DISPERSION / 4 and bread.df_residual >= 30
+    if not (more or less):
+        return None
+    name = fitted.sample.design.target.name
+    return f"{name} varies {ratio:,.3g} times as much as this model expects"
+
+
+def _computed(fitted: Fitted, covariance: Covariance) -> Errors:
+    return Errors(covariance, estimate_vcov(fitted, covariance))
+
+
+def _because(errors: Errors, reason: str) -> Errors:
+    return _changed(errors, reason=reason)
+
+
+def _changed(errors: Errors, **fields: str | int) -> Errors:
+    if errors.vcov is None:
+        return errors
+    record = structs.replace(errors.vcov.errors, **fields)
+    return errors._replace(vcov=replace(errors.vcov, errors=record))
+
+
+def _told(errors: Errors, kind: str, reason: str, columns: list[str]) -> Errors:
+    message = f"Standard errors are {kind}, since {reason}; --se classical gives the textbook ones"
+    return _because(errors, reason)._replace(choice=Choice("se", columns, message))
+
+
+def _width(errors: Errors) -> float:
+    """The mean log width of the slopes' intervals, or of the intercept's if there are none."""
+    widths = _widths(errors)
+    widths = widths[1:] if len(widths) > 1 else widths
+    return float(np.log(widths[widths > 0]).mean()) if widths.any() else -math.inf
+
+
+def _widths(errors: Errors) -> Array:
+    """Half the width of the interval of the central prediction, and then of each slope."""
+    assert errors.vcov is not None
+    return row_lengths(errors.vcov.root) * critical_value(COVERAGE, errors.vcov.errors.df)
