@@ -16,6 +16,7 @@ from leastwise._version import __version__
 from leastwise.errors import DataError
 from leastwise.families import FAMILIES, Family
 from leastwise.inference.results.record import Fit
+from leastwise.messages import Message
 from leastwise.model.consistency import check_consistency
 from leastwise.model.migration import VERSION, migrated
 from leastwise.numerics.arrays import Array
@@ -140,6 +141,8 @@ def _document(data: bytes, name: str) -> dict[str, Any]:
 
 
 def _encode(value: Any) -> Any:
+    if isinstance(value, Message):
+        return str(value)
     if isinstance(value, Family):
         return {"name": value.name, **value.parameters}
     if isinstance(value, Levels):
