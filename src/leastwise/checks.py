@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from leastwise.errors import UsageError, did_you_mean
+from leastwise.messages import option
 
-_HUGE = 1e300
+_HUGE = 1e300  # a number of this size is refused like infinity, whatever the bounds
 
 
 def flag(name: str) -> str:
@@ -25,7 +26,11 @@ def check_number(
     *,
     kind: Literal["closed", "open", "whole"] = "closed",
 ) -> None:
-    """Refuse a value that is given but out of bounds. An 'open' range leaves out its ends."""
+    """A check that an option is a number between `low` and `high`. None, for not given, passes.
+
+    A 'closed' range includes its ends, an 'open' one leaves them out, and 'whole' is a closed range
+    of integers.
+    """
     if value is None:
         return
     wanted = numbers.Integral if kind == "whole" else numbers.Real
@@ -38,13 +43,14 @@ def check_number(
         bounds = f"between {low:g} and {high:g}"
     else:
         bounds = f"above {low:g}" if kind == "open" else f"from {low:g} up"
-    raise UsageError(f"{flag(name)} must be {noun} {bounds}, not {value!r}.")
+    raise UsageError(option(name) + f" must be {noun} {bounds}, not {value!r}.")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
-    """Refuse a value that is none of the choices, and offer the nearest."""
+    """A check that an option is one of the choices. The error offers the nearest choice."""
     if value not in tuple(choices):
         raise UsageError(
-            f"{flag(name)} must be one of {', '.join(choices)}, not {value!r}."
+            option(name)
+            + f" must be one of {', '.join(choices)}, not {value!r}."
             + did_you_mean(str(value), choices)
         )

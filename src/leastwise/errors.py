@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+from leastwise.messages import Mention, Message, joined
+
 
 class LeastwiseError(Exception):
     """The base of every error that leastwise raises on purpose."""
@@ -39,6 +41,25 @@ def quoted(text: str, longest: int = 60) -> str:
     return repr(text if len(text) <= longest else text[: longest - 3] + "...")
 
 
+class _QuotedMention(Mention):
+    """An option whose value is shown in quotes, whether or not a shell needs them."""
+
+    __slots__ = ()
+
+    @property
+    def flag(self) -> str:
+        return f"{Mention(self.name).flag} {self.value!r}"
+
+    @property
+    def keyword(self) -> str:
+        return f"{self.name}={self.value!r}"
+
+
+def quoted_option(name: str, value: str) -> Message:
+    """An option with its value in quotes, as in --decimal ',', where a bare mark is hard to see."""
+    return Message(_QuotedMention(name, value))
+
+
 def as_argument(values: Sequence[str]) -> str:
     """Values joined by commas as an option takes them, in quotes if a shell needs those."""
     text = ",".join(values)
@@ -46,16 +67,26 @@ def as_argument(values: Sequence[str]) -> str:
 
 
 def listing(items: Sequence[str], most: int = 8) -> str:
-    """Join items as in a sentence, counting those past the first few."""
+    """The items joined as in a sentence, with a count of those past the first `most`.
+
+    Items that are messages keep their options.
+    """
     if len(items) > most:
-        return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+        return _with_commas(items[:most]) + f" and {len(items) - most:,} more"
     if len(items) <= 1:
-        return "".join(items)
-    return f"{', '.join(items[:-1])} and {items[-1]}"
+        return _with_commas(items)
+    return _with_commas(items[:-1]) + " and " + _with_commas(items[-1:])
+
+
+def _with_commas(items: Sequence[str]) -> str:
+    """The items with commas between them: a `Message` if any item is one, else a plain string."""
+    if any(isinstance(item, Message) for item in items):
+        return joined(", ", items)
+    return ", ".join(items)
 
 
 def counted(count: int, noun: str) -> str:
-    """'1 row', '1,200 rows'."""
+    """A count with its noun, in the plural if need be: '1 row', '1,200 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -3,23 +3,26 @@
 from dataclasses import dataclass
 
 from leastwise.errors import DataError
+from leastwise.messages import option
+
+MEBIBYTE = 1 << 20
 
 
 @dataclass(frozen=True)
 class Limit:
-    """The most that is allowed of something, with words for it."""
+    """The largest allowed size of something, with the words for what is counted."""
 
     most: int
-    unit: str
+    unit: str  # the words that follow the number in a message, such as "rows in an Excel sheet"
 
     def check(self, size: int, subject: str, remedy: str = "") -> None:
-        """Refuse a size past the limit, saying what has it and what to do."""
+        """A check that `size` is within the limit. The error names the subject and the remedy."""
         if size > self.most:
-            message = f"{subject} is past the limit of {self.most:,} {self.unit}. {remedy}"
-            raise DataError(message.strip())
+            message = subject + f" is past the limit of {self.most:,} " + self.unit + "."
+            if remedy:
+                message += " " + remedy
+            raise DataError(message)
 
-
-MEBIBYTE = 1 << 20
 
 ROW_BYTES = Limit(16 * MEBIBYTE, "bytes in one row")
 LEVELS = Limit(100_000, "levels in one category")
@@ -38,7 +41,7 @@ PENALISED_CLASSES = Limit(1_000, "classes in a multinomial model")
 CLASS_TERMS = Limit(10_000_000, "terms in all the equations of a multinomial model")
 CLASS_CELLS = Limit(100_000_000, "rows times classes for a model that is fitted in memory")
 ROBUST_ROWS = Limit(200_000_000, "rows in a Huber or quantile fit")
-SHOWN_TERMS = Limit(10, "terms for --steps")
+SHOWN_TERMS = Limit(10, "terms for " + option("steps", True))
 DEGREE = Limit(30, "for a degree")
 SPLINE_DF = Limit(200, "degrees of freedom")
 FORMULA_DEPTH = Limit(100, "levels of nesting in a formula")
@@ -51,7 +54,7 @@ WRITTEN_SHEET_BYTES = Limit(2047 * MEBIBYTE, "bytes in an unpacked Excel sheet")
 SHEET_COLUMNS = Limit(16_384, "columns in an Excel sheet")
 CELL_LETTERS = Limit(32_767, "letters in an Excel cell")
 UNPACKED_BYTES = Limit(1024 * MEBIBYTE, "bytes unpacked from one file")
-UNPACKING_RATIO = 200  # a file may go past that limit, up to this many times its own size
+UNPACKING_RATIO = 200  # a file may go past UNPACKED_BYTES, up to this many times its own size
 LABELLED_CELLS = Limit(500_000_000, "cells in a Stata, SPSS or SAS file")
 CACHE_BYTES = Limit(16384 * MEBIBYTE, "bytes of parsed blocks in temporary files")
 MODEL_BYTES = Limit(1024 * MEBIBYTE, "bytes in a model file")

@@ -11,12 +11,15 @@ from leastwise.errors import DataError
 
 
 def temporary_folder() -> str:
-    """The folder in TMPDIR, or else the system's. Python would pass over an unusable TMPDIR."""
+    """The folder for temporary files: TMPDIR, or else the system's.
+
+    `tempfile` alone would silently pass over a TMPDIR that cannot be used.
+    """
     return os.environ.get("TMPDIR") or tempfile.gettempdir()
 
 
 class NotSentError(Exception):
-    """A Dask worker needs bytes of a temporary file, which only the client has."""
+    """A sign that a Dask worker needs bytes of a temporary file, which only the client has."""
 
 
 class TemporaryFile:
@@ -32,14 +35,14 @@ class TemporaryFile:
         return TemporaryFile, ()
 
     def append(self, data: Any, subject: str) -> int:
-        """Add bytes at the end, and return where they start. An error names the `subject`."""
+        """The offset at which `data` starts, once added to the end. An error names `subject`."""
         with self._lock:
             start = self.size
             self._write(start, data, subject)
         return start
 
     def write(self, offset: int, data: Any, subject: str) -> None:
-        """Put bytes at an offset, which may lie past the end."""
+        """A step that writes bytes at an offset, which may lie past the end of the file."""
         with self._lock:
             self._write(offset, data, subject)
 
@@ -57,7 +60,7 @@ class TemporaryFile:
             self.size = max(self.size, self._file.tell())
 
     def read_into(self, offset: int, target: Any) -> None:
-        """Fill a buffer with the bytes from an offset on."""
+        """A step that fills the buffer `target` with the file's bytes from an offset on."""
         if not len(target):
             return
         with self._lock:
@@ -83,7 +86,7 @@ class TemporaryFile:
             raise DataError("A temporary file was used after its job had ended.")
 
     def close(self) -> None:
-        """Give the disk back."""
+        """A step that closes the file, which frees its space on disk."""
         with self._lock:
             self._closed = True
             if self._file is not None:

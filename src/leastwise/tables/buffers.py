@@ -1,4 +1,7 @@
-"""Between Arrow and NumPy through raw buffers. Arrow's own conversions import pandas, slowly."""
+"""Conversions between Arrow and NumPy arrays through their raw buffers.
+
+Arrow's own conversions import pandas, which is slow to load.
+"""
 
 from typing import Any, TypeAlias
 
@@ -10,7 +13,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 def whole(column: Any) -> Any:
-    """One contiguous array."""
+    """An Arrow column as one contiguous array, even if it came in chunks."""
     if not isinstance(column, pa.ChunkedArray):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -24,7 +27,7 @@ def _bits(buffer: Any, array: Any) -> Array:
 
 
 def to_numpy(array: Any, null: float) -> Array:
-    """A numeric or boolean array, with `null` for its nulls."""
+    """A numeric or boolean Arrow array as a NumPy array, with `null` in place of its nulls."""
     if len(array) == 0:
         return np.zeros(0, type(null))
     validity, data = array.buffers()
@@ -39,7 +42,7 @@ def to_numpy(array: Any, null: float) -> Array:
 
 
 def from_numpy(values: Array, valid: Array | None = None) -> Any:
-    """An Arrow array that is null where `valid` is false."""
+    """A numeric NumPy array as an Arrow array, which is null where `valid` is false."""
     validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
     data = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])

@@ -10,27 +10,30 @@ from leastwise.tables.table import Form
 
 
 def tidy(text: str) -> str:
-    """Without outer spaces, and with one encoding for each accented letter."""
+    """The text without outer spaces, and with one encoding for each accented letter (NFC)."""
     return unicodedata.normalize("NFC", text).strip()
 
 
 def from_system(name: str) -> str:
-    """An argument or a file's name. Under an ASCII locale, it holds other text as escaped bytes."""
+    """A command-line argument or a file's name as proper text.
+
+    Under an ASCII locale, Python hands over any other characters as escaped bytes.
+    """
     return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def unnamed(position: int) -> str:
-    """The name of a file's column that has none, counted from 1."""
+    """The name given to a file's column that has none: column1, column2 and so on."""
     return f"column{position + 1}"
 
 
 def array_names(width: int) -> list[str]:
-    """The names of a bare array's columns, counted from 0."""
+    """The names given to a bare array's columns: x0, x1 and so on."""
     return [f"x{position}" for position in range(width)]
 
 
 def from_here(name: str, names: Sequence[str], count: int) -> list[str]:
-    """A column and those after it, which a search through the columns will ask for next."""
+    """A column's name and the next names, `count` in all, which a search will ask for next."""
     at = names.index(name) if name in names else len(names)
     return [name, *names[at + 1 : at + count]]
 
@@ -49,10 +52,15 @@ def header_names(cells: Sequence[str], source: str) -> list[str]:
 
 
 class Names:
-    """Matches exactly or, where that is unambiguous, ignoring case and outer spaces."""
+    """A table's column names, searched for the one that a user means.
+
+    An exact match wins. Failing that, case and outer spaces are ignored where that is unambiguous.
+    """
 
     def __init__(self, names: Sequence[str], source: str) -> None:
-        self.names, self.source, self._exact = names, source, set(names)
+        self.names = names
+        self.source = source
+        self._exact = set(names)
 
     @cached_property
     def _folded(self) -> dict[str, list[str]]:
@@ -85,7 +93,7 @@ class Names:
         return f"Its columns are {listing([quoted(name) for name in self.names[:1000]], 20)}."
 
     def find_all(self, wanted: str | int | Sequence[str | int] | None) -> list[str]:
-        """Columns from a list, or from one text with commas between the names."""
+        """The columns that a list of names means, or one text with commas between the names."""
         if wanted is None:
             return []
         if isinstance(wanted, int):  # a frame's columns may be named by numbers
@@ -102,8 +110,8 @@ class Names:
                 f"{self.source} has no column {listing(absent, 20)}, which the model needs. "
                 f"{self._listed()}"
             )
-        own = {self.find(name): name for name in forms}
-        if len(own) < len(forms):
+        model_names = {self.find(name): name for name in forms}
+        if len(model_names) < len(forms):
             raise DataError(f"{self.source} has one column for two that differ only in case.")
-        renamed = {found: name for found, name in own.items() if found != name}
-        return {found: forms[name] for found, name in own.items()}, renamed
+        renamed = {found: name for found, name in model_names.items() if found != name}
+        return {found: forms[name] for found, name in model_names.items()}, renamed

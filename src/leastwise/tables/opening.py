@@ -1,4 +1,4 @@
-"""Turns whatever a caller passes as data into a Table."""
+"""The choice of a reader that turns whatever a caller passes as data into a Table."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -30,9 +30,10 @@ def open_table(
     name_columns: Namer = array_names,
     client: Any = None,
 ) -> Table:
-    """The table of `data`, with the columns `beside` it that were given as values.
+    """The table of `data`, with the extra columns in `beside` that were given as values.
 
-    `name_columns` names those of a bare array. A Dask frame is computed on the `client`, if any.
+    `name_columns` makes the names of a bare array's columns. A Dask frame is computed on the
+    `client`, if there is one.
     """
     paths = [data] if _is_path(data) else data
     on_disk = isinstance(paths, list | tuple) and bool(paths) and all(map(_is_path, paths))
@@ -106,7 +107,7 @@ def _matrix(data: Any) -> Any:
 
 
 def _unmasked(data: Any) -> Any:
-    """A masked array with a gap for each masked cell."""
+    """A masked array as a plain one, with NaN or None in each masked cell."""
     if data.dtype.kind in "fiub":
         return data.astype(data.dtype if data.dtype.kind == "f" else float).filled(np.nan)
     return np.where(data.mask, np.array(None), data.data)

@@ -1,10 +1,11 @@
-"""The options that say how a file is read, checked."""
+"""Checks of the options that say how a file is read."""
 
 import codecs
 from collections.abc import Iterable, Sequence
 
 from leastwise.checks import check_number
-from leastwise.errors import UsageError
+from leastwise.errors import UsageError, quoted_option
+from leastwise.messages import option
 from leastwise.tables.table import ReadOptions
 
 _SEPARATOR_WORDS = {
@@ -35,17 +36,22 @@ def read_options(
     if separator is not None and not (
         len(separator) == 1 and separator.isascii() and separator not in '"\r\n\0'
     ):
-        raise UsageError("--separator must be one ASCII character, or 'tab' or 'whitespace'.")
+        raise UsageError(
+            option("separator") + " must be one ASCII character, or 'tab' or 'whitespace'."
+        )
     if decimal not in (None, ".", ","):
-        raise UsageError("--decimal must be '.' or ','.")
+        raise UsageError(option("decimal") + " must be '.' or ','.")
     if thousands not in (None, "", ".", ",", " ", "'", "’", "_") or decimal == (thousands or 0):
-        raise UsageError("--thousands must be one of , . ' _ or a space, and not the decimal mark.")
+        raise UsageError(
+            option("thousands") + " must be one of , . ' _ or a space, and not the decimal mark."
+        )
     check_number("skip_rows", skip_rows, 0, 10**7, kind="whole")
     try:
         "".encode(codecs.lookup(encoding or "utf-8").name)
     except LookupError:
         raise UsageError(
-            f"--encoding {encoding!r} is not known. Common ones are cp1252, gbk and utf-16."
+            quoted_option("encoding", encoding or "")
+            + " is not known. Common ones are cp1252, gbk and utf-16."
         ) from None
     if na_values is not None:
         several = isinstance(na_values, Iterable) and not isinstance(na_values, str)

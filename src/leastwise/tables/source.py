@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 from leastwise.errors import DataError
+from leastwise.messages import option
 from leastwise.tables.names import from_system
 from leastwise.temporary import TemporaryFile
 
@@ -16,22 +17,22 @@ CHUNK_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Source:
-    """A file on disk, with the size and time that it must keep."""
+    """A file on disk, with the size and modification time that it must keep while in use."""
 
     name: str  # as the user gave it
     size: int
     path: str = ""
-    modified: int = 0
+    modified: int = 0  # the time of its last change, in nanoseconds
 
     @classmethod
     def at(cls, path: str) -> "Source":
-        """The file as it is now."""
+        """The file at this path, with its present size and modification time."""
         status = os.stat(path)
         return cls(from_system(path), status.st_size, os.path.abspath(path), status.st_mtime_ns)
 
     @property
     def identity(self) -> Hashable:
-        """What tells these bytes from those of any other source of the same table."""
+        """A key that tells this source from any other source of the same table."""
         return self.path
 
     @contextmanager
@@ -54,7 +55,7 @@ class Source:
             )
 
     def check_unchanged(self) -> None:
-        """Raise if the file has changed."""
+        """A check that the file has not changed since it was first opened."""
         with self.opened():
             pass
 
@@ -75,7 +76,7 @@ class Copy(Source):
 
     file: TemporaryFile
     offset: int
-    sent: tuple[int, bytes] | None = None  # the bytes that a worker has, and where they start
+    sent: tuple[int, bytes] | None = None  # on a Dask worker: an offset, and the bytes from there
 
     @classmethod
     def of(cls, chunks: Iterable[bytes], name: str, file: TemporaryFile) -> "Copy":
@@ -107,7 +108,7 @@ class Copy(Source):
 
 
 class _Stretch(io.RawIOBase):
-    """A copy as a file of its own, for the libraries that take one."""
+    """A `Copy` as a file object, for the libraries that take one."""
 
     def __init__(self, copy: Copy) -> None:
         self._copy = copy
@@ -120,7 +121,11 @@ class _Stretch(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        position = offset + (0, self._position, self._copy.size)[whence]
+        position = offset
+        if whence == io.SEEK_CUR:
+            position += self._position
+        elif whence == io.SEEK_END:
+            position += self._copy.size
         if position < 0:
             raise OSError("a position before the start of the file")
         self._position = position
@@ -158,6 +163,7 @@ def undecodable(name: str, encoding: str, line: int | None = None) -> DataError:
     """The error for bytes that are not text in this encoding."""
     where = name if line is None else f"{name}, line {line},"
     return DataError(
-        f"{where} is not {encoding} text. Name the file's encoding with --encoding "
-        "(such as cp1252, gbk or utf-16), or save it as UTF-8."
+        f"{where} is not {encoding} text. Name the file's encoding with "
+        + option("encoding")
+        + " (such as cp1252, gbk or utf-16), or save it as UTF-8."
     )

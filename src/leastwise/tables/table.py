@@ -1,4 +1,4 @@
-"""What every source of rows offers: named columns, cut into parts that are read as blocks."""
+"""The interface of every source of rows: named columns, cut into parts that are read as blocks."""
 
 from __future__ import annotations
 
@@ -18,14 +18,18 @@ from leastwise.tables.buffers import to_numpy
 
 Array: TypeAlias = NDArray[Any]
 
-# How a column is read. All but the first two give Labels: "boolean" spells true and false one way,
-# and "code" does so for numbers, so that 3 and 3.0 are one level. "key" is for clusters and groups.
-# It joins the spellings of whole numbers alone, so that 1.1 and 1.10 stay apart.
+# How a column is read. "number" and "date" give floats, and the other forms give Labels:
+#   "text" keeps each level as it is written.
+#   "boolean" gives true and false one spelling each.
+#   "code" gives each number one spelling, so that 3 and 3.0 are one level.
+#   "key", for clusters and groups, does so for whole numbers only, so that 1.1 and 1.10 stay apart.
 Form: TypeAlias = Literal["number", "date", "text", "boolean", "code", "key"]
-Request: TypeAlias = Mapping[str, Form]
-Clock: TypeAlias = Literal["UTC", "local"] | None  # of times that have a zone or offsets
+Request: TypeAlias = Mapping[str, Form]  # the columns to read, each with its form
+# The clock that a column's times are on. None if they have neither a zone nor telling offsets.
+Clock: TypeAlias = Literal["UTC", "local"] | None
 NUMERIC_FORMS = ("number", "date")
 LONGEST_CODE = 30  # digits
+SECOND_TABLE = "second table"  # the `Fault.summary` for the titles and header of a further table
 
 
 class Notation(Record, frozen=True, omit_defaults=True):
@@ -39,20 +43,21 @@ class Notation(Record, frozen=True, omit_defaults=True):
     duration: bool = False  # typed durations or times of day, which count in days
     # The digits of codes such as 01810, which lose their zeros wherever they pass for numbers.
     code_width: Annotated[int, Meta(ge=0, le=LONGEST_CODE)] = 0
-    na_is_level: bool = False  # as it is among the codes of countries
-    zone: str = ""  # of typed times, such as America/New_York or +05:30
-    float32: bool = False  # whether the numbers had that type
+    na_is_level: bool = False  # whether NA is a level, as among the codes of countries
+    zone: str = ""  # the time zone of typed times, such as America/New_York or +05:30
+    float32: bool = False  # whether the numbers were stored as float32
     local: bool = False  # whether times had no zone, but offsets of over an hour from UTC
-    money: bool = False  # whether they had PostgreSQL's type of that name
+    money: bool = False  # whether the numbers had PostgreSQL's type `money`
 
 
 @dataclass(frozen=True)
 class Wanted:
     """The columns that a caller is likely to ask for. A reader may leave the others for later."""
 
-    names: frozenset[str] = frozenset()  # case-folded, as the other two are
-    text: str = ""  # in which any further names occur, such as a formula
-    all_but: frozenset[str] | None = frozenset()  # None if no column is read unless it is named
+    names: frozenset[str] = frozenset()  # columns that the caller named, case-folded
+    text: str = ""  # case-folded text that holds further names, such as a formula
+    # Unnamed columns are wanted too, except for these (case-folded). None wants no unnamed column.
+    all_but: frozenset[str] | None = frozenset()
 
     def is_named(self, name: str) -> bool:
         """Whether the caller may have named this column. Any part of `text` counts as a name."""
@@ -65,7 +70,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user said about the source. None leaves a setting to be detected."""
+    """The user's settings for reading a source. None leaves a setting to be detected."""
 
     separator: str | None = None
     decimal: str | None = None
@@ -80,13 +85,13 @@ class ReadOptions:
     expected: tuple[str, ...] = ()
     wanted: Wanted = Wanted()
     verbatim: bool = False  # whether the caller will ask for Block.original
-    # How a model's training rows were written, by case-folded name. It settles what is left open.
+    # How a model's training rows were written, by case-folded name. It settles ambiguous cells.
     remembered: Mapping[str, Notation] = field(default_factory=dict)
     # Whether to read cells as for a model of format 1 or 2. docs/model-file.md lists what differs.
     legacy: bool = False
 
     def notation_of(self, name: str) -> Notation:
-        """What is remembered of this column, which may be nothing."""
+        """The notation of this column in a model's training rows; empty if none is remembered."""
         return self.remembered.get(name.casefold(), _UNKNOWN)
 
 
@@ -95,12 +100,12 @@ _UNKNOWN = Notation()
 
 @dataclass(frozen=True)
 class ColumnInfo:
-    """What a column holds, as far as the leading rows show."""
+    """A description of what a column holds, as far as the leading rows show."""
 
     form: Form
-    order: tuple[str, ...] | None = None  # of the levels, where the data declares one
-    unfit: str | None = None  # why it is no predictor unless the user asks for it
-    # What the user should hear if the column is read in one of these forms.
+    order: tuple[str, ...] | None = None  # the order of the levels, where the data declares one
+    unfit: str | None = None  # why the column is no predictor unless the user asks for it
+    # For some forms, a caveat that the user is told if the column is read in that form.
     doubts: Mapping[Form, str] = field(default_factory=dict)
     notation: Notation | None = None
     guessed: bool = False  # whether the form was judged from leading cells of text, and no type
@@ -111,11 +116,13 @@ class ColumnInfo:
     date_example: str | None = None  # a cell such as 20231231, if its digits alone made it dates
     # The values whose labels say that there is no answer, such as 9 for 'Refused'.
     labelled_gaps: Mapping[float, str] = field(default_factory=dict)
-    some_labels: tuple[str, ...] = ()  # of numbers of which only some have a label
+    some_labels: tuple[str, ...] = ()  # the value labels, where only some numbers have one
     other_epoch: bool = False  # whether it holds dates that its file counts from 1960 or 1582
     clock: Clock = None
-    mixed_clocks: str | None = None  # in words, a file that has it in UTC and one in local time
-    from_path: bool = False  # a partition of a folder, which is never the default target
+    # Words that name one file with the column in UTC and another with it in local time.
+    mixed_clocks: str | None = None
+    # Whether the values come from a partitioned folder's paths. It is then no default target.
+    from_path: bool = False
 
     @property
     def has_decimal_commas(self) -> bool:
@@ -123,7 +130,7 @@ class ColumnInfo:
         return self.form == "number" and self.notation is not None and self.notation.decimal == ","
 
     def lacks_labels(self, labels: Sequence[str]) -> bool:
-        """Whether the column holds numbers, for which it has not all of these labels."""
+        """Whether the column holds numbers, and some of `labels` are not among its value labels."""
         return self.form == "number" and not self.unfit and not set(labels) <= set(self.some_labels)
 
 
@@ -142,12 +149,15 @@ class Labels:
         return Labels(self.codes.take(rows), self.dictionary)
 
     def places(self, levels: Any, unknown: int = -1, missing: int = -1) -> Array:
-        """Where each row's name stands in an Arrow array of levels."""
+        """The position of each row's name in an Arrow array of levels.
+
+        A name that is no level gives `unknown`, and a missing value gives `missing`.
+        """
         found = to_numpy(pc.index_in(self.dictionary, value_set=levels), unknown)
         return np.append(found, missing).astype(np.intp).take(self.codes)
 
     def counts(self) -> dict[str, int]:
-        """The rows of each level that has any."""
+        """The number of rows of each level that occurs."""
         counts = np.bincount(self.codes + 1, minlength=len(self.dictionary) + 1)[1:].tolist()
         return {name: count for name, count in zip(self.names, counts, strict=True) if count}
 
@@ -158,11 +168,11 @@ Column: TypeAlias = Array | Labels
 class Fault(NamedTuple):
     """Rows that cannot be used, for one reason. `detail` describes the first of them."""
 
-    rows: Array
-    column: str | None
-    summary: str
-    detail: str
-    advise_skipping: bool = True  # not where the rows are sound, and losing them would bias a fit
+    rows: Array  # positions in the block
+    column: str | None  # None if the whole row is at fault
+    summary: str  # the reason in a few words, such as "not a number"
+    detail: str  # may be a `Message`, so extend it with + and not with an f-string
+    advise_skipping: bool = True  # False where the rows are sound, and losing them would bias a fit
 
 
 def faults_within(faults: list[Fault], start: int, stop: int) -> list[Fault]:
@@ -171,11 +181,8 @@ def faults_within(faults: list[Fault], start: int, stop: int) -> list[Fault]:
     return [fault for fault in cut if len(fault.rows)]
 
 
-SECOND_TABLE = "second table"  # the summary of the fault of its titles and header
-
-
 class Place(NamedTuple):
-    """Where a user finds a row, such as line 7 of a file."""
+    """The place where a user finds a row, such as line 7 of a file."""
 
     source: str
     unit: str
@@ -197,11 +204,11 @@ class Block:
     faults: list[Fault] = field(default_factory=list)
     slab: Any = None
     slab_names: Mapping[str, int] = field(default_factory=dict)
-    # All columns as the user typed them, as an Arrow table; and, for plain CSV, the lines.
+    # A function that gives all columns as the user typed them, as an Arrow table.
     original: Callable[[], Any] | None = None
-    lines: bytes | None = None
+    lines: bytes | None = None  # the rows' bytes, if the source is plain CSV
     borrowed: int = 0  # how many of the columns are views of the caller's own arrays
-    chosen: Array | None = None  # a mask of the rows that meet --where
+    chosen: Array | None = None  # a mask of the rows that meet the `where` condition
     # The type of each column of numbers that was stored with fewer digits than float64 has.
     float_types: dict[str, np.dtype[Any]] = field(default_factory=dict)
     # For each column of times that have a zone, the days by which their clock is ahead of UTC.
@@ -251,7 +258,7 @@ class Block:
         )
 
     def replacing(self, columns: dict[str, Column]) -> Block:
-        """The block with these columns in place of its own."""
+        """The block with these columns added, in place of any that have the same names."""
         return replace(self, columns=self.columns | columns)
 
 
@@ -260,11 +267,14 @@ def _by_rows(slab: Any) -> bool:
 
 
 def refuse_problems(source: str, problems: Mapping[str, str]) -> None:
-    """One error for all the columns that cannot be read, so that one run shows them all."""
+    """A check that no column has a problem that keeps it from being read.
+
+    One error names all such columns, so that one run shows them all.
+    """
     if not problems:
         return
     (first, problem), *others = problems.items()
-    message = f"{source}: column {quoted(first)} {problem}"
+    message = f"{source}: column {quoted(first)} " + problem
     if others:
         names = listing([quoted(name) for name, _ in others], 30)
         message += f" Nor can {names} be read without a change."
@@ -278,7 +288,7 @@ def slab_column(slab: Any, index: int) -> Array:
 
 
 def missing_in(column: Column) -> Array:
-    """A mask of a column's gaps."""
+    """A mask of a column's missing values."""
     return np.asarray(column.codes < 0 if isinstance(column, Labels) else np.isnan(column))
 
 
@@ -293,17 +303,17 @@ class Part(ABC):
 
     @abstractmethod
     def locate(self, row: int) -> Place:
-        """Where the user finds this part's row. It may read the source again."""
+        """The place where the user finds a row of this part. It may read the source again."""
 
     def identity(self) -> Hashable | None:
-        """What tells this part from any other, if reading it is slow enough to be worth caching."""
+        """A key for this part in the cache; None if reading is too fast to be worth caching."""
         return None
 
     def check_unchanged(self) -> None:  # noqa: B027
-        """Raise if the source is no longer what it was when it was opened."""
+        """A check that the source is still what it was when it was opened."""
 
     def in_threads(self) -> Part | None:
-        """A part of many blocks, set to decode on several threads; None for any other."""
+        """This part set to decode on several threads, if it has many blocks; otherwise None."""
         return None
 
     def for_cluster(self) -> Any:
@@ -312,11 +322,11 @@ class Part(ABC):
 
 
 class NoRowsError(DataError):
-    """A source has no rows, which is no fault in one file of many."""
+    """The error for a source with no rows. It is tolerated in one file among many."""
 
 
 class MisalignedError(Exception):
-    """A part was cut inside a row. `Table.realign` mends it; earlier parts stay as they are."""
+    """A sign that a part was cut inside a row. `Table.realign` mends it; earlier parts stay."""
 
 
 class Table(ABC):
@@ -324,21 +334,21 @@ class Table(ABC):
 
     name: str
     names: Sequence[str]
-    array_width: int | None = None  # if it is a bare array, whose columns go by position
+    array_width: int | None = None  # the width of a bare array, whose columns go by position
     in_memory = False
     order_may_change = False  # whether the caller may find the rows in another order than we did
-    case_weight: tuple[str, str] | None = None  # an SPSS file, and the column that weights it
+    case_weight: tuple[str, str] | None = None  # an SPSS file's name, and its column of weights
 
     @abstractmethod
     def info(self, name: str) -> ColumnInfo:
-        """What the column holds."""
+        """A description of what the column holds."""
 
     @abstractmethod
     def parts(self) -> Sequence[Part]:
         """The runs of rows, in order. They depend on the data alone, never on the threads."""
 
     def set_aside(self, name: str) -> str | None:
-        """Why a column is no predictor unless it is named, if that is known without reading it."""
+        """The reason why a column is no predictor unless named, if known without reading it."""
         return None
 
     def glance(self, name: str) -> Form:
@@ -346,14 +356,14 @@ class Table(ABC):
         return self.info(name).form
 
     def sections(self) -> list[range]:
-        """The parts of each file. Any file may start or end with a row of totals."""
+        """The positions of each file's parts. Any file may start or end with a row of totals."""
         return [range(len(self.parts()))]
 
     def prepare(self, request: Request) -> None:  # noqa: B027
-        """Settle how these columns are read, or say why they cannot be."""
+        """A step that settles how these columns are read, or raises if they cannot be."""
 
     def notes(self) -> list[str]:
-        """How the source was read, for the summary."""
+        """Notes on how the source was read, for the printed summary."""
         return []
 
     def how_read(self) -> str:
@@ -365,10 +375,10 @@ class Table(ABC):
         return name
 
     def realign(self) -> None:  # noqa: B027
-        """Find the exact cuts between parts, after one has raised MisalignedError."""
+        """A step that finds the exact cuts between parts, after one has raised MisalignedError."""
 
     def close(self) -> None:  # noqa: B027
-        """Give back any temporary file."""
+        """A step that releases any temporary file."""
 
     def __enter__(self) -> Self:
         return self
@@ -377,7 +387,7 @@ class Table(ABC):
         self.close()
 
     def leading_blocks(self, request: Request, rows: int) -> list[Block]:
-        """The first blocks that hold this many rows, or all."""
+        """The first blocks that together hold this many rows, or all blocks of a shorter table."""
         self.prepare(request)
         blocks: list[Block] = []
         try:

@@ -1,4 +1,4 @@
-"""The bases of a table that adds something to another, and passes on all the rest."""
+"""Base classes for a table that adds something to another table, and delegates all the rest."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from leastwise.tables.table import ColumnInfo, Form, Part, Place, Request, Table
 
 @dataclass(frozen=True)
 class WrappedPart(Part):
-    """The same rows as `inner`."""
+    """A part with the same rows as the part `inner`."""
 
     inner: Part
 
@@ -23,11 +23,14 @@ class WrappedPart(Part):
 
 
 class WrappedTable(Table):
-    """Whoever opened the inner table closes it."""
+    """A table that delegates to an inner table. Whoever opened the inner table closes it."""
 
     def __init__(self, inner: Table) -> None:
-        self._inner, self.name, self.names = inner, inner.name, inner.names
-        self.array_width, self.in_memory = inner.array_width, inner.in_memory
+        self._inner = inner
+        self.name = inner.name
+        self.names = inner.names
+        self.array_width = inner.array_width
+        self.in_memory = inner.in_memory
         self.case_weight = inner.case_weight
 
     def info(self, name: str) -> ColumnInfo:

@@ -1,4 +1,4 @@
-"""Arrow columns, typed or of text, as numbers or labels, with the cells that are neither."""
+"""Conversion of Arrow columns, typed or of text, to numbers or labels. Bad cells become faults."""
 
 import re
 from contextlib import suppress
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leastwise.errors import quoted
+from leastwise.messages import option
 from leastwise.tables.buffers import from_numpy, from_strings, to_numpy, whole
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.declared import is_text
@@ -36,7 +37,7 @@ class Values(NamedTuple):
 def convert(
     column: Any, name: str, form: Form, cells: CellFormat, markers: Markers, block: Block
 ) -> None:
-    """Add an Arrow column to a block, in this form. Cells that will not go become faults."""
+    """A step that adds an Arrow column to a block in this form. Unreadable cells become faults."""
     array = whole(column)
     if pa.types.is_dictionary(array.type) and array.type.value_type == pa.string_view():
         array = array.cast(pa.dictionary(pa.int32(), pa.string()))  # Arrow cannot take from views
@@ -61,9 +62,10 @@ def convert(
 
 
 def _with_clock(found: Values, name: str, zone: str, trained: Notation, block: Block) -> Array:
-    """Times in UTC, whose clock is added to the block.
+    """Times as days in UTC. Their offsets from UTC are recorded in the block.
 
-    The clock is that of a model's zone, or else of the column's `zone`, or else each cell's own.
+    The offsets are those of the zone that a model was trained in, or else of the column's `zone`,
+    or else those that each cell was written with.
     """
     if not (trained.zone or zone) and found.offsets is None:
         return found.numbers
@@ -84,11 +86,11 @@ def _with_clock(found: Values, name: str, zone: str, trained: Notation, block: B
 def add_numbers(
     values: Array, name: str, cells: CellFormat, markers: Markers, block: Block
 ) -> None:
-    """Add a column of numbers to a block, with NaN for those that the user said mean 'missing'."""
+    """A step that adds a column of numbers to a block, with NaN for the user's missing codes."""
     kind = np.dtype(np.float64)
     if is_narrow(values.dtype) and not cells.legacy:
         kind = block.float_types[name] = values.dtype
-    elif cells.trained.float32:  # one row of a frame, for one, comes as float64
+    elif cells.trained.float32:  # new rows may come as float64, as one row of a frame does
         kind = block.float_types[name] = np.dtype(np.float32)
     if numbers := markers.numbers:
         with np.errstate(over="ignore"):
@@ -119,7 +121,7 @@ def _labels(array: Any, form: Form, cells: CellFormat, markers: Markers) -> Labe
 
 
 def _as_typed_if_widened(values: Any) -> Any:
-    """Doubles, with those that are exactly a float32 as that was typed."""
+    """Float64 values, with each that is exactly a float32 as it was typed: 0.1, not 0.100000001."""
     wide = to_numpy(values, np.nan)
     with np.errstate(over="ignore"):
         narrow = wide.astype(np.float32)
@@ -131,7 +133,7 @@ def _as_typed_if_widened(values: Any) -> Any:
 def _from_mixed(
     array: Any, name: str, form: Form, cells: CellFormat, markers: Markers, faults: list[Fault]
 ) -> Values:
-    """Typed cells keep their values, and only the others are read as text."""
+    """The values of a mixed column. Typed cells keep theirs, and the others are read as text."""
     values = typed_values(array, form)
     offsets = to_numpy(array.field("offset"), np.nan)
     if (untyped := np.isnan(values)).any():
@@ -143,7 +145,7 @@ def _from_mixed(
 
 
 def _is_number_type(kind: Any) -> bool:
-    """Dates such as 20231231 come as integers, or as the floats that pandas makes of them."""
+    """Whether an Arrow type is integer or floating. Dates such as 20231231 come as either."""
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
@@ -198,7 +200,8 @@ def _from_text(
     present = ~to_numpy(pc.is_in(text, value_set=from_strings(markers.in_numbers)), True)
     present &= to_numpy(text.is_valid(), False)
     filled = text if present.all() else text.take(from_numpy(np.flatnonzero(present)))
-    values, offsets = np.full(len(text), np.nan), None
+    values = np.full(len(text), np.nan)
+    offsets = None
     if cells.form == "boolean":
         filled = pc.replace_substring_regex(filled, "(?i)^true$", "1")
         filled = pc.replace_substring_regex(filled, "(?i)^false$", "0")
@@ -218,24 +221,36 @@ def _from_text(
 
 
 def _complaint(name: str, cell: str, form: Form, number: NumberFormat) -> str:
+    """The detail of a fault: why a cell is no number or date, and what the user can do."""
     start = f"column {quoted(name)} holds {quoted(cell)}, which is not"
     if form == "date" and is_number(cell):
         return (
-            f"{start} a date like the others. Mend it, list it in --na-values if it means "
-            "'missing', or add --numeric if the column holds no dates"
+            f"{start} a date like the others. Mend it, list it in "
+            + option("na_values")
+            + " if it means 'missing', or add "
+            + option("numeric")
+            + " if the column holds no dates"
         )
     if form == "date":
-        return f"{start} a date like the others. Mend it, or give --date-format"
+        return f"{start} a date like the others. Mend it, or give " + option("date_format")
     if cell.lstrip("+-").lower() in ("inf", "infinity"):
         return f"{start} a finite number. Mend it"
     if signs := set(cell).intersection(CURRENCIES).difference(number.currency):
         if number.currency:
             return f"{start} in {number.currency} like the others. Convert the {min(signs)} amounts"
     if is_number(cell) and re.search(f"[.,'{SPACES}]", cell):
-        return f"{start} written like the other numbers. Mend it, or give --decimal and --thousands"
+        return (
+            f"{start} written like the other numbers. Mend it, or give "
+            + option("decimal")
+            + " and "
+            + option("thousands")
+        )
     return (
-        f"{start} a number. Mend it, list it in --na-values if it means 'missing', "
-        "or add --categorical if the column holds codes"
+        f"{start} a number. Mend it, list it in "
+        + option("na_values")
+        + " if it means 'missing', or add "
+        + option("categorical")
+        + " if the column holds codes"
     )
 
 

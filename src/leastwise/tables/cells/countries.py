@@ -1,4 +1,4 @@
-"""Two-letter codes of countries and continents, among which NA is a place and not a gap."""
+"""Two-letter codes of countries and continents, among which NA is a place and is not missing."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -22,15 +22,15 @@ _OTHER_MEANINGS = (
     "AM PM",
 )
 _PLACES = frozenset(f"{_COUNTRIES} {_CONTINENTS}".split())
-_KNOWN_SHARE = 0.9  # of the rows, since a table may also hold former countries
+_KNOWN_SHARE = 0.9  # the least share of known codes; a table may also hold former countries
 
-NAMIBIA = "NA"  # and North America
+NAMIBIA = "NA"  # also the code of North America
 
 
 def are_countries(cells: Sequence[str]) -> bool:
-    """Whether these trimmed cells, which hold no gap, are codes of countries or continents."""
+    """Whether these trimmed cells, none of them missing, are codes of countries or continents."""
     spelt = [unicodedata.normalize("NFKC", cell).rstrip(".").upper() for cell in cells]
-    pairs = [cell for cell in spelt if len(cell) == 2]  # the others may be such as Other
+    pairs = [cell for cell in spelt if len(cell) == 2]  # longer cells may be words such as Other
     known = _PLACES.intersection(pairs)
     if len(known) < 2 or 2 * len(pairs) <= len(spelt):
         return False

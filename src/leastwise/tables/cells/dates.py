@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from leastwise.errors import quoted
+from leastwise.messages import option
 from leastwise.tables.table import Clock
 
 ISO = "iso"
-DAY_DIGITS, MONTH_DIGITS = "%Y%m%d", "%Y%m"
+DAY_DIGITS = "%Y%m%d"
+MONTH_DIGITS = "%Y%m"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
 _BASIC_TIME = r"\d{8}T\d{4}(?:\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?"  # 20140624T093000
@@ -48,7 +50,7 @@ class DateFormat:
 
 
 def _bare_digits(cell: str) -> str:
-    """A date's digits, without what a program added that took them for a number: 20,231,231.0."""
+    """A date's digits, without the marks that a program adds to a number, as in 20,231,231.0."""
     cell = re.sub(r"(?<=\d{3})[.,]00?$", "", cell)
     return re.sub(r"^(\d\d)([.,'\s])(\d{3})\2(\d{3})$", r"\1\3\4", cell)
 
@@ -72,13 +74,19 @@ def _parsed(cell: str, pattern: str) -> datetime:
 
 
 def days(cell: str, pattern: str) -> float | None:
-    """None when the cell is no such date. A time with no zone is taken as UTC."""
+    """A cell's date in days since 1970; None if it is no date in this pattern.
+
+    A time with no zone is taken as UTC.
+    """
     found = days_and_offset(cell, pattern)[0]
     return None if math.isnan(found) else found
 
 
 def days_and_offset(cell: str, pattern: str) -> tuple[float, float]:
-    """`of_moment` for a cell. Both are NaN when it is no such date."""
+    """A cell's days since 1970 and its offset from UTC, as `of_moment` gives them.
+
+    Both are NaN when the cell is no date in this pattern.
+    """
     try:
         return of_moment(_parsed(cell, pattern))
     except (ValueError, re.error):
@@ -86,7 +94,10 @@ def days_and_offset(cell: str, pattern: str) -> tuple[float, float]:
 
 
 def of_moment(moment: datetime) -> tuple[float, float]:
-    """The days since 1970 in UTC, and those by which its clock is ahead: NaN with no zone."""
+    """A moment's days since 1970 in UTC, and the days by which its clock is ahead of UTC.
+
+    A moment with no zone is taken as UTC, and its offset is NaN.
+    """
     offset = moment.utcoffset()
     if offset is None:
         return (moment.replace(tzinfo=UTC) - _EPOCH) / _DAY, math.nan
@@ -94,7 +105,11 @@ def of_moment(moment: datetime) -> tuple[float, float]:
 
 
 def clock_of(cells: Sequence[str], pattern: str) -> Clock:
-    """Whether times with offsets are all in UTC, or all local by more than summer time's hour."""
+    """The clock of times that are written with offsets from UTC; None if it is unclear.
+
+    It is "UTC" if every offset is zero. It is "local" if none is zero and some are larger than the
+    hour of summer time.
+    """
     if not cells or math.isnan(days_and_offset(cells[0], pattern)[1]):
         return None
     sizes = [abs(days_and_offset(cell, pattern)[1]) for cell in cells]
@@ -162,11 +177,13 @@ def compact_format(cells: Sequence[str]) -> str | None:
 
 
 def days_of_digits(number: float, pattern: str) -> float:
-    """The days that compare with any date as this number does with that date's digits.
+    """A number such as 20231231 in days since 1970, for comparisons with dates.
 
-    A number that is no date, such as 20230000, falls half a day before the next one that is.
+    The result compares with any date as the number compares with that date's digits. A number that
+    is no date, such as 20230000, falls half a day before the next number that is one.
     """
-    first, last = (date(year, 1, 1).toordinal() for year in (_YEARS.start, _YEARS.stop))
+    first = date(_YEARS.start, 1, 1).toordinal()
+    last = date(_YEARS.stop, 1, 1).toordinal()
 
     def digits(ordinal: int) -> int:
         return int(date.fromordinal(ordinal).strftime(pattern))
@@ -183,23 +200,27 @@ def _in_our_era(cell: str, pattern: str) -> bool:
 
 
 def _are_seasons(cells: list[str]) -> bool:
-    """School and football years, 2008-09 and 2009-10, look like months."""
+    """Whether the cells are school or football years, such as 2008-09, which look like months."""
     spans = [re.fullmatch(r"(\d{4})[-/](\d\d)", cell) for cell in cells]
     return len(cells) > 1 and all(s and (int(s[1]) + 1) % 100 == int(s[2]) for s in spans)
 
 
 def _suggestion(cells: list[str]) -> str:
-    """Two-digit years are never read unasked: neither their place nor their century shows."""
+    """The pattern with a two-digit year that reads the most cells, to suggest to the user.
+
+    Such years are never read unasked, since neither their place nor their century shows.
+    """
     patterns = [day.replace("%Y", "%y") + time for day in reversed(_DAYS) for time in _TIMES]
     patterns.sort(key=lambda pattern: pattern.startswith("%y"))
     return max(patterns, key=lambda pattern: sum(days(c, pattern) is not None for c in cells))
 
 
 def _best_reading(readings: dict[str, list[float | None]], cells: list[str]) -> DateFormat:
+    """The pattern that reads the most cells, or a problem if none does or two tie and differ."""
     if not readings:
         return DateFormat(
             problem=f"holds dates like {quoted(cells[0])}, whose format is ambiguous. "
-            f"Give it with --date-format, such as '{_suggestion(cells[:50])}'."
+            "Give it with " + option("date_format") + f", such as '{_suggestion(cells[:50])}'."
         )
     first, *others = sorted(readings, key=lambda pattern: readings[pattern].count(None))
     for other in others:
@@ -207,6 +228,10 @@ def _best_reading(readings: dict[str, list[float | None]], cells: list[str]) -> 
         if tied and readings[other] != readings[first]:
             return DateFormat(
                 problem=f"holds dates like {quoted(cells[-1])}, which are ambiguous: day or month "
-                f"first? Settle it with --date-format '{first}' or --date-format '{other}'."
+                "first? Settle it with "
+                + option("date_format", first)
+                + " or "
+                + option("date_format", other)
+                + "."
             )
     return DateFormat(first)

@@ -33,7 +33,7 @@ def is_money(field: Any) -> bool:
 
 
 def plain_table(table: Any, legacy: bool = False) -> Any:
-    """A table with `plain` columns. Some types are declared only in the notes on their field."""
+    """An Arrow table with `plain` columns. Some types are declared only in a field's metadata."""
     for at, field in enumerate(table.schema):
         notes = {} if legacy else field.metadata or {}
         column = given = table.column(at)
@@ -50,7 +50,7 @@ def plain_table(table: Any, legacy: bool = False) -> Any:
 
 
 def plain(column: Any) -> Any:
-    """A column in a type that is read. One that has no such type stays as it is."""
+    """A column in a plain type that leastwise reads. One that has no such type stays as it is."""
     kind = column.type
     if pa.types.is_run_end_encoded(kind):
         return plain(pc.run_end_decode(column))
@@ -87,7 +87,7 @@ def _periods(ordinals: Any, declaration: bytes) -> Any:
 
 
 def _uuids(values: Any) -> Any:
-    """Sixteen bytes each, in the usual 8-4-4-4-12 digits."""
+    """UUIDs of sixteen bytes each as text, in the usual groups of 8-4-4-4-12 hexadecimal digits."""
     fixed = values.cast(pa.binary(16))
     data = memoryview(fixed.buffers()[1] or b"")[16 * fixed.offset :][: 16 * len(fixed)]
     digits = np.frombuffer(data.hex().encode(), np.uint8).reshape(-1, 32)

@@ -1,9 +1,10 @@
-"""What a column of text holds, judged from a sample of its cells."""
+"""The format of a column of text, judged from a sample of its cells."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from leastwise.errors import listing, quoted
+from leastwise.messages import option
 from leastwise.tables.cells import dates, numerals
 from leastwise.tables.cells.countries import NAMIBIA, are_countries
 from leastwise.tables.cells.dates import ISO, DateFormat
@@ -25,14 +26,14 @@ class Markers:
 
     @classmethod
     def of(cls, options: ReadOptions, typed: bool = False) -> "Markers":
-        """A `typed` table has nulls of its own, so 'NA' in its text is a level."""
+        """The markers under these options. A `typed` table has nulls, so its 'NA' is a level."""
         given = options.na_values
         usual_in_text = MISSING if given is None and not typed else ("",)
         return cls((*MISSING, *(given or ())), (*usual_in_text, *(given or ())))
 
     @property
     def given(self) -> tuple[str, ...]:
-        """The user's own list."""
+        """The markers that the user listed."""
         return self.in_numbers[len(MISSING) :]
 
     @property
@@ -44,42 +45,43 @@ class Markers:
 
     @property
     def numbers(self) -> list[float]:
-        """Markers such as -999, which also stand for -999.0."""
+        """The user's markers that are numbers, as floats, so that -999 also matches -999.0."""
         return [float(cell) for cell in self.given if numerals.is_plain(cell)]
 
 
 @dataclass(frozen=True)
 class CellFormat:
-    """What a column of text holds, and how it writes that."""
+    """The form of a column of text, and the way that its numbers or dates are written."""
 
     form: Form = "number"
     number: NumberFormat = NumberFormat()  # noqa: RUF009
     date: DateFormat = DateFormat()  # noqa: RUF009
-    empty: bool = False
+    empty: bool = False  # whether every sampled cell is missing
     also: Form | None = None  # as in ColumnInfo
-    doubts: Mapping[Form, str] = field(default_factory=dict)
-    gap_word: str | None = None
-    code_example: str | None = None  # these two as in ColumnInfo
-    date_example: str | None = None
-    code_width: int = 0  # these two as in Notation
-    na_is_level: bool = False
+    caveats: Mapping[Form, str] = field(default_factory=dict)  # become ColumnInfo.doubts
+    gap_word: str | None = None  # as in ColumnInfo
+    code_example: str | None = None  # as in ColumnInfo
+    date_example: str | None = None  # as in ColumnInfo
+    code_width: int = 0  # as in Notation
+    na_is_level: bool = False  # as in Notation
     trained: Notation = Notation()  # how a model's training rows were written  # noqa: RUF009
     legacy: bool = False  # as in ReadOptions
 
     def problem(self, form: Form) -> str | None:
-        """Why the column cannot be read in this form, if it cannot."""
+        """The reason why the column cannot be read in this form; None if it can."""
         return {"number": self.number.problem, "date": self.date.problem}.get(form)
 
     @property
     def unsettled(self) -> bool:
-        """Whether more cells could decide what these did not."""
+        """Whether the sample was empty or ambiguous, so that more cells could settle the format."""
         return self.empty or "ambiguous" in (self.problem(self.form) or "")
 
     def info(self, unfit: str | None = None) -> ColumnInfo:
-        """What the rest of leastwise needs to know of the column."""
-        number, doubts = self.number, dict(self.doubts)
-        if number.doubt:
-            doubts["number"] = number.doubt
+        """The description of the column that the rest of leastwise works with."""
+        number = self.number
+        caveats = dict(self.caveats)
+        if number.caveat:
+            caveats["number"] = number.caveat
         notation = Notation(
             decimal=number.decimal if number.settled else "",
             thousands=number.thousands,
@@ -93,7 +95,7 @@ class CellFormat:
         return ColumnInfo(
             form=self.form,
             unfit=unfit,
-            doubts=doubts,
+            doubts=caveats,
             notation=None if notation == Notation() else notation,
             guessed=(self.form, self.also) != ("text", "number"),  # lists of choices stay levels
             also=self.also,
@@ -108,7 +110,10 @@ class CellFormat:
 def sniff_columns(
     samples: Mapping[str, Sequence[str]], separator: str, options: ReadOptions
 ) -> dict[str, CellFormat]:
-    """The format of each column. One whose own cells leave a mark open borrows the others'."""
+    """The format of each column, from a sample of its cells.
+
+    A column whose cells leave the decimal mark open borrows the mark of the other columns.
+    """
     markers = set(Markers.of(options).in_numbers)
     columns = {
         name: [cell for cell in map(str.strip, sample) if cell not in markers]
@@ -121,7 +126,7 @@ def sniff_columns(
     formats = {}
     for name, cells in columns.items():
         remembered = options.notation_of(name)
-        others = _lent(marks, remembered, options)
+        others = _marks_to_borrow(marks, remembered, options)
         number = numerals.number_format(evidence[name], others, separator, options, remembered)
         found = _cell_format(cells, name in numeric, number, options.date_format)
         if name in choices and found.form == "number":
@@ -152,7 +157,7 @@ def as_remembered(found: CellFormat, remembered: Notation, legacy: bool) -> Cell
 
 
 def describe_formats(formats: Mapping[str, CellFormat], used: Request) -> list[str]:
-    """What was unusual in the way that the used columns are written, for the summary."""
+    """Notes on anything unusual in how the used columns are written, for the printed summary."""
     numbers = [formats[name].number for name, form in used.items() if form == "number"]
     patterns = {formats[name].date.pattern for name, form in used.items() if form == "date"}
     notes = []
@@ -175,8 +180,11 @@ def mostly_numbers(cells: Sequence[str]) -> bool:
     return numerals.all_simple(cells) or 2 * sum(map(numerals.is_number, cells)) > len(cells)
 
 
-def _lent(marks: set[str], remembered: Notation, options: ReadOptions) -> set[str]:
-    """The other columns' marks, unless a model's training rows too had columns of both kinds."""
+def _marks_to_borrow(marks: set[str], remembered: Notation, options: ReadOptions) -> set[str]:
+    """The decimal marks that a column may borrow from the other columns.
+
+    There are none if the column's mark is remembered from training rows that used both marks.
+    """
     if remembered.decimal and {".", ","} <= {each.decimal for each in options.remembered.values()}:
         return set()
     return marks
@@ -200,7 +208,11 @@ def _cell_format(
     if example := numerals.unit_example(cells):
         problem = (
             f"holds numbers with a unit, such as {quoted(example)}. Take the unit out of the "
-            "cells, or name the column with --drop or --categorical."
+            "cells, or name the column with "
+            + option("drop")
+            + " or "
+            + option("categorical")
+            + "."
         )
         return CellFormat("number", NumberFormat(problem=problem))
     return CellFormat("text", number)
@@ -210,7 +222,7 @@ def _choices(numeric: Mapping[str, numerals.Evidence], separator: str) -> dict[s
     """The columns of answers to 'tick all that apply', each with a cell such as 1,2."""
     commas = [name for name, each in numeric.items() if each.decimal == ","]
     points = any(each.decimal == "." for each in numeric.values())
-    if not (points or separator == ","):  # decimal commas are at home in such a file
+    if not (points or separator == ","):  # nothing speaks against decimal commas
         return {}
     found = {name: numerals.choices_example(numeric[name].cells, points) for name in commas}
     examples = {name: example for name, example in found.items() if example}
@@ -218,24 +230,28 @@ def _choices(numeric: Mapping[str, numerals.Evidence], separator: str) -> dict[s
 
 
 def _as_choices(found: CellFormat, example: str) -> CellFormat:
-    doubt = (
+    """The format of a column of lists such as 1,2: text, with a caveat that says so."""
+    caveat = (
         f"Its cells, such as {quoted(example)}, look like lists of choices, so it was taken as "
-        "categories. If the comma sets off decimals, name it with --numeric."
+        "categories. If the comma sets off decimals, name it with " + option("numeric") + "."
     )
-    return CellFormat("text", found.number, also="number", doubts={"text": doubt})
+    return CellFormat("text", found.number, also="number", caveats={"text": caveat})
 
 
 def _periods(cells: list[str], number: NumberFormat, pattern: str) -> CellFormat:
-    """Months that come once each are dates. Repeated ones, as in a panel, stay levels."""
-    doubt = (
+    """The format of a column of months or quarters.
+
+    Periods that come once each are dates. Repeated ones, as in a panel, stay levels.
+    """
+    caveat = (
         f"Its cells look like dates, such as {quoted(cells[0])}, but were taken as labels. For a "
-        f"trend in time, add --date-format '{pattern}'."
+        "trend in time, add " + option("date_format", pattern) + "."
     )
     if "%y" in pattern:  # Jan-21 could be a day, and its century does not show
-        return CellFormat("text", number, doubts={"text": doubt})
+        return CellFormat("text", number, caveats={"text": caveat})
     if len(set(cells)) > DISTINCT_SHARE * len(cells):
         return CellFormat("date", number, DateFormat(pattern))
-    return CellFormat("text", number, DateFormat(pattern), also="date", doubts={"text": doubt})
+    return CellFormat("text", number, DateFormat(pattern), also="date", caveats={"text": caveat})
 
 
 def _with_remembered_dates(found: CellFormat, cells: list[str], pattern: str) -> CellFormat:
@@ -248,28 +264,31 @@ def _with_remembered_dates(found: CellFormat, cells: list[str], pattern: str) ->
 
 def of_numbers(found: CellFormat, cells: Sequence[str]) -> CellFormat:
     """The format of cells that are mostly numbers, whose digits may be dates or codes."""
-    found = replace(found, form="number", doubts={}, code_example=None, date_example=None)
+    found = replace(found, form="number", caveats={}, code_example=None, date_example=None)
     if pattern := dates.compact_format(cells) if cells else None:
         example = next(cell for cell in cells if dates.days(cell, pattern) is not None)
         return replace(
             found, form="date", date=DateFormat(pattern), also="number", date_example=example
         )
     if any(numerals.is_number(cell) for cell in cells if not cell.isdecimal()):
-        return replace(found, doubts=_twin_doubts(cells))
+        return replace(found, caveats=_merged_code_caveats(cells))
     cells = [cell for cell in cells if cell.isdecimal()]  # codes may stand beside 01810-1234
     if not (padded := [cell for cell in cells if cell[0] == "0" and cell.strip("0")]):
         return found
     # Codes are padded to a width, so a stray 05 beside 7 is a quantity.
     if min(map(len, padded)) <= min(len(cell) for cell in cells if cell != "0"):
         return replace(found, code_example=padded[0])
-    doubt = (
+    caveat = (
         f"Some values, such as {padded[0]}, have leading zeros, but shorter ones have none, so "
-        "they were used as numbers. If they are codes, name the column with --categorical."
+        "they were used as numbers. If they are codes, name the column with "
+        + option("categorical")
+        + "."
     )
-    return replace(found, doubts={"number": doubt})
+    return replace(found, caveats={"number": caveat})
 
 
-def _twin_doubts(cells: Sequence[str]) -> dict[Form, str]:
+def _merged_code_caveats(cells: Sequence[str]) -> dict[Form, str]:
+    """A caveat if two codes, such as 1.1 and 1.10, would be taken as one level."""
     distinct = dict.fromkeys(cells)
     for cell in distinct:
         if cell[-1] == "0" and "." in cell and cell.rstrip("0") in distinct:

@@ -59,7 +59,8 @@ def labels_of(
     """Labels from codes into an Arrow array of raw values, merging those that are spelt alike."""
     if len(values) > len(codes):  # a block of a frame's category has only some of its levels
         used, codes = np.unique(np.append(codes, -1), return_inverse=True)
-        values, codes = values.take(from_numpy(used[1:])), codes[:-1] - 1
+        values = values.take(from_numpy(used[1:]))
+        codes = codes[:-1] - 1
     names = _level_names(values, form, decimal)
     gaps = markers.in_text if form == "text" else (*markers.in_text, *MISSING)
     present = np.flatnonzero(~to_numpy(pc.is_in(names, value_set=_as_arrow(gaps)), True))
@@ -73,7 +74,7 @@ _as_arrow = lru_cache(maxsize=16)(from_strings)
 
 
 def _level_names(values: Any, form: Form, decimal: str) -> Any:
-    """`level_name` of each value. Python sees only those that are not plainly their own name."""
+    """The `level_name` of each value. Only values that may need respelling go through Python."""
     if pa.types.is_floating(values.type):
         numbers = to_numpy(values, np.nan)
         if np.all((np.abs(numbers) < 2**53) & (numbers == np.round(numbers))):
@@ -105,7 +106,7 @@ def zero_padded(labels: Labels, width: int) -> Labels:
 
 
 def labels_of_numbers(values: Array) -> Labels:
-    """Each distinct number as a level."""
+    """Labels with each distinct number as a level."""
     distinct, codes = np.unique(values, return_inverse=True)
     return labels_of(codes, as_typed(from_numpy(distinct)), "code", Markers((), ("",)))
 
@@ -122,7 +123,8 @@ def crossed_labels(block: Block, names: Sequence[str]) -> Labels:
     """The combinations of several columns' levels, each named by its levels joined with `JOINT`."""
     labels = labels_in(block, names[0])
     for other in (labels_in(block, name) for name in names[1:]):
-        count, known = len(other.dictionary), (labels.codes >= 0) & (other.codes >= 0)
+        count = len(other.dictionary)
+        known = (labels.codes >= 0) & (other.codes >= 0)
         pairs = from_numpy(labels.codes.astype(np.int64) * count + other.codes, valid=known)
         pairs = pairs.dictionary_encode()
         left, right = map(from_numpy, np.divmod(to_numpy(pairs.dictionary, 0), max(count, 1)))
@@ -141,6 +143,7 @@ def look_alikes(levels: Sequence[str]) -> list[str]:
 
 
 def _gist(level: str) -> str:
+    """A level without case, width, end punctuation or leading zeros, to find its look-alikes."""
     if level.isdecimal():
         return level.lstrip("0")  # as when one of the files has been through a spreadsheet
     letters = (char for char in unicodedata.normalize("NFKC", level) if char.isprintable())

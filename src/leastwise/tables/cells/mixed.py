@@ -34,14 +34,14 @@ _DAY = timedelta(days=1)
 
 
 def mixed_of(text: Any, **values: Array) -> Any:
-    """The struct of an Arrow array of texts, and of the other fields that the cells have."""
+    """A mixed column from an Arrow array of texts, and any other fields that the cells have."""
     fields = dict.fromkeys(("number", "days", "offset"), np.full(len(text), np.nan))
     fields |= {"span": np.zeros(len(text), np.int8)} | values
     return pa.StructArray.from_arrays([text, *map(from_numpy, fields.values())], fields=list(MIXED))
 
 
 def mixed_column(cells: Iterable[object], spell: Callable[[object], str]) -> Any:
-    """The struct for these cells. `spell` gives a cell's text, which is empty for a gap."""
+    """A mixed column of Python objects. `spell` gives a cell's text, which is empty if missing."""
     cells = list(cells)
     number, days, offset = np.full((3, len(cells)), np.nan)
     span = np.zeros(len(cells), np.int8)
@@ -55,7 +55,8 @@ def mixed_column(cells: Iterable[object], spell: Callable[[object], str]) -> Any
             moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
             days[row], offset[row] = dates.of_moment(moment)
         elif isinstance(cell, time | timedelta):
-            number[row], span[row] = as_duration(cell) / _DAY, 1
+            number[row] = as_duration(cell) / _DAY
+            span[row] = 1
         elif isinstance(cell, numbers.Real | Decimal):
             with suppress(OverflowError, ValueError):
                 number[row] = float(cell)
@@ -70,7 +71,7 @@ def as_duration(cell: time | timedelta) -> timedelta:
 
 
 def typed_values(column: Any, form: Form) -> Array:
-    """The cells whose type suits a numeric form, with NaN for all the others."""
+    """The values of the cells that are typed as this form, number or date; NaN for all others."""
     return to_numpy(column.field("days" if form == "date" else "number"), np.nan)
 
 
@@ -80,8 +81,13 @@ def has_durations(column: Any) -> bool:
 
 
 def sniff_mixed(columns: Mapping[str, Any], options: ReadOptions) -> dict[str, CellFormat]:
-    """The formats of the columns' text cells, under the form that most of all their cells have."""
-    texts, typed = {}, {}
+    """The format of each mixed column.
+
+    The notation is judged from the text cells alone. The form is the one that most cells have,
+    typed cells included.
+    """
+    texts = {}
+    typed = {}
     for name, column in columns.items():
         column = whole(column)
         cells = np.array(column.field("text").to_pylist(), object)

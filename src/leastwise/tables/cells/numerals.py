@@ -1,4 +1,4 @@
-"""How a column of text writes its numbers: decimal mark, thousands separator and currency."""
+"""The notation of numbers in a column of text: decimal mark, thousands separator and currency."""
 
 import re
 from collections import Counter
@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
-from leastwise.errors import quoted
+from leastwise.errors import quoted, quoted_option
+from leastwise.messages import option
 from leastwise.tables.table import Notation, ReadOptions
 
 MISSING = (
@@ -36,17 +37,17 @@ _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 
 
 def is_missing(cell: str) -> bool:
-    """Whether this trimmed cell is one of the usual ways to write a gap."""
+    """Whether this trimmed cell is one of the usual ways to write a missing value."""
     return cell in _MISSING
 
 
 def is_plain(cell: str) -> bool:
-    """Whether `float` reads this cell as a finite-looking number."""
+    """Whether this cell is a number in plain or scientific notation, such as -1.5 or 2e3."""
     return bool(_PLAIN.fullmatch(cell))
 
 
 def all_simple(cells: Sequence[str]) -> bool:
-    """Whether every cell is like 12 or -1.5. One search settles it, as it does for most columns."""
+    """Whether every cell is like 12 or -1.5. One search finds out, and most columns are so."""
     text = ";".join(cells)
     return text.count(";") == len(cells) - 1 and bool(_ALL_SIMPLE.fullmatch(text + ";"))
 
@@ -61,12 +62,12 @@ def is_number(cell: str) -> bool:
 
 
 def is_quantity(cell: str) -> bool:
-    """A number, with or without a unit."""
+    """Whether this trimmed cell is a number, with or without a unit."""
     return is_number(cell) or bool(_WITH_UNIT.fullmatch(cell))
 
 
 def unit_example(cells: Sequence[str]) -> str | None:
-    """A cell that shows it, if these are mostly numbers with a unit and not codes like 2B."""
+    """An example cell if these are mostly numbers with a unit, and not codes like 2B; else None."""
     matches = [match for cell in cells if (match := _WITH_UNIT.fullmatch(cell))]
     matches = [match for match in matches if match["unit"] not in ("st", "nd", "rd", "th")]
     marked = [match for match in matches if match["unit"] or match["code"]]
@@ -78,10 +79,10 @@ def unit_example(cells: Sequence[str]) -> str | None:
 
 
 def choices_example(cells: Sequence[str], any_order: bool) -> str | None:
-    """A cell that shows it, if these distinct cells list choices, as 1,2 and 3 and 2,4 do.
+    """An example cell if these distinct cells are lists of choices, like 1,2 and 3; else None.
 
-    No choice is 0 or comes twice in a cell, and not every list ends in 5, as half
-    marks such as 3,5 do. Unless they may come in `any_order`, they rise.
+    In such lists no choice is 0 or comes twice in a cell, and not every list ends in 5, as half
+    marks such as 3,5 do. Unless `any_order` is set, the choices in a list must rise.
     """
     if not all(re.fullmatch(r"[1-9][0-9]?(?:,[1-9][0-9]?)*", cell) for cell in cells):
         return None
@@ -98,24 +99,24 @@ def choices_example(cells: Sequence[str], any_order: bool) -> str | None:
 
 @dataclass(frozen=True)
 class NumberFormat:
-    """How a column writes its numbers, with any `problem` that stops a fit or `doubt` to tell."""
+    """The way that a column writes its numbers."""
 
     decimal: str = "."  # empty when unknown: then either mark is read where it is unambiguous
     thousands: str = ""
     currency: str = ""
-    problem: str | None = None
-    doubt: str | None = None
+    problem: str | None = None  # why the column cannot be read as numbers, which stops a fit
+    caveat: str | None = None  # a guess about the notation that the user should be told of
     accounting: bool = False  # whether some negatives are written (12.50) or 12.50-
-    settled: bool = False  # whether anything but the default stands behind the decimal mark
+    settled: bool = False  # whether the decimal mark was given or inferred, and is no mere default
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a column's sample shows about its numbers."""
+    """The signs of a notation for numbers in a sample of a column's cells."""
 
-    decimals: Counter[str]  # cells that prove a decimal mark
-    groups: Counter[str]  # cells that prove a thousands separator
-    either_way: dict[str, str]  # an example of 1.234 and of 1,234
+    decimals: Counter[str]  # for each decimal mark, the number of cells that prove it
+    groups: Counter[str]  # for each thousands separator, the number of cells that prove it
+    either_way: dict[str, str]  # for each mark, an ambiguous cell such as 1.234 or 1,234
     fractions: bool  # whether some cell certainly has a fractional part
     currencies: Counter[str]
     cells: list[str]
@@ -126,12 +127,15 @@ class Evidence:
 
 
 def _other(mark: str) -> str:
+    """The comma for a point, and the point for a comma."""
     return "," if mark == "." else "."
 
 
 def examine(cells: list[str]) -> Evidence:
-    """Gather the evidence in a column's distinct cells."""
-    decimals, groups, currencies = Counter[str](), Counter[str](), Counter[str]()
+    """The evidence of a notation for numbers in a column's distinct cells."""
+    decimals = Counter[str]()
+    groups = Counter[str]()
+    currencies = Counter[str]()
     either_way: dict[str, str] = {}
     if all_simple(cells):
         text = f";{';'.join(cells)};"
@@ -166,22 +170,23 @@ def number_format(
     options: ReadOptions,
     remembered: Notation,
 ) -> NumberFormat:
-    """A column's format, from the first of these that settles it.
+    """A column's format for numbers, from the first source of evidence that settles it.
 
-    They are the options, its own cells, the other columns' cells, the way that a model's training
-    rows were written, and the habits of files with this separator.
+    The sources are, in order: the options, the column's cells, the other columns' cells, the way
+    that a model's training rows were written, and the habits of files with this separator.
     """
-    thousands, unclear = options.thousands, evidence.either_way
+    thousands = options.thousands
+    unclear = evidence.either_way
     told = options.decimal or (_other(thousands) if thousands in (".", ",") else None)
     if told is None and evidence.decimal is None and len(file_marks) != 1:
         told = _remembered_mark(set(unclear), remembered)
     mark = told or evidence.decimal
-    doubt = None
+    caveat = None
     if mark is None:
         mark = _borrowed_mark(set(unclear), file_marks, separator)
         if mark is None:
             return NumberFormat(problem=_either_way_message(list(unclear.values())))
-        doubt = _mark_doubt(evidence, mark, file_marks, separator)
+        caveat = _mark_caveat(evidence, mark, file_marks, separator)
     if thousands is None:
         thousands = _thousands(evidence, mark, told is not None)
         if not thousands and mark == remembered.decimal and not evidence.fractions:
@@ -192,26 +197,30 @@ def number_format(
         decimal=mark,
         thousands=thousands,
         currency=currency and (remembered.currency or currency),  # euros are no dollars
-        doubt=doubt or _bracket_doubt(bracketed, evidence.cells),
+        caveat=caveat or _bracket_caveat(bracketed, evidence.cells),
         accounting=bool(bracketed),
         settled=bool(told or evidence.decimal or unclear or len(file_marks) == 1),
     )
 
 
 def _remembered_mark(unclear: set[str], remembered: Notation) -> str | None:
-    """Beside a decimal comma a point can only mark thousands. The reverse must have been seen."""
+    """The decimal mark of a model's training rows, if it explains the ambiguous cells.
+
+    Beside a decimal comma, a point can only mark thousands. Beside a decimal point, a comma marks
+    thousands only if it did so in the training rows.
+    """
     marks = {".", ","} if remembered.decimal == "," else {remembered.decimal, remembered.thousands}
     return remembered.decimal if remembered.decimal and unclear <= marks else None
 
 
-def _mark_doubt(evidence: Evidence, mark: str, file_marks: set[str], separator: str) -> str | None:
-    """For a column whose own cells, like 1.234, can be read either way."""
+def _mark_caveat(evidence: Evidence, mark: str, file_marks: set[str], separator: str) -> str | None:
+    """A caveat, if one is needed, for a column whose cells, like 1.234, can be read either way."""
     if example := evidence.either_way.get(_other(mark)):
         if mark in file_marks and not mark == separator == ",":
             return None
         return (
             f"{quoted(example)} was read as a whole number with a thousands separator. "
-            f"If it has decimals, add --decimal '{_other(mark)}'."
+            "If it has decimals, add " + quoted_option("decimal", _other(mark)) + "."
         )
     if not (example := evidence.either_way.get(mark)) or mark in file_marks:
         return None
@@ -220,19 +229,26 @@ def _mark_doubt(evidence: Evidence, mark: str, file_marks: set[str], separator: 
     if whole and marked and max(whole) >= 100 and median(whole) > 10 * median(marked):
         return (
             f"{quoted(example)} was read as a number with decimals, beside whole numbers such as "
-            f"{max(whole)}. If the mark sets off thousands, add --thousands '{mark}'."
+            f"{max(whole)}. If the mark sets off thousands, add "
+            + quoted_option("thousands", mark)
+            + "."
         )
     return None
 
 
-def _bracket_doubt(bracketed: list[str], cells: list[str]) -> str | None:
-    """Brackets also mark footnotes and standard errors, and then stand alone or beside minuses."""
+def _bracket_caveat(bracketed: list[str], cells: list[str]) -> str | None:
+    """A caveat if cells in brackets, read as negative numbers, may mean something else.
+
+    Brackets also mark footnotes and standard errors. Then every cell has them, or other cells have
+    minus signs.
+    """
     if bracketed and (len(bracketed) == len(cells) or any(cell[0] in "-−" for cell in cells)):
         return f"{quoted(bracketed[0])} was read as a negative number, as accounts write them."
     return None
 
 
 def _borrowed_mark(unclear: set[str], file_marks: set[str], separator: str) -> str | None:
+    """The decimal mark that the other columns or the separator suggest; None if ambiguous."""
     if len(unclear) == 2:
         return None
     if len(file_marks) == 1:
@@ -258,5 +274,11 @@ def _either_way_message(examples: list[str]) -> str:
     shown = " beside ".join(quoted(example) for example in examples)
     return (
         f"holds {shown}, which is ambiguous: the mark may set off decimals or thousands. "
-        "Settle it with --decimal '.' or --decimal ',' (and --thousands)."
+        "Settle it with "
+        + quoted_option("decimal", ".")
+        + " or "
+        + quoted_option("decimal", ",")
+        + " (and "
+        + option("thousands")
+        + ")."
     )

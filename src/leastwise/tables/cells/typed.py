@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from leastwise.errors import DataError, quoted
+from leastwise.messages import option
 from leastwise.tables.buffers import from_numpy, to_numpy, whole
 from leastwise.tables.cells.convert import add_numbers, convert
 from leastwise.tables.cells.declared import is_flat, is_text
@@ -36,13 +37,16 @@ from leastwise.tables.table import (
 
 _AS_TEXT = (
     "It holds numbers stored as text, so it was taken as categories. If it is a quantity, name it "
-    "with --numeric."
+    "with " + option("numeric") + "."
 )
 
 
 @dataclass
 class TypedReader:
-    """Reads NumPy and Arrow columns. `formats` has those whose type does not settle their form."""
+    """A reader of NumPy and Arrow columns.
+
+    `formats` holds the format of each column whose type does not settle its form, such as text.
+    """
 
     source: str
     options: ReadOptions
@@ -51,19 +55,20 @@ class TypedReader:
     _infos: dict[str, ColumnInfo] = field(default_factory=dict)
 
     def info(self, name: str, sample: Any) -> ColumnInfo:
-        """What a column holds, from its type or, for text, from its leading cells."""
+        """A description of a column, from its type or, for text, from its leading cells."""
         if name not in self._infos:
             self._infos[name] = self._judge(name, sample)
         return self._infos[name]
 
     def known(self, name: str) -> ColumnInfo | None:
-        """`info`, if it was asked for before."""
+        """The description of a column, if `info` has already made it; otherwise None."""
         return self._infos.get(name)
 
     def _judge(self, name: str, sample: Any) -> ColumnInfo:
         if isinstance(sample, np.ndarray):
             return self._numbers(name, sample[:SAMPLE_ROWS], sample.dtype == np.float32)
-        kind, types = sample.type, pa.types
+        kind = sample.type
+        types = pa.types
         if types.is_dictionary(kind):
             return self._category(sample)
         if is_text(kind):
@@ -91,7 +96,7 @@ class TypedReader:
     def _unreadable(self, name: str, kind: Any) -> DataError:
         return DataError(
             f"{self.source}: column {quoted(name)} has the type {kind}, which is neither numbers, "
-            "dates nor text. Leave it out with --drop."
+            "dates nor text. Leave it out with " + option("drop") + "."
         )
 
     def _numbers(self, name: str, values: Array, float32: bool) -> ColumnInfo:
@@ -101,7 +106,10 @@ class TypedReader:
         return info
 
     def _numbers_or_dates(self, name: str, values: Array) -> ColumnInfo:
-        """Only whole numbers from 1000 up can be dates, so most columns need no second look."""
+        """A description of a column of numbers, which may be dates such as 20231231.
+
+        Only whole numbers from 1000 up can be dates, so most columns need no second look.
+        """
         if values.dtype.kind == "f" and not (len(values) and values[0] < 1000):
             values = values[np.isfinite(values)]
         if values.dtype.kind != "f" and len(values) and np.abs(values).max() > 2**53:
@@ -133,10 +141,11 @@ class TypedReader:
         info = replace(replace(found, na_is_level=False).info(), gap_word=None)
         if found.empty:
             return replace(info, form="text")
-        # Text that is all digits was made text on purpose; with a stray cell, by that cell.
+        # Text that is all digits was made text on purpose. Numbers with a stray word among them
+        # became text because of that word, and still count as numbers.
         if found.form == "number" and all(cell.isascii() and cell.isdigit() for cell in cells):
-            doubts: dict[Form, str] = {} if found.code_example else {"text": _AS_TEXT}
-            return replace(info, form="text", also="number", doubts=doubts, guessed=False)
+            caveats: dict[Form, str] = {} if found.code_example else {"text": _AS_TEXT}
+            return replace(info, form="text", also="number", doubts=caveats, guessed=False)
         return info
 
     def _mixed(self, name: str, sample: Any) -> ColumnInfo:
@@ -148,7 +157,7 @@ class TypedReader:
         return info
 
     def check(self, info_of: Callable[[str], ColumnInfo], request: Request) -> None:
-        """Refuse the columns that cannot be read in the forms that are asked for."""
+        """A check that each requested column can be read in the form that is asked for."""
         problems = {}
         for name, wanted in request.items():
             info = info_of(name)

@@ -1,4 +1,4 @@
-"""Time zones: by how much a zone's clock is ahead of UTC, at moments in days since 1970."""
+"""Time zones: the offset of a zone's clock from UTC, at moments in days since 1970."""
 
 import re
 from bisect import bisect_left
@@ -14,11 +14,11 @@ from leastwise.tables.table import Array
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY_SECONDS = 86_400
 SPAN_DAYS = 512  # a zone's changes are looked up for this many days at a time
-_SPANS = (-1404, 5727)  # within the years 1 to 9999, which are all that Python's dates have
+_SPANS = (-1404, 5727)  # the first and last span within Python's years, 1 to 9999
 
 
 def fixed_offset(zone: str) -> float | None:
-    """The days by which UTC or a zone such as +05:30 is ahead; None for the zone of a place."""
+    """The offset in days of UTC or a zone such as +05:30; None for a zone such as Europe/Paris."""
     if zone.upper().removeprefix("ETC/") in ("UTC", "GMT", "Z"):
         return 0.0
     if match := re.fullmatch(r"(?:UTC|GMT)?([-+])(\d\d?)(?::?(\d\d))?", zone):
@@ -27,7 +27,7 @@ def fixed_offset(zone: str) -> float | None:
 
 
 def check_zone(zone: str) -> None:
-    """Refuse a zone that this machine's database does not have."""
+    """A check that a zone is a fixed offset, or is in this machine's database of zones."""
     if fixed_offset(zone) is None:
         try:
             ZoneInfo(zone)
@@ -40,7 +40,10 @@ def check_zone(zone: str) -> None:
 
 @lru_cache(maxsize=4096)
 def changes(zone: str, span: int) -> tuple[tuple[float, float], ...]:
-    """The first moment of a span of days and each change in it, with the offset from then on."""
+    """A zone's offsets within one span of SPAN_DAYS days, as pairs (moment, offset from then on).
+
+    The first pair is for the start of the span, and each later pair for a change of the clock.
+    """
     check_zone(zone)
     rules = ZoneInfo(zone)
 

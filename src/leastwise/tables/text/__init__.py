@@ -1,1 +1,1 @@
-"""Delimited text: its dialect, its rows, and byte ranges that can be parsed apart."""
+"""Delimited text: its dialect, its rows, and byte ranges that can be parsed independently."""

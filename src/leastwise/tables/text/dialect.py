@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise, takewhile
 
 from leastwise.errors import DataError, counted, quoted
+from leastwise.messages import option
 from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.numerals import is_missing, is_number, is_quantity
 from leastwise.tables.names import tidy
@@ -28,18 +29,18 @@ _SEPARATOR_NAMES = {
 
 @dataclass(frozen=True)
 class Dialect:
-    """Where the table is in a text file, and what separates its cells."""
+    """The position of the table in a text file, and the characters that separate its cells."""
 
     syntax: Syntax
     header: tuple[str, ...]  # as typed; all empty when the file has none
     has_header: bool
-    title_lines: int
+    title_lines: int  # the lines above the table
     data_line: int  # the lines before the first row of data
     padding: int  # empty cells that trailing separators add to each row
     loose_end: bool  # whether rows may end in separators
 
     def describe(self) -> list[str]:
-        """In words, for the summary."""
+        """The dialect in words, for the printed summary."""
         separator = self.syntax.separator
         notes = [_SEPARATOR_NAMES.get(separator, f"separated by {separator!r}")]
         if self.title_lines:
@@ -60,11 +61,13 @@ def sniff_dialect(
         records = _without_comments(records, separator, options)
     width = _usual_width(records)
     if options.skip_rows is not None:
-        first, has_header = 0, options.header
+        first = 0
+        has_header = options.header
     else:
         first, has_header = _find_start(records[:_HEADER_SEARCH_ROWS], width, source, options)
         _refuse_a_table_above(records[:first], records[first], source)
-    top, body = records[first], records[first + has_header :][:SAMPLE_ROWS]
+    top = records[first]
+    body = records[first + has_header :][:SAMPLE_ROWS]
     if not body:
         raise NoRowsError(f"{source} has a header but no rows.")
     header = top.cells if has_header else [""] * len(top.cells)
@@ -86,14 +89,18 @@ def sniff_dialect(
         raise DataError(
             f"{source}, line {data_line + 1}: the row has {counted(len(body[0].cells), 'cell')} "
             f"where the header, on line {title_lines + 1}, has {named}. Mend the header, or give "
-            "--separator or --skip-rows."
+            + option("separator")
+            + " or "
+            + option("skip_rows")
+            + "."
         )
     return dialect, rows
 
 
 def _without_comments(records: list[Record], separator: str, options: ReadOptions) -> list[Record]:
-    """Leave out the lines that start with # above the data, unless one of them is its header."""
-    width, lines = _usual_width(records), records[:_HEADER_SEARCH_ROWS]
+    """The records without the # lines above the data, except for one that is the header."""
+    width = _usual_width(records)
+    lines = records[:_HEADER_SEARCH_ROWS]
     plain = [record for record in records if not record.cells[0].startswith("#")]
     numbers = (r for r in plain if len(r.cells) == width and any(map(is_number, r.cells)))
     if (data := next(numbers, None)) is None:
@@ -125,7 +132,10 @@ def _is_prose(record: Record, data: Record, separator: str) -> bool:
 
 
 def _with_row_labels(header: list[str], body: list[Record]) -> list[str]:
-    """R and pandas print row labels under no name; each row has its own."""
+    """The header, with an empty name in front if the first column holds row labels.
+
+    R and pandas print row labels under no name, and each row's label is distinct.
+    """
     distinct = len({record.cells[0] for record in body}) == len(body)
     labels = all(record.cells[0].isdigit() or not is_number(record.cells[0]) for record in body)
     return ["", *header] if distinct and labels else header
@@ -147,7 +157,10 @@ def _records(sample: bytes, syntax: Syntax) -> "filter[Record]":
 
 
 def _usual_width(records: list[Record]) -> int:
-    """Later rows count for more, so that a long preamble cannot outvote a short table."""
+    """The most common number of cells in a record.
+
+    Later records count for more, so that a long preamble cannot outvote a short table.
+    """
     votes = Counter[int]()
     for position, record in enumerate(records):
         votes[len(record.cells)] += position + 1
@@ -167,7 +180,7 @@ def _separator(sample: bytes) -> str:
 
 
 def _fit(sample: bytes, separator: str) -> float:
-    """How much like a table the text is when cut at this separator."""
+    """A score for how much the text looks like a table when it is cut at this separator."""
     records = list(islice(_records(sample, _syntax(sample, separator)), _HEADER_SEARCH_ROWS))
     if not records:
         return 0.0
@@ -191,7 +204,9 @@ def _fit(sample: bytes, separator: str) -> float:
             return 0.0 if re.search(b"[,;\t]", sample) else 0.95
     score = len(regular) / len(records) + 0.3 * numbers + 0.2 * bool(names)
     # Spaces are common inside cells, so they must fit better to win.
-    return score - (0.1 if names else 0.5) * (separator == " " and numbers < 0.9)
+    if separator == " " and numbers < 0.9:
+        score -= 0.1 if names else 0.5
+    return score
 
 
 def _find_start(
@@ -222,13 +237,13 @@ def _find_start(
     for at in reversed(range(data)):
         record = records[at]
         if record.filled > 1 and not (record.cells[0].startswith("#") or _is_metadata(record)):
-            return at, True  # of another width, which the first row of data will be told
+            return at, True  # a header of the wrong width, which is reported at the first row
     _refuse_numbered_header(records[data], rows, numeric, source)
     return data, False
 
 
 def _refuse_a_table_above(skipped: list[Record], top: Record, source: str) -> None:
-    """Refuse to pass over a table as if it were titles.
+    """A check that the lines to be skipped as titles are not a table themselves.
 
     A block of settings is no table: it shares no names with the header, and is short or has words.
     """
@@ -245,7 +260,8 @@ def _refuse_a_table_above(skipped: list[Record], top: Record, source: str) -> No
             raise DataError(
                 f"{source} has a table at line {header.line + 1} and a second table at line "
                 f"{top.line + 1}. Put each in a file of its own or, to read the second, add "
-                f"--skip-rows {top.line}."
+                + option("skip_rows", top.line)
+                + "."
             )
 
 
@@ -268,7 +284,10 @@ def _ends_in_years(record: Record, below: list[Record]) -> bool:
 
 
 def _first_row(records: list[Record], data: int) -> int:
-    """Go back over rows that are spoilt, but are no titles."""
+    """The position of the first row in a file with no header.
+
+    It goes back from the first clean row, `data`, over rows that have bad cells but are no titles.
+    """
     while data and records[data - 1].filled > 1 and any(map(is_number, records[data - 1].cells)):
         data -= 1
     return data
@@ -289,7 +308,7 @@ def _is_data(row: list[str], numeric: list[int]) -> bool:
 
 
 def _headers(records: list[Record], width: int, numeric: list[int]) -> list[int]:
-    """The records above the data that name its columns: no title, comment or 'key: value'."""
+    """The positions of the records that could be the header: no title, comment or 'key: value'."""
     named = {}
     for at, record in enumerate(records):
         if len(record.cells) == width and not _is_metadata(record):
@@ -302,7 +321,7 @@ def _headers(records: list[Record], width: int, numeric: list[int]) -> list[int]
 
 
 def _is_metadata(record: Record) -> bool:
-    """As in 'Station:,Oslo', or 'year=2020,unit=mm', where every value is set."""
+    """Whether a record holds settings, as in 'Station:,Oslo' or 'year=2020,unit=mm'."""
     settings = all(re.fullmatch(r"[^=]+=[^=]+", cell) for cell in record.cells)
     return settings or record.cells[0].strip().endswith(":")
 
@@ -310,12 +329,14 @@ def _is_metadata(record: Record) -> bool:
 def _choose_header(records: list[Record], headers: list[int], source: str) -> int:
     headers = [at for at in headers if not records[at].cells[0].startswith("#")] or headers
     if len(headers) > 1:
-        upper, lower = records[headers[-2]], records[headers[-1]]
+        upper = records[headers[-2]]
+        lower = records[headers[-1]]
         if lower.line == upper.line + 1 and upper.cells != lower.cells:
             raise DataError(
                 f"{source}: lines {upper.line + 1} and {lower.line + 1} could each be the header. "
-                f"Add --skip-rows {lower.line} if it is the second; if that line holds units or "
-                "notes, delete it."
+                "Add "
+                + option("skip_rows", lower.line)
+                + " if it is the second; if that line holds units or notes, delete it."
             )
     return headers[-1]
 
@@ -323,7 +344,7 @@ def _choose_header(records: list[Record], headers: list[int], source: str) -> in
 def _refuse_numbered_header(
     first: Record, rows: list[list[str]], numeric: list[int], source: str
 ) -> None:
-    """A header such as 2019,2020,2021 or 0,1,2 looks like data."""
+    """A check that the first row is not like 2019,2020,2021 or 0,1,2, which may be a header."""
     cells = [first.cells[position].strip() for position in numeric]
     if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,4}", cell) for cell in cells):
         return
@@ -332,5 +353,9 @@ def _refuse_numbered_header(
     if counting and (values[0] == 0 or values[0] > 1800) and len(rows) > 1:
         raise DataError(
             f"{source}: line {first.line + 1} ({quoted(','.join(first.cells))}) could be the "
-            f"header or data. Add --skip-rows {first.line} if it is the header, else --no-header."
+            "header or data. Add "
+            + option("skip_rows", first.line)
+            + " if it is the header, else "
+            + option("header", False)
+            + "."
         )

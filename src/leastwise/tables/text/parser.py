@@ -1,4 +1,4 @@
-"""Parses whole rows of delimited text, by the fastest way that is safe for them.
+"""A parser of whole rows of delimited text, which takes the fastest way that is safe for them.
 
 Arrow converts clean numbers directly. Failing that it splits the cells and they are converted one
 column at a time. Failing that too, as with ragged rows, Python splits them.
@@ -33,7 +33,7 @@ class Parser:
     verbatim: bool
 
     def parse(self, data: bytes, request: Request) -> Block:
-        """Raises UnicodeDecodeError on bytes that are not UTF-8."""
+        """The block of these rows. Bytes that are not UTF-8 raise UnicodeDecodeError."""
         data = self.dialect.syntax.normalised(data)
         if (block := self._direct(data, request)) is not None:
             return block

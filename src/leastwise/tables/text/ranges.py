@@ -15,7 +15,8 @@ from leastwise.tables.text.parser import Parser
 from leastwise.tables.text.records import LINE_END, count_lines
 from leastwise.tables.text.second_table import second_tables
 
-_CONTEXT_BYTES, _NEXT_LINES = 1 << 14, 8
+_CONTEXT_BYTES = 1 << 14  # read on each side of a range, in the search for a second table
+_NEXT_LINES = 8  # lines after a range that are searched for a second table's header
 TOTAL_LABEL = "(?:grand )?totals?|sum|合计|总计"
 _TOTALS = re.compile(
     rf'[\r\n][\s,;|"]*({TOTAL_LABEL})[\s:"]*[,;|\t][^\r\n]*\Z'.encode(),
@@ -24,7 +25,7 @@ _TOTALS = re.compile(
 
 
 def labelled_totals(block: Block) -> Fault:
-    """The fault of a last row that calls itself a total."""
+    """The fault of a block's last row, for when its label says that it is a total."""
     detail = "the last row looks like a row of totals. Delete it"
     return Fault(np.array([block.size - 1]), None, "totals", detail)
 
@@ -45,7 +46,8 @@ def _find(source: Source, pattern: re.Pattern[bytes], start: int, end: int) -> i
 
 def line_at(source: Source, offset: int) -> int:
     """The physical line, counted from 1, that holds this byte."""
-    lines, after_return = 1, False
+    lines = 1
+    after_return = False
     for start in range(0, offset, 1 << 22):
         data = source.read(start, min(start + (1 << 22), offset))
         lines += count_lines(data) - (after_return and data.startswith(b"\n"))
@@ -55,10 +57,11 @@ def line_at(source: Source, offset: int) -> int:
 
 @dataclass(frozen=True)
 class TextRange(Part):
-    """The rows between two cuts of a file's data, which spans `extent`.
+    """The rows between two cuts, the byte offsets `start` and `stop`, of a text file.
 
-    Unless `exact`, a cut stands for the next line end. That needs no scan of the file beforehand,
-    and is right unless the line end is inside quotes, which the range before the cut notices.
+    `extent` has the offsets between which all of the file's rows lie. Unless `exact`, a cut stands
+    for the next line end. That needs no scan of the file beforehand, and is right unless the line
+    end is inside quotes, which the range before the cut notices.
     """
 
     source: Source
@@ -123,12 +126,13 @@ class TextRange(Part):
             wordy &= isinstance(column, Labels) or np.isnan(column)
         if not wordy.any() or len(self.parser.formats) == 1:
             return []
-        stop, (top, end) = start + len(data), self.extent
+        stop = start + len(data)
+        top, end = self.extent
         before = self._lines(self.source.read(max(start - _CONTEXT_BYTES, top), start))
-        own = self._lines(data)
+        inside = self._lines(data)
         after = self._lines(self.source.read(stop, min(stop + _CONTEXT_BYTES, end)))[:_NEXT_LINES]
-        filled = np.flatnonzero([any(map(str.strip, cells)) for cells in own]) + len(before)
-        lines = before + own + after
+        filled = np.flatnonzero([any(map(str.strip, cells)) for cells in inside]) + len(before)
+        lines = before + inside + after
         rows = np.full(len(lines), -1)
         rows[filled] = np.arange(len(filled))
         suspects = [*filled[wordy].tolist(), *range(len(lines) - len(after), len(lines))]
@@ -147,7 +151,8 @@ class TextRange(Part):
 
     def made_exact(self, start: int) -> "TextRange":
         """This range from a known start of a row, up to the first row's end at or past its cut."""
-        scanned, stop = start, max(start, self._aligned(self.stop))
+        scanned = start
+        stop = max(start, self._aligned(self.stop))
         while bad := self.parser.dialect.syntax.bad_quote(self.source.read(scanned, stop)):
             scanned += bad.offset
             if not bad.unclosed or stop == self.extent[1] or stop - scanned > limits.ROW_BYTES.most:

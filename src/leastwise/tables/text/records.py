@@ -1,4 +1,4 @@
-"""Where rows and cells end in delimited text. The rules are those of Arrow's CSV parser."""
+"""The ends of rows and cells in delimited text, by the rules of Arrow's CSV parser."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _QUOTED_BYTES = re.compile(_QUOTED.encode())
 class Record(NamedTuple):
     """The cells of one row, which quotes may spread over several lines."""
 
-    line: int  # line ends before it
+    line: int  # the number of line ends before the row
     cells: list[str]
 
     @property
@@ -28,11 +28,11 @@ class BadQuote(NamedTuple):
     """A quote that would swallow the rows after it."""
 
     offset: int
-    unclosed: bool  # otherwise it closes on a later line, in the middle of a cell
+    unclosed: bool  # False if the quote does close, but on a later line and in the middle of a cell
 
 
 def count_lines(data: bytes) -> int:
-    """Line ends of any of the three kinds."""
+    """The number of line ends, whether they are LF, CR or CR LF."""
     if b"\r" not in data:
         return data.count(b"\n")
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
@@ -40,18 +40,21 @@ def count_lines(data: bytes) -> int:
 
 @dataclass(frozen=True)
 class Syntax:
-    """`separator` is one ASCII character; a space stands for any run of spaces and tabs."""
+    """The rules that split a file's text into rows and cells.
+
+    `separator` is one ASCII character. A space stands for any run of spaces and tabs.
+    """
 
     separator: str
-    spaced_quotes: bool = False  # as in: 1, "a, b"
+    spaced_quotes: bool = False  # whether spaces may come before a quoted cell, as in: 1, "a, b"
 
     @property
     def delimiter(self) -> str:
-        """What separates cells once the text is `normalised`."""
+        """The character that separates cells once the text is `normalised`."""
         return "\t" if self.separator == " " else self.separator
 
     def normalised(self, data: bytes) -> bytes:
-        """The same lines in a form that Arrow can parse."""
+        """The lines of `data` in a form that Arrow can parse."""
         if self.separator == " ":
             return _single_tabs(data)
         if not self.spaced_quotes:
@@ -69,9 +72,11 @@ class Syntax:
             assert end is not None
             if text.find('"', position, end.start()) < 0:
                 yield Record(line, text[position : end.start()].split(self.delimiter))
-                position, line = end.end(), line + 1
+                position = end.end()
+                line = line + 1
                 continue
-            cells, start = [], position
+            cells = []
+            start = position
             for match in cell.finditer(text, position):
                 cells.append((match[1] or "")[1:-1].replace('""', '"') + match[2])
                 position = match.end()
@@ -84,7 +89,12 @@ class Syntax:
         """The first quote that would swallow rows, in data that starts at a cell."""
         if b'"' not in data:
             return None
-        spaces = " \t" if self.separator == " " else " " if self.spaced_quotes else ""
+        if self.separator == " ":
+            spaces = " \t"
+        elif self.spaced_quotes:
+            spaces = " "
+        else:
+            spaces = ""
         borders = f"{self.separator}{spaces}\r\n"
         if _quotes_are_regular(data, borders.encode()):
             return None
@@ -114,7 +124,7 @@ def _quotes_are_regular(data: bytes, borders: bytes) -> bool:
 
 
 def _single_tabs(data: bytes) -> bytes:
-    """Put one tab between whitespace-aligned cells, and none at the ends of lines."""
+    """Whitespace-aligned text with one tab between cells, and none at the ends of lines."""
     if b'"' in data:
         pattern = f"((?<![^ \t\r\n]){_QUOTED})|(?<![^\r\n])[ \t]++|[ \t]++(?![^\r\n])|([ \t]++)"
         return re.sub(pattern.encode(), lambda match: b"\t" if match[2] else match[1] or b"", data)

@@ -1,4 +1,4 @@
-"""Finds where another table starts below the first, as when yearly figures follow monthly ones."""
+"""The search for another table below the first, as when yearly figures follow monthly ones."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,23 +19,25 @@ def second_tables(
     """A fault for the titles and the header of each further table.
 
     `lines` are the cells of consecutive lines below the first `header`, blank ones too. `suspects`
-    are those that may be a header, and `rows` has each one's row in the block, or -1 for none.
+    are the positions of the lines that may be a header. `rows` has each line's row in the block, or
+    -1 for none.
     """
     for at in suspects:
         if (first := _start(lines, at, header)) is None:
             continue
-        if own := [rows[line] for line in range(first, at + 1) if rows[line] >= 0]:
+        if in_block := [rows[line] for line in range(first, at + 1) if rows[line] >= 0]:
             title = f", {quoted(_filled(lines[first])[0], 40)}," if first < at else ""
             alike = _names(lines[at]) == _names(header)
             names = "the same" if alike else "other"
             detail = f"a second table{title} starts here, under a header with {names} names"
-            yield Fault(np.array(own), None, SECOND_TABLE, detail, advise_skipping=alike)
+            yield Fault(np.array(in_block), None, SECOND_TABLE, detail, advise_skipping=alike)
 
 
 def _start(lines: Sequence[Cells], at: int, header: Cells) -> int | None:
-    """The first line of the table whose header is this line, or None if it is no header.
+    """The first line of the table whose header is line `at`; None if that line is no header.
 
-    The first header over again, with nothing to set it apart, only joins two pieces of one table.
+    A repeat of the first header, with no blank line or title above it, only joins two pieces of one
+    table.
     """
     names = _filled(lines[at])
     if len(set(names)) < max(len(names), 2) or any(is_number(n) or is_missing(n) for n in names):
@@ -56,7 +58,7 @@ def _start(lines: Sequence[Cells], at: int, header: Cells) -> int | None:
     ):
         above -= 1
         first = above if _filled(lines[above]) else first
-    if not over_numbers or not above:  # with no row above it, it is the first table's own
+    if not over_numbers or not above:  # a header with no row above it belongs to the first table
         return None
     set_apart = above < at
     if _names(lines[at]) == _names(header):
@@ -69,8 +71,12 @@ def _has_numbers(cells: Cells) -> bool:
 
 
 def _is_blank_or_title(lines: Sequence[Cells], at: int, any_title: bool) -> bool:
-    """Whether a line is blank or one text. `any_title` adds a year, and words after a gap."""
-    cells, filled = lines[at], _filled(lines[at])
+    """Whether a line is blank or holds a single text.
+
+    With `any_title`, a lone year counts too, and so do words after a blank line.
+    """
+    cells = lines[at]
+    filled = _filled(cells)
     if not filled or (len(filled) == 1 and cells[0].strip() and not is_number(filled[0])):
         return True
     is_year = len(cells) == 1 and re.fullmatch("(19|20)[0-9][0-9]", filled[0]) is not None

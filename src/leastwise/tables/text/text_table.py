@@ -1,4 +1,4 @@
-"""A table in a UTF-8 text file."""
+"""The reader of a UTF-8 file of delimited text, such as CSV."""
 
 import codecs
 from collections.abc import Sequence
@@ -36,10 +36,12 @@ _LOOK_AHEAD_ROWS = 200_000
 
 
 class TextTable(Table):
-    """Opening it reads only the leading rows. The rest is cut into ranges of bytes."""
+    """A table in a text file. Opening it reads only the leading rows, and cuts ranges of bytes."""
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
-        self.name, self._source, self._options = source.name, source, options
+        self.name = source.name
+        self._source = source
+        self._options = options
         top = 3 if source.read(0, 3) == codecs.BOM_UTF8 else 0
         self._start = _after_lines(source, top, options.skip_rows or 0)
         sample = _sample(source, self._start, options)
@@ -52,7 +54,7 @@ class TextTable(Table):
         )
         self._used: Request = {}
         extent = _after_lines(source, top, dialect.data_line), _end_of_data(source, dialect)
-        # A range of a wide file holds enough rows to be worth a summary of its own.
+        # A range of a wide file holds enough rows to be worth forming its Gram matrix.
         size = min(max(RANGE_BYTES, len(self.names) << 14), 16 * RANGE_BYTES)
         self._parts = [
             TextRange(source, self._parser, extent, at, min(at + size, extent[1]))
@@ -60,7 +62,10 @@ class TextTable(Table):
         ]
 
     def _sniff(self, rows: Sequence[Sequence[str]], further: dict[str, list[str]]) -> None:
-        """The rows are not kept, since a folder may have thousands of files."""
+        """A step that judges each column's format from the leading rows, or its `further` cells.
+
+        The rows are not kept, since a folder may have thousands of files.
+        """
         separator = self._parser.dialect.syntax.separator
         columns = map(list, zip(*rows, strict=True))
         samples = dict(zip(self.names, columns, strict=True)) | further
@@ -86,7 +91,8 @@ class TextTable(Table):
         self._sniff(sniff_dialect(sample, self.name, self._options)[1], further)
 
     def info(self, name: str) -> ColumnInfo:
-        cells, dialect = self._format(name), self._parser.dialect
+        cells = self._format(name)
+        dialect = self._parser.dialect
         unfit = None
         if cells.empty and self._seen_all:
             unfit = "empty"
