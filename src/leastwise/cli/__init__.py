@@ -1,1 +1,1 @@
-"""The command line: one file a command, and no arithmetic."""
+"""The command line: its flags, and commands that open files, call the library and print."""

@@ -1,4 +1,4 @@
-"""What the commands share: reading options, guarding outputs, and printing."""
+"""The helpers that the commands share, for reading options, guarding outputs and printing."""
 
 import json
 import os
@@ -24,16 +24,16 @@ from leastwise.tables.files.folders import is_named_as_table
 from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions, Table
 
-Given = dict[str, Any]
+Given = dict[str, Any]  # the arguments that the user gave, by their Python names
 
 
 def take_reading(given: Given) -> ReadOptions:
-    """Remove the reading options from what was given, and check them."""
+    """The options for reading files, checked and removed from `given`."""
     return read_options(**{name: given.pop(name) for name in READING_KEYWORDS if name in given})
 
 
 def take_report(given: Given) -> str | None:
-    """Remove the report's path from what was given, and check its ending."""
+    """The report's path, if any, removed from `given`. Endings such as .pdf are refused."""
     path: str | None = given.pop("report", None)
     if path is not None and path.lower().endswith((".pdf", ".docx", ".png")):
         raise UsageError("--report writes HTML, so end its name in .html. A browser prints it.")
@@ -41,13 +41,13 @@ def take_report(given: Given) -> str | None:
 
 
 def check_report_name(path: str | None) -> None:
-    """Refuse a table's name, which a shell gives --report from a pattern such as *.csv."""
+    """A check that --report does not name a table, as it may after a shell expands *.csv."""
     if path is not None and is_named_as_table(path):
         raise UsageError(f"--report writes HTML, and {path} is a table's name. End it in .html.")
 
 
 def check_apart(paths: list[str | None], inputs: list[str]) -> None:
-    """No output may be an input, or another output."""
+    """A check that no output, standard output included, is an input, and that outputs differ."""
     named = [path for path in paths if path is not None]
     for position, path in enumerate(named):
         check_no_input(path, inputs)
@@ -61,7 +61,11 @@ def check_apart(paths: list[str | None], inputs: list[str]) -> None:
 
 @contextmanager
 def outputs(paths: list[str | None], inputs: list[str]) -> Iterator[list[BinaryIO | None]]:
-    """Opened before the work, so that a bad path costs no time; put in place only after it."""
+    """An open file for each output path, and None for each path that is None.
+
+    The files are opened before the work, so that a bad path costs no time. They replace any old
+    files only once the block ends without an error.
+    """
     check_apart(paths, inputs)
     with ExitStack() as stack:
         files = [None if path is None else stack.enter_context(replacing(path)) for path in paths]
@@ -72,14 +76,15 @@ def outputs(paths: list[str | None], inputs: list[str]) -> Iterator[list[BinaryI
 
 def read_model(given: Given) -> Fit:
     """The saved model that a command was given."""
-    model, files = given["model"], given.get("files", [""])
+    model = given["model"]
+    files = given.get("files", [""])
     if files[0].lower().endswith(".json") and not model.lower().endswith(".json"):
         raise UsageError("The model comes first, and then the file of rows.")
     return read(model)
 
 
 def check_model_name(path: str | None) -> None:
-    """A name that promises a table or a page is a mistake."""
+    """A check that the path for a saved model is not named like a table or an HTML page."""
     if path is not None and (is_named_as_table(path) or path.lower().endswith(".html")):
         raise UsageError(
             "-o saves the model, as JSON, so give it a name such as model.json. "
@@ -89,7 +94,7 @@ def check_model_name(path: str | None) -> None:
 
 @contextmanager
 def rows_for(fit: Fit, given: Given) -> Iterator[tuple[Table, Runner]]:
-    """The files that were given beside a saved model, read as its training rows were."""
+    """The table of the files given with a saved model, read as in training, and a runner."""
     reading = reading_for(fit, take_reading(given), given.get("where"))
     threads = checked(Options(threads=given.get("threads"))).threads
     with (
@@ -101,7 +106,7 @@ def rows_for(fit: Fit, given: Given) -> Iterator[tuple[Table, Runner]]:
 
 
 def say(text: str) -> None:
-    """Print, in what the terminal's encoding can show."""
+    """A step that prints text, escaping what the terminal's encoding cannot show."""
     encoding = sys.stdout.encoding
     if not "²".encode(encoding, "ignore"):
         text = text.replace("R²", "R2")
@@ -109,12 +114,12 @@ def say(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
-    """Print a record as JSON, with all its digits."""
+    """A step that prints a record as JSON, with all its digits."""
     print(json.dumps(to_plain(value), indent=1))
 
 
 def say_fit(fit: Fit, as_json: bool, whole: bool = False) -> None:
-    """Print a model's summary, or its JSON object."""
+    """A step that prints a model's summary, or its JSON object."""
     if as_json:
         say_json(fit.result)
     else:

@@ -1,4 +1,4 @@
-"""leastwise compare"""
+"""The command `leastwise compare`, which runs every solver on one table."""
 
 from typing import Any
 
@@ -14,8 +14,9 @@ from leastwise.tables.files.file_table import FileTable
 
 
 def run(given: Given) -> None:
-    """Fit with each solver in turn, and print how they compare."""
-    files, as_json = given.pop("files"), given.pop("json", False)
+    """The command that fits with each solver in turn, and prints how they compare."""
+    files = given.pop("files")
+    as_json = given.pop("json", False)
     report_path = take_report(given)
     options = Options(**given)
     specs = specs_to_compare(options)
@@ -38,7 +39,10 @@ def run(given: Given) -> None:
 
 
 def _as_object(trial: Trial, exact: Trial) -> dict[str, Any]:
-    """A failed solver has the keys of a fit, with nothing in those that it would have filled."""
+    """The JSON object of one solver's trial.
+
+    A solver that failed gets the same keys as a fit, with empty values where its results would be.
+    """
     fit = trial.fit or exact.fit
     assert fit is not None
     result: dict[str, Any] = to_plain(fit.result)

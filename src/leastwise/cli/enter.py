@@ -1,4 +1,4 @@
-"""leastwise enter"""
+"""The command `leastwise enter`, which fits a small table that is typed or piped in."""
 
 import math
 import sys
@@ -37,7 +37,7 @@ def _count(word: str) -> float:
 
 
 def _ask(prompt: str, count: int, parse: Parse) -> list[float]:
-    """At a terminal: one line a question, asked again after a typo."""
+    """The `count` numbers of one line typed at a terminal. The prompt repeats after a typo."""
     while True:
         print(f"{prompt}: ", end="", file=sys.stderr, flush=True)
         if not (line := sys.stdin.readline()):
@@ -51,7 +51,7 @@ def _ask(prompt: str, count: int, parse: Parse) -> list[float]:
 
 
 def _take(words: Iterator[str], prompt: str, count: int, parse: Parse) -> list[float]:
-    """From a pipe: the next numbers, wherever the lines break."""
+    """The next `count` numbers from a pipe, wherever its lines break."""
     values: list[float] = []
     try:
         while len(values) < count:
@@ -66,8 +66,9 @@ def _take(words: Iterator[str], prompt: str, count: int, parse: Parse) -> list[f
 
 
 def run(given: Given) -> None:
-    """Read a small table from prompts or a pipe, and print its equation."""
-    spec, typed = make_spec(Options(target="y", family="linear", **given)), sys.stdin.isatty()
+    """The command that reads a small table from prompts or a pipe, and prints its equation."""
+    spec = make_spec(Options(target="y", family="linear", **given))
+    typed = sys.stdin.isatty()
     words = iter([] if typed else sys.stdin.buffer.read().decode("utf-8-sig", "replace").split())
 
     def read(prompt: str, count: int, parse: Parse) -> list[float]:

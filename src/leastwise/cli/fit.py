@@ -1,4 +1,4 @@
-"""leastwise fit"""
+"""The command `leastwise fit`."""
 
 import os
 from dataclasses import replace
@@ -21,12 +21,13 @@ from leastwise.passes.where import rows_where
 from leastwise.pipeline.automatic import fit_any
 from leastwise.tables.files.file_table import FileTable
 
-_DIAGNOSED_ROWS = 100_000
+_DIAGNOSED_ROWS = 100_000  # up to this many rows, diagnostics run without being asked for
 
 
 def run(given: Given) -> None:
-    """Fit, write the outputs that were asked for, and print the result."""
-    files, as_json = given.pop("files"), given.pop("json", False)
+    """The command that fits a model, writes the outputs asked for, and prints the result."""
+    files = given.pop("files")
+    as_json = given.pop("json", False)
     paths = [given.pop("output", None), take_report(given)]
     if paths[1] is not None:
         given["diagnose"] = True
@@ -55,6 +56,7 @@ def run(given: Given) -> None:
 
 
 def _check_names(files: list[str], output: str | None, target: str | None) -> None:
+    """A check of the model's path, and that the last file is not a target that lacks its -y."""
     check_model_name(output)
     last = files[-1]
     if len(files) > 1 and not target and last.isidentifier() and not os.path.exists(last):

@@ -1,4 +1,4 @@
-"""The flags of the commands. Those of a fit are made from the table in `spec.options`."""
+"""The flags of the commands. A fit's flags are made from the table in `design.spec.options`."""
 
 import argparse
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ class Flag(NamedTuple):
 
 
 class _Joined(argparse.Action):
-    """`--drop a --drop b` is `--drop a,b`."""
+    """An action that joins a repeated flag's values: `--drop a --drop b` is `--drop a,b`."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         earlier = getattr(namespace, self.dest, None)
@@ -32,10 +32,11 @@ def of_option(name: str) -> Flag:
     option = OPTIONS[name]
     names = [option.short, flag(name)] if option.short else [flag(name)]
     settings: dict[str, Any] = {"help": option.help.replace("%", "%%"), "dest": name}
-    if name == "diagnose":  # which the command line does unasked in a small table
+    if name == "diagnose":  # on by default for a small table, so it needs a --no- form too
         settings["action"] = argparse.BooleanOptionalAction
     elif SWITCHES.get(name):
-        names, settings["action"] = [flag(f"no_{name}")], "store_false"
+        names = [flag(f"no_{name}")]
+        settings["action"] = "store_false"
     elif name in SWITCHES:
         settings["action"] = "store_true"
     elif name in CHOICES:
@@ -57,7 +58,7 @@ def of_topics(*topics: str, without: Iterable[str] = ()) -> list[Flag]:
 
 
 def common_first(flags: list[Flag], *names: str) -> list[Flag]:
-    """The flags, with these ones moved under a first heading of their own."""
+    """The flags, with the named ones moved to the front under the heading "common options"."""
     common = [
         each._replace(topic="common options") for n in names for each in flags if n in each.names
     ]
@@ -65,7 +66,7 @@ def common_first(flags: list[Flag], *names: str) -> list[Flag]:
 
 
 def add(parser: argparse.ArgumentParser, flags: Iterable[Flag]) -> None:
-    """Give a command these flags, each under its heading."""
+    """A step that adds these flags to a command's parser, each under its heading."""
     groups: dict[str, Any] = {}
     for topic, names, settings in flags:
         if topic not in groups:
@@ -77,7 +78,7 @@ def _output(names: str, help: str, **settings: Any) -> Flag:
     return Flag(_OUTPUT, names.split(), {"help": help, **settings})
 
 
-# What a command does with its result is no option of a model, so these are its own.
+# These flags say what a command does with its result. They are not options of a model.
 JSON = _output("--json", "print JSON in place of the summary", action="store_true")
 REPORT = _output("--report", "write a page with plots", metavar="FILE.html")
 SAVE = _output("-o --output", "save the model", metavar="MODEL")

@@ -1,4 +1,4 @@
-"""The entry point: runs a command, and turns every way it can end into an exit status."""
+"""The entry point, which runs a command and turns every way it can end into an exit status."""
 
 import gc
 import os
@@ -13,7 +13,7 @@ from leastwise.present.text import safe
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command, and return its exit status. An error of ours becomes one line."""
+    """The exit status of one command, after running it. An expected error prints one line."""
     from leastwise.cli.parser import build_parser
 
     try:
@@ -41,11 +41,11 @@ def _terminate(number: int, frame: object) -> NoReturn:
 
 
 def main() -> NoReturn:
-    """The whole process, with its signals."""
+    """The whole process: it sets up signal handlers, runs the command, and exits."""
     signal.signal(signal.SIGTERM, _terminate)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, _terminate)  # unless nohup has it ignored
-    # Each of our threads calls BLAS by itself, so BLAS need not start threads of its own.
+    # Each of our threads calls BLAS by itself, so BLAS need not start any threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects that last, and searching them for garbage takes a tenth of a start.
     gc.set_threshold(100_000)
@@ -61,7 +61,7 @@ def main() -> NoReturn:
         status = stop.code
     else:
         if status == 0:
-            gc.freeze()  # and so would the last search
+            gc.freeze()  # skips the search for garbage at exit, which would be as slow
             sys.exit(0)
     # Leave at once: Python would wait for busy threads, and flush a closed pipe noisily.
     sys.stderr.flush()

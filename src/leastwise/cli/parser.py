@@ -1,4 +1,4 @@
-"""The commands, and the arguments that are their own."""
+"""The argument parser, with each command's operands, flags and examples."""
 
 import argparse
 import re
@@ -40,8 +40,13 @@ m rows, each of n features and the target.""",
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises UsageError, with a hint where it has one, in place of exiting."""
+
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        """Each command refuses its own extra words, so that the hint is among its own options."""
+        """The parsed arguments, with any unrecognised word refused.
+
+        Each command refuses such words itself, so that the hint is drawn from that command's flags.
+        """
         given, extra = super().parse_known_args(self._with_values_attached(args), namespace)
         if extra:
             hint = self._hint(extra[0].partition("=")[0])
@@ -51,7 +56,10 @@ class _Parser(argparse.ArgumentParser):
         return given, extra
 
     def _with_values_attached(self, words: list[str]) -> list[str]:
-        """argparse would take the value in `--na-values -999,-99` for an option."""
+        """The words, with each value that starts with a dash joined to its flag by "=".
+
+        Otherwise argparse would take the value in `--na-values -999,-99` for a flag.
+        """
         takes_value = {name for a in self._actions if a.nargs != 0 for name in a.option_strings}
         joined: list[str] = []
         for word in words:
@@ -74,7 +82,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """Flags that are not given stay out of the result, so the library's defaults apply."""
+    """The parser of the whole command line.
+
+    Flags that are not given stay out of its result, so that the library's defaults apply.
+    """
     # No abbreviations: a later flag could make one ambiguous, and break a script.
     style: dict[str, Any] = {
         "formatter_class": argparse.RawDescriptionHelpFormatter,
@@ -95,8 +106,12 @@ def build_parser() -> argparse.ArgumentParser:
     general.add_argument("--version", action="version", version=f"leastwise {__version__}")
 
     def command(name: str, operands: str, about: str, run: str) -> Any:
-        """`run` names a module of this package and its function, so that only one is loaded."""
-        own = commands.add_parser(
+        """The parser of a new command.
+
+        `run` is "module:function" within this package. It is a name, so that only the module of the
+        chosen command is imported.
+        """
+        subparser = commands.add_parser(
             name,
             help=about,
             usage=f"leastwise {name} {operands}",
@@ -105,50 +120,66 @@ def build_parser() -> argparse.ArgumentParser:
             argument_default=argparse.SUPPRESS,
             **style,
         )
-        own.set_defaults(command=f"leastwise.cli.{run}")
+        subparser.set_defaults(command=f"leastwise.cli.{run}")
         if operands.startswith("MODEL "):
-            own.add_argument("model", metavar="MODEL", help="a model saved by fit -o")
+            subparser.add_argument("model", metavar="MODEL", help="a model saved by fit -o")
         if "FILE" in operands:
             about_files = "CSV, Excel, Parquet and others, or a folder; - is standard input"
-            own.add_argument("files", metavar="FILE", nargs="+", help=about_files)
-        return own
+            subparser.add_argument("files", metavar="FILE", nargs="+", help=about_files)
+        return subparser
 
-    own = command("fit", "FILE... [options]", "fit a model and print its summary", "fit:run")
+    subparser = command("fit", "FILE... [options]", "fit a model and print its summary", "fit:run")
     of_fit = flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, TRUST, READING, MACHINES)
-    flags.add(own, flags.common_first([*of_fit, flags.SAVE, flags.REPORT, flags.JSON], *_COMMON))
-    own = command("predict", "MODEL FILE [options]", "score each row of a file", "predict:run")
-    flags.add(own, [*flags.PREDICT, *flags.of_topics(READING), flags.of_option("threads")])
+    flags.add(
+        subparser, flags.common_first([*of_fit, flags.SAVE, flags.REPORT, flags.JSON], *_COMMON)
+    )
+    subparser = command(
+        "predict", "MODEL FILE [options]", "score each row of a file", "predict:run"
+    )
+    flags.add(subparser, [*flags.PREDICT, *flags.of_topics(READING), flags.of_option("threads")])
     of_rows = [flags.JSON, *flags.of_topics(READING), flags.of_option("threads")]
-    own = command("explain", "MODEL FILE...", "say what drives the target", "saved:run_explain")
-    flags.add(own, [flags.of_option("where"), *of_rows])
-    own = command(
+    subparser = command(
+        "explain", "MODEL FILE...", "say what drives the target", "saved:run_explain"
+    )
+    flags.add(subparser, [flags.of_option("where"), *of_rows])
+    subparser = command(
         "evaluate", "MODEL FILE...", "measure the errors on new rows", "saved:run_evaluate"
     )
-    flags.add(own, [flags.of_option("where"), flags.THRESHOLD, *of_rows])
-    own = command(
+    flags.add(subparser, [flags.of_option("where"), flags.THRESHOLD, *of_rows])
+    subparser = command(
         "test", "MODEL HYPOTHESIS...", "test hypotheses about the terms", "saved:run_test"
     )
-    own.add_argument(
+    subparser.add_argument(
         "hypotheses",
         metavar="HYPOTHESIS",
         nargs="+",
         type=from_system,
         help="all are tested at once",
     )
-    flags.add(own, [flags.JSON])
-    own = command("tabulate", "MODEL... [options]", "put models side by side", "saved:run_tabulate")
-    own.add_argument("models", metavar="MODEL", nargs="+", help="models saved by fit -o")
-    flags.add(own, flags.TABULATE)
-    own = command("update", "MODEL FILE... -o NEW", "add rows to a saved model", "update:run")
-    flags.add(own, [flags.SAVE, flags.of_option("allow"), *of_rows])
-    own = command("show", "MODEL [options]", "print the summary of a saved model", "saved:run_show")
-    flags.add(own, [flags.ALL, flags.JSON])
+    flags.add(subparser, [flags.JSON])
+    subparser = command(
+        "tabulate", "MODEL... [options]", "put models side by side", "saved:run_tabulate"
+    )
+    subparser.add_argument("models", metavar="MODEL", nargs="+", help="models saved by fit -o")
+    flags.add(subparser, flags.TABULATE)
+    subparser = command("update", "MODEL FILE... -o NEW", "add rows to a saved model", "update:run")
+    flags.add(subparser, [flags.SAVE, flags.of_option("allow"), *of_rows])
+    subparser = command(
+        "show", "MODEL [options]", "print the summary of a saved model", "saved:run_show"
+    )
+    flags.add(subparser, [flags.ALL, flags.JSON])
     not_compared = ["solver", "absorb", "auto", "updatable", "steps"]
-    own = command("compare", "FILE... [options]", "run every solver on one table", "compare:run")
-    flags.add(own, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, without=not_compared))
-    flags.add(own, [flags.REPORT, flags.JSON, *flags.of_topics(READING, MACHINES)])
-    own = command("enter", "[options]", "type a small table, and get the equation", "enter:run")
-    flags.add(own, flags.of_topics(SOLVER))
-    own = command("export", "MODEL --to sql", "print the prediction as SQL", "saved:run_export")
-    flags.add(own, flags.EXPORT)
+    subparser = command(
+        "compare", "FILE... [options]", "run every solver on one table", "compare:run"
+    )
+    flags.add(subparser, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, without=not_compared))
+    flags.add(subparser, [flags.REPORT, flags.JSON, *flags.of_topics(READING, MACHINES)])
+    subparser = command(
+        "enter", "[options]", "type a small table, and get the equation", "enter:run"
+    )
+    flags.add(subparser, flags.of_topics(SOLVER))
+    subparser = command(
+        "export", "MODEL --to sql", "print the prediction as SQL", "saved:run_export"
+    )
+    flags.add(subparser, flags.EXPORT)
     return parser

@@ -1,4 +1,4 @@
-"""leastwise predict"""
+"""The command `leastwise predict`."""
 
 import os
 import re
@@ -36,8 +36,9 @@ _OTHER_FORMATS = re.compile(
 
 
 def run(given: Given) -> int:
-    """Score a file as it streams by, and return the exit status."""
-    files, path = given["files"], given.get("output")
+    """The command that scores a file block by block. It returns the exit status."""
+    files = given["files"]
+    path = given.get("output")
     path = None if path == "-" else path
     if len(files) > 1:
         raise UsageError("predict takes one file or folder. To name the output, put -o before it.")
@@ -45,7 +46,8 @@ def run(given: Given) -> int:
     written = _format_of(path)
     if "interval_kind" in given and "interval" not in given:
         raise UsageError("--interval-kind needs --interval, such as --interval 0.95.")
-    fit, interval = read_model(given), None
+    fit = read_model(given)
+    interval = None
     if "interval" in given:
         interval = Interval(given["interval"], given.get("interval_kind", "prediction"))
         check_interval(fit, interval)
@@ -105,7 +107,7 @@ def run(given: Given) -> int:
 
 
 def _format_of(path: str | None) -> str:
-    """An ending that names no format at all gets CSV."""
+    """The output format that a path's ending names. An ending of no known format gives CSV."""
     ending = os.path.splitext(path or "")[1].lower()
     if _OTHER_FORMATS.fullmatch(ending):
         raise UsageError(
@@ -115,6 +117,7 @@ def _format_of(path: str | None) -> str:
 
 
 def _refuse_our_names(table: Table, added: list[str]) -> None:
+    """A check that the input has no column with a name that predict uses for its output."""
     for name in table.names:
         if name in columns.RESERVED or name in added:
             raise DataError(
@@ -146,7 +149,7 @@ def _write_typed(
     runner: Runner,
     output: BinaryIO,
 ) -> None:
-    """Each library is loaded only when it is used."""
+    """A step that writes the scored rows as a workbook or Parquet, importing only that writer."""
     if written == "xlsx":
         from leastwise.present.scored.workbook import check_fits_a_sheet, write_workbook
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from leastwise.passes.execution.runner import Monitor
 
-_DELAY, _REFRESH = 0.3, 0.1  # seconds
+_DELAY = 0.3  # seconds
+_REFRESH = 0.1  # seconds
 
 
 class _Bar(Monitor):

@@ -1,11 +1,4 @@
-"""leastwise show
-
-leastwise test, explain and evaluate
-
-leastwise tabulate
-
-leastwise export
-"""
+"""The commands that report on saved models: show, test, explain, evaluate, tabulate and export."""
 
 import sys
 from collections.abc import Callable
@@ -23,18 +16,18 @@ from leastwise.present.text import Section, laid_out, safe
 
 
 def run_show(given: Given) -> None:
-    """Print what the fit of a saved model printed."""
+    """The command that prints a saved model's summary, as its fit printed it."""
     say_fit(file.read(given["model"]), given.get("json", False), given.get("all", False))
 
 
 def run_test(given: Given) -> None:
-    """Test hypotheses about a saved model."""
+    """The command that tests hypotheses about a saved model."""
     fit = read_model(given)
     _answer(given, fit, Coefficients(fit).test(given["hypotheses"]), answers.of_test)
 
 
 def run_explain(given: Given) -> None:
-    """Rank a saved model's columns over the rows of a file."""
+    """The command that ranks a saved model's columns by importance over the rows of a file."""
     fit = read_model(given)
     with rows_for(fit, given) as (table, runner):
         found = explain(fit, given_rows(fit, table, runner, labelled=False))
@@ -42,7 +35,7 @@ def run_explain(given: Given) -> None:
 
 
 def run_evaluate(given: Given) -> None:
-    """Measure a saved model's errors on a file that holds the target."""
+    """The command that measures a saved model's errors on a file that holds the target."""
     fit = read_model(given)
     with rows_for(fit, given) as (table, runner):
         rows = given_rows(fit, table, runner, labelled=True)
@@ -53,6 +46,7 @@ def run_evaluate(given: Given) -> None:
 def _answer(
     given: Given, fit: Fit, found: Any, worded: Callable[[Fit, Any], list[Section]]
 ) -> None:
+    """A step that prints a result, as JSON or as the text that `worded` makes of it."""
     if given.get("json"):
         say_json(found)
     else:
@@ -60,7 +54,7 @@ def _answer(
 
 
 def run_tabulate(given: Given) -> None:
-    """Print saved models side by side."""
+    """The command that prints saved models side by side."""
     from leastwise.present.tabulation.formats import tabulated
 
     fits = {f"({at})": file.read(path) for at, path in enumerate(given["models"], 1)}
@@ -72,7 +66,7 @@ def run_tabulate(given: Given) -> None:
 
 
 def run_export(given: Given) -> None:
-    """Print a saved model as SQL."""
+    """The command that prints a saved model's prediction as SQL."""
     from leastwise.present.sql.prediction import to_sql
 
     fit = file.read(given["model"])

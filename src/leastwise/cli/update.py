@@ -1,4 +1,4 @@
-"""leastwise update"""
+"""The command `leastwise update`."""
 
 from contextlib import ExitStack
 
@@ -14,31 +14,37 @@ from leastwise.tables.table import ReadOptions
 
 
 def run(given: Given) -> None:
-    """Add rows to a saved model. Updates that replace the model itself take turns.
+    """The command that adds rows to a saved model.
 
-    The turn starts once the rows are at hand, so that a slow pipe holds up no other update. It
-    ends once the new model is in place.
+    An update that replaces the model's file locks it, so that such updates run one at a time. The
+    lock is taken once the rows are at hand, so that a slow pipe holds up no other update. It is
+    released once the new model is in place.
     """
-    fit, path = read_model(given), given.get("output")
+    fit = read_model(given)
+    path = given.get("output")
     summary_of(fit)
     in_place = path is not None and is_same_file(path, given["model"])
-    with ExitStack() as turn, outputs([path], given["files"]) as (model,):
+    with ExitStack() as lock, outputs([path], given["files"]) as (model,):
         check_model_name(path)
         with rows_for(fit, given) as (table, runner):
             if in_place:
-                turn.enter_context(locked(given["model"]))
+                lock.enter_context(locked(given["model"]))
                 before = file.content_of(given["model"])
                 fit = _latest(fit, before, given["model"])
             fit = update(fit, table, runner, given.get("skip_bad_rows", False), given.get("allow"))
         if model is not None:
             model.write(file.to_bytes(fit))
-        if in_place and file.content_of(given["model"]) != before:  # by a writer that took no turn
+        # A writer that takes no lock may have replaced the file meanwhile.
+        if in_place and file.content_of(given["model"]) != before:
             raise _replaced(given["model"])
     say_fit(fit, given.get("json", False))
 
 
 def _latest(opened_for: Fit, content: bytes, path: str) -> Fit:
-    """The model as the updates before this one have left it. It must read rows in the same way."""
+    """The model in `content`, which other updates may have changed since the rows were opened.
+
+    It is refused unless it reads rows in the same way as the model that they were `opened_for`.
+    """
     fit = file.from_bytes(content, path)
     if reading_for(fit, ReadOptions()) != reading_for(opened_for, ReadOptions()):
         raise _replaced(path)

@@ -1,4 +1,4 @@
-"""What the estimators share: scikit-learn's checks of input, and the way into the core."""
+"""The base classes of the estimators, which check input as scikit-learn does and run the fits."""
 
 import warnings
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import Table
 
-# scikit-learn's behaviour, in place of what a fit would choose from the rows.
+# Options that `leastwise.fit` would choose from the rows, fixed to match scikit-learn.
 _NOTHING_CHOSEN: dict[str, Any] = {
     "family": "linear",
     "missing": "error",
@@ -47,7 +47,7 @@ _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 @dataclass(frozen=True)
 class Data:
-    """Arrays that scikit-learn has checked, and their way into the core."""
+    """Arrays that scikit-learn has checked, with methods that hand them to the fitting pipeline."""
 
     x: Any
     y: Array
@@ -56,20 +56,24 @@ class Data:
 
     @property
     def weight(self) -> float:
+        """The sum of the weights, or the number of rows if there are no weights."""
         return float(len(self.y) if self.weights is None else self.weights.sum())
 
     @property
     def targets(self) -> list["Data"]:
-        """The same rows once for each column of y."""
+        """A `Data` for each column of y, with the same X and weights."""
         return [replace(self, y=y) for y in self.y.reshape(len(self.y), -1).T]
 
     def take(self, rows: Array) -> "Data":
-        """These rows alone."""
+        """The data of the rows at these positions."""
         weights = None if self.weights is None else self.weights[rows]
         return Data(self.x[rows], self.y[rows], weights, self.names)
 
     def fit(self, spec: ModelSpec, prior: Moments | None = None) -> Outcome:
-        """The whole pipeline. A fit that found no minimum also warns, as scikit-learn's would."""
+        """The outcome of the whole pipeline. `prior` holds the moments of earlier rows, if any.
+
+        A fit that found no minimum also issues a ConvergenceWarning, as scikit-learn's would.
+        """
         table, spec = self._table(spec)
         with running() as runner:
             outcome = fit_table(table, spec, runner, prior)
@@ -80,7 +84,7 @@ class Data:
 
     @contextmanager
     def frame(self, spec: ModelSpec) -> Iterator[tuple[ModelFrame, ModelSpec]]:
-        """The rows, for a caller that takes the steps of the pipeline itself."""
+        """The model frame and its spec, for a caller that takes the pipeline's steps itself."""
         table, spec = self._table(replace(spec, split=SplitSpec()))
         with running() as runner:
             yield dealt(with_levels(open_frame(table, spec, runner), spec), spec.split), spec
@@ -89,7 +93,10 @@ class Data:
     def sample(
         self, spec: ModelSpec, folds: Array | None = None
     ) -> Iterator[tuple[Method, Sample]]:
-        """The rows, summed by their `folds` if those are given, and the method that fits them."""
+        """The fitting method and the sample of all rows, summed by fold if `folds` is given.
+
+        `folds` holds the fold of each row.
+        """
         with self.frame(spec) as (frame, spec):
             if folds is not None:  # a row of weight zero is not kept
                 kept = folds if self.weights is None else folds[self.weights > 0]
@@ -98,6 +105,7 @@ class Data:
             yield method, method.read(frame, learn_design(frame, spec, 1, method.check_size))
 
     def _table(self, spec: ModelSpec) -> tuple[Table, ModelSpec]:
+        """The arrays as one table, and the spec with the names of its target and weights."""
         beside = {self._free_name("y"): self.y}
         roles = replace(spec.roles, target=self._free_name("y"))
         if self.weights is not None:
@@ -113,13 +121,13 @@ class Data:
 
 
 def coefficients(fit: Fit) -> tuple[Array, float]:
-    """The slopes and the intercept."""
+    """The slopes and the intercept of a fit. The intercept is 0 if the model has none."""
     intercept = fit.result.terms[0].coef if fit.design.intercept else 0.0
     return fit.predictor.coef + 0.0, intercept or 0.0
 
 
 class Estimator(BaseEstimator):
-    """A linear predictor, whose fits come from the core."""
+    """The base of all the estimators: a linear predictor X coef_' + intercept_."""
 
     fit_intercept: bool
     coef_: Any
@@ -132,7 +140,10 @@ class Estimator(BaseEstimator):
         return tags
 
     def _spec(self, **options: Any) -> ModelSpec:
-        """scikit-learn penalises coefficients in their own units, and leaves none out."""
+        """The spec of a fit with these options, under scikit-learn's conventions.
+
+        Coefficients are penalised in the units of their columns, and no column is left out.
+        """
         intercept = bool(self.fit_intercept)
         spec = make_spec(
             Options(intercept=intercept, standardize=False, **_NOTHING_CHOSEN | options)
@@ -162,7 +173,7 @@ class Estimator(BaseEstimator):
 
 
 def _without_vanishing(x: Any) -> Any:
-    """A column too small to square counts as zero, as it does in scikit-learn."""
+    """X with zeros in any column whose values are too small to square, as in scikit-learn."""
     if sparse.issparse(x):
         suspects = np.unique(x.indices[np.abs(x.data) < SMALLEST])
     else:
@@ -210,7 +221,10 @@ class Regressor(RegressorMixin, Estimator):
         return replace(data, y=np.asarray(data.y, dtype=np.float64))
 
     def _keep(self, fits: list[Fit], data: Data, keep_column: bool = False) -> Self:
-        """`keep_column` is whether a y of one column gives a coef_ of one row."""
+        """The estimator, with its fitted attributes set from one fit for each target.
+
+        `keep_column` is whether a y of shape (n, 1) gives a coef_ of shape (1, p) rather than (p,).
+        """
         self._fits = fits
         coef, intercepts = map(np.array, zip(*map(coefficients, fits), strict=True))
         flat = len(fits) == 1 and not (keep_column and data.y.ndim == 2)
@@ -227,5 +241,5 @@ class Regressor(RegressorMixin, Estimator):
 
 
 def given(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A constructor's arguments, from its `locals()`, to pass on to its parent's."""
+    """A constructor's arguments, from its `locals()`, to pass on to the parent's constructor."""
     return {name: value for name, value in arguments.items() if name not in ("self", "__class__")}

@@ -12,7 +12,7 @@ from leastwise.numerics.solvers.descent import RULES
 
 
 class GradientDescentRegressor(Regressor):
-    """Least squares by gradient descent, which scales the columns and picks its own rate.
+    """Least squares by gradient descent, which scales the columns and picks a learning rate.
 
     Parameters
     ----------
@@ -23,7 +23,7 @@ class GradientDescentRegressor(Regressor):
     learning_rate, max_iter, tol, batch_size
         As in `leastwise.fit`; None computes a safe value.
     random_state
-        Seeds the shuffles.
+        The seed for shuffling the rows.
 
     Attributes
     ----------
@@ -45,14 +45,23 @@ class GradientDescentRegressor(Regressor):
         batch_size: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.solver, self.alpha, self.fit_intercept = solver, alpha, fit_intercept
-        self.learning_rate, self.max_iter, self.tol = learning_rate, max_iter, tol
-        self.batch_size, self.random_state = batch_size, random_state
+        self.solver = solver
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.tol = tol
+        self.batch_size = batch_size
+        self.random_state = random_state
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Descend from zero. Divergence is an error; stopping short is a ConvergenceWarning."""
-        data, seed = self._numbers(X, y, sample_weight), self.random_state
+        """The estimator, fitted by descent from coefficients of zero.
+
+        Divergence is an error. Stopping short of the minimum is a ConvergenceWarning.
+        """
+        data = self._numbers(X, y, sample_weight)
+        seed = self.random_state
         if self.solver not in RULES:
             raise UsageError(f"solver must be one of {', '.join(RULES)}, not {self.solver!r}.")
         if not isinstance(seed, numbers.Integral):

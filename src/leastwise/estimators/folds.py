@@ -1,4 +1,4 @@
-"""Runs the folds of a scikit-learn splitter through the core's cross-validation."""
+"""Cross-validation over the folds of a scikit-learn splitter."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,13 +15,14 @@ from leastwise.numerics.solvers.solution import Path
 from leastwise.passes.split import Fold
 
 Splits = list[tuple[Array, Array]]  # the rows that each fold trains on, and is tested on
-_MOST_SHARED_FOLDS = 100  # each keeps a summary in memory
+_MOST_SHARED_FOLDS = 100  # each fold keeps a Gram matrix in memory
 
 
 def partition(data: Data, splits: Splits) -> Array | None:
-    """Each row's fold, if each is tested once, and trained on in all the other folds.
+    """The fold of each row, or None if the splits are not a partition into a few folds.
 
-    One pass then sums the rows of every fold.
+    In a partition, each row is tested in one fold and trained on in all the others. One pass can
+    then sum the rows of every fold.
     """
     if data.weights is not None:
         if not all(data.weights[rows].any() for split in splits for rows in split):
@@ -46,12 +47,19 @@ def fit_splits(
     whole: tuple[Method, Sample],
     fit: Callable[[Sample], Path],
 ) -> Iterator[FoldResult]:
-    """`whole` has all the rows, summed by the folds of their `partition` if they have one."""
+    """The result of each split: the path that `fit` finds on its training rows, and its test loss.
+
+    `whole` is the method and the sample of all the rows. If the splits form a `partition`, that
+    sample is summed by fold and serves every split. Otherwise each split's rows are read anew.
+    """
     method, sample = whole
     if (split := sample.matrix.frame.split) is not None:
         yield from fit_folds(method, sample.matrix, split.folds(), fit)
         return
     for train, test in splits:
         segments = np.repeat([0, 1], [len(train), len(test)])
-        with data.take(np.concatenate([train, test])).sample(spec, segments) as (method, own):
-            yield from fit_folds(method, own.matrix, [Fold((0,), 1)], fit)
+        with data.take(np.concatenate([train, test])).sample(spec, segments) as (
+            method,
+            fold_sample,
+        ):
+            yield from fit_folds(method, fold_sample.matrix, [Fold((0,), 1)], fit)

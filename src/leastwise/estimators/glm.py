@@ -13,9 +13,10 @@ from leastwise.numerics.arrays import Array
 
 
 class _GLM(Regressor):
-    """Minimises half the mean deviance plus alpha / 2 |w|^2. The parameters are scikit-learn's.
+    """A generalised linear model that minimises half the mean deviance plus alpha / 2 |w|^2.
 
-    The fit always runs to the optimum, so `solver`, `max_iter`, `tol` and `warm_start` do nothing.
+    The parameters are scikit-learn's. The fit always runs to the optimum, so `solver`, `max_iter`,
+    `tol` and `warm_start` have no effect.
     """
 
     _several_targets = False
@@ -32,8 +33,13 @@ class _GLM(Regressor):
         warm_start: bool = False,
         verbose: int = 0,
     ) -> None:
-        self.alpha, self.fit_intercept, self.solver = alpha, fit_intercept, solver
-        self.max_iter, self.tol, self.warm_start, self.verbose = max_iter, tol, warm_start, verbose
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -46,10 +52,11 @@ class _GLM(Regressor):
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit by Newton's method."""
+        """The estimator, fitted by Newton's method."""
         check_number("alpha", self.alpha, 0)
         penalty = {"penalty": "ridge", "alpha": self.alpha} if self.alpha else {}
-        spec, data = self._spec(**self._family(), **penalty), self._numbers(X, y, sample_weight)
+        spec = self._spec(**self._family(), **penalty)
+        data = self._numbers(X, y, sample_weight)
         return self._keep([data.fit(spec).fit], data)
 
     def predict(self, X: Any) -> Array:
@@ -77,7 +84,10 @@ class GammaRegressor(_GLM):
 
 
 class TweedieRegressor(_GLM):
-    """The variance grows as mean^power. The link is the log, but at a power of 0."""
+    """A model whose variance grows as mean^power.
+
+    The link is the log, except at a power of 0, where it is the identity by default.
+    """
 
     def __init__(
         self,
@@ -93,7 +103,8 @@ class TweedieRegressor(_GLM):
         verbose: int = 0,
     ) -> None:
         shared = given(locals())
-        self.power, self.link = shared.pop("power"), shared.pop("link")
+        self.power = shared.pop("power")
+        self.link = shared.pop("link")
         super().__init__(**shared)
 
     def _family(self) -> dict[str, Any]:

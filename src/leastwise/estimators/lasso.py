@@ -11,22 +11,38 @@ from leastwise.inference.results.record import Fit
 
 
 def dual_gap(fit: Fit, data: Data, positive: bool) -> float:
-    """The objective less that of its dual at the scaled residuals: a bound on how far it is off."""
-    (w, intercept), alpha, ratio = coefficients(fit), fit.result.alpha or 0.0, fit.result.l1_ratio
-    l1, l2 = alpha * (ratio or 0.0), alpha * (1 - (ratio or 0.0))
+    """The duality gap of an elastic-net fit, which bounds its objective's excess over the minimum.
+
+    Let r be the residuals, W the weights scaled to sum to 1, and l1 and l2 the strengths of the two
+    penalties. With c = X'Wr - l2 w, the residuals times s = min(1, l1 / max|c|) are feasible for
+    the dual problem, and the gap is
+
+        (1 - s)^2 (r'Wr + l2 w'w) / 2 + l1 |w|_1 - s c'w.
+
+    With no l1 penalty the bound is c'c / (2 l2), or c'c if there is no penalty at all.
+    """
+    w, intercept = coefficients(fit)
+    alpha = fit.result.alpha or 0.0
+    ratio = fit.result.l1_ratio
+    l1 = alpha * (ratio or 0.0)
+    l2 = alpha * (1 - (ratio or 0.0))
     residual = data.y - intercept - data.x @ w
     weighted = residual * (1.0 if data.weights is None else data.weights) / data.weight
-    pull = data.x.T @ weighted - l2 * w
+    correlation = data.x.T @ weighted - l2 * w
     if not l1:
-        pull = np.where((w == 0) & positive, np.maximum(pull, 0.0), pull)
-        return float(pull @ pull / (2 * l2 or 1.0))
-    scale = l1 / max((pull if positive else np.abs(pull)).max(), l1)
+        correlation = np.where((w == 0) & positive, np.maximum(correlation, 0.0), correlation)
+        return float(correlation @ correlation / (2 * l2 or 1.0))
+    scale = l1 / max((correlation if positive else np.abs(correlation)).max(), l1)
     squares = weighted @ residual + l2 * w @ w
-    return max(float((1 - scale) ** 2 * squares / 2 + l1 * np.abs(w).sum() - scale * pull @ w), 0.0)
+    return max(
+        float((1 - scale) ** 2 * squares / 2 + l1 * np.abs(w).sum() - scale * correlation @ w), 0.0
+    )
 
 
 class ElasticNet(Regressor):
-    """Minimises RSS / (2 n) + alpha (l1_ratio |w|_1 + (1 - l1_ratio) / 2 |w|^2).
+    """Least squares with a mix of l1 and l2 penalties, which minimises
+
+        RSS / (2 n) + alpha (l1_ratio |w|_1 + (1 - l1_ratio) / 2 |w|^2).
 
     The parameters are scikit-learn's. The fit always runs to the optimum, so only `alpha`,
     `l1_ratio`, `fit_intercept` and `positive` have an effect.
@@ -47,14 +63,21 @@ class ElasticNet(Regressor):
         random_state: Any = None,
         selection: str = "cyclic",
     ) -> None:
-        self.alpha, self.l1_ratio = alpha, l1_ratio
-        self.fit_intercept, self.positive = fit_intercept, positive
-        self.precompute, self.max_iter, self.copy_X, self.tol = precompute, max_iter, copy_X, tol
-        self.warm_start, self.random_state, self.selection = warm_start, random_state, selection
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.selection = selection
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Fit each target on its own. The input is checked whatever `check_input` says."""
+        """The estimator, fitted to each target separately. `check_input` cannot turn checks off."""
         data = self._numbers(X, y, sample_weight)
         spec = self._spec(penalty="elastic-net", alpha=self.alpha, l1_ratio=self.l1_ratio)
         fits = [target.fit(spec).fit for target in data.targets]
@@ -69,7 +92,7 @@ class ElasticNet(Regressor):
 
 
 class Lasso(ElasticNet):
-    """Minimises RSS / (2 n) + alpha |w|_1: an `ElasticNet` with an l1_ratio of 1."""
+    """An `ElasticNet` with an l1_ratio of 1, which minimises RSS / (2 n) + alpha |w|_1."""
 
     def __init__(
         self,

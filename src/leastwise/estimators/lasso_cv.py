@@ -49,20 +49,28 @@ class ElasticNetCV(Regressor):
         random_state: Any = None,
         selection: str = "cyclic",
     ) -> None:
-        self.l1_ratio, self.eps, self.alphas, self.cv = l1_ratio, eps, alphas, cv
-        self.fit_intercept, self.positive = fit_intercept, positive
-        self.precompute, self.max_iter, self.tol, self.copy_X = precompute, max_iter, tol, copy_X
-        self.verbose, self.n_jobs = verbose, n_jobs
-        self.random_state, self.selection = random_state, selection
+        self.l1_ratio = l1_ratio
+        self.eps = eps
+        self.alphas = alphas
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.tol = tol
+        self.copy_X = copy_X
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.selection = selection
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Choose the penalty by the mean of the folds' errors, then fit to all the rows."""
-        data, ratios = self._numbers(X, y, sample_weight), np.ravel(self.l1_ratio).astype(float)
-        splits, spec = (
-            list(check_cv(self.cv).split(data.x, data.y)),
-            self._spec(penalty="elastic-net"),
-        )
+        """The estimator, fitted to all rows at the penalty with the least mean error over folds."""
+        data = self._numbers(X, y, sample_weight)
+        ratios = np.ravel(self.l1_ratio).astype(float)
+        splits = list(check_cv(self.cv).split(data.x, data.y))
+        spec = self._spec(penalty="elastic-net")
         with data.sample(spec, partition(data, splits)) as (method, whole):
             grids = np.array([self._grid(whole, ratio) for ratio in ratios])
             paths = partial(_paths, method, ratios, grids)
@@ -70,7 +78,8 @@ class ElasticNetCV(Regressor):
             losses = [fold.totals.loss / fold.totals.weight for fold in folds]
         errors = np.transpose(losses).reshape(*grids.shape, len(splits))
         best = np.unravel_index(np.nanargmin(errors.mean(axis=2)), grids.shape)
-        self.alpha_, self.l1_ratio_ = float(grids[best]), float(ratios[best[0]])
+        self.alpha_ = float(grids[best])
+        self.l1_ratio_ = float(ratios[best[0]])
         self.alphas_ = grids if len(ratios) > 1 and self._makes_grid else grids[0]
         self.mse_path_ = np.squeeze(errors)
         spec = self._spec(penalty="elastic-net", alpha=self.alpha_, l1_ratio=self.l1_ratio_)
@@ -83,25 +92,30 @@ class ElasticNetCV(Regressor):
         return self.alphas is None or isinstance(self.alphas, numbers.Integral)
 
     def _grid(self, whole: Sample, ratio: float) -> Array:
+        """The alphas to try at one l1 ratio, from the largest down.
+
+        Unless `alphas` lists them, they fall geometrically from the smallest alpha at which every
+        slope is zero, to `eps` times that alpha.
+        """
         check_number("l1_ratio", ratio, 0, 1)
         if not self._makes_grid:
             check_number("alphas", np.min(self.alphas), 0)
             return np.sort(np.ravel(self.alphas).astype(float))[::-1]
         if ratio == 0:
             raise UsageError("With an l1_ratio of 0 there is no largest alpha. Give alphas.")
-        pull = whole.problem.xty * whole.columns.usable / whole.columns.weight
-        top = float((pull if self.positive else np.abs(pull)).max()) / ratio
+        correlation = whole.problem.xty * whole.columns.usable / whole.columns.weight
+        top = float((correlation if self.positive else np.abs(correlation)).max()) / ratio
         if top <= _RESOLUTION:
             return np.full(self.alphas or 100, _RESOLUTION)
         return np.geomspace(top, top * self.eps, self.alphas or 100)
 
 
 def _paths(method: Method, ratios: Array, grids: Array, sample: Sample) -> Path:
-    """The path of each l1 ratio, one after another."""
+    """The regularisation paths of all the l1 ratios on one sample, joined end to end."""
     paths = []
     for ratio, alphas in zip(ratios, grids, strict=True):
-        own = replace(method, penalty=replace(method.penalty, l1_ratio=ratio))
-        paths.append(own.path(sample, alphas.tolist()))
+        at_ratio = replace(method, penalty=replace(method.penalty, l1_ratio=ratio))
+        paths.append(at_ratio.path(sample, alphas.tolist()))
     return Path.joined(paths)
 
 

@@ -18,12 +18,15 @@ from leastwise.numerics.moments import Moments
 from leastwise.numerics.solvers import svd
 from leastwise.numerics.system import System
 
-_PICKLED_COLUMNS = 200
+_PICKLED_COLUMNS = 200  # above this, Ridge pickles its Gram matrix only after `partial_fit`
 
 
 class _Continuable(Regressor):
+    """A regressor that keeps each target's Gram matrix, so that `partial_fit` can add rows."""
+
     _moments: list[Moments | None]
-    _keeps_column = _continued = False
+    _keeps_column = False
+    _continued = False
 
     def _target_spec(self, target: int, targets: int, weight: float) -> ModelSpec:
         return self._spec()
@@ -35,18 +38,19 @@ class _Continuable(Regressor):
             spec = self._target_spec(position, len(priors), weight)
             spec = replace(spec, solver=replace(spec.solver, continuable=continuable))
             outcomes.append(target.fit(spec, prior))
-        self._moments, self._continued = [outcome.moments for outcome in outcomes], continuable
+        self._moments = [outcome.moments for outcome in outcomes]
+        self._continued = continuable
         return self._keep([outcome.fit for outcome in outcomes], data, self._keeps_column)
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to these rows alone."""
+        """The estimator, fitted to these rows alone."""
         data = self._numbers(X, y, sample_weight)
         return self._continue(data, [None] * len(data.targets), continuable=False)
 
     @speaking_python()
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows. The result is that of one fit to all the rows given so far."""
+        """The estimator with these rows added. It equals one fit to all the rows given so far."""
         first = not hasattr(self, "_moments")
         data = self._numbers(X, y, sample_weight, reset=first)
         if first:
@@ -82,8 +86,11 @@ class LinearRegression(_Continuable, linear_model.LinearRegression):
         n_jobs: int | None = None,
         positive: bool = False,
     ) -> None:
-        self.fit_intercept, self.positive = fit_intercept, positive
-        self.copy_X, self.tol, self.n_jobs = copy_X, tol, n_jobs
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
 
     @property
     def rank_(self) -> int:
@@ -95,7 +102,10 @@ class LinearRegression(_Continuable, linear_model.LinearRegression):
 
     @property
     def singular_(self) -> Array:
-        """The singular values of that X, with its rows times the roots of their weights."""
+        """The singular values of X, centred if there is an intercept.
+
+        With weights, each row is first multiplied by the square root of its weight.
+        """
         if (moments := self._moments[0]) is None:
             raise AttributeError("This fit was too wide to find the singular values.")
         system = System.of(moments, bool(self.fit_intercept))
@@ -106,10 +116,10 @@ class LinearRegression(_Continuable, linear_model.LinearRegression):
 
 
 class Ridge(_Continuable):
-    """Solves (X'X + alpha I) w = X'y. `alpha` may hold a value for each target.
+    """Ridge regression, which solves (X'X + alpha I) w = X'y.
 
-    The parameters are scikit-learn's. The answer is always exact, so `copy_X`, `max_iter`, `tol`,
-    `solver` and `random_state` have no effect.
+    `alpha` may hold a value for each target. The parameters are scikit-learn's. The answer is
+    always exact, so `copy_X`, `max_iter`, `tol`, `solver` and `random_state` have no effect.
     """
 
     def __init__(
@@ -124,18 +134,29 @@ class Ridge(_Continuable):
         positive: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.alpha, self.fit_intercept, self.positive = alpha, fit_intercept, positive
-        self.copy_X, self.max_iter, self.tol = copy_X, max_iter, tol
-        self.solver, self.random_state = solver, random_state
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.random_state = random_state
 
     @property
     def solver_(self) -> str:
-        """`solver`, whose answer this is too; for "auto", the method that was used."""
+        """The `solver` parameter or, if that is "auto", the method that was used.
+
+        Every solver has the same exact answer.
+        """
         used = self._fits[0].result.solver.name
         return used if self.solver == "auto" else self.solver
 
     def __getstate__(self) -> dict[str, Any]:
-        """A wide summary would dwarf the rest, so it is kept only if `partial_fit` was in use."""
+        """The state to pickle.
+
+        A wide Gram matrix would dwarf the rest, so it is kept only if `partial_fit` was used.
+        """
         state = dict(super().__getstate__())
         if "_moments" in state and self.n_features_in_ > _PICKLED_COLUMNS and not self._continued:
             state["_moments"] = [None] * len(self._moments)

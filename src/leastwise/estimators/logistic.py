@@ -24,7 +24,9 @@ _NEVER = -1000.0  # a score whose probability is 0
 
 
 class LogisticRegression(ClassifierMixin, Estimator):
-    """Minimises C times the summed log-loss, plus l1_ratio |w|_1 + (1 - l1_ratio) / 2 |w|^2.
+    """Penalised logistic regression, which minimises
+
+        C (the summed log-loss) + l1_ratio |w|_1 + (1 - l1_ratio) / 2 |w|^2.
 
     More than two classes get the multinomial loss. The parameters are scikit-learn's. The fit
     always runs to the optimum and never penalises the intercept, so only `C`, `l1_ratio`,
@@ -49,14 +51,23 @@ class LogisticRegression(ClassifierMixin, Estimator):
         warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty, self.C, self.l1_ratio = penalty, C, l1_ratio
-        self.fit_intercept, self.class_weight = fit_intercept, class_weight
-        self.dual, self.tol, self.intercept_scaling = dual, tol, intercept_scaling
-        self.random_state, self.solver, self.max_iter = random_state, solver, max_iter
-        self.verbose, self.warm_start, self.n_jobs = verbose, warm_start, n_jobs
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.dual = dual
+        self.tol = tol
+        self.intercept_scaling = intercept_scaling
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
 
     def _penalty(self) -> tuple[float, float]:
-        """Its strength beside the summed loss, and its l1 share."""
+        """The penalty's strength relative to the summed loss, 1 / C, and its l1 ratio."""
         ratio = self.l1_ratio or 0.0
         shares = {"deprecated": ratio, "elasticnet": ratio, "l1": 1.0, "l2": 0.0, None: 0.0}
         if self.penalty not in shares:
@@ -72,8 +83,12 @@ class LogisticRegression(ClassifierMixin, Estimator):
         return 1 / self.C, shares[self.penalty]
 
     def _overridden(self) -> Iterator[str]:
-        """In scikit-learn's words, which programs filter warnings by."""
-        penalty, ratio = self.penalty, self.l1_ratio
+        """The warnings for parameters that `penalty` overrides.
+
+        They use scikit-learn's words, because programs filter warnings by their text.
+        """
+        penalty = self.penalty
+        ratio = self.l1_ratio
         if penalty in ("l1", "l2", None) and 0 < (ratio or 0.0) < 1:
             yield (
                 "l1_ratio parameter is only used when penalty is 'elasticnet'. "
@@ -86,7 +101,10 @@ class LogisticRegression(ClassifierMixin, Estimator):
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit by Newton's method. Separation without a penalty is a ConvergenceWarning."""
+        """The estimator, fitted by Newton's method.
+
+        Separation without a penalty is a ConvergenceWarning.
+        """
         data = self._data(X, y, sample_weight)
         check_classification_targets(data.y)
         self.classes_, codes = np.unique(data.y, return_inverse=True)
@@ -111,14 +129,19 @@ class LogisticRegression(ClassifierMixin, Estimator):
         return self
 
     def _keep_two(self, fit: Fit) -> None:
-        """The core saw the classes as 0 and 1."""
+        """A step that sets the fitted attributes from a fit to two classes, coded as 0 and 1."""
         result = structs.replace(fit.result, positive_class=str(self.classes_[1]))
         coef, intercept = coefficients(fit)
         self._fits = [structs.replace(fit, result=result)]
-        self.coef_, self.intercept_ = coef[None], np.array([intercept])
+        self.coef_ = coef[None]
+        self.intercept_ = np.array([intercept])
 
     def _keep_many(self, fit: Fit, l1_share: float) -> None:
-        """The core gives each class less the first. A class of no weight is never predicted."""
+        """A step that sets the fitted attributes from a multinomial fit.
+
+        The fit gives each class's coefficients less those of the first class, but scikit-learn has
+        a row for every class. A class whose rows all have zero weight is never predicted.
+        """
         seen = [int(each) for each in fit.design.target.classes or ()]
         predictor = fit.estimate.predictor
         slopes = np.vstack([np.zeros(len(predictor.shift)), predictor.coef.T])
@@ -158,7 +181,8 @@ def _least_penalised(slopes: Array, l1_share: float) -> Array:
     That is the mean under ridge and the median under the lasso. For a mix it is the median of the
     slopes together with points to either side of their mean (Li and Osher, 2009).
     """
-    count, mean = len(slopes), slopes.mean(axis=0)
+    count = len(slopes)
+    mean = slopes.mean(axis=0)
     if l1_share == 0:
         return np.asarray(mean)
     if l1_share < 1:
@@ -168,7 +192,7 @@ def _least_penalised(slopes: Array, l1_share: float) -> Array:
 
 
 def _with_classes(fit: Fit, classes: tuple[str, ...]) -> Fit:
-    """With the caller's names for the classes, which the core saw as numbers."""
+    """The fit with the caller's names for the classes, in place of their integer codes."""
     design = structs.replace(fit.design, target=structs.replace(fit.design.target, classes=classes))
     named = zip(fit.result.terms, design.reported_names(by_class=True), strict=True)
     terms = [structs.replace(term, name=name) for term, name in named]

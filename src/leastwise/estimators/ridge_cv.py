@@ -23,14 +23,18 @@ from leastwise.numerics.solvers.solution import Path
 
 
 class _Echo(RegressorMixin, BaseEstimator):
-    """Hands a scorer predictions that are already made."""
+    """An estimator that returns its input, to hand a scorer predictions that are already made."""
 
     def predict(self, X: Array) -> Array:
         return X
 
 
 def _solve_each(method: Method, alphas: Array, sample: Sample) -> Path:
-    """Exactly, since an alpha may be zero. scikit-learn's alpha stands beside a sum, not a mean."""
+    """The ridge solution at each alpha, each solved exactly because an alpha may be zero.
+
+    scikit-learn adds its penalty to a sum of squares, and leastwise to a mean, so each alpha is
+    divided by the total weight.
+    """
     scaled = alphas / sample.columns.weight
     return Path.of([method.solve(sample, alpha).solution for alpha in scaled])
 
@@ -52,14 +56,19 @@ class RidgeCV(Regressor):
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
     ) -> None:
-        self.alphas, self.fit_intercept, self.scoring, self.cv = alphas, fit_intercept, scoring, cv
-        self.gcv_mode, self.store_cv_results = gcv_mode, store_cv_results
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.gcv_mode = gcv_mode
+        self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Choose alpha, then fit to all the rows."""
-        data, alphas = self._numbers(X, y, sample_weight), np.ravel(self.alphas).astype(float)
+        """The estimator, fitted to all the rows at the alpha with the best score."""
+        data = self._numbers(X, y, sample_weight)
+        alphas = np.ravel(self.alphas).astype(float)
         for alpha in alphas:
             check_number("alphas", alpha, 0, kind="open" if self.cv is None else "closed")
         if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
@@ -68,7 +77,8 @@ class RidgeCV(Regressor):
             raise DataError("Cross-validation needs more than 1 sample.")
         scores = self._left_out(data, alphas) if self.cv is None else self._by_folds(data, alphas)
         best = np.nan_to_num(scores, nan=-np.inf).argmax(axis=-1)
-        self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores, axis=-1)
+        self.alpha_ = alphas[best]
+        self.best_score_ = np.fmax.reduce(scores, axis=-1)
         chosen = np.broadcast_to(self.alpha_, len(data.targets)) / data.weight
         fits = [
             target.fit(self._spec(penalty="ridge", alpha=alpha)).fit
@@ -99,12 +109,15 @@ class RidgeCV(Regressor):
             test = data.take(rows)
             for at, alpha in enumerate(alphas):
                 model = Ridge(alpha, fit_intercept=self.fit_intercept)
-                model.coef_, model.intercept_ = fits[fold, at, ..., :-1], fits[fold, at, ..., -1]
+                model.coef_ = fits[fold, at, ..., :-1]
+                model.intercept_ = fits[fold, at, ..., -1]
                 scores[fold, at] = self._score(model, test.x, test.y, test.weights)
         return np.asarray(scores.mean(axis=0))
 
     def _fit_folds(self, data: Data, splits: Splits, alphas: Array) -> Array:
-        spec, found = self._spec(penalty="ridge"), []
+        """The coefficients of one target, of shape (folds, alphas, p + 1), the intercept last."""
+        spec = self._spec(penalty="ridge")
+        found = []
         with data.sample(spec, partition(data, splits)) as (method, whole):
             solve = partial(_solve_each, method, alphas)
             for fits, _, sample in fit_splits(data, spec, splits, (method, whole), solve):
@@ -113,12 +126,13 @@ class RidgeCV(Regressor):
         return np.array(found)
 
     def _left_out(self, data: Data, alphas: Array) -> Array:
-        """A score for each alpha; with `alpha_per_target`, a row of them for each target."""
+        """The leave-one-out score of each alpha; with `alpha_per_target`, a row for each target."""
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
         errors = np.zeros((len(data.y), len(data.targets), len(alphas)))
         for position, target in enumerate(data.targets):
             with target.sample(self._spec(penalty="ridge", cv="loo")) as (method, sample):
-                scale, scaled = method.penalty.scale(sample.columns), alphas / data.weight
+                scale = method.penalty.scale(sample.columns)
+                scaled = alphas / data.weight
                 errors[weights > 0, position] = left_out_errors(sample, scale, scaled.tolist())
         y = data.y.reshape(len(data.y), -1)
         root = np.sqrt(np.where(weights > 0, weights, 1.0))[:, None, None]

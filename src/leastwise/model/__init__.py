@@ -1,1 +1,1 @@
-"""The public Model and its file."""
+"""The Python interface (`fit`, `Model` and `load`), and the file in which a model is saved."""

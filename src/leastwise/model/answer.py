@@ -1,7 +1,4 @@
-"""What `Model.test`, `explain` and `evaluate` return, and `tabulate`.
-
-The mapping that `Model.coef` and `Model.stderr` give.
-"""
+"""The types that `Model` and `tabulate` return, which are dicts and strings."""
 
 from typing import Any, NoReturn
 
@@ -10,7 +7,10 @@ from leastwise.present.text import Section, laid_out
 
 
 class Answer(dict[str, Any]):
-    """The object that the command prints with --json. It shows as the command's own text."""
+    """The result of `Model.test`, `explain` or `evaluate`.
+
+    It is the dict that the matching command prints as JSON, and it displays as that command's text.
+    """
 
     def __init__(self, record: Any = (), sections: list[Section] | None = None) -> None:
         super().__init__(to_plain(record))
@@ -33,7 +33,10 @@ class Text(str):
 
 
 class ReadOnly(dict[str, float]):
-    """A dict that cannot be changed. Unlike a mapping proxy, it can be pickled."""
+    """A dict that cannot be changed, for `Model.coef` and `Model.stderr`.
+
+    Unlike a mapping proxy, it can be pickled.
+    """
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError("A model's figures cannot be changed. Copy them with dict(...).")

@@ -1,4 +1,4 @@
-"""`leastwise.fit`."""
+"""The function `leastwise.fit`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -89,7 +89,7 @@ def fit(
     threads: int | None = None,
     scheduler: Any = None,
 ) -> Model:
-    """Fit a regression model to a table.
+    """A regression model, fitted to a table.
 
     Parameters
     ----------
@@ -102,7 +102,8 @@ def fit(
     scheduler
         A Dask scheduler's address, or a Client.
 
-    Every other keyword is the option of `leastwise fit` with that name, less any "no-".
+    Every other keyword is the option of `leastwise fit` with that name. A switch that starts with
+    "no-" there is a keyword without that prefix here, set to False.
 
     Raises
     ------

@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all, and leaves no piece of it behind after a kill."""
+"""Atomic writes: a file is written whole or not at all, and a killed process leaves no piece."""
 
 import os
 import secrets
@@ -15,11 +15,11 @@ from leastwise.errors import DataError
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block ends without an error."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device has no old self
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device is not replaced
             with open(path, "wb") as stream:
                 yield stream
         else:
-            with _beside(os.path.realpath(path)) as file:
+            with _staged(os.path.realpath(path)) as file:
                 yield file
     except BrokenPipeError:
         raise
@@ -28,8 +28,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _beside(target: str) -> Iterator[BinaryIO]:
-    """The content has no name until it is whole. Then it has a hidden one, for the rename."""
+def _staged(target: str) -> Iterator[BinaryIO]:
+    """A file in the target's folder, which is renamed to the target once the block ends.
+
+    The file has no name until its content is whole. Then it gets a hidden name, for the rename.
+    """
     folder = os.path.dirname(target)
     staged = os.path.join(folder, f".leastwise-{secrets.token_hex(6)}.tmp")
     with _nameless(folder) as file:
@@ -45,7 +48,7 @@ def _beside(target: str) -> Iterator[BinaryIO]:
 
 
 def _nameless(folder: str) -> BinaryIO:
-    """A file in the folder. On Linux it can be given a name later, without being copied."""
+    """An open file with no name, in the folder. Linux can name it later without copying it."""
     try:
         return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
     except (AttributeError, OSError):
@@ -53,12 +56,12 @@ def _nameless(folder: str) -> BinaryIO:
 
 
 def _give_name(file: BinaryIO, path: str, old: str) -> None:
-    """Put the content at `path`, with the permissions of the `old` file if there is one."""
+    """A step that puts a nameless file at `path`, with the permissions of any `old` file."""
     link = f"/proc/self/fd/{file.fileno()}"
     try:
         if os.path.exists(old):
             shutil.copymode(old, link)
-        os.link(link, path, src_dir_fd=file.fileno())  # which makes Python follow the link
+        os.link(link, path, src_dir_fd=file.fileno())  # src_dir_fd makes Python follow the link
     except (OSError, NotImplementedError):
         with open(path, "xb") as copy:
             if os.path.exists(old):
@@ -71,11 +74,12 @@ def _give_name(file: BinaryIO, path: str, old: str) -> None:
 
 @contextmanager
 def locked(path: str | os.PathLike[str]) -> Iterator[None]:
-    """A turn at a file that is read, changed and replaced. Others wait until the block ends.
+    """An exclusive lock on a file that is read, changed and replaced within the block.
 
-    Where the system has no locks, as on Windows, nobody waits.
+    Others who ask for the lock wait until the block ends. Where the system has no such locks, as on
+    Windows, nobody waits.
     """
-    if not os.path.isfile(path):  # to open a pipe would make us its reader
+    if not os.path.isfile(path):  # opening a pipe would make this process its reader
         yield
         return
     while True:

@@ -11,7 +11,7 @@ from leastwise.errors import DataError, UsageError
 
 
 def displaced(data: Any, target: str | None, beside: dict[str, Any]) -> dict[str, str]:
-    """A warning if the target's values have the name of another column of the table."""
+    """A caution, by column name, if the target's values replace a different column of that name."""
     if target not in beside or target not in _names_in(data):
         return {}
     if _is_column(data, target, beside[target]):
@@ -23,16 +23,19 @@ def displaced(data: Any, target: str | None, beside: dict[str, Any]) -> dict[str
 
 
 def is_list_of_names(data: Any, given: Any) -> bool:
-    """Whether a short list names columns, and is not a column of text itself."""
+    """Whether `given` is a short list of column names, rather than a column of text values."""
     if not isinstance(given, list | tuple) or not 0 < len(given) <= limits.CLUSTER_WAYS.most:
         return False
-    known = _names_in(data)  # a file shows none, and takes no values beside it
+    known = _names_in(data)  # empty for a path, which takes no values beside it
     texts = all(isinstance(each, str) for each in given)
     return texts and (not known.isdisjoint(given) or not (known or hasattr(data, "shape")))
 
 
 def column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> str | None:
-    """Values given in place of a name join the table under a name that it does not have."""
+    """The name of the column for a role, such as the target, given as a name or as values.
+
+    Values are added to `beside`, under a name that clashes with no other column of the table.
+    """
     if column is None or isinstance(column, str | int):
         return None if column is None else str(column)
     if is_list_of_names(data, column):
@@ -44,7 +47,8 @@ def column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> st
             f"By their index, the rows of the {role} are in another order than the table's, or are "
             "other rows. Align them, or pass plain arrays to match rows by position."
         )
-    taken, name = _names_in(data), _own_name(data, column, role)
+    taken = _names_in(data)
+    name = _name_of_values(data, column, role)
     if not (isinstance(name, str) and name.strip()):
         name = "y" if role == "target" else role
     elif name in taken and (role == "target" or _is_column(data, name, column)):
@@ -56,14 +60,17 @@ def column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> st
 
 
 def _only_column(frame: Any, role: str) -> Any:
-    """As from frame[["y"]]."""
+    """The single column of a table, such as frame[["y"]]."""
     if frame.shape[1] != 1:
         raise UsageError(f"Give one column as the {role}; this table has {frame.shape[1]}.")
     return _column(frame, next(iter(_names_in(frame))))
 
 
-def _own_name(data: Any, column: Any, role: str) -> object:
-    """The name that a column has or, for a target without one, that of the column which it is."""
+def _name_of_values(data: Any, column: Any, role: str) -> object:
+    """The name that some values carry, or None.
+
+    A target with no name takes the name of the table's column that it is, if there is one.
+    """
     name = getattr(column, "name", None)
     if isinstance(name, numbers.Integral) and str(name) in _names_in(data):
         return str(name) if _is_column(data, str(name), column) else None
@@ -72,19 +79,23 @@ def _own_name(data: Any, column: Any, role: str) -> object:
     return name
 
 
-def _is_same(own: Any, given: Any) -> bool:
-    """Whether values are a table's own column itself, and not merely equal to it."""
+def _is_same(column: Any, given: Any) -> bool:
+    """Whether the given values are this very column of a table, and not merely equal to it."""
     if isinstance(given, pa.Array | pa.ChunkedArray):
-        return own is given or (type(own) is type(given) and bool(own.equals(given)))
-    if isinstance(given, np.ndarray) and isinstance(getattr(own, "dtype", None), np.dtype):
-        own = np.asarray(own)
-        alike = (own.shape, own.strides, own.dtype) == (given.shape, given.strides, given.dtype)
-        return alike and own.ctypes.data == given.ctypes.data
-    return own is given
+        return column is given or (type(column) is type(given) and bool(column.equals(given)))
+    if isinstance(given, np.ndarray) and isinstance(getattr(column, "dtype", None), np.dtype):
+        column = np.asarray(column)
+        alike = (column.shape, column.strides, column.dtype) == (
+            given.shape,
+            given.strides,
+            given.dtype,
+        )
+        return alike and column.ctypes.data == given.ctypes.data
+    return column is given
 
 
 def _column(data: Any, name: str) -> Any:
-    """By its name as text, although a frame's labels may be numbers."""
+    """A table's column, found by its label as text, since a frame's labels may be numbers."""
     return data[next(label for label in _labels(data) if str(label) == name)]
 
 
@@ -94,6 +105,7 @@ def _is_lazy(data: Any) -> bool:
 
 
 def _labels(data: Any) -> Any:
+    """The column labels of any kind of table, or none for a path or an array."""
     if isinstance(data, dict):
         return data
     if hasattr(type(data), "collect_batches"):
@@ -108,18 +120,20 @@ def _names_in(data: Any) -> set[str]:
 
 
 def _is_column(data: Any, name: str, values: Any) -> bool:
+    """Whether the values equal those in the table's column of this name."""
     if _is_lazy(data):
         return False
     if hasattr(values, "iloc") and hasattr(data, "iloc"):
         return bool(
             _column(data, name).reset_index(drop=True).equals(values.reset_index(drop=True))
         )
-    own, given = np.asarray(_column(data, name)), np.asarray(values)
-    return np.array_equal(own, given, equal_nan=own.dtype.kind == given.dtype.kind == "f")
+    column = np.asarray(_column(data, name))
+    given = np.asarray(values)
+    return np.array_equal(column, given, equal_nan=column.dtype.kind == given.dtype.kind == "f")
 
 
 def _misaligned(frame: Any, series: Any) -> bool:
-    """Whether the labels of two pandas objects pair the rows otherwise than their positions do."""
+    """Whether two pandas objects pair their rows differently by index than by position."""
     if not all(hasattr(each, "iloc") and not hasattr(each, "dask") for each in (frame, series)):
         return False
     if len(frame) != len(series) or frame.index.equals(series.index):

@@ -22,7 +22,7 @@ from leastwise.tables.table import NUMERIC_FORMS
 
 
 def check_consistency(fit: Fit) -> None:
-    """Raise ValueError, with the cause, for a model that could not have been fitted."""
+    """A check that a fit could have made this model. It raises ValueError with the cause."""
     _check_design(fit.design)
     _check_shapes(fit)
     _check_classes(fit)
@@ -86,7 +86,8 @@ def _check_design(design: Design) -> None:
 
 
 def _check_effects(design: Design, effects: Effects) -> None:
-    inputs, count = {each.name for each in design.inputs}, (sum(effects.sizes),)
+    inputs = {each.name for each in design.inputs}
+    count = (sum(effects.sizes),)
     _require(effects.each and all(effects.sizes), "an effect has no levels")
     for effect in effects.each:
         _require(effect.columns and inputs.issuperset(effect.columns), "an effect is unknown")
@@ -123,15 +124,21 @@ def _check_relation(design: Design, relation: Relation) -> None:
 
 
 def _check_shapes(fit: Fit) -> None:
-    predictor, result, width = fit.predictor, fit.result, len(fit.design.names)
+    predictor = fit.predictor
+    result = fit.result
+    width = len(fit.design.names)
     _require(result.family == fit.family.name, "it names two families")
-    classes, by_class = len(fit.design.target.classes or ()), fit.family.by_class
+    classes = len(fit.design.target.classes or ())
+    by_class = fit.family.by_class
     expected = fit.family.parameters["classes"] if by_class else 2 * fit.family.has_classes
     _require(classes == expected, "classes are wrong")
-    equations, each = (classes - 1, (classes - 1,)) if by_class else (1, ())
-    _require(np.shape(predictor.anchor) == each, "an intercept is missing")
+    equations = classes - 1 if by_class else 1
+    class_axis = (equations,) if by_class else ()
+    _require(np.shape(predictor.anchor) == class_axis, "an intercept is missing")
     _require(np.shape(predictor.shift) == (width,), "terms are missing")
-    _require(np.shape(predictor.coef) == ((width, *each) if width else (0,)), "terms are missing")
+    _require(
+        np.shape(predictor.coef) == ((width, *class_axis) if width else (0,)), "terms are missing"
+    )
     _require(len(result.terms) == equations * (width + fit.design.intercept), "terms are missing")
     if (root := predictor.vcov_root) is not None:
         _require(root.ndim == 2 and len(root) == equations * (width + 1), "errors are missing")
@@ -147,7 +154,7 @@ def _check_shapes(fit: Fit) -> None:
 
 
 def _check_classes(fit: Fit) -> None:
-    """The result repeats the target's classes, and both are read."""
+    """A check that the result and the design, which both list the target's classes, agree."""
     classes = fit.design.target.classes or ()
     _require(len(set(classes)) == len(classes), "classes are wrong")
     listed = tuple(fit.result.classes or ())
@@ -157,7 +164,7 @@ def _check_classes(fit: Fit) -> None:
 
 
 def _check_figures(fit: Fit) -> None:
-    """Figures that the types leave optional, but that a model of this kind always has."""
+    """A check for the figures that the types leave optional, but that this kind of model needs."""
     result = fit.result
     if ratio := fit.family.ratio:
         ratios = (getattr(term, ratio.key) for term in result.terms)
@@ -174,8 +181,10 @@ def _check_figures(fit: Fit) -> None:
 
 
 def _check_summary(fit: Fit, summary: RowSummary) -> None:
+    """A check that an updatable model's saved Gram matrix and level counts match its design."""
     _check_design(replace(fit.design, terms=summary.terms, relations=()))
-    width, categories = sum(map(width_of, summary.terms)), {e.name for e in fit.design.categories}
+    width = sum(map(width_of, summary.terms))
+    categories = {e.name for e in fit.design.categories}
     shapes = np.shape(summary.products), np.shape(summary.remainders), np.shape(summary.shift) * 2
     _require(shapes == ((width + 2,) * 2, (width + 2,) * 2, (width + 1,) * 2), "sums are missing")
     _require(summary.level_rows.keys() == summary.orders.keys() == categories, "levels are missing")
@@ -183,8 +192,10 @@ def _check_summary(fit: Fit, summary: RowSummary) -> None:
 
 
 def _check_result(result: Result) -> None:
-    """Fields that the summary reads together must agree."""
-    rows, train, errors = result.rows, result.metrics.train, result.standard_errors
+    """A check that the fields which the printed summary reads together agree with each other."""
+    rows = result.rows
+    train = result.metrics.train
+    errors = result.standard_errors
     _require(0 < rows.read == rows.used + rows.held_out + rows.dropped, "its row counts are wrong")
     _require({"mse", "rmse", "r2"} <= train.keys(), "its scores are missing")
     _require((train["mse"] or 0.0) >= 0, "its mean squared error is negative")

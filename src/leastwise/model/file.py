@@ -1,6 +1,7 @@
 """The model file: versioned JSON that is validated, and never executed.
 
-A large matrix in a model file. As decimal text it would take longer to save than to fit.
+A large matrix is saved in binary form, as `Packed`, because writing it as decimal text would take
+longer than the fit.
 """
 
 import hashlib
@@ -24,11 +25,17 @@ from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.lookup import Levels
 from leastwise.tables.source import cannot_read
 
-LEAST_CELLS = 10_000
+LEAST_CELLS = 10_000  # a matrix with at least this many cells is saved as `Packed`
+FORMAT = "leastwise-model"
+_HEADER = ("format", "version", "written_by", "checksum")
+_CONTENT = ("design", "family", "predictor", "result", "ranges", "centres", "summary", "legacy")
 
 
 class Packed(msgspec.Struct, forbid_unknown_fields=True):
-    """JSON holds the bytes as Base64. Zeros are left out, as half of a triangle is zeros."""
+    """A large matrix as bytes, which JSON holds as Base64.
+
+    Zeros are left out, since they make up half of a triangular matrix.
+    """
 
     rows: int
     columns: int
@@ -37,14 +44,14 @@ class Packed(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def pack(matrix: Array) -> Packed:
-    """The matrix, to the last bit."""
+    """The packed form of a matrix, which keeps every bit of its nonzero values."""
     present = matrix != 0
     values = matrix[present].astype("<f8").tobytes()
     return Packed(len(matrix), matrix.shape[1], np.packbits(present).tobytes(), values)
 
 
 def unpack(packed: Packed) -> Array:
-    """Raises ValueError if the parts do not agree."""
+    """The matrix that was packed. It raises ValueError if the fields do not agree."""
     bits = np.unpackbits(np.frombuffer(packed.present, np.uint8)).view(bool)
     present = bits[: packed.rows * packed.columns].reshape(packed.rows, packed.columns)
     values = np.frombuffer(packed.values, "<f8")
@@ -55,25 +62,26 @@ def unpack(packed: Packed) -> Array:
     return matrix
 
 
-FORMAT = "leastwise-model"
-_HEADER = ("format", "version", "written_by", "checksum")
-_CONTENT = ("design", "family", "predictor", "result", "ranges", "centres", "summary", "legacy")
-
-
 def to_plain(value: Any) -> Any:
-    """Dicts, lists and Python's own scalars, as JSON would give them."""
+    """A record as dicts, lists and Python scalars, just as its JSON would decode."""
     return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_encode))
 
 
 def checksum(document: dict[str, Any]) -> str:
-    """Of the content's values, so that indenting the file or writing 1.0 as 1 changes nothing."""
+    """The SHA-256 of a model file's content.
+
+    It depends on the values alone, so indenting the file or writing 1.0 as 1 does not change it.
+    """
     content = msgspec.json.encode([_abridged(document[key]) for key in _CONTENT if key in document])
     values = json.loads(content, parse_int=float, parse_float=lambda text: float(text) + 0.0)
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def _abridged(part: Any) -> Any:
-    """A packed root's values stand as their own SHA-256, which spares three copies of them."""
+    """A field of the content, with the values of any packed `root` replaced by their SHA-256.
+
+    That spares the checksum three copies of a large matrix.
+    """
     match part:
         case {"root": {"values": str(values)} as root}:
             return part | {"root": root | {"values": hashlib.sha256(values.encode()).hexdigest()}}
@@ -103,7 +111,7 @@ def content_of(path: str) -> bytes:
 
 
 def from_bytes(data: bytes, name: str) -> Fit:
-    """As `read`, with the `name` that messages give the data."""
+    """The model in a file's bytes, migrated and checked. `name` is the file's name in messages."""
     document = _document(data, name)
     version = document.get("version")
     try:
@@ -125,6 +133,7 @@ def from_bytes(data: bytes, name: str) -> Fit:
 
 
 def _document(data: bytes, name: str) -> dict[str, Any]:
+    """The JSON object of a model file, which must not be of a newer format than this one."""
     try:
         document = msgspec.json.decode(data.decode("utf-8-sig"))
     except (ValueError, RecursionError, msgspec.DecodeError):
@@ -141,6 +150,7 @@ def _document(data: bytes, name: str) -> dict[str, Any]:
 
 
 def _encode(value: Any) -> Any:
+    """A form that msgspec can write, for a message, a family, levels or an array."""
     if isinstance(value, Message):
         return str(value)
     if isinstance(value, Family):
@@ -153,6 +163,7 @@ def _encode(value: Any) -> Any:
 
 
 def _decode(kind: type, value: Any) -> Any:
+    """The family, levels or array that a saved value stands for."""
     if kind is Family:
         return _family(value)
     if kind is Levels:

@@ -1,4 +1,4 @@
-"""Brings the content of an older model file up to the current format, one version at a time."""
+"""The conversion of an older model file's content to the current format, one version at a time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,10 @@ Content = dict[str, Any]
 
 
 def _from_format_1(content: Content) -> Content:
-    """Format 1 named its family in the result alone, and took the dispersion from there too."""
+    """The content of a format 1 file, in format 2.
+
+    Format 1 named its family only in the result, and took the dispersion from there too.
+    """
     result = content["result"]
     scale = 1.0
     if result["family"] == "linear":
@@ -19,17 +22,20 @@ def _from_format_1(content: Content) -> Content:
 
 
 def _from_format_2(content: Content) -> Content:
-    """Format 3 reads some types of cells otherwise, so the model is marked to keep its reading."""
+    """The content of a format 2 file, in format 3.
+
+    Format 3 reads some types of cells differently, so the model is marked to keep the old way.
+    """
     return content | {"legacy": True}
 
 
-# Each takes the content of the format that it is listed under, and gives that of the next.
+# The step listed under a version converts content of that format to the next format.
 _STEPS: dict[int, Callable[[Content], Content]] = {1: _from_format_1, 2: _from_format_2}
 VERSION = max(_STEPS) + 1
 
 
 def migrated(content: Content, version: int) -> Content:
-    """The same model in the current format. Raises ValueError if a needed field is wrong."""
+    """A model file's content in the current format. A wrong field raises ValueError."""
     for step in range(version, VERSION):
         try:
             content = _STEPS[step](content)

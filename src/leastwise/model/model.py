@@ -1,4 +1,4 @@
-"""The public Model."""
+"""The public class `Model`, and the functions `load` and `tabulate`."""
 
 import math
 import os
@@ -77,7 +77,7 @@ class Model:
 
     @property
     def findings(self) -> list[dict[str, Any]]:
-        """What to know before trusting the model: a `code`, `columns` and a `message` for each."""
+        """The cautions about this fit, each a dict with a `code`, `columns` and a `message`."""
         return list(file.to_plain(with_keywords(self._fit).result.findings))
 
     @property
@@ -88,7 +88,7 @@ class Model:
     def summary(self, *, all: bool = False) -> str:
         """The text that `leastwise fit` prints, with options spelt as keywords.
 
-        With `all`, no category is folded and no findings are merged.
+        With `all`, every level of a category is listed, and similar findings are not merged.
         """
         return summary.summary(with_keywords(self._fit), all, SUMMARY_ALL)
 
@@ -170,9 +170,10 @@ class Model:
         weights: Any = None,
         **reading: Unpack[Reading],
     ) -> dict[str, Any]:
-        """The `columns` by importance, with their effects averaged over these rows.
+        """The model's columns ranked by importance, with their effects averaged over these rows.
 
-        A weighted model averages under its column of weights, or under the values in `weights`.
+        A weighted model weights the average by its column of weights, or by the values in
+        `weights`.
         """
         opening = opened(self._fit, data, weights, reading, needs_weights=False, where=where)
         with opening as (table, runner):
@@ -189,10 +190,11 @@ class Model:
         weights: Any = None,
         **reading: Unpack[Reading],
     ) -> dict[str, Any]:
-        """The errors on rows that hold the target, or on a tuple (X, y), beside a baseline.
+        """The model's errors on new rows, beside those of a baseline.
 
-        Of two classes, a row counts as the modelled one from a probability of `threshold`. A
-        weighted model needs its column of weights, or their values in `weights`.
+        `data` is a table that holds the target, or a tuple (X, y). With two classes, a row is
+        predicted to be in the modelled class if its probability is at least `threshold`. A weighted
+        model needs its column of weights, or their values in `weights`.
         """
         with opened(self._fit, data, weights, reading, where=where) as (table, runner):
             rows = given_rows(self._fit, table, runner, labelled=True)
@@ -260,7 +262,7 @@ class Model:
         "coefficients", "loss", "path" and "cv" need no rows. "time", "curve", "predicted",
         "residuals", "qq", "influence", "roc" and "calibration" need `data`: a table that holds the
         target, or a tuple (X, y) or (X, y, weights). With `terms`, the names of some terms or
-        columns, "coefficients" shows those in their own order and units, as for an event study.
+        columns, "coefficients" shows only those, in their order and units, as for an event study.
         "effect" shows the average prediction over `data` as one `column` changes. `weights` is as
         in `evaluate`.
         """
@@ -275,7 +277,8 @@ class Model:
             return chosen_terms(self._fit, terms)
         if kind == "effect" or column is not None:
             return self._effect_figure(kind, data, column, weights, reading)
-        fit, points = self._fit, None
+        fit = self._fit
+        points = None
         if data is not None:
             with opened(self._fit, data, weights, reading) as (table, runner):
                 fit, points = revisit(fit, table, runner)
@@ -304,7 +307,10 @@ class Model:
         weights: Any = None,
         **reading: Unpack[Reading],
     ) -> None:
-        """Write one self-contained HTML page. With `data`, as in `plot`, it is of those rows."""
+        """A step that writes a report on the model, as one self-contained HTML page.
+
+        With `data`, given as in `plot`, the page also covers those rows.
+        """
         from leastwise.present.report import report
 
         origin = self._origin
@@ -326,17 +332,18 @@ class Model:
     ) -> str:
         """The prediction as one SQL expression, for "duckdb", "sqlite" or "postgres".
 
-        A multinomial model gives the likeliest class or, with `probability_of`, that class's.
+        A multinomial model gives the likeliest class, or the probability of the class that
+        `probability_of` names.
         """
         from leastwise.present.sql.prediction import to_sql
 
         return to_sql(self._fit, dialect, probability_of)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON. If that fails, an existing file stays as it was.
+        """A step that writes the model as JSON. If it fails, an existing file stays as it was.
 
         It never replaces a table that the model was fitted to. An updated model does not replace
-        the file that it came from if that has changed since, as by another update.
+        the file that it came from if that file has changed since, for example by another update.
         """
         self._origin.save(os.fspath(path), file.to_bytes(self._fit))
 
@@ -350,7 +357,7 @@ class Model:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model that `Model.save` or `leastwise fit -o` wrote."""
+    """The model in a file that `Model.save` or `leastwise fit -o` wrote."""
     name = os.fspath(path)
     content = file.content_of(name)
     origin = Origin()

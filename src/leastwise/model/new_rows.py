@@ -1,4 +1,4 @@
-"""How the rows that are given to a fitted model are opened, and scored."""
+"""The opening and scoring of new rows that are given to a fitted model."""
 
 import os
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from leastwise.errors import DataError, UsageError, quoted
 from leastwise.inference.results.intervals import Interval
 from leastwise.inference.results.prediction import Prediction
 from leastwise.inference.results.record import Fit
+from leastwise.messages import joined
 from leastwise.model.beside import column_name
 from leastwise.model.warning import warn
 from leastwise.passes.execution.runner import Runner
@@ -49,7 +50,10 @@ class Reading(TypedDict, total=False):
 
 
 def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> ReadOptions:
-    """The options for new rows, with training's markers and marks where none are given."""
+    """The options for reading new rows.
+
+    Where `options` is silent, missing-value markers and notations are those of the training rows.
+    """
     design = fit.design
     notations = design.notations
     names = [*notations, *columns_in(design.target.expression), design.weights or ""]
@@ -65,7 +69,10 @@ def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> Rea
 
 
 def rows_for_model(fit: Fit, table: Table, where: str | None) -> Table:
-    """The table under a condition, which takes as plain numbers the columns that the model does."""
+    """The table under the condition `where`, if there is one.
+
+    The condition reads a column as plain numbers if the model does.
+    """
     if where is None:
         return table
     names = Names(table.names, table.name)
@@ -74,7 +81,10 @@ def rows_for_model(fit: Fit, table: Table, where: str | None) -> Table:
 
 
 def _is_one_row(data: Any, fit: Fit) -> bool:
-    """A pandas Series is a column, unless its labels are the model's columns, as in iloc[0]."""
+    """Whether the data is a pandas Series that holds one row, such as frame.iloc[0].
+
+    A Series is taken for a column, unless its index holds the names of the model's columns.
+    """
     if not (hasattr(data, "iloc") and data.ndim == 1) or hasattr(data, "dask"):
         return False
     names = {each.name for each in fit.design.inputs}
@@ -139,7 +149,10 @@ def predictions(
     weights: Any,
     reading: Reading,
 ) -> list[Floats]:
-    """The predictions, then any lower and upper bounds. One warning tells of rows not scored ok."""
+    """The predictions for the rows, then their lower and upper bounds if there is an interval.
+
+    One warning tells of all the rows whose status is not "ok".
+    """
     if _is_one_row(data, fit):
         data = data.to_dict()
     options = reading_for(fit, read_options(**reading))
@@ -154,7 +167,7 @@ def predictions(
             tally.add(scored)
             blocks.append(scored.values)
     if notes := tally.notes():
-        warn(as_keywords(" ".join(notes), list(fit.design.columns)))
+        warn(as_keywords(joined(" ", notes), list(fit.design.columns)))
     classes = fit.result.classes
     none = np.zeros((0, len(classes)) if classes else 0)
     count = 1 if interval is None else 3

@@ -1,4 +1,4 @@
-"""What an output may never replace: an input, or a model with rows that the new one lacks."""
+"""Checks that no output replaces an input, or a model with rows that the new one lacks."""
 
 import hashlib
 import os
@@ -37,7 +37,7 @@ def input_files(inputs: Iterable[str]) -> Iterator[str]:
 
 
 def check_no_input(path: str, inputs: Iterable[str]) -> None:
-    """Refuse an output that is an input, by any name or link, or as a table of a folder."""
+    """A check that an output is not an input: by any name or link, or inside an input folder."""
     files = input_files(inputs) if os.path.exists(path) else inputs
     if any(is_same_file(path, other) for other in files):
         raise DataError(f"The output {path} is also an input. Choose another name for it.")
@@ -67,15 +67,15 @@ class Origin:
             origin = origin.earlier
 
     def tables(self) -> list[str]:
-        """The paths of all the rows that the model has."""
+        """The paths of all the tables that the model was fitted to or updated with."""
         return [path for origin in self._lineage() for path in origin.inputs]
 
     def note(self, path: str, content: bytes) -> None:
-        """Remember that a file holds this model."""
+        """A step that records that the file at `path` holds this model, with this content."""
         self.versions[os.path.realpath(path)] = hashlib.sha256(content).digest()
 
     def save(self, path: str, content: bytes) -> None:
-        """Write the model's file, unless that would lose an input or another's update."""
+        """A step that writes the model, unless that would lose an input or another update."""
         check_no_input(path, self.tables())
         with locked(path):
             self.check_no_later_version(path)
@@ -84,7 +84,7 @@ class Origin:
         self.note(path, content)
 
     def check_no_later_version(self, path: str) -> None:
-        """Refuse to put an update over a file that has changed since it held an earlier model."""
+        """A check that an update does not replace a file changed since it held an earlier model."""
         if self.earlier is None or not os.path.isfile(path):
             return
         real = os.path.realpath(path)

@@ -10,13 +10,13 @@ from leastwise.present.cautions import ranked
 
 
 def warn_of(findings: list[Finding], result: Result | None = None) -> None:
-    """Issue a warning for each kind of finding that may change the conclusion."""
+    """A step that issues a warning for each kind of finding that may change the conclusion."""
     for finding in ranked(findings, result).grave:
         warn(f"{finding.code}: {as_keywords(finding.message, finding.columns)}")
 
 
 def warn(message: str) -> None:
-    """Issue a `LeastwiseWarning` that points at the line which called into leastwise."""
+    """A step that issues a `LeastwiseWarning`, pointing at the line that called into leastwise."""
     level = 1
     frame = inspect.currentframe()
     while frame is not None and _is_ours(frame.f_globals.get("__name__", "")):

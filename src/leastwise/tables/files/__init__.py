@@ -1,1 +1,4 @@
-"""File formats, and several files as one table."""
+"""Tables in files: the readers of each format, and several files as one table.
+
+Delimited text, such as CSV, is read by `tables.text`.
+"""

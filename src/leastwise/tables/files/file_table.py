@@ -1,4 +1,4 @@
-"""Opens files, folders and archives, of any supported format, as one table."""
+"""Files, folders and archives, of any supported format, as one table."""
 
 import codecs
 import os
@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from msgspec import structs
 
 from leastwise.errors import DataError, listing, quoted
+from leastwise.messages import option
 from leastwise.tables.files import packed
 from leastwise.tables.files.feather import open_feather
 from leastwise.tables.files.folders import Listing, files_of, refuse_versioned_file
@@ -35,10 +36,11 @@ from leastwise.tables.text.text_table import TextTable
 from leastwise.temporary import TemporaryFile
 
 _STANDARD_INPUT = "standard input"
-_MOST_PACKINGS = 2  # as for a zip of gzip files
+_MOST_PACKINGS = 2  # layers of compression, as in a zip archive of gzip files
 
 
 def _in_utf8(source: Source, encoding: str, kept: TemporaryFile) -> Source:
+    """The source in UTF-8: itself, or a temporary copy that is converted from `encoding`."""
     if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
         return source
     try:
@@ -50,6 +52,7 @@ def _in_utf8(source: Source, encoding: str, kept: TemporaryFile) -> Source:
 
 
 def _source(path: str, kept: TemporaryFile) -> Source:
+    """The source at a path. Standard input and pipes are copied, so they can be read twice."""
     if path == "-":
         return Copy.of(chunks_of(sys.stdin.buffer, _STANDARD_INPUT), _STANDARD_INPUT, kept)
     if os.path.isfile(path):
@@ -68,8 +71,8 @@ class FileTable(Table):
     def __init__(self, paths: Sequence[str], options: ReadOptions) -> None:
         self._options = options
         self._roots: list[str] = []  # the folders and archives
-        self._passed_over: dict[str, str] = {}  # the other files of each
-        self._sound_folders: set[Path] = set()
+        self._passed_over: dict[str, str] = {}  # for each root, its files that are not tables
+        self._sound_folders: set[Path] = set()  # known not to be in a versioned table
         self._infos: dict[str, ColumnInfo] = {}
         self._open_tables = ExitStack()
         self._kept = self._open_tables.enter_context(closing(TemporaryFile()))
@@ -82,15 +85,21 @@ class FileTable(Table):
         except BaseException:
             self.close()
             raise
-        self.name, self.names = first.name, first.names
+        self.name = first.name
+        self.names = first.names
         if len(paths) == 1 and len(tables) > 1:
             self.name = self._roots[0]
         self.case_weight = next(filter(None, (table.case_weight for table in tables)), None)
         self._short_names = _short_names(self._roots) | _short_names([t.name for t in tables])
 
     def _open_all(self, paths: Sequence[str]) -> list[Table]:
-        """A writer of partitions leaves empty files, which are passed over in a folder."""
-        tables, empty = [], None
+        """A table for each file that the paths stand for.
+
+        An empty file in a folder or an archive is passed over, because programs that write
+        partitions leave such files.
+        """
+        tables = []
+        empty = None
         for source, kind, allowance in (each for path in paths for each in self._files(path)):
             try:
                 tables.append(self._open_tables.enter_context(self._open(source, kind, allowance)))
@@ -124,10 +133,10 @@ class FileTable(Table):
         return TextTable(source, options)
 
     def _files(self, path: str) -> Iterator[tuple[Source, str, packed.Allowance]]:
-        """The files that a path stands for, unpacked, each with its format."""
+        """The files that a path stands for, unpacked, each with its format and its allowance."""
         found = files_of(path)
         if os.path.isdir(path):
-            self._note(path, found)
+            self._add_root(path, found)
         for each in found.tables:
             source = _source(each, self._kept)
             allowance = packed.Allowance(source)
@@ -137,6 +146,10 @@ class FileTable(Table):
     def _unpacked(
         self, sources: list[Source], allowance: packed.Allowance, packings: int
     ) -> Iterator[tuple[Source, str]]:
+        """The plain files inside these sources, each with its format.
+
+        `packings` is the number of layers of compression that may still be removed.
+        """
         kinds = list(zip(sources, map(kind_of, sources), strict=True))
         later = sum(source.size for source, kind in kinds if kind in packed.DECOMPRESSORS)
         for source, kind in kinds:
@@ -147,13 +160,14 @@ class FileTable(Table):
                 raise DataError(f"{source.name} is packed over and over. Unpack it first.")
             if kind == "zip":
                 inner, found = packed.unzipped(source, self._kept, allowance)
-                self._note(source.name, found)
+                self._add_root(source.name, found)
             else:
                 later -= source.size
                 inner = [packed.decompressed(source, kind, self._kept, allowance, later)]
             yield from self._unpacked(inner, allowance, packings - 1)
 
-    def _note(self, root: str, found: Listing) -> None:
+    def _add_root(self, root: str, found: Listing) -> None:
+        """A step that records a folder or an archive, and the files in it that were passed over."""
         self._roots.append(root := from_system(root))
         if found.passed_over:
             self._passed_over[root] = found.passed_over
@@ -162,7 +176,10 @@ class FileTable(Table):
         return self._short_names.get(name, name)
 
     def info(self, name: str) -> ColumnInfo:
-        """The first file with any values decides, but codes show their zeros in any file."""
+        """A column's description, from the first file in which the column has any values.
+
+        Evidence that its numbers are codes, such as leading zeros, may come from any file.
+        """
         if name not in self._infos:
             infos = (table.info(name) for table in self._tables)
             filled = (info for info in infos if info.unfit != "empty")
@@ -202,9 +219,9 @@ class FileTable(Table):
 
     def notes(self) -> list[str]:
         read = [(table.name, table.how_read()) for table in self._tables]
-        notes = [f"{self.short_name(name)}: {how}" for name, how in read]
+        notes = [f"{self.short_name(name)}: " + how for name, how in read]
         if len(read) > 2 and len({how for _, how in read}) == 1:
-            notes = [f"{len(read):,} files: {read[0][1]}"]
+            notes = [f"{len(read):,} files: " + read[0][1]]
         elif len(notes) > 4:
             notes[3:] = [f"and {len(notes) - 3:,} more files"]
         for root, others in self._passed_over.items():
@@ -220,7 +237,10 @@ class FileTable(Table):
 
 
 def _with_one_clock(name: str, info: ColumnInfo, tables: list[Table]) -> ColumnInfo:
-    """Times have a zone only if all files agree on it. Otherwise each is on its own clock."""
+    """A date column's description, with a time zone only if all the files agree on one.
+
+    Otherwise each file's times are taken on that file's clock.
+    """
     infos = [(table.name, table.info(name)) for table in tables]
     files = {each.clock: source for source, each in infos}
     if "UTC" in files and "local" in files:
@@ -259,7 +279,7 @@ def _check_same_currency(name: str, tables: list[Table]) -> None:
 
 
 def _check_all_labelled(name: str, tables: list[Table]) -> None:
-    """Refuse values that are known by their labels in one file, and as numbers in another."""
+    """A check that a column with value labels in one file does not lack them in another."""
     infos = [(table.name, table.info(name)) for table in tables]
     labelled = [
         (source, info.order) for source, info in infos if info.order and info.also == "number"
@@ -271,5 +291,5 @@ def _check_all_labelled(name: str, tables: list[Table]) -> None:
         if info.lacks_labels(labels):
             raise DataError(
                 f"Column {quoted(name)} has labels in {first} that it lacks in {source}. Label "
-                f"them alike, or use the numbers with --numeric {quoted(name)}."
+                "them alike, or use the numbers with " + option("numeric") + f" {quoted(name)}."
             )

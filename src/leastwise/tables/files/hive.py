@@ -1,4 +1,4 @@
-"""Columns that a folder's names hold, as in lake/origin=JFK/part-0.parquet."""
+"""Hive partitioning: columns held in the names of folders, as in lake/origin=JFK/part-0.parquet."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from leastwise.tables.table import (
 )
 from leastwise.tables.wrapping import WrappedPart, WrappedTable
 
-_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # the second is that of older DuckDB
+_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # older versions of DuckDB write NULL
 
 
 def with_partitions(tables: list[Table], roots: Sequence[str], options: ReadOptions) -> list[Table]:
@@ -45,14 +45,16 @@ def with_partitions(tables: list[Table], roots: Sequence[str], options: ReadOpti
     }
     if not values:
         return tables
-    formats, markers = sniff_columns(values, ",", options), Markers.of(options, typed=True)
+    formats = sniff_columns(values, ",", options)
+    markers = Markers.of(options, typed=True)
     return [
-        _WithConstants(table, {key: own[key] for key in values}, formats, markers)
-        for table, own in zip(tables, folders, strict=True)
+        _WithConstants(table, {key: folder_keys[key] for key in values}, formats, markers)
+        for table, folder_keys in zip(tables, folders, strict=True)
     ]
 
 
 def _keys(path: str, nulls: Sequence[str]) -> dict[str, str]:
+    """The key=value pairs among a path's folders. A value in `nulls` becomes an empty string."""
     pairs = (folder.partition("=") for folder in Path(path).parent.parts)
     return {
         unquote(key): "" if value in nulls else unquote(value)
@@ -67,6 +69,8 @@ def _repeated(text: str, rows: int) -> Any:
 
 @dataclass(frozen=True)
 class _PartWithConstants(WrappedPart):
+    """A part with added columns, each of which has one value in all of its rows."""
+
     values: Mapping[str, str]
     formats: Mapping[str, CellFormat]
     markers: Markers
@@ -91,6 +95,8 @@ class _PartWithConstants(WrappedPart):
 
 
 class _WithConstants(WrappedTable):
+    """A file's table, with a constant column for each key in the file's path."""
+
     def __init__(
         self,
         inner: Table,
@@ -99,7 +105,9 @@ class _WithConstants(WrappedTable):
         markers: Markers,
     ) -> None:
         super().__init__(inner)
-        self._values, self._formats, self._markers = values, formats, markers
+        self._values = values
+        self._formats = formats
+        self._markers = markers
         self.names = [*inner.names, *values]
 
     def info(self, name: str) -> ColumnInfo:
@@ -109,8 +117,8 @@ class _WithConstants(WrappedTable):
 
     def prepare(self, request: Request) -> None:
         self._inner.prepare({n: form for n, form in request.items() if n not in self._values})
-        own = {n: self._formats[n].problem(request[n]) for n in self._values if n in request}
-        refuse_problems(self.name, {name: problem for name, problem in own.items() if problem})
+        problems = {n: self._formats[n].problem(request[n]) for n in self._values if n in request}
+        refuse_problems(self.name, {name: problem for name, problem in problems.items() if problem})
 
     def parts(self) -> Sequence[Part]:
         return [

@@ -24,9 +24,8 @@ from leastwise.tables.table import ReadOptions, Table
 from leastwise.temporary import TemporaryFile
 
 AS_LINES = "Save it with one object on each line, as pandas does with orient='records', lines=True."
-
-
-_RARE_SHARE = 1e-3  # of the lines. A key in fewer is no predictor unless it is named.
+# A key that is in a smaller share of the lines is not a predictor unless the user names it.
+_RARE_SHARE = 1e-3
 _NESTED = {list, dict}
 
 
@@ -35,7 +34,8 @@ def open_json_lines(source: Source, options: ReadOptions, kept: TemporaryFile) -
 
     A first reading finds the keys and the types of their values, and converts nothing.
     """
-    counts, lines = Counter[tuple[str, type]](), 0
+    counts = Counter[tuple[str, type]]()
+    lines = 0
     for row in _objects(source):
         counts.update(zip(row, map(type, row.values()), strict=True))
         lines += 1
@@ -48,7 +48,7 @@ def open_json_lines(source: Source, options: ReadOptions, kept: TemporaryFile) -
     names = header_names(keys, source.name)
     declared = {}
     for key, name in zip(keys, names, strict=True):
-        column_of(np.zeros(0), key)  # which refuses a name that is no text
+        column_of(np.zeros(0), key)  # refuses a key that is not valid Unicode
         if types[key] and types[key] <= _NESTED:
             declared[name] = {"unfit": "lists or objects"}
         elif present[key] < _RARE_SHARE * lines:
@@ -68,7 +68,8 @@ def open_json_lines(source: Source, options: ReadOptions, kept: TemporaryFile) -
 
 def _objects(source: Source) -> Iterator[dict[str, Any]]:
     with source.opened() as file:
-        text, number = io.TextIOWrapper(file, "utf-8-sig"), 0
+        text = io.TextIOWrapper(file, "utf-8-sig")
+        number = 0
         try:
             while line := text.readline(limits.ROW_BYTES.most + 1):
                 number += 1
@@ -81,7 +82,10 @@ def _objects(source: Source) -> Iterator[dict[str, Any]]:
 
 
 def _decoded(line: str) -> Any:
-    """None for what is no JSON. Only the slower decoder takes the NaN that Python writes."""
+    """The JSON value of a line, or None if the line is not JSON.
+
+    msgspec is tried first. The standard decoder is slower, but accepts the NaN that Python writes.
+    """
     try:
         return msgspec.json.decode(line)
     except (ValueError, RecursionError, msgspec.DecodeError):
@@ -91,6 +95,7 @@ def _decoded(line: str) -> Any:
 
 
 def _parsed(line: str, place: str, first: bool) -> dict[str, Any]:
+    """The object on a line. `place` names the line in errors, and `first` marks line 1."""
     limits.ROW_BYTES.check(len(line), place, AS_LINES)
     row = _decoded(line)
     if not isinstance(row, dict):
@@ -102,7 +107,7 @@ def _parsed(line: str, place: str, first: bool) -> dict[str, Any]:
 
 
 def _column(rows: list[dict[str, Any]], key: str, types: set[type]) -> Any:
-    """A key's values, in the one type that suits all that it has in the file."""
+    """A key's values in these rows, in one type that suits all the `types` it has in the file."""
     values = [row.get(key) for row in rows]
     if types & _NESTED:
         values = [json.dumps(v, ensure_ascii=False) if type(v) in _NESTED else v for v in values]

@@ -1,4 +1,4 @@
-"""Tells a file's format by its first bytes, which standard input has too."""
+"""The format of a file, told by its first bytes, since standard input has no name to go by."""
 
 import re
 
@@ -8,6 +8,7 @@ from leastwise.tables.files.packed import zip_members
 from leastwise.tables.source import Source
 
 _TEXT_START = rb"(?:\xef\xbb\xbf)?\s*"
+# The formats that are read, each with the pattern of its first bytes.
 _READ = {
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh[1-9]1AY&SY",
@@ -23,9 +24,10 @@ _READ = {
     "SAS transport": rb"HEADER RECORD\*{7}",
     "JSON lines": _TEXT_START + rb'\{\s*"[^"]*"\s*:',
 }
-_CONVERT, _UNPACK = "Save its table as CSV or Parquet.", "Unpack it first."
+_CONVERT = "Save its table as CSV or Parquet."
+_UNPACK = "Unpack it first."
 _AS_SAV = "Save it as .sav or CSV."
-# So that none is taken for text in some other encoding.
+# Formats that are recognised but not read, so that none is mistaken for text in another encoding.
 _REFUSED = {
     "a JSON array": (_TEXT_START + rb'\[\s*\{\s*"', AS_LINES),
     "a Feather file of version 1": (rb"FEA1\0", _CONVERT),
@@ -58,7 +60,7 @@ _IN_ZIP = {
 
 
 def kind_of(source: Source) -> str:
-    """One of the formats that are read, or "text". Any other that is known is refused by name."""
+    """The name of a source's format, or "text". A known format that is not read is refused."""
     start = source.read(0, 1024)
     for name, (pattern, remedy) in _REFUSED.items():
         if re.match(pattern, start, re.DOTALL):

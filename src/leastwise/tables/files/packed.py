@@ -21,13 +21,16 @@ from leastwise.tables.source import CHUNK_BYTES, Copy, Source, damaged
 from leastwise.temporary import TemporaryFile
 
 _FAULTS = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
-_SHARE_TO_JUDGE_BY = 8  # once an eighth of the limit has come out, the rest is foreseen
-_SURE_SHARE = 0.85  # of what is foreseen, and of the packed bytes that must repeat for that
-_MOST_JUDGED_BYTES = 64 << 20
+# Once an eighth of the limit has been unpacked, the size of the rest is extrapolated.
+_SHARE_TO_JUDGE_BY = 8
+# The share of the extrapolated size that is counted. It is also the share by which the packed bytes
+# must shrink, when compressed again, for the extrapolation to be trusted.
+_SURE_SHARE = 0.85
+_MOST_JUDGED_BYTES = 64 << 20  # the most packed bytes that are compressed again
 
 
 class Allowance:
-    """The bytes that may come out of one file, and of all the packed files inside it."""
+    """The limit on the bytes unpacked from one file, including any packed files inside it."""
 
     def __init__(self, source: Source) -> None:
         most = max(limits.UNPACKED_BYTES.most, limits.UNPACKING_RATIO * source.size)
@@ -36,12 +39,12 @@ class Allowance:
         self._used = 0
 
     def take(self, size: int) -> None:
-        """Count these bytes, and refuse the file once they pass the limit."""
+        """A step that counts unpacked bytes, and refuses the file once they pass the limit."""
         self._used += size
         self._limit.check(self._used, self._name, "If you trust it, unpack it first.")
 
     def would_be_passed_by(self, size: float) -> bool:
-        """Whether so many more bytes would pass the limit, once enough have come to judge by."""
+        """Whether `size` more bytes would pass the limit. False while little is unpacked."""
         return (
             self._used * _SHARE_TO_JUDGE_BY >= self._limit.most
             and self._used + size > self._limit.most
@@ -61,7 +64,7 @@ class _Packed:
         return self._file.read(min(size, self._step))
 
     def close(self) -> None:
-        """Leave the file open, for whoever opened it to close."""
+        """A method that does nothing, since whoever opened the file closes it."""
 
 
 def _chunks(stream: Any) -> Iterator[bytes]:
@@ -107,13 +110,17 @@ def _unpacking(name: str, kind: str) -> Iterator[None]:
 def decompressed(
     source: Source, kind: str, kept: TemporaryFile, allowance: Allowance, later: int
 ) -> Source:
-    """What a file of one of the `DECOMPRESSORS` holds. `later` packed bytes are still to come."""
+    """The content of a compressed file, as a temporary copy.
+
+    `kind` is a key of `DECOMPRESSORS`. `later` is the number of packed bytes in the files that
+    follow this one and share its allowance.
+    """
 
     @cache
     def is_repetitive() -> bool:
-        """Whether the packed bytes themselves repeat, so that the rest will unpack as fast.
+        """Whether the packed bytes themselves repeat, so that the rest will expand as much.
 
-        Packed rows of any ordinary kind look random.
+        Ordinary rows look random once they are compressed.
         """
         data = source.read(0, min(source.size, _MOST_JUDGED_BYTES))
         return len(lzma.compress(data, preset=1)) < (1 - _SURE_SHARE) * len(data)
@@ -134,7 +141,7 @@ def decompressed(
 
 
 def zip_members(source: Source) -> list[str]:
-    """The names of the files in a zip archive, which a workbook is too."""
+    """The names of the files in a zip archive. Most workbooks are zip archives too."""
     with source.opened() as file, _unpacking(source.name, "zip or workbook"):
         return [each.filename for each in zipfile.ZipFile(file).infolist() if not each.is_dir()]
 
@@ -142,7 +149,7 @@ def zip_members(source: Source) -> list[str]:
 def unzipped(
     source: Source, kept: TemporaryFile, allowance: Allowance
 ) -> tuple[list[Source], Listing]:
-    """The tables of an archive, chosen as those of a folder are."""
+    """The tables of a zip archive as temporary copies, and their listing, chosen as in a folder."""
     chosen = choose_tables(source.name, zip_members(source))
     with source.opened() as file, _unpacking(source.name, "zip"), zipfile.ZipFile(file) as archive:
         # No member gives more than the size that it declares.

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from leastwise.errors import DataError
+from leastwise.messages import option
 from leastwise.tables.cells.declared import plain_table
 from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.labels import as_typed, level_name
@@ -88,19 +89,24 @@ class RowGroup(Part):
     def for_cluster(self) -> Part:
         if isinstance(self.source, Copy):
             raise DataError(
-                f"With --scheduler, {self.source.name} must be a file on a shared path."
+                "With "
+                + option("scheduler")
+                + f", {self.source.name} must be a file on a shared path."
             )
         return self
 
 
 class ParquetTable(Table):
-    """Only the requested columns are ever decoded."""
+    """A table in a Parquet file, of which only the requested columns are ever decoded."""
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
-        self.name, self._source, self._verbatim = source.name, source, options.verbatim
+        self.name = source.name
+        self._source = source
+        self._verbatim = options.verbatim
         self._reader = TypedReader(source.name, options)
         with _opened(source) as file:
-            self._metadata, schema = file.metadata, file.schema_arrow
+            self._metadata = file.metadata
+            schema = file.schema_arrow
         if self._metadata.num_rows == 0:
             raise NoRowsError(f"{self.name} has no rows.")
         self.names = header_names(schema.names, self.name)
@@ -115,7 +121,7 @@ class ParquetTable(Table):
         self._samples: dict[str, Any] = {}
 
     def _sample(self, name: str) -> Any:
-        """A column's leading cells. They are read along with those that are likely to follow."""
+        """A column's leading cells. Columns likely to be asked for next are read along with it."""
         if name not in self._samples:
             names = self._wanted
             if name not in names:
@@ -135,7 +141,7 @@ class ParquetTable(Table):
         return replace(info, unfit="row labels") if name in self._index else info
 
     def _levels(self, name: str) -> tuple[str, ...]:
-        """By value, as pandas orders a category of numbers."""
+        """The levels of a pandas category of numbers, sorted by value as pandas sorts them."""
         values = set()
         with _opened(self._source, self._metadata) as file:
             for batch in file.iter_batches(columns=[self._stored[name]], use_threads=False):
@@ -144,10 +150,10 @@ class ParquetTable(Table):
 
     def prepare(self, request: Request) -> None:
         self._reader.check(self._info_by_type, request)
-        self._samples = {}  # a folder may have thousands
+        self._samples = {}  # freed, since a folder may have thousands of files
 
     def _info_by_type(self, name: str) -> ColumnInfo:
-        """A column with no value in the whole file suits any form."""
+        """A column's description by its type. A column that is wholly empty suits any form."""
         info = self._reader.known(name) or self._reader.info(name, self._sample(name))
         return replace(info, unfit="empty") if self._is_empty(name) else info
 
@@ -159,7 +165,8 @@ class ParquetTable(Table):
             return all(batch[0].null_count == batch.num_rows for batch in batches)
 
     def parts(self) -> Sequence[Part]:
-        parts, first_row = [], 0
+        parts = []
+        first_row = 0
         shared = self._source, self._metadata, self._reader, self._stored
         for index in range(self._metadata.num_row_groups):
             parts.append(RowGroup(*shared, index, first_row, self._verbatim))

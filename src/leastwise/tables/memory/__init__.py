@@ -1,1 +1,1 @@
-"""Tables that a Python caller already holds: frames, arrays and Dask partitions."""
+"""Tables that a Python caller holds: frames, arrays, streams of Arrow batches and Dask frames."""

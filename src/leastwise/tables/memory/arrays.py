@@ -32,7 +32,7 @@ class MatrixRows(Part):
     beside: Part
     start: int
     stop: int
-    float_types: dict[str, Any]  # as a block has them
+    float_types: dict[str, Any]  # as in `Block.float_types`
 
     def _rows(self) -> Any:
         whole = self.stop - self.start == self.matrix.shape[0]
@@ -48,7 +48,8 @@ class MatrixRows(Part):
             )
         numbers = sum(form == "number" for form in request.values())
         if numbers - sum(form == "number" for form in others.values()) == len(self.positions):
-            block.slab, block.slab_names = rows, self.positions
+            block.slab = rows
+            block.slab_names = self.positions
         else:
             for name in request.keys() - others.keys():
                 block.columns[name] = slab_column(rows, self.positions[name])
@@ -69,13 +70,14 @@ class MatrixRows(Part):
 
 
 class MatrixTable(Table):
-    """`beside` holds the columns that are not in the matrix, such as the target and weights."""
+    """A table of a matrix's columns, and of the columns `beside` it, such as the target."""
 
     name = SOURCE
     in_memory = True
 
     def __init__(self, matrix: Any, names: Sequence[str], beside: FrameTable, legacy: bool) -> None:
-        self._matrix, self._beside = matrix, beside
+        self._matrix = matrix
+        self._beside = beside
         self._positions = {name: position for position, name in enumerate(names)}
         self.names = [*names, *beside.names]
         narrow = is_narrow(matrix.dtype) and not legacy

@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow tables, and mappings of columns, read where they lie."""
+"""Tables over pandas, Polars and Arrow frames and mappings of columns, read without a copy."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,10 @@ PART_ROWS = 1 << 13, 1 << 16  # at least, and at most
 
 
 def row_runs(rows: int, width: int) -> list[tuple[int, int]]:
-    """Even runs of rows, set by the table's shape alone so that sums never depend on threads."""
+    """The start and stop of each of some even runs of rows that cover a table.
+
+    They depend on the table's shape alone, so that sums never depend on the number of threads.
+    """
     height = min(max(PART_CELLS // max(width, 1), 16 * width, PART_ROWS[0]), PART_ROWS[1])
     count = -(-rows // height)
     if count > 2:
@@ -80,7 +83,8 @@ def _converted(values: Any, name: str) -> Any:
         return mixed_column(map(_python_time, values), spelt)
     if pa.types.is_temporal(array.type) and (dtype is None or dtype == np.dtype(object)):
         if len(set(map(_kind_of_time, values)) - {None}) > 1:
-            # Arrow went by the first: it dropped times and zones, and took numbers for ticks.
+            # Arrow gave all values the first one's type, which drops times of day and zones, and
+            # takes plain numbers for timestamps.
             return mixed_column(map(_python_time, values), spelt)
     if pa.types.is_dictionary(array.type):  # pandas lists its categories in the order to use
         array = whole(array)
@@ -89,7 +93,7 @@ def _converted(values: Any, name: str) -> Any:
 
 
 def _kind_of_time(value: object) -> tuple[type, str] | None:
-    """What must be alike in the cells of a typed column of times; None for a gap."""
+    """A value's type and time zone, which a column of times must share; None if it is missing."""
     if _is_null(value) or (isinstance(value, float) and value != value):
         return None
     return type(value), str(getattr(value, "tzinfo", None))
@@ -144,7 +148,7 @@ class FrameRows(Part):
     start: int
     stop: int
     first_row: int = 0
-    whole_frame: bool = False  # whether its place alone tells it from the table's other parts
+    whole_frame: bool = False  # whether its range of rows is enough to identify the part
 
     def _sliced(self, names: Any) -> dict[str, Any]:
         return {name: self.columns[name][self.start : self.stop] for name in names}
@@ -165,7 +169,7 @@ class FrameRows(Part):
 
 
 class FrameTable(Table):
-    """Columns by name, as `columns_of` gives them."""
+    """A table of columns in memory, given by name as `columns_of` returns them."""
 
     name = SOURCE
     in_memory = True
@@ -174,7 +178,9 @@ class FrameTable(Table):
         lengths = {len(values) for values in columns.values()}
         if len(lengths) > 1:
             raise DataError(f"The columns differ in length: {sorted(lengths)} rows.")
-        self.names, self._columns, self._rows = list(columns), columns, max(lengths, default=0)
+        self.names = list(columns)
+        self._columns = columns
+        self._rows = max(lengths, default=0)
         self._reader = TypedReader(SOURCE, options)
 
     def info(self, name: str) -> ColumnInfo:

@@ -15,18 +15,20 @@ from leastwise.temporary import TemporaryFile
 
 @dataclass(frozen=True)
 class Stream:
-    """Where the rows come from.
+    """A source of rows that come as a sequence of Arrow tables, called runs.
 
-    `read` takes the positions of some columns, and gives tables of those that have the same heights
-    each time. A stream without `names` can be read only once, and gives all its columns.
+    `read` takes the positions of some columns, and yields the runs of those columns. The runs have
+    the same heights on every call. A stream without `names` can be read only once, and yields all
+    of its columns.
     """
 
     read: Callable[[list[int]], Iterable[Any]]
     names: Sequence[str] | None = None
-    kind: str = ""  # the format, for the summary
+    kind: str = ""  # the name of the format, for the printed summary
     # The fields of a column's `ColumnInfo` that the file itself settles. `read` may add to them.
     declared: dict[str, dict[str, Any]] = field(default_factory=dict)
-    beginning: Callable[[], "Stream"] | None = None  # the leading rows, if `read` needs all
+    # A stream of the leading rows, for a source whose `read` would load every row to give them.
+    beginning: Callable[[], "Stream"] | None = None
 
     def leading(self) -> "Stream":
         """A stream of the leading rows alone."""
@@ -36,18 +38,24 @@ class Stream:
 
 
 class KeptColumns:
-    """The columns that have been read so far, as an Arrow stream for each reading and run."""
+    """The columns of a stream that have been read so far, kept in a temporary file.
+
+    A *reading* is one pass over the stream, which loads some of its columns. Each run of each
+    reading is stored as a separate Arrow IPC stream.
+    """
 
     def __init__(self, name: str, stream: Stream, file: TemporaryFile) -> None:
-        self._name, self._stream, self._file = name, stream, file
+        self._name = name
+        self._stream = stream
+        self._file = file
         self._lock = threading.Lock()
-        self.heights: list[int] = []
-        self.readings: list[list[tuple[int, int]]] = []  # the offsets in the file, for each run
-        self.reading_of: dict[str, int] = {}
+        self.heights: list[int] = []  # the number of rows in each run
+        self.readings: list[list[tuple[int, int]]] = []  # file offsets, by reading and then run
+        self.reading_of: dict[str, int] = {}  # the reading that loaded each column
         self.sampled_at: dict[str, int] = {}  # the first run in which a column has any value
 
     def load(self, names: Collection[str]) -> None:
-        """Read those of these columns that are not at hand yet."""
+        """A step that reads whichever of these columns are not in the temporary file yet."""
         with self._lock:
             new = set(names).difference(self.reading_of)
             if new or not self.readings:
@@ -55,7 +63,8 @@ class KeptColumns:
 
     def _read(self, names: set[str]) -> None:
         positions = [at for at, name in enumerate(self._stream.names or ()) if name in names]
-        spans, heights = [], []
+        spans = []
+        heights = []
         found = dict.fromkeys(names)
         for number, run in enumerate(self._stream.read(positions)):
             run = run.rename_columns(header_names(run.column_names, self._name))
@@ -80,7 +89,7 @@ class KeptColumns:
 
 
 def _keep_table(table: Any, file: TemporaryFile, subject: str) -> tuple[int, int]:
-    """Add an Arrow table to the file as a stream of its own, and return its offsets."""
+    """The start and end offsets of an Arrow table, once appended to the file as an IPC stream."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
@@ -91,7 +100,8 @@ def _keep_table(table: Any, file: TemporaryFile, subject: str) -> tuple[int, int
 def _compact(column: Any, is_sample: bool) -> Any:
     """A run's column, without the text or the levels of other runs that a slice brings along.
 
-    The run by which a column is judged keeps all levels of an ordered category, for their order.
+    `is_sample` marks the run from which the column's description is inferred. In that run an
+    ordered category keeps all its levels, so that their order is known.
     """
     kind = column.type
     if kind == pa.string_view():

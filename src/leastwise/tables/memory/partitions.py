@@ -1,8 +1,8 @@
-"""A Dask DataFrame. Each partition is a part, and is computed only once.
+"""A table over a Dask DataFrame. Each partition is a part, and is computed only once.
 
 After a merge or a shuffle, a partition may have its rows in another order each time that it is
-computed, while passes and --where tell rows by their place. So a cluster holds the partitions, or
-else a temporary file does.
+computed, but passes and the `where` condition identify rows by their position. So the computed
+partitions are held, on a cluster or else in a temporary file.
 """
 
 import pickle
@@ -33,13 +33,17 @@ def _keep(file: TemporaryFile, frame: Any) -> tuple[int, int]:
 
 
 def _kept(file: TemporaryFile, span: tuple[int, int]) -> Any:
-    """Only this process has ever had the file, so its pickle is our own."""
+    """A partition read back from the temporary file.
+
+    Unpickling it is safe, because no other process has ever had the file.
+    """
     return pickle.loads(file.read(*span))
 
 
 def _is_shuffled(expression: Any) -> bool:
     """Whether a frame's last change of order, if any, is a merge or a shuffle and not a sort."""
-    waiting, seen = [expression], set[str]()
+    waiting = [expression]
+    seen = set[str]()
     while waiting:
         step = waiting.pop()
         kind = type(step).__name__
@@ -87,7 +91,7 @@ class Partition(Part):
 
 
 class PartitionedTable(Table):
-    """The columns are judged by the first partition that has rows."""
+    """A table over a Dask frame, whose columns are described by the first partition with rows."""
 
     name = SOURCE
 
@@ -121,4 +125,4 @@ class PartitionedTable(Table):
 
     def close(self) -> None:
         self._file.close()
-        self._parts = []  # which lets the cluster forget them
+        self._parts = []  # lets the cluster free the partitions

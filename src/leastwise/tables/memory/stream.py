@@ -1,4 +1,4 @@
-"""Rows that come as Arrow batches, perhaps only once. A temporary file keeps them."""
+"""A table over Arrow batches that may be readable only once, so a temporary file keeps them."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -39,30 +39,33 @@ _IN_MEMORY = ("iloc", "get_columns", "to_frame")  # pandas and Polars
 
 
 def run_rows(width: int) -> int:
-    """The rows of a part. They depend on the width alone, never on how the rows arrive."""
+    """The number of rows in a part. It depends on the table's width, never on how rows arrive."""
     return min(max(_RUN_CELLS // max(width, 1), _RUN_ROWS[0]), _RUN_ROWS[1])
 
 
 def in_even_runs(batches: Iterable[Any], width: int | None = None) -> Iterator[Any]:
-    """Arrow batches or tables of one schema, as tables of `run_rows` each.
+    """Arrow batches or tables of one schema, cut anew into tables of `run_rows` rows each.
 
-    `width` is that of the whole table, where the batches have only some of its columns.
+    `width` is the number of columns in the whole table, if the batches hold only some of them.
     """
-    waiting, rows = [], 0
+    waiting = []
+    rows = 0
     for batch in batches:
         waiting.append(batch if isinstance(batch, pa.Table) else pa.Table.from_batches([batch]))
-        rows, height = rows + batch.num_rows, run_rows(width or batch.num_columns)
+        rows = rows + batch.num_rows
+        height = run_rows(width or batch.num_columns)
         while rows >= height:
             joined = pa.concat_tables(waiting)
             yield joined.slice(0, height)
-            waiting, rows = [joined.slice(height)], rows - height
+            waiting = [joined.slice(height)]
+            rows = rows - height
     if rows:
         yield pa.concat_tables(waiting)
 
 
 @dataclass(frozen=True)
 class Run(Part):
-    """Some rows of the stream."""
+    """One run of a stream's rows, as a part."""
 
     columns: KeptColumns | None
     number: int
@@ -70,7 +73,8 @@ class Run(Part):
     first_row: int
     reader: TypedReader
     names: Sequence[str]
-    sent: tuple[Collection[str], list[bytearray]] = ((), [])  # to a machine that has no `columns`
+    # On a cluster, where `columns` is None: the names of the columns sent, and their IPC streams.
+    sent: tuple[Collection[str], list[bytearray]] = ((), [])
 
     def table(self, names: Sequence[str]) -> Any:
         """An Arrow table of the named columns, with nulls for any that only other runs have."""
@@ -86,9 +90,9 @@ class Run(Part):
             pairs = zip(table.schema, table.columns, strict=True)
             found |= {declared.name: (declared, column) for declared, column in pairs}
         nulls = pa.nulls(self.size)
-        own = [found.get(name) or (pa.field(name, pa.null()), nulls) for name in names]
-        schema = pa.schema([declared for declared, _ in own])
-        return pa.Table.from_arrays([column for _, column in own], schema=schema)
+        chosen = [found.get(name) or (pa.field(name, pa.null()), nulls) for name in names]
+        schema = pa.schema([declared for declared, _ in chosen])
+        return pa.Table.from_arrays([column for _, column in chosen], schema=schema)
 
     def plain_table(self, names: Sequence[str]) -> Any:
         """An Arrow table of the named columns, with rarer types as numbers, dates or text."""
@@ -119,17 +123,19 @@ class StreamTable(Table):
     """A table over a stream of Arrow batches, whose columns are kept in a temporary file.
 
     The columns that the caller is likely to ask for are read at once, and the others on demand.
+    `file` is a temporary file that several tables share, and that the caller closes. Without one,
+    the table makes and closes a file for itself.
     """
 
     def __init__(
         self, name: str, stream: Stream, options: ReadOptions, file: TemporaryFile | None = None
     ) -> None:
-        """`file` is one that several tables share, and that its owner closes."""
-        self.name, self._stream = name, stream
+        self.name = name
+        self._stream = stream
         self._reader = TypedReader(name, options)
         self._money: set[str] = set()
-        self._own_file = TemporaryFile()
-        self._file = file or self._own_file
+        self._private_file = TemporaryFile()
+        self._file = file or self._private_file
         self._columns = KeptColumns(name, stream, self._file)
         named = [n for n in stream.names or () if options.verbatim or options.wanted.is_named(n)]
         likely = [each for each in self._fit_to_use() if each in options.wanted]
@@ -150,8 +156,11 @@ class StreamTable(Table):
     def _fit_to_use(self) -> list[str]:
         return [name for name in self._stream.names or () if not self.set_aside(name)]
 
-    def _judge(self, name: str) -> ColumnInfo:
-        """All the columns that one run settles are judged at once, so that it is read once."""
+    def _inferred_info(self, name: str) -> ColumnInfo:
+        """A column's description, inferred from the first run in which the column has values.
+
+        All the columns that rely on the same run are described at once, so that it is read once.
+        """
         if self._reader.known(name) is None:
             columns = self._columns
             if name not in columns.reading_of:
@@ -168,7 +177,7 @@ class StreamTable(Table):
         return self._reader.info(name, None)
 
     def info(self, name: str) -> ColumnInfo:
-        info = replace(self._judge(name), **self._stream.declared.get(name, {}))
+        info = replace(self._inferred_info(name), **self._stream.declared.get(name, {}))
         if name in self._money:
             info = replace(info, notation=Notation(money=True))
         return info if name in self._columns.sampled_at else replace(info, unfit="empty")
@@ -179,7 +188,7 @@ class StreamTable(Table):
 
     def glance(self, name: str) -> Form:
         if self.set_aside(name) == "rare key":
-            return "text"  # it could be nothing of use
+            return "text"  # such a key is not worth a reading of the file
         if name in self._columns.reading_of:
             return self.info(name).form
         return self._leading.info(name).form
@@ -200,7 +209,7 @@ class StreamTable(Table):
         return self._stream.kind
 
     def close(self) -> None:
-        self._own_file.close()
+        self._private_file.close()
 
 
 def _leading_values(column: Any) -> Any:

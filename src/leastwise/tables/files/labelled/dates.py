@@ -1,4 +1,4 @@
-"""Dates and durations, which these files hold as plain numbers under a display format.
+"""Dates and durations in Stata, SPSS and SAS files, which store them as numbers with a format.
 
 The formats are those of each program's manual: Stata's "Datetime display formats", SPSS's "Date and
 time formats", and SAS's "Formats by category".
@@ -21,8 +21,10 @@ _MOST_DAYS = 3e6  # past the year 9999, a column holds no dates whatever its for
 
 
 class _Format(NamedTuple):
+    """A group of display formats: a pattern for their names, and the meaning of their numbers."""
+
     pattern: str
-    seconds: float  # in one unit
+    seconds: float  # the length of one stored unit
     origin: int | None  # in days from 1970; None for a duration
 
 
@@ -58,7 +60,7 @@ _FORMATS = {
     "SAS": _SAS,
     "SAS transport": _SAS,
 }
-_STATA_PERIODS = {"tw": 52, "tm": 12, "tq": 4, "th": 2}  # in a year
+_STATA_PERIODS = {"tw": 52, "tm": 12, "tq": 4, "th": 2}  # the number of periods in a year
 # The months that began after a leap second. Stata's %tC counts those seconds, and %tc does not.
 _LEAP_MONTHS = """
 1972-07 1973-01 1974-01 1975-01 1976-01 1977-01 1978-01 1979-01 1980-01 1981-07 1982-07 1983-07
@@ -70,15 +72,16 @@ _LEAP_MONTHS = """
 def by_display_format(
     values: Array, program: str, display: str | None
 ) -> tuple[Any, dict[str, Any]] | None:
-    """The dates or durations that a column's format declares, and more of what it declares.
+    """A column as the dates or durations that its display format says it holds.
 
-    It is None for a format of plain numbers.
+    The result is an Arrow array and the fields of `ColumnInfo` that the format settles. It is None
+    for a format of plain numbers.
     """
     display = display or ""
     name = display.lstrip("%-") if program == "Stata" else display.upper().rstrip("0123456789.")
     if name[:2] in ("tc", "tC") and np.any(np.abs(values) > 366e3 * _DAY):
-        name = name[:2]  # these are moments, even if only their time is shown
-    if name == "TOD":  # which shows the time of a moment
+        name = name[:2]  # values this large are timestamps, even if only their time is shown
+    if name == "TOD":  # SAS's time of day, which hides the date of a timestamp
         values = values % _DAY
     if program == "Stata" and name[:2] in _STATA_PERIODS:
         return _periods(values, _STATA_PERIODS[name[:2]])
@@ -97,20 +100,26 @@ def by_display_format(
 
 
 def _type_of(found: _Format, name: str) -> Any:
-    """Days for a format that shows no time, and whose unit is the day or is that of SPSS."""
+    """The Arrow type for a format of dates or timestamps.
+
+    It is a date if the unit is the day, or if the format is one of SPSS's that shows no time.
+    """
     shows_time = found.origin == _SINCE_1582 and name in ("DATETIME", "YMDHMS")
     is_day = found.seconds == _DAY or (found.origin == _SINCE_1582 and not shows_time)
     return pa.date32() if is_day else pa.timestamp("us")
 
 
 def _leap_seconds(ticks: Array) -> Array:
-    """How many of them each of these microseconds since 1970 has counted."""
+    """The number of leap seconds included in each of these counts of microseconds since 1970."""
     starts = np.array(_LEAP_MONTHS.split(), "M8[M]").astype("M8[us]").astype(np.int64)
     return np.searchsorted(starts + 10**6 * np.arange(1, len(starts) + 1), ticks, "right")
 
 
 def _periods(values: Array, in_a_year: int) -> tuple[Any, dict[str, Any]] | None:
-    """Each period since 1960 as its first day. The cell keeps its number too, for --numeric."""
+    """Stata's weeks, months, quarters or half-years since 1960, each as its first day.
+
+    Each cell keeps its number too, so that the column can still be read as numeric.
+    """
     known = ~np.isnan(values)
     years, within = np.divmod(np.floor(np.nan_to_num(values)), in_a_year)
     if np.any(np.abs(years) * 366 > _MOST_DAYS):

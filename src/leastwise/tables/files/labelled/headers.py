@@ -1,4 +1,4 @@
-"""What the headers of SPSS and SAS transport files say, and pyreadstat does not pass on."""
+"""The facts in the headers of SPSS and SAS transport files that pyreadstat does not pass on."""
 
 import re
 import struct
@@ -13,13 +13,16 @@ _SPSS_HEADER = 176  # bytes
 
 
 def least_transport_rows(source: Source, width: int) -> int:
-    """The rows that a transport file declares, or 0. Refuses two tables, and a cut in a row.
+    """The number of rows that a SAS transport file declares, or 0 if it declares none.
 
-    Its rows of `width` bytes follow the header OBS, and blanks fill the last record (SAS, TS-140).
+    A file with several tables, or one that ends inside a row, is refused. Rows of `width` bytes
+    follow the OBS header, and blanks fill the last record (SAS, TS-140).
     """
     if source.size % _RECORD:
         raise damaged(source.name, "SAS transport", "its last record is not whole")
-    members, start, step = 0, source.size, _RECORD << 16
+    members = 0
+    start = source.size
+    step = _RECORD << 16
     for offset in range(0, source.size, step):
         for match in _HEADER.finditer(source.read(offset, offset + step)):
             if match.start() % _RECORD == 0 and match[1].startswith(b"MEMB"):
@@ -40,10 +43,11 @@ def least_transport_rows(source: Source, width: int) -> int:
 
 
 def spss_weight(source: Source, names: Sequence[str]) -> str | None:
-    """The column that WEIGHT BY named when the file was saved, if any.
+    """The column that WEIGHT BY named when an SPSS file was saved, if any.
 
-    The header has its place among the records of the variables. A record has a short name, which
-    a later one pairs with the full name (PSPP's developers' guide, "System File Format").
+    The header gives the column's position among the variable records. Such a record holds a short
+    name, which a later record pairs with the full name (PSPP's developers' guide, "System File
+    Format").
     """
     with source.opened() as file:
         header = file.read(_SPSS_HEADER)

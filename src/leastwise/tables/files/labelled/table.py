@@ -39,8 +39,12 @@ def open_labelled(source: Source, options: ReadOptions, kind: str, kept: Tempora
 
 
 class _File:
+    """A Stata, SPSS or SAS file, with its metadata. pyreadstat reads it in chunks of rows."""
+
     def __init__(self, source: Source, options: ReadOptions, kind: str) -> None:
-        self._source, self._options, self._kind = source, options, kind
+        self._source = source
+        self._options = options
+        self._kind = kind
         self._about = self._read(metadataonly=True)[1]
         self.names = header_names(self._about.column_names, source.name)
         self._rows = self._about.number_rows or 0
@@ -72,7 +76,7 @@ class _File:
             raise damaged(self._source.name, self._kind, error) from None
 
     def stream(self, rows: int | None = None) -> Stream:
-        """All rows, or only so many."""
+        """A stream of all the file's rows, or of only the first `rows`."""
         declared: dict[str, dict[str, Any]] = {}
         read = partial(self._runs, rows, declared)
         return Stream(read, self.names, self._kind, declared, partial(self.stream, SAMPLE_ROWS))
@@ -84,7 +88,8 @@ class _File:
         return pa.table({name: pa.array(columns[name]) for name in stored})
 
     def _chunks(self, stored: list[str]) -> Iterator[Any]:
-        height, done = _CHUNK_CELLS // max(len(stored), 1) + 1, 0
+        height = _CHUNK_CELLS // max(len(stored), 1) + 1
+        done = 0
         while done % height == 0:
             chunk = self._chunk(stored, done, height)
             if not chunk.num_rows:
@@ -98,19 +103,29 @@ class _File:
     def _runs(
         self, rows: int | None, declared: dict[str, dict[str, Any]], positions: list[int]
     ) -> Iterator[Any]:
+        """The columns at `positions`, in even runs of rows.
+
+        What the file declares about each column is added to `declared`.
+        """
         stored = [self._about.column_names[at] for at in positions]
         if not (chunks := [self._chunk(stored, 0, rows)] if rows else list(self._chunks(stored))):
             return iter(())
         table = pa.concat_tables(chunks, promote_options="permissive")
         columns = {}
-        for at, own in zip(positions, stored, strict=True):
+        for at, stored_name in zip(positions, stored, strict=True):
             name = self.names[at]
-            columns[name], declared[name] = self._column(table[own].combine_chunks(), own)
+            columns[name], declared[name] = self._column(
+                table[stored_name].combine_chunks(), stored_name
+            )
         return in_even_runs([pa.table(columns)], len(self.names))
 
     def _column(self, values: Any, stored: str) -> tuple[Any, dict[str, Any]]:
-        """A column by its labels, or else its display format or its type; and what is declared."""
-        about, legacy = self._about, self._options.legacy
+        """A column's values, and the fields of `ColumnInfo` that the file settles for it.
+
+        The values are read by their labels, or else by their display format, or else by their type.
+        """
+        about = self._about
+        legacy = self._options.legacy
         is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
         if is_number and about.readstat_variable_types[stored] == "float" and not legacy:
             values = values.cast(pa.float32())

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from leastwise.errors import listing, quoted
+from leastwise.messages import option
 from leastwise.tables.buffers import to_numpy
 from leastwise.tables.cells.formats import Markers
 from leastwise.tables.cells.labels import as_typed, level_name
@@ -26,9 +27,10 @@ _NO_ANSWER = re.compile(
 def with_labels(
     values: Any, labels: dict[Any, str], markers: Markers
 ) -> tuple[Any, dict[str, Any]] | None:
-    """The column with its labels, and what they declare of it; None if no value has one.
+    """A column with its value labels, and the fields of `ColumnInfo` that they settle.
 
-    A cell keeps both its label and its number, so that a model of either reads any file.
+    The result is None if no value in the column has a label. A cell keeps both its label and its
+    number, so a model can read the column either way.
     """
     present = sorted(set(values.unique().drop_null().to_pylist()) - {""})
     if not (used := [value for value in present if value in labels]):
@@ -49,9 +51,9 @@ def with_labels(
     answers = [v for v, t in zip(present, typed, strict=True) if t not in markers.numbers]
     if all(value in labels for value in answers):
         return column, as_levels | {"also": "number", "labelled_gaps": gaps}
-    # The stop for codes of no answer says all that there is to say of those.
-    doubted = [value for value in answers if value in labels and value not in gaps]
-    doubts = {"number": _partly_labelled(used, labels)} if doubted else {}
+    # Labels that mean 'no answer' are reported by the check for missing-value codes.
+    labelled_answers = [value for value in answers if value in labels and value not in gaps]
+    doubts = {"number": _partly_labelled(used, labels)} if labelled_answers else {}
     return column, {"doubts": doubts, "labelled_gaps": gaps, "some_labels": as_levels["order"]}
 
 
@@ -62,15 +64,23 @@ def no_answers(labels: dict[Any, str]) -> dict[float, str]:
 
 
 def _partly_labelled(used: list[Any], labels: dict[Any, str]) -> str:
+    """The caution for a column that is read as numbers although some values have labels."""
     some = listing([f"{level_name(value, 'code')} {quoted(labels[value])}" for value in used], 4)
     return (
         f"Only some of its values have labels ({some}), so it was read as numbers. If those mean "
-        "'missing', list them in --na-values; if it holds codes, add --categorical."
+        "'missing', list them in "
+        + option("na_values")
+        + "; if it holds codes, add "
+        + option("categorical")
+        + "."
     )
 
 
 def _level_names(labels: dict[Any, str]) -> dict[Any, str]:
-    """In their declared order. Values that share a label, or have a blank one, stay apart."""
+    """The level name of each labelled value, in the declared order.
+
+    A label that is blank, or that several values share, gets the value added so that levels differ.
+    """
     uses = Counter(text.strip() for text in labels.values())
     return {
         value: text

@@ -1,4 +1,4 @@
-"""The cells of one sheet, with those mended that calamine gives wrongly."""
+"""The cells of one sheet, with corrections for those that calamine reads wrongly."""
 
 import re
 import zipfile
@@ -10,6 +10,7 @@ import python_calamine
 
 from leastwise import limits
 from leastwise.errors import DataError, did_you_mean, listing, quoted
+from leastwise.messages import option
 from leastwise.tables.files.workbook import stored
 from leastwise.tables.source import Source
 from leastwise.tables.table import ReadOptions
@@ -18,7 +19,8 @@ Grid = list[list[Any]]
 RECALCULATE = "Open it in Excel or LibreOffice, recalculate it and save it"
 _TOO_BIG = "Save the sheet as CSV, which may have any size."
 _ISO_DURATION = re.compile(r"(-?)P(?:(\d+)D)?T(\d+)H(\d+)M([\d.]+)S")
-_LONGEST_DURATION = 10_000  # days. More under a format such as h:mm is a moment after 1927.
+# In days. Under a format such as h:mm, a larger number is a timestamp after 1927.
+_LONGEST_DURATION = 10_000
 
 
 class Sheet(NamedTuple):
@@ -27,7 +29,7 @@ class Sheet(NamedTuple):
     grid: Grid
     merged: list[tuple[int, int, int]]  # the first row, last row and column of each range
     uncomputed: dict[int, list[int]]  # by column, the rows of formulas with no stored value
-    note: str  # which names the sheet
+    note: str  # the sheet's name, as a phrase for the printed summary
 
 
 def read_sheet(source: Source, options: ReadOptions) -> Sheet:
@@ -52,14 +54,18 @@ def read_sheet(source: Source, options: ReadOptions) -> Sheet:
         ) from None
     note = f"sheet {quoted(sheet.name)}"
     if len(book.sheet_names) > 1 and wanted is None:
-        note += f" of {len(book.sheet_names)} (choose with --sheet)"
+        note += f" of {len(book.sheet_names)} (choose with " + option("sheet") + ")"
     ranges = sheet.merged_cell_ranges or []
     merged = [(first, last, column - left) for (first, column), (last, _) in ranges]
     return Sheet(grid, merged, uncomputed, note)
 
 
 def _mend(grid: Grid, left: int, file: BinaryIO, sheet: str, name: str) -> dict[int, list[int]]:
-    """Put right the dates and durations of the grid, and return its formulas with no value."""
+    """The rows of formulas with no stored value, by column.
+
+    The grid's dates and durations are also corrected, in place. `left` is the column of the sheet
+    at which the grid starts.
+    """
     archive = zipfile.ZipFile(file) if zipfile.is_zipfile(file) else None
     if archive and "content.xml" in archive.namelist():
         if stored.has_bare_formulas(archive, sheet):
@@ -77,7 +83,7 @@ def _mend(grid: Grid, left: int, file: BinaryIO, sheet: str, name: str) -> dict[
     book = stored.Xlsx.of(archive, sheet) if archive else None
     if book is not None:
         serials = book.serials(suspects)
-    else:  # and for .xlsb there is no second reader
+    else:  # an .xls file, or an .xlsb file, for which there is no second reader
         serials = {} if archive else stored.xls_serials(file, sheet, suspects)
     for (row, column), serial in serials.items():
         cells = grid[row]
@@ -89,7 +95,7 @@ def _mend(grid: Grid, left: int, file: BinaryIO, sheet: str, name: str) -> dict[
 
 
 def _as_shown(serial: stored.Serial) -> datetime | timedelta | None:
-    """A duration or an early date, by the cell's format; None where calamine was right."""
+    """A cell as the duration or early date that its format shows; None if calamine was right."""
     shown = re.sub(r'"[^"]*"|\\.|\[[^]]*]', "", serial.format).lower()
     if not re.search("[dy]|mmm", shown):
         is_duration = abs(serial.days) < _LONGEST_DURATION and not 0 <= serial.days < 1
@@ -101,7 +107,10 @@ def _as_shown(serial: stored.Serial) -> datetime | timedelta | None:
 
 
 def _unless_iso_duration(cell: Any) -> Any:
-    """OpenDocument's PT30H15M00S, which calamine leaves as text unless it is a time of day."""
+    """The cell, or a duration if the cell is OpenDocument's text for one, such as PT30H15M00S.
+
+    calamine leaves such a cell as text unless it is a time of day.
+    """
     if not (isinstance(cell, str) and (match := _ISO_DURATION.fullmatch(cell))):
         return cell
     try:
@@ -113,10 +122,11 @@ def _unless_iso_duration(cell: Any) -> Any:
 
 
 def _choose_sheet(book: Any, file: BinaryIO, source: str, wanted: str | int | None) -> Any:
+    """The sheet with the wanted name or number, or else the first visible one with a table."""
     names: list[str] = book.sheet_names
 
     def load(name: str) -> Any:
-        """calamine fills in the whole rectangle of a sheet, so its size is checked first."""
+        """The named sheet. Its size is checked first, as calamine fills in its whole rectangle."""
         if zipfile.is_zipfile(file) and (xlsx := stored.Xlsx.of(zipfile.ZipFile(file), name)):
             limits.WORKBOOK_CELLS.check(
                 xlsx.cells_past(limits.WORKBOOK_CELLS.most), source, _TOO_BIG
@@ -129,7 +139,9 @@ def _choose_sheet(book: Any, file: BinaryIO, source: str, wanted: str | int | No
                 sheet = load(entry.name)
                 if len(names) == 1 or (sheet.height > 1 and sheet.width > 1):
                     return sheet
-        raise DataError(f"{source} has no sheet with a table. Name one with --sheet.")
+        raise DataError(
+            f"{source} has no sheet with a table. Name one with " + option("sheet") + "."
+        )
     text = str(wanted)
     for name in sorted(names, key=lambda name: name != text):
         if name.strip().casefold() == text.strip().casefold():

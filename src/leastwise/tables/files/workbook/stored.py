@@ -1,4 +1,4 @@
-"""What a workbook stores and calamine does not pass on: serial numbers, formats and formulas."""
+"""The serial numbers, formats and formulas that a workbook stores and calamine does not pass on."""
 
 import html
 import io
@@ -42,7 +42,7 @@ def _cell(match: re.Match[bytes]) -> Cell:
 
 
 def _chunks(archive: zipfile.ZipFile, member: str, end: bytes) -> Iterator[bytes]:
-    """A member's XML in pieces, each cut after a tag that ends in this way."""
+    """A member's XML in pieces, each cut just after a tag that ends with `end`."""
     rest = b""
     with archive.open(member) as stream:
         while data := stream.read(_CHUNK_BYTES):
@@ -84,9 +84,11 @@ class Xlsx:
         return _chunks(self.archive, self.member, b"row>")
 
     def cells_past(self, most: int) -> int:
-        """The cells up to the last row and column with a value, or 0 if they are sure to be few.
+        """The number of cells up to the last row and column that hold a value.
 
-        The sheet's own note of its size also counts cells that are only formatted.
+        It is 0 if the sheet's declared size is within `most`. A larger declared size proves
+        nothing, since it also counts cells that are only formatted. Counting stops once it passes
+        `most`.
         """
         with self.archive.open(self.member) as stream:
             note = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d+)"', stream.read(4096))
@@ -98,7 +100,8 @@ class Xlsx:
                 letters = max({each for each, _ in filled}, key=lambda each: (len(each), each))
                 last = re.match(rb"(\D+)(\d+)", letters + filled[-1][1])
                 assert last is not None
-                rows, columns = max(rows, _cell(last)[0]), max(columns, _cell(last)[1] + 1)
+                rows = max(rows, _cell(last)[0])
+                columns = max(columns, _cell(last)[1] + 1)
             if rows * columns > most:
                 break
         return rows * columns
@@ -108,15 +111,16 @@ class Xlsx:
         if "xl/styles.xml" not in self.archive.namelist():
             return []
         styles = ElementTree.fromstring(self.archive.read("xl/styles.xml"))
-        own = {e.get("numFmtId"): e.get("formatCode") for e in styles.iterfind("{*}numFmts/*")}
+        custom = {e.get("numFmtId"): e.get("formatCode") for e in styles.iterfind("{*}numFmts/*")}
         keys = (each.get("numFmtId", "0") for each in styles.iterfind("{*}cellXfs/*"))
-        return [own.get(key) or ("h:mm" if int(key) in _BUILT_IN_TIMES else "d") for key in keys]
+        return [custom.get(key) or ("h:mm" if int(key) in _BUILT_IN_TIMES else "d") for key in keys]
 
     def serials(self, cells: Collection[Cell]) -> dict[Cell, Serial]:
-        """The stored numbers of those of these cells that are no ordinary time of day."""
+        """The stored serial numbers of these cells, leaving out ordinary times of day."""
         if not cells:
             return {}
-        formats, from_1904 = self._formats(), self._setting("workbookPr", "date1904")
+        formats = self._formats()
+        from_1904 = self._setting("workbookPr", "date1904")
         found = {}
         for match in (each for chunk in self._rows() for each in _WITH_VALUE.finditer(chunk)):
             if match[4].startswith(b"0") or not (style := re.search(rb' s="(\d+)"', match[3])):
@@ -127,11 +131,14 @@ class Xlsx:
         return found
 
     def uncomputed(self) -> list[Cell]:
-        """The formulas that no spreadsheet has computed.
+        """The cells with formulas that no spreadsheet program has computed.
 
-        openpyxl stores no value for them. XlsxWriter stores 0, and asks to have all computed anew.
+        openpyxl stores no value for a formula. XlsxWriter stores 0, and sets a flag that asks for
+        the whole workbook to be recalculated.
         """
-        empty, zero, computed = list[Cell](), list[Cell](), set[int]()
+        empty = list[Cell]()
+        zero = list[Cell]()
+        computed = set[int]()
         for chunk in self._rows():
             if b"<f" not in chunk and b":f" not in chunk:
                 continue
@@ -160,7 +167,7 @@ def has_bare_formulas(archive: zipfile.ZipFile, sheet: str) -> bool:
 
 
 def xls_serials(file: BinaryIO, sheet: str, cells: Collection[Cell]) -> dict[Cell, Serial]:
-    """The stored numbers of these cells of an .xls file, by a reader that keeps them."""
+    """The stored serial numbers of these cells of an .xls file, read by xlrd, which keeps them."""
     if not cells:
         return {}
     import xlrd

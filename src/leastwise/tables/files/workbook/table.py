@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from leastwise.errors import DataError, quoted
+from leastwise.messages import joined, option
 from leastwise.tables.buffers import from_numpy
 from leastwise.tables.cells.formats import SAMPLE_ROWS, describe_formats
 from leastwise.tables.cells.mixed import mixed_column, sniff_mixed
@@ -72,11 +73,13 @@ class WorkbookTable(Table):
     """The sheet that was asked for, or the first visible one with a table. It is read whole."""
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
-        self.name, self._used = source.name, dict[str, Any]()
+        self.name = source.name
+        self._used = dict[str, Any]()
         grid, merged, uncomputed, self._note = read_sheet(source, options)
         self._dialect = _find_table(grid, source.name, options)
         self.names = header_names(self._dialect.header, self.name)
-        width, top = len(self.names), self._dialect.data_line
+        width = len(self.names)
+        top = self._dialect.data_line
         kept = [at for at in range(top, len(grid)) if any(map(_is_filled, grid[at]))]
         self._uncomputed = {
             self.names[column]: row + 1
@@ -101,7 +104,7 @@ class WorkbookTable(Table):
             raise DataError(
                 f"{self.name}, row {self._uncomputed[name]}: column {quoted(name)} holds a formula "
                 f"with no stored value, as when a program wrote the file. {RECALCULATE}, or leave "
-                "the column out with --drop."
+                "the column out with " + option("drop") + "."
             )
         info = self._reader.info(name, self._columns[name])
         if self._reader.formats[name].empty:
@@ -123,7 +126,8 @@ class WorkbookTable(Table):
 
     @cached_property
     def _parts(self) -> list[SheetRows]:
-        parts, count = [], len(self._numbers)
+        parts = []
+        count = len(self._numbers)
         for start in range(0, count, _PART_ROWS):
             rows = np.arange(start, min(start + _PART_ROWS, count))
             part = SheetRows(
@@ -133,9 +137,9 @@ class WorkbookTable(Table):
                 overlong=self._overlong[rows],
                 ends_in_totals=self._ends_in_totals and rows[-1] == count - 1,
                 second_tables=[
-                    each._replace(rows=own - start)
+                    each._replace(rows=in_part - start)
                     for each in self._second_tables
-                    if len(own := np.intersect1d(each.rows, rows))
+                    if len(in_part := np.intersect1d(each.rows, rows))
                 ],
             )
             parts.append(part)
@@ -143,12 +147,13 @@ class WorkbookTable(Table):
 
     def how_read(self) -> str:
         formats = describe_formats(self._reader.formats, self._used)
-        return ", ".join([self._note, *self._dialect.describe()[1:], *formats])
+        return joined(", ", [self._note, *self._dialect.describe()[1:], *formats])
 
 
 def _find_table(grid: Grid, source: str, options: ReadOptions) -> Dialect:
-    """Titles and the header are told from data as in a text file, by the look of the first rows."""
-    skipped, text = options.skip_rows or 0, io.StringIO()
+    """The layout of a sheet's table: titles, header and data, told apart as in a text file."""
+    skipped = options.skip_rows or 0
+    text = io.StringIO()
     filled = [at for at in range(skipped, len(grid)) if any(map(_is_filled, grid[at]))]
     rows = grid[skipped : filled[:SAMPLE_ROWS][-1] + 1] if filled else []
     # Each row stays one line, so that lines count as rows do.
@@ -162,7 +167,10 @@ def _find_table(grid: Grid, source: str, options: ReadOptions) -> Dialect:
 
 
 def _second_tables(grid: Grid, kept: list[int], header: Sequence[str]) -> list[Fault]:
-    """The faults of the tables below the first. `kept` are the grid's rows that hold its rows."""
+    """A fault for each further table below the first one.
+
+    `kept` lists the rows of the grid that are read as data.
+    """
     suspects = [at - kept[0] for at in kept if all(isinstance(cell, str) for cell in grid[at])]
     if not suspects:
         return []
@@ -173,7 +181,7 @@ def _second_tables(grid: Grid, kept: list[int], header: Sequence[str]) -> list[F
 
 
 def _carry_down(grid: Grid, merged: list[Any], top: int) -> None:
-    """A merged cell shows its value beside every row that it spans, and holds it in the first."""
+    """A step that copies a merged cell's value, stored in its first row, to each row it spans."""
     for first, last, column in merged:
         if top <= first < len(grid) and 0 <= column < len(grid[first]):
             for row in grid[first + 1 : last + 1]:
@@ -181,10 +189,11 @@ def _carry_down(grid: Grid, merged: list[Any], top: int) -> None:
 
 
 def _ends_in_totals(rows: Grid) -> bool:
+    """Whether the last of these rows starts with a label such as 'Total' that no other row has."""
     label = _text(next(filter(_is_filled, rows[-1]))).strip(" :")
     if not re.fullmatch(TOTAL_LABEL, label, re.IGNORECASE):
         return False
-    return not any(label in row for row in rows[:-1])  # or it is a level like any other
+    return not any(label in row for row in rows[:-1])  # a repeated label is just a level
 
 
 def _is_filled(cell: object) -> bool:
