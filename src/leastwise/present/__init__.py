@@ -1,1 +1,1 @@
-"""A Fit record as text, plots, a page or SQL."""
+"""Models and their answers as users see them: text, tables, plots, HTML, SQL and scored files."""

@@ -19,7 +19,7 @@ _SCOPE_LINES = 5
 
 
 def of_test(fit: Fit, test: Test) -> list[Section]:
-    """What `leastwise test` prints."""
+    """The sections that `leastwise test` prints."""
     df = f"{test.df:,}" + (f" and {test.df_denominator:,}" if test.df_denominator else "")
     lines = [f"{test.distribution} {number(test.statistic)} on {df} df, p {p_value(test.p_value)}"]
     if isinstance(test.estimate, float):
@@ -47,7 +47,7 @@ def of_test(fit: Fit, test: Test) -> list[Section]:
 
 
 def _claim(fit: Fit, hypothesis: str) -> str:
-    """A hypothesis in full. The name of a column stands for all the terms that read it."""
+    """A hypothesis written in full. The name of a column stands for all the terms that use it."""
     names = TermNames(fit)
     columns = names.groups.get(hypothesis.strip(), [])
     if len(names.of_columns(columns)) > 1:
@@ -59,7 +59,7 @@ def _claim(fit: Fit, hypothesis: str) -> str:
 
 
 def _scope(fit: Fit, test: Test) -> list[str]:
-    """Lines on the interactions that a test takes in, and on those that it passes over."""
+    """Lines that say which interactions a test includes, and which it leaves out."""
     names = TermNames(fit)
     places = {names.places[name] for name in test.terms}
     tested = [
@@ -78,18 +78,19 @@ def _scope(fit: Fit, test: Test) -> list[str]:
 
 
 def _left_out(skipped: dict[str, int]) -> list[str]:
+    """A line that counts the skipped rows by reason, if there are any."""
     reasons = listing([f"{why} ({count:,})" for why, count in skipped.items()])
     return [f"Left out {counted(sum(skipped.values()), 'row')}: {reasons}"] if skipped else []
 
 
 def _condition(fit: Fit) -> list[str]:
-    """A line on the fit's --where, which later rows need not meet."""
+    """A line that gives any `where` condition of the fit, which later rows need not meet."""
     where = fit.result.where
     return [f"The model was fitted only to rows where {where}"] if where else []
 
 
 def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
-    """How to read the figures."""
+    """Notes on how to read the figures of an explanation."""
     scale = fit.family.link.label.format(fit.result.target)
     notes = [f"Importance: how far {scale} moves, on average, when the column is averaged out."]
     if fit.predictor.vcov_root is not None:
@@ -125,15 +126,17 @@ def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
 
 
 def drivers_table(drivers: list[Driver]) -> Cells:
-    """A line for each column."""
+    """The table of each column's importance, with its p-value if any column has one."""
     rows = [[each.name, number(each.importance, 4), p_value(each.p_value)] for each in drivers]
     tested = any(each.p_value is not None for each in drivers)
-    return [row[: 2 + tested] for row in (["Column", "Importance", "p"], *rows)]
+    shown = 3 if tested else 2
+    return [row[:shown] for row in (["Column", "Importance", "p"], *rows)]
 
 
 def of_explanation(fit: Fit, found: Explanation) -> list[Section]:
-    """What `leastwise explain` prints."""
-    first, rest = found.columns[:_DRIVERS], [each.name for each in found.columns[_DRIVERS:]]
+    """The sections that `leastwise explain` prints."""
+    first = found.columns[:_DRIVERS]
+    rest = [each.name for each in found.columns[_DRIVERS:]]
     sentences = (_named(each, in_words(fit, each)) for each in told_once(found.columns)[:_DRIVERS])
     heading = f"What goes with {outcome(fit)}, over {counted(found.rows, 'row')}"
     return [
@@ -145,6 +148,7 @@ def of_explanation(fit: Fit, found: Explanation) -> list[Section]:
 
 
 def _named(driver: Driver, words: str) -> str:
+    """The sentence on a column's effect, led by the column's name unless it already names it."""
     return words if f" more {driver.name}: " in words else f"{driver.name}: {words}"
 
 
@@ -172,7 +176,7 @@ def evaluation_tables(fit: Fit, found: Evaluation) -> list[Cells]:
 
 
 def of_evaluation(fit: Fit, found: Evaluation) -> list[Section]:
-    """What `leastwise evaluate` prints."""
+    """The sections that `leastwise evaluate` prints."""
     verdict = quality.verdict_on(fit, found.metrics, found.baseline, "these rows")
     metrics, *others = evaluation_tables(fit, found)
     notes = [f"Baseline: {quality.baseline_name(fit)}"]
@@ -184,7 +188,8 @@ def of_evaluation(fit: Fit, found: Evaluation) -> list[Section]:
         notes.append(
             f"A row counts as {fit.result.positive_class} from a chance of {found.threshold:g}"
         )
-        notes[-1] += "" if found.threshold == 0.5 else "; in training it was 0.5"
+        if found.threshold != 0.5:
+            notes[-1] += "; in training it was 0.5"
     grave, minor = ranked(found.findings)
     return [
         [

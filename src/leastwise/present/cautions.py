@@ -1,12 +1,12 @@
-"""Findings for a reader: ranked, merged by kind, and with the grave ones apart."""
+"""Findings arranged for a reader: merged by kind, ranked, and split into grave and minor."""
 
 from typing import NamedTuple
 
 from leastwise.errors import listing
 from leastwise.inference.results.record import Finding, Result
 
-# These can change what one concludes from the model. The gravest comes first, and each has a
-# headline for a reader without statistics.
+# The codes of the findings that can change what one concludes from the model, gravest first. Each
+# has a headline for a reader who knows no statistics.
 GRAVE = {
     "leak": "A column gives the answer away.",
     "separation": "Some rows are predicted too perfectly.",
@@ -36,11 +36,12 @@ GRAVE = {
 }
 _LOST_ROWS = ("missing", "bad-rows")  # grave once a tenth of the rows is gone
 _MERGED_LETTERS = 300
-GRAVE_HEADING, MINOR_HEADING = "Findings that may change the conclusion", "Findings worth knowing"
+GRAVE_HEADING = "Findings that may change the conclusion"
+MINOR_HEADING = "Findings worth knowing"
 
 
 class Ranked(NamedTuple):
-    """One finding of each kind."""
+    """The findings that may change the conclusion, gravest first, and the other findings."""
 
     grave: list[Finding]
     minor: list[Finding]
@@ -52,7 +53,10 @@ def ranked(
     whole: bool = False,
     also: tuple[str, ...] = (),
 ) -> Ranked:
-    """With `whole`, none is merged into another. The codes in `also` count as grave too."""
+    """The findings split into grave and minor, with all of one code merged into one.
+
+    With `whole`, nothing is merged. The codes in `also` count as grave, ahead of those in `GRAVE`.
+    """
     grave = [*also, *GRAVE]
     if result is not None and result.rows.lost_share > 0.1:
         # Rows that lack nothing but their target could not have been used in any way.
@@ -60,9 +64,10 @@ def ranked(
         if any(each.code != "missing" or each.columns != [result.target] for each in lost):
             grave += _LOST_ROWS
     if result is not None and (errors := result.standard_errors) and errors.kind != "classical":
-        grave.remove("heteroskedastic")  # which such errors allow for
+        grave.remove("heteroskedastic")  # robust standard errors allow for it
     if result is not None and result.absorbed and all(t.coef is not None for t in result.terms):
-        grave.remove("separation")  # levels of one outcome are usual, and cost no term its slope
+        # Absorbed levels with only one outcome are common, and here every term has a coefficient.
+        grave.remove("separation")
     kinds: dict[str, list[Finding]] = {}
     for finding in findings:
         kinds.setdefault(finding.code, []).append(finding)
@@ -74,11 +79,16 @@ def ranked(
 
 
 def _merged(findings: list[Finding]) -> Finding:
-    """As many messages as stay readable, and then the columns of the rest."""
+    """One finding in place of several that share a code.
+
+    Messages are joined while the text stays short enough to read. The remaining findings are only
+    counted, and their columns are named.
+    """
     first, *rest = findings
     message = first.message
-    while rest and len(message + rest[0].message) < _MERGED_LETTERS + 200 * (len(findings) == 2):
-        message += f" {rest.pop(0).message}"
+    longest = _MERGED_LETTERS + 200 if len(findings) == 2 else _MERGED_LETTERS
+    while rest and len(message + rest[0].message) < longest:
+        message += " " + rest.pop(0).message
     if rest:
         columns = list(dict.fromkeys(name for each in rest for name in each.columns))
         about = f", about {listing(columns, 6)}" if columns else ""
@@ -90,5 +100,7 @@ def _merged(findings: list[Finding]) -> Finding:
 
 
 def as_items(heading: str, findings: list[Finding]) -> list[str]:
-    """The paragraphs of a section; none without findings."""
-    return [heading, *(f"- {each.code}: {each.message}" for each in findings)] if findings else []
+    """A heading followed by a list item for each finding. It is empty if there are no findings."""
+    if not findings:
+        return []
+    return [heading, *(f"- {each.code}: " + each.message for each in findings)]

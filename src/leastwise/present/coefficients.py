@@ -1,4 +1,4 @@
-"""The table of coefficients, with curves and large categories folded to a line each."""
+"""The table of coefficients, in which a curve or a large category is folded into one line."""
 
 import math
 from typing import NamedTuple
@@ -8,18 +8,25 @@ from leastwise.errors import counted, listing
 from leastwise.families.family import Ratio
 from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.record import Fit, TermRow
+from leastwise.messages import option
 from leastwise.present.terms import interactions_of, reading_order, where_alone
 from leastwise.present.text import Cells, number, p_value
 from leastwise.present.wording import kind_of_errors
 
-SHOW_ALL, SUMMARY_ALL = "show --all", "summary(all=True)"
+# How to see every term. The command and the method differ in name, so the caller picks one.
+SHOW_ALL: str = "show " + option("all", True)
+SUMMARY_ALL = "summary(all=True)"
 _SCREEN = 30  # lines of the table, past which even small categories are folded
-_LARGE = 20  # terms of a category that is always folded
-_MOST_TERMS, _MOST_TESTED = 500, 300
+_LARGE = 20  # a category with more coefficients than this is always folded
+_MOST_TERMS = 500
+_MOST_TESTED = 300
 
 
 class Tables(NamedTuple):
-    """Each is empty, or has a header."""
+    """The table of single terms, the table of folded terms, and the notes under them.
+
+    A table is either empty or starts with a header.
+    """
 
     terms: Cells
     folded: Cells
@@ -27,14 +34,21 @@ class Tables(NamedTuple):
 
 
 def _to_fold(fit: Fit) -> list[int]:
-    """Every curve, and then the widest terms until the table fits a screen. No number is."""
-    spans, equations = fit.design.spans, max(len(fit.result.classes or ()) - 1, 1)
-    lines, folded = len(fit.design.names), []
+    """The indices of the terms to fold, in `design.spans`.
+
+    Curves and large categories are always folded. Other terms follow, widest first, until the table
+    fits a screen. A term with one coefficient is never folded.
+    """
+    spans = fit.design.spans
+    equations = max(len(fit.result.classes or ()) - 1, 1)
+    lines = len(fit.design.names)
+    folded = []
     wide = [at for at, (_, span) in enumerate(spans) if span.stop - span.start > 1]
     for at in sorted(
         wide, key=lambda at: (not has_spline(spans[at][0]), spans[at][1].start - spans[at][1].stop)
     ):
-        term, width = spans[at][0], spans[at][1].stop - spans[at][1].start
+        term = spans[at][0]
+        width = spans[at][1].stop - spans[at][1].start
         if has_spline(term) or width > _LARGE or lines * equations > _SCREEN:
             folded.append(at)
             lines -= width - 1
@@ -44,16 +58,23 @@ def _to_fold(fit: Fit) -> list[int]:
 def coefficient_tables(
     fit: Fit, whole: bool = False, digits: int = 4, see_all: str = SHOW_ALL
 ) -> Tables:
-    """With `whole`, every term has its line. `see_all` is how the reader can ask for that."""
-    result, design = fit.result, fit.design
+    """The tables of coefficients, with their notes.
+
+    With `whole`, every term has a line and nothing is folded. `see_all` is the command or call that
+    the notes tell the reader to use for that.
+    """
+    result = fit.result
+    design = fit.design
     if result.auto and not whole:
         return Tables([], [], [f"explain ranks the columns; {see_all} lists the coefficients"])
     spans = [] if whole else [design.spans[at] for at in _to_fold(fit)]
     hidden = {at + design.intercept for _, span in spans for at in range(span.start, span.stop)}
     order = [at for at in reading_order(design) if at not in hidden]
-    each = max(len(design.names) + design.intercept, 1)
+    per_equation = max(len(design.names) + design.intercept, 1)
     terms = [
-        result.terms[start + at] for start in range(0, len(result.terms), each) for at in order
+        result.terms[start + at]
+        for start in range(0, len(result.terms), per_equation)
+        for at in order
     ]
     notes = _references(design, {name_of(term) for term, _ in spans})
     if not whole:
@@ -72,15 +93,18 @@ def coefficient_tables(
     for term, _ in spans if tested else ():
         if wider := interactions_of(design, term):
             notes.append(f"The joint p of {name_of(term)} is about {where_alone(term, wider)}")
-    return Tables(table, [row[: 4 + tested] for row in (header, *rows)], notes)
+    shown = 5 if tested else 4
+    return Tables(table, [row[:shown] for row in (header, *rows)], notes)
 
 
 def _references(design: Design, folded: set[str]) -> list[str]:
+    """A note that names the reference level of each category that is not folded, if any."""
     names = [f"{name}[{level}]" for name, level in design.references.items() if name not in folded]
     return [f"Levels are measured against {listing(names, 50)}"] if names else []
 
 
 def _fewer(fit: Fit, terms: list[TermRow], notes: list[str], see_all: str) -> list[TermRow]:
+    """The terms worth a line. A note on any that are left out is appended to `notes`."""
     if fit.result.l1_ratio and (zeros := sum(term.coef == 0 for term in terms)):
         terms = [term for term in terms if term.coef != 0]
         notes.append(f"Not shown: {counted(zeros, 'term')} with a coefficient of exactly 0")
@@ -91,7 +115,10 @@ def _fewer(fit: Fit, terms: list[TermRow], notes: list[str], see_all: str) -> li
 
 
 def _folded_cells(known: Coefficients, term: Term, span: slice) -> list[str]:
-    fit, name, width = known.fit, name_of(term), span.stop - span.start
+    """The line of a folded term: name, size, lowest and highest coefficient, and joint p-value."""
+    fit = known.fit
+    name = name_of(term)
+    width = span.stop - span.start
     places = known.names.of_columns(list(range(span.start, span.stop)))
     test = p_value(known.p_value(places) if len(places) <= _MOST_TESTED else None)
     if has_spline(term):
@@ -101,12 +128,13 @@ def _folded_cells(known: Coefficients, term: Term, span: slice) -> list[str]:
     size = counted(width, "term")
     if len(term) == 1 and isinstance(term[0], Category):
         size = counted(len(fit.design.columns[name].levels or ()), "level")
-        values += [0.0] * (name in fit.design.references)
+        if name in fit.design.references:
+            values.append(0.0)
     return [name, size, *(number(end(values, default=None), 4) for end in (min, max)), test]
 
 
 def per_deviation(fit: Fit) -> str:
-    """A phrase for what `std_coef` measures. It is not divided by the target's deviation."""
+    """A phrase for what `std_coef` measures. Only the term is standardised, not the target."""
     return f"the change in {predictor_name(fit)} for one standard deviation of the term"
 
 
@@ -116,7 +144,9 @@ def predictor_name(fit: Fit) -> str:
 
 
 def _table(fit: Fit, terms: list[TermRow], digits: int, notes: list[str]) -> Cells:
-    errors, ratio = fit.result.standard_errors, fit.family.ratio
+    """The table of these terms. Notes that explain its columns are appended to `notes`."""
+    errors = fit.result.standard_errors
+    ratio = fit.family.ratio
     header = ["Term", "Coef"] if ratio else ["Term", "Coef", "Per SD"]
     if not ratio and any(term.std_coef is not None for term in terms):
         notes.append(f"Per SD: {per_deviation(fit)}")
@@ -132,31 +162,32 @@ def _table(fit: Fit, terms: list[TermRow], digits: int, notes: list[str]) -> Cel
             notes.append(f"The intervals are those of the {ratio.heading.lower()}s")
         if fit.family.parameters.get("firth"):
             notes.append("Intervals, z and p come from the penalised profile likelihood")
-    return (
-        [header, *(_term_cells(t, ratio, errors is not None, digits) for t in terms)]
-        if terms
-        else []
-    )
+    if not terms:
+        return []
+    return [header, *(_term_cells(t, ratio, errors is not None, digits) for t in terms)]
 
 
 def _term_cells(term: TermRow, ratio: Ratio | None, tested: bool, digits: int) -> list[str]:
+    """The line of one term. `tested` says whether the fit has standard errors."""
     if term.coef is None:
         return [term.name, "left out"]
     size = abs(term.statistic or 0.0)
     statistic = f"{term.statistic:.2f}" if 0 < size < 1000 else number(term.statistic, 2)
     test = [number(term.stderr, digits), statistic, p_value(term.p_value)] if tested else []
-    cells, bounds = [term.name, number(term.coef, digits + 1)], (term.ci_low, term.ci_high)
+    cells = [term.name, number(term.coef, digits + 1)]
+    bounds = (term.ci_low, term.ci_high)
     if ratio:
         ends = [None if end is None or end > 709 else math.exp(end) for end in bounds]
         ratios = [getattr(term, ratio.key), *(ends if tested else ())]
         return [*cells, *test, *(_ratio(each, digits) for each in ratios)]
-    places = min(max(digits, 2 + int(math.log10(size or 1.0))), 7)  # for narrow ends to differ
+    # A narrow interval needs more digits for its ends to differ.
+    places = min(max(digits, 2 + int(math.log10(size or 1.0))), 7)
     interval = [number(end, places) for end in bounds] if tested else []
     return [*cells, number(term.std_coef, digits), *test, *interval]
 
 
 def _ratio(ratio: float | None, digits: int) -> str:
-    """With the places that it takes to differ from 1."""
+    """A ratio, such as an odds ratio, with enough decimal places to show how it differs from 1."""
     if ratio is None or not 0.01 < ratio < 100:
         return number(ratio, digits)
     places = next(

@@ -9,7 +9,7 @@ _ITERATIONS = (0, 1, 3, 10, 100, 1000)
 
 
 def comparison_table(trials: list[Trial]) -> Cells:
-    """A row for each solver, under a header."""
+    """The table of each solver's time, iterations, loss and distance from the exact fit."""
     assert trials[0].fit is not None
     key = trials[0].fit.family.loss_name
     label = "MSE" if key == "mse" else "loss"
@@ -18,7 +18,8 @@ def comparison_table(trials: list[Trial]) -> Cells:
         if trial.fit is None:
             rows.append([trial.solver, "failed"])
             continue
-        solver, metrics = trial.fit.result.solver, trial.fit.result.metrics
+        solver = trial.fit.result.solver
+        metrics = trial.fit.result.metrics
         steps = "-" if solver.iterations is None else f"{solver.iterations:,}"
         errors = [number(scores.get(key), 8) for scores in (metrics.train, metrics.test)]
         name = trial.solver if solver.converged else f"{trial.solver} *"
@@ -27,20 +28,21 @@ def comparison_table(trials: list[Trial]) -> Cells:
 
 
 def comparison_notes(trials: list[Trial]) -> list[str]:
-    """What the table's marks mean, and why any solver failed."""
+    """Notes that explain the table's marks, and say why any solver failed."""
     notes = ["Distance: from the exact standardised coefficients, relative to the largest"]
     if any(trial.fit and not trial.fit.result.solver.converged for trial in trials):
         notes.append("* stopped before it converged")
-    return notes + [f"{trial.solver}: {trial.error}" for trial in trials if trial.error]
+    return notes + [f"{trial.solver}: " + trial.error for trial in trials if trial.error]
 
 
 def loss_curves(trials: list[Trial]) -> dict[str, list[float]]:
-    """The history of each gradient solver, by name."""
+    """The history of the training loss for each gradient solver, by the solver's name."""
     reports = {trial.solver: trial.fit.result.solver for trial in trials if trial.fit}
     return {name: each.history for name, each in reports.items() if each.learning_rate is not None}
 
 
 def _progress(curves: dict[str, list[float]]) -> Cells:
+    """The table of each solver's training loss after a few set numbers of iterations."""
     steps = [step for step in _ITERATIONS if step < max(map(len, curves.values()))]
     return [["Iterations", *(f"{step:,}" for step in steps)]] + [
         [name, *(number(curve[step]) if step < len(curve) else "stopped" for step in steps)]
@@ -49,8 +51,9 @@ def _progress(curves: dict[str, list[float]]) -> Cells:
 
 
 def comparison(trials: list[Trial]) -> str:
-    """What `leastwise compare` prints."""
-    exact, curves = trials[0].fit, loss_curves(trials)
+    """The text that `leastwise compare` prints."""
+    exact = trials[0].fit
+    curves = loss_curves(trials)
     assert exact is not None
     grave, minor = ranked(exact.result.findings, exact.result)
     return laid_out(

@@ -1,4 +1,4 @@
-"""A column's effects in words. Every amount is that of one of the column's claims."""
+"""A column's effect in words. Every amount that a sentence states comes from a `Claim`."""
 
 import math
 
@@ -16,14 +16,16 @@ from leastwise.present import quality
 from leastwise.present.text import rounded
 
 ASSOCIATION = "These are associations in the data, and need not be causes."
-_LOPSIDED = 0.05  # of half an interval, by which its centre may miss the amount
-_TRACE = 1e-6
+# An interval is lopsided if its centre is further from the estimate than this share of its margin.
+_LOPSIDED = 0.05
+_TRACE = 1e-6  # the relative size below which an effect is negligible
 _LATER = {365.0: "A year later", 7.0: "A week later", 1.0: "A day later", 1 / 24: "An hour later"}
 
 
 def outcome(fit: Fit) -> str:
-    """What the effects are on."""
-    name, result = quality.own_name(fit), fit.result
+    """A phrase for the quantity that the model predicts, such as 'the chance that sold is yes'."""
+    name = quality.own_name(fit)
+    result = fit.result
     if result.classes:
         return f"the chance of each {name}"
     if fit.family.weights_are_trials:
@@ -34,7 +36,10 @@ def outcome(fit: Fit) -> str:
 
 
 def told_once(drivers: list[Driver]) -> list[Driver]:
-    """The drivers, with one entry for all the columns of a group that have no effect to tell."""
+    """The drivers, with each group of columns that repeat each other merged into one entry.
+
+    A group is merged only if none of its columns has an effect that can be stated.
+    """
     silent = {each.name for each in drivers if each.repeats and not each.claims}
     found = []
     for driver in drivers:
@@ -55,7 +60,9 @@ def in_words(fit: Fit, driver: Driver) -> str:
         if driver.repeats:
             return f"It repeats {repeats}, so its own effect cannot be told apart from theirs."
         return "Its effect cannot be told apart from those of other terms."
-    shared = f" It shares its importance with {repeats}, which it repeats in part." * bool(repeats)
+    shared = ""
+    if repeats:
+        shared = f" It shares its importance with {repeats}, which it repeats in part."
     if not any(claim.amount for claim in driver.claims) and not driver.importance:
         return "No effect."
     if _is_negligible(fit, driver):
@@ -67,6 +74,7 @@ def in_words(fit: Fit, driver: Driver) -> str:
 
 
 def _of_claim(fit: Fit, driver: Driver, claim: Claim) -> str:
+    """The clause that states one claim."""
     of_class = "" if claim.of_class is None else f"For {claim.of_class}, "
     apart = f"{claim.high} is highest and {claim.low} lowest, {_amount(fit, claim.amount, 2)} apart"
     if claim.kind == "as-is":
@@ -93,6 +101,7 @@ def _of_claim(fit: Fit, driver: Driver, claim: Claim) -> str:
 
 
 def _is_filled(fit: Fit, claim: Claim) -> bool:
+    """Whether the claim is about a column whose missing values are imputed."""
     return claim.kind != "pair" and claim.column in fit.design.fills
 
 
@@ -102,6 +111,7 @@ def _has_two_levels(fit: Fit, driver: Driver, claim: Claim) -> bool:
 
 
 def _amount(fit: Fit, value: float, digits: int) -> str:
+    """The size of a change, without its sign. A change in probability is in percentage points."""
     figure = _signed(fit, abs(value), digits)
     if not predicts_chances(fit):
         return figure
@@ -113,7 +123,7 @@ def _signed(fit: Fit, value: float, digits: int = 2) -> str:
 
 
 def _is_negligible(fit: Fit, driver: Driver) -> bool:
-    """Whether a penalty has left the column no more than a trace of an effect."""
+    """Whether a penalty has shrunk the effect of a column to almost nothing."""
     baseline = fit.result.baseline.train.get("rmse") if fit.result.baseline else None
     size = 1.0 if predicts_chances(fit) else baseline or 0.0
     if not size or not (fit.result.auto or fit.result.alpha):
@@ -123,8 +133,12 @@ def _is_negligible(fit: Fit, driver: Driver) -> bool:
 
 
 def _change(fit: Fit, claim: Claim) -> str:
-    value, low, high = claim.amount, claim.ci_low, claim.ci_high
-    margin, digits = 0.0 if low is None or high is None else (high - low) / 2, 2
+    """A phrase such as '5,900 more, give or take 600'. A lopsided interval is given by its ends."""
+    value = claim.amount
+    low = claim.ci_low
+    high = claim.ci_high
+    margin = 0.0 if low is None or high is None else (high - low) / 2
+    digits = 2
     if margin > 0 and value:
         digits = min(max(2 + int(math.log10(abs(value) / margin)), 2), 4)
     text = f"{_amount(fit, value, digits)} {'less' if value < 0 else 'more'}"
@@ -136,12 +150,13 @@ def _change(fit: Fit, claim: Claim) -> str:
 
 
 def _of_step(fit: Fit, driver: Driver, claim: Claim) -> str:
+    """The clause that states the effect of adding one step to a numeric column."""
     assert driver.step is not None
     more = f"{rounded(driver.step)} more {driver.name}"
     if fit.design.columns[driver.name].form == "date":
         more = _LATER[driver.step]
-    own = [term for term in fit.design.terms if driver.name in columns_of(term)]
+    terms = [term for term in fit.design.terms if driver.name in columns_of(term)]
     straight = fit.family.link.additive and not is_transformed(fit) and not fit.predictor.limits
-    same_in_every_row = straight and len(own) == 1 and is_plain(own[0])
-    text = f"{more}: {'on average ' * (not same_in_every_row)}{_change(fit, claim)}"
+    same_in_every_row = straight and len(terms) == 1 and is_plain(terms[0])
+    text = f"{more}: {'' if same_in_every_row else 'on average '}{_change(fit, claim)}"
     return text if driver.effects else f"{text}; it acts in steps"

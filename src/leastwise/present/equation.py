@@ -11,12 +11,14 @@ from leastwise.inference.results.record import Fit, TermRow
 from leastwise.present.terms import reading_order
 from leastwise.present.text import WIDTH, cells_wide, number, safe
 
-_EQUATIONS, _EQUATION_TERMS = 5, 12
+_EQUATIONS = 5
+_EQUATION_TERMS = 12
 
 
 def equations(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> list[str]:
-    """The linear predictor written out, or each class's, with enough digits to predict by."""
-    result, names = fit.result, fit.design.reported_names(by_class=False)
+    """The equation of the linear predictor, or of each class's, with enough digits to predict."""
+    result = fit.result
+    names = fit.design.reported_names(by_class=False)
     sides = [fit.family.link.label.format(result.target)]
     if classes := result.classes:
         sides = [f"log-odds({each} to {classes[0]})" for each in classes[1:]]
@@ -24,7 +26,8 @@ def equations(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> list[str]:
     offsets += "".join(
         f" + effect({name})" for name in (result.absorbed.levels if result.absorbed else ())
     )
-    lines, order = [], reading_order(fit.design)
+    lines = []
+    order = reading_order(fit.design)
     for at, side in enumerate(sides[:_EQUATIONS]):
         terms = result.terms[at * len(names) : (at + 1) * len(names)]
         if classes:
@@ -35,8 +38,10 @@ def equations(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> list[str]:
 
 
 def _sum_of_terms(fit: Fit, terms: list[TermRow], most_terms: int | None) -> str:
+    """The right side of an equation, without the terms that are only rounding error."""
     result = fit.result
-    mse, r2 = result.metrics.train["mse"] or 0.0, result.metrics.train["r2"]
+    mse = result.metrics.train["mse"] or 0.0
+    r2 = result.metrics.train["r2"]
     sizes = [abs(t.coef if t.std_coef is None else t.std_coef) for t in terms if t.coef]
     largest = max(sizes, default=0.0)
     spread = largest
@@ -59,12 +64,12 @@ def _sum_of_terms(fit: Fit, terms: list[TermRow], most_terms: int | None) -> str
 
 
 def equation_pieces(text: str) -> list[str]:
-    """Cut between terms, where a line may break."""
+    """An equation cut between its terms, which is where a line may break."""
     return re.split(r"(?= [-+] (?:[\d.]|offset\(|effect\())", text)
 
 
 def equation_lines(equation: str) -> list[str]:
-    """Break only between terms."""
+    """The lines of an equation for a terminal, broken only between terms."""
     first, *pieces = equation_pieces(safe(equation))
     lines = [first]
     for piece in pieces:

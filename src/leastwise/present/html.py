@@ -18,12 +18,19 @@ def _templates() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.PackageLoader("leastwise.present"),
         autoescape=True,
-        finalize=lambda value: safe(value) if type(value) is str else value,
+        finalize=_printable,
     )
 
 
+def _printable(value: object) -> object:
+    """A template's value, with control characters as escapes unless it is already markup."""
+    if isinstance(value, str) and not hasattr(value, "__html__"):
+        return safe(value)
+    return value
+
+
 def render(template: str, fit: Fit, **more: Any) -> str:
-    """Fill a template with the fit's sentences and tables, and with anything `more`."""
+    """The HTML of a template, filled with the fit's sentences and tables and with `more`."""
     grave, minor = ranked(fit.result.findings, fit.result)
     shared = {
         "title": wording.title(fit),
@@ -38,12 +45,12 @@ def render(template: str, fit: Fit, **more: Any) -> str:
 
 
 def of_model(fit: Fit) -> str:
-    """For a notebook, with any working."""
+    """The HTML that a notebook shows for a model, with any worked steps."""
     tables = coefficient_tables(fit, see_all=SUMMARY_ALL)
     steps = of_sections(working(fit.result.steps)) if fit.result.steps else ""
     return render("notebook.html", fit, coefficients=tables) + steps
 
 
 def of_sections(sections: list[Section]) -> str:
-    """For a notebook."""
+    """The HTML that a notebook shows for sections of paragraphs and tables."""
     return _templates().get_template("sections.html").render(sections=sections)

@@ -1,4 +1,4 @@
-"""How good a model is, beside always predicting the training mean or the commonest class."""
+"""A model's accuracy, beside a baseline that always predicts the mean or the commonest class."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -28,16 +28,19 @@ _SHARES = ("r2", "accuracy", "precision", "recall", "auc", "share_below")
 
 
 def own_name(fit: Fit) -> str:
-    """What the predictions are of, once any transform is undone."""
+    """The name of the predicted quantity once any transform is undone: price, for log(price)."""
     rest = inverse(fit.design.target.expression)[0]
     return spelt(rest) if is_transformed(fit) or isinstance(rest, Variable) else fit.result.target
 
 
 def baseline_name(fit: Fit) -> str:
-    """Such as 'always answering no'."""
-    classes, baseline = fit.design.target.classes, fit.result.baseline
+    """A phrase for the baseline, such as 'always answering no'."""
+    classes = fit.design.target.classes
+    baseline = fit.result.baseline
     if not classes or not baseline:
-        return "always predicting the mean" + ", with no offset" * bool(fit.design.offsets)
+        if fit.design.offsets:
+            return "always predicting the mean, with no offset"
+        return "always predicting the mean"
     shares = (
         baseline.mean if isinstance(baseline.mean, list) else [1 - baseline.mean, baseline.mean]
     )
@@ -45,7 +48,7 @@ def baseline_name(fit: Fit) -> str:
 
 
 class Verdict(NamedTuple):
-    """One figure that needs no statistics, for the model and for the baseline."""
+    """One measure of accuracy that a lay reader can follow, for the model and the baseline."""
 
     claim: str  # with {} for the figure
     model: float
@@ -55,7 +58,7 @@ class Verdict(NamedTuple):
     is_share: bool
 
     def shown(self, value: float) -> str:
-        """One of its two figures."""
+        """The model's figure or the baseline's, as text."""
         return f"{min(value, 0.999) if value < 1 else 1:.1%}" if self.is_share else rounded(value)
 
     def __str__(self) -> str:
@@ -66,9 +69,9 @@ class Verdict(NamedTuple):
 
 
 def verdict_on(fit: Fit, model: Figures, baseline: Figures | None, rows: str) -> Verdict | None:
-    """From figures in the target's own units."""
+    """The verdict from metrics in the target's units. `rows` is a phrase for the rows scored."""
     if "quantile" in fit.family.parameters and (below := model.get("share_below")) is not None:
-        # The error of the mean is no measure of a model that aims elsewhere.
+        # A quantile model does not aim at the mean, so squared error would misjudge it.
         return Verdict("At or above the target for {} of", below, None, rows, "", True)
     classes = fit.design.target.classes is not None
     key, claim = ("accuracy", "Right for {} of") if classes else ("rmse", "Typically off by {} on")
@@ -78,35 +81,40 @@ def verdict_on(fit: Fit, model: Figures, baseline: Figures | None, rows: str) ->
 
 
 def verdict(fit: Fit) -> Verdict | None:
-    """On the held-out rows if there are any, else by cross-validation, else in training."""
+    """The verdict on the held-out rows, or else in cross-validation, or else in training."""
     result = fit.result
-    if not (own := result.own_units if is_transformed(fit) else result.metrics):
+    if not (metrics := result.own_units if is_transformed(fit) else result.metrics):
         return None
     train, test = (result.baseline.train, result.baseline.test) if result.baseline else ({}, {})
-    if own.test:
-        return verdict_on(fit, own.test, test, "the held-out rows")
-    if own.cv:
-        found = verdict_on(fit, own.cv, train, "the rows in cross-validation")
+    if metrics.test:
+        return verdict_on(fit, metrics.test, test, "the held-out rows")
+    if metrics.cv:
+        found = verdict_on(fit, metrics.cv, train, "the rows in cross-validation")
         return found and found._replace(baseline_name=f"{found.baseline_name} in training")
     if (auto := result.auto) and auto.metric == "rmse" and auto.error is not None:
         trial = "rows held out for a trial"
         return verdict_on(fit, {"rmse": auto.error}, {"rmse": auto.baseline_error}, trial)
-    return verdict_on(fit, own.train, train, "the training rows")
+    return verdict_on(fit, metrics.train, train, "the training rows")
 
 
 def figures_table(corner: str, keys: Iterable[str], rows: Mapping[str, Figures | None]) -> Cells:
-    """A line for each set of figures that there is."""
+    """A table with a column for each metric in `keys`, and a line for each row that has figures."""
     keys = list(keys)
     return [[corner, *(METRICS[key] for key in keys)]] + [
-        [name, *(share(own.get(k)) if k in _SHARES else number(own.get(k), 6) for k in keys)]
-        for name, own in rows.items()
-        if own
+        [
+            name,
+            *(share(figures.get(k)) if k in _SHARES else number(figures.get(k), 6) for k in keys),
+        ]
+        for name, figures in rows.items()
+        if figures
     ]
 
 
 def metric_tables(fit: Fit) -> list[Cells]:
-    """The family's metrics and, after a transform, those in the target's own units."""
-    result, metrics, baseline = fit.result, fit.result.metrics, fit.result.baseline
+    """The table of the family's metrics and, after a transform, one in the original units."""
+    result = fit.result
+    metrics = fit.result.metrics
+    baseline = fit.result.baseline
     uncentred = "variance" in fit.family.statistics and not fit.design.has_constant
     rows = {
         "Train (uncentred R²)" if uncentred else "Train": metrics.train,
@@ -121,14 +129,14 @@ def metric_tables(fit: Fit) -> list[Cells]:
     if not is_transformed(fit):
         return [figures_table("", fit.family.metrics, rows | against)]
     tables = [figures_table(f"Of {result.target}", fit.family.metrics, rows)]
-    if own := result.own_units:
-        rows = {"Train": own.train, "Test": own.test, **against}
+    if untransformed := result.own_units:
+        rows = {"Train": untransformed.train, "Test": untransformed.test, **against}
         tables.append(figures_table(f"Of {own_name(fit)}", ("mae", "rmse", "r2"), rows))
     return tables
 
 
 def automatic_lines(result: Result) -> list[str]:
-    """How --auto fared, and what it chose."""
+    """Lines on the held-out error of an automatic fit, and on what its search chose."""
     if not (found := result.auto):
         return []
     if found.error is None:

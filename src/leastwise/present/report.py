@@ -1,4 +1,4 @@
-"""The self-contained report page."""
+"""The HTML report of a model: one page that needs no other file."""
 
 import base64
 import io
@@ -43,27 +43,31 @@ _HEADLINES = GRAVE | {
     "near-collinear": "Some columns nearly repeat each other, which hides their effects.",
     **dict.fromkeys(("missing", "bad-rows"), "Many rows were left out."),
 }
-_CAUTIONS, _BARS, _LEVELS = 3, 8, 12
+_CAUTIONS = 3  # the most findings on the first screen
+_BARS = 8  # the most columns in the bar chart of importance
+_LEVELS = 12  # the most levels in the plot of a category
 _SETTINGS = threading.Lock()  # Matplotlib's settings belong to the whole process
 
 
 def _plot(name: str, figure: Figure, caption: str) -> dict[str, str]:
+    """A figure as the template takes it: its title, its SVG in base64, and its caption."""
     image = io.BytesIO()
     # Text stays text, so the reader's browser finds fonts for any script.
     style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": name})
     with _SETTINGS, style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(image, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
-    title, encoded = figure.axes[0].get_title("left"), base64.b64encode(image.getvalue()).decode()
+    title = figure.axes[0].get_title("left")
+    encoded = base64.b64encode(image.getvalue()).decode()
     return {"title": title, "image": encoded, "caption": caption}
 
 
 def _captions(fit: Fit) -> dict[str, str]:
-    """The caption of each kind of plot, as it holds for this model."""
+    """The caption of each kind of plot, adapted to this model."""
     captions = _CAPTIONS | {"coefficients": f"Each point is {per_deviation(fit)}."}
     if any(term.ci_low is not None for term in fit.result.terms):
         captions["coefficients"] += " Lines are 95% intervals."
-    shared = (each for own in varied_by_source(fit.design).values() for each in own)
+    shared = (each for columns in varied_by_source(fit.design).values() for each in columns)
     if any(len(each.spans) > 1 for each in shared):
         captions["coefficients"] += " Terms that share a column do not change one at a time."
     errors = fit.result.standard_errors
@@ -87,14 +91,16 @@ def _captions(fit: Fit) -> dict[str, str]:
 
 
 def _choices(fit: Fit) -> list[str]:
-    """What the fit chose where the user left it open, and why it has its standard errors."""
-    messages, errors = [each.message for each in fit.result.choices], fit.result.standard_errors
+    """Sentences on the choices that the user left to the fit, the standard errors among them."""
+    messages = [each.message for each in fit.result.choices]
+    errors = fit.result.standard_errors
     if errors and errors.reason and not any(each.topic == "se" for each in fit.result.choices):
-        messages.append(f"Standard errors are {wording.kind_of_errors(errors)}: {errors.reason}")
+        messages.append(f"Standard errors are {wording.kind_of_errors(errors)}: " + errors.reason)
     return messages
 
 
 def _drivers(story: Story) -> dict[str, Any]:
+    """The content of the section "What matters most". It is empty if no column has an effect."""
     if (found := story.explanation) is None:
         return {}
     fit = story.fit
@@ -103,11 +109,10 @@ def _drivers(story: Story) -> dict[str, Any]:
     largest = max((each.importance for each in clear), default=0.0)
     if not largest:
         return {}
-    own_rows = any(profile.own_rows_of for _, profile in story.curves)
-    caveat = (
-        "Each shows one column changing while all else stays the same"
-        f"{', unless it says otherwise' * own_rows}. {ASSOCIATION}"
-    )
+    caveat = "Each shows one column changing while all else stays the same"
+    if any(profile.own_rows_of for _, profile in story.curves):
+        caveat += ", unless it says otherwise"
+    caveat += f". {ASSOCIATION}"
     if unclear:
         caveat += f" Not shown, since other columns nearly repeat them: {listing(unclear)}."
     return {
@@ -123,21 +128,27 @@ def _drivers(story: Story) -> dict[str, Any]:
 
 
 def report(story: Story, **more: Any) -> str:
-    """The page. Its first screen needs no statistics, and the rest is for those who have some."""
-    fit, later, result = story.fit, story.evaluation, story.fit.result
+    """The HTML of the report, with `more` as further variables for the template.
+
+    The first screen can be read with no knowledge of statistics. The details follow it.
+    """
+    fit = story.fit
+    later = story.evaluation
+    result = story.fit.result
     verdict = quality.verdict(fit)
     if later is not None:
         verdict = quality.verdict_on(
             fit, later.metrics, later.baseline, f"the {later.rows:,} rows given"
         )
     leading = story.explanation.columns[:_CAUTIONS] if story.explanation else []
-    also = ("near-collinear",) * any(twins(fit, each) for each in leading)
+    also = ("near-collinear",) if any(twins(fit, each) for each in leading) else ()
     findings = [*(later.findings if later else ()), *result.findings]
     grave, minor = ranked(findings, result, also=also)
     drawn = figures(fit, story.points, "rows given" if later else "training rows")
     captions = _captions(fit)
     plots = {name: _plot(name, figure, captions[name]) for name, figure in drawn.items()}
-    tables, choices = coefficient_tables(fit), _choices(fit)
+    tables = coefficient_tables(fit)
+    choices = _choices(fit)
     return render(
         "report.html",
         fit,
@@ -166,7 +177,7 @@ def report(story: Story, **more: Any) -> str:
 
 
 def comparison_report(trials: list[Trial]) -> str:
-    """The page of the exact fit, with the table and the loss curves of all the solvers."""
+    """The report of the exact fit, with the table and the loss curves of all the solvers."""
     assert trials[0].fit is not None
     curves = comparison.loss_curves(trials)
     return report(

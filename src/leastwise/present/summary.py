@@ -1,9 +1,4 @@
-"""The summary of a fit, for an 80-column terminal.
-
-The working that --steps shows.
-
-A loss curve in characters.
-"""
+"""The summary of a fit for an 80-column terminal, with any loss chart and worked steps."""
 
 import math
 from collections.abc import Sequence
@@ -15,9 +10,13 @@ from leastwise.present.coefficients import SHOW_ALL, coefficient_tables
 from leastwise.present.equation import equation_lines, equations
 from leastwise.present.text import Section, laid_out, number, table
 
+_STEP_COLUMNS = 6  # the columns of numbers that fit a terminal's line
+_CHART_COLUMNS = 60
+_CHART_ROWS = 8
+
 
 def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
-    """What `leastwise fit` prints. With `whole`, nothing is folded or merged."""
+    """The text that `leastwise fit` prints. With `whole`, nothing is folded or merged."""
     result = fit.result
     terms, folded, notes = coefficient_tables(fit, whole, see_all=see_all)
     if terms and len(table(terms)) > len(terms):  # fewer digits leave more room for names
@@ -26,7 +25,8 @@ def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
     none = "Findings: none"
     if result.diagnostics is None:
         none += "; the option diagnose also checks the residuals"
-    verdict, (first, *others) = quality.verdict(fit), quality.metric_tables(fit)
+    verdict = quality.verdict(fit)
+    first, *others = quality.metric_tables(fit)
     opening: list[Section] = [
         [wording.title(fit), *wording.setting(fit)],
         [str(verdict), first] if verdict else [first],
@@ -52,40 +52,37 @@ def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-_COLUMNS = 6  # of numbers, which fill a terminal's line
-
-
 def working(steps: list[Step]) -> list[Section]:
-    """Each step's sentences, and then its table, in pieces if it is wide."""
+    """The worked steps of a fit, as a section for each."""
     return [_section(step) for step in steps]
 
 
 def _section(step: Step) -> Section:
+    """A step's sentences and then its table, which is cut into several if it is wide."""
     tables = []
-    for start in range(0, len(step.columns), _COLUMNS):
-        own = slice(start, start + _COLUMNS)
+    for start in range(0, len(step.columns), _STEP_COLUMNS):
+        span = slice(start, start + _STEP_COLUMNS)
         rows = zip(step.rows, step.values, strict=True)
-        cells = [[name, *(number(value, 6) for value in values[own])] for name, values in rows]
-        tables.append([["", *step.columns[own]], *cells])
+        cells = [[name, *(number(value, 6) for value in values[span])] for name, values in rows]
+        tables.append([["", *step.columns[span]], *cells])
     return [*step.text, *tables]
 
 
-_CHART_COLUMNS, _ROWS = 60, 8
-
-
 def loss_chart(curve: Sequence[float]) -> list[str]:
-    """Both axes are logarithmic."""
-    last, high = len(curve) - 1, max(curve)
+    """The lines of a chart of loss against iteration, in characters, on logarithmic axes."""
+    last = len(curve) - 1
+    high = max(curve)
     low = max(min(curve), high * 1e-16)
     if last < 3 or not low < high:
         return []
-    grid = [[" "] * _CHART_COLUMNS for _ in range(_ROWS)]
+    grid = [[" "] * _CHART_COLUMNS for _ in range(_CHART_ROWS)]
     for column in range(_CHART_COLUMNS):
         step = min((last + 1) ** (column / (_CHART_COLUMNS - 1)) - 1, last)
-        before, after = curve[int(step)], curve[min(int(step) + 1, last)]
+        before = curve[int(step)]
+        after = curve[min(int(step) + 1, last)]
         loss = max(before, low) ** (1 - step % 1) * max(after, low) ** (step % 1)
-        grid[round(math.log(high / loss) / math.log(high / low) * (_ROWS - 1))][column] = "*"
-    labels = [number(high), *[""] * (_ROWS - 2), number(low)]
+        grid[round(math.log(high / loss) / math.log(high / low) * (_CHART_ROWS - 1))][column] = "*"
+    labels = [number(high), *[""] * (_CHART_ROWS - 2), number(low)]
     lines = [
         f"{label:>11} |{''.join(row)}".rstrip() for label, row in zip(labels, grid, strict=True)
     ]

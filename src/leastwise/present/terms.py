@@ -1,4 +1,4 @@
-"""Picks and orders a model's terms for a reader."""
+"""The selection and ordering of a model's terms for a reader."""
 
 import re
 from collections.abc import Sequence
@@ -20,36 +20,39 @@ def natural(name: str) -> list[str | float]:
 
 
 def names_for(fit: Fit, wanted: str) -> list[str]:
-    """The term of this name or, for a column, all of its terms."""
+    """The names of the terms that `wanted` stands for: one term, or all the terms of a column."""
     names = [term.name for term in fit.result.terms]
     return [wanted] if wanted in names else [names[at] for at in TermNames(fit).group(wanted) or ()]
 
 
 def split_names(text: str) -> list[str]:
-    """At each comma that is outside brackets, so that spline(x, 4) stays whole."""
+    """The names in a list with commas. A comma in brackets, as in spline(x, 4), does not split."""
     return [name.strip() for name in re.split(r",(?![^(\[]*[)\]])", text)]
 
 
 def chosen(fit: Fit, wanted: str | Sequence[str]) -> list[str]:
-    """The terms and columns that were named, in that order. Levels come with their reference."""
+    """The names of the terms that the user asked for, in the order asked.
+
+    A column stands for all its terms, and a category's reference level is included.
+    """
     if isinstance(wanted, str):
         wanted = [wanted] if names_for(fit, wanted) else split_names(wanted)
     names = []
     for each in wanted:
-        if not (own := names_for(fit, each)):
+        if not (matches := names_for(fit, each)):
             known = [
                 *(term.name for term in fit.result.terms),
                 *(i.name for i in fit.design.inputs),
             ]
             raise UsageError(f"The model has no term {quoted(each)}.{did_you_mean(each, known)}")
-        if each in fit.design.references and all(re.fullmatch(r"[^:]*", name) for name in own):
-            own.append(f"{each}[{fit.design.references[each]}]")
-        names += sorted(own, key=natural)
+        if each in fit.design.references and all(re.fullmatch(r"[^:]*", name) for name in matches):
+            matches.append(f"{each}[{fit.design.references[each]}]")
+        names += sorted(matches, key=natural)
     return names
 
 
 def interactions_of(design: Design, term: Term) -> list[Term]:
-    """The products that read all the columns of this term, and others too."""
+    """The interactions that involve every column of this term, and at least one more."""
     columns = columns_of(term)
     return [each for each in design.terms if len(each) > 1 and columns < columns_of(each)]
 
@@ -67,7 +70,10 @@ def where_alone(term: Term, interactions: list[Term]) -> str:
 
 
 def reading_order(design: Design) -> list[int]:
-    """An equation's terms by place, with levels that were sorted as text in natural order."""
+    """The indices of one equation's coefficients, in the order in which to show them.
+
+    Levels that were sorted as text are put in natural order, with 2 before 10.
+    """
     order = list(range(len(design.names)))
     for term, span in design.spans if design.categories else ():
         levels = [

@@ -8,10 +8,15 @@ from collections.abc import Sequence
 
 WIDTH = 80
 Cells = list[list[str]]  # a table, with its header first
+# A run of paragraphs and tables. A paragraph that starts with "- " is a list item.
+Section = Sequence[str | Cells]
 
 
 def safe(text: str, keep: str = "") -> str:
-    """Show control characters as escapes, so that a name cannot steer the terminal."""
+    """The text with control characters as escapes, so that a name cannot control the terminal.
+
+    The characters in `keep` stay as they are.
+    """
     if text.isprintable():
         return text
     return "".join(
@@ -20,6 +25,7 @@ def safe(text: str, keep: str = "") -> str:
 
 
 def _steers(char: str) -> bool:
+    """Whether a character could control a terminal, break a line or reorder the text."""
     return unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or (
         "\u202a" <= char <= "\u202e" or "\u2066" <= char <= "\u2069"  # these reverse the text
     )
@@ -56,7 +62,7 @@ def rounded(value: float, digits: int = 3) -> str:
 
 
 def share(value: float | None) -> str:
-    """A figure such as R^2, which is never rounded up to 1."""
+    """A share, or a figure such as R², with enough decimal places not to round up to 1."""
     if value is None or abs(value) >= 100:
         return number(value)
     places = next((n for n in range(4, 13) if round(value, n) < 1), 4)
@@ -64,12 +70,14 @@ def share(value: float | None) -> str:
 
 
 def p_value(value: float | None) -> str:
-    """To three places, and never as zero."""
-    return "-" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+    """A p-value to three decimal places. One that is smaller is written as <0.001."""
+    if value is None:
+        return "-"
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def paragraph(text: str, first: str = "", rest: str = "  ") -> list[str]:
-    """Text wrapped to the terminal, with these starts for its first and its other lines."""
+    """The text's lines, wrapped for the terminal. `first` and `rest` are their indents."""
     text = safe(text)
     width = WIDTH - min(cells_wide(text) - len(text), WIDTH // 3)
     return textwrap.wrap(
@@ -78,7 +86,10 @@ def paragraph(text: str, first: str = "", rest: str = "  ") -> list[str]:
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The first column to the left and the rest to the right. A long name gets its own line."""
+    """The lines of a table, with its first column aligned left and the others right.
+
+    A name that is too long for the first column goes on a line by itself.
+    """
     names = [safe(row[0]) for row in rows]
     rows = [list(map(safe, row)) for row in rows]
     columns = ([row[at] for row in rows if at < len(row)] for at in range(1, len(rows[0])))
@@ -97,13 +108,11 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     return lines
 
 
-Section = Sequence[
-    str | Cells
-]  # paragraphs and tables. A paragraph that starts with "- " is an item.
-
-
 def laid_out(sections: Sequence[Section]) -> str:
-    """With an empty line between sections."""
+    """The sections as text for a terminal, with an empty line between them.
+
+    The result is a plain string. For Python, any `Message` must be respelt beforehand.
+    """
 
     def lines(piece: str | Cells) -> list[str]:
         return paragraph(piece) if isinstance(piece, str) else table(piece)

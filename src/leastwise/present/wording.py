@@ -30,15 +30,16 @@ _SHAPES = {
 
 
 def title(fit: Fit) -> str:
-    """Such as 'Linear regression of price'."""
-    result, target = fit.result, fit.result.target
+    """The model's title, such as 'Linear regression of price'."""
+    result = fit.result
+    target = fit.result.target
     if result.positive_class is not None:
         target = f"P({target} = {result.positive_class})"
     return f"{fit.family.title} of {target}{', with instruments' if result.instruments else ''}"
 
 
 def setting(fit: Fit) -> list[str]:
-    """How the data was read, and which rows were used."""
+    """Lines on how the data was read, which rows were used, and what the fit chose."""
     rows = fit.result.rows
     counts = [f"{rows.read:,} read", f"{rows.used:,} used"]
     if rows.held_out:
@@ -46,9 +47,9 @@ def setting(fit: Fit) -> list[str]:
     if rows.excluded:
         counts.append(f"{rows.excluded:,} excluded")
     if rows.lost:
-        counts.append(
-            f"{rows.lost:,} dropped" + f" ({rows.lost_share:.0%})" * (rows.lost_share > 0.1)
-        )
+        counts.append(f"{rows.lost:,} dropped")
+        if rows.lost_share > 0.1:
+            counts[-1] += f" ({rows.lost_share:.0%})"
     # Which class is modelled decides the sense of all that follows, so it comes first.
     first = [each for each in fit.result.choices if each.topic == "positive_class"]
     notes = [*(each.message for each in first), *fit.result.notes, f"Rows: {', '.join(counts)}"]
@@ -65,7 +66,7 @@ def _absorbed(found: AbsorbedEffects) -> str:
 
 
 def kind_of_errors(errors: StandardErrors) -> str:
-    """Such as 'clustered by state (50)'."""
+    """A phrase for the kind of standard errors, such as 'clustered by state (50)'."""
     if ways := errors.clusters_by_column:
         names = listing([f"{name} ({count:,})" for name, count in ways.items()])
         return f"clustered by {names}{', by the jackknife' if errors.jackknife else ''}"
@@ -73,23 +74,28 @@ def kind_of_errors(errors: StandardErrors) -> str:
         periods = f"{time.periods:,} periods of {time.column}, each {time.period}"
         if time.column is None:
             periods = f"the rows{f' of each {time.within}' if time.within else ''} in their order"
-            periods += "" if time.period == "a row" else f", in runs of {time.period}"
+            if time.period != "a row":
+                periods += f", in runs of {time.period}"
         how = ", prewhitened" if time.prewhitened else ""
         return f"HAC over {periods}, with {counted(time.lags, 'lag')}{how}"
     if errors.kind == "classical":
         return "classical"
-    freedom = f", with t on {errors.df:,} degrees of freedom" if errors.chosen and errors.df else ""
-    return f"robust, {errors.kind.upper()}{freedom}"
+    df_phrase = (
+        f", with t on {errors.df:,} degrees of freedom" if errors.chosen and errors.df else ""
+    )
+    return f"robust, {errors.kind.upper()}{df_phrase}"
 
 
 def statistics(fit: Fit) -> list[str]:
     """Lines on the model as a whole."""
-    result, figures, lines = fit.result, fit.result.statistics, []
-    freedom = f"{counted(result.df_residual or 0, 'degree')} of freedom"
+    result = fit.result
+    figures = fit.result.statistics
+    lines = []
+    df_phrase = f"{counted(result.df_residual or 0, 'degree')} of freedom"
     if result.residual_sd is not None:
         unit = " at weight 1" if fit.design.weights else ""
         lines.append(
-            f"Residual SD {number(result.residual_sd)}{unit} on {freedom}, "
+            f"Residual SD {number(result.residual_sd)}{unit} on {df_phrase}, "
             f"adjusted R² {share(figures.get('adj_r2'))}"
         )
         if "within_r2" in figures:
@@ -97,7 +103,7 @@ def statistics(fit: Fit) -> list[str]:
     if figures.get("deviance") is not None:
         null = number(figures.get("null_deviance"), 6)
         lines.append(
-            f"Deviance {number(figures['deviance'], 6)} on {freedom} "
+            f"Deviance {number(figures['deviance'], 6)} on {df_phrase} "
             f"(null {null}), pseudo-R² {share(figures.get('pseudo_r2'))}"
         )
     pieces = [
@@ -142,7 +148,9 @@ def instrument_lines(result: Result) -> list[str]:
 
 def method(result: Result) -> list[str]:
     """Lines on the penalty, the cross-validation and the solver."""
-    lines, solver, validation = [], result.solver, result.validation
+    lines = []
+    solver = result.solver
+    validation = result.validation
     if result.penalty != "none":
         mix = f", l1 ratio {result.l1_ratio:g}" if result.penalty == "elastic-net" else ""
         how = " by cross-validation" if validation and validation.alphas else ""
@@ -166,9 +174,9 @@ def method(result: Result) -> list[str]:
 
 
 def diagnostic_tables(fit: Fit, whole: bool = True) -> list[Cells]:
-    """The checks of the residuals, and the rows that pull the fit most.
+    """The table of residual diagnostics, and the table of the most influential rows.
 
-    Unless all is wanted, those rows are shown only beside a finding about them.
+    Without `whole`, the second table is shown only if there is a finding about those rows.
     """
     result = fit.result
     if (found := result.diagnostics) is None:
@@ -178,7 +186,7 @@ def diagnostic_tables(fit: Fit, whole: bool = True) -> list[Cells]:
         if test := found.tests.get(key):
             checks.append([label, number(test["statistic"], 4), p_value(test["p_value"])])
     checks.append(["Mean absolute error", number(found.mae, 4)])
-    overlapping = result.auto or result.curves  # as the columns of a curve do by their nature
+    overlapping = result.auto or result.curves  # a curve's columns are collinear by design
     left_out = {term.name for term in result.terms if term.coef is None}
     factors = {name: value for name, value in found.vif.items() if value and name not in left_out}
     if factors and not overlapping:

@@ -1,4 +1,4 @@
-"""One column's curve or levels, with a band."""
+"""The plot of one column's effect: a curve with a band, or a point and interval for each level."""
 
 from typing import Any
 
@@ -31,13 +31,15 @@ _WIDE_RATIO = 30
 
 
 def effect_figure(fit: Fit, profile: Profile, most_levels: int = _MOST_LEVELS) -> Figure:
-    """The average prediction at each of the column's values."""
+    """The figure of the average prediction at each of a column's values."""
     if not profile.curves:
         raise UsageError(
             f"Other terms repeat {profile.column.name}, so the model predicts no row in which it "
             "changes alone. See the findings."
         )
-    result, chances, name = fit.result, predicts_chances(fit), own_name(fit)
+    result = fit.result
+    chances = predicts_chances(fit)
+    name = own_name(fit)
     outcome = f"Chance of {name}" if fit.family.has_classes else f"Predicted {name}"
     if result.positive_class:
         outcome += f" = {result.positive_class}"
@@ -57,7 +59,8 @@ def effect_figure(fit: Fit, profile: Profile, most_levels: int = _MOST_LEVELS) -
         measured = axes.yaxis
     else:
         axes = _levels(profile, outcome, most_levels)
-        measured, shown = axes.xaxis, len(axes.get_yticks())
+        measured = axes.xaxis
+        shown = len(axes.get_yticks())
         known = 2 if profile.two_values else len(profile.column.levels(fit.design))
         if shown < known:
             which = "the highest and lowest" if shown < len(profile.curves[0].values) else shown
@@ -76,7 +79,7 @@ def effect_figure(fit: Fit, profile: Profile, most_levels: int = _MOST_LEVELS) -
 
 
 def _moving_most(profile: Profile, classes: tuple[str, ...]) -> tuple[Profile, tuple[str, ...]]:
-    """The profile of only those classes whose chances have the widest range, and their names."""
+    """The profile and names of only the classes whose probabilities have the widest range."""
     ranges = np.ptp(np.vstack([curve.mean for curve in profile.curves]), axis=0)
     kept = np.sort(np.argsort(-ranges, kind="stable")[:_MOST_CLASSES])
     curves = [
@@ -87,41 +90,49 @@ def _moving_most(profile: Profile, classes: tuple[str, ...]) -> tuple[Profile, t
 
 
 def _averaged_over(profile: Profile) -> str:
-    rows = f"{profile.averaged:,} of " * (profile.averaged < profile.rows)
+    """The footnote that says which rows the predictions were averaged over."""
+    rows = f"{profile.averaged:,} of " if profile.averaged < profile.rows else ""
     text = f"Averaged over {rows}{counted(profile.rows, 'row')}"
     if profile.weights:
         text += f" by {profile.weights}"
     if profile.own_rows_of:
         text += f", each {profile.own_rows_of} over its own"
     bounded = any(np.isfinite(curve.low).any() for curve in profile.curves)
-    return text + ", with 95% intervals" * bounded
+    return f"{text}, with 95% intervals" if bounded else text
 
 
 def _colour(profile: Profile, curve: int, of_class: int) -> str:
-    """A colour for each class or, if there is just one, for each curve."""
+    """The colour of a line: by class if there are several classes, and otherwise by curve."""
     if profile.curves[0].mean.shape[1] > 1:
         return f"C{of_class}"
     return f"C{curve}" if len(profile.curves) > 1 else BLUE
 
 
 def _curves(profile: Profile, outcome: str) -> Any:
+    """The axes for a numeric column: its curves and bands, over a rug of the column's values."""
     axes = new_axes(profile.column.name, profile.column.name, outcome)
     for number, (_, values, means, low, high) in enumerate(profile.curves):
         for at, mean in enumerate(means.T):
-            colour, marker = _colour(profile, number, at), "o" if len(values) < 15 else ""
+            colour = _colour(profile, number, at)
+            marker = "o" if len(values) < 15 else ""
             axes.plot(values, mean, color=colour, marker=marker, markersize=4)
             axes.fill_between(values, low[:, at], high[:, at], color=colour, alpha=0.15, lw=0)
     marks = np.quantile(profile.marks, np.linspace(0.01, 0.99, 50), method="nearest")
     axes.vlines(marks, 0, 0.025, transform=axes.get_xaxis_transform(), color=GREY, linewidth=0.7)
     if profile.own_rows_of and 0 < _WIDE_RATIO * marks[0] < marks[-1]:
         axes.set_xscale("log")  # or the curves of the smallest values would be points
+    elif profile.column.input.form == "date":
+        dates_along(axes.xaxis)
     else:
-        (dates_along if profile.column.input.form == "date" else plain_numbers)(axes.xaxis)
+        plain_numbers(axes.xaxis)
     return axes
 
 
 def _levels(profile: Profile, outcome: str, most: int) -> Any:
-    """Levels that have an order of their own keep it. Others go by their prediction."""
+    """The axes for a category: the prediction and its interval at each level.
+
+    Levels that are ordered or numbered keep that order. Others are sorted by their prediction.
+    """
     _, values, means, low, high = profile.curves[0]
     names = [each if isinstance(each, str) else f"{each:g}" for each in values]
     usual = [name for name in names if name not in (OTHER, MISSING)]
@@ -134,7 +145,8 @@ def _levels(profile: Profile, outcome: str, most: int) -> Any:
         shown.sort(key=lambda at: natural(names[at]) if numbered else [-means[at, -1]])
     labels = [wrapped(names[at], 26) for at in shown]
     height = 1.2 + 0.18 * len(shown) * (1 + 0.8 * max(label.count("\n") for label in labels))
-    axes, count = new_axes(profile.column.name, outcome, "", max(3.5, height)), low.shape[1]
+    axes = new_axes(profile.column.name, outcome, "", max(3.5, height))
+    count = low.shape[1]
     for at, mean in enumerate(means.T):
         places = np.arange(len(shown)) + 0.6 * (at - (count - 1) / 2) / count
         axes.plot(mean[shown], places, "o", color=_colour(profile, 0, at), markersize=4)

@@ -1,4 +1,4 @@
-"""Which plots a model gets."""
+"""The set of plots that a model gets."""
 
 from matplotlib.figure import Figure
 
@@ -10,7 +10,11 @@ from leastwise.present.plots.style import finished
 
 
 def figures(fit: Fit, points: Points | None, rows: str) -> dict[str, Figure]:
-    """The plots that apply: without `points`, those that need no rows. `rows` names the points."""
+    """The figures that apply to this model, by name.
+
+    Without `points`, only the plots that need no rows are drawn. `rows` is a phrase for the rows
+    that the points come from, such as "training rows".
+    """
     found = {name: (draw(fit), of_training(fit)) for name, draw in OF_MODEL.items()}
     if points is not None:
         shown = f"{len(points):,} {rows}"

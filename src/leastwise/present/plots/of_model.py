@@ -1,4 +1,4 @@
-"""Plots that need no rows."""
+"""Plots drawn from the saved model alone, which need no rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -22,24 +22,32 @@ from leastwise.present.terms import chosen
 from leastwise.present.text import safe
 from leastwise.tables.cells.numerals import is_plain
 
-_MOST_TERMS, _MOST_LEVELS = 25, 4
+_MOST_TERMS = 25
+_MOST_LEVELS = 4
 
 
 def _coefficients(fit: Fit) -> Any:
-    """The levels of a large category are left out: their size rests on which is the reference."""
-    design, each = fit.design, len(fit.design.names) + fit.design.intercept
+    """The axes of the largest standardised coefficients, or None if there are none.
+
+    Curves and large categories are left out if there are other terms. The size of a level's
+    coefficient depends on which level is the reference.
+    """
+    design = fit.design
+    per_equation = len(fit.design.names) + fit.design.intercept
     large = [False] * design.intercept + [
         width_of(term) > _MOST_LEVELS or has_spline(term) for term in design.column_terms
     ]
     usable = [(at, term) for at, term in enumerate(fit.result.terms) if term.std_coef and term.coef]
-    terms = [term for at, term in usable if not large[at % each]] or [term for _, term in usable]
+    terms = [term for at, term in usable if not large[at % per_equation]] or [
+        term for _, term in usable
+    ]
     shown = sorted(terms, key=lambda term: abs(term.std_coef or 0))[-_MOST_TERMS:]
     if not shown:
         return None
     title = "Coefficients" if len(shown) == len(terms) else f"The {len(shown)} largest coefficients"
     labels = [wrapped(term.name, 26) for term in shown]
     height = 1.2 + 0.2 * len(shown) * (1 + 0.8 * max(label.count("\n") for label in labels))
-    note = "\n(without curves and large categories)" * (len(terms) < len(usable))
+    note = "\n(without curves and large categories)" if len(terms) < len(usable) else ""
     axes = new_axes(title, "", "", max(3.5, height))
     label = wrapped(f"Change in {predictor_name(fit)} for one standard deviation", 45)
     axes.set_xlabel(f"{label}{note}", **text_style())
@@ -56,8 +64,9 @@ def _coefficients(fit: Fit) -> Any:
 
 
 def chosen_terms(fit: Fit, wanted: str | Sequence[str]) -> Figure:
-    """Some terms or columns in their own units, side by side, with any reference level at zero."""
-    names, terms = chosen(fit, wanted), {term.name: term for term in fit.result.terms}
+    """The figure of the named coefficients, not standardised, with any reference level at zero."""
+    names = chosen(fit, wanted)
+    terms = {term.name: term for term in fit.result.terms}
     columns = {name.partition("[")[0] for name in names}
     levels = len(columns) == 1 and all(name.endswith("]") for name in names)
     labels = [name.partition("[")[2][:-1] if levels else name for name in names]
@@ -81,12 +90,12 @@ def chosen_terms(fit: Fit, wanted: str | Sequence[str]) -> Figure:
 
 
 def of_training(fit: Fit) -> str:
-    """Which rows a plot of the model rests on."""
+    """The footnote of a plot of the model, which counts the training rows."""
     return f"Fitted to {counted(fit.result.rows.used, 'row')}"
 
 
 def loss_figure(curves: Mapping[str, Sequence[float]]) -> Figure:
-    """The training loss of one or several solvers, by name."""
+    """The figure of the training loss of one or several solvers, which are given by name."""
     axes = new_axes("Training loss", "Iteration or epoch, from 1 at the start", "Loss")
     for name, curve in curves.items():
         steps = np.unique(np.geomspace(1, len(curve), 300).round().astype(int))

@@ -28,6 +28,7 @@ _TIME_BINS = 150
 
 
 def _curve(fit: Fit, points: Points) -> Any:
+    """The axes of the rows and the fitted curve, for a model with one numeric input."""
     inputs = fit.design.inputs
     if not len(inputs) == len(fit.design.numeric_inputs) == 1 or fit.design.effects:
         return None
@@ -42,16 +43,23 @@ def _curve(fit: Fit, points: Points) -> Any:
         block.utc_offsets[inputs[0].name] = utc_offsets(grid, notation.zone)
     predicted = score(fit, block).values[0]
     axes.plot(grid, predicted, "o" if two_points else "-", color=ORANGE)
-    (dates_along if inputs[0].form == "date" else plain_numbers)(axes.xaxis)
+    if inputs[0].form == "date":
+        dates_along(axes.xaxis)
+    else:
+        plain_numbers(axes.xaxis)
     return axes
 
 
 def _actual(fit: Fit, points: Points) -> Any:
+    """The rows' targets, with any transform undone."""
     return of_predictor(inverse(fit.design.target.expression)[1], points["y"])
 
 
 def _time(fit: Fit, points: Points) -> Any:
-    """Rows that share a date, or of many dates a run of them, are averaged."""
+    """The axes of the actual and predicted values over time, for a model with a date.
+
+    Rows that share a date are averaged. If there are many dates, runs of dates are averaged too.
+    """
     if (name := date_input(fit.design)) is None or fit.family.by_class:
         return None
     rows = fair_sample(points)
@@ -61,7 +69,8 @@ def _time(fit: Fit, points: Points) -> Any:
     weight = np.bincount(places, rows["weight"])
     values = rows["input"], _actual(fit, rows), in_own_units(fit, rows["fitted"])
     time, actual, predicted = (np.bincount(places, rows["weight"] * v) / weight for v in values)
-    axes = new_axes("Over time", name, f"{'Mean ' * (len(time) < len(rows))}{own_name(fit)}")
+    label = f"Mean {own_name(fit)}" if len(time) < len(rows) else own_name(fit)
+    axes = new_axes("Over time", name, label)
     axes.plot(time, actual, ".-", color=BLUE, linewidth=0.8, markersize=3, label="Actual")
     axes.plot(time, predicted, color=ORANGE, linewidth=1.4, label="Predicted")
     axes.legend(frameon=False, fontsize=9)
@@ -80,7 +89,8 @@ def _predicted(fit: Fit, points: Points) -> Any:
 
 
 def _residuals(fit: Fit, points: Points) -> Any:
-    raw = isinstance(fit.family, Robust)  # whose standardised ones are clipped, and hide outliers
+    # A robust fit's standardised residuals are clipped, which would hide the outliers.
+    raw = isinstance(fit.family, Robust)
     axes = new_axes("Residuals", "Predicted", "Residual" if raw else "Standardised residual")
     dots(axes, points["fitted"], points["y"] - points["fitted"] if raw else points["residual"])
     axes.axhline(0, color=ORANGE, linewidth=1.2)
@@ -113,7 +123,7 @@ def _influence(fit: Fit, points: Points) -> Any:
 def _roc(fit: Fit, points: Points) -> Any:
     rows = fair_sample(points)
     places = np.unique(-rows["fitted"], return_inverse=True)[1]
-    rates = [  # under --trials a row's target is a share, and it counts in both classes
+    rates = [  # with trials, a row's target is a share, and it counts in both classes
         np.append(0, np.cumsum(np.bincount(places, rows["weight"] * share)))
         for share in (1 - rows["y"], rows["y"])
     ]

@@ -11,7 +11,9 @@ from matplotlib.font_manager import fontManager
 
 from leastwise.present.text import rounded, safe
 
-BLUE, ORANGE, GREY = "#2563a8", "#d9731a", "#8a929c"
+BLUE = "#2563a8"
+ORANGE = "#d9731a"
+GREY = "#8a929c"
 _WIDE_FONTS = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC"),
     *("Hiragino Sans GB", "WenQuanYi Zen Hei", "Arial Unicode MS"),
@@ -19,7 +21,7 @@ _WIDE_FONTS = (
 
 
 class _ShownFigure(Figure):
-    """A notebook draws a bare Figure only once pyplot has been set up, which we never do."""
+    """A figure that a notebook can show. A plain Figure needs pyplot, which is never set up."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(picture := io.BytesIO(), format="png", dpi=110)
@@ -28,20 +30,20 @@ class _ShownFigure(Figure):
 
 @cache
 def text_style() -> dict[str, Any]:
-    """Users' text is never read as mathematics, and any script finds a font."""
+    """The settings for users' text: it is never read as mathematics, and any script has a font."""
     installed = {font.name for font in fontManager.ttflist}
     fallbacks = [name for name in _WIDE_FONTS if name in installed][:1]
     return {"parse_math": False, "fontfamily": ["DejaVu Sans", *fallbacks, "sans-serif"]}
 
 
 def wrapped(text: str, width: int = 40) -> str:
-    """On several lines, so that a long name stays whole. Past six, its middle gives way."""
+    """The text wrapped to this width. If it needs more than six lines, its middle is left out."""
     lines = textwrap.wrap(safe(text), width)
     return "\n".join(lines if len(lines) <= 6 else [*lines[:3], "…", *lines[-2:]])
 
 
 def new_axes(title: str, x: str, y: str, height: float = 3.5) -> Any:
-    """On a figure of their own."""
+    """Titled and labelled axes, on a new figure."""
     axes = _ShownFigure(figsize=(4.8, height), layout="constrained").add_subplot()
     axes.set_title(wrapped(title), loc="left", fontweight="bold", fontsize=11, **text_style())
     axes.set_xlabel(wrapped(x, 60), **text_style())
@@ -55,13 +57,13 @@ def new_axes(title: str, x: str, y: str, height: float = 3.5) -> Any:
 
 
 def dots(axes: Any, x: Any, y: Any) -> None:
-    """One for each row."""
+    """A step that draws a dot for each row."""
     size, alpha = (18, 0.7) if len(x) < 300 else (8, 0.4)
     axes.scatter(x, y, s=size, alpha=alpha, color=BLUE, linewidths=0, rasterized=True)
 
 
 def diagonal(axes: Any, through: float = 0.0) -> None:
-    """The line on which x and y are equal."""
+    """A step that draws the line y = x."""
     axes.axline((through, through), slope=1, color=ORANGE, linewidth=1.2)
 
 
@@ -75,7 +77,7 @@ def finished(axes: Any, rows: str) -> Figure:
 
 
 def plain_numbers(axis: Any) -> None:
-    """Ticks such as 250,000, with no factor or offset in a corner."""
+    """A step that labels ticks in full, as in 250,000, with no factor or offset in a corner."""
 
     def label(value: float, _: object) -> str:
         could_be_year = all(1500 < end < 2200 for end in axis.get_view_interval())
@@ -85,7 +87,7 @@ def plain_numbers(axis: Any) -> None:
 
 
 def dates_along(axis: Any) -> None:
-    """For an axis whose numbers are days since 1970, as Matplotlib's dates are."""
+    """A step that labels an axis with dates. Its numbers must be days since 1970."""
     locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
     axis.set_major_locator(locator)
     axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

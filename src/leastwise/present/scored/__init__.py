@@ -1,1 +1,1 @@
-"""Scored rows on their way out: their columns, and each format that `predict` writes."""
+"""The output of `predict`: the columns that it adds, its file formats, and its notes."""

@@ -1,4 +1,4 @@
-"""Scored rows as CSV or as an Arrow table: the input's columns, then ours."""
+"""Scored rows as CSV or as an Arrow table: the input's columns, then the added columns."""
 
 import json
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ RESERVED = tuple(f"prediction{end}" for end in ("", "_lower", "_upper", "_probab
 
 
 def added_names(fit: Fit, with_interval: bool) -> list[str]:
-    """The columns that `predict` adds for this model."""
+    """The names of the columns that `predict` adds for this model."""
     ends = ["_lower", "_upper"] if with_interval else []
     if fit.design.target.classes is not None:
         ends.append("_probability")
@@ -34,7 +34,7 @@ def added_names(fit: Fit, with_interval: bool) -> list[str]:
 
 
 def _added_columns(fit: Fit, scored: Scored, separator: str | None, threshold: float) -> list[Any]:
-    """With a `separator`, our texts are made ready for a delimited file."""
+    """The added columns as Arrow arrays. With a `separator`, text is quoted for a CSV file."""
 
     def texts(choices: list[str] | tuple[str, ...], codes: Any) -> Any:
         cells = [csv_cell(inert(text), separator) for text in choices] if separator else choices
@@ -53,7 +53,7 @@ def _added_columns(fit: Fit, scored: Scored, separator: str | None, threshold: f
 
 
 def in_order(block: Block, names: Sequence[str]) -> Block:
-    """The files of a folder may each have the columns in an order of their own."""
+    """The block with its columns in the order of `names`. Files in a folder may differ in that."""
     assert block.original is not None
     table = block.original().select(list(names))
     return replace(block, lines=None, original=lambda: table)
@@ -62,19 +62,20 @@ def in_order(block: Block, names: Sequence[str]) -> Block:
 def as_table(fit: Fit, block: Block, scored: Scored, threshold: float) -> Any:
     """The rows as an Arrow table, for Parquet or a workbook."""
     assert block.original is not None
-    table, columns = block.original(), _added_columns(fit, scored, None, threshold)
+    table = block.original()
+    columns = _added_columns(fit, scored, None, threshold)
     for name, column in zip(added_names(fit, len(scored.values) > 1), columns, strict=True):
         table = table.append_column(name, column)
     return table
 
 
 def inert(text: str) -> str:
-    """A cell that we compose must not start a formula in a spreadsheet."""
+    """The text, with an apostrophe before it if a spreadsheet would read it as a formula."""
     return f"'{text}" if text.startswith(tuple("=+-@\t\r")) and not is_plain(text) else text
 
 
 def csv_cell(text: str, separator: str) -> str:
-    """The text, in quotes if it needs them."""
+    """The text as a CSV cell, in quotes if it needs them."""
     needs_quotes = any(char in text for char in separator + '"\r\n')
     return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
@@ -119,8 +120,8 @@ def _as_cells(column: Any, separator: str) -> Any:
     )
 
 
-def _own_lines(block: Block) -> Any | None:
-    """The block's lines, each after its line break, when they can be copied as they stand."""
+def _input_lines(block: Block) -> Any | None:
+    """The block's input lines, each led by a line break. None if they cannot be copied as is."""
     if (data := block.lines) is None:
         return None
     if b"\r" in data:
@@ -135,8 +136,8 @@ def _own_lines(block: Block) -> Any | None:
 
 
 def as_text(fit: Fit, block: Block, scored: Scored, separator: str, threshold: float) -> memoryview:
-    """The rows, each after its line break."""
-    lines = _own_lines(block) if separator == "," else None
+    """The scored rows as the bytes of a delimited file, each row led by a line break."""
+    lines = _input_lines(block) if separator == "," else None
     if lines is None:
         assert block.original is not None
         cells = [_as_cells(column, separator) for column in plain_table(block.original()).columns]

@@ -1,4 +1,4 @@
-"""What to tell of some predictions: on stderr for the command line, and as a Python warning."""
+"""Notes on a set of predictions, which the command line prints and Python issues as a warning."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -9,11 +9,12 @@ from leastwise.errors import listing
 from leastwise.inference.results.intervals import Interval, weights_column
 from leastwise.inference.results.prediction import EXTRAPOLATED, Scored
 from leastwise.inference.results.record import Fit
+from leastwise.messages import option
 
 
 @dataclass
 class Tally:
-    """The rows of each status, over the blocks of one table."""
+    """Counts of the scored rows that need a note, over all the blocks of one table."""
 
     fit: Fit
     interval: Interval | None
@@ -26,7 +27,7 @@ class Tally:
     has_weights: bool = False
 
     def add(self, scored: Scored) -> None:
-        """Count one block."""
+        """A step that adds one block's rows to the counts."""
         self.rows += len(scored.status)
         counts = np.bincount(scored.status[~scored.predicted]).tolist()
         for reason, count in zip(scored.reasons, counts, strict=False):
@@ -41,7 +42,7 @@ class Tally:
             self.weightless += int(np.sum(scored.predicted & ~usable))
 
     def notes(self) -> list[str]:
-        """A paragraph for each thing that the reader of these predictions has to know."""
+        """A paragraph for each thing that the reader has to know. Any may be a `Message`."""
         found = (self._weights(), self._outside(), self._held(), self._separated(), self._none())
         return [note for note in found if note]
 
@@ -70,7 +71,8 @@ class Tally:
         return (
             f"outside-range: {self._share(rows)} lie well outside the training range of "
             f"{listing(named)}, where nothing supports the model. They are {EXTRAPOLATED}, and "
-            "--within-range gives them no prediction."
+            + option("within_range", True)
+            + " gives them no prediction."
         )
 
     def _held(self) -> str | None:

@@ -16,7 +16,10 @@ _GROUP_BYTES = 32 << 20
 
 
 def write_parquet(tables: Iterator[Any], source: Table, output: BinaryIO) -> None:
-    """Write the scored rows of `source`. A column gets a type that holds those of all its files."""
+    """A step that writes the scored rows of `source` as Parquet.
+
+    If the input files differ in the type of a column, it gets a type that holds all their values.
+    """
     in_files = _types_in_files(source)
     first = next(tables)
     schema = pa.schema(
@@ -33,7 +36,7 @@ def write_parquet(tables: Iterator[Any], source: Table, output: BinaryIO) -> Non
 
 
 def _types_in_files(source: Table) -> dict[str, list[Any]]:
-    """Each column's type in every file, from its first rows that have any type."""
+    """Each column's type in each input file, taken from the first block where it is not null."""
     found: dict[str, list[Any]] = {}
     try:
         for section in source.sections():
@@ -54,6 +57,7 @@ def _types_in_files(source: Table) -> dict[str, list[Any]]:
 
 
 def _field(field: Any, types: Any) -> Any:
+    """The field with a type that also holds `types`, and that Parquet can store."""
     kind = reduce(_common, types, field.type)
     if kind == field.type and _is_writable(field):
         return field.with_nullable(True)
@@ -62,7 +66,7 @@ def _field(field: Any, types: Any) -> Any:
 
 
 def _is_writable(field: Any) -> bool:
-    """Whether Parquet has such a type. It has no interval, and no object without fields."""
+    """Whether Parquet can store the field's type. It lacks intervals and empty structs."""
     with suppress(pa.ArrowException):
         pyarrow.parquet.ParquetWriter(pa.BufferOutputStream(), pa.schema([field])).close()
         return True
@@ -70,7 +74,7 @@ def _is_writable(field: Any) -> bool:
 
 
 def _common(one: Any, other: Any) -> Any:
-    """A type for the values of both, which is text where nothing else is."""
+    """A type that holds the values of both types. It is text if no other type does."""
     for day, moment in ((one, other), (other, one)):
         if pa.types.is_date(day) and pa.types.is_timestamp(moment) and moment.tz is None:
             return moment
@@ -81,13 +85,14 @@ def _common(one: Any, other: Any) -> Any:
 
 
 def _like(table: Any, schema: Any) -> Any:
+    """The table with its columns cast to the schema."""
     if table.schema == schema:
         return table
     return pa.Table.from_arrays(list(map(_cast, table.columns, schema)), schema=schema)
 
 
 def _cast(column: Any, field: Any) -> Any:
-    """The column in the field's type, if no value changes by that."""
+    """The column cast to the field's type. A cast that would change a value is refused."""
     if column.type == field.type:
         return column
     if field.type == pa.string():

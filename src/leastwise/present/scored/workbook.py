@@ -20,27 +20,31 @@ from leastwise.tables.cells.declared import plain_table
 from leastwise.tables.cells.labels import as_typed
 from leastwise.tables.table import NUMERIC_FORMS, Form, Part, Table
 
-_CODE = re.compile(rf"\s*(0[0-9]+|-?[0-9]{{{DIGITS + 1},}})\s*")  # which a number would spoil
+# Digits that would change if stored as a number: a leading zero, or more than Excel keeps.
+_CODE = re.compile(rf"\s*(0[0-9]+|-?[0-9]{{{DIGITS + 1},}})\s*")
 _EPOCH = datetime(1970, 1, 1)
 
 
 def check_fits_a_sheet(source: Table, names: Sequence[str], runner: Runner) -> None:
-    """Refuse more columns or rows than a sheet has, before any row is scored."""
+    """A check that the output fits a sheet's columns and rows, made before any row is scored."""
     limits.SHEET_COLUMNS.check(len(names), "The output", NOT_AS_WORKBOOK)
 
     def count(index: int, part: Part) -> int:
         return sum(block.size for block in part.blocks({}))
 
     rows = 1
-    for own in runner.scan(source, count, "Counting rows"):
-        rows += own
+    for rows_in_part in runner.scan(source, count, "Counting rows"):
+        rows += rows_in_part
         limits.SHEET_ROWS.check(rows, "The output", NOT_AS_WORKBOOK)
 
 
 def write_workbook(
     tables: Iterator[Any], source: Table, names: Sequence[str], output: BinaryIO
 ) -> None:
-    """Write the scored rows of `source`, whose reader says what its text stands for."""
+    """A step that writes the scored rows of `source` as a workbook.
+
+    Text that the reader of `source` takes for a number or a date is written as one.
+    """
     forms = _written_as_text(source)
     values = _values(source, forms)
     places = [names.index(name) for name in forms]
@@ -56,7 +60,7 @@ def write_workbook(
 
 
 def _written_as_text(source: Table) -> dict[str, Form]:
-    """The columns of numbers and dates whose notation is not in doubt."""
+    """The form of each column of numbers or dates whose notation is unambiguous."""
     forms: dict[str, Form] = {}
     for name in source.names:
         with suppress(DataError):
@@ -84,6 +88,7 @@ def _cells(column: Any) -> list[Any]:
 
 
 def _typed(cell: Any, form: Form, value: float) -> Any:
+    """The cell as the number or date that its text stands for. A code such as 007 stays text."""
     if not isinstance(cell, str) or not math.isfinite(value):
         return cell
     if form == "date":

@@ -16,10 +16,12 @@ from leastwise import limits
 from leastwise.tables.cells.mixed import as_duration
 
 NOT_AS_WORKBOOK = "Give -o a name that ends in .csv or .parquet."
-DIGITS = 15  # that Excel keeps
+DIGITS = 15  # the significant digits that Excel keeps
 _FIRST_DAY = datetime(1900, 3, 1)  # Excel's calendar is wrong before it
 _DAY_ZERO = datetime(1899, 12, 30)
-_DAY_STYLE, _MOMENT_STYLE, _DURATION_STYLE = 1, 2, 3
+_DAY_STYLE = 1
+_MOMENT_STYLE = 2
+_DURATION_STYLE = 3
 # What XML cannot hold is written as _x0007_, and so is the _ that starts such a text.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -76,7 +78,10 @@ _FIXED_MEMBERS = {
 
 
 def write_sheet(names: Sequence[str], rows: Iterable[Sequence[Any]], output: BinaryIO) -> None:
-    """Write a header that stays in view, and rows of Python's values. Text is never a formula."""
+    """A step that writes a workbook with a frozen header and rows of Python values.
+
+    Text is always stored as text, never as a formula.
+    """
     letters = [_letters(column) for column in range(len(names))]
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
         for member, xml in _FIXED_MEMBERS.items():
@@ -91,11 +96,13 @@ def write_sheet(names: Sequence[str], rows: Iterable[Sequence[Any]], output: Bin
 
 
 def _letters(column: int) -> str:
+    """The letters of a sheet's column, counted from 0: A, B, ..., Z, AA and so on."""
     before, last = divmod(column, 26)
     return (_letters(before - 1) if before else "") + chr(ord("A") + last)
 
 
 def _start(names: Sequence[str]) -> str:
+    """The sheet's XML before its first row: the frozen header and the widths of the columns."""
     widths = (min(max(len(name) + 2, 19), 40) for name in names)  # a date needs 19
     columns = (
         f'<col min="{at}" max="{at}" width="{width}" customWidth="1"/>'
@@ -143,4 +150,5 @@ def _is_number(cell: Any) -> bool:
 
 
 def _on_clock(day: date) -> datetime:
+    """A date or time as its local clock shows it, with no time zone."""
     return day.replace(tzinfo=None) if isinstance(day, datetime) else datetime.combine(day, time())

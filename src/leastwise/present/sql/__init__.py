@@ -1,1 +1,1 @@
-"""A model as SQL: the dialects, the reading of columns, and the prediction."""
+"""A model's prediction as a SQL expression, for DuckDB, SQLite or PostgreSQL."""

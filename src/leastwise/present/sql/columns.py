@@ -28,7 +28,8 @@ def numeric_value(
     Times are in UTC unless they are to be `on_clock`. With `truths`, the column may be boolean.
     `legacy` is as in `ReadOptions`.
     """
-    name, notation = dialect.name(source.name), source.notation or Notation()
+    name = dialect.name(source.name)
+    notation = source.notation or Notation()
     if source.form == "date":
         days = sql_dates.days(name, notation, dialect)
         value = days.clock if on_clock and not legacy else days.utc
@@ -54,7 +55,7 @@ def numeric_value(
 
 
 def as_float32(value: float) -> float:
-    """The float32 that is nearest, or the value itself if it is past their range."""
+    """The nearest float32, or the value itself if it is too large for one."""
     return float(np.float32(value)) if abs(value) < 3e38 else value
 
 
@@ -73,6 +74,7 @@ def float32_test(sources: list[Input], dialect: Dialect) -> str | None:
 
 
 def _number(name: str, notation: Notation, dialect: Dialect, truths: bool) -> str:
+    """A column's number, read in the notation of the training rows, such as $1,200 or 1.200,5."""
     if notation.duration:
         return f"COALESCE({dialect.exact_number(name)}, {dialect.duration(name)})"
     if notation.money:
@@ -101,7 +103,8 @@ def _number(name: str, notation: Notation, dialect: Dialect, truths: bool) -> st
 
 def label(source: Input, dialect: Dialect) -> str:
     """The text to match with `spellings`. Fractions and moments are matched by value first."""
-    name, levels = dialect.name(source.name), source.levels or ()
+    name = dialect.name(source.name)
+    levels = source.levels or ()
     text = dialect.text(name)
     if source.form == "boolean":
         text = f"lower({text})"
@@ -127,6 +130,7 @@ def label(source: Input, dialect: Dialect) -> str:
 def _by_value(
     value: str, levels: Mapping[Any, str], when: str, otherwise: str, dialect: Dialect
 ) -> str:
+    """The name of the level that has this value, if `when` holds; and else `otherwise`."""
     if not levels:
         return otherwise
     cases = " ".join(f"WHEN {literal(v)} THEN {dialect.string(n)}" for v, n in levels.items())

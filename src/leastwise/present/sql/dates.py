@@ -22,7 +22,8 @@ class Days(NamedTuple):
 
 def days(column: str, notation: Notation, dialect: Dialect) -> Days:
     """A column's days, by the pattern that training used, and else as ISO. See `zones.in_zone`."""
-    text, pattern = dialect.moment_text(column), notation.date_format
+    text = dialect.moment_text(column)
+    pattern = notation.date_format
     written = text
     if pattern in (dates.DAY_DIGITS, dates.MONTH_DIGITS):  # which a column of floats ends in .0
         written = dialect.shared(f"replace({text}, '.0', '')")
@@ -61,7 +62,9 @@ def days(column: str, notation: Notation, dialect: Dialect) -> Days:
 
 def _as_iso(text: str, pattern: str, otherwise: str, dialect: Dialect) -> str:
     """ISO text from a pattern whose fields have fixed widths, which needs no parser."""
-    fields, shape, position = {}, "", 1
+    fields = {}
+    shape = ""
+    position = 1
     for piece in re.findall("%.|.", pattern):
         if piece not in _FIELD_WIDTHS and (len(piece) > 1 or piece in "*?[]"):
             return otherwise
@@ -84,12 +87,13 @@ def _as_iso(text: str, pattern: str, otherwise: str, dialect: Dialect) -> str:
 
 
 def _looked_up(text: str, words: Sequence[str], months: range) -> str:
+    """The two digits of the month that the text stands for, among `words`."""
     cases = (f"WHEN '{word}' THEN '{month:02}'" for word, month in zip(words, months, strict=True))
     return f"CASE {text} {' '.join(cases)} END"
 
 
 def part(name: str, clock: str, dialect: Dialect) -> str:
-    """`calendar.date_part`, as a whole number."""
+    """A part of a date, such as its month, as the whole number of `expression.date_part`."""
     seconds = dialect.whole_seconds(clock)
     field = dialect.shared(dialect.date_field("month" if name == "quarter" else name, seconds))
     if name == "quarter":

@@ -24,13 +24,13 @@ from leastwise.tables.table import ReadOptions
 
 _TRUTHS = {symbol: f"{{}} {symbol} {{}}" for symbol in ("<", "<=", ">", ">=", "!=")} | {
     "==": "{} = {}",
-    "&": "sign({}) * sign({}) != 0",  # where AND would make something of a gap
+    "&": "sign({}) * sign({}) != 0",  # not AND, which gives FALSE for NULL AND FALSE
     "|": "abs({}) + abs({}) != 0",
 }
 
 
 class Expressions:
-    """The columns of one model, and what is computed from them."""
+    """The SQL for one model's columns, and for the expressions that are computed from them."""
 
     def __init__(self, fit: Fit, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -40,7 +40,10 @@ class Expressions:
         self._legacy = bool(fit.legacy)
 
     def value(self, node: Expression, predictor: str = "") -> str:
-        """A finite value or NULL. In a target's inverse, the one variable is the `predictor`."""
+        """An expression's finite value, or NULL.
+
+        For the inverse of a target's transform, `predictor` is the SQL of its one variable.
+        """
         text = self._expression(node, predictor)
         return (
             text if isinstance(node, Variable) else self.dialect.shared(self.dialect.finite(text))
@@ -50,7 +53,8 @@ class Expressions:
         """A category as text, and the level that each text stands for."""
         if source.derived is None:
             return columns.label(source, self.dialect), columns.spellings(source, self.markers)
-        part, date = source.derived[0], replace(self.inputs[source.derived[1]], fill=None)
+        part = source.derived[0]
+        date = replace(self.inputs[source.derived[1]], fill=None)
         number = dates.part(part, self._column(date, on_clock=True), self.dialect)
         names = enumerate(expression.LEVELS.get(part, ()), expression.first_number(part))
         known = source.levels or ()
@@ -98,12 +102,16 @@ class Expressions:
         if node.operator == "^":
             return self.dialect.power(left, right)
         if node.operator in "*/":
-            left, right = self.dialect.factor(left), self.dialect.factor(right)
+            left = self.dialect.factor(left)
+            right = self.dialect.factor(right)
             return self.dialect.product(left, node.operator, right)
         return f"({left} {node.operator} {right})"
 
     def _compared(self, node: Expression, symbol: str, constant: float) -> str:
-        """A value that is the constant once both are rounded to float32 counts as equal to it."""
+        """A comparison with a constant, as 1 or 0.
+
+        For float32 columns, a value counts as equal to the constant if both round to one float32.
+        """
         if not np.isfinite(constant):
             return self.dialect.null
         value = self.dialect.shared(self._on_clock(node))
@@ -144,7 +152,8 @@ def _truth(operator: str, left: str, right: str) -> str:
 
 def _maybe_truths(fit: Fit) -> set[str]:
     """The numeric inputs that may have held only 0 and 1, which a database may keep as booleans."""
-    design, ranges = fit.design, fit.ranges
+    design = fit.design
+    ranges = fit.ranges
     if ranges is None:
         return set(design.numeric_inputs)
     bounds = zip(design.numeric_inputs, ranges.low, ranges.high, strict=True)

@@ -7,12 +7,16 @@ import numpy as np
 from leastwise.numerics.arrays import Array
 from leastwise.present.sql.dialects.dialect import Dialect, literal
 
-_DEGREE = 24  # leaves the normal's tail 13 digits
+_DEGREE = 24  # enough for 13 correct digits of the normal's tail
 
 
 @cache
 def _tail_series() -> list[float]:
-    """The powers of 2t - 1 that give log(tail(x) / t) + x^2 / 2, for t = 3 / (3 + x)."""
+    """The coefficients of a polynomial in u = 2t - 1 for the normal's upper tail, lowest first.
+
+    With t = 3 / (3 + x), the polynomial interpolates log(tail(x) / t) + x^2 / 2 at Chebyshev
+    points. So tail(x) = t exp(polynomial(u) - x^2 / 2) for x >= 0.
+    """
     from scipy import special
 
     def smooth_part(u: Array) -> Array:
@@ -24,7 +28,7 @@ def _tail_series() -> list[float]:
 
 
 def _normal_cdf(dialect: Dialect, eta: str) -> str:
-    """The normal distribution function, from its tail. Past 40 deviations, that is 0."""
+    """The normal distribution function, from its tail, which is 0 past 40 standard deviations."""
     eta = dialect.shared(eta)
     size = f"CASE WHEN abs({eta}) > 40 THEN 40e0 ELSE abs({eta}) + 1e0 - 1e0 END"
     size = dialect.shared(dialect.double(size))  # no smaller than 1e-16 unless it is 0
@@ -40,12 +44,12 @@ def _normal_cdf(dialect: Dialect, eta: str) -> str:
 
 
 def _share(others: list[str], dialect: Dialect) -> str:
-    """1 / (1 + the sum of exp(other))."""
+    """The probability 1 / (1 + exp(a) + exp(b) + ...), for a, b, ... in `others`."""
     return f"(1e0 / (1e0 + {' + '.join(map(dialect.odds, others))}))"
 
 
 def mean(link: str, eta: str, dialect: Dialect, multiplied: bool = False) -> str:
-    """The mean that this linear predictor gives, and that may yet be `multiplied`."""
+    """The mean for this linear predictor. With `multiplied`, it is made safe to multiply."""
     if link == "probit":
         return _normal_cdf(dialect, eta)
     if link == "log":
@@ -55,19 +59,21 @@ def mean(link: str, eta: str, dialect: Dialect, multiplied: bool = False) -> str
 
 def clipped(value: str, low: float, high: float, dialect: Dialect) -> str:
     """The value, held between bounds. NULL stays NULL."""
-    x, least, most = dialect.shared(value), literal(low), literal(high)
+    x = dialect.shared(value)
+    least = literal(low)
+    most = literal(high)
     return f"CASE WHEN {x} < {least} THEN {least} WHEN {x} > {most} THEN {most} ELSE {x} END"
 
 
-def class_probability(etas: list[str], own: int, dialect: Dialect) -> str:
+def class_probability(etas: list[str], wanted: int, dialect: Dialect) -> str:
     """One class's probability, from the log-odds of each later class against the first."""
     scores = ["0e0", *map(dialect.shared, etas)]
-    others = [f"{each} - {scores[own]}" for at, each in enumerate(scores) if at != own]
+    others = [f"{each} - {scores[wanted]}" for at, each in enumerate(scores) if at != wanted]
     return _share(others, dialect)
 
 
 def likeliest_class(etas: list[str], classes: tuple[str, ...], dialect: Dialect) -> str:
-    """The first class that no other beats."""
+    """The class with the highest probability. A tie goes to the first."""
     scores = ["0e0", *map(dialect.shared, etas)]
     cases = (f"WHEN {s} THEN {dialect.string(c)}" for s, c in zip(scores, classes, strict=True))
     best = f"({dialect.greatest}({', '.join(scores)}) + 0e0 * {scores[1]})"  # NULL stays NULL

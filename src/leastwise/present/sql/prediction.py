@@ -1,6 +1,7 @@
 """A model's prediction as one SQL expression.
 
-The prediction of separated rows in SQL, by the rule of `design.estimability`.
+The expression is NULL wherever `predict` gives nothing. A row that training found separated gets
+the limit of its mean, 0 or 1, by the rule of `design.estimability`.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ from leastwise.design.splines import Spline
 from leastwise.errors import UsageError, quoted
 from leastwise.fitting.estimate import LinearPredictor
 from leastwise.inference.results.record import Fit
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.present.sql import links
 from leastwise.present.sql.columns import gap_words, label, spellings
@@ -45,9 +47,20 @@ from leastwise.tables.cells.labels import JOINT
 _TERMS_A_GROUP = 30
 
 
+class Pulls(NamedTuple):
+    """Expressions for how strongly each cause takes a row's mean to 0, and to 1."""
+
+    down: list[str]
+    up: list[str]
+    reaches_one: bool
+
+
 class _Writer:
+    """The writer of one model's SQL in one dialect. Its methods return SQL text."""
+
     def __init__(self, fit: Fit, dialect: Dialect) -> None:
-        self.fit, self.dialect = fit, dialect
+        self.fit = fit
+        self.dialect = dialect
         self.inputs = fit.design.columns
         self.values = Expressions(fit, dialect)
         # The columns of a curve that is in a product are computed once, for all that use them.
@@ -55,17 +68,20 @@ class _Writer:
         self.crossed_curves = [f for term in products for f in term if isinstance(f, Spline)]
 
     def prediction(self, probability_of: object) -> str:
-        target, predictor = self.fit.design.target, self.fit.estimate.predictor
+        """The predicted mean or class, or the probability of the class `probability_of`."""
+        target = self.fit.design.target
+        predictor = self.fit.estimate.predictor
         if target.classes and self.fit.family.by_class:
             equations = zip(np.ravel(predictor.anchor), predictor.coef.T, strict=True)
             etas = [self.eta(LinearPredictor(predictor.shift, c, a)) for a, c in equations]
             if probability_of is None:
                 return links.likeliest_class(etas, target.classes, self.dialect)
-            own = target.classes.index(find_level(probability_of, target.classes, target.name))
-            return links.class_probability(etas, own, self.dialect)
+            wanted = target.classes.index(find_level(probability_of, target.classes, target.name))
+            return links.class_probability(etas, wanted, self.dialect)
         if probability_of is not None:
-            raise UsageError("--probability-of is for a multinomial model.")
-        link, undo = self.fit.family.link.name, undoing(target)
+            raise UsageError(option("probability_of") + " is for a multinomial model.")
+        link = self.fit.family.link.name
+        undo = undoing(target)
         if (pulls := self.pulls()) is None:
             mean = links.mean(link, self.eta(predictor), self.dialect, undo != PREDICTOR)
         else:
@@ -78,7 +94,7 @@ class _Writer:
         return _sum([*self.summands(predictor), *self.guards()])
 
     def summands(self, predictor: LinearPredictor) -> list[str]:
-        """The terms, offsets and effects. One is NULL if a value is missing or a level unseen."""
+        """The terms, offsets and effects. A missing value or an unseen level makes one NULL."""
         design = self.fit.design
         terms = self.terms(predictor) if predictor.limits is None else self.limited(predictor)
         pieces = [*terms, *map(self.power, design.offsets)]
@@ -96,7 +112,7 @@ class _Writer:
         return pieces + self.by_any_level(effects, effects.values)
 
     def guards(self) -> list[str]:
-        """Zeros that are NULL for a row whose linear predictor the training rows leave open."""
+        """Summands that are 0, or NULL for a row whose linear predictor is not estimable."""
         design = self.fit.design
         marks = [(self.relation(each), each.tolerance) for each in design.relations]
         if design.separated is not None:
@@ -109,7 +125,7 @@ class _Writer:
         return [f"CASE WHEN abs({mark}) <= {literal(most)} THEN 0e0 END" for mark, most in marks]
 
     def pulls(self) -> Pulls | None:
-        """What takes rows to a limit; None if the model has no separated rows to predict."""
+        """The causes that take a row's mean to 0 or 1. None if no separated row is predicted."""
         kind = self.fit.design.separated
         if kind is not None and kind.vanishing is not None:
             marked = f"abs({self.mark(kind)}) > {literal(kind.tolerance)}"
@@ -131,6 +147,7 @@ class _Writer:
         return pulls
 
     def mark(self, kind: Separated) -> str:
+        """The row's linear predictor along the direction of separation."""
         direction = LinearPredictor(kind.shift, kind.direction, kind.constant)
         return self.dialect.shared(_sum(self.terms(direction)))
 
@@ -153,7 +170,10 @@ class _Writer:
     def by_any_level(
         self, effects: Effects, kept: Array, dropped: Array | None = None
     ) -> list[str]:
-        """Each effect's value, among the kept levels or else the dropped (0 by default)."""
+        """Each absorbed effect's value, looked up among the kept levels and then the dropped.
+
+        `kept` and `dropped` hold a value for each level. Dropped levels get 0 by default.
+        """
         pieces = self.by_effect(effects.each, kept)
         if effects.dropped is None:
             return pieces
@@ -162,14 +182,19 @@ class _Writer:
         return [f"COALESCE({one}, {other})" for one, other in zip(pieces, others, strict=True)]
 
     def by_effect(self, effects: tuple[Effect, ...], values: Array) -> list[str]:
-        pieces, own = [], iter(values.tolist())
+        """A lookup for each absorbed effect. `values` has all their levels' values, in order."""
+        pieces = []
+        remaining = iter(values.tolist())
         for effect in effects:
             levels = effect.levels.names.to_pylist()
-            cells = [(level.split(JOINT, len(effect.columns) - 1), next(own)) for level in levels]
+            cells = [
+                (level.split(JOINT, len(effect.columns) - 1), next(remaining)) for level in levels
+            ]
             pieces.append(self.by_cell(effect.columns, cells) if cells else self.dialect.null)
         return pieces
 
     def by_cell(self, columns: tuple[str, ...], cells: list[tuple[list[str], float]]) -> str:
+        """A nested CASE that gives the value for each combination of levels of these columns."""
         if not columns:
             return literal(cells[0][1])
         groups: dict[str, list[tuple[list[str], float]]] = {}
@@ -184,30 +209,38 @@ class _Writer:
         return f"CASE {label(source, self.dialect)} {' '.join(cases)} END"
 
     def terms(self, predictor: LinearPredictor) -> list[str]:
-        pieces, position = [literal(float(predictor.anchor))], 0
+        """The predictor's constant, and then each term times its coefficients."""
+        pieces = [literal(float(predictor.anchor))]
+        position = 0
         for term in self.fit.design.terms:
-            span = slice(position, position := position + width_of(term))
+            span = slice(position, position + width_of(term))
+            position = span.stop
             pieces.append(
                 self.term(term, predictor.coef[span].tolist(), predictor.shift[span].tolist())
             )
         return pieces
 
     def limited(self, predictor: LinearPredictor) -> list[str]:
+        """The sum of the terms clipped to the predictor's limits, then the unclipped trends."""
         bounds = predictor.limits
         assert bounds is not None
         anchor, *terms = self.terms(predictor)
         free = [span.start in bounds.trends for _, span in self.fit.design.spans]
-        bounded = _sum([anchor, *(each for each, own in zip(terms, free, strict=True) if not own)])
+        bounded = _sum(
+            [anchor, *(each for each, is_free in zip(terms, free, strict=True) if not is_free)]
+        )
         held = links.clipped(bounded, bounds.low, bounds.high, self.dialect)
         return [held, *itertools.compress(terms, free)]
 
     def guard(self, crossing: Crossing) -> str:
         """Zero for a combination that training saw, and NULL for any other."""
-        levels, seen = [self.inputs[n].levels or () for n in crossing.columns], set(crossing.seen)
+        levels = [self.inputs[n].levels or () for n in crossing.columns]
+        seen = set(crossing.seen)
         cells = [0.0 if cell in seen else np.nan for cell in itertools.product(*levels)]
         return self.weighted(list(map(Category, crossing.columns, levels)), np.array(cells))
 
     def term(self, term: Term, coef: list[float], shift: list[float]) -> str:
+        """The sum of coef * (x - shift) over the term's columns x."""
         numbers = [factor for factor in term if isinstance(factor, Number)]
         others = [factor for factor in term if not isinstance(factor, Number)]
         if not others and shift[0]:
@@ -243,7 +276,8 @@ class _Writer:
         at = next((at for at, each in enumerate(factors) if isinstance(each, Category)), 0)
         widths = [width_of((each,)) for each in factors]
         parts = np.moveaxis(coef.reshape(widths), at, 0).reshape(widths[at], -1 if coef.size else 1)
-        first, rest = factors[at], factors[:at] + factors[at + 1 :]
+        first = factors[at]
+        rest = factors[:at] + factors[at + 1 :]
         if isinstance(first, Category):
             return self.by_level(first, parts, partial(self.weighted, rest))
         if not rest and first not in self.crossed_curves:
@@ -254,8 +288,9 @@ class _Writer:
         )
 
     def curve(self, spline: Spline, coef: Array) -> str:
-        """A cubic between each pair of knots, in the distance from the first of them."""
-        x, cases = self.dialect.shared(self.values.value(spline.expression)), []
+        """A spline: on each interval between knots, a cubic in the distance from its left knot."""
+        x = self.dialect.shared(self.values.value(spline.expression))
+        cases = []
         knots = list(map(literal, spline.knots))
         starts = [f"WHEN {x} >= {knot} THEN {knot}" for knot in knots[:0:-1]]
         start = f"CASE {' '.join(starts)} ELSE {knots[0]} END" if starts else knots[0]
@@ -270,13 +305,18 @@ class _Writer:
         return f"CASE {' '.join(cases)} END"
 
     def by_level(self, factor: Category, parts: Array, inner: Callable[[Array], str]) -> str:
-        """Every known level is listed, so that any other gives NULL, unless it is pooled."""
-        source, own = self.inputs[factor.column], dict(zip(factor.levels, parts, strict=True))
-        levels, nothing = source.levels or (), np.zeros(parts.shape[1])
-        results = {level: inner(own.get(level, nothing)) for level in levels}
+        """A CASE that gives `inner` of the row of `parts` for the category's level.
+
+        Every known level is listed, so any other gives NULL unless the category pools rare levels.
+        """
+        source = self.inputs[factor.column]
+        coef_of_level = dict(zip(factor.levels, parts, strict=True))
+        levels = source.levels or ()
+        nothing = np.zeros(parts.shape[1])
+        results = {level: inner(coef_of_level.get(level, nothing)) for level in levels}
         average = "NULL"
         if source.shares is not None:
-            each = np.array([own.get(level, nothing) for level in levels])
+            each = np.array([coef_of_level.get(level, nothing) for level in levels])
             average = inner(np.array(source.shares) @ each)
         text, spelt = self.values.level(source)
         texts: dict[str, list[str]] = {}
@@ -296,7 +336,7 @@ def _is_among(text: str, words: list[str]) -> str:
 
 
 def _sum(pieces: list[str]) -> str:
-    """A sum as an operand."""
+    """A sum in brackets, nested in groups if it is long."""
     while len(pieces) > _TERMS_A_GROUP:
         groups = range(0, len(pieces), _TERMS_A_GROUP)
         pieces = [_sum(pieces[at : at + _TERMS_A_GROUP]) for at in groups]
@@ -306,7 +346,9 @@ def _sum(pieces: list[str]) -> str:
 def to_sql(fit: Fit, dialect: str, probability_of: object = None) -> str:
     """An expression that gives what `predict` gives, and NULL where that gives nothing."""
     if dialect not in DIALECTS:
-        raise UsageError(f"--dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}.")
+        raise UsageError(
+            option("dialect") + f" must be one of {', '.join(DIALECTS)}, not {dialect!r}."
+        )
     folded: dict[str, str] = {}
     for each in fit.design.inputs:
         if (other := folded.setdefault(each.name.lower(), each.name)) != each.name:
@@ -317,21 +359,12 @@ def to_sql(fit: Fit, dialect: str, probability_of: object = None) -> str:
     return sql.whole(_Writer(fit, sql).prediction(probability_of))
 
 
-class Pulls(NamedTuple):
-    """Expressions for how strongly each cause takes a row's mean to 0, and to 1."""
-
-    down: list[str]
-    up: list[str]
-    reaches_one: bool
-
-
 def mean_or_limit(link: str, eta: str, guards: str, pulls: Pulls, dialect: Dialect) -> str:
     """The limit on the side of the strongest pull, and the ordinary mean where nothing pulls.
 
     `eta` is NULL for a row that cannot be read. `guards` is 0, or NULL for a row that has no
     ordinary prediction.
     """
-
     predictor = dialect.shared(eta)
     down, up = (
         dialect.shared(f"{dialect.greatest}(0e0, {', '.join(each)})")

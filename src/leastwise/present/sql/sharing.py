@@ -20,7 +20,7 @@ class Subexpressions:
         self._always_named: set[int] = set()
 
     def token(self, sql: str, always_named: bool = False) -> str:
-        """What stands for this SQL, which is the same for the same SQL."""
+        """The placeholder for this SQL. Equal SQL gets the same placeholder."""
         if match := _TOKEN.fullmatch(sql):
             number = int(match[1])
         else:

@@ -1,4 +1,4 @@
-"""What such a table says, whatever it is written in."""
+"""The content of a table of several models, whatever format it is written in."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _SHARES = {"adj_r2": "Adjusted R²", "within_r2": "Within R²", "pseudo_r2": "Ps
 
 
 class Content(NamedTuple):
-    """Each line has an entry for each model."""
+    """The lines of the table. Each line has an entry for each model."""
 
     labels: list[str]
     targets: list[str]
@@ -25,15 +25,17 @@ class Content(NamedTuple):
 
 
 def content(fits: Mapping[str, Fit], keep: str | Sequence[str] | None) -> Content:
-    """`keep` names terms, or columns for all of their terms."""
+    """The content of the table of these models, which are given by label.
+
+    `keep` names the terms to show, where a column stands for all its terms. None shows every term.
+    """
     models = list(fits.values())
     known = [{term.name: term for term in fit.result.terms} for fit in models]
     names = list(dict.fromkeys(name for fit in models for name in _in_order(fit)))
-    names = (
-        sorted(names, key=lambda name: name == INTERCEPT)
-        if keep is None
-        else _kept(models, names, keep)
-    )
+    if keep is None:
+        names = sorted(names, key=lambda name: name == INTERCEPT)
+    else:
+        names = _kept(models, names, keep)
     facts = [_facts(fit, models) for fit in models]
     lines = [[label, *(each[label] for each in facts)] for label in facts[0]]
     return Content(
@@ -53,35 +55,44 @@ def _target(fit: Fit) -> str:
 
 
 def _in_order(fit: Fit) -> list[str]:
-    terms, order = fit.result.terms, reading_order(fit.design)
+    terms = fit.result.terms
+    order = reading_order(fit.design)
     return [
         terms[start + at].name for start in range(0, len(terms), len(order) or 1) for at in order
     ]
 
 
 def _kept(models: list[Fit], names: list[str], keep: str | Sequence[str]) -> list[str]:
+    """The names of the terms that `keep` asks for, in the order asked."""
     kept = []
     if isinstance(keep, str):
         whole = any(names_for(fit, keep) for fit in models)
         keep = [keep] if whole else split_names(keep)
     for wanted in keep:
-        own = {name for fit in models for name in names_for(fit, wanted)}
-        if not own:
+        matches = {name for fit in models for name in names_for(fit, wanted)}
+        if not matches:
             raise UsageError(f"No model has a term {quoted(wanted)}.{did_you_mean(wanted, names)}")
-        kept += [name for name in names if name in own]
+        kept += [name for name in names if name in matches]
     return list(dict.fromkeys(kept))
 
 
 def _facts(fit: Fit, models: list[Fit]) -> dict[str, str]:
-    result, figures = fit.result, fit.result.statistics
+    """One model's entries in the lines under the coefficients, by each line's label."""
+    result = fit.result
+    figures = fit.result.statistics
     effects = (
         name
         for each in models
         for name in (each.result.absorbed.levels if each.result.absorbed else ())
     )
-    own = result.absorbed.levels if result.absorbed else {}
+    absorbed = result.absorbed.levels if result.absorbed else {}
     stages = result.instruments.first_stage if result.instruments else []
-    kind = "2SLS" if stages else "OLS" if fit.family.quadratic else fit.family.name.capitalize()
+    if stages:
+        kind = "2SLS"
+    elif fit.family.quadratic:
+        kind = "OLS"
+    else:
+        kind = fit.family.name.capitalize()
     if result.penalty != "none" or result.auto:
         kind = f"{'Linear' if kind == 'OLS' else kind}, {'auto' if result.auto else result.penalty}"
     elif kind == "OLS" and fit.design.weights:
@@ -93,7 +104,7 @@ def _facts(fit: Fit, models: list[Fit]) -> dict[str, str]:
     shares = {"R²": result.metrics.train["r2"] if fit.family.quadratic else None}
     shares |= {label: figures.get(key) for key, label in _SHARES.items()}
     return {
-        **{f"{name} effects": "Yes" if name in own else "No" for name in effects},
+        **{f"{name} effects": "Yes" if name in absorbed else "No" for name in effects},
         "Model": kind + (f" {figures['quantile']:g}" if figures.get("quantile") else ""),
         "Standard errors": _errors(fit),
         "Offset": ", ".join(offset.name for offset in fit.design.offsets),
@@ -108,7 +119,7 @@ def _facts(fit: Fit, models: list[Fit]) -> dict[str, str]:
 
 
 def _disputed(models: list[Fit]) -> list[str]:
-    """The categories whose reference levels differ, so that one line holds unlike comparisons."""
+    """The categories whose reference level differs between the models."""
     levels: dict[str, set[str]] = {}
     for fit in models:
         for name, level in fit.design.references.items():
@@ -135,7 +146,7 @@ def estimate(term: TermRow | None) -> tuple[str, str, str]:
 
 
 def _figure(value: float) -> str:
-    """Three significant digits or more, with their trailing zeros."""
+    """A number to at least three significant digits, with any trailing zeros."""
     size = abs(value)
     if not 1e-6 <= size < 1e9:
         return number(value, 3)

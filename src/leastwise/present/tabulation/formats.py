@@ -1,4 +1,4 @@
-"""The table as text, Markdown, LaTeX, HTML or CSV. In each, users' names stay text."""
+"""A table of several models as text, Markdown, LaTeX, HTML or CSV, with users' names escaped."""
 
 import html
 import re
@@ -49,7 +49,7 @@ def _parts(
 
 
 def _text(found: Content) -> str:
-    """Models that do not fit beside each other go on in another panel."""
+    """The table as plain text. Models that do not fit the width continue in another panel."""
     header, body, facts = _parts(found, safe, lambda value, stars: f"{value}{stars:<3}")
     rows = [*header, *body, *facts]
     for row in (*header, *facts):
@@ -60,13 +60,14 @@ def _text(found: Content) -> str:
         if panels[-1] and min(first, 32) + sum(widths[n - 1] for n in panels[-1]) + width > WIDTH:
             panels.append([])
         panels[-1].append(at + 1)
-    lines, gap = [], [""] * len(rows[0])
+    lines = []
+    gap = [""] * len(rows[0])
     for panel in panels:
-        own = table(
+        panel_lines = table(
             [[row[0], *(row[at] for at in panel)] for row in [*header, gap, *body, gap, *facts]]
         )
-        rule = "-" * max(map(cells_wide, own))
-        lines += [rule, *(line or rule for line in own), rule]
+        rule = "-" * max(map(cells_wide, panel_lines))
+        lines += [rule, *(line or rule for line in panel_lines), rule]
     return "\n".join([*lines, *paragraph(NOTE)])
 
 
@@ -85,7 +86,7 @@ def _markdown(found: Content) -> str:
 
 
 def _latex(found: Content) -> str:
-    """It needs no package."""
+    """The table as a LaTeX tabular that needs no package."""
 
     def escape(text: str) -> str:
         return "".join(_LATEX.get(char, char) for char in safe(text))
@@ -94,7 +95,8 @@ def _latex(found: Content) -> str:
         value = re.sub(r"e(-?\d+)", r"$\\times 10^{\1}$", re.sub(r"^-", "$-$", value))
         return f"{value}$^{{{stars}}}$" if stars else value
 
-    count, lines = len(found.labels), [r"\hline"]
+    count = len(found.labels)
+    lines = [r"\hline"]
     for part in _parts(found, escape, cell):
         lines += [*(f"{' & '.join(row)} \\\\" for row in part), r"\hline"]
     note = re.sub(r"(\*+) p < ([\d.]+\d)", r"$^{\1}p<\2$", NOTE)
@@ -115,8 +117,8 @@ def _html(found: Content) -> str:
     ):
         lines.append(f'<{group} style="border: solid; border-width: 1px 0">')
         for name, *cells in rows:
-            own = "".join(f'<{tag} style="padding: 0 .8em">{each}</{tag}>' for each in cells)
-            lines.append(f'<tr><td style="text-align: left">{name}</td>{own}</tr>')
+            markup = "".join(f'<{tag} style="padding: 0 .8em">{each}</{tag}>' for each in cells)
+            lines.append(f'<tr><td style="text-align: left">{name}</td>{markup}</tr>')
         lines.append(f"</{group}>")
     note = (
         f'<td colspan="{len(found.labels) + 1}" style="text-align: left">{html.escape(NOTE)}</td>'
@@ -126,8 +128,9 @@ def _html(found: Content) -> str:
 
 
 def _csv(found: Content) -> str:
-    """Numbers get columns of their own: a spreadsheet would read (0.12) as -0.12."""
-    ends, fields = ("", " std err", " p"), ("coef", "stderr", "p_value")
+    """The table as CSV, with a column for each standard error: Excel reads (0.12) as -0.12."""
+    ends = ("", " std err", " p")
+    fields = ("coef", "stderr", "p_value")
 
     def escape(text: str) -> str:
         return inert(safe(text))

@@ -1,1 +1,1 @@
-"""What --auto chooses: the terms, the target's scale and the pairs."""
+"""The search behind the option `auto`: curves, the target's scale, and interactions of pairs."""

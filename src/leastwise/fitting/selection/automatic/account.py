@@ -1,4 +1,4 @@
-"""What the search of --auto chose, in words."""
+"""An account in words of what the automatic search chose."""
 
 from collections.abc import Iterator
 
@@ -6,18 +6,28 @@ from leastwise.design.design import Category, Design, Term, columns_of_factor, h
 from leastwise.errors import listing
 from leastwise.fitting.selection.automatic.search import Chosen
 
-_NONE, _STRAIGHT = 0.1, 1.5  # effective degrees of freedom
+_NO_EFFECT_EDF = 0.1  # a term with no more effective degrees of freedom than this has no effect
+_STRAIGHT_EDF = 1.5  # a curve with fewer is nearly straight
+_KINDS = (
+    "Curves",
+    "Nearly straight",
+    "A trend that goes on",
+    "Seasons",
+    "Shrunken levels",
+    "Marked gaps",
+)
 
 
 def pairs_of(chosen: Chosen) -> list[str]:
-    """The pairs of columns that shrinkage left some effect."""
-    return [_label(term) for term, used in _freedom(chosen) if len(term) > 1 and used > _NONE]
-
-
-def _freedom(chosen: Chosen) -> list[tuple[Term, float]]:
+    """The labels of the interactions that still have some effect after shrinkage."""
     return [
-        (term, float(chosen.freedom[at].sum())) for term, at in chosen.fitted.sample.design.spans
+        _label(term) for term, edf in _edf_by_term(chosen) if len(term) > 1 and edf > _NO_EFFECT_EDF
     ]
+
+
+def _edf_by_term(chosen: Chosen) -> list[tuple[Term, float]]:
+    """Each term with its effective degrees of freedom."""
+    return [(term, float(chosen.edf[at].sum())) for term, at in chosen.fitted.sample.design.spans]
 
 
 def _label(term: Term) -> str:
@@ -25,15 +35,15 @@ def _label(term: Term) -> str:
 
 
 def account_of(chosen: Chosen) -> Iterator[str]:
-    """A line for each kind of term."""
+    """Lines that name the chosen terms by kind, and the columns with next to no effect."""
     design = chosen.fitted.sample.design
     kinds: dict[str, list[str]] = {}
     used = set[str]()
-    for term, freedom in _freedom(chosen):
-        if freedom > _NONE:
+    for term, edf in _edf_by_term(chosen):
+        if edf > _NO_EFFECT_EDF:
             used.update(columns_of_factor(factor)[0] for factor in term)
             if len(term) == 1:
-                kinds.setdefault(_kind(term, freedom, design), []).append(_label(term))
+                kinds.setdefault(_kind(term, edf, design), []).append(_label(term))
     if design.target.smearing != 1:
         yield f"The log of the target, times {design.target.smearing:.4f} to predict its mean"
     for kind in _KINDS:
@@ -46,19 +56,10 @@ def account_of(chosen: Chosen) -> Iterator[str]:
         yield f"Next to no effect: {listing(idle)}"
 
 
-_KINDS = (
-    "Curves",
-    "Nearly straight",
-    "A trend that goes on",
-    "Seasons",
-    "Shrunken levels",
-    "Marked gaps",
-)
-
-
-def _kind(term: Term, freedom: float, design: Design) -> str:
+def _kind(term: Term, edf: float, design: Design) -> str:
+    """The heading in `_KINDS` under which a term of one factor is listed."""
     if has_spline(term):
-        return _KINDS[freedom < _STRAIGHT]
+        return "Nearly straight" if edf < _STRAIGHT_EDF else "Curves"
     derived = design.columns[_label(term)].derived is not None
     if isinstance(term[0], Category):
         return "Seasons" if derived else "Shrunken levels"

@@ -1,7 +1,9 @@
-"""Finds the pairs of columns whose interaction the residuals call for.
+"""The search for pairs of columns whose interaction would improve the fit.
 
-One pass scores every pair roughly. A second sums the best of them beside the model's own columns,
-which gives what each would add to the marginal likelihood once the others have had their say.
+A pair's coefficients get a normal prior. Its gain is the rise in the log marginal likelihood from
+adding it, at the best prior variance. One pass gives a rough gain for every pair. A second pass
+forms the Gram matrix of the best pairs together with the model's columns. From that, pairs are
+taken greedily, each judged after the model and the pairs already taken.
 """
 
 from dataclasses import replace
@@ -21,12 +23,16 @@ from leastwise.numerics.moments import Moments, summarise
 from leastwise.numerics.system import System
 from leastwise.passes.batches import Batch
 
-_WIDEST_PAIR, _SHORTLIST_COLUMNS = 360, 700
-_LEAST_GAIN = 1.0  # of the log-likelihood, beyond the log of the number of pairs
+_WIDEST_PAIR = 360  # the most columns of one pair
+_SHORTLIST_COLUMNS = 700  # the most columns of all the pairs in the second pass
+_LEAST_GAIN = 1.0  # a pair must gain this much more than the log of the number of candidates
 
 
 def promising_pairs(fitted: Fitted, partners: list[Factor], most: int) -> list[Term]:
-    """The best first. Each must gain more than the best of so many would by chance."""
+    """At most `most` pairs of `partners` to add to the model, best first.
+
+    Each must gain more than the best of so many candidates would by chance.
+    """
     if len(partners) < 2 or not (rough := _rough_gains(fitted, partners)):
         return []
     ranked = sorted(rough, key=lambda pair: -rough[pair])
@@ -36,17 +42,20 @@ def promising_pairs(fitted: Fitted, partners: list[Factor], most: int) -> list[T
 
 
 def _spans(terms: list[Term]) -> list[slice]:
+    """The slice of each term's columns, if the terms are laid side by side."""
     return [slice(*ends) for ends in pairwise([0, *accumulate(map(width_of, terms))])]
 
 
 def _rough_gains(fitted: Fitted, partners: list[Factor]) -> dict[Term, float]:
-    """With each column of a pair taken by itself."""
-    design, spans = fitted.sample.design, _spans([(factor,) for factor in partners])
+    """The gain of each candidate pair, as if the pair's columns were uncorrelated."""
+    design = fitted.sample.design
+    spans = _spans([(factor,) for factor in partners])
     task = partial(_sum_roughly, design, tuple(partners), fitted.estimate)
     slopes, variances = fitted.sample.rows.sum(task, "Looking for pairs")
     gains: dict[Term, float] = {}
     for a, b in combinations(range(len(partners)), 2):
-        pair, cells = (partners[a], partners[b]), (spans[a], spans[b])
+        pair = (partners[a], partners[b])
+        cells = (spans[a], spans[b])
         if pair not in design.terms and width_of(pair) <= _WIDEST_PAIR:
             weights = pair_weights(pair)
             sizes = variances[cells].ravel() * weights
@@ -55,16 +64,29 @@ def _rough_gains(fitted: Fitted, partners: list[Factor]) -> dict[Term, float]:
 
 
 def _sum_roughly(design: Design, partners: Term, estimate: Estimate, batch: Batch) -> Array:
-    """For each product of two columns, the score and the variance that it would have by chance."""
+    """One batch's scores of the products of two columns, and their variances under no effect.
+
+    For the q centred columns z of the partners, the result has shape (2, q, q). Entry (j, k) is the
+    sum of z_j z_k r in the first matrix, and of z_j^2 z_k^2 w in the second. Here r is the row's
+    score and w its working weight.
+    """
     _, residual, information = estimate.scores(batch)
     z = np.hstack(factor_columns(design, partners, batch.block))
     z -= information @ z / information.sum()
-    squares, residual = z * z, residual / (estimate.scale or 1.0)
+    squares = z * z
+    residual = residual / (estimate.scale or 1.0)
     return np.array([z.T @ (z * residual[:, None]), squares.T @ (squares * information[:, None])])
 
 
 def _best_gain(slopes: Array, sizes: Array, least: float = 0.03) -> tuple[float, float]:
-    """Of the marginal log-likelihood, from independent directions; and the best prior variance."""
+    """The highest gain in log marginal likelihood, and the prior variance t that gives it.
+
+    For independent directions with scores s (`slopes`) and information d (`sizes`),
+
+        gain(t) = sum(t s^2 / (1 + t d) - log(1 + t d)) / 2.
+
+    The search is over a geometric grid, on which t max(d) runs from `least` to 1e6.
+    """
     if not sizes.max() > 0:
         return 0.0, 0.0
     trials = np.geomspace(least, 1e6, 36)[:, None] / sizes.max()
@@ -73,35 +95,54 @@ def _best_gain(slopes: Array, sizes: Array, least: float = 0.03) -> tuple[float,
 
 
 def _one_by_one(fitted: Fitted, pairs: list[Term], least: float) -> list[Term]:
-    """Takes the pair that gains most, and takes its fit off what is left for the others."""
+    """The pairs that gain at least `least`, in the order of a forward selection.
+
+    Once a pair is taken, its ridge fit is removed from the Gram matrix and the scores, by a Schur
+    complement. The other pairs are then judged on what is left.
+    """
     gram, slopes = _beside_the_model(fitted, pairs)
-    left, taken = dict(zip(pairs, _spans(pairs), strict=True)), []
+    left = dict(zip(pairs, _spans(pairs), strict=True))
+    taken = []
     while left:
         found = {}
         for pair, span in left.items():
             sizes, directions = np.linalg.eigh(gram[span, span])
             found[pair] = _best_gain(slopes[span] @ directions, np.maximum(sizes, 0.0))
-        gain, variance = found[best := max(found, key=found.__getitem__)]
+        best = max(found, key=found.__getitem__)
+        gain, variance = found[best]
         if gain < least:
             break
         taken.append(best)
         span = left.pop(best)
-        own = np.linalg.solve(gram[span, span] + np.eye(width_of(best)) / variance, gram[span])
-        gram, slopes = gram - gram[:, span] @ own, slopes - slopes[span] @ own
+        ridge_coef = np.linalg.solve(
+            gram[span, span] + np.eye(width_of(best)) / variance, gram[span]
+        )
+        gram = gram - gram[:, span] @ ridge_coef
+        slopes = slopes - slopes[span] @ ridge_coef
         left = {pair: at for pair, at in left.items() if found[pair][0] > 0}
     return taken
 
 
 def _beside_the_model(fitted: Fitted, pairs: list[Term]) -> tuple[Array, Array]:
-    """The pairs' products and scores, less what the model explains, in units of their priors."""
-    design, estimate, root = fitted.sample.design, fitted.estimate, fitted.optimum.solution.root
+    """The Gram matrix (m, m) and scores (m,) of the pairs' m columns, given the model's columns.
+
+    What the model's columns explain is removed from the Gram matrix. Each column is scaled so that
+    all of a pair's coefficients have the same prior variance.
+    """
+    design = fitted.sample.design
+    estimate = fitted.estimate
+    root = fitted.optimum.solution.root
     assert root is not None
     wider = structs.replace(design, terms=(*design.terms, *pairs))
-    own, more = estimate.predictor, (0, sum(map(width_of, pairs)))
-    predictor = replace(own, shift=np.pad(own.shift, more), coef=np.pad(own.coef, more))
+    current = estimate.predictor
+    padding = (0, sum(map(width_of, pairs)))
+    predictor = replace(
+        current, shift=np.pad(current.shift, padding), coef=np.pad(current.coef, padding)
+    )
     task = partial(_sum_exactly, replace(estimate, predictor=predictor))
     moments = fitted.sample.rows.encoded(wider).reduce(task, Moments.merge, "Looking for pairs")
-    system, width = System.of(moments, intercept=True), len(own.coef)
+    system = System.of(moments, intercept=True)
+    width = len(current.coef)
     explained = root.T @ system.gram.hi[:width, width:-1]
     gram = system.gram.hi[width:-1, width:-1] - explained.T @ explained
     units = np.sqrt(np.concatenate(list(map(pair_weights, pairs))))
@@ -114,6 +155,7 @@ def _beside_the_model(fitted: Fitted, pairs: list[Term]) -> tuple[Array, Array]:
 
 
 def _sum_exactly(estimate: Estimate, batch: Batch) -> Moments:
+    """One batch's moments of the columns and the working residual, at the working weights."""
     x, residual, information = estimate.scores(batch)
     shift = np.append(estimate.predictor.shift, 0.0)
     return summarise(x, residual / information, information, shift, precise=False)

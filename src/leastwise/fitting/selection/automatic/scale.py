@@ -1,4 +1,4 @@
-"""Whether a target is better modelled as it is or as its log, and how a log leads to the mean."""
+"""The choice between a target and its log, and the factors that turn a fitted log into a mean."""
 
 import math
 import operator
@@ -16,7 +16,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 
-_LENIENCE = 1.03  # on the squared error
+_LENIENCE = 1.03  # the factor by which the log's squared error may be worse, if it is likelier
 
 
 def has_a_log(fitted: Fitted) -> bool:
@@ -30,20 +30,22 @@ def has_a_log(fitted: Fitted) -> bool:
 def in_logs(design: Design) -> Design:
     """The design with the log of its target."""
     old = design.target
-    name, node = f"log({in_formula(old.name)})", Call("log", old.expression)
+    name = f"log({in_formula(old.name)})"
+    node = Call("log", old.expression)
     return structs.replace(design, target=structs.replace(old, name=name, expression=node))
 
 
 def prefers_log(plain: Fitted, logged: Fitted, factor: float, lenience: float = _LENIENCE) -> bool:
-    """Whether the likelihood is higher, and the error in the target's units not much worse.
+    """Whether the model of the log is better than the model of the target itself.
 
-    Both are judged by the residuals that each row would have if it were left out. `factor` turns
-    the log's predictions into means.
+    It is better if its squared error in the target's units is lower. It is also better if that
+    error is within the factor `lenience`, and its normal likelihood, with the Jacobian of the log,
+    is higher. Both use leave-one-out residuals. `factor` turns exp(prediction) into a mean.
     """
     squares = _left_out(plain, 0.0)[0]
-    log_squares, own_squares = _left_out(logged, factor)
+    log_squares, unlogged_squares = _left_out(logged, factor)
     likelier = log_squares * math.exp(2 * logged.totals.mean) < squares
-    return bool(own_squares < squares or (likelier and own_squares < lenience * squares))
+    return bool(unlogged_squares < squares or (likelier and unlogged_squares < lenience * squares))
 
 
 def log_does_as_well_on(rows: Dataset, plain: Fitted, logged: Fitted, factor: float) -> bool:
@@ -57,7 +59,10 @@ def log_does_as_well_on(rows: Dataset, plain: Fitted, logged: Fitted, factor: fl
 
 
 def smearing(fitted: Fitted) -> float:
-    """The factor under which the predictions of the training rows add up to their targets."""
+    """The factor sum(w exp(y)) / sum(w exp(eta)) over the training rows, for a log target y.
+
+    Times this factor, the predictions add up to the targets in their original units.
+    """
     target, predicted = fitted.sample.rows_for_iterating.sum(
         partial(_totals, fitted.estimate), "Scaling"
     )
@@ -82,7 +87,9 @@ def _totals(estimate: Estimate, batch: Batch) -> Array:
 
 
 def _left_out(fitted: Fitted, factor: float) -> Array:
-    solution, columns = fitted.optimum.solution, fitted.sample.columns
+    """The two sums of `_squares` over the training rows, from leave-one-out residuals."""
+    solution = fitted.optimum.solution
+    columns = fitted.sample.columns
     assert solution.root is not None
     # With many rows for each column, every row's leverage is as good as zero.
     root = columns.basis(solution.root) if columns.rows < 50 * columns.width else None
@@ -91,10 +98,16 @@ def _left_out(fitted: Fitted, factor: float) -> Array:
 
 
 def _squares(estimate: Estimate, root: Array | None, factor: float, batch: Batch) -> Array:
-    residual, weights = batch.y - estimate.linear_predictor(batch.x), batch.weights_or_ones
+    """One batch's weighted sums of squared errors: on the model's scale, and in original units.
+
+    With `root`, a residual e becomes the leave-one-out residual e / (1 - h), for leverage h.
+    `factor` turns exp(prediction) into a mean, and is 0 if the target is not a log.
+    """
+    residual = batch.y - estimate.linear_predictor(batch.x)
+    weights = batch.weights_or_ones
     if root is not None:
         residual /= np.maximum(
             1 - weights * batch.x.variances(root, estimate.predictor.shift), 0.05
         )
-    own = np.exp(batch.y) - factor * np.exp(batch.y - residual) if factor else residual
-    return np.array([weights @ residual**2, weights @ own**2])
+    unlogged = np.exp(batch.y) - factor * np.exp(batch.y - residual) if factor else residual
+    return np.array([weights @ residual**2, weights @ unlogged**2])

@@ -1,4 +1,4 @@
-"""The choices of --auto, in order. They see the frame's training rows alone."""
+"""The steps of the automatic search, in order. They see only the training rows."""
 
 import math
 from dataclasses import replace
@@ -21,33 +21,40 @@ from leastwise.passes.model_frame import ModelFrame
 
 _PAIRS_BY_ROUND = (12, 8)
 _MOST_PARTNERS = 24
-_MARGIN = 0.02  # of the fitted range, by which a prediction may pass it
+_MARGIN = 0.02  # the share of the range of fitted values by which a prediction may lie outside it
 
 
 class Chosen(NamedTuple):
-    """A fit, with what its shrinkage made of each column of the matrix."""
+    """A fit, with its prior variances and each column's effective degrees of freedom."""
 
     fitted: Fitted
     variances: Array | None
-    freedom: Array
+    edf: Array
 
 
 def search(method: Method, frame: ModelFrame, design: Design, modest: bool = False) -> Chosen:
-    """The additive model, on the better scale; then rounds of pairs; then its limits.
+    """The model that the search chooses.
 
-    A `modest` search keeps the target's scale, and looks for no pairs.
+    1. Fit the additive model, with a curve for each number.
+    2. Fit the log of a positive target too, and keep the better scale.
+    3. Add promising pairs of columns, in rounds.
+    4. Limit the predictions to about the range of the training rows' fitted values.
+
+    A `modest` search skips steps 2 and 3.
     """
     design, partners, trends = additive(frame, design)
     best = _fit(method, frame, design, None)
     if not modest and has_a_log(best.fitted):
         logged = _fit(method, frame, in_logs(design), None)
-        best = logged if prefers_log(best.fitted, logged.fitted, smearing(logged.fitted)) else best
+        if prefers_log(best.fitted, logged.fitted, smearing(logged.fitted)):
+            best = logged
     is_logged = best.fitted.sample.design.target != design.target
     for done, most in enumerate(() if modest else _PAIRS_BY_ROUND):
         frame.dataset.runner.monitor.passing("Adding pairs", done, len(_PAIRS_BY_ROUND))
-        fitted, design = best.fitted, best.fitted.sample.design
-        own = _strongest(best, partners)
-        if not (pairs := promising_pairs(fitted, own, most)):
+        fitted = best.fitted
+        design = best.fitted.sample.design
+        strongest = _strongest(best, partners)
+        if not (pairs := promising_pairs(fitted, strongest, most)):
             break
         best = _fit(method, frame, structs.replace(design, terms=(*design.terms, *pairs)), best)
     fitted = _limited(best.fitted, trends)
@@ -55,6 +62,7 @@ def search(method: Method, frame: ModelFrame, design: Design, modest: bool = Fal
 
 
 def _fit(method: Method, frame: ModelFrame, design: Design, last: Chosen | None) -> Chosen:
+    """The fit of a design, with its smoothness chosen. It starts from the `last` fit, if given."""
     sample = method.read(frame, design)
     if last is not None and not method.family.quadratic:
         old = last.fitted.estimate.predictor
@@ -67,9 +75,11 @@ def _fit(method: Method, frame: ModelFrame, design: Design, last: Chosen | None)
 
 
 def _strongest(best: Chosen, partners: list[Factor]) -> list[Factor]:
-    """Those whose own terms explain most, in the order given."""
-    fitted, strength = best.fitted, dict[str, float]()
-    gram, coef = fitted.sample.system.gram.hi, fitted.estimate.predictor.coef
+    """The partners whose main effects explain the most variance, in their given order."""
+    fitted = best.fitted
+    strength = dict[str, float]()
+    gram = fitted.sample.system.gram.hi
+    coef = fitted.estimate.predictor.coef
     for term, span in fitted.sample.design.spans:
         for name in columns_of_factor(term[0]) if len(term) == 1 else ():
             strength[name] = strength.get(name, 0.0) + coef[span] @ gram[span, span] @ coef[span]
@@ -78,20 +88,27 @@ def _strongest(best: Chosen, partners: list[Factor]) -> list[Factor]:
 
 
 def _limited(fitted: Fitted, trends: list[Term]) -> Fitted:
-    """One pass, for the range of the training rows' fits and, under least squares, targets."""
+    """The fit with limits on its linear predictor, apart from its trends. It takes one pass.
+
+    The limits are the range of the fitted values, plus a margin. Under least squares they also stay
+    within the range of the targets.
+    """
     free = tuple(span.start for term, span in fitted.sample.design.spans if term in trends)
     predictor = replace(fitted.estimate.predictor, limits=Limits(-math.inf, math.inf, free))
     task = partial(_ranges, predictor)
     lows, highs = fitted.sample.rows_for_iterating.reduce(task, _wider, "Setting limits")
     margin = _MARGIN * (highs[0] - lows[0])
-    low, high = lows[0] - margin, highs[0] + margin
+    low = lows[0] - margin
+    high = highs[0] + margin
     if fitted.estimate.family.quadratic:
-        low, high = max(low, lows[1]), min(high, highs[1])
+        low = max(low, lows[1])
+        high = min(high, highs[1])
     predictor = replace(predictor, limits=Limits(float(low), float(high), free))
     return replace(fitted, estimate=replace(fitted.estimate, predictor=predictor))
 
 
 def _ranges(predictor: LinearPredictor, batch: Batch) -> tuple[Array, Array]:
+    """The minima and the maxima of one batch's fitted values and targets, each less the trend."""
     both = np.array([predictor(replace(batch.x, offset=None)), batch.y]) - predictor.trend(batch.x)
     return both.min(axis=1), both.max(axis=1)
 

@@ -1,4 +1,4 @@
-"""What each database calls the few operations that a prediction needs."""
+"""Each database's spelling of the few operations that a prediction needs."""
 
 from leastwise.present.sql.dialects.dialect import Dialect
 from leastwise.present.sql.dialects.duckdb import DuckDB

@@ -13,7 +13,7 @@ ENDS_IN_OFFSET = ":[0-9.]+ ?(Z|UTC|[-+][0-9:]+)$"
 
 
 def literal(value: float) -> str:
-    """A number with an exponent, which makes it a double: never an integer or a decimal."""
+    """A number as a SQL literal. It always has an exponent, so that it is read as a double."""
     text = repr(float(value))
     text = text if "e" in text else f"{text}e0"
     return f"({text})" if text.startswith("-") else text
@@ -39,7 +39,7 @@ class Dialect(ABC):
         return self._subexpressions.token(operand)
 
     def subject(self, operand: str) -> str:
-        """A shared operand for CASE ... WHEN, which a database may compute for each WHEN."""
+        """A shared operand for CASE x WHEN ..., where a database might compute x for each WHEN."""
         return self.shared(operand)
 
     def whole(self, root: str) -> str:
@@ -82,11 +82,11 @@ class Dialect(ABC):
         return f"trim({text}, {self.string(_SPACES)})"
 
     def matches(self, text: str, glob: str) -> str:
-        """Whether text fits a pattern of plain characters, [ranges] and *."""
+        """The condition that text fits a pattern of plain characters, [ranges] and *."""
         return f"{text} GLOB {self.string(glob)}"
 
     def function(self, name: str, value: str) -> str:
-        """A function of a formula: anything but an error, where it has no real value."""
+        """A formula's function of a value. It raises no error where there is no real result."""
         if name == "log1p":
             return self.function("log", f"(1e0 + {value})")
         if name == "expm1":
@@ -104,11 +104,11 @@ class Dialect(ABC):
         return f"exp({value})"
 
     def odds(self, value: str) -> str:
-        """The exponential, for a sum that 1 is divided by."""
+        """The exponential, for use in a denominator such as 1 + exp(x)."""
         return self.exp(value)
 
     def power(self, base: str, exponent: str) -> str:
-        """A power: anything but an error, where it has no real value."""
+        """A power. It raises no error where there is no real result."""
         return f"pow({base}, {exponent})"
 
     def product(self, left: str, symbol: str, right: str) -> str:
@@ -135,15 +135,15 @@ class Dialect(ABC):
         return None
 
     def exact_number(self, column: str) -> str:
-        """A number as it was typed, to match a level by. By way of text, a float32 0.1 is 0.1."""
+        """A number as it was typed, for matching levels. Read as text, a float32 0.1 is 0.1."""
         return self.parsed(self.text(column))
 
     def number_or_truth(self, column: str) -> str:
-        """`number`, for a column that may also be of the type boolean."""
+        """A finite double or NULL, from a column that may be of the type boolean."""
         return self.number(column)
 
     def money(self, column: str) -> str:
-        """`number`, for a column that may also be of PostgreSQL's type money."""
+        """A finite double or NULL, from a column that may be of PostgreSQL's type money."""
         return self.number(column)
 
     def parsed(self, text: str) -> str:
@@ -156,7 +156,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def is_text(self, column: str) -> str:
-        """Whether a value is stored as text."""
+        """The condition that a value is stored as text."""
 
     @abstractmethod
     def float32_test(self, column: str) -> str | None:
@@ -164,11 +164,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def number(self, column: str) -> str:
-        """A finite double, or NULL."""
+        """A column's value as a finite double, or NULL."""
 
     @abstractmethod
     def has_offset(self, text: str) -> str:
-        """Whether ISO text ends in an offset from UTC."""
+        """The condition that ISO text ends in an offset from UTC."""
 
     @abstractmethod
     def days(self, text: str) -> str:

@@ -10,7 +10,7 @@ class DuckDB(Dialect):
         return self._subexpressions.token(operand, always_named=True)
 
     def _with_layers(self, layers: list[str], body: str) -> str:
-        """One subquery, since DuckDB makes a join of each."""
+        """The body over nested layers, all in one scalar subquery: DuckDB makes a join of each."""
         rows = ""
         for values in layers:
             rows = f"SELECT *, {values}\nFROM ({rows})" if rows else f"SELECT {values}"

@@ -5,7 +5,9 @@ import re
 from leastwise.present.sql.dialects.dialect import ENDS_IN_OFFSET, Dialect
 
 # A product of two values within these sizes neither overflows nor underflows.
-_LARGEST, _SMALLEST, _LARGEST_LOG = "1e150", "1e-150", 345
+_LARGEST = "1e150"
+_SMALLEST = "1e-150"
+_LARGEST_LOG = 345
 _INFINITY = "CAST('Infinity' AS FLOAT8)"
 _NUMBER = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[01]?[0-9]?[0-9])?$"
 _DAY = "^(?!0000)[0-9][0-9][0-9][0-9]-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
@@ -23,11 +25,19 @@ _PLACES = {
 
 
 def _holds_numbers(column: str) -> str:
-    """Whether a column's type is not text. The planner settles it, so that it costs a row nothing.
+    """The condition that a column's type is not text.
 
-    The literals take the column's type, and only text keeps the space.
+    The literals take the column's type, and only text keeps the leading space. The query planner
+    evaluates the condition once, so it costs nothing per row.
     """
     return f"CASE WHEN FALSE THEN {column} ELSE ' 1' END = '1'"
+
+
+def _as_regex(piece: str) -> str:
+    """The regular expression for one piece of a glob: a *, a [range] or a plain character."""
+    if piece == "*":
+        return ".*"
+    return piece if len(piece) > 1 else re.escape(piece)
 
 
 class Postgres(Dialect):
@@ -41,8 +51,8 @@ class Postgres(Dialect):
 
     def matches(self, text: str, glob: str) -> str:
         pieces = re.findall(r"\[.*?\]|.", glob, re.DOTALL)
-        spelt = (".*" if p == "*" else p if len(p) > 1 else re.escape(p) for p in pieces)
-        return f"{text} ~ {self.string('^' + ''.join(spelt) + '$')}"
+        pattern = "".join(map(_as_regex, pieces))
+        return f"{text} ~ {self.string(f'^{pattern}$')}"
 
     def function(self, name: str, value: str) -> str:
         if name == "exp":
@@ -60,7 +70,8 @@ class Postgres(Dialect):
         return f"CASE WHEN {x} < -{most} THEN 0e0 WHEN {x} > {most} THEN {beyond} ELSE exp({x}) END"
 
     def power(self, base: str, exponent: str) -> str:
-        x, p = self.shared(self.double(base)), self.double(exponent)
+        x = self.shared(self.double(base))
+        p = self.double(exponent)
         p = p if re.fullmatch(r"[-+.e0-9()]+", exponent) else self.shared(p)
         log = f"{p} * ln(abs({x}))"
         return (
@@ -70,7 +81,8 @@ class Postgres(Dialect):
         )
 
     def product(self, left: str, symbol: str, right: str) -> str:
-        left, right = self.shared(self.double(left)), self.shared(right)
+        left = self.shared(self.double(left))
+        right = self.shared(right)
         value = super().product(left, symbol, right)
         if symbol == "/":
             value = f"CASE WHEN abs({right}) = {_INFINITY} THEN 0e0 * {left} ELSE {value} END"
@@ -107,7 +119,10 @@ class Postgres(Dialect):
         return f"CASE WHEN {_holds_numbers(column)} THEN {typed} ELSE {self._of_text(column)} END"
 
     def number_or_truth(self, column: str) -> str:
-        """No cast to a number takes a boolean, but every type can be compared with '0' and '1'."""
+        """A finite double or NULL, from a column that may be of the type boolean.
+
+        A boolean cannot be cast to a double, but every type can be compared with '0' and '1'.
+        """
         text = f"lower(CAST({column} AS TEXT))"
         truths = f"CASE {text} WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0"
         others = f"{truths} ELSE {self._of_text(column)} END"
@@ -130,7 +145,7 @@ class Postgres(Dialect):
         )
 
     def moment_text(self, column: str) -> str:
-        """By way of JSON, which writes ISO whatever the DateStyle is."""
+        """A date or time as ISO text, by way of JSON, which ignores the DateStyle setting."""
         return self.shared(self.trimmed(f"to_json({column}) #>> ARRAY[]::TEXT[]"))
 
     def has_offset(self, text: str) -> str:

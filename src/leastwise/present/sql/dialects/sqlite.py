@@ -7,7 +7,7 @@ _YEARS = range(1970, 2070)  # for which an expression holds a zone's changes of 
 
 
 class SQLite(Dialect):
-    """A database with no types but integers, doubles and text, whose parser nests little."""
+    """A database with only integers, doubles and text, whose parser allows little nesting."""
 
     quote = "`"  # an unknown name in double quotes would be a string, and so the number 0
     character = "char"
@@ -37,7 +37,7 @@ class SQLite(Dialect):
         return f"CASE WHEN {tests} THEN {value} END"
 
     def moment_text(self, column: str) -> str:
-        """With an offset as +05:00, which is the only form that julianday takes."""
+        """A date or time as ISO text, with any offset as +05:00, the only form julianday takes."""
         text = self.text(column)
         offset = "*:[0-9][0-9]*[-+][0-9][0-9]"
         minutes = f"substr({text}, 1, length({text}) - 2) || ':' || substr({text}, -2)"
@@ -50,8 +50,12 @@ class SQLite(Dialect):
         return f"({text} GLOB '*:*[-+]*' OR {text} GLOB '*Z')"
 
     def days(self, text: str) -> str:
-        """julianday would also take '44000', 'now' and the 30th of February."""
-        day = f"substr({(text := self.shared(text))}, 1, 10)"
+        """ISO text as days since 1970 in UTC, or NULL.
+
+        The date is checked first, since julianday also takes '44000', 'now' and 30 February.
+        """
+        text = self.shared(text)
+        day = f"substr({text}, 1, 10)"
         moment = f"julianday({text})"
         return f"CASE WHEN date(julianday({day})) = {day} THEN {_since_1970(moment)} END"
 
@@ -60,13 +64,17 @@ class SQLite(Dialect):
         return _since_1970(f"julianday(substr({text}, 1, length({text}) - {offset}))")
 
     def utc_offset(self, days: str, zone: str) -> str:
-        """SQLite knows no zones, so the changes are listed. Outside their years it is NULL."""
+        """The days by which a zone's clock is ahead of UTC, or NULL outside the listed years.
+
+        SQLite knows no time zones, so the expression lists every change of the zone's clock.
+        """
         first, last = (
             int((year - 1970) * 365.25) // zones.SPAN_DAYS for year in (_YEARS[0], _YEARS[-1])
         )
         listed = [each for span in range(first, last + 1) for each in zones.changes(zone, span)]
         seconds = self.shared(f"({days} * 86400e0 + 1e-3)")
-        cases, before = [], "NULL"
+        cases = []
+        before = "NULL"
         for start, offset in listed:
             if (minutes := f"{offset * 1440:g}") != before:
                 cases.append(f"WHEN {seconds} < {round(start * 86_400)} THEN {before}")
@@ -86,5 +94,5 @@ class SQLite(Dialect):
 
 
 def _since_1970(julian_day: str) -> str:
-    """Days, by way of the whole milliseconds that SQLite counts, so that no digit is lost."""
+    """A Julian day as days since 1970, rounded to SQLite's whole milliseconds to stay exact."""
     return f"(round(({julian_day} - 2440587.5e0) * 86400e3) / 86400e3)"
