@@ -1,4 +1,4 @@
-"""Builds a Design from a Plan once the levels are known."""
+"""The terms of a design, made from a plan once the levels of its categories are known."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -23,6 +23,7 @@ from leastwise.design.parsing.formula import Atom, Product, category_name
 from leastwise.design.plan import Plan
 from leastwise.design.splines import Spline
 from leastwise.errors import DataError, did_you_mean, listing, quoted
+from leastwise.messages import option
 from leastwise.tables.cells.labels import level_name
 from leastwise.tables.cells.numerals import is_plain
 
@@ -33,7 +34,11 @@ _Coding = dict[Atom, bool]
 def ordered_levels(
     seen: Iterable[str], declared: tuple[str, ...] | None, by_value: bool = False
 ) -> tuple[str, ...]:
-    """In the order that the data declares, and else by code point. The first is the reference."""
+    """A category's levels in order. The first is the default reference level.
+
+    The order that the data declares comes first, and other levels follow by code point. With
+    `by_value` and no declared order, levels that are all plain numbers sort as numbers.
+    """
     if by_value and declared is None and all(map(is_plain, seen := list(seen))):
         return tuple(sorted(seen, key=lambda level: (float(level), level)))
     rank = {level: position for position, level in enumerate(declared or ())}
@@ -58,9 +63,11 @@ def make_terms(
     degree: int,
     every_level: bool,
 ) -> tuple[Term, ...]:
-    """The terms, not yet `with_distinct_names`, which costs time and memory for every column.
+    """The terms of a model, with each category coded by indicators.
 
-    With `every_level` no category leaves out its reference, as a penalty needs.
+    With `every_level`, no category leaves out its reference level, as a penalty needs. Names may
+    still clash: `with_distinct_names` is a separate step, because it takes time and memory for
+    every column.
     """
     products = plan.terms if degree == 1 else _with_powers(plan, degree)
     references = {name: each[0] for name, each in levels.items()}
@@ -98,8 +105,10 @@ def make_terms(
 
 
 def _with_powers(plan: Plan, degree: int) -> list[Product]:
+    """The plan's terms, with each numeric column replaced by its powers from 1 to `degree`."""
     numbers = sum(not atom.categorical for (atom,) in plan.terms)
-    limits.TERMS.check(numbers * degree, "The model", "Use a lower --degree, or fewer columns.")
+    remedy = "Use a lower " + option("degree") + ", or fewer columns."
+    limits.TERMS.check(numbers * degree, "The model", remedy)
     return [
         (Atom(atom.expression, power, atom.categorical),)
         for (atom,) in plan.terms
@@ -110,8 +119,9 @@ def _with_powers(plan: Plan, degree: int) -> list[Product]:
 def _codings(products: list[Product], intercept: bool) -> list[list[_Coding]]:
     """For each term, the codings that add exactly what simpler terms do not already span.
 
-    With every level, a:b spans 1, a, b and a:b taken without their references. Those already in
-    the model are struck out, and the rest are joined again where they can be: X + X:a = X:(all a).
+    Coded with every level, a:b spans four pieces: 1, a, b and a:b, each coded without reference
+    levels. Pieces that the model already has are struck out. The rest are merged where they can be,
+    by the rule X + X:a = X:(a with every level). This is the method of the patsy package.
     """
     spanned: set[frozenset[Atom]] = {frozenset()} if intercept else set()
     result: list[list[_Coding]] = [[] for _ in products]
@@ -128,6 +138,7 @@ def _codings(products: list[Product], intercept: bool) -> list[list[_Coding]]:
 
 
 def _add_coding(codings: list[_Coding], new: _Coding) -> None:
+    """A step that adds a coding to a term's list, merged with any that lacks just one category."""
     for old in sorted(codings, key=len):
         extra = [atom for atom in new if atom not in old]
         if len(extra) == 1 and not new[extra[0]] and old.items() <= new.items():
@@ -138,7 +149,7 @@ def _add_coding(codings: list[_Coding], new: _Coding) -> None:
 
 
 def with_distinct_names(terms: tuple[Term, ...]) -> tuple[Term, ...]:
-    """Put backticks around a column whose name is also that of some other term."""
+    """The terms, with backticks around a column whose name is also that of another term."""
 
     def clashes() -> set[str]:
         counts = Counter([INTERCEPT, *(name for term in terms for name in names_of(term))])

@@ -1,4 +1,4 @@
-"""Exact derivatives of expressions and of terms, as expressions and terms again."""
+"""Symbolic derivatives of expressions and of terms with respect to a column."""
 
 from msgspec.structs import asdict, replace
 
@@ -7,20 +7,26 @@ from leastwise.design.expression import Arithmetic, Call, Constant, Expression, 
 from leastwise.design.splines import Spline
 from leastwise.numerics.arrays import Array
 
-_ZERO, _ONE = Constant(0.0), Constant(1.0)
+_ZERO = Constant(0.0)
+_ONE = Constant(1.0)
 _YEARS_A_DAY = 1 / 365.2425
 
 
 def derivative(node: Expression, name: str) -> Expression:
-    """With respect to a column. A comparison is flat between its steps, so it gives zero."""
+    """The derivative of an expression with respect to the column `name`.
+
+    A comparison is flat between its steps, so its derivative is zero.
+    """
     if isinstance(node, Variable):
         return _ONE if node.name == name else _ZERO
     if isinstance(node, Call):
         return _times(_of_function(node), derivative(node.argument, name))
     if not isinstance(node, Arithmetic):
         return _ZERO
-    u, v = node.left, node.right
-    du, dv = derivative(u, name), derivative(v, name)
+    u = node.left
+    v = node.right
+    du = derivative(u, name)
+    dv = derivative(v, name)
     match node.operator:
         case "+":
             return _plus(du, dv)
@@ -38,6 +44,7 @@ def derivative(node: Expression, name: str) -> Expression:
 
 
 def _of_function(call: Call) -> Expression:
+    """The derivative f'(u) of a call f(u), without the chain rule's factor u'."""
     u = call.argument
     known: dict[str, Expression] = {
         "log": Arithmetic("/", _ONE, u),
@@ -46,13 +53,15 @@ def _of_function(call: Call) -> Expression:
         "exp": call,
         "expm1": Call("exp", u),
         "positive_part": Arithmetic(">", u, _ZERO),
-        "year": Constant(_YEARS_A_DAY),  # its steps, spread evenly
+        "year": Constant(_YEARS_A_DAY),  # the yearly steps, spread evenly over the days
     }
     return known.get(call.function, _ZERO)
 
 
 def _plus(left: Expression, right: Expression) -> Expression:
-    return right if left == _ZERO else left if right == _ZERO else Arithmetic("+", left, right)
+    if left == _ZERO:
+        return right
+    return left if right == _ZERO else Arithmetic("+", left, right)
 
 
 def _times(left: Expression, right: Expression) -> Expression:
@@ -60,18 +69,24 @@ def _times(left: Expression, right: Expression) -> Expression:
 
 
 class _SplineSlope(Spline, frozen=True):
+    """A spline whose columns are the derivatives of its basis functions."""
+
     def columns(self, x: Array, slope: bool = True) -> Array:
         return super().columns(x, slope)
 
 
 def term_derivatives(term: Term, name: str) -> list[Term]:
-    """By the product rule: terms of the same width, whose sum is the derivative."""
+    """The terms whose sum is a term's derivative with respect to the column `name`.
+
+    The product rule gives one for each factor that depends on the column. Each is as wide as
+    `term`.
+    """
     found = ((at, _of_factor(factor, name)) for at, factor in enumerate(term))
-    return [(*term[:at], *own, *term[at + 1 :]) for at, own in found if own]
+    return [(*term[:at], *factors, *term[at + 1 :]) for at, factors in found if factors]
 
 
 def _of_factor(factor: Factor, name: str) -> Term:
-    """The factors whose product is this one's derivative; none if that is zero."""
+    """The factors whose product is the derivative of `factor`, or none if it is zero."""
     if isinstance(factor, Category) or (inner := derivative(factor.expression, name)) == _ZERO:
         return ()
     inner = Arithmetic("+", inner, Arithmetic("*", _ZERO, Variable(name)))  # one for each row

@@ -31,7 +31,8 @@ from leastwise.tables.names import array_names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
 
 INTERCEPT = "intercept"
-OTHER, MISSING = "(other)", "(missing)"
+OTHER = "(other)"
+MISSING = "(missing)"
 
 
 class Input(Record, frozen=True, gc=False, omit_defaults=True):
@@ -39,25 +40,28 @@ class Input(Record, frozen=True, gc=False, omit_defaults=True):
 
     name: str
     form: Form
-    levels: tuple[str, ...] | None = None  # all that training saw, if it is used as a category
+    levels: tuple[str, ...] | None = None  # those seen in training, for a category
     fill: float | str | None = None  # what stands in for a missing value
     notation: Notation | None = None
-    # Each level's share of the training rows. It is there if a row of (other) or (missing) can
-    # come although training had none; such a row gets the average of the levels.
+    # Each level's share of the training rows. It is kept if a new row can be (other) or (missing)
+    # although no training row was. Such a row gets the average of the levels.
     shares: tuple[float, ...] | None = None
     pools: bool = False  # whether any level that is not listed counts as (other)
-    derived: tuple[str, str] | None = None  # "missing" or a part of a date, and of which column
-    named_time: bool = False  # whether it is the column of --time
+    derived: tuple[str, str] | None = None  # ("missing" or a date part, the source column)
+    named_time: bool = False  # whether the `time` option names this column
 
     @property
     def is_time(self) -> bool:
-        """Whether new rows will lie past the old ones by nature."""
+        """Whether the column is a time, so that new rows naturally lie past the training rows."""
         is_period = self.named_time or self.name.casefold() == "year"
         return self.form == "date" or (self.levels is None and is_period)
 
 
 class Number(Record, frozen=True, gc=False, tag="number", omit_defaults=True):
-    """(expression - centre)^power. Centred powers are far better conditioned than raw ones."""
+    """A numeric factor of a term: (expression - centre)^power.
+
+    Centred powers are far better conditioned than raw ones.
+    """
 
     name: str
     expression: Expression
@@ -72,7 +76,7 @@ class Number(Record, frozen=True, gc=False, tag="number", omit_defaults=True):
 
 
 class Category(Record, frozen=True, tag="category"):
-    """An indicator for each of these levels."""
+    """A categorical factor of a term: one indicator column for each of `levels`."""
 
     column: str
     levels: tuple[str, ...]
@@ -83,7 +87,7 @@ Term = tuple[Factor, ...]
 
 
 def width_of(term: Term) -> int:
-    """How many columns of the matrix a term takes."""
+    """The number of columns that a term takes in the model matrix."""
     numbers = (len(f.levels) if isinstance(f, Category) else f.width for f in term)
     return math.prod(numbers)
 
@@ -94,12 +98,12 @@ def has_spline(term: Term) -> bool:
 
 
 def name_of(term: Term) -> str:
-    """Of the term as a whole, such as 'city:age'."""
+    """The name of a term as a whole, such as 'city:age'."""
     return ":".join(f.column if isinstance(f, Category) else f.name for f in term)
 
 
 def names_of(term: Term) -> list[str]:
-    """The last category's level varies fastest."""
+    """The names of a term's columns in the model matrix. The last factor varies fastest."""
     if len(term) == 1 and isinstance(term[0], Number):
         return [term[0].name]
     return [":".join(names) for names in product(*map(_names_of_factor, term))]
@@ -119,12 +123,12 @@ def columns_of_factor(factor: Factor) -> list[str]:
 
 
 class Target(Record, frozen=True, omit_defaults=True):
-    """What is predicted: a column, or an expression such as log(price)."""
+    """The response of a model: a column, or an expression such as log(price)."""
 
     name: str
     expression: Expression
     form: Form
-    classes: tuple[str, ...] | None  # the reference first; of two, the modelled one is the other
+    classes: tuple[str, ...] | None  # the reference first; of two, the second is modelled
     notation: Notation | None = None
     smearing: float = 1.0  # Duan's factor: the mean of exp(residual), for a logged target
 
@@ -136,34 +140,36 @@ def undoing(target: Target) -> Expression:
 
 
 class Crossing(Record, frozen=True):
-    """Interacting categories, of whose combinations of levels training saw only these."""
+    """An interaction of categories, with the combinations of levels that training saw."""
 
     columns: tuple[str, ...]
     seen: tuple[tuple[str, ...], ...]
 
 
 class Separated(Record, frozen=True, omit_defaults=True):
-    """Marks the rows of a kind that the fit left out, because their mean has no finite log.
+    """A rule that recognises separated rows, which the fit left out.
 
-    They are those where constant + (x - shift) @ direction is further than `tolerance` from zero.
+    The mean of such a row has no finite logarithm. A row is separated if |constant + (x - shift) @
+    direction| exceeds `tolerance`.
     """
 
     shift: np.ndarray
     direction: np.ndarray
     constant: float
     tolerance: float
-    # It is positive in the marked rows whose mean is 0. Without it, none gets a prediction.
+    # A function that is positive in the separated rows whose mean is 0. If it is None, no
+    # separated row gets a prediction.
     vanishing: Relation | None = None
 
     def holds(self, x: Matrix) -> Array:
-        """A mask of such rows."""
+        """A mask of the separated rows of a model matrix."""
         return np.asarray(
             np.abs(x.dot(self.direction, self.shift) + self.constant) > self.tolerance
         )
 
 
 class Noise(Record, frozen=True, omit_defaults=True):
-    """How a new row scatters about its mean, beyond what the family says."""
+    """The scatter of a new row about its mean, beyond what the family implies."""
 
     by_weight: bool = False  # whether a row of weight w has 1 / w of the variance
     # A count of mean m has the variance m + linear * m + quadratic * m^2.
@@ -172,7 +178,7 @@ class Noise(Record, frozen=True, omit_defaults=True):
 
 
 class Design(Record, frozen=True, dict=True, omit_defaults=True):
-    """All that turns a table's rows into the model matrix. Fitting and prediction share it."""
+    """The recipe that turns a table's rows into the model matrix, to fit and to predict."""
 
     target: Target
     inputs: tuple[Input, ...]
@@ -181,7 +187,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     weights: str | None
     na_values: tuple[str, ...] | None
     crossings: tuple[Crossing, ...] = ()
-    array_width: int | None = None  # of the bare array that it was learned from
+    array_width: int | None = None  # the columns of the training data, if it was a bare array
     offsets: tuple[Number, ...] = ()  # added to the linear predictor as they are
     separated: Separated | None = None
     effects: Effects | None = None  # they hold the constant, so such a design has no intercept
@@ -198,7 +204,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def has_splines(self) -> bool:
-        """Asked once, so that a model of many plain terms pays little for curves."""
+        """Whether any term has a spline. It is cached, because a model may have many terms."""
         return Spline in {type(factor) for term in self.terms for factor in term}
 
     @cached_property
@@ -208,11 +214,14 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the matrix's columns, which do not include the intercept."""
+        """The names of the model matrix's columns, which do not include the intercept."""
         return [name for term in self.terms for name in names_of(term)]
 
     def reported_names(self, by_class: bool) -> list[str]:
-        """Of the coefficients: with any intercept, and `by_class` for each class but the first."""
+        """The names of the coefficients, starting with any intercept.
+
+        With `by_class`, they are repeated for each class but the reference.
+        """
         names = [INTERCEPT, *self.names] if self.intercept else self.names
         if not by_class:
             return names
@@ -225,7 +234,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def plain_columns(self) -> dict[str, int] | None:
-        """Each column's position, if the matrix is just the table's columns."""
+        """The position of each column, if the model matrix is just columns of the table."""
         factors: list[Any] = [term[0] for term in self.terms if is_plain(term)]
         if len(factors) < len(self.terms):
             return None
@@ -242,12 +251,12 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def spans(self) -> list[tuple[Term, slice]]:
-        """Each term, with its columns of the matrix."""
+        """The terms, each with the slice of the model matrix's columns that it takes."""
         ends = pairwise([0, *accumulate(map(width_of, self.terms))])
         return [(term, slice(*each)) for term, each in zip(self.terms, ends, strict=True)]
 
     def in_arrow(self, levels: tuple[str, ...]) -> Any:
-        """Some of the design's own levels as `Labels.places` takes them, converted only once."""
+        """A tuple of the design's levels as an Arrow array for `Labels.places`, converted once."""
         for known, converted in self._arrow_levels:
             if known is levels:  # to compare or hash the names would cost as much as converting
                 return converted
@@ -265,7 +274,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def references(self) -> dict[str, str]:
-        """The level that each category's others are measured against, where there is one."""
+        """The reference level of each category that has one."""
         known = {each.name: set(each.levels or ()) for each in self.categories}
         factors = dict.fromkeys(f for term in self.terms for f in term if isinstance(f, Category))
         return {f.column: level for f in factors for level in known[f.column].difference(f.levels)}
@@ -288,7 +297,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def transforms(self) -> dict[Expression, str]:
-        """The expressions that can fail on a row, with their names."""
+        """The expressions that can be undefined in a row, such as log(x), with their names."""
         return {
             factor.expression: factor.name
             for term in (self.offsets, *reversed(self.terms))
@@ -298,13 +307,13 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
 
     @property
     def notations(self) -> dict[str, Notation]:
-        """How the training rows were written, as `ReadOptions.remembered` takes it."""
+        """The notation of each training column, as `ReadOptions.remembered` takes it."""
         pairs = [(each.name, each.notation) for each in self.inputs]
         pairs.append((columns_in(self.target.expression)[0], self.target.notation))
         return {name.casefold(): notation or Notation() for name, notation in pairs}
 
     def array_names(self, width: int) -> list[str]:
-        """What the columns of a bare array are taken to be."""
+        """The names to give the columns of a bare array that is `width` columns wide."""
         names = [each.name for each in self.inputs]
         if width == self.array_width:
             return array_names(width)

@@ -18,11 +18,11 @@ from leastwise.tables.cells.labels import crossed_labels
 from leastwise.tables.cells.lookup import Levels
 from leastwise.tables.table import Block
 
-MARKED = 1e-4  # past this, a sum that should be zero is not
+MARKED = 1e-4  # the tolerance for a combination to count as zero
 
 
 class Effect(Record, frozen=True):
-    """One column's levels or, as in state:year, the combinations of several."""
+    """An absorbed effect: one column's levels or, as in state:year, those of a combination."""
 
     columns: tuple[str, ...]
     levels: Levels
@@ -33,29 +33,33 @@ class Effect(Record, frozen=True):
 
 
 class Combination(Record, frozen=True):
-    """(x - shift) @ coef, plus the values of a row's levels."""
+    """A linear function of a row: (x - shift) @ coef, plus the `values` of the row's levels."""
 
     shift: np.ndarray
     coef: np.ndarray
     values: np.ndarray
 
     def of(self, x: Matrix) -> Array:
-        """Its value in each row."""
+        """The value of the combination in each row of a model matrix."""
         assert x.members is not None
         return np.asarray(x.dot(self.coef, self.shift) + x.members.total(self.values))
 
 
 class Marker(Record, frozen=True):
-    """A combination that is zero except in separated rows, where its sign gives their side."""
+    """A combination that is zero except in separated rows.
+
+    In a separated row, its sign says whether the mean goes to the lower end of its range or the
+    upper.
+    """
 
     name: str
-    step: int  # at which its rows were dropped
-    combination: Combination  # whose values are those of the kept levels
-    dropped_values: np.ndarray
+    step: int  # the step at which the marked rows were dropped
+    combination: Combination  # with values for the kept levels
+    dropped_values: np.ndarray  # the values for the dropped levels
 
 
 class Outcome(NamedTuple):
-    """What follows for some rows from the dropped levels that they have."""
+    """The consequences for some rows of having levels that the fit dropped."""
 
     sides: Array  # -1 where the mean is 0, 1 where it is 1, and otherwise 0
     causes: dict[str, Array]  # for each effect or column, a mask of the rows that it separates
@@ -63,20 +67,24 @@ class Outcome(NamedTuple):
 
 
 class Dropped(Record, frozen=True):
-    """The levels that a fit with separated rows was made without.
+    """The absorbed levels that a fit dropped because their rows were separated.
 
-    They went step by step, and an earlier step outweighs all later ones. So the earliest of a
-    row's levels and markers decides its mean. If two of one step disagree, nothing does.
+    They were dropped in steps, and an earlier step outweighs all later ones. So among a row's
+    levels and markers, the one that was dropped first decides its mean. If two from the same step
+    disagree, the mean is undecided.
     """
 
     each: tuple[Effect, ...]
-    steps: np.ndarray  # of each level, from 1
+    steps: np.ndarray  # the step at which each level was dropped, from 1
     sides: np.ndarray  # -1 for a level of only zeros, 1 for one of only ones, and 0 for any other
     markers: tuple[Marker, ...]
     reaches_one: bool  # whether the mean has an upper end, as a probability has
 
     def pulls(self, side: int) -> Array:
-        """Each level's precedence, 1 / step, unless it lies on the side opposite to this one."""
+        """The precedence, 1 / step, with which each level pulls a row's mean to one `side`.
+
+        It is 0 for a level that lies on the opposite side.
+        """
         return np.where(self.sides == -side, 0.0, 1 / self.steps)
 
     def outcome(self, block: Block, x: Matrix) -> Outcome:
@@ -116,9 +124,10 @@ class Effects(Record, frozen=True, omit_defaults=True):
     values: np.ndarray | None = None
     # Each is zero in the rows that were fitted, and marks rows like those that were separated.
     separated: tuple[Combination, ...] = ()
-    # The levels of a row sum to zero in these, unless no chain of training rows links them.
+    # A value for each level. A row's values sum to zero if a chain of training rows links its
+    # levels.
     links: np.ndarray | None = None
-    dropped: Dropped | None = None  # without them, a separated row gets no prediction
+    dropped: Dropped | None = None  # if None, a separated row gets no prediction
     # Where the slopes are corrected for short groups, the effects' noise still makes predictions
     # too sure. Their average changes then fall short of the true ones by about this share.
     shortfall: float = 0.0
@@ -128,18 +137,22 @@ class Effects(Record, frozen=True, omit_defaults=True):
         return [len(effect.levels) for effect in self.each]
 
     def members(self, block: Block) -> Members:
-        """Looks up a block's levels. A gap counts as an unknown one."""
-        codes, levels, local, start = np.empty((block.size, len(self.each)), np.int32), [], 0, 0
+        """The absorbed levels of each row of a block. A missing value is an unknown level."""
+        codes = np.empty((block.size, len(self.each)), np.int32)
+        levels = []
+        local = 0
+        start = 0
         for at, effect in enumerate(self.each):
             labels = crossed_labels(block, effect.columns)
             found = effect.levels.find(labels.dictionary)
             levels.append(np.append(-1, np.where(found < 0, -1, found + start)))
             np.add(labels.codes, local + 1, out=codes[:, at])
-            local, start = local + len(found) + 1, start + len(effect.levels)
+            local = local + len(found) + 1
+            start = start + len(effect.levels)
         return Members(codes, np.concatenate(levels).astype(np.int32))
 
     def unscored(self, x: Matrix, members: Members) -> dict[str, Array]:
-        """For each reason that any row has to be left out, a mask of those rows."""
+        """A mask of the rows that can get no prediction, for each reason that applies."""
         masks = {}
         if (members.levels < 0).take(members.codes).any():
             for effect, numbers in zip(self.each, members.numbers().T, strict=True):
@@ -152,7 +165,7 @@ class Effects(Record, frozen=True, omit_defaults=True):
         return masks
 
     def keeping(self, mask: Array) -> Effects:
-        """With only these levels, before any have values."""
+        """The effects with only the levels in `mask`, and with no fitted values."""
         masks = np.split(mask, np.cumsum(self.sizes)[:-1])
         each = (
             replace(e, levels=e.levels.keeping(m)) for e, m in zip(self.each, masks, strict=True)

@@ -1,4 +1,4 @@
-"""From a block of complete rows to the numeric matrix. Fitting and prediction share this."""
+"""The model matrix of a block of complete rows. Fitting and prediction share this code."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,12 +18,17 @@ from leastwise.tables.table import Block
 
 # A category with more levels than this is kept as one code a row.
 _DENSE_LEVELS = 10
-# Up to this many, it stays dense in a product with a number, whose low digits codes would drop.
+# Up to this many levels, a category times a number stays dense. As codes, it would lose the
+# number's low digits.
 _EXACT_LEVELS = 24
 
 
 def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
-    """With `exact`, powers and products keep the digits that float64 would round away."""
+    """The model matrix of a block, with the sum of any offsets.
+
+    With `exact`, powers and products are in double-double, and so keep the digits that float64
+    would round away.
+    """
     x = _terms(design, block, exact)
     if not design.offsets:
         return x
@@ -32,7 +37,7 @@ def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
 
 
 def with_effects(design: Design, block: Block, x: Matrix) -> tuple[Matrix, dict[str, Array]]:
-    """The matrix with any absorbed effects in its offset; and, by reason, the rows left out."""
+    """The matrix with any absorbed effects in its offset, and the rows to leave out, by reason."""
     unscored = {}
     if design.separated is not None:
         unscored["separated: such rows were all 0"] = design.separated.holds(x)
@@ -47,14 +52,18 @@ def with_effects(design: Design, block: Block, x: Matrix) -> tuple[Matrix, dict[
 
 
 def _terms(design: Design, block: Block, exact: bool) -> Matrix:
+    """The model matrix of a block without offsets. A block that already is one is not copied."""
     slab = block.slab
     if slab is not None and not block.columns.keys() & block.slab_names.keys():
         if design.plain_columns == block.slab_names:
             dense = isinstance(slab, np.ndarray)
             order = np.arange(slab.shape[1])
             return Matrix(block.size, (slab,) if dense else (), None if dense else slab, order)
-    pieces, groups = list[Any](), list[Any]()
-    dense_at, sparse_at, powers = list[int](), list[int](), _Powers(block, exact)
+    pieces = list[Any]()
+    groups = list[Any]()
+    dense_at = list[int]()
+    sparse_at = list[int]()
+    powers = _Powers(block, exact)
     for term, span in design.spans:
         columns = _columns(design, term, block, powers.product(term))
         dense = isinstance(columns, np.ndarray | Doubled)
@@ -70,7 +79,7 @@ def _terms(design: Design, block: Block, exact: bool) -> Matrix:
 
 
 def _columns(design: Design, term: Term, block: Block, values: Any) -> Any:
-    """A term's columns, given the product of its numbers: dense, as a Group, or CSR."""
+    """A term's columns: dense, as a `Group`, or CSR. `values` is the product of its numbers."""
     if all(isinstance(factor, Number) for factor in term):
         return values[:, None]
     width = width_of(term)
@@ -102,7 +111,10 @@ def factor_columns(design: Design, term: Term, block: Block) -> list[Array]:
 
 
 def products(factors: list[Array], values: Array | None = None) -> Array:
-    """Row by row, each column of each factor times each of the others'. The last varies fastest."""
+    """The row-wise Kronecker product of some matrices, times `values` if they are given.
+
+    Matrices of shapes (n, a) and (n, b) give one of shape (n, a b). The last varies fastest.
+    """
     first, *others = factors if values is None else [values[:, None], *factors]
     for other in others:
         first = (first[:, :, None] * other[:, None, :]).reshape(len(first), -1)
@@ -110,7 +122,7 @@ def products(factors: list[Array], values: Array | None = None) -> Array:
 
 
 def stored_width(design: Design) -> float:
-    """About how many float64 numbers an encoded row takes. An indicator is one byte."""
+    """The rough size of an encoded row, in float64 numbers. An indicator takes one byte."""
 
     def of(term: Term) -> float:
         width = width_of(term)
@@ -124,7 +136,7 @@ def stored_width(design: Design) -> float:
 
 
 def target_values(design: Design, block: Block) -> Array:
-    """y for each row. Classes are 0, 1, ..., and one that the design lacks is NaN."""
+    """The target y of each row. Classes are 0, 1, ..., and one that the design lacks is NaN."""
     target = design.target
     if target.classes is None:
         return np.asarray(evaluate(target.expression, block))
@@ -134,13 +146,15 @@ def target_values(design: Design, block: Block) -> Array:
 
 
 class _Powers:
-    """Each power is the one before it times the base, so a degree costs one product a term."""
+    """The powers of a block's numeric factors, each computed once from the power below it."""
 
     def __init__(self, block: Block, exact: bool) -> None:
-        self._block, self._exact = block, exact
+        self._block = block
+        self._exact = exact
         self._known: dict[tuple[Expression, float], list[Any]] = {}
 
     def product(self, term: Term) -> Any:
+        """The product of a term's numeric factors in each row, or None if it has none."""
         numbers = [factor for factor in term if isinstance(factor, Number)]
         if len(numbers) == 1 and numbers[0].is_column:
             assert isinstance(numbers[0].expression, Variable)
@@ -161,20 +175,24 @@ class _Powers:
 
 
 def _cells(design: Design, term: Term, block: Block) -> Array | None:
-    """Which of the term's columns each row falls in; the term's width for none.
+    """The column of a term that each row falls in, or the term's width for a row in none.
 
-    None if some row falls in several, because it gets the average of a category's levels.
+    The result is None if some row falls in several columns, because it gets the average of a
+    category's levels.
     """
-    cells, width = None, 1
+    cells = None
+    width = 1
     for factor in term:
         if isinstance(factor, Category):
-            count, (codes, averaged) = len(factor.levels), level_codes(design, factor, block)
+            count = len(factor.levels)
+            codes, averaged = level_codes(design, factor, block)
             if averaged is not None:
                 return None
             if cells is not None:
                 outside = (cells == width) | (codes == count)
                 codes = np.where(outside, width * count, cells * count + codes)
-            cells, width = codes, width * count
+            cells = codes
+            width = width * count
     return cells
 
 

@@ -1,8 +1,8 @@
-"""Which new rows the training rows settle a prediction for.
+"""The test of whether the training rows determine the prediction for a new row.
 
-A row is *not estimable* if it breaks a relation that every training row keeps, since equally good
-fits then predict it differently. A row is *separated* if the best fit takes its mean to an end of
-the range, 0 or 1.
+A row is *not estimable* if it breaks a linear relation that every training row keeps, since equally
+good fits then predict it differently. A row is *separated* if the best fit takes its mean to an end
+of the range, 0 or 1.
 """
 
 from typing import NamedTuple
@@ -22,7 +22,7 @@ LIMIT_ETA = 36.0
 
 
 class Judged(NamedTuple):
-    """A block's rows, as the training rows bear on them."""
+    """A block's model matrix, with the rows that are not estimable or are separated."""
 
     x: Matrix  # with any absorbed effects in its offset
     unscored: dict[str, Array]  # for each reason to give no prediction, a mask of its rows
@@ -50,12 +50,12 @@ def judge(design: Design, block: Block, x: Matrix) -> Judged:
 
 
 def _joined(first: dict[str, Array], more: dict[str, Array], among: Array) -> dict[str, Array]:
-    """The masks of both by reason, where the later ones count only `among` these rows."""
+    """The union of two sets of masks, by reason. Those in `more` count only `among` some rows."""
     return first | {why: first.get(why, False) | (mask & among) for why, mask in more.items()}
 
 
 def _with_a_cause(causes: dict[str, Array], otherwise: str, marked: Array) -> dict[str, Array]:
-    """The causes of the marked rows alone, with a last one for any row that has none."""
+    """The masks of `causes` within the marked rows. A row with no cause gets `otherwise`."""
     found = {name: mask & marked for name, mask in causes.items()}
     unexplained = marked & ~np.any([np.zeros_like(marked), *found.values()], axis=0)
     return found | {otherwise: found.get(otherwise, False) | unexplained}

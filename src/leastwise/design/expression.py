@@ -1,6 +1,8 @@
-"""Arithmetic on columns, as a tree over a closed list of operations. Nothing is ever executed.
+"""Expressions: arithmetic on columns, as a tree over a closed list of operations.
 
-The parts of a date, from its days since 1970.
+An expression is data, so a formula or a saved model can never run code. This module evaluates
+expressions, spells them and inverts them. A date enters as its days since 1970, from which
+`date_part` takes the year, quarter, month, weekday or hour.
 """
 
 from __future__ import annotations
@@ -19,14 +21,29 @@ from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block
 
-# The parts that are categories, with their levels in calendar order.
+# The parts of a date that are categories, with their levels in calendar order.
 LEVELS = {
     "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
     "quarter": ("Q1", "Q2", "Q3", "Q4"),
     "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
     "hour": tuple(map(str, range(24))),
 }
+# The length in days of the cycle that each seasonal part runs through.
 CYCLE_DAYS = {"month": 365.25, "weekday": 7.0, "hour": 1.0}
+COMPARISONS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
 
 
 def _months(seconds: Array) -> Array:
@@ -44,14 +61,17 @@ DATE_PARTS = tuple(_OF_SECONDS)
 
 
 def date_part(part: str, days: Array) -> Array:
-    """The part as a number: January, the first quarter and Monday are 1. NaN stays NaN."""
+    """A part of each date as a number, from the date's days since 1970.
+
+    January, the first quarter and Monday are 1. NaN stays NaN.
+    """
     known = np.abs(days) < 1e9
     seconds = np.floor(np.where(known, days, 0.0) * 86_400 + 1e-3).astype(np.int64)
     return np.where(known, _OF_SECONDS[part](seconds), np.nan)
 
 
 def first_number(part: str) -> int:
-    """That of the part's first level."""
+    """The number that `date_part` gives a part's first level: 0 for the hour, and otherwise 1."""
     return int(part != "hour")
 
 
@@ -68,7 +88,7 @@ class Constant(Record, frozen=True, tag="constant"):
 
 
 class Call(Record, frozen=True, tag="call"):
-    """One of a few functions, of one argument."""
+    """A call of one of a few functions, each of which takes one argument."""
 
     function: Literal[
         "log", "log1p", "sqrt", "exp", "expm1", "positive_part",
@@ -86,21 +106,13 @@ class Arithmetic(Record, frozen=True, tag="arithmetic"):
 
 
 class HasLevel(Record, frozen=True, tag="level"):
-    """1 where a column of text has this level, and 0 where it has another."""
+    """A test for a level: 1 where a column of text has that level, and 0 where it has another."""
 
     column: str
     level: str
 
 
 Expression: TypeAlias = Variable | Constant | Call | Arithmetic | HasLevel
-COMPARISONS = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-}
 
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "log": np.log,
@@ -110,12 +122,6 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "expm1": np.expm1,
     "positive_part": lambda values: np.maximum(values, 0.0),
     **{part: partial(date_part, part) for part in DATE_PARTS},
-}
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
 }
 PREDICTOR = Variable("")  # stands for the linear predictor in an `inverse`
 
@@ -136,24 +142,24 @@ def columns_in(node: Expression) -> list[str]:
 
 
 def numbers_in(node: Expression) -> list[str]:
-    """Those of them that it reads as numbers."""
+    """The columns that an expression reads as numbers, from left to right."""
     return [leaf.name for leaf in _leaves(node) if isinstance(leaf, Variable)]
 
 
 def levels_in(node: Expression) -> list[HasLevel]:
-    """Its comparisons with a level."""
+    """The comparisons of a column with a level that an expression contains."""
     return [leaf for leaf in _leaves(node) if isinstance(leaf, HasLevel)]
 
 
 def depth(node: Expression) -> int:
-    """How deeply an expression nests, which a limit bounds."""
+    """The depth of an expression's tree, which is 0 for a column or a constant."""
     if isinstance(node, Call):
         return 1 + depth(node.argument)
     return 1 + max(depth(node.left), depth(node.right)) if isinstance(node, Arithmetic) else 0
 
 
 def evaluate(node: Expression, block: Block) -> Any:
-    """The value in float64: NaN wherever any step of it is not finite."""
+    """The value of an expression in each row, in float64. It is NaN if any step is not finite."""
     if isinstance(node, Variable):
         return block.numbers(node.name)
     if isinstance(node, Constant):
@@ -175,11 +181,12 @@ def evaluate(node: Expression, block: Block) -> Any:
 
 
 def _on_clock(node: Expression, block: Block) -> Any:
+    """The value of an expression, but with a bare column of times in local time, not in UTC."""
     return block.on_clock(node.name) if isinstance(node, Variable) else evaluate(node, block)
 
 
 def against_constant(node: Arithmetic) -> tuple[Expression, str, float] | None:
-    """A comparison of columns with a constant, turned so that the constant comes last."""
+    """A comparison with a constant, as (expression, operator, constant); None for other nodes."""
     if node.operator not in COMPARISONS:
         return None
     mirrored = node.operator.translate(str.maketrans("<>", "><"))
@@ -193,7 +200,7 @@ def against_constant(node: Arithmetic) -> tuple[Expression, str, float] | None:
 
 
 def clocks_in(node: Expression) -> list[str]:
-    """The columns that an expression would read on their own clock, if they hold times."""
+    """The columns that an expression would read in local time, if they hold times."""
     if isinstance(node, Call):
         return columns_in(node) if node.function in DATE_PARTS else clocks_in(node.argument)
     if not isinstance(node, Arithmetic):
@@ -204,7 +211,7 @@ def clocks_in(node: Expression) -> list[str]:
 
 
 def _compared(node: Expression, symbol: str, constant: float, block: Block) -> Any:
-    """A comparison as pandas makes it: times on their own clock, and float32 in float32."""
+    """A comparison with a constant as pandas makes it: in local time, and float32 in float32."""
     values = _on_clock(node, block)
     kind = np.result_type(*(block.float_types.get(name, np.float64) for name in numbers_in(node)))
     if kind != np.float64 and is_measured(node) and np.isfinite(rounded := kind.type(constant)):
@@ -218,6 +225,7 @@ def is_measured(node: Expression) -> bool:
 
 
 def _operated(symbol: str, left: Any, right: Any) -> Any:
+    """The result of a binary operator. NaN is unknown, and & and | use three-valued logic."""
     if symbol in _OPERATORS:
         return _OPERATORS[symbol](left, right)
     unknown = 0 * left + 0 * right  # or NaN^0 would be 1, and NaN < 1 would be 0
@@ -229,21 +237,22 @@ def _operated(symbol: str, left: Any, right: Any) -> Any:
 
 
 def of_predictor(node: Expression, values: Array) -> Array:
-    """An `inverse`, at these values of the linear predictor."""
+    """The value of an expression from `inverse`, at these values of the linear predictor."""
     return np.array(evaluate(node, Block(len(values), {PREDICTOR.name: values})))
 
 
 def evaluate_exactly(node: Expression, block: Block) -> Doubled:
-    """The value with its arithmetic in double-double; functions are rounded to float64."""
+    """The value of an expression with + - * / in double-double, and all else in float64."""
     if not isinstance(node, Arithmetic) or node.operator not in _OPERATORS:
         return Doubled(evaluate(node, block))
-    left, right = evaluate_exactly(node.left, block), evaluate_exactly(node.right, block)
+    left = evaluate_exactly(node.left, block)
+    right = evaluate_exactly(node.right, block)
     result: Doubled = _OPERATORS[node.operator](left, right)
     return result
 
 
 def spelt(node: Expression, nested: bool = False) -> str:
-    """As a formula would have it, for a reader."""
+    """The text of an expression as a formula would write it, in brackets if it is `nested`."""
     if isinstance(node, Variable):
         return node.name
     if isinstance(node, Constant):
@@ -258,9 +267,10 @@ def spelt(node: Expression, nested: bool = False) -> str:
 
 
 def inverse(node: Expression) -> tuple[Expression, Expression]:
-    """Undo a target's transforms from the outside in, as far as they can be undone.
+    """The inverse of a target's transforms, undone from the outside in as far as they can be.
 
-    Returns what is left of the target, and how to compute that from PREDICTOR.
+    The result is a pair: the expression that is left of the target, and the expression that
+    computes it from PREDICTOR. So log(y) gives y and exp(PREDICTOR).
     """
     value: Expression = PREDICTOR
     while (step := _undo(node, value)) is not None:
@@ -269,6 +279,7 @@ def inverse(node: Expression) -> tuple[Expression, Expression]:
 
 
 def _undo(node: Expression, value: Expression) -> tuple[Expression, Expression] | None:
+    """The equation node = value with the outermost operation undone; None if it cannot be."""
     if isinstance(node, Call):
         if node.function == "sqrt":
             return node.argument, Arithmetic("^", Call("positive_part", value), Constant(2.0))
@@ -297,9 +308,10 @@ def _root(value: Expression, exponent: Expression) -> Expression:
 
 
 def smeared(undone: Expression, factor: float) -> Expression:
-    """An `inverse` with its first exponential times a factor, so that log1p gives s exp(eta) - 1.
+    """An expression from `inverse`, with its innermost exponential times a smearing factor s.
 
-    If log(y + c) = eta + e, then the mean of y is exp(eta) mean(exp(e)) - c (Duan, 1983).
+    If log(y + c) = eta + e, then the mean of y is s exp(eta) - c, where s is the mean of exp(e)
+    (Duan, 1983). So the inverse of log1p becomes s exp(eta) - 1.
     """
     scaled = _with_scaled_exp(undone, Constant(factor))
     return Arithmetic("*", undone, Constant(factor)) if scaled is None else scaled

@@ -1,4 +1,4 @@
-"""Which column of a term each row falls in, and the columns that are derived as rows are read."""
+"""The codes and indicators of a block's categories, and the columns derived from its inputs."""
 
 from collections.abc import Iterable
 
@@ -13,11 +13,12 @@ from leastwise.tables.table import Block, Column, Labels
 
 
 def with_derived(block: Block, derived: Iterable[Input]) -> Block:
-    """The block with these columns too. Its gaps must not have been filled yet."""
+    """The block with the derived columns added. Its missing values must not be filled yet."""
     columns: dict[str, Column] = {}
     for each in derived:
         assert each.derived is not None
-        part, values = each.derived[0], block.on_clock(each.derived[1])
+        part = each.derived[0]
+        values = block.on_clock(each.derived[1])
         if part == "missing":
             columns[each.name] = np.isnan(values) * 1.0
         elif part in expression.LEVELS:
@@ -30,11 +31,13 @@ def with_derived(block: Block, derived: Iterable[Input]) -> Block:
 
 
 def level_codes(design: Design, factor: Category, block: Block) -> tuple[Array, Array | None]:
-    """Each row's place among the factor's levels, or their number for none of them.
+    """The position of each row's level among the factor's levels, and a mask of averaged rows.
 
-    With it comes a mask of the rows that get the average of the levels, if there are any.
+    A row that has none of the levels gets their count as its position. The mask marks the rows that
+    get the average of the levels, and is None if there are none.
     """
-    labels, source = labels_in(block, factor.column), design.columns[factor.column]
+    labels = labels_in(block, factor.column)
+    source = design.columns[factor.column]
     count = len(factor.levels)
     codes = labels.places(design.in_arrow(factor.levels), count, count)
     if source.shares is None or source.levels is None:
@@ -58,7 +61,8 @@ def indicators(design: Design, factor: Category, block: Block) -> Sparse:
     """The factor's columns as CSR. A row that gets the average holds each level's share."""
     from scipy import sparse
 
-    (codes, averaged), count = level_codes(design, factor, block), len(factor.levels)
+    codes, averaged = level_codes(design, factor, block)
+    count = len(factor.levels)
     table = sparse.eye_array(count + 1, count, format="csr")
     if averaged is None:
         return table[codes]

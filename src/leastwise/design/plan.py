@@ -1,4 +1,4 @@
-"""Gives each column of a table its role, from the user's words and the leading rows."""
+"""The plan of a model: each column's role and form, from the options and the leading rows."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -22,14 +22,18 @@ from leastwise.design.parsing.arithmetic import Columns
 from leastwise.design.parsing.formula import Atom, Product, category_name
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.unfit import fit_to_use
-from leastwise.errors import DataError, UsageError, as_argument, listing, quoted
+from leastwise.design.verbatim import verbatim_option
+from leastwise.errors import DataError, UsageError, listing, quoted
+from leastwise.messages import option
 from leastwise.tables.names import Names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Table
+
+_FOR_CLASSES = "For a target of classes, add " + option("family", ("logistic", "multinomial")) + "."
 
 
 @dataclass(frozen=True)
 class Roles:
-    """What the user said about the columns."""
+    """The roles that the user gave to the columns."""
 
     target: str | None = None
     features: str | Sequence[str] | None = None
@@ -47,7 +51,8 @@ class Roles:
     absorb: str | Sequence[str] | None = None
     class_target: bool = False
     seasons: bool = False  # whether each date brings its month, weekday and hour
-    doubts: Mapping[str, str] = field(default_factory=dict)  # the caller's own, by column
+    # The caller's warnings that a column may have been misread, by column.
+    doubts: Mapping[str, str] = field(default_factory=dict)
     # Columns whose leading rows looked like text, but that turned out to hold mostly numbers.
     numbers: frozenset[str] = frozenset()
     # Columns that are left out for their gaps, with the share of the rows in which each is empty.
@@ -73,20 +78,20 @@ class Plan:
     endogenous: list[Product] = field(default_factory=list)  # these are the last of the terms
     instruments: list[Product] = field(default_factory=list)
     references: dict[str, str] = field(default_factory=dict)
-    left_out: dict[str, str] = field(default_factory=dict)  # why, for each column
+    left_out: dict[str, str] = field(default_factory=dict)  # the reason for each unused column
     request: dict[str, Form] = field(default_factory=dict)
     predictors: list[str] = field(default_factory=list)
     categories: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # declared orders
     by_value: set[str] = field(default_factory=set)  # the categories whose numbers sort by value
-    derived: dict[str, Input] = field(default_factory=dict)  # the parts of dates among them
-    doubts: dict[str, str] = field(default_factory=dict)
+    derived: dict[str, Input] = field(default_factory=dict)  # the categories that are date parts
+    doubts: dict[str, str] = field(default_factory=dict)  # how a column may have been misread
     # The columns whose digits were taken for codes or dates unasked, each with an example.
     digits: dict[str, str] = field(default_factory=dict)
     guessed: list[str] = field(default_factory=list)  # the categories that nobody declared
     unnamed: list[str] = field(default_factory=list)  # the predictors that nobody named
 
     def name_of(self, atom: Atom) -> str:
-        """As the user wrote it."""
+        """The name of an atom, as the user wrote it."""
         if atom.categorical:
             return category_name(atom)
         if isinstance(atom.expression, Variable) and not (self.names and atom in self.names):
@@ -116,18 +121,18 @@ class Plan:
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that prediction needs, which those that are only instruments are not."""
+        """The columns that prediction needs. A column that is only an instrument is not one."""
         return list(dict.fromkeys([*self.predictors, *self.absorbed]))
 
     @property
     def derived_inputs(self) -> list[str]:
-        """The same for the parts of dates."""
+        """The parts of dates that prediction needs, which leaves out mere instruments."""
         used = {category_name(atom) for term in self.terms for atom in term if atom.categorical}
         return [name for name in self.derived if name in used or not self.instruments]
 
     @property
     def on_clock(self) -> set[str]:
-        """The columns of dates whose clock matters: for a part of them, or in a comparison."""
+        """The columns of dates whose local time matters, for a date part or a comparison."""
         atoms = (atom for term in self.terms + self.instruments for atom in term)
         dated = {name for name, form in self.request.items() if form == "date"}
         if not dated:  # which spares a wide model the walk over its terms
@@ -136,12 +141,12 @@ class Plan:
 
     @property
     def never_filled(self) -> list[str]:
-        """The inputs that are required."""
+        """The inputs whose missing values are never imputed: those of offsets and effects."""
         return [*(name for each in self.offsets for name in columns_in(each)), *self.absorbed]
 
     @property
     def required(self) -> list[str]:
-        """The columns that are never imputed."""
+        """The columns that every row must have, the target's first. They are never imputed."""
         roles = (self.weights, *self.clusters, self.time, self.groups, *self.never_filled)
         instruments = (
             name for name in _columns_of(self.instruments) if name not in self.predictors
@@ -163,22 +168,29 @@ def _columns_of(terms: list[Product]) -> list[str]:
 
 
 def make_plan(table: Table, asked: Roles) -> Plan:
-    """Match the user's names to the table's, and settle what was left open."""
+    """The plan for a table, with the user's names matched to its columns and defaults chosen."""
     names = Names(table.names, table.name)
     given = asked.weights or asked.trials, asked.time, asked.groups, asked.exposure
     roles = [None if name is None else names.find(name) for name in given]
     weights, time, groups, exposure = roles
     clusters = names.find_all(asked.cluster)
     if asked.cluster is not None and not clusters:
-        raise UsageError("--cluster needs a column.")
-    limits.CLUSTER_WAYS.check(len(clusters), "--cluster")
+        raise UsageError(option("cluster") + " needs a column.")
+    limits.CLUSTER_WAYS.check(len(clusters), option("cluster"))
     effects = _effects(names, asked.absorb)
     roles += [*clusters, *(name for effect in effects for name in effect)]
     forced = names.find_all(asked.categorical)
     numbers = asked.numbers.union(names.find_all(asked.numeric))
     if both := [quoted(name) for name in forced if name in numbers]:
-        raise UsageError(f"Give {listing(both)} to --numeric or to --categorical, not to both.")
-    dropped, columns = names.find_all(asked.drop), columns_for_parsing(table, names, numbers)
+        raise UsageError(
+            f"Give {listing(both)} to "
+            + option("numeric")
+            + " or to "
+            + option("categorical")
+            + ", not to both."
+        )
+    dropped = names.find_all(asked.drop)
+    columns = columns_for_parsing(table, names, numbers)
     plan = Plan(
         target=Variable(""),
         terms=[],
@@ -192,6 +204,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     )
 
     def others(target: set[str]) -> list[str]:
+        """The predictors to use where none are named: all usable columns with no other role."""
         taken = {*target, *dropped, *asked.empty, *(role for role in roles if role not in forced)}
         free = [name for name in table.names if name not in taken]
         usable = fit_to_use(table, free, [*forced, *numbers], plan.left_out)
@@ -201,12 +214,17 @@ def make_plan(table: Table, asked: Roles) -> Plan:
 
     if asked.formula is not None:
         parsed = formula.parse(asked.formula, columns, others, forced)
-        plan.target, plan.terms, plan.names = parsed.target, parsed.terms, parsed.names
-        plan.intercept, plan.references = parsed.intercept and plan.intercept, parsed.references
+        plan.target = parsed.target
+        plan.terms = parsed.terms
+        plan.names = parsed.names
+        plan.intercept = parsed.intercept and plan.intercept
+        plan.references = parsed.references
         plan.by_value = parsed.by_value
-        plan.offsets, effects = parsed.offsets, parsed.effects + effects
+        plan.offsets = parsed.offsets
+        effects = parsed.effects + effects
         plan.terms += parsed.endogenous
-        plan.endogenous, plan.instruments = parsed.endogenous, parsed.instruments
+        plan.endogenous = parsed.endogenous
+        plan.instruments = parsed.instruments
         plan.left_out = {n: why for n, why in plan.left_out.items() if n not in parsed.mentioned}
         plan.unnamed = [name for name in plan.unnamed if name not in parsed.mentioned]
     else:
@@ -215,11 +233,14 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         if asked.target is None:
             target = _last_free(table, {*roles, *dropped, *(features or ())})
         elif "~" in asked.target and not names.matches(asked.target):
-            raise UsageError("The target is a column. Give a formula with --formula.")
+            raise UsageError(
+                "The target is a column. Give a formula with " + option("formula") + "."
+            )
         else:
             target = names.find(asked.target)
         chosen = others({target}) if features is None else [n for n in features if n not in dropped]
-        plan.target, plan.terms = Variable(target), [(Atom(Variable(name)),) for name in chosen]
+        plan.target = Variable(target)
+        plan.terms = [(Atom(Variable(name)),) for name in chosen]
         for name in (n for n in chosen if asked.seasons and n not in forced):
             if columns.form(name) == "date":
                 parts: Any = expression.CYCLE_DAYS
@@ -230,7 +251,9 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     plan.intercept = plan.intercept or bool(effects)  # for the coding: effects span a constant
     if exposure is not None:
         if (offset := Call("log", Variable(exposure))) in plan.offsets:
-            raise UsageError("The formula already has that offset, so leave out --exposure.")
+            raise UsageError(
+                "The formula already has that offset, so leave out " + option("exposure") + "."
+            )
         plan.offsets[offset] = f"offset(log({in_formula(exposure)}))"
     if asked.trials is not None and weights is not None:
         _as_share(plan, weights)
@@ -242,7 +265,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
 
 
 def _check_clocks(table: Table, plan: Plan) -> None:
-    """Stop where the model takes hours or days from files that keep different clocks."""
+    """A check that no date part or comparison uses a column whose files differ in time zone."""
     for name in plan.on_clock:
         if clocks := table.info(name).mixed_clocks:
             raise DataError(
@@ -252,16 +275,18 @@ def _check_clocks(table: Table, plan: Plan) -> None:
 
 
 def _check_case_weight(table: Table, plan: Plan, dropped: list[str]) -> None:
-    """Stop where SPSS would weight the fit, unless the user has given that column a role."""
+    """A check that a column by which SPSS would weight the fit has a role from the user."""
     if table.case_weight is None or plan.weights is not None:
         return
     source, name = table.case_weight
     named = {*columns_in(plan.target), *_columns_of(plan.terms)}.difference(plan.unnamed)
     if name not in dropped and (name not in named or plan.target_assumed):
         raise DataError(
-            f"{source} was saved with its cases weighted by {quoted(name)}. Add --weights "
-            f"{as_argument([name])} to use those weights, or --drop {as_argument([name])} to fit "
-            "without them."
+            f"{source} was saved with its cases weighted by {quoted(name)}. Add "
+            + option("weights", name)
+            + " to use those weights, or "
+            + option("drop", name)
+            + " to fit without them."
         )
 
 
@@ -270,7 +295,9 @@ def columns_for_parsing(table: Table, names: Names, numbers: Collection[str]) ->
 
     def form(name: str) -> Form:
         info = table.info(name)
-        return "number" if name in numbers else "date" if info.also == "date" else info.form
+        if name in numbers:
+            return "number"
+        return "date" if info.also == "date" else info.form
 
     def date_format(name: str) -> str:
         notation = table.info(name).notation
@@ -280,7 +307,7 @@ def columns_for_parsing(table: Table, names: Names, numbers: Collection[str]) ->
 
 
 def _effects(names: Names, given: str | Sequence[str] | None) -> list[tuple[str, ...]]:
-    """From --absorb. A name that is no column may join several, as state:year does."""
+    """The columns of each effect to absorb. A name such as state:year joins several columns."""
     if isinstance(given, str):
         given = [given] if names.matches(given) else [n for n in given.split(",") if n.strip()]
     pieces = (
@@ -290,9 +317,11 @@ def _effects(names: Names, given: str | Sequence[str] | None) -> list[tuple[str,
 
 
 def _as_share(plan: Plan, trials: str) -> None:
-    """Successes among trials are fitted as their share, weighted by the trials."""
+    """A step that turns a target of successes into their share of the trials."""
     if not isinstance(successes := plan.target, Variable) or successes.name == trials:
-        raise UsageError("With --trials, the target is the column that counts the successes.")
+        raise UsageError(
+            "With " + option("trials") + ", the target is the column that counts the successes."
+        )
     if any(Atom(successes) in term for term in plan.terms):
         raise UsageError(
             f"{quoted(successes.name)} is the target, so it cannot be a predictor too."
@@ -302,12 +331,15 @@ def _as_share(plan: Plan, trials: str) -> None:
 
 
 def _last_free(table: Table, taken: set[str | None]) -> str:
+    """The default target: the last column that has no other role and can be used."""
     for name in reversed(table.names):
         if name in taken or table.set_aside(name):
             continue
         if not (table.info(name).unfit or table.info(name).from_path):
             return name
-    raise DataError(f"{table.name} has no column left to be the target. Name it with -y.")
+    raise DataError(
+        f"{table.name} has no column left to be the target. Name it with " + option("target") + "."
+    )
 
 
 def _no_predictors(table: Table, plan: Plan) -> DataError:
@@ -315,12 +347,17 @@ def _no_predictors(table: Table, plan: Plan) -> DataError:
     if plan.left_out:
         names = listing([quoted(name) for name in plan.left_out])
         return DataError(f"{start} {names} would be of no use.")
-    hint = " If it has more than one column, give --separator." if len(table.names) == 1 else ""
-    return DataError(start + hint)
+    if len(table.names) == 1:
+        return DataError(
+            start + " If it has more than one column, give " + option("separator") + "."
+        )
+    return DataError(start)
 
 
 def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset[str]) -> None:
-    numeric, undeclared = set[str](), set[str]()
+    """A step that settles which columns are categories, and the form to read each column in."""
+    numeric = set[str]()
+    undeclared = set[str]()
     # Repeated months are levels, unless the model takes parts of them as dates.
     calls = (atom.expression for term in plan.terms + plan.instruments for atom in term)
     dated = {
@@ -338,15 +375,18 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     )
 
     def resolved(atom: Atom) -> Atom:
+        """The atom, marked as categorical if its column is a category. The plan takes note."""
         if isinstance(node := atom.expression, Call) and atom.categorical:
-            name, [source] = category_name(atom), columns_in(node)
+            name = category_name(atom)
+            [source] = columns_in(node)
             plan.derived[name] = Input(name, "text", derived=(node.function, source))
             plan.categories[name] = expression.LEVELS.get(node.function)
         if not isinstance(atom.expression, Variable) or not _is_bare(atom):
             numeric.update(numbers_in(atom.expression))
             return atom
         name = atom.expression.name
-        info, declared = table.info(name), atom.categorical or name in forced
+        info = table.info(name)
+        declared = atom.categorical or name in forced
         if info.code_example and not (declared or name in numbers or name in computed):
             plan.digits[name] = info.code_example
         elif not declared and (info.form in NUMERIC_FORMS or name in numbers or name in dated):
@@ -366,7 +406,8 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     offsets = [name for offset in plan.offsets for name in columns_in(offset)]
     numeric.update(name for offset in plan.offsets for name in numbers_in(offset))
     predictors.update(offsets)
-    plan.terms, plan.predictors = terms, [name for name in table.names if name in predictors]
+    plan.terms = terms
+    plan.predictors = [name for name in table.names if name in predictors]
     undeclared -= plan.digits.keys()
     plan.guessed = [n for n in plan.categories if n in undeclared and table.info(n).guessed]
     targets = columns_in(plan.target)
@@ -404,10 +445,12 @@ def _computed_on(node: Expression) -> list[str]:
 
 
 def _is_bare(atom: Atom) -> bool:
+    """Whether an atom is a column as it is, with no transform, power or spline."""
     return isinstance(atom.expression, Variable) and atom.power == 1 and atom.spline is None
 
 
 def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
+    """The form in which to read a column. `numeric` says whether the model needs its numbers."""
     info = table.info(name)
     if not numeric:
         if info.form != "number" and (info.form, info.also) != ("date", "number"):
@@ -417,19 +460,27 @@ def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
         return info.form
     if info.order and info.also == "number":  # labelled values, whose numbers may be mere codes
         start = f"{table.name}: column {quoted(name)} holds labelled values."
-        remedy = f"To use the numbers behind the labels, add --numeric {quoted(name)}."
+        remedy = (
+            "To use the numbers behind the labels, add "
+            + verbatim_option("numeric", quoted(name))
+            + "."
+        )
         if plan.target != Variable(name):
-            raise DataError(f"{start} {remedy}")
-        classes = "For a target of classes, add --family logistic or multinomial."
-        raise TextTargetError(f"{start} {remedy} {classes}", plan)
+            raise DataError(f"{start} " + remedy)
+        raise TextTargetError(f"{start} " + remedy + " " + _FOR_CLASSES, plan)
     if info.form in ("boolean", "code") or info.also:
         return info.also or "number"
     start = f"{table.name}: column {quoted(name)} holds text, where numbers are needed."
     if plan.target == Variable(name):
         if plan.target_assumed:
-            start += " It was taken as the target; choose another with -y."
-        remedy = "For a target of classes, add --family logistic or multinomial."
-        raise TextTargetError(f"{start} {remedy}", plan)
+            start += " It was taken as the target; choose another with " + option("target") + "."
+        raise TextTargetError(start + " " + _FOR_CLASSES, plan)
     if name == plan.time:
-        start += " --time takes numbers or dates. If these are dates, give their --date-format."
+        start += (
+            " "
+            + option("time")
+            + " takes numbers or dates. If these are dates, give their "
+            + option("date_format")
+            + "."
+        )
     raise DataError(start)

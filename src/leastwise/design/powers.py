@@ -1,4 +1,4 @@
-"""Powers are fitted about a central value, and reported raw. This maps between the two."""
+"""The map between centred powers, in which polynomials are fitted, and the raw powers reported."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,7 +25,10 @@ def _lone_number(term: Term) -> Number | None:
 
 
 def _complete(design: Design) -> dict[Expression, Polynomial]:
-    """The expressions with all powers from 1 up, which span the same about any centre."""
+    """The expressions whose powers 1, ..., k are all terms, beside an intercept, with k > 1.
+
+    Such powers span the same space about any centre.
+    """
     if design.plain_columns is not None or not design.intercept:
         return {}
     found: dict[Expression, dict[int, int]] = {}
@@ -44,16 +47,17 @@ def _complete(design: Design) -> dict[Expression, Polynomial]:
 
 
 def polynomials(design: Design) -> list[Polynomial]:
-    """Those that were centred, and so have to be mapped back to raw powers."""
+    """The polynomials that were centred, and so have to be mapped back to raw powers."""
     return [polynomial for polynomial in _complete(design).values() if polynomial.centre]
 
 
 def centred(design: Design, block: Block) -> Design:
-    """The design with centres chosen from some rows."""
+    """The design with each complete polynomial centred near its mean in a block of rows."""
     centres = {}
     for expression in _complete(design):
         values = evaluate(expression, block)
-        mean, grid = values.mean(), power_of_two(values.std()) / 8
+        mean = values.mean()
+        grid = power_of_two(values.std()) / 8
         centres[expression] = float(np.round(mean / grid) * grid if np.ptp(values) else values[0])
     if not centres or not np.isfinite(list(centres.values())).all():
         return design
@@ -76,7 +80,11 @@ def uncentred(design: Design) -> Design:
 
 
 def to_raw(design: Design, slopes: Doubled, constant: Doubled) -> tuple[Doubled, Doubled]:
-    """The same function in raw powers, by Horner's shift. Terms run along the first axis."""
+    """The slopes and the constant of the same function in raw powers.
+
+    Each polynomial gets a Taylor shift, by repeated use of Horner's rule. The terms run along the
+    first axis of `slopes`.
+    """
     found = polynomials(design)
     slopes = slopes.copy() if found else slopes
     for positions, centre in found:
@@ -91,7 +99,11 @@ def to_raw(design: Design, slopes: Doubled, constant: Doubled) -> tuple[Doubled,
 
 
 def raw_spread(design: Design, spread: Array, covariance: Callable[[list[int]], Array]) -> Array:
-    """The deviation of each raw power, from x^k = sum_j C(k, j) c^(k-j) (x - c)^j."""
+    """The standard deviation of each column, with centred powers replaced by raw ones.
+
+    It follows from x^k = sum_j C(k, j) c^(k-j) (x - c)^j. `covariance` gives the covariance matrix
+    of the centred columns at some positions.
+    """
     spread = spread.copy()
     for positions, centre in polynomials(design):
         block = covariance(positions)
@@ -105,7 +117,11 @@ def raw_spread(design: Design, spread: Array, covariance: Callable[[list[int]], 
 
 
 def magnitudes(design: Design, magnitude: Array) -> Array:
-    """A centred power inherits the rounding of the uncentred value: d(z^k) = k z^(k-1) dx."""
+    """The size of each column for judging its rounding error, enlarged for centred powers.
+
+    A power of z = x - c inherits the rounding error dx of the uncentred value: d(z^k) = k z^(k-1)
+    dx.
+    """
     result = magnitude.copy()
     for positions, centre in polynomials(design):
         if (size := magnitude[positions[0]]) > 0:

@@ -1,7 +1,7 @@
-"""Which coefficients are shrunk, and how their prior variances compare.
+"""The prior variances of the coefficients that are shrunk, up to factors that REML estimates.
 
-Each row of weights stands for one unknown variance, which REML estimates. A coefficient's prior
-variance is the weighted sum of those. One with no weight in any row is not shrunk.
+Each row of weights stands for one unknown variance component. A coefficient's prior variance is the
+weighted sum of the components. A coefficient with no weight in any row is not shrunk.
 """
 
 from functools import reduce
@@ -19,20 +19,23 @@ def is_smooth(term: Term) -> bool:
 
 
 def variance_weights(design: Design, every_term: bool = False) -> Array:
-    """A row for each variance, and a column for each of the matrix's."""
+    """The weights of the variance components, of shape (components, columns of the matrix).
+
+    Only smooth terms are shrunk, unless `every_term` is set.
+    """
     if not (every_term or design.has_splines):
         return np.zeros(0)
     shrunk = [(t, span) for t, span in design.spans if every_term or is_smooth(t)]
     rows = []
     for term, span in shrunk:
-        for own in _of_automatic(term) if every_term else [_of_smooth(term)]:
+        for weights in _of_automatic(term) if every_term else [_of_smooth(term)]:
             rows.append(np.zeros(len(design.names)))
-            rows[-1][span] = own
+            rows[-1][span] = weights
     return np.array(rows)
 
 
 def _of_smooth(term: Term) -> Array:
-    """The bends have one variance. A product of straight lines alone is free."""
+    """The weights of a smooth term: 1 for each column with a bend, and 0 for straight lines."""
     straight = [
         np.arange(f.width) == 0
         if isinstance(f, Spline) and f.shape == "smooth"
@@ -43,10 +46,11 @@ def _of_smooth(term: Term) -> Array:
 
 
 def _of_automatic(term: Term) -> list[Array]:
-    """A curve may be a line, a smooth bend or a rough one, each with a variance of its own.
+    """The rows of weights of a term in a model where every term is shrunk.
 
-    The m-th cosine's variance falls as m^-4 where second differences are noise, and as m^-2 where
-    first ones are.
+    A curve has up to three variance components: a line, a smooth bend and a rough bend. The
+    variance of the m-th cosine falls as m^-4 if the curve's second differences are white noise, and
+    as m^-2 if its first differences are.
     """
     if len(term) > 1 or not has_spline(term):
         return [pair_weights(term)]
@@ -58,11 +62,16 @@ def _of_automatic(term: Term) -> list[Array]:
 
 
 def pair_weights(term: Term) -> Array:
-    """Of the columns of a product of factors, or of a term that is no curve."""
+    """The weights of the columns of an interaction, or of a term that is not a curve.
+
+    A column's weight is the product over its factors of m^-2, where m is the column's position in a
+    spline, and 1 for a number or a level.
+    """
     return np.asarray(reduce(np.kron, map(_waves, term)) ** -2.0)
 
 
 def _waves(factor: Factor) -> Array:
+    """The frequency of each column of a factor: 1, 2, ... in a spline, and otherwise 1."""
     if isinstance(factor, Category):
         return np.ones(len(factor.levels))
     return np.arange(1.0, factor.width + 1)

@@ -8,9 +8,10 @@ from leastwise.records import Record
 
 
 class Relation(Record, frozen=True, omit_defaults=True):
-    """The sum constant + (x[positions] - shift) @ weights, plus the values of any absorbed levels.
+    """A linear function of a row that is zero, to within `tolerance`, in every training row.
 
-    A row keeps the relation if that sum is within `tolerance` of zero.
+    The function is constant + (x[positions] - shift) @ weights, plus the `level_values` of the
+    row's absorbed levels. A row where it is not zero breaks the relation.
     """
 
     name: str  # of the term or column, for the status of a row that breaks it
@@ -30,7 +31,7 @@ class Relation(Record, frozen=True, omit_defaults=True):
         return weights, shift
 
     def of(self, x: Matrix) -> Array:
-        """The sum in each row."""
+        """The value of the linear function in each row of a model matrix."""
         total = x.dot(*self.spread_over(x.width)) + self.constant
         if self.level_values is not None and x.members is not None:
             total += x.members.total(self.level_values)
@@ -42,7 +43,7 @@ class Relation(Record, frozen=True, omit_defaults=True):
 
 
 def broken(relations: tuple[Relation, ...], x: Matrix) -> dict[str, Array]:
-    """For the name of each relation that some row breaks, a mask of those rows."""
+    """A mask of the rows that break each relation, by name, for those that some row breaks."""
     masks: dict[str, Array] = {}
     for relation in relations:
         if (mask := relation.broken_by(x)).any():

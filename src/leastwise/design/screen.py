@@ -1,4 +1,4 @@
-"""Finds the rows of a block that cannot enter the matrix as they are, and fills gaps."""
+"""The screening of a block's rows for missing values, faults and unseen levels; and imputation."""
 
 from collections.abc import Iterable, Mapping
 
@@ -9,6 +9,7 @@ from leastwise.design.design import MISSING, OTHER, Design, Input
 from leastwise.design.expression import Expression, columns_in, evaluate, numbers_in
 from leastwise.design.levels import is_marked_gap, with_derived
 from leastwise.errors import quoted
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
@@ -21,7 +22,8 @@ def inspect(
     block: Block, transforms: Mapping[Expression, str]
 ) -> tuple[dict[str, Array], list[Fault]]:
     """A mask of missing values for each column that has any, and the faults."""
-    gaps, faults = {}, list(block.faults)
+    gaps = {}
+    faults = list(block.faults)
     for name in [*block.columns, *_suspects(block)]:
         column = block.columns.get(name)
         if isinstance(column, Labels):
@@ -43,7 +45,7 @@ def inspect(
 
 
 def _suspects(block: Block) -> list[str]:
-    """The slab's columns that may hold a NaN or an infinity, which spoil any sum."""
+    """The columns of the block's slab that may hold NaN or infinity, as their sums show."""
     slab = block.slab
     if slab is None or slab.dtype.kind != "f":
         return []
@@ -56,6 +58,7 @@ def _suspects(block: Block) -> list[str]:
 
 
 def _undefined(block: Block, expression: Expression, name: str) -> Fault | None:
+    """The fault of the rows where an expression is undefined although its inputs are present."""
     failed = np.isnan(evaluate(expression, block))
     if not failed.any():
         return None
@@ -74,9 +77,13 @@ def _undefined(block: Block, expression: Expression, name: str) -> Fault | None:
         detail = f"{name} is undefined where {shown}. Mend it, unless the row had no exposure"
         return Fault(rows, name, "undefined", detail)
     if "log(" in name and any(values[rows[0]] == 0 for values in inputs.values()):
-        remedy = "To keep the zeros use log1p or, for a target, --family poisson without the log"
+        remedy = (
+            "To keep the zeros use log1p or, for a target, "
+            + option("family", "poisson")
+            + " without the log"
+        )
     # The rows are sound, and a fit without them would be of other data.
-    detail = f"{name} is undefined where {shown}. {remedy}"
+    detail = f"{name} is undefined where {shown}. " + remedy
     return Fault(rows, name, "undefined", detail, advise_skipping=False)
 
 
@@ -84,13 +91,16 @@ def filled(block: Block, fills: Mapping[str, float | str], gaps: Iterable[str]) 
     """The block with the gaps filled in each column that has a fill."""
     columns: dict[str, Column] = {}
     for name in fills.keys() & set(gaps):
-        column, fill = block.columns.get(name), fills[name]
+        column = block.columns.get(name)
+        fill = fills[name]
         if fill == MISSING:
             column = labels_in(block, name)
         if isinstance(column, Labels):
-            names, own = column.dictionary, from_strings([str(fill)])
-            if (code := names.index(own[0]).as_py()) < 0:
-                code, names = len(names), pa.concat_arrays([names, own])
+            names = column.dictionary
+            fill_name = from_strings([str(fill)])
+            if (code := names.index(fill_name[0]).as_py()) < 0:
+                code = len(names)
+                names = pa.concat_arrays([names, fill_name])
             columns[name] = Labels(np.where(column.codes < 0, code, column.codes), names)
         else:
             values = block.numbers(name)
@@ -99,7 +109,7 @@ def filled(block: Block, fills: Mapping[str, float | str], gaps: Iterable[str]) 
 
 
 def unseen_levels(design: Design, block: Block) -> dict[str, Array]:
-    """For each category or crossing that has any, a mask of the rows new to the design."""
+    """A mask of the rows with a level that training did not see, by category or interaction."""
     unseen = {}
     for category in design.categories:
         levels = design.in_arrow(category.levels or ())
@@ -109,10 +119,8 @@ def unseen_levels(design: Design, block: Block) -> dict[str, Array]:
             unseen[category.name] = mask
     for crossing in design.crossings:
         found, places = combinations_in(block, crossing.columns)
-        seen, found = (
-            set(crossing.seen),
-            pooled(found, [design.columns[n] for n in crossing.columns]),
-        )
+        seen = set(crossing.seen)
+        found = pooled(found, [design.columns[n] for n in crossing.columns])
         mask = np.array([None not in each and each not in seen for each in found], bool)[places]
         if mask.any():
             unseen[":".join(crossing.columns)] = mask
@@ -120,12 +128,12 @@ def unseen_levels(design: Design, block: Block) -> dict[str, Array]:
 
 
 def pooled(combinations: list[Combination], sources: list[Input]) -> list[Combination]:
-    """With (other) for each level that its category pools."""
+    """The combinations of levels, with (other) in place of each level that its category pools."""
     kept = [{None, MISSING, *(each.levels or ())} if each.pools else None for each in sources]
     return [
         tuple(
-            level if own is None or level in own else OTHER
-            for level, own in zip(each, kept, strict=True)
+            level if listed is None or level in listed else OTHER
+            for level, listed in zip(each, kept, strict=True)
         )
         for each in combinations
     ]

@@ -1,4 +1,4 @@
-"""Curves of one number. Each column is a curve that is known by its heights at the knots."""
+"""Splines of one variable. Each basis function is defined by its heights at the knots."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from leastwise.records import Record
 
 
 class Spline(Record, frozen=True, dict=True, tag="spline", omit_defaults=True):
-    """Its `shape` says how the heights are joined, and which columns there are.
+    """A spline factor of a term. Its `shape` says how heights are joined, and gives the basis.
 
-    natural: cubic pieces, straight beyond the ends. A column is 1 at one knot, but the first.
+    natural: cubic pieces, straight beyond the ends. Each column is 1 at one knot and 0 at the
+             others. The first knot has no column.
     smooth:  the same curves, as a line and then ever rougher bends, whose heights are `bends`.
-    broken:  straight pieces, level beyond the ends. The columns are a line, if it has one, and
-             cosines of the knots' ranks, so that a skewed number needs no transform.
+    broken:  straight pieces, level beyond the ends. The columns are a line, if `line` is set, and
+             cosines of the knots' ranks, so that a skewed variable needs no transform.
     """
 
     name: str
@@ -34,8 +35,9 @@ class Spline(Record, frozen=True, dict=True, tag="spline", omit_defaults=True):
 
     @cached_property
     def heights(self) -> Array:
-        """A row for each knot, and a column for each column."""
-        knots, count = np.array(self.knots), len(self.knots)
+        """The value of each basis function at each knot, of shape (knots, columns)."""
+        knots = np.array(self.knots)
+        count = len(self.knots)
         line = (knots - knots[0]) / (knots[-1] - knots[0]) - 0.5
         if self.shape == "natural":
             return np.eye(count)[:, 1:]
@@ -48,30 +50,36 @@ class Spline(Record, frozen=True, dict=True, tag="spline", omit_defaults=True):
 
     @cached_property
     def pieces(self) -> Array:
-        """[piece, power, column]: the polynomials in x less the piece's start.
+        """The coefficients of the polynomial pieces, of shape (knots + 1, powers, columns).
 
-        The first and the last piece lie beyond the knots.
+        Each polynomial is in x minus the start of its piece. The first and the last piece lie
+        beyond the knots, and start at the nearest knot.
         """
-        steps, heights = np.diff(self.knots)[:, None], self.heights
+        steps = np.diff(self.knots)[:, None]
+        heights = self.heights
         cubic = self.shape != "broken"
         second = second_derivatives(steps[:, 0]) @ heights if cubic else 0 * heights
         slopes = np.diff(heights, axis=0) / steps - steps * (2 * second[:-1] + second[1:]) / 6
         pieces = np.zeros((len(steps) + 2, 4, self.width))
         inner = heights[:-1], slopes, second[:-1] / 2, np.diff(second, axis=0) / steps / 6
-        pieces[1:-1], pieces[[0, -1], 0] = np.stack(inner, axis=1), heights[[0, -1]]
+        pieces[1:-1] = np.stack(inner, axis=1)
+        pieces[[0, -1], 0] = heights[[0, -1]]
         if cubic:
             pieces[[0, -1], 1] = slopes[0], slopes[-1] + steps[-1] * second[-2] / 2
         return pieces if cubic else pieces[:, :2]
 
     def columns(self, x: Array, slope: bool = False) -> Array:
-        """Each column's value at each x, or its derivative."""
+        """The basis functions at x, or with `slope` their derivatives: (len(x), columns)."""
         from scipy import sparse
 
-        pieces, knots = self.pieces, np.array(self.knots)
+        pieces = self.pieces
+        knots = np.array(self.knots)
         if slope:
             pieces = pieces[:, 1:] * np.arange(1, pieces.shape[1])[:, None]
-        count, at = pieces.shape[1], np.searchsorted(knots, x, side="right").astype(np.int32)
-        along, powers = x - np.append(knots[0], knots)[at], np.ones((len(x), count))
+        count = pieces.shape[1]
+        at = np.searchsorted(knots, x, side="right").astype(np.int32)
+        along = x - np.append(knots[0], knots)[at]
+        powers = np.ones((len(x), count))
         along = along if self.shape == "broken" else np.clip(along, -1e100, 1e100)
         for power in range(1, count):
             np.multiply(powers[:, power - 1], along, out=powers[:, power])
@@ -84,7 +92,11 @@ class Spline(Record, frozen=True, dict=True, tag="spline", omit_defaults=True):
 
 
 def _continuity(steps: Array) -> tuple[Array, Array]:
-    """B and D, where B s = D h links the inner knots' second derivatives s to the heights h."""
+    """The matrices B and D of the equations B s = D h of a natural cubic spline.
+
+    Here h are the heights at the knots, s the second derivatives at the inner knots, and `steps`
+    the distances between knots (Wood, Generalized Additive Models, on cubic regression splines).
+    """
     band = np.diag((steps[:-1] + steps[1:]) / 3)
     band[:-1, 1:] += np.diag(steps[1:-1] / 6)
     band[1:, :-1] += np.diag(steps[1:-1] / 6)
@@ -93,13 +105,17 @@ def _continuity(steps: Array) -> tuple[Array, Array]:
 
 
 def second_derivatives(steps: Array) -> Array:
-    """Takes a natural cubic spline's heights to its second derivatives at the knots."""
+    """The matrix that maps a natural cubic spline's heights to its second derivatives at knots."""
     inner = np.linalg.solve(*_continuity(steps)) if len(steps) > 1 else np.zeros((0, 2))
     return np.pad(inner, [(1, 1), (0, 0)])
 
 
 def smooth_spline(name: str, expression: Expression, knots: Array) -> Spline:
-    """With bends so scaled that the integral of f''^2 is the sum of their squared coefficients."""
+    """A smoothing spline whose roughness penalty is a ridge penalty on its bends.
+
+    With the knots scaled to [0, 1], the integral of f''(x)^2 is the sum of the squared coefficients
+    of the bends. At the knots, the bends are orthogonal to each other and to straight lines.
+    """
     places = (knots - knots[0]) / (knots[-1] - knots[0])
     band, differences = _continuity(np.diff(places))
     bends = np.pad(
@@ -107,5 +123,5 @@ def smooth_spline(name: str, expression: Expression, knots: Array) -> Spline:
     )
     lines = np.linalg.qr(np.vander(places, 2))[0]
     left, sizes, _ = np.linalg.svd(bends - lines @ (lines.T @ bends), full_matrices=False)
-    own = tuple(map(tuple, (left * sizes * np.sign(left[0] + 1e-300)).T.tolist()))
-    return Spline(name, expression, "smooth", tuple(knots.tolist()), own)
+    heights = tuple(map(tuple, (left * sizes * np.sign(left[0] + 1e-300)).T.tolist()))
+    return Spline(name, expression, "smooth", tuple(knots.tolist()), heights)

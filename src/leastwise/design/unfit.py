@@ -1,4 +1,4 @@
-"""The columns that are no predictors unless the user names them, such as identifiers."""
+"""The columns that are not used as predictors unless the user names them, such as identifiers."""
 
 import re
 from collections import Counter
@@ -19,7 +19,10 @@ _KEY_NAME = re.compile(r"(?i:^(?:row_?names?|unnamed: 0)$|(?:^|[ _.])id$)|[a-z]I
 def fit_to_use(
     table: Table, names: list[str], forced: list[str], left_out: dict[str, str]
 ) -> list[str]:
-    """Leave out the columns that nobody asked for and that can only do harm."""
+    """The columns among `names` that are fit to be predictors by default.
+
+    Those in `forced` always are. Each column that is not gets its reason in `left_out`.
+    """
     texts: dict[str, Form] = {}
     keys: dict[str, Form] = {}
     for name in names:
@@ -38,7 +41,8 @@ def fit_to_use(
             texts[name] = "text"
     blocks = table.leading_blocks(texts, _IDENTIFIER_ROWS) if texts else []
     for name in texts:
-        counts, room = Counter[str](), _IDENTIFIER_ROWS
+        counts = Counter[str]()
+        room = _IDENTIFIER_ROWS
         for block in blocks:
             labels = labels_in(block, name)
             counts.update(Labels(labels.codes[: max(room, 0)], labels.dictionary).counts())

@@ -1,4 +1,4 @@
-"""Turns one part of a table into batches of chosen rows, ready for arithmetic."""
+"""Batches: the rows of one part of a table that a pass uses, filtered, split and encoded."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from leastwise.design.design import Design
 from leastwise.design.encode import encode, target_values, with_effects
 from leastwise.design.levels import with_derived
 from leastwise.design.screen import inspect, ready, unseen_levels
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.passes.execution.cache import BlockCache
@@ -22,13 +23,13 @@ _CLASS_CELLS = 1 << 18  # rows times classes in one batch
 
 @dataclass
 class Batch:
-    """Chosen rows of one block. `x`, `y` and `weights` are there once the design is known."""
+    """The rows of one block that a pass uses. `x`, `y` and `weights` need a design to be set."""
 
     block: Block
     part: int
     origin: Array  # each row's number in its part
     segments: Array | None
-    source: Block  # before any row was left out
+    source: Block  # the block before any row was left out
     x: Matrix = None  # type: ignore[assignment]
     y: Array = None  # type: ignore[assignment]
     weights: Array | None = None
@@ -43,7 +44,10 @@ class Batch:
         return scramble(self.origin, int(key))
 
     def take(self, rows: Array) -> "Batch":
-        """A batch of the rows at these positions, or this batch if they are as many as it has."""
+        """A batch of the rows at these positions.
+
+        If there are as many positions as rows, it is this batch itself, in its present order.
+        """
         if len(rows) == self.block.size:
             return self
         taken = replace(
@@ -91,7 +95,7 @@ def runs_of(batch: Batch, height: int | None) -> Iterator[Batch]:
 
 
 def less_offset(batch: Batch) -> Batch:
-    """Under the identity link, a model with an offset is one of the target less the offset."""
+    """The batch with its offset subtracted from y: the same model under the identity link."""
     if batch.x.offset is None:
         return batch
     return replace(batch, x=replace(batch.x, offset=None), y=batch.y - batch.x.offset)
@@ -99,25 +103,28 @@ def less_offset(batch: Batch) -> Batch:
 
 @dataclass(frozen=True)
 class BatchReader:
-    """Reads, filters, splits and encodes. It is all that a worker needs besides the part."""
+    """The way to read, filter, split and encode rows: all that a worker needs besides a part."""
 
     row_filter: RowFilter
     design: Design | None = None
     split: Split | None = None
     before: Sequence[int] = ()  # for each part, the rows that earlier parts keep
-    segments: tuple[int, ...] | None = None  # those wanted, or None for all
+    segments: tuple[int, ...] | None = None  # the segments to read, or None for all
     filters: bool = True  # off once the table is known to have no row to drop or fill
     exact: bool = False  # whether powers and products keep the digits that float64 would lose
     foreign: bool = False  # whether the rows may hold levels or classes that the design lacks
-    fills: Mapping[str, float | str] | None = None  # a fold's own, in place of the design's
-    end_parts: frozenset[int] = frozenset()  # whose end rows are kept, to look for totals
+    fills: Mapping[str, float | str] | None = None  # a fold's, in place of the design's
+    end_parts: frozenset[int] = frozenset()  # the parts in which to look for a row of totals
     cache: BlockCache | None = None
     steps: tuple[Step, ...] = ()  # what a method does to each encoded batch
     kept_as: str | None = None  # the name under which the cache keeps the encoded batches too
     height: int | None = None  # the most rows in a batch, in place of the design's `most_rows`
 
     def batches(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
-        """The batches of the part with this index. Those that are read anew go into `counts`."""
+        """The batches of the part with this index.
+
+        What the filter does is added to `counts`, unless the batches come ready from the cache.
+        """
         if self.kept_as is None or self.cache is None:
             return self._read(index, part, counts)
         return self.cache.remember(
@@ -125,7 +132,7 @@ class BatchReader:
         )
 
     def batch_of(self, block: Block) -> Batch:
-        """Rows that an earlier pass kept and filled, encoded by this reader's design."""
+        """A batch of rows that an earlier pass kept and filled, encoded by this reader's design."""
         assert self.design is not None
         absent = (each for each in self.design.derived if each.name not in block.columns)
         block = with_derived(block, absent)
@@ -135,7 +142,8 @@ class BatchReader:
         return batch
 
     def _read(self, index: int, part: Part, counts: FilterCounts) -> Iterator[Batch]:
-        kept, request = 0, self.row_filter.request
+        kept = 0
+        request = self.row_filter.request
         height = self.height
         if height is None and self.design is not None:
             height = most_rows(self.design)
@@ -154,7 +162,8 @@ class BatchReader:
             kept += admitted
             if mask is not None and not mask.all():
                 rows = np.flatnonzero(mask)
-                block, origin = block.take(rows), origin[rows]
+                block = block.take(rows)
+                origin = origin[rows]
                 segments = None if segments is None else segments[rows]
             for batch in runs_of(Batch(block, index, origin, segments, source), height):
                 for step in () if self.design is None else (self._encoded, *self.steps):
@@ -178,17 +187,22 @@ class BatchReader:
         return block, mask
 
     def _check_fills(self, block: Block, kept: Array | None, part: int, first: int) -> None:
-        """A mean can fall outside a transform's domain, as in log(a - b)."""
+        """A check that no imputed value falls outside a transform's domain, as in log(a - b)."""
         if not self.row_filter.transforms:
             return
         for fault in inspect(block, self.row_filter.transforms)[1]:
             if len(rows := fault.rows if kept is None else fault.rows[kept[fault.rows]]):
-                detail = f"{fault.column} is undefined once the gap is filled. Use --missing drop."
+                detail = (
+                    f"{fault.column} is undefined once the gap is filled. Use "
+                    + option("missing", "drop")
+                    + "."
+                )
                 raise RowError(part, first + int(rows[0]), detail)
 
     def _segments(self, split: Split, block: Block, mask: Array, first: int) -> Array:
-        """Each row's segment. Rows that are not wanted are struck from `mask`."""
-        rows, segments = np.flatnonzero(mask), np.zeros(block.size, np.int32)
+        """The segment of each row of a block. Rows that are not wanted are struck from `mask`."""
+        rows = np.flatnonzero(mask)
+        segments = np.zeros(block.size, np.int32)
         segments[rows] = split.segments(first + np.arange(len(rows)), block, rows)
         if self.segments is not None:
             wanted = np.zeros(split.fold_count + 3, bool)  # with HELD_OUT, which is -1, at the end
@@ -199,6 +213,7 @@ class BatchReader:
         return segments
 
     def _known(self, block: Block) -> Array:
+        """A mask of the rows whose class and levels are all known to the design."""
         assert self.design is not None
         known: Array = ~np.isnan(target_values(self.design, block))
         for unseen in unseen_levels(self.design, block).values():
@@ -206,6 +221,7 @@ class BatchReader:
         return known
 
     def _encoded(self, batch: Batch) -> Batch:
+        """The batch with its x, y and weights, less the rows that the design cannot score."""
         design = self.design
         assert design is not None
         batch.x, unscored = with_effects(
@@ -219,10 +235,11 @@ class BatchReader:
 
 
 def _compact(batch: Batch) -> Batch:
-    """With the dense columns in one piece, and without the columns that they were made from."""
+    """A batch for the cache: its dense columns in one piece, and the table's columns dropped."""
     empty = Block(batch.block.size, {})
     return replace(batch, block=empty, source=empty, x=batch.x.joined())
 
 
 def _sized(batch: Batch) -> tuple[Batch, int]:
+    """A batch, with an estimate of its size in bytes."""
     return batch, 8 * batch.x.rows * (batch.x.dense_width + len(batch.x.groups) + 4)

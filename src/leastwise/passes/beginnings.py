@@ -18,8 +18,9 @@ from leastwise.passes.split import scramble
 from leastwise.tables.table import NUMERIC_FORMS, Block, Form, Labels, Request, Table
 
 _ROWS = 1000
-_OTHER_COLUMNS = 50  # beside the model's. A date or a key among them tells like rows apart.
-_LEAST_DIGITS = 12
+# Columns to hash beside the model's. A date or a key among them tells similar rows apart.
+_OTHER_COLUMNS = 50
+_LEAST_DIGITS = 12  # of information in a beginning, for a match not to be chance
 
 
 class Beginning(NamedTuple):
@@ -31,11 +32,11 @@ class Beginning(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The hash of all these rows."""
+        """The hash of all the rows of the beginning, in hexadecimal."""
         return f"{int(self.hashes[-1]):016x}"
 
     def rows_among(self, keys: Array) -> int:
-        """The most leading rows whose hash is one of these, which is 0 if there are none."""
+        """The largest number of leading rows whose hash is among `keys`, or 0 if there is none."""
         return int(np.flatnonzero(np.isin(self.hashes, keys)).max(initial=-1)) + 1
 
 
@@ -46,10 +47,12 @@ def as_hashes(keys: list[str]) -> Array:
 
 def beginnings(table: Table, sections: list[range], request: Request) -> Iterator[Beginning]:
     """The beginning of each of these files that has rows. `request` has the model's columns."""
-    parts, wide = table.parts(), _with_other_columns(table, request)
+    parts = table.parts()
+    wide = _with_other_columns(table, request)
     for section in sections:
         for columns in (wide, request):
-            blocks, rows = list[Block](), 0
+            blocks = list[Block]()
+            rows = 0
             try:
                 for block in chain.from_iterable(parts[at].blocks(columns) for at in section):
                     blocks.append(block)

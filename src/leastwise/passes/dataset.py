@@ -1,4 +1,4 @@
-"""The one primitive: map a task over chosen rows of a table, and merge the results."""
+"""The primitive behind every pass: map a task over rows of a table, and merge the results."""
 
 from __future__ import annotations
 
@@ -43,36 +43,37 @@ class Dataset:
         return self.table.in_memory and design is not None and design.plain_columns is not None
 
     def changed(self, **changes: Any) -> Dataset:
-        """The same table, read with these fields of the `BatchReader` changed."""
+        """A dataset of the same table, with these fields of its `BatchReader` changed."""
         return Dataset(self.table, self.runner, replace(self.reader, kept_as=None, **changes))
 
     def subset(self, segments: tuple[int, ...]) -> Dataset:
-        """The rows of these segments alone."""
+        """A dataset of only the rows in these segments."""
         return self.changed(segments=segments)
 
     def unsplit(self) -> Dataset:
-        """The same rows. If they are all the folds, none is dealt out, which saves that work."""
-        split, segments = self.reader.split, self.reader.segments
+        """A dataset of these rows that skips assigning folds, if its rows are all the folds."""
+        split = self.reader.split
+        segments = self.reader.segments
         if split is None or split.held_out or segments != split.training_segments:
             return self
         return self.changed(split=None)
 
     def encoded(self, design: Design) -> Dataset:
-        """The same rows, with the matrix, target and weights that this design makes of them."""
+        """A dataset whose batches have the matrix, target and weights that a design gives."""
         return self.changed(design=design)
 
     def transformed(self, step: Step) -> Dataset:
-        """The same rows, with one more step applied to each encoded batch."""
+        """A dataset that applies one more step to each encoded batch."""
         return self.changed(steps=(*self.reader.steps, step))
 
     def caching(self) -> Dataset:
-        """The same rows as bare numbers, which the cache keeps encoded for later passes."""
+        """A dataset whose encoded batches, without the table's columns, are cached for reuse."""
         if self.table.in_memory:
             return self
         return replace(self, reader=replace(self.reader, kept_as=secrets.token_hex(8)))
 
     def remembering(self) -> Dataset:
-        """The same rows, which the first pass keeps in memory for those that follow."""
+        """A dataset whose first pass keeps the batches in memory for later passes."""
         return replace(self, memory={})
 
     def reduce(self, task: Task[T], merge: Merge[T], label: str) -> T:
@@ -82,17 +83,17 @@ class Dataset:
         return result
 
     def reduce_some(self, task: Task[T | None], merge: Merge[T], label: str) -> T | None:
-        """`reduce`, for a task that gives None where a batch has nothing for it."""
+        """The merged results of a task that may give None for a batch; None if it always does."""
         return self.reduce_and_count(task, partial(either, merge), label)[1]
 
     def sum(self, task: Task[Array], label: str) -> Array:
-        """`reduce`, for results that are arrays to add."""
+        """The sum of the arrays that `task` gives for the batches."""
         return self.reduce(task, operator.add, label)
 
     def reduce_and_count(
         self, task: Task[T], merge: Merge[T], label: str
     ) -> tuple[FilterCounts, T | None]:
-        """As `reduce`, with what the filter did. The result is None if it kept no row."""
+        """The filter's counts, and the merged results of `task`, which are None without rows."""
         if self.memory is None:
             run = partial(_run_part, self.reader, task, merge)
         else:
@@ -107,7 +108,7 @@ class Dataset:
         return counts, result
 
     def by_part(self, label: str) -> Iterator[list[Batch]]:
-        """The batches themselves, in order and on this machine."""
+        """The batches of each part, in order and on this machine."""
         with self._naming_rows():
             for _, batches in self.runner.scan(self.table, self._read, label):
                 yield batches
@@ -117,7 +118,7 @@ class Dataset:
         return next(iter(self.leading(1)), None)
 
     def leading(self, rows: int) -> list[Batch]:
-        """The first batches that hold this many rows, or all."""
+        """The first batches that together hold this many rows, or all if there are fewer rows."""
         reader = replace(self.reader, end_parts=frozenset())
         batches = []
         wanted = rows
@@ -139,7 +140,7 @@ class Dataset:
     def with_dates(self, name: str, cached: bool = False) -> Dataset:
         """A dataset with one more column, of dates, whose gaps and faults drop no row.
 
-        They are `cached` where many passes follow.
+        Set `cached` where many passes follow, so that the parsed blocks are kept.
         """
         rules = self.reader.row_filter
         if name in rules.request:
@@ -151,7 +152,7 @@ class Dataset:
         return self.changed(row_filter=rules, cache=cache, end_parts=frozenset())
 
     def locate(self, part: int, row: int) -> Place:
-        """Where the user finds this row of this part."""
+        """The place where the user finds a row of a part, such as a line of a file."""
         place = self.table.parts()[part].locate(row)
         return place._replace(source=self.table.short_name(place.source))
 
@@ -167,8 +168,12 @@ class Dataset:
     def _run_in_threads(
         self, task: Task[T], merge: Merge[T], index: int, part: Part
     ) -> tuple[FilterCounts, T | None]:
-        """This thread reads and the others work. The merges are those of `_run_part`, in order."""
-        counts, result = FilterCounts(), None
+        """The counts and the result of one part, which this thread reads while others work.
+
+        The batches merge in the same order as in `_run_part`, so the result has the same bits.
+        """
+        counts = FilterCounts()
+        result = None
         for each in self.runner.map(task, self.reader.batches(index, part, counts)):
             result = either(merge, result, each)
             self.runner.monitor.passing("Reading", 0, 0)
@@ -190,15 +195,16 @@ class Dataset:
 
     @contextmanager
     def _naming_rows(self) -> Iterator[None]:
+        """A context that turns a `RowError` into a `DataError` that says where the row is."""
         try:
             yield
         except RowError as error:
             place = self.table.parts()[error.part].locate(error.row)
-            raise DataError(f"{place}: {error.detail}") from None
+            raise DataError(f"{place}: " + error.detail) from None
 
 
 def either(merge: Merge[T], left: T | None, right: T | None) -> T | None:
-    """Merge two results, of which one or both may be absent."""
+    """The merge of two results, of which one or both may be None."""
     if left is None or right is None:
         return right if left is None else left
     return merge(left, right)

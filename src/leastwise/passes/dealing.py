@@ -1,4 +1,4 @@
-"""Splits a frame's rows by the scheme of its specification: by number, by group or by time."""
+"""The assignment of a frame's rows to the hold-out and the folds: by number, group or time."""
 
 import heapq
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.design.expression import Expression, Variable
 from leastwise.design.spec.model_spec import SplitSpec
 from leastwise.errors import DataError, counted, quoted
+from leastwise.messages import option
 from leastwise.passes.knots import distinct_values, rows_up_to
 from leastwise.passes.model_frame import ModelFrame, with_split
 from leastwise.passes.profile import profile_columns
@@ -35,6 +36,7 @@ def dealt(frame: ModelFrame, spec: SplitSpec) -> ModelFrame:
 
 
 def _hold_out(frame: ModelFrame, spec: SplitSpec) -> Split:
+    """The split of a frame into training and held-out rows. Groups get their folds later."""
     assert frame.counts is not None
     split = Split.of(sum(frame.counts.kept), spec)
     if spec.time is not None:
@@ -45,7 +47,9 @@ def _hold_out(frame: ModelFrame, spec: SplitSpec) -> Split:
     sizes = frame.whole.levels[groups]
     if spec.test_size and len(sizes) < 2:
         raise DataError(
-            f"{quoted(groups)} has one group, so none can be held out. Use --split random."
+            f"{quoted(groups)} has one group, so none can be held out. Use "
+            + option("split", "random")
+            + "."
         )
     training = _training_groups(sizes, split.training, spec.seed) if spec.test_size else sizes
     rows = sum(sizes[name] for name in training)
@@ -53,7 +57,10 @@ def _hold_out(frame: ModelFrame, spec: SplitSpec) -> Split:
 
 
 def _training_groups(sizes: Mapping[str, int], wanted: int, seed: int) -> list[str]:
-    """The first groups of a shuffle, but not all, whose rows come nearest to this number."""
+    """The groups to train on: the first of a shuffle, whose rows come nearest to `wanted`.
+
+    At least one group is left to be held out.
+    """
     names = sorted(sizes)
     order = np.random.default_rng(seed).permutation(len(names))
     totals = np.cumsum([sizes[names[at]] for at in order])[:-1]
@@ -61,10 +68,10 @@ def _training_groups(sizes: Mapping[str, int], wanted: int, seed: int) -> list[s
 
 
 def _by_time(frame: ModelFrame, time: str, split: Split) -> Split:
-    """The split cut between periods, as near as they allow to where it would cut between rows.
+    """The split with its cuts moved to the nearest boundaries between distinct times.
 
-    It takes two passes. The rows keep the table's order if some have no time, or if the
-    periods are too few for the folds.
+    It takes two passes. The split stays as it is, in the table's order, if some rows have no time
+    or if the distinct times are too few for the folds.
     """
     nodes: list[Expression] = [Variable(time)]
     [times] = distinct_values(frame.dataset, nodes)
@@ -89,14 +96,17 @@ def _in_group_folds(frame: ModelFrame, groups: str, split: Split, spec: SplitSpe
     if len(sizes) < folds:
         raise DataError(
             f"{quoted(groups)} has {counted(len(sizes), 'group')}, too few for {folds} folds. "
-            "Lower --cv."
+            "Lower " + option("cv") + "."
         )
     group_folds = deal_groups(sizes, folds, spec.seed)
     return replace(split, fold_count=folds, groups=groups, group_folds=group_folds)
 
 
 def deal_groups(sizes: Mapping[str, int], folds: int, seed: int) -> dict[str, int]:
-    """Each group's fold: the largest go first, shuffled among equals, each to the emptiest fold."""
+    """The fold of each group, chosen so that the folds have about equal numbers of rows.
+
+    The largest groups go first, with ties shuffled, and each goes to the fold with the fewest rows.
+    """
     names = sorted(sizes)
     shuffle = np.random.default_rng(seed).permutation(len(names))
     loads = [(0, fold) for fold in range(folds)]

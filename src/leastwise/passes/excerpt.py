@@ -23,8 +23,8 @@ from leastwise.tables.table import Block, Column, Labels
 
 _RUN_ROWS = 128
 _RUNS = 32
-_LEVEL_ROWS = 16_384  # in all, where whole levels are drawn
-_LARGEST_LEVEL = 200  # rows on average, for that
+_LEVEL_ROWS = 16_384  # the size of an excerpt that is drawn by whole levels
+_LARGEST_LEVEL = 200  # the most rows in an average level for levels to be drawn whole
 WHOLE_ROWS = 20_000
 _WHOLE_CELLS = 4_000_000
 
@@ -33,7 +33,7 @@ class Excerpt(NamedTuple):
     """Rows in the table's order, with their gaps filled."""
 
     block: Block
-    runs: Array  # a number for each row, which is the same for rows that follow each other
+    runs: Array  # the number of each row's run of rows that are neighbours in the table
 
 
 class _Piece(NamedTuple):
@@ -50,7 +50,7 @@ class Drawn:
     most: int | None
 
     def merge(self, other: Drawn) -> Drawn:
-        """The pieces of both, in order, less those that lose the draw."""
+        """The pieces of both draws, in order, keeping at most `most` with the lowest lots."""
         pieces = self.pieces + other.pieces
         if self.most is not None and len(pieces) > self.most:
             last = sorted(piece.lot for piece in pieces)[self.most - 1]
@@ -64,11 +64,11 @@ class Drawing:
 
     parts: int
     effect: int | None = None  # the absorbed effect whose levels are drawn whole
-    share: float = 0.0  # of those levels
+    share: float = 0.0  # the share of that effect's levels to draw
 
     @classmethod
     def of(cls, rows: Dataset, count: int | None) -> Drawing:
-        """The rule for these encoded rows, of which there are `count` if that is known."""
+        """The rule for an encoded dataset. `count` is its number of rows, if that is known."""
         design = rows.reader.design
         parts = len(rows.table.parts())
         if design is None or design.effects is None or not count:
@@ -100,7 +100,7 @@ class Drawing:
 
 
 def _pieces(batch: Batch, rows: Array, lot: int) -> list[_Piece]:
-    """One piece with those of the rows that are not held out, if there are any."""
+    """A list of one piece with the training rows among `rows`, or an empty list without any."""
     follows = np.append(False, np.diff(rows) == 1)[: len(rows)]
     if batch.segments is not None:
         training = batch.segments[rows] >= 0
@@ -128,7 +128,7 @@ def whole_excerpt(rows: Dataset) -> Excerpt:
 
 
 def leading_excerpt(rows: Dataset) -> Excerpt:
-    """As many of the first training rows as a small table may have. It takes no pass."""
+    """An excerpt of the first training rows, as many as a small table has. It takes no pass."""
     wanted = _rows_that_fit(len(rows.reader.row_filter.request))
     for source in (_every_segment(rows), rows):  # the second, if the first rows are held out
         found = _without_held_out([_listed(batch)[0] for batch in source.leading(wanted)])
@@ -139,7 +139,7 @@ def leading_excerpt(rows: Dataset) -> Excerpt:
 
 
 def _every_segment(rows: Dataset) -> Dataset:
-    """The held-out rows too, which show where the others do not follow each other."""
+    """The dataset with its held-out rows too, which show where runs of training rows break."""
     split = rows.reader.split
     return rows.changed(segments=None) if split is not None and split.held_out else rows
 

@@ -1,4 +1,4 @@
-"""Each number's least and greatest value, and codes such as -999 that lie at those ends.
+"""The range of each numeric column, and missing-value codes such as -999 that lie at its ends.
 
 They are gathered beside the sums of a pass that runs anyway.
 """
@@ -37,7 +37,10 @@ _MOST_SEARCHED = 1000  # columns
 
 @dataclass(frozen=True)
 class Extremes:
-    """An entry for each of `names`. The inner bounds are those of the values that are no codes."""
+    """The bounds of some columns, with an entry for each of `names`.
+
+    The inner bounds leave out the values that may be missing-value codes.
+    """
 
     names: Sequence[str]
     low: Array
@@ -64,9 +67,11 @@ class Extremes:
 
 
 def find_extremes(block: Block, names: Sequence[str], fills: Mapping[str, object]) -> Extremes:
-    """Those of one block. A filled gap is no value of the column's own."""
+    """The extremes of these columns in one block. The inner bounds ignore imputed values."""
     low, high = bounds_of(block, names)
-    inner_low, inner_high, codes = low.copy(), high.copy(), Counter[tuple[str, float]]()
+    inner_low = low.copy()
+    inner_high = high.copy()
+    codes = Counter[tuple[str, float]]()
     searched = zip(names, low.tolist(), high.tolist(), strict=True)
     for at, (name, least, most) in enumerate(searched if len(names) <= _MOST_SEARCHED else ()):
         kind = block.float_types.get(name)
@@ -79,14 +84,14 @@ def find_extremes(block: Block, names: Sequence[str], fills: Mapping[str, object
 
 
 def _as_typed(value: float, kind: Any) -> float:
-    """A value of a column of this float type, if any: 999.9, and not float32's 999.900024."""
+    """A value as it was written before it became this float type: 999.9, and not 999.900024."""
     return value if kind is None else float(str(kind.type(value)))
 
 
 def _peeled(
     values: Array, kind: Any, name: str, codes: Counter[tuple[str, float]]
 ) -> tuple[float, float]:
-    """The bounds of what is left once the codes at each end are counted and taken off."""
+    """The bounds of the values without the codes at each end, which are counted in `codes`."""
     for end in (np.min, np.max):
         for _ in range(_CODES_AT_AN_END):
             if not len(values) or (code := _as_typed(float(end(values)), kind)) not in _CODES:
@@ -99,22 +104,27 @@ def _peeled(
 
 def bounds_of(block: Block, names: Sequence[str]) -> tuple[Array, Array]:
     """The least and the greatest value of each of these columns, gaps aside."""
-    low, high = np.empty(len(names)), np.empty(len(names))
+    low = np.empty(len(names))
+    high = np.empty(len(names))
     if block.slab is not None and block.slab.shape[1]:
         places = np.array([block.slab_names.get(name, 0) for name in names], np.intp)
         dense = isinstance(block.slab, np.ndarray)
         least, most = column_bounds(block.slab) if dense else _of_sparse(block.slab)
-        low[:], high[:] = least[places], most[places]
+        low[:] = least[places]
+        high[:] = most[places]
     for at, name in enumerate(names):
         if name in block.columns:
             values = block.numbers(name)
-            low[at], high[at] = np.fmin.reduce(values), np.fmax.reduce(values)
+            low[at] = np.fmin.reduce(values)
+            high[at] = np.fmax.reduce(values)
     return low, high
 
 
 def _of_sparse(slab: Any) -> tuple[Array, Array]:
+    """The least and the greatest value in each column of a CSR matrix, with its implicit zeros."""
     full = np.bincount(slab.indices, minlength=slab.shape[1]) == slab.shape[0]
-    low, high = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
+    low = np.where(full, np.inf, 0.0)
+    high = np.where(full, -np.inf, 0.0)
     np.fmin.at(low, slab.indices, slab.data)
     np.fmax.at(high, slab.indices, slab.data)
     return low, high

@@ -1,6 +1,7 @@
-"""Brings chosen rows together as one matrix in memory.
+"""The rows of a dataset brought together, for solvers that need the model matrix itself.
 
-Rows in shuffled order for the stochastic solvers, from memory or through a temporary file.
+`as_arrays` and `as_operator` give all the rows as one matrix in memory. `shuffling` gives them in
+random order for the stochastic solvers, from memory or through a temporary file.
 """
 
 from collections.abc import Iterator
@@ -16,9 +17,13 @@ from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.temporary import TemporaryFile
 
+PILE_BYTES = 16 << 20
+
+Pile = tuple[Array, Array, Array]  # X, y, and weights whose mean over all the rows is 1
+
 
 def _stacked(blocks: list[Array]) -> Array:
-    """Blocks that are consecutive views of one array give that array back, without a copy."""
+    """The blocks stacked by rows, with no copy if they are consecutive views of one array."""
     first = blocks[0]
     address = first.ctypes.data
     for block in blocks:
@@ -31,7 +36,8 @@ def _stacked(blocks: list[Array]) -> Array:
 
 
 def _batches(rows: Dataset) -> list[Batch]:
-    batches, size = [], 0
+    batches = []
+    size = 0
     for part in rows.by_part("Reading"):
         batches += part
         size += sum(8 * batch.x.rows * batch.x.dense_width for batch in part)
@@ -67,14 +73,13 @@ def as_operator(rows: Dataset, shift: Array, intercept: bool) -> Operator:
     return Operator(x, y, weights, shift, intercept, np.concatenate(offsets) if offsets else 0.0)
 
 
-PILE_BYTES = 16 << 20
-
-Pile = tuple[Array, Array, Array]  # X, y, and weights whose mean over all the rows is 1
-
-
 class ShuffledRows:
-    """A large table is dealt at random into piles on disk, each a fair sample however the file
-    was sorted. An epoch takes the piles in a fresh order, and shuffles each."""
+    """The rows of a dataset, in a fresh random order for each epoch.
+
+    A large table is dealt at random into piles on disk, so each pile is a fair sample however the
+    file was sorted. An epoch takes the piles in a fresh order, and shuffles each. Without a file,
+    all the rows are one pile in memory.
+    """
 
     def __init__(
         self, dataset: Dataset, columns: Columns, seed: int, file: TemporaryFile | None
@@ -119,13 +124,13 @@ class ShuffledRows:
             yield _read_only(table[:, :-2], table[:, -2], table[:, -1])
 
     def epoch(self) -> Iterator[tuple[Pile, Array]]:
-        """Each pile, with the order to take its rows in."""
+        """The piles of one epoch, each with the order in which to take its rows."""
         for pile in self._piles():
             yield pile, self._random.permutation(len(pile[1]))
 
 
 def _read_only(x: Array, y: Array, weights: Array) -> Pile:
-    """One kind of array, so that the kernel is compiled once."""
+    """A pile of contiguous, read-only float64 arrays, so that the kernel is compiled only once."""
     views = [np.ascontiguousarray(values, np.float64).view() for values in (x, y, weights)]
     for view in views:
         view.flags.writeable = False
@@ -138,7 +143,7 @@ def _bytes(columns: Columns) -> int:
 
 @contextmanager
 def shuffling(dataset: Dataset, columns: Columns, seed: int) -> Iterator[ShuffledRows]:
-    """Read the rows once, into memory if they are few or already there, and else onto disk."""
+    """A context with the rows read once: into memory if few or already there, else onto disk."""
     if dataset.is_own_matrix or _bytes(columns) <= 2 * PILE_BYTES:
         yield ShuffledRows(dataset, columns, seed, None)
         return

@@ -1,6 +1,7 @@
-"""Places the knots of a formula's splines, from the training rows alone.
+"""The knots of a formula's splines, placed at quantiles of the training rows.
 
-Quantiles in bounded memory, which depend on the values alone and not on how they are cut up.
+The quantiles are found in bounded memory. They depend on the values alone, and not on how the table
+is cut into parts.
 """
 
 from functools import partial
@@ -19,15 +20,18 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.split import scramble
 
-_KEPT = 2048
+_KEPT = 2048  # distinct values in a sample
+_MOST_KNOTS = 20  # of a smoothing spline
+_ROWS_A_KNOT = 4
 
 
 def distinct_values(
     rows: Dataset, nodes: list[Expression], within: Array | None = None
 ) -> list[Array]:
-    """For each expression, in order: all its distinct values, or a fair sample with the extremes.
+    """The sorted distinct values of each expression, or a fair sample with the extremes.
 
-    The sample is of those with the least hashes. `within` lists open intervals to keep to.
+    The sample is the values with the lowest hashes. `within`, of shape (intervals, 2), restricts
+    the values to some open intervals.
     """
     task = partial(_sample, nodes, within)
     return [np.sort(each) for each in rows.reduce(task, _merge, "Placing knots")]
@@ -45,6 +49,7 @@ def _merge(left: list[Array], right: list[Array]) -> list[Array]:
 
 
 def _thinned(values: Array) -> Array:
+    """The `_KEPT` distinct values with the lowest hashes, and the least and the greatest value."""
     if not len(values):
         return values
     lots = scramble((values + 0.0).view(np.uint64), 1)
@@ -56,20 +61,27 @@ def _thinned(values: Array) -> Array:
 
 
 def rows_up_to(rows: Dataset, nodes: list[Expression], points: list[Array]) -> list[Array]:
-    """For each expression: how many values are below each of its points, and how many up to it."""
+    """The ranks of some points among each expression's values, of shape (2, points) for each.
+
+    The first row counts the values below each point, and the second those at or below it.
+    """
     return rows.reduce(partial(_count, nodes, points), add_each, "Placing knots")
 
 
 def _count(nodes: list[Expression], points: list[Array], batch: Batch) -> list[Array]:
     counts = []
-    for node, own in zip(nodes, points, strict=True):
+    for node, cuts in zip(nodes, points, strict=True):
         values = np.sort(evaluate(node, batch.block))  # with any NaN last
-        counts.append(np.array([values.searchsorted(own), values.searchsorted(own, "right")]))
+        counts.append(np.array([values.searchsorted(cuts), values.searchsorted(cuts, "right")]))
     return counts
 
 
 def exact_quantiles(rows: Dataset, node: Expression, points: Array, shares: Array) -> Array:
-    """As R's default. Each round of two passes narrows every rank down to a thousandth."""
+    """The exact quantiles of an expression at `shares`, by R's default definition (type 7).
+
+    `points` are from `distinct_values`. One pass ranks them. Where a wanted rank falls between two
+    points, another pass samples that interval, which narrows the search about a thousandfold.
+    """
     while True:
         [(below, up_to)] = rows_up_to(rows, [node], [points])
         places = shares * (up_to[-1] - 1)
@@ -82,23 +94,26 @@ def exact_quantiles(rows: Dataset, node: Expression, points: Array, shares: Arra
         points = np.union1d(points, distinct_values(rows, [node], within)[0])
 
 
-_MOST_KNOTS, _ROWS_A_KNOT = 20, 4
-
-
 def training_rows(frame: ModelFrame, design: Design) -> Dataset:
-    """With their gaps filled as the design fills them, and no matrix to speak of."""
+    """The training rows, imputed as the design imputes them, but with no terms encoded."""
     bare = structs.replace(design, terms=(), effects=None)
     return frame.dataset.subset(frame.training_segments).unsplit().encoded(bare)
 
 
 def learn_splines(frame: ModelFrame, design: Design, atoms: list[Atom]) -> dict[Atom, Spline]:
-    """One pass for all, and two or more for each natural spline, whose knots are exact."""
+    """The spline of each atom, with its knots placed.
+
+    One pass samples the values for all of them. Each natural spline takes more passes, because its
+    knots are exact quantiles.
+    """
     if not atoms:
         return {}
-    rows, splines = training_rows(frame, design), {}
+    rows = training_rows(frame, design)
+    splines = {}
     samples = distinct_values(rows, [atom.expression for atom in atoms])
     for atom, values in zip(atoms, samples, strict=True):
-        name, size = frame.plan.name_of(atom), atom.spline or 0
+        name = frame.plan.name_of(atom)
+        size = atom.spline or 0
         if len(values) <= (size or 2):
             raise DataError(
                 f"{name} has only {counted(len(values), 'distinct value')} to train on, which are "
@@ -121,7 +136,8 @@ def _apart(knots: Array, values: Array) -> Array:
     An inner knot that falls on an end moves in by an eighth of the way to the next knot, as in R's
     ns. If some still coincide, the knots are the quantiles of the distinct values instead.
     """
-    moved, inner = knots.copy(), knots[1:-1]
+    moved = knots.copy()
+    inner = knots[1:-1]
     between = inner[(knots[0] < inner) & (inner < knots[-1])]
     if len(between):
         moved[1:-1][inner == knots[0]] += (between[0] - knots[0]) / 8

@@ -1,4 +1,4 @@
-"""Makes the Design from what the passes found in the training rows."""
+"""The design of a model, made from what the passes found in the training rows."""
 
 import math
 from collections import Counter
@@ -17,6 +17,7 @@ from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.splines import Spline
 from leastwise.errors import DataError, counted, listing, quoted
 from leastwise.families import Family
+from leastwise.messages import option
 from leastwise.passes.knots import learn_splines
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.tables.cells.countries import NAMIBIA
@@ -31,11 +32,13 @@ SizeCheck = Callable[[ModelFrame, Design], None]
 def learn_design(
     frame: ModelFrame, spec: ModelSpec, degree: int, check_size: SizeCheck | None = None
 ) -> Design:
-    """The terms, with the levels, fills and knots that the training rows give them.
+    """The design, with the levels, imputed values and knots that the training rows give.
 
     `check_size` sees the design as soon as its widths are known, before its columns are named.
     """
-    plan, columns, penalised = frame.plan, learn_columns(frame), spec.penalty.present
+    plan = frame.plan
+    columns = learn_columns(frame)
+    penalised = spec.penalty.present
     target = Target(
         name=plan.name_of(Atom(plan.target)),
         expression=plan.target,
@@ -71,14 +74,18 @@ def with_instruments(
     frame: ModelFrame, design: Design, check_size: SizeCheck
 ) -> tuple[Design, tuple[Term, ...]]:
     """The design with the instruments as more terms, and the terms of a first stage."""
-    plan, columns = frame.plan, learn_columns(frame)
+    plan = frame.plan
+    columns = learn_columns(frame)
     terms = [term for term in plan.terms if term not in plan.endogenous]
     terms += [term for term in plan.instruments if set(term) not in map(set, terms)]
     splines: dict[Atom, Spline] = learn_splines(frame, design, plan.splines)
-    own = make_terms(replace(plan, terms=terms), _levels(columns), splines, 1, False)
-    check_size(frame, structs.replace(design, terms=own))
-    own = with_distinct_names(own)
-    first = (*own, *((Number(each.name, Variable(each.name)),) for each in _gap_flags(frame)))
+    stage_terms = make_terms(replace(plan, terms=terms), _levels(columns), splines, 1, False)
+    check_size(frame, structs.replace(design, terms=stage_terms))
+    stage_terms = with_distinct_names(stage_terms)
+    first = (
+        *stage_terms,
+        *((Number(each.name, Variable(each.name)),) for each in _gap_flags(frame)),
+    )
     more = [each for each in columns.values() if each.name not in design.columns]
     wide = structs.replace(
         design,
@@ -92,19 +99,23 @@ def with_instruments(
 
 def learn_columns(frame: ModelFrame) -> dict[str, Input]:
     """Every column that a term may use, by name."""
-    plan, fills, columns = frame.plan, frame.training.fills(frame.plan, frame.policy), {}
+    plan = frame.plan
+    fills = frame.training.fills(frame.plan, frame.policy)
+    columns = {}
     for name in dict.fromkeys([*plan.inputs, *plan.categories]):
-        own = plan.derived.get(name) or Input(
+        column = plan.derived.get(name) or Input(
             name, plan.request[name], notation=_notation(frame, name)
         )
-        own = structs.replace(own, fill=fills.get(name), named_time=name == plan.time)
-        columns[name] = _with_levels(frame, own) if name in plan.categories else own
+        column = structs.replace(column, fill=fills.get(name), named_time=name == plan.time)
+        columns[name] = _with_levels(frame, column) if name in plan.categories else column
     return columns
 
 
 def _with_levels(frame: ModelFrame, source: Input) -> Input:
-    """(other) and (missing) come last, and only if the training rows have them."""
-    plan, least, name = frame.plan, frame.policy.min_count, source.name
+    """An input with its levels. (other) and (missing) come last, if training rows have them."""
+    plan = frame.plan
+    least = frame.policy.min_count
+    name = source.name
     seen = frame.training.levels[name]
     counts = Counter({level: rows for level, rows in seen.items() if rows >= (least or 0)})
     counts[OTHER] += seen.total() - counts.total()
@@ -125,7 +136,7 @@ def _levels(columns: dict[str, Input]) -> dict[str, tuple[str, ...]]:
 
 
 def _gap_flags(frame: ModelFrame) -> Iterator[Input]:
-    """Under --missing mark, a column missing(x) for each number that has gaps."""
+    """An indicator missing(x) for each numeric column with gaps, if gaps are to be marked."""
     for name in frame.training.sums if frame.policy.missing == "mark" else ():
         if frame.training.gaps(name):
             yield Input(f"missing({name})", "number", derived=("missing", name))
@@ -145,8 +156,9 @@ def _crossings(frame: ModelFrame, columns: dict[str, Input]) -> Iterator[Crossin
 
 
 def _notation(frame: ModelFrame, name: str) -> Notation | None:
-    """How the column was written, as far as that bears on the form in which it is read."""
-    form, notation = frame.plan.request[name], frame.dataset.table.info(name).notation
+    """The notation of a column, as far as it bears on the form in which the column is read."""
+    form = frame.plan.request[name]
+    notation = frame.dataset.table.info(name).notation
     if notation and notation.local and name not in frame.plan.on_clock:
         notation = structs.replace(notation, local=False)
     if form in NUMERIC_FORMS:
@@ -161,7 +173,7 @@ def _notation(frame: ModelFrame, name: str) -> Notation | None:
 
 
 def _code_width(levels: Collection[str]) -> int:
-    """The digits of levels such as 01810 and 10027; 0 for any others."""
+    """The number of digits in zero-padded codes such as 01810 and 10027; 0 for other levels."""
     first = min(levels, default="")
     if not (first.startswith("0") and 1 < len(first) <= LONGEST_CODE):
         return 0
@@ -169,8 +181,10 @@ def _code_width(levels: Collection[str]) -> int:
 
 
 def _classes(frame: ModelFrame, spec: ModelSpec) -> tuple[str, ...]:
-    """The reference class first."""
-    name, wanted, family = frame.plan.required[0], spec.positive_class, spec.family
+    """The classes of the target, with the reference class first."""
+    name = frame.plan.required[0]
+    wanted = spec.positive_class
+    family = spec.family
     seen = ordered_levels(frame.whole.levels[name], frame.dataset.table.info(name).order)
     found = tuple(level for level in seen if level in frame.training.levels[name])
     if len(found) > 1 and family.by_class:
@@ -186,6 +200,7 @@ def _classes(frame: ModelFrame, spec: ModelSpec) -> tuple[str, ...]:
 
 
 def _not_two_classes(name: str, found: tuple[str, ...], family: Family) -> str:
+    """The message for a target that does not have the two classes that its family needs."""
     message = (
         f"A {family.name} model needs two classes, but {quoted(name)} has "
         f"{counted(len(found), 'value')} to train on: {listing(list(map(quoted, found)))}."
@@ -193,27 +208,38 @@ def _not_two_classes(name: str, found: tuple[str, ...], family: Family) -> str:
     if twins := look_alikes(found):
         return f"{message} Give {listing(twins)} one spelling each."
     if len(found) > 2:
-        message += " For more classes, use --family multinomial."
+        message += " For more classes, use " + option("family", "multinomial") + "."
         if all(map(is_number, found)):
             message += (
-                " If it counts successes, name the column of trials with --trials; if it is their "
-                "share, with --weights."
+                " If it counts successes, name the column of trials with "
+                + option("trials")
+                + "; if it is their share, with "
+                + option("weights")
+                + "."
             )
     return message
 
 
 def _why_one_class(frame: ModelFrame, name: str, seen: tuple[str, ...]) -> str:
-    """Sentences on the rows that were not trained on, if the others have a single class."""
+    """An explanation of where the other rows went, if the training rows have a single class."""
     counts = frame.counts
     if counts is None or len(frame.training.levels[name]) > 1:
         return ""
     if len(seen) > 1:
-        return " The other rows were all held out, so lower --test-size or change --split."
+        return (
+            " The other rows were all held out, so lower "
+            + option("test_size")
+            + " or change "
+            + option("split")
+            + "."
+        )
     causes = counts.causes()
     if not causes:
         return ""
     dropped = counts.read - sum(counts.kept)
-    text = f" {dropped:,} of the {counted(counts.read, 'row')} were dropped: {listing(causes)}."
+    text = (
+        f" {dropped:,} of the {counted(counts.read, 'row')} were dropped: " + listing(causes) + "."
+    )
     if counts.imputable:
-        text += " Leave out the emptiest columns, with --drop or from the formula."
+        text += " Leave out the emptiest columns, with " + option("drop") + " or from the formula."
     return text

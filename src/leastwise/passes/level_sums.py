@@ -1,6 +1,8 @@
-"""Sums by level that merge without any list of the levels, and with no Python for each.
+"""Sums of rows by level, which merge across batches in bounded memory.
 
-Sums by numbered levels, or by combinations of them, that merge in bounded memory.
+`KeyedSums` knows levels by name, so it needs no list of them beforehand. `LevelSums` knows them by
+number, and `Cells` by combinations of numbers. None does Python work for each level. To keep merges
+cheap, each lists the pieces that it is given, and adds them up only once the list has grown large.
 """
 
 from __future__ import annotations
@@ -14,16 +16,18 @@ import pyarrow as pa
 
 from leastwise.errors import quoted
 from leastwise.limits import LEVELS, Limit
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.tables.buffers import from_numpy, to_numpy
 from leastwise.tables.table import Labels
 
-_LOOSE_ROWS = 1 << 20  # a merge only lists its pieces, until they have this many rows
+_LOOSE_ROWS = 1 << 20  # `KeyedSums` only lists its pieces until they have this many rows
+_LOOSE_NUMBERS = 1 << 23  # `Cells` only lists its pieces until they hold this many numbers
 
 
 @dataclass(frozen=True)
 class KeyedSums:
-    """Rows of sums, each under its level's name. A name may stand in several of the pieces."""
+    """Sums by the name of a level, in pieces. A name may occur in several pieces."""
 
     names: list[Any]  # Arrow arrays
     sums: list[Any]  # a dense or CSR matrix for each, with a row for each name
@@ -34,7 +38,7 @@ class KeyedSums:
 
     @classmethod
     def of(cls, labels: Labels, values: Any, limit: Limit, column: str) -> KeyedSums:
-        """The sums of the rows of `values`. With None for them, the rows are counted."""
+        """The sums of the rows of `values` by label, or the counts of rows if `values` is None."""
         count = len(labels.dictionary)
         counts = np.bincount(labels.codes + 1, minlength=count + 1)[1:]
         used = np.flatnonzero(counts)
@@ -42,28 +46,33 @@ class KeyedSums:
         return cls([labels.dictionary.take(from_numpy(used))], [sums[used]], limit, column)
 
     def merge(self, other: KeyedSums) -> KeyedSums:
-        """The sums of both. Their size stays within a few times that of the distinct names."""
+        """The sums of both sets of rows, in at most a few times the room of the distinct names."""
         distinct = max(self.distinct, other.distinct)
         both = replace(
             self, names=self.names + other.names, sums=self.sums + other.sums, distinct=distinct
         )
-        rows, width = sum(map(len, both.names)), both.sums[0].shape[1]
+        rows = sum(map(len, both.names))
+        width = both.sums[0].shape[1]
         loose = min(_LOOSE_ROWS, 8 * _LOOSE_ROWS // width, 8 * self.limit.most)
         return both.joined() if rows > 2 * distinct + loose or len(both.names) > 256 else both
 
     def joined(self) -> KeyedSums:
-        """In one piece, with each name once, unless they are more than the limit."""
+        """The sums in one piece, with each name once. More names than the limit are refused."""
         encoded = pa.concat_arrays(self.names).dictionary_encode()
         count = len(encoded.dictionary)
         remedy = self.remedy
         if self.limit is LEVELS:
-            remedy += " To control for it without a coefficient for each level, use --absorb."
+            remedy += (
+                " To control for it without a coefficient for each level, use "
+                + option("absorb")
+                + "."
+            )
         self.limit.check(count, f"Column {quoted(self.column)}", remedy)
         sums = sum_by(to_numpy(encoded.indices, -1), count, _stacked(self.sums))
         return replace(self, names=[encoded.dictionary], sums=[sums], distinct=count)
 
     def counts(self) -> Counter[str]:
-        """The rows of each level, where rows were counted."""
+        """The number of rows of each level, for sums that were made by counting rows."""
         whole = self.joined()
         numbers = whole.sums[0][:, 0].astype(np.int64).tolist()
         return Counter(dict(zip(whole.names[0].to_pylist(), numbers, strict=True)))
@@ -78,7 +87,7 @@ def _stacked(pieces: list[Any]) -> Any:
 
 
 def sum_by(codes: Array, count: int, values: Any) -> Any:
-    """For each of `count` codes, the sum of its rows of a dense or CSR matrix."""
+    """The sums of the rows of a dense or CSR matrix by code, of shape (count, columns)."""
     if isinstance(values, np.ndarray) and values.shape[1] == 1:
         return np.bincount(codes, values[:, 0], count)[:, None]
     from scipy import sparse
@@ -88,67 +97,69 @@ def sum_by(codes: Array, count: int, values: Any) -> Any:
     return members @ values if isinstance(values, np.ndarray) else members.tocsr() @ values
 
 
-_LOOSE_NUMBERS = 1 << 23  # a merge only lists its pieces, until they hold this many
-
-
 @dataclass(frozen=True)
 class Cells:
-    """Pieces of codes, with a column for each cell, and of sums, with a row. A cell may repeat."""
+    """Sums by cell, which is a combination of numbered levels. A cell may occur more than once.
+
+    Each piece has codes of shape (effects, cells) and sums of shape (cells, columns).
+    """
 
     codes: list[Array]
     sums: list[Array]
     room: int = 0  # how many cells may be listed before repeats are summed again
 
     def merge(self, other: Cells) -> Cells:
-        """The sums of both. Their size stays within a few times that of the distinct cells."""
+        """The sums of both sets of rows, in at most a few times the room of the distinct cells."""
         both = Cells(self.codes + other.codes, self.sums + other.sums, max(self.room, other.room))
         loose = _LOOSE_NUMBERS // (len(both.codes[0]) + both.sums[0].shape[1])
         if (count := sum(map(len, both.sums))) <= both.room + loose:
             return both
-        return both.joined() if both._repeat() else replace(both, room=2 * count)
+        return both.joined() if both._many_repeat() else replace(both, room=2 * count)
 
-    def _repeat(self) -> bool:
-        """Whether many do, judged by a share of the cells that has all or none of each's copies."""
-        share = np.concatenate([own[:, own.sum(axis=0) % 61 == 0] for own in self.codes], axis=1)
-        return bool(len(np.unique(_keys(share))) <= 0.7 * share.shape[1])
+    def _many_repeat(self) -> bool:
+        """Whether many cells repeat, judged on a sample that has all copies of its cells."""
+        sample = np.concatenate(
+            [piece[:, piece.sum(axis=0) % 61 == 0] for piece in self.codes], axis=1
+        )
+        return bool(len(np.unique(_keys(sample))) <= 0.7 * sample.shape[1])
 
     def listed(self) -> tuple[Array, Array]:
         """The codes and the sums, each in one piece."""
         return np.concatenate(self.codes, axis=1), np.concatenate(self.sums)
 
     def joined(self) -> Cells:
-        """With each cell once."""
+        """The sums in one piece, with each cell once."""
         codes, sums = self.listed()
         _, firsts, places = np.unique(_keys(codes), return_index=True, return_inverse=True)
         return Cells([codes[:, firsts]], [sum_by(places, len(firsts), sums)], 2 * len(firsts))
 
 
 def _keys(codes: Array) -> Array:
-    """One number for each cell."""
+    """An integer for each column of `codes`, which is equal only for equal cells."""
     keys = np.zeros(codes.shape[1], np.int64)
-    for own in codes:
+    for levels in codes:
         if keys.max(initial=0) >= 1 << 31:
             keys = np.unique(keys, return_inverse=True)[1]
-        keys = keys * (int(own.max(initial=0)) + 2) + own + 1
+        keys = keys * (int(levels.max(initial=0)) + 2) + levels + 1
     return keys
 
 
 @dataclass(frozen=True)
 class LevelSums:
-    """The same for single levels. Pieces that outgrow a row for every level become one."""
+    """Sums by the number of a level, in pieces that are added up once they outgrow the levels."""
 
     count: int
     pieces: list[tuple[Array | slice, Array]]  # each names a level once; -1 is no level
 
     def merge(self, other: LevelSums) -> LevelSums:
-        """The sums of both."""
+        """The sums of both sets of rows."""
         both = LevelSums(self.count, self.pieces + other.pieces)
         if sum(len(sums) for _, sums in both.pieces) <= 1.5 * self.count:
             return both
         return LevelSums(self.count, [(slice(self.count), both.whole())])
 
     def whole(self) -> Array:
-        """A row for every level."""
+        """The sums as one array, of shape (levels, columns)."""
         total = np.zeros((self.count + 1, self.pieces[0][1].shape[1]))
         for levels, sums in self.pieces:
             total[levels] += sums

@@ -12,6 +12,7 @@ from leastwise.design.spec.model_spec import ModelSpec, RowSpec
 from leastwise.design.unfit import holds_numbers
 from leastwise.errors import DataError, counted, listing
 from leastwise.families import Family
+from leastwise.messages import joined, option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import BatchReader
 from leastwise.passes.dataset import Dataset
@@ -25,10 +26,10 @@ from leastwise.tables.table import Table
 
 @dataclass(frozen=True)
 class ModelFrame:
-    """As R's model frame, but the rows stay in their table.
+    """The rows and columns of a model, like R's model frame, but with the rows left in place.
 
-    A model of plain numbers needs nothing counted beforehand. Its `counts` are then None, and come
-    from the pass that sums its rows.
+    A model of plain numbers needs nothing counted beforehand. Its `counts` are then None until the
+    pass that sums its rows supplies them.
     """
 
     plan: Plan
@@ -58,12 +59,13 @@ class ModelFrame:
 
 
 def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
-    """The frame once its first pass is over. With no row left, or a row of totals, it is an error.
+    """The frame with the counts of its first pass. No rows, or a row of totals, is an error.
 
     If bad rows are to be skipped, a row of totals is marked instead. The frame then still has no
     counts, and the pass has to run again.
     """
-    dataset, rules = frame.dataset.changed(end_parts=frozenset()), frame.dataset.reader.row_filter
+    dataset = frame.dataset.changed(end_parts=frozenset())
+    rules = frame.dataset.reader.row_filter
     if frame.check_counts is not None:
         frame.check_counts(frame.plan, counts)
     if not sum(counts.kept):
@@ -75,7 +77,9 @@ def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
         return replace(frame, counts=counts, dataset=dataset.changed(filters=not counts.clean))
     if not rules.policy.skip_bad_rows:
         part, row = totals[0]
-        raise DataError(f"{dataset.locate(part, row)}: {TOTALS}, or add --skip-bad-rows.")
+        raise DataError(
+            f"{dataset.locate(part, row)}: {TOTALS}, or add " + option("skip_bad_rows", True) + "."
+        )
     return replace(
         frame, dataset=dataset.changed(row_filter=replace(rules, totals=frozenset(totals)))
     )
@@ -95,7 +99,7 @@ def with_levels(frame: ModelFrame, spec: ModelSpec) -> ModelFrame:
     frame = count_rows(frame)[0]
     levels = frame.whole.levels
     if numbers := {name for name in frame.plan.guessed if holds_numbers(levels[name])}:
-        # Read as numbers, their other cells get the error that they would get further down.
+        # These columns are mostly numbers. Read as such, their cells of text get the usual error.
         spec = replace(spec, roles=replace(spec.roles, numbers=spec.roles.numbers | numbers))
         again = open_frame(frame.dataset.table, spec, frame.dataset.runner)
         return with_levels(replace(again, check_counts=frame.check_counts), spec)
@@ -103,7 +107,7 @@ def with_levels(frame: ModelFrame, spec: ModelSpec) -> ModelFrame:
 
 
 def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
-    """The frame before any pass."""
+    """The frame of a given plan, before any pass."""
     if not table.parts():
         raise _no_rows(table, FilterCounts())
     ends = end_parts(table) if spec.rows.seeks_totals else frozenset()
@@ -116,6 +120,7 @@ def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> Mode
 
 
 def _counts_first(plan: Plan, spec: ModelSpec) -> bool:
+    """Whether a model needs its rows and levels counted before its design can be made."""
     has_levels = plan.categories or plan.class_target or plan.effects
     return bool(spec.split.deals_rows or has_levels or spec.rows.fills or plan.splines)
 
@@ -166,7 +171,7 @@ def with_split(frame: ModelFrame, split: Split | None) -> ModelFrame:
 
 
 def suited_family(frame: ModelFrame, spec: ModelSpec) -> Family:
-    """The family once the target's levels are known: with their number, or for shares."""
+    """The family, adapted to the target's levels: to their number, or to a target of shares."""
     if not frame.plan.class_target or spec.positive_class is not None:
         return spec.family
     levels = frame.training.levels[frame.plan.required[0]]
@@ -177,8 +182,16 @@ def _no_rows(table: Table, counts: FilterCounts) -> DataError:
     if not counts.read:
         return DataError(f"{table.name} has no rows.")
     causes = listing(counts.causes())
-    message = f"None of the {counted(counts.read, 'row')} of {table.name} can be used: {causes}."
+    message = (
+        f"None of the {counted(counts.read, 'row')} of {table.name} can be used: " + causes + "."
+    )
     if counts.imputable:
-        message += " Leave out the emptiest columns with --drop or, to predict, use --missing mark."
+        message += (
+            " Leave out the emptiest columns with "
+            + option("drop")
+            + " or, to predict, use "
+            + option("missing", "mark")
+            + "."
+        )
     hints = (note for note in table.notes() if note.startswith("No row has"))
-    return DataError(" ".join([message, *hints]))
+    return DataError(joined(" ", [message, *hints]))

@@ -1,4 +1,4 @@
-"""A pass that learns what the design needs before any matrix exists: levels and fills."""
+"""The pass that counts levels and finds the values to impute, before any matrix exists."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from leastwise.design.screen import Combination, combinations_in
 from leastwise.design.spec.model_spec import RowSpec
 from leastwise.errors import DataError, quoted
 from leastwise.families.multinomial import check_classes
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -46,9 +47,14 @@ class ColumnProfile:
     rows: int = 0
 
     def fills(self, plan: Plan, policy: RowSpec) -> dict[str, float | str]:
-        """The mean; and (missing), or else the commonest level and of those the first."""
+        """The value to impute in each column.
+
+        A numeric column gets its mean. A category gets (missing) if gaps are to be marked, and
+        otherwise its commonest level, with ties going to the first by code point.
+        """
         fills: dict[str, float | str] = {}
-        never, marks = set(plan.never_filled), policy.missing == "mark"
+        never = set(plan.never_filled)
+        marks = policy.missing == "mark"
         for name in (*plan.predictors, *plan.derived) if policy.fills else ():
             if name in never:
                 continue
@@ -63,12 +69,12 @@ class ColumnProfile:
             else:
                 raise DataError(
                     f"Column {quoted(name)} has no value in the training rows to impute from. "
-                    "Leave it out with --drop."
+                    "Leave it out with " + option("drop") + "."
                 )
         return fills
 
     def gaps(self, name: str) -> int:
-        """The rows in which a column that is to be filled has no value."""
+        """The number of missing values in a column that is to be imputed."""
         known = self.sums[name][1] if name in self.sums else self.levels[name].total()
         return self.rows - int(known)
 
@@ -103,9 +109,10 @@ class _Found:
 def _check_crossings(
     levels: dict[str, KeyedSums], crossed: list[tuple[str, ...]], limit: limits.Limit
 ) -> None:
-    """Refuse interactions that one batch's levels make too wide, before their cells are listed.
+    """A check that one batch's levels do not already make the interactions too wide.
 
-    An interaction has a term for each combination of levels that are not the references, or more.
+    It runs before their cells are listed. An interaction has at least one column for each
+    combination of levels other than the references.
     """
     others = {name: max(len(each.names[0]) - 1, 0) for name, each in levels.items()}
     terms = sum(math.prod(others[name] for name in each) for each in crossed)
@@ -123,7 +130,9 @@ def _profile(
     ceilings: Ceilings,
     batch: Batch,
 ) -> _Found:
-    found, block = _Found({}, {}, {}, {}, {}, batch.block.size), batch.block
+    """The profile of one batch. `roles` are the columns with levels that are not categories."""
+    found = _Found({}, {}, {}, {}, {}, batch.block.size)
+    block = batch.block
     for columns in effects:
         labels = crossed_labels(block, columns)
         found.effects[columns] = KeyedSums.of(labels, None, limits.GROUPS, ":".join(columns))
@@ -140,7 +149,8 @@ def _profile(
     for name in categories:
         found.read_levels[name] = found.levels[name]
         if batch.source.size > block.size and name not in derived:
-            labels, chosen = labels_in(batch.source, name), batch.source.chosen
+            labels = labels_in(batch.source, name)
+            chosen = batch.source.chosen
             labels = labels if chosen is None else labels[np.flatnonzero(chosen)]
             found.read_levels[name] = KeyedSums.of(labels, None, limits.GROUPS, name)
     for name in means:
@@ -152,7 +162,7 @@ def _profile(
 def profile_columns(
     dataset: Dataset, plan: Plan, impute: bool, ceilings: Ceilings | None = None
 ) -> tuple[FilterCounts, ColumnProfile]:
-    """One pass, which also counts the rows."""
+    """The filter's counts and the profile of the columns, from one pass."""
     roles = [] if plan.groups is None else [plan.groups]
     if plan.class_target:
         roles.append(plan.required[0])

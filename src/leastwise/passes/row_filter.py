@@ -1,4 +1,4 @@
-"""Decides which rows enter the fit, and counts the rest."""
+"""The filter that decides which rows enter a fit, and counts those that it leaves out."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from leastwise.design.screen import inspect
 from leastwise.design.spec.model_spec import RowSpec
 from leastwise.errors import quoted
 from leastwise.families import Family
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.totals_row import Ends
 from leastwise.tables.table import SECOND_TABLE, Block, Fault, Request
@@ -21,31 +22,38 @@ from leastwise.tables.table import SECOND_TABLE, Block, Fault, Request
 _BAD_ROWS_SHOWN = 5
 TOTALS = "the row is the sum of all the others, so it holds totals, not data. Delete it"
 ONE_TABLE = "Its rows may be of another kind, so put each table in a file of its own."
-_OR_ALLOW = " To fit them all as one table, column by column, add --allow second-table."
+_OR_ALLOW = (
+    " To fit them all as one table, column by column, add " + option("allow", "second-table") + "."
+)
 
 
 class RowError(Exception):
-    """A row stops the fit. Its line is looked up later, where the table is at hand."""
+    """An error in one row, which stops the fit.
+
+    The row's line in its file is looked up later, where the table is at hand.
+    """
 
     def __init__(self, part: int, row: int, detail: str) -> None:
         super().__init__(part, row, detail)
-        self.part, self.row, self.detail = part, row, detail
+        self.part = part
+        self.row = row
+        self.detail = detail
 
 
 @dataclass
 class FilterCounts:
-    """What the filter did with the rows of a pass."""
+    """The counts of the rows that the filter read, kept and left out in a pass."""
 
     read: int = 0
     kept: list[int] = field(default_factory=list)  # for each part
-    excluded: int = 0  # by --where
+    excluded: int = 0  # rows that do not meet the `where` condition
     weightless: int = 0
     bad: int = 0
     incomplete: int = 0  # rows dropped for a missing value
-    imputable: int = 0  # those of them that imputing would keep
+    imputable: int = 0  # the incomplete rows that imputing would keep
     missing: Counter[str] = field(default_factory=Counter)  # the dropped rows' gaps, by column
-    answered: int = 0  # those of the dropped rows that have a target
-    answered_gaps: Counter[str] = field(default_factory=Counter)  # their gaps
+    answered: int = 0  # the incomplete rows that have a target
+    answered_gaps: Counter[str] = field(default_factory=Counter)  # the answered rows' gaps
     filled: Counter[str] = field(default_factory=Counter)  # the kept rows' gaps
     bad_columns: Counter[str] = field(default_factory=Counter)
     bad_examples: list[tuple[int, int, str]] = field(default_factory=list)  # part, row, cause
@@ -53,7 +61,7 @@ class FilterCounts:
     ends: list[Ends] = field(default_factory=list)  # from the first pass alone
 
     def merge(self, other: FilterCounts) -> FilterCounts:
-        """The counts of both. Every field adds: numbers, counters and lists alike."""
+        """The counts of both sets of rows. Every field adds: numbers, counters and lists alike."""
         sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
         merged = FilterCounts(**sums)
         del merged.bad_examples[_BAD_ROWS_SHOWN:]
@@ -68,7 +76,7 @@ class FilterCounts:
         """Phrases for why rows were dropped, such as "12 are malformed"."""
         causes = [f"{quoted(name)} is missing in {n:,}" for name, n in self.missing.most_common(5)]
         if self.excluded:
-            causes.append(f"{self.excluded:,} do not meet --where")
+            causes.append(f"{self.excluded:,} do not meet " + option("where"))
         if self.bad:
             causes.append(f"{self.bad:,} are malformed")
         if self.weightless:
@@ -86,7 +94,7 @@ class TargetRange:
 
     @classmethod
     def of(cls, name: str, expression: Expression, family: Family) -> TargetRange | None:
-        """None if the family allows any value."""
+        """The range of a target, or None if the family allows any value."""
         return cls(name, expression, family) if family.requirement else None
 
     def faults(self, block: Block) -> list[Fault]:
@@ -94,7 +102,7 @@ class TargetRange:
         y = evaluate(self.expression, block)
         if not len(rows := np.flatnonzero(self.family.out_of_range(y))):
             return []
-        detail = f"the target {quoted(self.name)} is {y[rows[0]]:g}. {self.family.requirement}"
+        detail = f"the target {quoted(self.name)} is {y[rows[0]]:g}. " + self.family.requirement
         return [Fault(rows, self.name, "out of range", detail, advise_skipping=False)]
 
 
@@ -113,14 +121,14 @@ class RowFilter:
     totals: frozenset[tuple[int, int]] = frozenset()  # the part and row of each row of totals
     targets: frozenset[str] = frozenset()  # the columns that the target is made of
     one_table: bool = False  # whether a second table below the first stops the pass
-    for_a_fit: bool = True  # and not for a question to a model, which has no --allow
+    for_a_fit: bool = True  # False for a question to a model, which has no `allow` option
     optional: str | None = None  # a column that is read beside the model's, and decides no row
 
     @property
     def checks_values(self) -> bool:
         """Whether a row can be refused although its terms and its target are finite.
 
-        A gap in a column of clusters, times or groups shows in neither.
+        For example, a missing cluster, time or group shows in neither the terms nor the target.
         """
         rules = self.weights, self.target_range, self.policy.where
         has_roles = bool(self.required - self.targets)
@@ -129,9 +137,10 @@ class RowFilter:
     def admit(
         self, block: Block, counts: FilterCounts, part: int
     ) -> tuple[Array | None, dict[str, Array]]:
-        """The mask of rows to keep, or None for all; and the masks of gaps.
+        """The mask of rows to keep, or None for all; and a mask of the gaps in each column.
 
-        `counts` is that of the part's earlier blocks, and gains what is left out of this one.
+        `counts` holds the counts of the part's earlier blocks. The rows that are left out of this
+        block are added to it.
         """
         gaps, faults = inspect(block, self.transforms)
         if self.optional is not None:
@@ -157,16 +166,17 @@ class RowFilter:
     def _join_tables(
         self, faults: list[Fault], keep: Array, counts: FilterCounts, part: int
     ) -> None:
-        """Stop at a second table, or else leave out its titles and its header."""
+        """A step that refuses a second table, or strikes its titles and header from `keep`."""
         starts = {int(each.rows[0]): each for each in faults if each.summary == SECOND_TABLE}
         for row, fault in sorted(starts.items()):
             if self.one_table:
                 remedy = ONE_TABLE + (_OR_ALLOW if self.for_a_fit else "")
-                raise RowError(part, counts.read + row, f"{fault.detail}. {remedy}")
+                raise RowError(part, counts.read + row, fault.detail + ". " + remedy)
             keep[fault.rows] = False
             counts.second_tables.append((part, counts.read + row))
 
     def _weighted(self, block: Block, keep: Array, counts: FilterCounts, part: int) -> Array:
+        """The mask `keep` without the rows of zero weight. A negative weight is refused."""
         if self.weights is None:
             return keep
         weights = block.numbers(self.weights)
@@ -180,6 +190,7 @@ class RowFilter:
         return np.asarray(keep & (weights != 0))
 
     def _pass_over(self, faults: list[Fault], keep: Array, counts: FilterCounts, part: int) -> None:
+        """A step that refuses the first faulty row or, to skip such rows, strikes them out."""
         for fault in sorted(faults, key=lambda fault: fault.rows[0]):
             if not len(rows := fault.rows[keep[fault.rows]]):
                 continue
@@ -194,8 +205,10 @@ class RowFilter:
         counts.bad_examples.sort()
 
     def _without_gaps(self, gaps: dict[str, Array], keep: Array, counts: FilterCounts) -> Array:
+        """The mask `keep` without the rows that have a missing value which is not imputed."""
         imputes = self.policy.fills
-        complete, has_required = keep.copy(), keep.copy()
+        complete = keep.copy()
+        has_required = keep.copy()
         for name, mask in gaps.items():
             complete &= ~mask
             if name in self.required:
@@ -219,15 +232,21 @@ def _refuse_gaps(gaps: dict[str, Array], keep: Array, part: int, first: int) -> 
     found = [(int(np.argmax(m & keep)), name) for name, m in gaps.items() if (m & keep).any()]
     if found:
         row, name = min(found)
-        detail = f"column {quoted(name)} has no value. Use --missing drop or --missing impute."
+        detail = (
+            f"column {quoted(name)} has no value. Use "
+            + option("missing", "drop")
+            + " or "
+            + option("missing", "impute")
+            + "."
+        )
         raise RowError(part, first + row, detail)
 
 
 def _refusal(fault: Fault, row: int) -> str:
     detail = fault.detail if row == fault.rows[0] else f"{_cause(fault)}. Mend it"
     if fault.advise_skipping:
-        return f"{detail}. --skip-bad-rows leaves such rows out."
-    return f"{detail}."
+        return detail + ". " + option("skip_bad_rows", True) + " leaves such rows out."
+    return detail + "."
 
 
 def _cause(fault: Fault) -> str:

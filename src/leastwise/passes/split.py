@@ -1,4 +1,8 @@
-"""Deals rows into folds and the held-out part, from their numbers alone, in bounded memory."""
+"""The assignment of rows to folds and to the held-out part, in bounded memory.
+
+A row's segment follows from its number in the table, its group or its time, so parts are
+independent.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,7 +13,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from leastwise.design.spec.model_spec import SplitSpec
+from leastwise.design.verbatim import verbatim_option
 from leastwise.errors import DataError, counted
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
@@ -36,10 +42,11 @@ def _permutation(count: int, seed: int) -> Array:
 
 
 def shuffled(numbers: Array, count: int, seed: int) -> Array:
-    """Where a seeded shuffle of `count` rows puts these rows.
+    """The positions of the rows with these `numbers`, after a seeded shuffle of `count` rows.
 
-    For many rows, a Feistel network permutes the numbers below a power of two. Applying it again
-    to those that land past the end leaves a permutation of the rows.
+    For many rows, a Feistel network permutes the numbers below a power of two. Applying it again to
+    those that land past the end leaves a permutation of the rows. This is cycle walking (Black and
+    Rogaway, 2002).
     """
     if count <= _FEW_ROWS:
         return np.asarray(_permutation(count, seed)[numbers])
@@ -67,9 +74,9 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Split:
-    """Gives each row a segment: HELD_OUT, or the number of its fold.
+    """The rule that gives each row a segment: HELD_OUT, or the number of its fold.
 
-    Rows are numbered from 0 in the table's order, after those that the filter drops.
+    Rows are numbered from 0 in the table's order, without counting those that the filter drops.
     """
 
     rows: int
@@ -77,28 +84,33 @@ class Split:
     fold_count: int
     scheme: str = "random"  # as in `SplitSpec`
     seed: int = 0
-    run: int = 1
+    run: int = 1  # the number of neighbouring rows that are shuffled as one
     groups: str | None = None  # the column whose groups `group_folds` deals out
     group_folds: Mapping[str, int] | None = None
     given: Array | None = None  # each row's fold, where the caller has dealt them
     time: str | None = None  # the column that `cuts` divides
     cuts: Array | None = None  # the last time of each segment but the last
-    outer: "Split | None" = None  # whose held-out rows belong to no segment of this one
+    outer: "Split | None" = None  # a split whose held-out rows are in no segment of this one
 
     @classmethod
     def of(cls, rows: int, spec: SplitSpec) -> "Split":
-        """The split that the user asked for, or the reason why this many rows are too few."""
+        """The split of this many rows that the user asked for. Too few rows are an error."""
         training = int(rows * (1 - Fraction(str(spec.test_size))))
         if spec.test_size and training < 2:
             raise DataError(
-                f"--test-size {spec.test_size} leaves {counted(training, 'row')} to train on."
+                verbatim_option("test_size", str(spec.test_size))
+                + f" leaves {counted(training, 'row')} to train on."
             )
         most = training - 1 if spec.ordered else training  # a chain starts with a segment more
         folds = spec.folds if spec.folds_given else min(spec.folds, most)
         if spec.folds and not 2 <= folds <= most:
             raise DataError(
                 f"Cross-validation in {spec.folds} folds needs more than the "
-                f"{counted(training, 'training row')} here. Lower --cv, or give --alpha."
+                f"{counted(training, 'training row')} here. Lower "
+                + option("cv")
+                + ", or give "
+                + option("alpha")
+                + "."
             )
         return cls(rows, training, folds, spec.scheme, spec.seed, spec.run)
 
@@ -121,11 +133,11 @@ class Split:
 
     @cached_property
     def _folds(self) -> Array:
-        """Of each group, and last of one that only held-out rows have."""
+        """The fold of each group, and then HELD_OUT for a group that only held-out rows have."""
         return np.array([*(self.group_folds or {}).values(), HELD_OUT])
 
     def folds(self) -> Iterator[Fold]:
-        """What each fit of the cross-validation trains on, and is checked on."""
+        """The folds of the cross-validation, each with its training and validation segments."""
         every = self.training_segments
         if self.chained:
             return (Fold(every[:fold], fold) for fold in every[1:])

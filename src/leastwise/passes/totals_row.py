@@ -1,7 +1,8 @@
-"""Finds a first or last row that is the sum of the others, whatever its label.
+"""The search for a first or last row that is the sum of the others, whatever its label.
 
-The first pass keeps a few rows from each end of each file. They settle a small file, and clear a
-large one unless an end row stands far out. Only then are the columns summed, in a pass of its own.
+The first pass keeps a few rows from each end of each file. For a small file they are all the rows.
+A large file is cleared unless an end row is far larger than the others. Only then are its columns
+summed, in a further pass.
 """
 
 from __future__ import annotations
@@ -19,9 +20,11 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Runner
 from leastwise.tables.table import Block, Part, Request, Table
 
-_END_ROWS, _FEWER_END_ROWS, _MANY_PARTS = 256, 32, 100  # or a large folder would fill the memory
+_END_ROWS = 256  # kept from each end of a block
+_MANY_PARTS = 100
+_FEWER_END_ROWS = 32  # for more parts than that, or a large folder would fill the memory
 _LEAST_SHARE = 1 / 3  # of the columns. A total has no sum under a year, a price or a rate.
-_CHANCE = 1e-3
+_CHANCE = 1e-3  # a row is a total if its matches are less likely than this by chance
 
 
 class Ends(NamedTuple):
@@ -38,9 +41,10 @@ class Ends(NamedTuple):
     def of(
         cls, block: Block, request: Request, part: int, first: int, kept: Array | None, among: int
     ) -> Ends:
-        """`first` is the block's first row in its part, and `kept` the filter's mask.
+        """The ends of a block.
 
-        `among` counts the parts whose ends are kept.
+        `first` is the number of the block's first row in its part, and `kept` is the filter's mask.
+        `among` is the number of parts whose ends are kept.
         """
         count = _END_ROWS if among <= _MANY_PARTS else _FEWER_END_ROWS
         head, tail = (_numbers(block, request, rows) for rows in (np.s_[:count], np.s_[-count:]))
@@ -57,13 +61,15 @@ def totals_rows(
     table: Table, runner: Runner, request: Request, ends: list[Ends], rows: int
 ) -> Iterator[tuple[int, int]]:
     """The part and the row of each row of totals that would be fitted."""
-    by_part, parts = dict[int, _Sums](), len(table.parts())
+    by_part = dict[int, _Sums]()
+    parts = len(table.parts())
     for section in table.sections():
-        own = [each for each in ends if each.part in section]
-        if not own or not own[0].head.shape[1]:
+        file_ends = [each for each in ends if each.part in section]
+        if not file_ends or not file_ends[0].head.shape[1]:
             continue
-        first, last = own[0], own[-1]
-        whole = len(section) == 1 and len(own) == 1 and first.size <= len(first.head)
+        first = file_ends[0]
+        last = file_ends[-1]
+        whole = len(section) == 1 and len(file_ends) == 1 and first.size <= len(first.head)
         sample = first.head if whole else np.vstack([first.head, last.tail])
         for used, values, place in (
             (last.used[1], last.tail[-1], (last.part, last.first_row + last.size - 1)),
@@ -95,7 +101,10 @@ def _numbers(block: Block, request: Request, rows: slice) -> Array:
 
 
 def _stands_out(values: Array, others: Array, rows: float) -> bool:
-    """Even a sum of signed values is some sqrt(rows) times the size of one of them."""
+    """Whether a row is large enough, in enough columns, to be the total of `rows` others.
+
+    Even a sum of values of both signs is about sqrt(rows) times the size of one of them.
+    """
     typical = np.sqrt(np.mean(others**2, axis=0))
     large = np.abs(values) > 0.2 * math.sqrt(rows) * typical
     return bool(large.mean() >= _LEAST_SHARE)
@@ -103,7 +112,7 @@ def _stands_out(values: Array, others: Array, rows: float) -> bool:
 
 @dataclass(frozen=True)
 class _Sums:
-    """Over all the rows, the suspect too, for each column."""
+    """The sum, absolute sum and sum of squares of each column, the suspected row included."""
 
     rows: int
     total: Array
@@ -128,7 +137,8 @@ def _is_total(values: Array, sums: _Sums, sample: Array) -> bool:
 
     A value that is a multiple of a step hits a given sum with a chance of about step / size.
     """
-    others, width = sums.rows - 1, len(values)
+    others = sums.rows - 1
+    width = len(values)
     size = sums.absolute - np.abs(values)
     miss = np.abs(sums.total - 2 * values)
     if np.mean(miss <= np.maximum(1e-9 * size, 0.05 * math.sqrt(others))) < _LEAST_SHARE:
@@ -149,8 +159,9 @@ def _is_total(values: Array, sums: _Sums, sample: Array) -> bool:
 
 
 def _steps(sample: Array) -> tuple[Array, Array]:
-    """What each column's values are multiples of, and whether they may be rounded to that."""
-    steps, rounded = np.zeros(sample.shape[1]), np.zeros(sample.shape[1], bool)
+    """The step that each column's values are multiples of, and whether they may be rounded."""
+    steps = np.zeros(sample.shape[1])
+    rounded = np.zeros(sample.shape[1], bool)
     for decimals in range(6, -1, -1):
         scaled = sample * 10.0**decimals
         whole = np.round(scaled)

@@ -1,4 +1,4 @@
-"""--where: marks the rows of a table that meet a condition. The row filter drops the others."""
+"""The marking of the rows that meet the `where` condition. The row filter drops the others."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ from leastwise.design.parsing.arithmetic import ArithmeticParser
 from leastwise.design.parsing.tokens import Tokens
 from leastwise.design.plan import columns_for_parsing
 from leastwise.errors import UsageError, did_you_mean, quoted
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.names import Names
@@ -47,11 +48,12 @@ def rows_where(
     if condition is None:
         return table
     if not isinstance(condition, str):
-        raise UsageError("--where takes a condition as text, such as 'age >= 18'.")
+        raise UsageError(option("where") + " takes a condition as text, such as 'age >= 18'.")
     tokens = Tokens(condition, "the condition")
     names = Names(table.names, table.name)
     columns = columns_for_parsing(table, names, names.find_all(numeric))
-    parser, first = ArithmeticParser(tokens, columns), tokens.peek()
+    parser = ArithmeticParser(tokens, columns)
+    first = tokens.peek()
     node = parser.checked(parser.expression(), first)
     if tokens.peek().kind != "end":
         raise tokens.error("join comparisons with & for 'and', or | for 'or'")
@@ -78,13 +80,17 @@ def _joined(node: Expression) -> list[Expression]:
 
 @dataclass(frozen=True)
 class _MarkedPart(WrappedPart):
-    """The condition's columns are read apart, so that it never changes how a model reads them."""
+    """A part whose blocks say which of their rows meet a condition.
+
+    The condition's columns are read separately, so that it never changes how a model reads them.
+    """
 
     condition: Expression
     request: Request
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        (chosen, faults), start = self._judged(), 0
+        chosen, faults = self._judged()
+        start = 0
         for block in self.inner.blocks(request):
             stop = start + block.size
             more = faults_within(faults, start, stop)
@@ -92,8 +98,14 @@ class _MarkedPart(WrappedPart):
             start = stop
 
     def _judged(self) -> tuple[Array, list[Fault]]:
-        """A gap fails the condition. A cell that cannot be read is kept, so that it is reported."""
-        masks, faults, start = [np.zeros(0, bool)], list[Fault](), 0
+        """The mask of the part's rows that meet the condition, and the faults in its columns.
+
+        A missing value fails the condition. A row with an unreadable cell is kept, so that it is
+        reported.
+        """
+        masks = [np.zeros(0, bool)]
+        faults = list[Fault]()
+        start = 0
         for block in self.inner.blocks(self.request):
             value = evaluate(self.condition, block)
             masks.append(np.abs(value) > 0)
@@ -115,9 +127,12 @@ class _MarkedPart(WrappedPart):
 
 
 class _Marked(WrappedTable):
+    """A table whose parts are marked by a condition."""
+
     def __init__(self, inner: Table, condition: Expression, request: Request) -> None:
         super().__init__(inner)
-        self._condition, self._request = condition, request
+        self._condition = condition
+        self._request = request
 
     def parts(self) -> Sequence[Part]:
         return [_MarkedPart(part, self._condition, self._request) for part in self._inner.parts()]
@@ -129,8 +144,13 @@ class _Marked(WrappedTable):
         ]
 
     def _if_unseen(self, wanted: HasLevel) -> str | None:
-        """A mistyped level would otherwise pass without a word. This stops at its first row."""
-        seen, request = set[str](), {wanted.column: self._request[wanted.column]}
+        """A note that no row has a level which the condition names, or None if some row has it.
+
+        A mistyped level would otherwise go unnoticed. The search stops at the first block with the
+        level.
+        """
+        seen = set[str]()
+        request = {wanted.column: self._request[wanted.column]}
         try:
             for block in (each for part in self._inner.parts() for each in part.blocks(request)):
                 if wanted.level in (names := labels_in(block, wanted.column).names):

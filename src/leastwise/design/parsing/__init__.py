@@ -1,1 +1,1 @@
-"""Text to trees: the words, the arithmetic and the terms of a formula."""
+"""The parsers of formulas and conditions, from their tokens to expressions and terms."""

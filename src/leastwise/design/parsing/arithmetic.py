@@ -20,6 +20,7 @@ from leastwise.design.expression import (
 )
 from leastwise.design.parsing.tokens import Token, Tokens
 from leastwise.errors import quoted
+from leastwise.messages import option
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.labels import level_name
 from leastwise.tables.table import ColumnInfo, Form
@@ -28,7 +29,7 @@ FUNCTIONS = ("log", "log1p", "sqrt", "exp", *DATE_PARTS)
 
 
 class Columns(NamedTuple):
-    """What a parser asks of the table."""
+    """The questions that a parser can ask about the table's columns."""
 
     find: Callable[[str], str]  # a column's true name
     form: Callable[[str], Form]  # what it holds, or for months written as text, can be read as
@@ -37,19 +38,21 @@ class Columns(NamedTuple):
 
 
 class ArithmeticParser:
-    """By recursive descent, with R's order of operations."""
+    """A recursive-descent parser of expressions, with R's order of operations."""
 
     def __init__(self, tokens: Tokens, columns: Columns) -> None:
-        self.tokens, self.columns, self.mentioned = tokens, columns, set[str]()
+        self.tokens = tokens
+        self.columns = columns
+        self.mentioned = set[str]()
 
     def checked(self, node: Expression, first: Token) -> Expression:
-        """The node, unless it is a mere constant."""
+        """The expression, which is refused if it names no column. `first` is its first token."""
         if not columns_in(node):
             raise self.tokens.error("this names no column", first)
         return node
 
     def column(self) -> Variable:
-        """A column's name."""
+        """The column that the next token names."""
         token = self.tokens.next()
         if token.kind not in ("name", "backticked"):
             hint = ", which goes in backticks if it is odd" if token.kind != "end" else ""
@@ -65,7 +68,7 @@ class ArithmeticParser:
         return node
 
     def expression(self) -> Expression:
-        """Arithmetic, or comparisons of it joined by & and |."""
+        """The next expression: arithmetic, or comparisons joined by & and |."""
         node = self._conjunction()
         while self.tokens.accept("|"):
             node = self._combined("|", node, self._conjunction())
@@ -92,7 +95,7 @@ class ArithmeticParser:
         elif isinstance(node, Variable) and self.columns.form(node.name) == "text":
             problem = f"{quoted(node.name)} holds text, so its level goes in quotes"
             if self.columns.info(node.name).also == "number":
-                problem += ". To compare its numbers, name it with --numeric"
+                problem += ". To compare its numbers, name it with " + option("numeric")
             raise tokens.error(problem)
         else:
             node = self._combined(operator, node, self._addition())
@@ -101,17 +104,23 @@ class ArithmeticParser:
         return node
 
     def _in_days(self, operator: str, node: Expression, other: Expression) -> Expression:
-        """The node, but in days if it is a number that stands beside dates such as 20231231."""
+        """An operand, converted to days if it is a date in digits, such as 20231231.
+
+        That applies to a constant that is compared with `other`, a column of such dates. Uses of a
+        constant that could be misread beside a column of dates are refused.
+        """
         if not (isinstance(node, Constant) and isinstance(other, Variable)):
             return node
         info = self.columns.info(other.name)
         # Days can be added to any date, but a number beside Stata's months may mean months.
         is_count = operator in COMPARISONS or (bool(info.also) and operator in ("+", "-"))
         if is_count and info.other_epoch and self.columns.form(other.name) == "date":
-            as_numbers = "; for the file's own count, name it with --numeric" if info.also else ""
+            as_numbers = ""
+            if info.also:
+                as_numbers = "; for the file's own count, name it with " + option("numeric")
             raise self.tokens.error(
                 f"{quoted(other.name)} holds dates, which its file counts in a way of its own. "
-                f"Compare it with a date in quotes, such as '2024-12-31'{as_numbers}"
+                "Compare it with a date in quotes, such as '2024-12-31'" + as_numbers
             )
         pattern = self.columns.date_format(other.name)
         if pattern not in (dates.DAY_DIGITS, dates.MONTH_DIGITS):
@@ -122,7 +131,7 @@ class ArithmeticParser:
         if as_digits or (operator == "/" and node.value in (100, 10_000)):
             raise self.tokens.error(
                 f"{quoted(other.name)} holds dates, which count in days. For its year, write "
-                "year(...); for arithmetic on its digits, name it with --numeric"
+                "year(...); for arithmetic on its digits, name it with " + option("numeric")
             )
         return node
 
@@ -130,7 +139,7 @@ class ArithmeticParser:
         return token.kind == "name" and token.text.casefold() in ("true", "false")
 
     def _against_text(self, node: Expression, operator: str) -> Expression:
-        """A level of a category, a date, or true or false."""
+        """The comparison of `node` with the next token: a level, a date, or true or false."""
         token = self.tokens.next()
         form = self.columns.form(node.name) if isinstance(node, Variable) else "number"
         if form == "date":
@@ -172,8 +181,9 @@ class ArithmeticParser:
             return self._combined("^", node, self._signed()) if self.tokens.accept("^") else node
 
     def operand(self) -> Expression:
-        """A number, a column, a call, or anything in brackets."""
-        tokens, token = self.tokens, self.tokens.peek()
+        """The next operand: a number, a column, a call, or an expression in brackets."""
+        tokens = self.tokens
+        token = self.tokens.peek()
         if token.kind == "number":
             if not math.isfinite(value := float(tokens.next().text)):
                 raise tokens.error("this number is too large", token)
@@ -193,7 +203,8 @@ class ArithmeticParser:
         if function in DATE_PARTS:
             if not isinstance(node, Variable) or self.columns.form(node.name) != "date":
                 raise tokens.error(
-                    f"{function} takes a column of dates. If this is one, give its --date-format",
+                    f"{function} takes a column of dates. If this is one, give its "
+                    + option("date_format"),
                     token,
                 )
         if function != "I":

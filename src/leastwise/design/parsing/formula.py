@@ -24,7 +24,7 @@ from leastwise.tables.table import NUMERIC_FORMS
 
 
 class Atom(Struct, frozen=True, gc=False):
-    """One factor of a term, before the data has said whether a bare column is a category."""
+    """A factor of a term as parsed, before the data says whether a bare column is a category."""
 
     expression: Expression
     power: int = 1
@@ -56,22 +56,29 @@ class Formula(Struct):
 def parse(
     text: str, columns: Columns, others: Callable[[set[str]], list[str]], forced: Collection[str]
 ) -> Formula:
-    """`others` lists what '.' means, given the columns taken. `forced` are declared categories."""
+    """The parsed form of a formula's text.
+
+    `others` lists the columns that '.' stands for, given those that are already taken. `forced` are
+    the columns that the user declared to be categories.
+    """
     return _Parser(Tokens(text), columns, others, forced).formula()
 
 
 def category_name(atom: Atom) -> str:
-    """A column's name or, for a part of a date, that of the column which is derived from it."""
-    node, [column] = atom.expression, columns_in(atom.expression)
+    """The name of a categorical atom: its column or, for a part of a date, as in month(day)."""
+    node = atom.expression
+    [column] = columns_in(atom.expression)
     return f"{node.function}({column})" if isinstance(node, Call) else column
 
 
 def power_name(name: str, power: int) -> str:
-    """'x' or 'x^2'."""
+    """The name of a power, such as 'x' or 'x^2'."""
     return name if power == 1 else f"{name}^{power}"
 
 
 class _Parser(ArithmeticParser):
+    """A parser of R's formulas, with fixest's bars for effects and instruments."""
+
     def __init__(
         self,
         tokens: Tokens,
@@ -80,13 +87,15 @@ class _Parser(ArithmeticParser):
         forced: Collection[str],
     ) -> None:
         super().__init__(tokens, columns)
-        self.others, self.forced = others, forced
+        self.others = others
+        self.forced = forced
         self.result = Formula(Constant(0.0), [], True, {}, {}, self.mentioned, {})
-        # What stands between the plus signs before the bar, with its term if it is only one.
+        # Each summand before the bar: its term, or None if it has several, and its text.
         self.written: list[tuple[frozenset[Atom] | None, str]] = []
 
     def formula(self) -> Formula:
-        tokens, result = self.tokens, self.result
+        tokens = self.tokens
+        result = self.result
         if tokens.at("~") or "~" not in tokens.formula:
             raise tokens.error("write the target, then ~, then the terms, as in 'y ~ a + b'")
         first = tokens.peek()
@@ -109,10 +118,12 @@ class _Parser(ArithmeticParser):
         return result
 
     def _after_the_bar(self, terms: _Terms) -> None:
-        """Effects to absorb, then after another bar the endogenous terms ~ their instruments."""
-        tokens, result = self.tokens, self.result
+        """A step that parses any effects to absorb, and then any `endogenous ~ instruments`."""
+        tokens = self.tokens
+        result = self.result
         if not tokens.comes_before("~", "|"):
-            bar, written = tokens.peek(), list[str]()
+            bar = tokens.peek()
+            written = list[str]()
             while not written or tokens.accept("+"):
                 start = tokens.peek()
                 result.effects.append(self._effect())
@@ -127,7 +138,8 @@ class _Parser(ArithmeticParser):
                         "written as in y ~ x | educ ~ near"
                     )
                 return
-        first, endogenous = tokens.peek(), self._sum({})
+        first = tokens.peek()
+        endogenous = self._sum({})
         if not tokens.accept("~"):
             raise tokens.error("expected '~' and the instruments, as in y ~ x | educ ~ near")
         instruments = self._sum({})
@@ -137,7 +149,8 @@ class _Parser(ArithmeticParser):
             raise tokens.error("name each endogenous term here, and nowhere else", first)
         if tokens.at("|"):
             raise tokens.error("the effects come before the instruments: y ~ x | state | a ~ z")
-        result.endogenous, result.instruments = [*endogenous.values()], [*instruments.values()]
+        result.endogenous = [*endogenous.values()]
+        result.instruments = [*instruments.values()]
 
     def _as_levels(self, effect: tuple[str, ...]) -> str:
         """An effect, written as a term."""
@@ -147,13 +160,14 @@ class _Parser(ArithmeticParser):
         )
 
     def _check_sides(self, terms: _Terms, effects: list[str], bar: Token) -> None:
-        """Refuse a term that is written by itself and is an effect too. `effects` are as typed."""
+        """A check that no term written by itself is also an effect. `effects` are as typed."""
         absorbed = [frozenset(Atom(Variable(n)) for n in effect) for effect in self.result.effects]
         written = [(key, text) for key, text in self.written if key is None or key in terms]
         if both := [text for key, text in written if key in absorbed]:
             left = [text for key, text in written if key not in absorbed]
             right = [text for key, text in zip(absorbed, effects, strict=True) if key not in terms]
-            others = [*["0"] * (frozenset() not in terms), *self.result.offsets.values()]
+            others = [] if frozenset() in terms else ["0"]
+            others += self.result.offsets.values()
             raise on_both_sides(self.tokens, bar, both, left, right, others)
 
     def _effect(self) -> tuple[str, ...]:
@@ -163,16 +177,19 @@ class _Parser(ArithmeticParser):
         return tuple(dict.fromkeys(columns))
 
     def _sum(self, terms: _Terms, outermost: bool = False) -> _Terms:
+        """The given terms, with the operands of the next + and - signs added or removed."""
         sign: str | None = self.tokens.accept("+", "-") or "+"
         operand: _Terms
         while sign:
             if self.tokens.peek()[:2] == ("number", "0"):  # + 0 is - 1
                 self.tokens.next()
-                sign, operand = "+" if sign == "-" else "-", {frozenset[Atom](): ()}
+                sign = "+" if sign == "-" else "-"
+                operand = {frozenset[Atom](): ()}
             elif outermost and sign == "+" and self._at_call("offset"):
                 operand = self._offset()
             else:
-                first, operand = self.tokens.peek(), self._product()
+                first = self.tokens.peek()
+                operand = self._product()
                 if outermost and sign == "+" and all(operand):
                     only = next(iter(operand)) if len(operand) == 1 else None
                     self.written.append((only, self.tokens.typed_since(first)))
@@ -188,9 +205,10 @@ class _Parser(ArithmeticParser):
         return self.tokens.peek()[:2] == ("name", function) and self.tokens.at("(", 1)
 
     def _offset(self) -> _Terms:
-        """Its coefficient is 1, so it adds no term."""
+        """An empty set of terms, after a call of offset has been parsed and recorded."""
         tokens = self.tokens
-        first, _ = tokens.next(), tokens.next()
+        first = tokens.next()
+        tokens.next()  # the opening bracket
         node = self.checked(self.expression(), first)
         tokens.expect(")")
         self.result.offsets[node] = tokens.typed_since(first)
@@ -209,7 +227,10 @@ class _Parser(ArithmeticParser):
         return terms
 
     def _nested_within(self, terms: _Terms) -> _Terms:
-        """a/b is a + a:b. After a number, people mean division."""
+        """The terms of a / b, which is a + a:b.
+
+        This is refused where a is a number, since people then mean division.
+        """
         atoms = tuple(dict.fromkeys(atom for term in terms.values() for atom in term))
         if not atoms or not all(map(self._is_category, atoms)):
             raise self.tokens.error("for a ratio, write I(a / b); for b within each a, C(a) / b")
@@ -221,13 +242,17 @@ class _Parser(ArithmeticParser):
         return node.name in self.forced or self.columns.form(node.name) not in NUMERIC_FORMS
 
     def _up_to_order(self, terms: _Terms) -> _Terms:
-        """(a + b + c)^2 has each term and each pair. The square of one term is arithmetic."""
+        """The terms of a power of a sum: (a + b + c)^2 has each term and each pair.
+
+        A power of a single term is refused, since people then mean arithmetic.
+        """
         order = self.tokens.peek(1)
         if len(terms) < 2 or order.kind != "number" or not order.text.isdecimal():
             raise self.tokens.error(
                 "arithmetic goes inside I(...), as in I(x^2); or use poly(x, 2)"
             )
-        self.tokens.next(), self.tokens.next()
+        self.tokens.next()  # the ^
+        self.tokens.next()  # the order
         if not float(order.text):
             raise self.tokens.error("the order must be a whole number from 1 up", order)
         result = terms
@@ -242,7 +267,8 @@ class _Parser(ArithmeticParser):
         return terms
 
     def _factor(self) -> _Terms:
-        tokens, first = self.tokens, self.tokens.peek()
+        tokens = self.tokens
+        first = self.tokens.peek()
         if tokens.accept("("):
             with tokens.nested():
                 terms = self._sum({})
@@ -284,7 +310,8 @@ class _Parser(ArithmeticParser):
 
     def _category(self) -> Atom:
         tokens = self.tokens
-        function, _ = tokens.next(), tokens.next()
+        function = tokens.next()
+        tokens.next()  # the opening bracket
         node = self.operand()
         if not isinstance(node, Variable) and not _is_date_part(node, DATE_PARTS):
             raise tokens.error(f"{function.text} takes a column, or a part of a date", function)
@@ -297,8 +324,10 @@ class _Parser(ArithmeticParser):
         return atom
 
     def _spline(self) -> Atom:
-        tokens, size = self.tokens, 0
-        first, _ = tokens.next(), tokens.next()
+        tokens = self.tokens
+        size = 0
+        first = tokens.next()
+        tokens.next()  # the opening bracket
         node = self.checked(self.expression(), first)
         if tokens.accept(","):
             self._keyword("df")
@@ -311,11 +340,12 @@ class _Parser(ArithmeticParser):
         return atom
 
     def _reference(self) -> str:
-        """'B', ref='B', or Treatment('B') as other Python packages write it."""
+        """The reference level in a call of C, written as 'B', ref='B' or Treatment('B')."""
         tokens = self.tokens
         wrapped = tokens.peek().text in ("Treatment", "contr.treatment") and tokens.at("(", 1)
         if wrapped:
-            tokens.next(), tokens.next()
+            tokens.next()  # the function's name
+            tokens.next()  # the opening bracket
         self._keyword("ref", "reference", "base")
         sign = tokens.accept("-") or ""
         if tokens.peek().kind in ("symbol", "end"):
@@ -326,12 +356,15 @@ class _Parser(ArithmeticParser):
         return level
 
     def _keyword(self, *names: str) -> None:
+        """A step that skips `name=` before an argument, if it is one of these names."""
         if self.tokens.peek().text in names and self.tokens.at("=", 1):
-            self.tokens.next(), self.tokens.next()
+            self.tokens.next()  # the name
+            self.tokens.next()  # the equals sign
 
     def _poly(self) -> list[Atom]:
         tokens = self.tokens
-        tokens.next(), tokens.next()
+        tokens.next()  # the function's name
+        tokens.next()  # the opening bracket
         first = tokens.peek()
         node = self.checked(self.expression(), first)
         name = node.name if isinstance(node, Variable) else tokens.typed_since(first)
@@ -349,7 +382,8 @@ class _Parser(ArithmeticParser):
                 raise tokens.error("poly gives raw powers only", degree)
         tokens.expect(")")
         atoms = [Atom(node, power) for power in range(1, int(float(degree.text)) + 1)]
-        for atom in atoms[isinstance(node, Variable) :]:
+        named = atoms[1:] if isinstance(node, Variable) else atoms  # a bare column has its name
+        for atom in named:
             self.result.names.setdefault(atom, power_name(name, atom.power))
         return atoms
 
@@ -367,6 +401,7 @@ def _union(*groups: _Terms) -> _Terms:
 
 
 def _crossed(left: _Terms, right: _Terms) -> _Terms:
+    """The interactions of each term on the left with each term on the right."""
     limits.FORMULA_TERMS.check(len(left) * len(right), "The formula")
     products = (tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
     return _union(*({frozenset(product): product} for product in products))

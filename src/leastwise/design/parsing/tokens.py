@@ -1,4 +1,4 @@
-"""The words of a formula."""
+"""The tokens of a formula, and a cursor over them."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _SPELLINGS = {"**": "^", "&&": "&", "||": "|"}
 
 
 class Token(NamedTuple):
-    """A word of a formula, with its place in the text."""
+    """A name, number, quoted text or symbol of a formula, with its place in the text."""
 
     kind: str
     text: str
@@ -31,20 +31,22 @@ class Token(NamedTuple):
 
 
 class Tokens:
-    """A cursor over the words of a formula, for a recursive-descent parser."""
+    """A cursor over the tokens of a formula, for a recursive-descent parser."""
 
     def __init__(self, formula: str, called: str = "the formula") -> None:
-        self.formula, self._called = formula, called
+        self.formula = formula
+        self._called = called
         self._tokens = [_token(match) for match in _TOKEN.finditer(formula.rstrip())]
         self._tokens += [Token("end", "", len(formula), len(formula))] * 2
-        self._position = self._depth = 0
+        self._position = 0
+        self._depth = 0
 
     def peek(self, ahead: int = 0) -> Token:
-        """A coming token, without moving."""
+        """The next token, or the one that is `ahead` places after it. The cursor stays."""
         return self._tokens[self._position + ahead]
 
     def next(self) -> Token:
-        """Take one token. The end can be taken any number of times."""
+        """The next token, which the cursor moves past. The end can be taken again and again."""
         token = self.peek()
         self._position += token.kind != "end"
         return token
@@ -54,7 +56,7 @@ class Tokens:
         return self.peek(ahead)[:2] == ("symbol", symbol)
 
     def accept(self, *symbols: str) -> str | None:
-        """Take the next token if it is one of these symbols, and say which."""
+        """The next token's text, which is taken, if it is one of these symbols; else None."""
         return self.next().text if any(map(self.at, symbols)) else None
 
     def comes_before(self, symbol: str, other: str) -> bool:
@@ -71,7 +73,7 @@ class Tokens:
                 yield token.text
 
     def expect(self, symbol: str) -> None:
-        """Take this symbol, or fail."""
+        """A check that this symbol comes next, which also moves the cursor past it."""
         if not self.accept(symbol):
             raise self.error(f"expected {symbol!r}")
 
@@ -84,11 +86,13 @@ class Tokens:
         start = (token or self.peek()).start
         rest = self.formula[start:].strip()
         where = f"at {quoted(rest, 30)}" if rest else "at its end"
-        return UsageError(f"In {self._called} {quoted(self.formula, 100)}, {where}: {problem}.")
+        return UsageError(
+            f"In {self._called} {quoted(self.formula, 100)}, {where}: " + problem + "."
+        )
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        """Count one more open bracket, so that no formula can exhaust the stack."""
+        """A context that counts one level of nesting, so that no formula exhausts the stack."""
         self._depth += 1
         limits.FORMULA_DEPTH.check(self._depth, "The formula")
         yield
@@ -106,7 +110,8 @@ def _outermost(tokens: list[Token]) -> Iterator[Token]:
 
 def _token(match: re.Match[str]) -> Token:
     kind = str(match.lastgroup)
-    text, (start, stop) = match[kind], match.span(kind)
+    text = match[kind]
+    start, stop = match.span(kind)
     if kind == "backticked":
         return Token(kind, text.replace("``", "`"), start - 1, stop + 1)
     if kind == "text":

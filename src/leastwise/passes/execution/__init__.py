@@ -1,1 +1,1 @@
-"""Where a pass runs, on threads or on Dask, and the cache of blocks that later passes read."""
+"""The runners of a pass, on threads or on Dask, and the cache of blocks that later passes read."""

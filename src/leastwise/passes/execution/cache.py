@@ -1,7 +1,7 @@
-"""Keeps parsed blocks for the later passes of a fit, so that a file is parsed once.
+"""A cache of parsed blocks for the later passes of a fit, so that a file is parsed once.
 
-The first blocks stay in memory, and the rest go to temporary files that have no name, and so
-cannot be left behind. Where there is no room, a part is simply parsed again.
+The first blocks stay in memory, and the rest go to temporary files that have no name, and so cannot
+be left behind. Where there is no room, a part is simply parsed again.
 """
 
 from __future__ import annotations
@@ -37,20 +37,22 @@ class _OnDisk(NamedTuple):
 
 
 class BlockCache:
-    """The blocks of one request. On Dask, each worker keeps a cache of its own under the token."""
+    """A cache of the blocks of one request. On Dask, each worker keeps one under the `token`."""
 
     def __init__(self, spills: bool, token: str | None = None) -> None:
-        self.spills, self.token = spills, token or secrets.token_hex(8)
+        self.spills = spills
+        self.token = token or secrets.token_hex(8)
         self._parts: dict[Hashable, list[Any]] = {}
         self._files: dict[int, TemporaryFile] = {}  # one a thread, so that none waits to write
-        self._lock, self._memory_left = threading.Lock(), MEMORY_BYTES
+        self._lock = threading.Lock()
+        self._memory_left = MEMORY_BYTES
         self._disk_left: int | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_this_worker, (self.spills, self.token)
 
     def blocks(self, part: Part, request: Request) -> Iterator[Block]:
-        """As `part.blocks`."""
+        """The blocks of a part, from the cache if it has them, and else from `part.blocks`."""
         return self.remember(part, "blocks", lambda: part.blocks(request), _bare)
 
     def remember(
@@ -60,7 +62,7 @@ class BlockCache:
         make: Callable[[], Iterator[T]],
         to_keep: Callable[[T], tuple[T, int]],
     ) -> Iterator[T]:
-        """What `make` gives for a part, which is kept once it has been read to its end.
+        """The items that `make` gives for a part, which are kept once all have been read.
 
         `to_keep` gives an item without what later passes do not need, and its size in bytes.
         """
@@ -79,8 +81,10 @@ class BlockCache:
                 self._parts[key] = kept
 
     def close(self) -> None:
-        """Give back the memory and the disk."""
-        self._parts, self._memory_left, self._disk_left = {}, 0, 0
+        """A step that gives back the cache's memory and disk space."""
+        self._parts = {}
+        self._memory_left = 0
+        self._disk_left = 0
         for file in self._files.values():
             file.close()
 
@@ -117,6 +121,7 @@ class BlockCache:
 
 
 def _bare(block: Block) -> tuple[Block, int]:
+    """A block without what only a first pass needs, and an estimate of its size in bytes."""
     coded = sum(isinstance(column, Labels) for column in block.columns.values())
     row_bytes = 8 * (len(block.columns) - block.borrowed) - 4 * coded
     row_bytes += 8 * len(block.utc_offsets)
@@ -124,7 +129,7 @@ def _bare(block: Block) -> tuple[Block, int]:
 
 
 def _read(stored: _OnDisk) -> Any:
-    """Only this process has ever had the file, so its pickle is our own."""
+    """An item read back from disk. Its pickle is safe: only this process ever had the file."""
     pieces = [np.empty(size, np.uint8) for size in stored.sizes]
     offset = stored.offset
     for piece in pieces:
@@ -147,7 +152,7 @@ def _on_this_worker(spills: bool, token: str) -> BlockCache:
 
 
 def release_on_worker(token: str) -> None:
-    """Close a worker's cache of a job that has ended."""
+    """A step that closes a worker's cache for a job that has ended."""
     with _WORKER_LOCK:
         if (cache := _WORKER_CACHES.pop(token, None)) is not None:
             cache.close()

@@ -1,4 +1,4 @@
-"""The same passes on Dask Distributed. Workers read their own parts, and only summaries travel."""
+"""Passes on Dask Distributed. Workers read the parts themselves, and send back only results."""
 
 import asyncio
 import time
@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from leastwise.errors import FitError, MissingExtraError
+from leastwise.messages import option
 from leastwise.numerics.blas import one_blas_thread
 from leastwise.passes.execution.cache import release_on_worker
 from leastwise.passes.execution.runner import Monitor, Runner, merge_tree
@@ -19,7 +20,7 @@ try:
     import dask
     import distributed
 except ImportError:
-    raise MissingExtraError("--scheduler", "dask") from None
+    raise MissingExtraError(option("scheduler"), "dask") from None
 
 T = TypeVar("T")
 
@@ -36,7 +37,10 @@ class _Failure(NamedTuple):
 
 
 class _WorkersReplacedError(Exception):
-    """Once all workers have gone, Dask never gives tasks that preferred them to new ones."""
+    """A sign that every worker has been replaced, so that the pass has to start again.
+
+    Dask never gives new workers the tasks that preferred the old ones.
+    """
 
 
 def _merge(merge: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -56,26 +60,28 @@ def _run(function: Any, merge: Any, first: int, *parts: Part) -> Any:
 
 
 class DaskRunner(Runner):
-    """`scheduler` is an address, or a Client, which is then left open."""
+    """A runner on a Dask cluster. `scheduler` is an address, or a Client, which is left open."""
 
     local = False
 
     def __init__(self, scheduler: Any, threads: int | None, monitor: Monitor) -> None:
         super().__init__(threads, monitor)
-        self._own = not isinstance(scheduler, distributed.Client)
+        self._owns_client = not isinstance(scheduler, distributed.Client)
         try:
             self.client = scheduler
-            if self._own:
+            if self._owns_client:
                 self.client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise FitError(
                 f"Cannot reach a Dask scheduler at {scheduler} ({error}). Check the address, which "
-                "looks like tcp://127.0.0.1:8786, or leave out --scheduler to use this machine."
+                "looks like tcp://127.0.0.1:8786, or leave out "
+                + option("scheduler")
+                + " to use this machine."
             ) from None
 
     def close(self) -> None:
         super().close()
-        if self._own:
+        if self._owns_client:
             self.client.close()
 
     def _release_cache(self) -> None:
@@ -106,7 +112,7 @@ class DaskRunner(Runner):
             raise FitError(f"The Dask cluster could not finish the job: {error}") from None
         if not isinstance(result, _Failure):
             return result  # type: ignore[no-any-return]
-        if isinstance(result.error, NotSentError):  # as to count the lines above a faulty one
+        if isinstance(result.error, NotSentError):  # such as to count the lines above a faulty one
             return super().reduce(table, function, merge, label)
         if not isinstance(result.error, MisalignedError):
             raise result.error
@@ -121,7 +127,8 @@ class DaskRunner(Runner):
         run = dask.delayed(_run)
         shared = dask.delayed(function, traverse=False), dask.delayed(merge, traverse=False)
         inputs = [dask.delayed(part, traverse=False) for part in parts]
-        slots, leaves = [name for name in sorted(threads) for _ in range(threads[name])], []
+        slots = [name for name in sorted(threads) for _ in range(threads[name])]
+        leaves = []
         for at in range(0, len(parts), size):
             # Each pass sends a part to the worker whose cache has it, unless that one is gone.
             home = [slots[at // size % len(slots)]] if slots else None

@@ -1,4 +1,4 @@
-"""Runs a function over the parts of a table on local threads, and merges in a fixed order."""
+"""The runner that maps a function over a table's parts on threads, and merges in fixed order."""
 
 import os
 from collections import deque
@@ -15,17 +15,17 @@ T = TypeVar("T")
 
 
 class Monitor:
-    """Hears how a long job is going. This one says nothing."""
+    """A listener to the progress of a long job. This base class shows nothing."""
 
     def passing(self, label: str, done: int, total: int) -> None:
-        """`done` of the `total` steps of a stage are over."""
+        """A report that `done` of the `total` steps of a stage are over."""
 
     def descending(self, iteration: int, loss: float) -> None:
-        """An iterative solver has reached this loss."""
+        """A report that an iterative solver has reached this loss."""
 
 
 def merge_tree(values: Iterable[T], merge: Callable[[T, T], T]) -> T:
-    """Merge neighbours in pairs, then pairs of pairs, so rounding never depends on timing."""
+    """The values merged in pairs, then in pairs of pairs, so rounding never depends on timing."""
     stack: list[T] = []
     for count, value in enumerate(values, 1):
         stack.append(value)
@@ -38,13 +38,13 @@ def merge_tree(values: Iterable[T], merge: Callable[[T, T], T]) -> T:
 
 
 def quietly(function: Callable[..., T], *arguments: Any) -> T:
-    """Overflow is looked for in the results, so NumPy's warnings about it are only noise."""
+    """The result of a call, without NumPy's warnings. Callers look for overflow in results."""
     with np.errstate(all="ignore"):
         return function(*arguments)
 
 
 class Runner:
-    """Maps over parts on a pool of threads. `DaskRunner` does the same on a cluster."""
+    """A pool of threads that maps over parts. `DaskRunner` does the same on a cluster."""
 
     local = True
     client: Any = None  # of Dask, where the passes run on a cluster
@@ -53,7 +53,8 @@ class Runner:
         usable = (
             len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         )
-        self.threads, self.monitor = threads or usable or 1, monitor
+        self.threads = threads or usable or 1
+        self.monitor = monitor
         self._pool = ThreadPoolExecutor(self.threads, "leastwise")
         self._cache: BlockCache | None = None
 
@@ -69,12 +70,12 @@ class Runner:
         self._cache = None
 
     def close(self) -> None:
-        """Let the threads go, without waiting for work that nobody wants any more."""
+        """A step that releases the threads and the cache, without waiting for pending work."""
         self._pool.shutdown(wait=False, cancel_futures=True)
         self._release_cache()
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-        """Results in order. Only a few are ever waiting, which bounds the memory."""
+        """The function's result for each item, in order. Few wait at once, which bounds memory."""
         if self.threads == 1 or (isinstance(items, Sized) and len(items) == 1):
             yield from (quietly(function, item) for item in items)
             return

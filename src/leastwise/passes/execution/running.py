@@ -1,4 +1,4 @@
-"""Sets up the threads or the cluster for a job, and takes them down after it."""
+"""The context that sets up the threads or the cluster for a job, and takes them down after it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
