@@ -15,31 +15,43 @@ from leastwise.numerics.system import System
 
 
 def curves(fitted: Fitted, vcov: Vcov | None) -> list[Curve]:
-    """For each term with a spline. A model of several equations, or on no summary, has none."""
-    solution, problem = fitted.optimum.solution, fitted.optimum.problem
+    """The effective degrees of freedom and the F test of each term with a spline.
+
+    The list is empty for a model of several equations, or one fitted without a Gram matrix.
+    """
+    solution = fitted.optimum.solution
+    problem = fitted.optimum.problem
     if solution.root is None or fitted.estimate.family.by_class or not isinstance(problem, System):
         return []
-    ridge, found = fitted.method.penalty.smoothing, []
+    ridge = fitted.method.penalty.smoothing
+    found = []
     for term, span in fitted.sample.design.spans:
         if not has_spline(term) or fitted.method.penalty.present:
             continue
-        root, kept = solution.root[span], solution.kept[span]
+        root = solution.root[span]
+        kept = solution.kept[span]
         shrunk = 0 * root[:, :1] if ridge is None else root @ root.T * ridge[span]
-        freedom = kept.sum() - (0.0 if ridge is None else np.trace(shrunk))
+        edf = kept.sum() - (0.0 if ridge is None else np.trace(shrunk))
         statistic = p_value = rank = None
-        if vcov is not None and freedom > 1e-3:
+        if vcov is not None and edf > 1e-3:
             # A smoothed curve is tested in as many directions as it has room for, as in mgcv.
             room = kept.sum() - np.sum(shrunk * shrunk.T) if is_smooth(term) else kept.sum()
             rank = max(math.ceil(room - 0.05), 1)
-            own = vcov.root[1:][span], problem.gram.hi[span, span], solution.coef.hi[span]
-            statistic = _truncated_wald(*own, rank) / rank
+            vcov_root = vcov.root[1:][span]
+            gram = problem.gram.hi[span, span]
+            statistic = _truncated_wald(vcov_root, gram, solution.coef.hi[span], rank) / rank
             p_value = f_tail(statistic, rank, vcov.errors.df)
-        found.append(Curve(name_of(term), float(freedom), finite(statistic), finite(p_value), rank))
+        found.append(Curve(name_of(term), float(edf), finite(statistic), finite(p_value), rank))
     return found
 
 
 def _truncated_wald(root: Array, gram: Array, coef: Array, rank: int) -> float:
-    """Of the curve's values at the rows, in the directions in which those are least sure."""
+    """Wald's statistic for the curve's fitted values, in their `rank` most variable directions.
+
+    For m columns, `root` has m rows, `gram` is their m x m Gram matrix and `coef` has m entries.
+    The test follows Wood (2013), "On p-values for smooth components of an extended generalized
+    additive model", with a whole number as the rank.
+    """
     values, vectors = np.linalg.eigh(gram)
     at_rows = (vectors * np.sqrt(np.maximum(values, 0.0))).T
     directions, sizes, _ = np.linalg.svd(at_rows @ root, full_matrices=False)

@@ -33,6 +33,7 @@ class _Tested:
 
     @property
     def chi_square(self) -> float:
+        """Wald's statistic for all coefficients being 0; NaN if their covariance is singular."""
         statistic, rank = wald(self.root, self.coef) if len(self.coef) else (math.nan, 0)
         return statistic if rank == len(self.coef) else math.nan
 
@@ -45,12 +46,17 @@ class _Tested:
 
 @dataclass(frozen=True)
 class _Checker:
+    """The auxiliary regressions of a two-stage fit, under one kind of standard errors."""
+
     stages: Stages
     bread: Bread
     covariance: Covariance
 
     def last(self, count: int, fit: Regression, scale: float | None = None) -> _Tested:
-        """Those of a regression's last regressors that it kept. A sandwich takes a pass."""
+        """The coefficients of a regression's last `count` regressors, with their covariance.
+
+        Regressors that it left out are skipped. A sandwich takes a pass.
+        """
         estimate = self.stages.estimate(fit, self.bread)
         bread = estimate.bread
         assert bread is not None
@@ -62,18 +68,22 @@ class _Checker:
         return _Tested(fit.solution.coef.hi[kept], vcov.root[kept], vcov.errors.df)
 
     def instruments_on(self, target: Array) -> _Tested:
+        """The instruments' coefficients in the first-stage regression of this target."""
         return self.last(len(self.stages.instruments), self.stages.first_stage(target))
 
 
 def check_instruments(fitted: Fitted, covariance: Covariance) -> Instruments | None:
-    """None for a model without instruments."""
+    """The tests of a two-stage fit's instruments, or None for a model without instruments."""
     if not isinstance(fitted, TwoStageFit) or fitted.estimate.bread is None:
         return None
-    stages, second = fitted.stages, fitted.second
+    stages = fitted.stages
+    second = fitted.second
     checker = _Checker(stages, fitted.estimate.bread, covariance)
     assert stages.rows.reader.design is not None
-    names, count = stages.rows.reader.design.names, len(stages.endogenous)
-    predicted, [y] = second.regressors[:, stages.endogenous], stages.columns([-1]).T
+    names = stages.rows.reader.design.names
+    count = len(stages.endogenous)
+    predicted = second.regressors[:, stages.endogenous]
+    [y] = stages.columns([-1]).T
     both = stages.regress(y, stages.columns(stages.exogenous + stages.endogenous), predicted)
     return Instruments(
         names=[names[at] for at in stages.instruments],
@@ -85,15 +95,20 @@ def check_instruments(fitted: Fitted, covariance: Covariance) -> Instruments | N
 
 
 def _first_stage(checker: _Checker, second: Regression, term: int, name: str) -> FirstStage:
+    """The first-stage F, partial R² and conditional F of one endogenous term.
+
+    The conditional F is that of Sanderson and Windmeijer (2016).
+    """
     stages = checker.stages
-    [own], exogenous = stages.columns([term]).T, stages.columns(stages.exogenous)
-    test = checker.instruments_on(own).f_test()
-    alone = stages.regress(own, exogenous).residual if stages.exogenous else own
-    partial = 1 - stages.squares(stages.first_stage(own).residual) / stages.squares(alone)
+    [endogenous] = stages.columns([term]).T
+    exogenous = stages.columns(stages.exogenous)
+    test = checker.instruments_on(endogenous).f_test()
+    alone = stages.regress(endogenous, exogenous).residual if stages.exogenous else endogenous
+    partial = 1 - stages.squares(stages.first_stage(endogenous).residual) / stages.squares(alone)
     conditional = test["statistic"]
     if others := [at for at in stages.endogenous if at != term]:
-        fit = stages.regress(own, exogenous, second.regressors[:, others])
-        rest = own - stages.columns(others) @ fit.solution.coef.hi[-len(others) :]
+        fit = stages.regress(endogenous, exogenous, second.regressors[:, others])
+        rest = endogenous - stages.columns(others) @ fit.solution.coef.hi[-len(others) :]
         spare = len(stages.instruments) - len(others)
         conditional = finite(checker.instruments_on(rest).chi_square / spare)
     return FirstStage(name, test["statistic"], test["p_value"], finite(partial), conditional)
@@ -101,22 +116,26 @@ def _first_stage(checker: _Checker, second: Regression, term: int, name: str) ->
 
 def _sargan(checker: _Checker, second: Regression) -> Figures:
     """The score test that spare instruments do not explain the residuals: n R², or Hansen's J."""
-    stages, residual = checker.stages, second.residual
+    stages = checker.stages
+    residual = second.residual
     fit = stages.regress(residual, second.regressors, stages.columns(stages.instruments))
     scale = math.sqrt(stages.squares(residual) / checker.bread.rows)
     spare = checker.last(len(stages.instruments), fit._replace(residual=residual), scale)
-    statistic, df = spare.chi_square, len(spare.coef)
+    statistic = spare.chi_square
+    df = len(spare.coef)
     p_value = finite(chi_square_tail(statistic, df))
     return {"statistic": finite(statistic), "df": df, "p_value": p_value}
 
 
 def _anderson_rubin(checker: _Checker, second: Regression) -> ConfidenceSet | None:
-    """The slopes b for which the instruments do not explain y - b x, however weak they are.
+    """The Anderson-Rubin confidence set, which holds however weak the instruments are.
 
-    Their coefficients are linear in b and their covariance is quadratic, so three fits give all.
+    It has the slopes b for which the instruments do not explain y - b x. Their coefficients are
+    linear in b and their covariance is quadratic in b, so three fits give the test at every b.
     """
     checker = replace(checker, covariance=checker.covariance.bilinear())
-    stages, [term] = checker.stages, checker.stages.endogenous
+    stages = checker.stages
+    [term] = checker.stages.endogenous
     if not (squares := stages.squares(second.residual)):
         return None
     [x] = stages.columns([term]).T
@@ -126,7 +145,8 @@ def _anderson_rubin(checker: _Checker, second: Regression) -> ConfidenceSet | No
         return None
     fits.append(checker.instruments_on(second.residual + unit * x))
     of_residual, of_x, of_sum = (each.root @ each.root.T for each in fits)
-    between, count = of_sum - of_residual - of_x, len(stages.instruments)
+    between = of_sum - of_residual - of_x
+    count = len(stages.instruments)
     assert second.solution.root is not None
     width = np.linalg.norm(second.solution.root[term]) * math.sqrt(squares / checker.bread.rows)
 
@@ -142,7 +162,11 @@ def _anderson_rubin(checker: _Checker, second: Regression) -> ConfidenceSet | No
 
 
 def _accepted(accepts: Callable[[float], bool]) -> tuple[Shape, list[float]]:
-    """Over the whole line, as the tangents of angles. Several pieces count as one."""
+    """The shape and the ends of the set of angles in (-pi / 2, pi / 2) that a test accepts.
+
+    The tangents of these angles cover the whole real line. A grid finds the ends, and bisection
+    refines them. Several pieces are reported as one.
+    """
     angles = np.linspace(-1, 1, 801) * (math.pi / 2 - 1e-9)
     inside = np.array([accepts(angle) for angle in angles])
     if not len(changes := np.flatnonzero(inside[1:] != inside[:-1])):
@@ -152,6 +176,9 @@ def _accepted(accepts: Callable[[float], bool]) -> tuple[Shape, list[float]]:
         low, high = angles[at : at + 2]
         for _ in range(50):
             middle = (low + high) / 2
-            low, high = (middle, high) if accepts(middle) == inside[at] else (low, middle)
+            if accepts(middle) == inside[at]:
+                low = middle
+            else:
+                high = middle
         ends.append(low)
     return "outside" if inside[0] else "between", ends

@@ -17,7 +17,10 @@ _TOLERANCE = 1e-9  # of a standard error
 
 
 class Profile(NamedTuple):
-    """The arrays have an entry for each term. NaN marks a search that did not settle."""
+    """The tests and intervals of a profile likelihood.
+
+    The arrays have an entry for each term. NaN marks a search that did not converge.
+    """
 
     statistic: Array  # the signed root of the likelihood ratio against a coefficient of 0
     low: Array
@@ -26,8 +29,13 @@ class Profile(NamedTuple):
 
 
 def profile(likelihood: Likelihood, terms: Array, critical: float) -> Profile:
-    """Term j is terms[j] @ w, and the intercept comes first. Each takes some dozens of passes."""
-    best, table = likelihood.function(likelihood.least), []
+    """The profile test and interval of each term, at some dozens of passes a term.
+
+    The coefficient of term j is terms[j] @ w, for the likelihood's parameters w. The intercept
+    comes first.
+    """
+    best = likelihood.function(likelihood.least)
+    table = []
     for term in terms:
         if not term.any():
             table.append([math.nan] * 3)
@@ -52,8 +60,13 @@ def _ratio_statistic(likelihood: Likelihood, best: smooth.Local, held: Array) ->
 
 
 def _bound(likelihood: Likelihood, best: smooth.Local, term: Array, critical: float) -> float:
-    """Venzon and Moolgavkar's steps: each goes to the bound of the local quadratic."""
-    here, last, share = best, np.zeros(len(term)), 1.0
+    """One end of a term's profile interval, on the side that the sign of `critical` gives.
+
+    Each step goes to the end that the local quadratic model gives (Venzon and Moolgavkar, 1988).
+    """
+    here = best
+    last = np.zeros(len(term))
+    share = 1.0
     for _ in range(_MOST_STEPS):
         downhill, along = np.linalg.solve(here.hessian, np.column_stack([-here.gradient, term])).T
         room = critical**2 + 2 * (best.value - here.value) - here.gradient @ downhill
@@ -63,5 +76,9 @@ def _bound(likelihood: Likelihood, best: smooth.Local, term: Array, critical: fl
         share = share / 2 if move @ last < -(last @ last) / 2 else min(1.25 * share, 1.0)
         length = max(float(np.linalg.norm(move)) / likelihood.longest, 1.0)
         there = likelihood.function(here.at + move * share / length)
-        here, last = (there, move) if math.isfinite(there.value) else (here, -move)
+        if math.isfinite(there.value):
+            here = there
+            last = move
+        else:
+            last = -move  # so that the next step is shorter
     return math.nan

@@ -15,8 +15,12 @@ from leastwise.numerics.distributions import chi_square_tail, f_tail
 
 
 def model_statistics(fitted: Fitted, vcov: Vcov | None) -> Figures:
-    """By their names in JSON. Without a bread there are only the family's own parameters."""
-    family, bread = fitted.estimate.family, fitted.estimate.bread
+    """The statistics of the whole model, by their names in JSON.
+
+    A fit without a bread has only the family's own parameters.
+    """
+    family = fitted.estimate.family
+    bread = fitted.estimate.bread
     statistics: Figures = {}
     for group in family.statistics:
         if group in family.parameter_names:
@@ -27,23 +31,26 @@ def model_statistics(fitted: Fitted, vcov: Vcov | None) -> Figures:
 
 
 def _slopes(fitted: Fitted, bread: Bread) -> int:
-    """How many the overall test is of. Curves whose smoothness was chosen have their own tests."""
+    """The number of slopes in the overall test.
+
+    It is 0 for a model with curves whose smoothness was chosen, since those have their own tests.
+    """
     equations = np.size(fitted.estimate.predictor.anchor)
-    return (
-        0 if bread.prior is not None else bread.width - equations * fitted.sample.design.intercept
-    )
+    if bread.prior is not None:
+        return 0
+    return bread.width - equations * fitted.sample.design.intercept
 
 
 def _likelihood(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
-    family, totals = fitted.estimate.family, fitted.totals
+    """The log-likelihood, AIC and BIC."""
+    family = fitted.estimate.family
+    totals = fitted.totals
     if bread.instrumented is not None:  # two stages maximise no likelihood
         return {}
     bread = fitted.optimum.of_likelihood(bread)
     sums = LikelihoodSums(totals.rows, totals.weight, bread.deviance, totals.likelihood_constant)
-    likelihood, parameters = (
-        family.log_likelihood(sums),
-        bread.effective_rank + family.extra_parameters,
-    )
+    likelihood = family.log_likelihood(sums)
+    parameters = bread.effective_rank + family.extra_parameters
     return {
         "log_likelihood": likelihood,
         "aic": 2 * parameters - 2 * likelihood,
@@ -52,11 +59,12 @@ def _likelihood(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
 
 
 def _deviance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
-    """Beside the model with no slopes. For classes, `pseudo_r2` is McFadden's.
+    """The deviance, and its test against the null model. For classes, `pseudo_r2` is McFadden's.
 
     The likelihood ratio holds only if the family's variance does, so a sandwich gets Wald's test.
     """
-    null, predictor = np.float64(fitted.totals.null_deviance), fitted.estimate.predictor
+    null = np.float64(fitted.totals.null_deviance)
+    predictor = fitted.estimate.predictor
     slopes = _slopes(fitted, bread)
     figures: Figures = {
         "deviance": bread.deviance,
@@ -66,15 +74,16 @@ def _deviance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     if vcov is None or not slopes:
         return figures
     if vcov.noise is None and fitted.scoring is None:
-        name, statistic = (
-            "lr",
-            float(max(null - bread.deviance, 0) / np.float64(fitted.estimate.scale) ** 2),
-        )
-        statistic = statistic if vcov.profile is None else vcov.profile.ratio_statistic
+        name = "lr"
+        statistic = float(max(null - bread.deviance, 0) / np.float64(fitted.estimate.scale) ** 2)
+        if vcov.profile is not None:
+            statistic = vcov.profile.ratio_statistic
         p_value = chi_square_tail(statistic, slopes)
     else:
         each, df = joint_f(_wald(vcov, predictor, slopes), slopes, vcov.errors)
-        name, statistic, p_value = "wald", each * slopes, f_tail(each, slopes, df)
+        name = "wald"
+        statistic = each * slopes
+        p_value = f_tail(each, slopes, df)
     return figures | {
         f"{name}_statistic": statistic,
         f"{name}_df": slopes,
@@ -83,20 +92,23 @@ def _deviance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
 
 
 def _dispersion(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
-    """Pearson's, also where the standard errors take it to be 1."""
+    """Pearson's estimate of the dispersion, even where the standard errors take it to be 1."""
     return {"dispersion": fitted.totals.pearson / bread.df_residual if bread.df_residual else None}
 
 
 def _events(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
-    """The weighted sum of the target, without the rounding that its mean brought in."""
+    """The weighted sum of the target, without the rounding error that its mean brought in."""
     return {"events": float(f"{fitted.totals.mean * fitted.totals.weight:.13g}")}
 
 
 def _variance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     """The analysis of variance. With sandwich errors, F is the Wald test of all the slopes."""
-    total, residual = np.float64(fitted.sample.system.total_squares), np.float64(bread.deviance)
-    design, df = fitted.sample.design, bread.df_residual
-    constants, slopes = int(design.has_constant), _slopes(fitted, bread)
+    total = np.float64(fitted.sample.system.total_squares)
+    residual = np.float64(bread.deviance)
+    design = fitted.sample.design
+    df = bread.df_residual
+    constants = int(design.has_constant)
+    slopes = _slopes(fitted, bread)
     statistic = p_value = None
     if vcov is not None and vcov.errors.df and slopes:
         if vcov.noise is None and fitted.scoring is None:
@@ -117,7 +129,10 @@ def _variance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
 
 
 def _wald(vcov: Vcov, predictor: LinearPredictor, slopes: int) -> float:
-    """coef' Cov^-1 coef / slopes; undefined when there are too few clusters to invert Cov."""
+    """Wald's F for all slopes, coef' Cov^-1 coef / slopes.
+
+    It is NaN if Cov cannot be inverted, as when there are too few clusters.
+    """
     rows = np.arange(len(vcov.root)).reshape(np.size(predictor.anchor), -1)[:, 1:].ravel()
     root = vcov.root[rows]
     if vcov.noise is not None:

@@ -13,6 +13,7 @@ from leastwise.errors import DataError, quoted
 from leastwise.fitting.estimate import Bread, Estimate, Scores
 from leastwise.inference.covariances.covariance import Covariance, Vcov, sandwich
 from leastwise.inference.results.record import StandardErrors
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -21,18 +22,20 @@ from leastwise.tables.cells.labels import crossed_labels
 
 FEW_CLUSTERS = 30  # with fewer, CR1 errors are too small
 
-_RUN = 4096
-# By the ways whose combinations are the clusters, and by what is summed.
+_RUN = 4096  # clusters in one matrix product
+# A key has the ways whose combinations are the clusters, then "scores" or "leverage".
 _Sums = dict[tuple[tuple[tuple[str, ...], ...], str], KeyedSums]
 
 
 @dataclass(frozen=True)
 class Clustered(Covariance):
-    """The meat is the sum of each cluster's summed score times itself. It takes one pass.
+    """CR1 errors, which take one pass.
 
-    With several columns, the meats of each are added, those of each pair's combinations taken off,
-    and so on. With G the fewest clusters of any column, the factor is G / (G - 1) * (n - 1) /
-    (n - k), and tests use t with G - 1.
+    The meat is the sum of s_g s_g', where s_g is the summed score of cluster g. With several
+    columns, the meats of the single columns are added, those of each pair's combinations are
+    subtracted, and so on (Cameron, Gelbach and Miller, 2011). With G the fewest clusters of any
+    column, the meat is multiplied by G / (G - 1) * (n - 1) / (n - k), and tests use t with G - 1
+    degrees of freedom.
     """
 
     ways: tuple[tuple[str, ...], ...]  # each is a column, or several whose combinations count
@@ -43,7 +46,9 @@ class Clustered(Covariance):
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         unit = estimate.scale or 1.0
         task = partial(self._sum, estimate, bread, unit)
-        meat, counts, effective = np.zeros((bread.width, bread.width)), {}, {}
+        meat = np.zeros((bread.width, bread.width))
+        counts = {}
+        effective = {}
         for (way, what), keyed in rows.reduce(task, _merge, "Clustered errors").items():
             [sums] = keyed.joined().sums
             if what == "leverage":
@@ -62,7 +67,9 @@ class Clustered(Covariance):
         return replace(sandwich(bread, meat, unit, errors), effective_clusters=effective)
 
     def _sum(self, estimate: Estimate, bread: Bread, unit: float, batch: Batch) -> _Sums:
-        scores, shift = estimate.scores(batch), estimate.predictor.shift
+        """A batch's scores by cluster for each subset of the ways, and its partial leverages."""
+        scores = estimate.scores(batch)
+        shift = estimate.predictor.shift
         values = {"scores": scores.rows(shift, unit)}
         if self.watched:
             values["leverage"] = self._partial_leverage(scores, shift, bread)
@@ -80,8 +87,8 @@ class Clustered(Covariance):
 
         With shares s of the clusters, the term rests on 1 / sum(s^2) clusters of equal weight.
         """
-        own = bread.root[1:][list(self.watched)]
-        picks = bread.inner @ (own / np.linalg.norm(own, axis=1, keepdims=True)).T
+        watched_root = bread.root[1:][list(self.watched)]
+        picks = bread.inner @ (watched_root / np.linalg.norm(watched_root, axis=1, keepdims=True)).T
         shares = scores.x.dot(picks[1:], shift) + picks[0]
         shares *= shares
         shares *= scores.information[:, None]
@@ -89,9 +96,11 @@ class Clustered(Covariance):
 
 
 def check_cluster_count(column: str, count: int) -> None:
-    """Refuse a column that has a single cluster."""
+    """A check that the column has at least two clusters."""
     if count < 2:
-        raise DataError(f"--cluster needs two clusters or more, and {quoted(column)} has one.")
+        raise DataError(
+            option("cluster") + f" needs two clusters or more, and {quoted(column)} has one."
+        )
 
 
 def _merge(left: _Sums, right: _Sums) -> _Sums:
@@ -99,5 +108,6 @@ def _merge(left: _Sums, right: _Sums) -> _Sums:
 
 
 def _squared(sums: Any, basis: Array) -> Any:
+    """The Gram matrix of `sums @ basis`, computed a few thousand rows at a time."""
     runs = (sums[start : start + _RUN] @ basis for start in range(0, sums.shape[0], _RUN))
     return sum(run.T @ run for run in runs)

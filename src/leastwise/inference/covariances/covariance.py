@@ -1,4 +1,4 @@
-"""What every kind of standard errors offers, and the classical kind."""
+"""The interface of every kind of standard errors, the classical kind, and Wald's test."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,16 +12,16 @@ from leastwise.inference.results.record import StandardErrors
 from leastwise.numerics.arrays import Array, or_one
 from leastwise.passes.dataset import Dataset
 
-_NOISE = 1e-6  # of the error that rows with typical residuals would give
+_NOISE = 1e-6  # as a share of the standard error that typical residuals would give
 
 
 @dataclass(frozen=True)
 class Vcov:
-    """The covariance of [anchor, coef] is root @ root.T."""
+    """The covariance of the coefficients [anchor, coef], kept as a root: it is root @ root.T."""
 
     root: Array
     errors: StandardErrors
-    # For a sandwich: a root whose errors its own must exceed to be more than rounding.
+    # For a sandwich: a root of the standard errors below which there is only rounding error.
     noise: Array | None = None
     profile: Profile | None = None  # tests and intervals to show in place of Wald's
     repaired: bool = False  # whether a negative variance had to be raised to zero
@@ -37,12 +37,15 @@ class Covariance(ABC):
         """The covariance of an estimate with this bread, which was fitted to these rows."""
 
     def bilinear(self) -> "Covariance":
-        """This kind, or the nearest one that is a fixed quadratic form in the residuals."""
+        """The nearest kind of errors that is a fixed quadratic form in the residuals.
+
+        Most kinds are such a form already, and return themselves.
+        """
         return self
 
 
 class Classical(Covariance):
-    """The bread times the dispersion, which is right if the family's variance is."""
+    """Classical errors: dispersion times (X'WX)^-1, which holds if the family's variance does."""
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         errors = StandardErrors("classical", estimate.df, cluster=None, clusters=None)
@@ -52,12 +55,12 @@ class Classical(Covariance):
 
 
 def sandwich(bread: Bread, meat: Array, unit: float, errors: StandardErrors) -> Vcov:
-    """bread * meat * bread, for scores that were divided by `unit`.
+    """The sandwich covariance bread * meat * bread, for scores that were divided by `unit`.
 
     `meat` is in the coordinates of the bread's root. There the bread is the identity, so the
     covariance is the meat alone, and is well conditioned.
     """
-    if bread.prior is not None:  # the bias of smoothing, which classical errors hold already
+    if bread.prior is not None:  # add the bias of smoothing, which classical errors include
         meat = meat + bread.prior.T @ bread.prior
     values, vectors = np.linalg.eigh(meat)
     repaired = bool(values[0] < -1e-10 * abs(values[-1]))
@@ -84,7 +87,7 @@ def joint_f(
 
 
 def wald(root: Array, values: Array) -> tuple[float, int]:
-    """values' Cov^-1 values, for Cov = root @ root.T; and the rank of that covariance."""
+    """Wald's statistic values' Cov^-1 values, for Cov = root @ root.T, and the rank of Cov."""
     size = or_one(np.abs(root).max(axis=1))
     whitened, _, rank, _ = np.linalg.lstsq(root / size[:, None], values / size, rcond=1e-14)
     return float(whitened @ whitened), int(rank)

@@ -11,7 +11,8 @@ Where L is left open, three things make the intervals hold in short series:
    degrees of freedom. The fixed-b critical values of Kiefer and Vogelsang (2005) are those of
    1.5 / b; the rest allows for the noise that the first step adds.
 
-Finds the step of a series of times, and counts each time's place in such steps.
+The period is found from the times themselves, as their shortest step or by the calendar. A time's
+*place* is the number of periods since the first time.
 """
 
 import math
@@ -30,6 +31,7 @@ from leastwise.fitting.estimate import Bread, Estimate, Scores
 from leastwise.inference.covariances.covariance import Covariance, Vcov, sandwich
 from leastwise.inference.covariances.robust import leverage
 from leastwise.inference.results.record import StandardErrors, Timing
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -44,15 +46,20 @@ _PERIODS_A_TERM = 15  # with fewer, one coefficient serves all the scores in pre
 _MOST_PERSISTENCE = 0.97
 _ROWS_A_TERM = 200  # with more, the rows' leverage is too small to correct for
 
+# The words for a period, by its length in months, its number in a year, and its length in seconds.
+_OF_MONTHS = {1: "a month", 3: "a quarter", 12: "a year"}
+_OF_A_YEAR = {4: "a quarter", 12: "a month", 52: "a week", 53: "a week", 365: "a day", 366: "a day"}
+_OF_SECONDS = {1: "a second", 60: "a minute", 3600: "an hour", 86_400: "a day", 604_800: "a week"}
+
 
 @dataclass(frozen=True)
 class OverTime(Covariance):
-    """One pass, which keeps a row of scores for each period."""
+    """HAC errors. They take one pass, which keeps a row of summed scores for each period."""
 
     column: str | None  # None takes the rows in the table's order
     dated: bool = False
     lags: int | None = None
-    prewhitens: bool = True  # where the lags are left open
+    prewhitens: bool = True  # applies only if `lags` is None
     within: str | None = None  # a category to sort the rows by first, for a table that is small
     binned: bool = False  # whether times are pooled in about 2,000 stretches, at one more pass
 
@@ -74,7 +81,7 @@ class OverTime(Covariance):
             df = min(df, max(round(1 / share), 2))
         elif self.lags > places[-1]:
             what = "The table" if self.column is None else quoted(self.column)
-            raise UsageError(f"{what} spans too few periods for --lags {self.lags}.")
+            raise UsageError(f"{what} spans too few periods for " + option("lags", self.lags) + ".")
         else:
             lags = self.lags
             meat = _long_run(scores, places, lags)
@@ -112,18 +119,25 @@ class OverTime(Covariance):
         times = to_numpy(whole.names[0], np.nan)
         if len(times) < 2:
             raise DataError(
-                f"--se hac needs two periods or more, and {quoted(self.column)} has one."
+                option("se", "hac")
+                + f" needs two periods or more, and {quoted(self.column)} has one."
             )
         order = np.argsort(times)
         if ends is not None:
             return whole.sums[0][order], np.arange(len(times)), "a stretch of time"
-        places, period = (periods_of_dates if self.dated else periods_of_numbers)(times[order])
+        if self.dated:
+            places, period = periods_of_dates(times[order])
+        else:
+            places, period = periods_of_numbers(times[order])
         return whole.sums[0][order], places, period
 
 
 @dataclass(frozen=True)
 class _Scorer:
-    """The tasks that sum a batch's scores, each over sqrt(1 - leverage) if there is a `bread`."""
+    """The tasks that sum a batch's scores by period.
+
+    If there is a `bread`, each score is first divided by sqrt(1 - leverage).
+    """
 
     estimate: Estimate
     bread: Bread | None
@@ -138,6 +152,7 @@ class _Scorer:
         return scores.rows(shift, self.unit)
 
     def by_time(self, column: str, ends: Array | None, batch: Batch) -> KeyedSums:
+        """The scores summed at each distinct time, or in the stretches with these `ends`."""
         times = batch.block.numbers(column) + 0.0
         undated = np.isnan(times)
         if undated.any():  # only a column that the model does not use can have gaps
@@ -148,21 +163,25 @@ class _Scorer:
         return KeyedSums.of(labels, self._rows(batch), limits.GROUPS, column)
 
     def by_row(self, category: str, batch: Batch) -> list[tuple[Array, Array]]:
+        """Each row's level of the category, and each row's score."""
         labels = labels_in(batch.block, category)
         return [(np.array(labels.names)[labels.codes], self.by_run(1, batch)[0])]
 
     def by_run(self, run: int, batch: Batch) -> list[Array]:
+        """The scores summed in runs of `run` consecutive rows."""
         codes = np.arange(batch.block.size) // run
         sums = sum_by(codes, int(codes[-1]) + 1, self._rows(batch))
         return [sums if isinstance(sums, np.ndarray) else sums.toarray()]
 
 
 class UndatedRowError(Exception):
-    """A row has no date, so the column cannot put the rows in order."""
+    """The signal that a row has no date, so that the column cannot put the rows in order."""
 
 
 def _long_run(scores: Array, places: Array, lags: int) -> Array:
-    """The sum of every period's score times every other's, under Bartlett's weights.
+    """The long-run sum of s_t s_u' over all pairs of periods, under Bartlett's weights.
+
+    `scores` has shape (T, k), and `places` has each period's place.
 
     Two periods l apart lie together in L + 1 - l windows of L + 1 periods. So this is the sum of
     each window's total times itself, over L + 1. The total changes only where a period enters or
@@ -177,12 +196,12 @@ def _long_run(scores: Array, places: Array, lags: int) -> Array:
 
 
 def _even(scores: Array, lags: int) -> Array:
-    """`_long_run` for periods that are taken to follow each other without gaps."""
+    """The long-run sum of `_long_run`, for periods that follow each other without gaps."""
     return _long_run(scores, np.arange(len(scores)), lags)
 
 
 def _prewhitened(scores: Array, lags: int) -> Array:
-    """(I - A)^-1 S (I - A')^-1, where S is `_long_run` of s[t] - A s[t - 1].
+    """The prewhitened meat (I - A)^-1 S (I - A')^-1, where S is `_long_run` of s[t] - A s[t - 1].
 
     A is fitted by least squares to whitened scores. It gains (I + 3 A) / T, which is its bias in a
     short series (Kendall, 1954), and its singular values are held below 1.
@@ -206,19 +225,17 @@ def _prewhitened(scores: Array, lags: int) -> Array:
     return np.asarray(restoring.T @ _even(innovations, lags) @ restoring * count / (count - 1))
 
 
-_OF_MONTHS = {1: "a month", 3: "a quarter", 12: "a year"}
-_OF_A_YEAR = {4: "a quarter", 12: "a month", 52: "a week", 53: "a week", 365: "a day", 366: "a day"}
-_OF_SECONDS = {1: "a second", 60: "a minute", 3600: "an hour", 86_400: "a day", 604_800: "a week"}
-
-
 def _places(times: Array) -> tuple[Array, float]:
-    """Each gap is rounded by itself, since times such as 2020.083 are rounded too."""
+    """The place of each of these sorted times, in shortest steps, and the size of that step.
+
+    Each gap is rounded by itself, since times such as 2020.083 are rounded too.
+    """
     gaps = np.diff(times)
     return np.append(0.0, np.cumsum(np.round(gaps / gaps.min()))), float(gaps.min())
 
 
 def periods_of_numbers(times: Array) -> tuple[Array, str]:
-    """For distinct times in order: their places from 0, and the period in words."""
+    """The places from 0 of distinct, sorted times, and the period in words."""
     if coded := _year_and_part(times):
         return coded
     places, step = _places(times)
@@ -249,11 +266,16 @@ def _year_and_part(times: Array) -> tuple[Array, str] | None:
 
 
 def periods_of_dates(days: Array) -> tuple[Array, str]:
-    """The same for days since 1970, by the calendar: months differ in length, and markets rest."""
+    """The places from 0 of distinct, sorted dates, and the period in words.
+
+    `days` count from 1970. Places follow the calendar, since months differ in length and markets
+    close at weekends.
+    """
     gaps = np.diff(days)
     if gaps.min() > 0.9 and np.abs(gaps - np.round(gaps)).max() < 1.01 / 24:  # summer time aside
         days = days[0] + np.append(0.0, np.cumsum(np.round(gaps)))
-    dates, gaps = np.floor(days).astype(np.int64).astype("datetime64[D]"), np.diff(days)
+    dates = np.floor(days).astype(np.int64).astype("datetime64[D]")
+    gaps = np.diff(days)
     months = dates.astype("datetime64[M]").astype(np.int64)
     # A month's last trading day is up to three days early. Four weeks are no month.
     if gaps.min() >= 25 and np.diff(months).all() and (gaps % 28).any():

@@ -22,6 +22,7 @@ from leastwise.fitting.estimate import Bread, Estimate
 from leastwise.inference.covariances.clustered import check_cluster_count
 from leastwise.inference.covariances.covariance import Covariance, Vcov, sandwich
 from leastwise.inference.results.record import StandardErrors
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -32,7 +33,8 @@ from leastwise.tables.cells.labels import JOINT, crossed_labels
 
 _MOST_DUMMIES = 300  # an effect of more levels is taken as known
 _MOST_LEVEL_SUMS = 20_000_000
-_SINGULAR = 1e-9  # of the whole information, where the other clusters know nothing
+_SINGULAR = 1e-9  # a share of the total information that counts as none
+_USE_HC1 = "Use " + option("se", "hc1") + "."
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class _Dummies:
 
     @classmethod
     def of(cls, effects: Effects | None, nested: tuple[int, ...]) -> "_Dummies":
+        """The dummies of as many crossing effects as there is room for, the smallest first."""
         if effects is None:
             return cls()
         sizes = effects.sizes
@@ -76,17 +79,17 @@ class _Dummies:
 
 @dataclass(frozen=True)
 class Jackknife(Covariance):
-    """One pass, which keeps a k x k matrix for each cluster."""
+    """CR3 errors. They take one pass, which keeps a k x k matrix for each cluster."""
 
-    columns: tuple[str, ...]  # whose combinations are the clusters
+    columns: tuple[str, ...]  # the clusters are the combinations of these columns
     nested: tuple[int, ...] = ()  # the absorbed effects that lie within the clusters
-    clusters: int = 0  # their number, if an earlier pass has counted them
+    clusters: int = 0  # the number of clusters, if an earlier pass has counted them
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         assert rows.reader.design is not None
         dummies = _Dummies.of(rows.reader.design.effects, self.nested)
         width = bread.width + dummies.width
-        cluster_limit(width).check(self.clusters, "--cluster", "Use --se hc1.")
+        cluster_limit(width).check(self.clusters, option("cluster"), _USE_HC1)
         unit = estimate.scale or 1.0
         task = partial(self._sum, estimate, bread, dummies, unit)
         by_cluster, *by_level = (
@@ -106,14 +109,18 @@ class Jackknife(Covariance):
     def _sum(
         self, estimate: Estimate, bread: Bread, dummies: _Dummies, unit: float, batch: Batch
     ) -> list[KeyedSums]:
-        """Each cluster's H_g above its s_g; then the weights of each level within a cluster."""
+        """A batch's sums: H_g stacked above s_g for each cluster g.
+
+        If an effect lies within the clusters and others cross them, a second entry has the weighted
+        sums of the dummies in each level of the inner effect.
+        """
         x, residual, information = estimate.scores(batch)
         labels = crossed_labels(batch.block, self.columns)
         terms = x.dot(bread.inner[1:], estimate.predictor.shift) + bread.inner[0]
         crossing = dummies.matrix(batch) if dummies.width else None
         clusters = rows_by_segment(labels.codes)
         limit = cluster_limit(bread.width + dummies.width)
-        limit.check(len(clusters), "--cluster", "Use --se hc1.")
+        limit.check(len(clusters), option("cluster"), _USE_HC1)
         sums = []
         for rows in clusters.values():
             z = terms[rows]
@@ -122,7 +129,7 @@ class Jackknife(Covariance):
             weighted = np.column_stack([z * information[rows, None], residual[rows] / unit])
             sums.append((weighted.T @ z).ravel())
         names = labels.dictionary.take(from_numpy(np.array(list(clusters))))
-        found = [KeyedSums([names], [np.array(sums)], limit, self.columns[0], "Use --se hc1.")]
+        found = [KeyedSums([names], [np.array(sums)], limit, self.columns[0], _USE_HC1)]
         if crossing is not None and dummies.within:
             levels = crossed_labels(batch.block, (*self.columns, *dummies.within))
             weights = (crossing * information[:, None]).tocsr()
@@ -132,7 +139,11 @@ class Jackknife(Covariance):
     def _take_out_levels(
         self, grams: Array, effects: int, by_cluster: KeyedSums, by_level: KeyedSums
     ) -> None:
-        """Centre the dummies in each level l within a cluster: H_g -= m_l m_l' / w_l, in place."""
+        """A step that centres the dummies in each level l within a cluster, in place.
+
+        H_g -= m_l m_l' / w_l, where w_l is the level's weight and m_l its weighted sum of the
+        dummies.
+        """
         places = {name: at for at, name in enumerate(by_cluster.names[0].to_pylist())}
         keys = (name.split(JOINT)[: len(self.columns)] for name in by_level.names[0].to_pylist())
         owners = np.array([places[JOINT.join(key)] for key in keys])
@@ -144,7 +155,7 @@ class Jackknife(Covariance):
 
 
 def cluster_limit(width: int) -> limits.Limit:
-    """The most clusters whose matrices of this width are kept."""
+    """The limit on the number of clusters, when each keeps a square matrix of this width."""
     most = limits.JACKKNIFE_BYTES.most // (8 * width * (width + 1))
     return limits.Limit(most, f"clusters for a jackknife of {width:,} terms")
 
@@ -159,9 +170,11 @@ def _merge(left: list[KeyedSums], right: list[KeyedSums]) -> list[KeyedSums]:
 
 
 def _steps(grams: Array, scores: Array, bread: Bread) -> Array:
-    """Each cluster's d_g, as a score in the bread's coordinates. Shapes: (G, m, m) and (G, m).
+    """Each cluster's d_g, as a score in the bread's coordinates.
 
-    Where a cluster alone settles some combination of the terms, that combination stays put.
+    `grams` has each H_g, with shape (G, m, m), and `scores` each s_g, with shape (G, m). Where one
+    cluster alone determines a combination of the terms, leaving it out does not move that
+    combination.
     """
     terms = slice(bread.width)
     total = grams.sum(axis=0)

@@ -1,4 +1,4 @@
-"""Makes each kind of standard errors for a fit, and computes them where they hold."""
+"""The set-up of each kind of standard errors for a fit, and the covariance that results."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ _MOST_WATCHED = 60
 
 
 def clustered(fitted: Fitted, columns: tuple[str, ...], crossed: bool = False) -> Clustered:
-    """CR1 by each of these columns or, if `crossed`, by their combinations."""
+    """CR1 errors, clustered by each of these columns or, if `crossed`, by their combinations."""
     absorption = fitted.optimum.absorption
     nested = absorption.nesting(columns)[1] if absorption else 0
     ways = (columns,) if crossed else tuple((name,) for name in columns)
@@ -26,19 +26,25 @@ def clustered(fitted: Fitted, columns: tuple[str, ...], crossed: bool = False) -
 
 
 def jackknife(fitted: Fitted, columns: tuple[str, ...]) -> Jackknife:
-    """CR3 by the combinations of these columns."""
+    """CR3 errors, clustered by the combinations of these columns."""
     absorption = fitted.optimum.absorption
     return Jackknife(columns, tuple(absorption.nesting(columns)[0]) if absorption else ())
 
 
 def over_time(fitted: Fitted, column: str | None, lags: int | None = None) -> OverTime:
-    """HAC errors in the order of a column, which the model need not use, or else of the table."""
+    """HAC errors in the order of `column`, or of the table if that is None.
+
+    The model need not use the column.
+    """
     request = fitted.sample.matrix.frame.plan.request
     return OverTime(column, column is not None and request.get(column, "date") == "date", lags)
 
 
 def watched_terms(fitted: Fitted) -> tuple[int, ...]:
-    """The estimated terms, but for the levels of a large category, which nobody reads."""
+    """The terms whose effective number of clusters is computed.
+
+    They are the first estimated terms, without splines and the levels of large categories.
+    """
     bread = fitted.estimate.bread
     if bread is None or fitted.estimate.family.by_class:
         return ()
@@ -52,7 +58,7 @@ def watched_terms(fitted: Fitted) -> tuple[int, ...]:
 
 
 def bread_for_errors(fitted: Fitted) -> Bread | None:
-    """The fit's bread, if it can have standard errors of any kind."""
+    """The fit's bread, or None if the fit can have no standard errors of any kind."""
     bread = fitted.estimate.bread
     if bread is None or not bread.width:
         return None
@@ -64,7 +70,10 @@ def bread_for_errors(fitted: Fitted) -> Bread | None:
 
 
 def estimate_vcov(fitted: Fitted, covariance: Covariance) -> Vcov | None:
-    """The covariance of the coefficients. A sandwich takes one pass, and needs a spare row."""
+    """The covariance of the coefficients, or None if the fit has no standard errors.
+
+    A sandwich takes one pass, and needs at least one residual degree of freedom.
+    """
     bread = bread_for_errors(fitted)
     if bread is None or (bread.df_residual <= 0 and not isinstance(covariance, Classical)):
         return None

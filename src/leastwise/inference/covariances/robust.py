@@ -19,9 +19,10 @@ _LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}
 
 @dataclass(frozen=True)
 class Robust(Covariance):
-    """The meat is the sum of each row's score times itself. It takes one pass.
+    """Robust errors, whose meat is the sum of s_i s_i' over the rows' scores s_i.
 
-    HC2 and HC3 beside an absorbed effect take one more, for the weight of each level.
+    They take one pass. HC2 and HC3 beside an absorbed effect take one more, for the weight of each
+    level.
     """
 
     kind: str
@@ -57,6 +58,7 @@ def _level_weights(estimate: Estimate, rows: Dataset) -> Array:
 
 
 def _sum_levels(estimate: Estimate, levels: int, batch: Batch) -> Array:
+    """A batch's working weights, summed in each absorbed level."""
     assert batch.x.members is not None
     return np.bincount(batch.x.members.numbers()[:, 0], estimate.scores(batch).information, levels)
 
@@ -84,7 +86,11 @@ def _sum_squares(
 
 
 def _sum_products(estimate: Estimate, bread: Bread, unit: float, batch: Batch) -> Array:
-    """With several equations the products of residuals have either sign, and make no summary."""
+    """The meat of a batch, for a model of several equations.
+
+    Products of two equations' residuals can be negative, so they cannot serve as the weights of a
+    Gram matrix, as the squares do in `_sum_squares`.
+    """
     scores = estimate.scores(batch).rows(estimate.predictor.shift, unit)
     runs = (scores[start : start + 1024] @ bread.inner for start in range(0, batch.x.rows, 1024))
     return np.asarray(sum(run.T @ run for run in runs))

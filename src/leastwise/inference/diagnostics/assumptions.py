@@ -24,7 +24,7 @@ class Correlation(NamedTuple):
 
 
 class Inflation(NamedTuple):
-    """For each coefficient, its variance over the classical one, and the chance of that or more."""
+    """Each coefficient's variance over its classical variance, with a one-sided p-value."""
 
     ratios: Array
     p_values: Array
@@ -80,8 +80,8 @@ def group_inflation(
         expected = np.maximum(expected - centring, 0.0)
     total = or_one(expected.sum(axis=0))
     ratios = observed / total / (np.mean(residuals**2) / slack or 1.0)
-    freedom = np.maximum(effective_count(expected), 1.0)
-    return Inflation(ratios, gamma_tail(freedom / 2, ratios * freedom / 2))
+    df = np.maximum(effective_count(expected), 1.0)
+    return Inflation(ratios, gamma_tail(df / 2, ratios * df / 2))
 
 
 def association(values: Array, directions: Array) -> Array:

@@ -43,7 +43,11 @@ def _bases(estimate: Estimate, squared: list[int], batch: Batch, eta: Array) -> 
 
 @dataclass(frozen=True)
 class _Probe:
-    """Adds the fitted value's square and cube, and some terms' squares, all standardised."""
+    """The columns that are added to test for curvature.
+
+    They are the cube and square of the linear predictor, and the squares of some terms. Each is
+    standardised before it is raised to its power.
+    """
 
     estimate: Estimate
     squared: list[int]
@@ -59,6 +63,7 @@ class _Probe:
         return cls(estimate, squared, values.mean(axis=0), or_one(values.std(axis=0)), unit)
 
     def summarise(self, precise: bool, batch: Batch) -> tuple[Moments, Moments]:
+        """A batch's Gram matrices for the test of curvature and for the test of spread."""
         eta, residual, weights = working(self.estimate, batch)
         z = (_bases(self.estimate, self.squared, batch, eta) - self.middle) / self.spread
         extra = np.column_stack([z[:, 0] ** 3, z * z])
@@ -76,10 +81,10 @@ def _merge(
 
 @dataclass(frozen=True)
 class Auxiliary:
-    """What the regressions of the residuals show."""
+    """The results of the regressions of the residuals."""
 
-    hat: Hat  # of these rows, which need not be those that the model was fitted to
-    inflation: Array
+    hat: Hat  # for the checked rows, which need not be the training rows
+    inflation: Array  # each term's variance inflation factor
     reset: Figures
     squares: dict[int, Figures]  # the test of adding each term's square
     breusch_pagan: Figures
@@ -94,13 +99,17 @@ def auxiliary_regressions(
     precise: bool,
     smoothing: Array | None,
 ) -> Auxiliary:
-    """One pass, with the added columns standardised by the `first` rows."""
-    probe, width = _Probe.of(estimate, _worth_squaring(design), first), len(design.names)
+    """The RESET and Breusch-Pagan tests, the test of each square, and variance inflation.
+
+    They take one pass. The added columns are standardised by the `first` rows.
+    """
+    probe = _Probe.of(estimate, _worth_squaring(design), first)
+    width = len(design.names)
     task = partial(probe.summarise, precise)
     curved, spread = rows.reduce(task, _merge, "Checking residuals")
     system = System.of(curved, design.has_constant)
-    own = np.arange(system.columns.width) < width
-    root = factorise(system, among=own & system.columns.usable).root
+    in_model = np.arange(system.columns.width) < width
+    root = factorise(system, among=in_model & system.columns.usable).root
     # What is left of the added columns, and of the residual, once the model's terms are taken out.
     gram = system.gram.hi
     explained = root.T @ gram[:-1, width:]
@@ -120,17 +129,22 @@ def auxiliary_regressions(
 
 
 def _smooth_hat(system: System, smoothing: Array) -> Hat:
-    """H = X (X'WX + S)^-1 X'W, where S has each term's smoothing on its diagonal."""
-    width, columns = len(smoothing), system.columns
+    """The hat matrix X (X'WX + S)^-1 X'W, where S has each term's smoothing on its diagonal."""
+    width = len(smoothing)
+    columns = system.columns
     ridge = np.pad(smoothing, (0, columns.width - width))
     root = factorise(system, ridge, (np.arange(columns.width) < width) & columns.usable).root
     basis = columns.basis(root)[: width + 1]
     return Hat(basis, basis.shape[1] - float(ridge @ np.square(root).sum(axis=1)))
 
 
-def _added_columns(rest: Array, own: Array, df: int, added: list[int]) -> Figures:
-    """The F test of adding these columns; `effect` is the share of the residual they explain."""
-    size = or_one(np.sqrt(np.abs(own[added])))
+def _added_columns(rest: Array, diagonal: Array, df: int, added: list[int]) -> Figures:
+    """The F test of adding these columns; `effect` is the share of the residual they explain.
+
+    `rest` is the Gram matrix of all the added columns and the residual, once the model's terms are
+    taken out. `diagonal` is its diagonal before they are.
+    """
+    size = or_one(np.sqrt(np.abs(diagonal[added])))
     values, vectors = np.linalg.eigh(rest[np.ix_(added, added)] / np.outer(size, size))
     new = values > 1e-9
     count = int(new.sum())
@@ -145,10 +159,15 @@ def _added_columns(rest: Array, own: Array, df: int, added: list[int]) -> Figure
 
 
 def _breusch_pagan(moments: Moments) -> tuple[Figures, list[int]]:
-    """Koenker's n R^2; `effect` is the deviation of the fitted variance over its mean."""
+    """Koenker's n R^2 test of changing spread, and the terms that the spread follows most.
+
+    `effect` is the standard deviation of the fitted variance over its mean.
+    """
     system = System.of(moments, intercept=True)
-    factor, columns = factorise(system), system.columns
-    explained, count = max(factor.coef.hi @ system.xty, 0.0), int(factor.kept.sum())
+    factor = factorise(system)
+    columns = system.columns
+    explained = max(factor.coef.hi @ system.xty, 0.0)
+    count = int(factor.kept.sum())
     if not count or not system.total_squares > 0:
         return {"statistic": None, "p_value": None, "effect": None}, []
     statistic = moments.rows * explained / system.total_squares

@@ -1,4 +1,4 @@
-"""Runs the checks of a model's residuals that its family names."""
+"""The checks of a model's residuals. The model's family names those that apply."""
 
 import math
 from dataclasses import dataclass, replace
@@ -27,7 +27,8 @@ from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 
 _ROWS_SHOWN = 5
-_TWIN_ROWS, _LEAST_TWIN_VALUES = 500, 20
+_TWIN_ROWS = 500
+_LEAST_TWIN_VALUES = 20
 _TWIN_CORRELATION = 0.99995
 
 
@@ -48,7 +49,7 @@ class Checked:
     sorted_by_target: bool
     logged_twin: str | None  # a predictor that is the target's log, or whose log is the target
     errors_move: float  # the largest share by which a slope's robust error differs from classical
-    influential: Points  # which `with_influential_rows` locates, for the diagnostics
+    influential: Points  # the most influential rows, which `with_influential_rows` locates
 
 
 def check_residuals(
@@ -63,7 +64,7 @@ def check_residuals(
     clusters: tuple[str, ...] = (),
     seed: int = 0,
 ) -> Checked:
-    """Two passes over any rows that have the target.
+    """The diagnostics of a model on any rows that have the target, in two passes.
 
     A penalised fit has no leverage. A fit with splines has, at the `smoothing` that it chose.
     """
@@ -108,7 +109,11 @@ def check_residuals(
 
 
 def _logged_twin(design: Design, batch: Batch) -> str | None:
-    """Judged on one batch. With one or two predictors, such a curve may be just what is sought."""
+    """A predictor that is the target's log, or whose log is the target; None if there is none.
+
+    It is judged on one batch. A model of one or two predictors is not judged, since such a curve
+    may be just what the user seeks.
+    """
     y = batch.y[:_TWIN_ROWS]
     is_column = isinstance(design.target.expression, Variable)
     if not is_column or len(design.inputs) < 3 or len(np.unique(y)) < _LEAST_TWIN_VALUES:
@@ -122,6 +127,7 @@ def _logged_twin(design: Design, batch: Batch) -> str | None:
 
 
 def _errors_move(residuals: Residuals) -> float:
+    """The largest share by which a slope's HC2 standard error differs from its classical one."""
     classical, robust = residuals.variances[:, residuals.variances[0] > 0]
     return float(np.abs(np.sqrt(robust / classical) - 1).max(initial=0.0))
 
@@ -129,6 +135,7 @@ def _errors_move(residuals: Residuals) -> float:
 def _order(
     design: Design, estimate: Estimate, hat: Hat | None, rows: Dataset, residuals: Residuals
 ) -> Figures:
+    """The Durbin-Watson test, whose `effect` is the correlation of neighbouring residuals."""
     statistic = float(residuals.steps / residuals.powers[2])
     correlation = 1 - statistic / 2
     p_value = math.nan
@@ -143,6 +150,7 @@ def _order(
 
 
 def _shape(residuals: Residuals) -> Figures:
+    """The Jarque-Bera test, with the skewness and the excess kurtosis of the residuals."""
     count = residuals.powers[0]
     _, mean, second, third, fourth = residuals.powers / count
     variance = second - mean**2

@@ -1,4 +1,4 @@
-"""Checks a model of several classes as logistic models: each class against the reference.
+"""Diagnostics for several classes, as a logistic model of each class against the reference.
 
 Among the rows of those two classes, that class's equation is a logistic regression exactly.
 """
@@ -22,15 +22,22 @@ from leastwise.passes.dataset import Dataset
 def check_each_class(
     check: Callable[[Estimate, Dataset], Checked], estimate: Estimate, rows: Dataset
 ) -> Checked:
-    """The checks of the only equation, or of the most curved one with the rows of all."""
+    """The checks of a model's residuals, for one equation or several.
+
+    With several, the tests are those of the equation with the most significant curvature, and the
+    sampled and influential rows come from all.
+    """
     if not estimate.family.by_class:
         return with_influential_rows(check(estimate, rows), rows)
     rows = rows.changed(height=sys.maxsize)  # these checks keep no number for each class
-    whole, found = estimate.predictor, []
+    whole = estimate.predictor
+    found = []
     for at, anchor in enumerate(np.ravel(whole.anchor).tolist()):
-        own = Estimate(Logistic(), LinearPredictor(whole.shift, whole.coef[:, at], anchor), 1.0)
+        logistic = Estimate(
+            Logistic(), LinearPredictor(whole.shift, whole.coef[:, at], anchor), 1.0
+        )
         if (pair := rows.transformed(partial(_against_reference, at + 1))).first() is not None:
-            found.append(check(own, pair))
+            found.append(check(logistic, pair))
     if not found:
         raise DataError(f"{rows.table.name} has no row that the model can score.")
     worst = min(found, key=_least_p_value)
@@ -43,12 +50,14 @@ def check_each_class(
     return with_influential_rows(checked, rows)
 
 
-def _against_reference(own: int, batch: Batch) -> Batch:
-    pair = batch.take(np.flatnonzero((batch.y == 0) | (batch.y == own)))
-    return replace(pair, y=pair.y / own)
+def _against_reference(code: int, batch: Batch) -> Batch:
+    """The rows of one class and of the reference class, with a target of 1 and 0."""
+    pair = batch.take(np.flatnonzero((batch.y == 0) | (batch.y == code)))
+    return replace(pair, y=pair.y / code)
 
 
 def _least_p_value(checked: Checked) -> float:
+    """The smallest p-value of the tests for curvature."""
     if checked.auxiliary is None:
         return 1.0
     tests = [checked.auxiliary.reset, *checked.auxiliary.squares.values()]

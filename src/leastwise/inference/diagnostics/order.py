@@ -1,6 +1,7 @@
-"""The order of the rows: whether it is just that of the target, and Durbin and Watson's test.
+"""Checks of the residuals in the order of the rows, and over time.
 
-Whether the residuals differ by month, weekday or hour.
+They are Durbin and Watson's test, a check of whether the rows are merely sorted by the target, and
+tests of whether the residuals differ by month, weekday or hour.
 """
 
 import math
@@ -20,14 +21,19 @@ from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.tables.table import Labels
 
-# Shares of the steps between neighbours, that go one way.
-_WHOLLY_SORTED, _SORTED_SHARE, _SORTED_IN_GROUPS = 0.99, 0.95, 0.9
+# The share of the steps between neighbouring rows that must go one way, for rows to be sorted.
+_WHOLLY_SORTED = 0.99
+_SORTED_SHARE = 0.95
+_SORTED_IN_GROUPS = 0.9
 _MOST_SEARCHED = 200  # predictors
 _MOST_KEYS = 30
 _LEAST_STRETCH = 3  # rows on average
 _LEAST_LUMP = 20  # rows
 _MOST_EXACT = 200  # rows
 _MOST_CELLS = 2_000_000
+_MOST_DATES = 3
+
+Season = tuple[str, str]  # a part of a date, such as "month", and a column of dates
 
 
 def durbin_watson_p(
@@ -61,6 +67,7 @@ def durbin_watson_p(
 
 
 def _basis(estimate: Estimate, hat: Hat, batch: Batch) -> list[Array]:
+    """A batch's rows of Q, an orthonormal basis of the weighted terms."""
     columns = batch.x.dot(hat.root[1:], estimate.predictor.shift) + hat.root[0]
     return [columns * np.sqrt(working(estimate, batch).weights)[:, None]]
 
@@ -86,13 +93,13 @@ def is_sorted_by_target(design: Design, batch: Batch, follows: Array) -> bool:
         values = column.codes if isinstance(column, Labels) else batch.block.numbers(each.name)
         steps[:, at] = np.sign(np.nan_to_num(np.diff(values)))
     target = np.sign(np.diff(batch.y))
-    if _only_it_is_steady(target[follows], steps[follows], _WHOLLY_SORTED):
+    if _only_target_is_steady(target[follows], steps[follows], _WHOLLY_SORTED):
         return True
     for value in (batch.y.min(), batch.y.max()):  # as where all the zeros come first
         lump = batch.y == value
         edges = np.diff(lump.astype(np.int8))
         if lump.sum() >= _LEAST_LUMP and np.count_nonzero(edges) == 1:
-            return _only_it_is_steady(edges, steps, 1.0)
+            return _only_target_is_steady(edges, steps, 1.0)
     changes = np.count_nonzero(steps[follows], axis=0)
     within = follows.copy()
     for column in np.argsort(changes, kind="stable")[:_MOST_KEYS]:
@@ -101,7 +108,7 @@ def is_sorted_by_target(design: Design, batch: Batch, follows: Array) -> bool:
         if stretches > len(follows) / _LEAST_STRETCH:
             return False
         varies = 2 * np.count_nonzero(target[within]) >= stretches
-        if varies and _only_it_is_steady(target[within], steps[within], _SORTED_IN_GROUPS):
+        if varies and _only_target_is_steady(target[within], steps[within], _SORTED_IN_GROUPS):
             return True
     return False
 
@@ -112,16 +119,17 @@ def runs_one_way(values: Array, follows: Array) -> bool:
 
 
 def _steadiness(steps: Array) -> float:
-    """The share that go the commoner way, of the steps that are 1 or -1 and not 0."""
+    """The share of the nonzero steps that go the commoner way. Each step is 1, 0 or -1."""
     moves = np.count_nonzero(steps)
     return float((moves + abs(steps.sum())) / 2 / moves) if moves else 1.0
 
 
-def _only_it_is_steady(target: Array, steps: Array, least: float) -> bool:
-    """Whether this share of the target's steps go one way, and no predictor looks like a series.
+def _only_target_is_steady(target: Array, steps: Array, least: float) -> bool:
+    """Whether the share `least` of the target's steps go one way, and no predictor is a series.
 
-    A predictor does if it goes one way as steadily, or if it keeps its direction from step to step.
-    Independent values keep it a third of the time, with a variance of 8 / 45 a step.
+    A predictor looks like a series if it goes one way as steadily, or if it keeps its direction
+    from step to step. Independent values keep it a third of the time, with a variance of 8 / 45 a
+    step.
     """
     steadiness = _steadiness(target)
     if steadiness < least:
@@ -136,12 +144,11 @@ def _only_it_is_steady(target: Array, steps: Array, least: float) -> bool:
     return not (drifts.any() or np.any(one_way[rivals] >= steadiness * counts[rivals]))
 
 
-_MOST_DATES = 3
-Season = tuple[str, str]  # a part, and a column of dates
-
-
 def seasonal_tests(design: Design, estimate: Estimate, rows: Dataset) -> dict[Season, Figures]:
-    """An analysis of variance for each part that the model lacks. With a date it takes a pass."""
+    """An analysis of variance of the residuals, for each part of a date that the model lacks.
+
+    It takes one pass, if the model has a column of dates.
+    """
     dates = [each.name for each in design.inputs if each.form == "date"][:_MOST_DATES]
     known = {each.derived for each in design.derived}
     seasons = [(p, name) for name in dates for p in expression.CYCLE_DAYS if (p, name) not in known]
@@ -150,15 +157,20 @@ def seasonal_tests(design: Design, estimate: Estimate, rows: Dataset) -> dict[Se
     sums, spans = rows.reduce(partial(_sum, estimate, seasons), _merge, "Checking seasons")
     return {
         season: test
-        for season, own, span in zip(seasons, sums, spans[:, 1] + spans[:, 0], strict=True)
+        for season, by_level, span in zip(seasons, sums, spans[:, 1] + spans[:, 0], strict=True)
         # Within one cycle, a season cannot be told from a bend in the trend.
-        if span >= 1.5 * expression.CYCLE_DAYS[season[0]] and (test := _analysis(*own))
+        if span >= 1.5 * expression.CYCLE_DAYS[season[0]] and (test := _analysis(*by_level))
     }
 
 
 def _sum(estimate: Estimate, seasons: list[Season], batch: Batch) -> tuple[Array, Array]:
+    """A batch's sums in each level of each season, and each date's (-earliest, latest) day.
+
+    The sums are of 1, w, w r and w r^2, for working weights w and working residuals r.
+    """
     _, residual, weights = working(estimate, batch)
-    sums, spans = [], []
+    sums = []
+    spans = []
     for part, name in seasons:
         days = batch.block.on_clock(name)
         codes = np.nan_to_num(expression.date_part(part, days)).astype(np.intp)
@@ -173,10 +185,16 @@ def _merge(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array
 
 
 def _analysis(rows: Array, weights: Array, totals: Array, squares: Array) -> Figures | None:
-    """`effect` is the share of the residual that the levels explain, beyond chance."""
-    used, overall = rows > 0, totals.sum() ** 2 / weights.sum()
-    between, whole = np.sum(totals[used] ** 2 / weights[used]) - overall, squares.sum() - overall
-    count, spare = int(used.sum()) - 1, int(rows.sum() - used.sum())
+    """The F test of a one-way analysis of variance, from the sums in each level.
+
+    `effect` is the share of the residual that the levels explain, beyond chance.
+    """
+    used = rows > 0
+    overall = totals.sum() ** 2 / weights.sum()
+    between = np.sum(totals[used] ** 2 / weights[used]) - overall
+    whole = squares.sum() - overall
+    count = int(used.sum()) - 1
+    spare = int(rows.sum() - used.sum())
     if count < 1 or spare < 1 or not whole > 0:
         return None
     noise = max(whole - between, 1e-15 * whole) / spare

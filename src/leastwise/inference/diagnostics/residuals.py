@@ -17,8 +17,8 @@ SAMPLE_ROWS = 2000
 _EXTREME_ROWS = 25
 _WATCHED_SLOPES = 40
 
-# A record array with these fields. `lot` is a row's seeded draw; `input` is its value of the
-# model's first date or, for a model of a single input, of that.
+# A record array with these fields. `lot` is a row's seeded random draw. `input` is its value in
+# the model's first column of dates or, if the model has a single numeric input, in that column.
 Points = Array
 _FIELDS = ("lot", "part", "row", "y", "fitted", "residual", "leverage", "cook", "input", "weight")
 
@@ -32,7 +32,7 @@ class Working(NamedTuple):
 
 
 class Hat(NamedTuple):
-    """A row's leverage is its weight times |[1, x - shift] @ root|^2."""
+    """The hat matrix, as a root: a row's leverage is its weight times |[1, x - shift] @ root|^2."""
 
     root: Array
     trace: float  # the sum of all leverages: the coefficients, less what smoothing took
@@ -56,6 +56,7 @@ def fair_sample(points: Points) -> Points:
 
 
 def _thinned(points: Points) -> Points:
+    """A random sample of the points, and those most extreme in influence, residual or leverage."""
     if len(points) <= SAMPLE_ROWS:
         return points
     keep = [np.argpartition(points["lot"], SAMPLE_ROWS)[:SAMPLE_ROWS]]
@@ -65,7 +66,7 @@ def _thinned(points: Points) -> Points:
 
 
 class TargetValues(NamedTuple):
-    """Enough about the target to tell which family would suit it."""
+    """The range and kind of the target's values, which tell what family would suit it."""
 
     least: float
     greatest: float
@@ -74,12 +75,13 @@ class TargetValues(NamedTuple):
 
     @classmethod
     def of(cls, y: Array) -> TargetValues:
-        """Of some rows."""
-        low, high = float(y.min()), float(y.max())
+        """The range and kind of these values."""
+        low = float(y.min())
+        high = float(y.max())
         return cls(low, high, bool(np.all(y == np.rint(y))), bool(np.all((y == low) | (y == high))))
 
     def merge(self, other: TargetValues) -> TargetValues:
-        """Of both sets of rows."""
+        """The range and kind of both sets of values together."""
         ends = {self.least, self.greatest, other.least, other.greatest}
         two_valued = self.two_valued and other.two_valued and len(ends) <= 2
         return TargetValues(min(ends), max(ends), self.whole and other.whole, two_valued)
@@ -93,14 +95,14 @@ class Residuals:
     absolute: float
     weight: float
     steps: float  # the sum of squared differences between neighbours
-    across: Array  # the products of neighbours that share no cluster: their sum, and of squares
-    variances: Array  # of the first slopes: classical in one row, and by HC2 in the next
-    ends: tuple[float, float]
+    across: Array  # the sum, and sum of squares, of products of neighbours in different clusters
+    variances: Array  # the first slopes' variances: classical in row 0, and HC2 in row 1
+    ends: tuple[float, float]  # the first and the last scaled residual
     target: TargetValues
     points: Points
 
     def merge(self, other: Residuals) -> Residuals:
-        """With the rows that come next."""
+        """The sums of these rows together with `other`, whose rows come next."""
         return Residuals(
             powers=self.powers + other.powers,
             absolute=self.absolute + other.absolute,
@@ -127,9 +129,12 @@ def examine(
     scaled = np.sqrt(weights) * residual / (estimate.scale or 1.0)
     points = np.zeros(len(eta), [(field, float) for field in _FIELDS])
     points["lot"] = batch.lots(seed)
-    points["part"], points["row"] = batch.part, batch.origin
-    points["y"], points["weight"] = batch.y, batch.weights_or_ones
-    points["fitted"], points["residual"] = estimate.family.link.mean(eta), scaled
+    points["part"] = batch.part
+    points["row"] = batch.origin
+    points["y"] = batch.y
+    points["weight"] = batch.weights_or_ones
+    points["fitted"] = estimate.family.link.mean(eta)
+    points["residual"] = scaled
     if date := date_input(design):
         points["input"] = batch.block.numbers(date)
     elif len(design.inputs) == len(design.numeric_inputs) == 1:
@@ -138,13 +143,15 @@ def examine(
     if hat is not None:
         leverage = weights * batch.x.variances(hat.root, estimate.predictor.shift)
         slack = np.where(leverage < 1 - 1e-10, 1 - leverage, np.inf)
-        points["leverage"], points["residual"] = leverage, scaled / np.sqrt(slack)
+        points["leverage"] = leverage
+        points["residual"] = scaled / np.sqrt(slack)
         points["cook"] = points["residual"] ** 2 * leverage / slack / max(hat.trace, 1)
         picks = hat.root @ hat.root[1 : _WATCHED_SLOPES + 1].T
         loadings = np.square(batch.x.dot(picks[1:], estimate.predictor.shift) + picks[0])
         shown = np.where(np.isinf(slack), 1.0, points["residual"] ** 2)
         variances = np.array([weights, weights * shown]) @ loadings
-    squares, apart = scaled * scaled, scaled[1:] * scaled[:-1]
+    squares = scaled * scaled
+    apart = scaled[1:] * scaled[:-1]
     for name in clusters:
         apart *= np.diff(labels_in(batch.block, name).codes) != 0
     powers = [len(eta), scaled.sum(), squares.sum(), squares @ scaled, squares @ squares]

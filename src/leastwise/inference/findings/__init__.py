@@ -1,1 +1,4 @@
-"""What the user should know before trusting a model, in plain words. One topic a file."""
+"""Findings: what the user should know before trusting a model, in plain words.
+
+Each module has one topic. `remedies` tries out advice before a finding gives it.
+"""

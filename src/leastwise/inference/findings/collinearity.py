@@ -13,21 +13,29 @@ from leastwise.fitting.method import Fitted
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.inference.coefficients import constant_within, raw_spread
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.solvers.solution import Solution, involved
 from leastwise.numerics.system import System
 
-_INFLATION, _DIAGNOSED_INFLATION = 100.0, 10.0
+_INFLATION = 100.0
+_DIAGNOSED_INFLATION = 10.0
 _MOST_FINDINGS = 10
 
 
 def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
-    """Constant terms and, unless a penalty decides between them, terms that repeat others."""
-    sample, optimum = fitted.sample, fitted.optimum
-    solution, problem = optimum.solution, optimum.problem
-    columns, design = sample.columns, sample.design
-    explained = optimum.left_out.culprits if optimum.left_out else []  # by a finding of its own
+    """The findings about constant terms, and about terms that repeat others.
+
+    Repeats are not reported if a penalty decides between them.
+    """
+    sample = fitted.sample
+    optimum = fitted.optimum
+    solution = optimum.solution
+    problem = optimum.problem
+    columns = sample.columns
+    design = sample.design
+    explained = optimum.left_out.culprits if optimum.left_out else []  # in another finding
     if fitted.method.penalty.shrinks_all:
         explained = list(range(columns.width))  # --auto says which columns it could not use
     if len(constant := np.setdiff1d(np.flatnonzero(~columns.usable), np.array(explained, int))):
@@ -52,12 +60,14 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
             [],
             f"There are {counted(columns.width + columns.intercept, 'term')} but only "
             f"{counted(columns.rows, 'row')}, so many fits are exact. This is the one with the "
-            "smallest coefficients; expect it to predict badly. Use --penalty ridge or lasso.",
+            "smallest coefficients; expect it to predict badly. Use "
+            + option("penalty", ("ridge", "lasso"))
+            + ".",
         )
         return
     yield from (exact := list(_dependencies(sample, solution)))
     if sample.matrix.frame.plan.endogenous:
-        return  # its predicted terms overlap as far as the instruments are weak, which is told
+        return  # the predicted terms overlap if the instruments are weak, which has its own finding
     if solution.root is not None and isinstance(problem, System) and not optimum.separation:
         limit = _DIAGNOSED_INFLATION if diagnosed else _INFLATION
         named = {name for each in exact for name in each.columns if name not in design.references}
@@ -65,8 +75,12 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
 
 
 def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:
-    """A finding for each set of columns. Two categories that repeat each other make one."""
-    design, found = sample.design, list(solution.dependencies.items())
+    """A finding for each set of exactly collinear columns.
+
+    Two categories that repeat each other make one finding.
+    """
+    design = sample.design
+    found = list(solution.dependencies.items())
     told: list[Finding] = []
     likewise: list[int] = []
     for term, weights in found[:_MOST_FINDINGS]:
@@ -82,7 +96,8 @@ def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:
                 fate += ". Its effect goes to the others"
         message = f"{equation}, so {fate}."
         if not solution.kept[term] and (within := constant_within(design, terms)):
-            column, category = design.names[within[0]], within[1]
+            column = design.names[within[0]]
+            category = within[1]
             message = (
                 f"{column} does not vary within {category}, so its effect cannot be told from "
                 f"theirs. {design.names[term]} was left out"
@@ -98,7 +113,9 @@ def _dependencies(sample: Sample, solution: Solution) -> Iterator[Finding]:
 
 
 def _equation(sample: Sample, term: int, weights: Array) -> tuple[str, list[int]]:
-    columns, names = sample.columns, sample.design.names
+    """The equation that gives a dependent term from the others, and all the terms in it."""
+    columns = sample.columns
+    names = sample.design.names
     constant = -weights @ columns.mean[:-1] if columns.intercept else 0.0
     slopes, offset = powers.to_raw(sample.design, Doubled(weights), Doubled(constant))
     raw = -slopes.hi / slopes.hi[term]
@@ -121,18 +138,23 @@ def _equation(sample: Sample, term: int, weights: Array) -> tuple[str, list[int]
 def _near_dependencies(
     design: Design, system: System, root: Array, limit: float, named: set[str]
 ) -> Iterator[Finding]:
-    factors, size = system.inflation(root), np.sqrt(np.abs(np.diag(system.gram.hi)[:-1]))
+    """A finding for each group of terms with a variance inflation factor of `limit` or more.
+
+    Columns in `named` have a finding already. Those that are reported here are added to it.
+    """
+    factors = system.inflation(root)
+    size = np.sqrt(np.abs(np.diag(system.gram.hi)[:-1]))
     reported = 0
     for term in np.argsort(-factors)[:50].tolist():
-        own = set(design.sources([term]))
+        its_columns = set(design.sources([term]))
         if factors[term] < limit or reported == _MOST_FINDINGS // 2:
             return
         # A level's inflation mostly says that its category's reference level is rare.
-        if own <= named or width_of(design.column_terms[term]) > 1:
+        if its_columns <= named or width_of(design.column_terms[term]) > 1:
             continue
         terms = sorted({*involved(root @ (root[term] * size[term]) * size, share=0.1), term})
         # Powers, levels and interactions of one column overlap by their nature.
-        if all(own & set(design.sources([other])) for other in terms):
+        if all(its_columns & set(design.sources([other])) for other in terms):
             continue
         named.update(sources := design.sources(terms))
         reported += 1
@@ -141,6 +163,7 @@ def _near_dependencies(
             sources,
             f"{listing(sources if len(terms) > 4 else [design.names[t] for t in terms])} carry "
             f"nearly the same information (variance inflation {factors[term]:,.3g}). All were "
-            "kept, but their separate coefficients are unstable: leave one out with --drop, or "
-            "combine them. Predictions suffer far less.",
+            "kept, but their separate coefficients are unstable: leave one out with "
+            + option("drop")
+            + ", or combine them. Predictions suffer far less.",
         )

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import counted, listing, quoted
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.row_filter import FilterCounts
 from leastwise.tables.cells.labels import look_alikes
 from leastwise.tables.table import ColumnInfo
 
-_LARGE_LOSS, _LARGE_FILL = 0.1, 0.3
+_LARGE_LOSS = 0.1
+_LARGE_FILL = 0.3
 _ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
 _BIASED = (
     " Unless a gap is a value of its own, such as 'none', that serves prediction only. A column "
     "that goes with a filled one takes over part of its effect, so p-values can be small where "
-    "there is no effect. For tests, use --missing drop."
+    "there is no effect. For tests, use " + option("missing", "drop") + "."
 )
 _UNNAMED_INDEX = "__index_level_"  # pandas' name for an index that had none
 _LEFT_OUT = {
@@ -26,16 +28,22 @@ _LEFT_OUT = {
 
 
 def _unless_identifier(info: ColumnInfo) -> str:
-    """How to use a column that was taken for an identifier, if it may be something else."""
+    """The advice on how to use a column that was taken for an identifier, or an empty string."""
     if info.code_example:
-        return f"If {info.code_example} is a quantity, name the column with --numeric."
+        return (
+            f"If {info.code_example} is a quantity, name the column with " + option("numeric") + "."
+        )
     if info.form == "number":
-        return "If it is a quantity, name it with --numeric."
+        return "If it is a quantity, name it with " + option("numeric") + "."
     return info.doubts.get("text", "")
 
 
 def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> Iterator[Finding]:
-    """Columns left out or read on an assumption, rows dropped or filled, and suspect levels."""
+    """The findings about the data as it was read.
+
+    They cover columns that were left out or read on an assumption, rows that were dropped or
+    filled, and suspect levels.
+    """
     plan = frame.plan
     if rare := [name for name, why in plan.left_out.items() if why == "rare key"]:
         message = f"Keys that under one line in 1,000 has were left out: {listing(rare, 5)}."
@@ -44,18 +52,19 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
         if why == "empty":
             yield Finding("missing", [name], f"{name} has no values, so it was left out.")
         elif why in _LEFT_OUT and not name.startswith(_UNNAMED_INDEX):
-            doubt = (
-                _unless_identifier(frame.dataset.table.info(name)) if why == "identifier" else ""
-            )
-            yield Finding("identifier", [name], f"{name} {_LEFT_OUT[why]} {doubt}".strip())
-    for name, doubt in plan.doubts.items():
-        yield Finding("reading", [name], f"{name}: {doubt}")
+            message = f"{name} {_LEFT_OUT[why]}".strip()
+            if why == "identifier":
+                if advice := _unless_identifier(frame.dataset.table.info(name)):
+                    message += " " + advice
+            yield Finding("identifier", [name], message)
+    for name, assumption in plan.doubts.items():
+        yield Finding("reading", [name], f"{name}: " + assumption)
     if spec.roles.features is None and spec.roles.formula is None:
         for name in plan.predictors[:3]:
             is_number = plan.request[name] == "number" and name in plan.unnamed
             if is_number and name.casefold() in _ROW_NUMBERS:
-                remedy = "If it only labels the rows, leave it out with --drop."
-                yield Finding("reading", [name], f"{name} was used as a number. {remedy}")
+                remedy = "If it only labels the rows, leave it out with " + option("drop") + "."
+                yield Finding("reading", [name], f"{name} was used as a number. " + remedy)
     if counts.bad:
         yield _bad_rows(frame, counts)
     if counts.incomplete:
@@ -66,6 +75,7 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
 
 
 def _bad_rows(frame: ModelFrame, counts: FilterCounts) -> Finding:
+    """The finding about rows that were skipped as unreadable, with some of their places."""
     places = [(frame.dataset.locate(part, row), why) for part, row, why in counts.bad_examples]
     table = frame.dataset.table
     several = len({place.source for place, _ in places} | {table.short_name(table.name)}) > 1
@@ -79,6 +89,7 @@ def _bad_rows(frame: ModelFrame, counts: FilterCounts) -> Finding:
 
 
 def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
+    """The finding about rows that were dropped for a missing value."""
     wanted = counts.read - counts.excluded
     share = counts.incomplete / wanted
     gaps = listing([f"{name} in {count:,}" for name, count in counts.missing.most_common()], 30)
@@ -93,22 +104,29 @@ def _dropped(frame: ModelFrame, counts: FilterCounts) -> Finding:
     if counts.imputable > _LARGE_LOSS * wanted:
         message += (
             " The rows that are left may not be like the rest. To keep more, leave out the "
-            "emptiest columns with --drop. If the model is only to predict, --missing mark keeps "
-            f"{counts.imputable:,} of the dropped rows, but it biases the coefficients."
+            "emptiest columns with "
+            + option("drop")
+            + ". If the model is only to predict, "
+            + option("missing", "mark")
+            + f" keeps {counts.imputable:,} of the dropped rows, but it biases the coefficients."
         )
         message += _if_a_level(frame, [name for name, _ in counts.missing.most_common(3)])
     return Finding("missing", [name for name, _ in counts.missing.most_common()], message)
 
 
 def _filled(frame: ModelFrame, counts: FilterCounts, shrunken: bool) -> Finding:
+    """The finding about missing values that were marked or imputed."""
     gaps = listing([f"{name} in {count:,}" for name, count in counts.filled.most_common()], 30)
     if frame.policy.missing == "mark":
         message = f"Marked gaps, as the level (missing) or by a term missing(...): {gaps}."
-        message += "" if shrunken else _BIASED
+        if not shrunken:
+            message += _BIASED
         return Finding("missing", [name for name, _ in counts.filled.most_common()], message)
     message = f"Filled gaps with the training mean or commonest level: {gaps}."
-    message += "" if shrunken else _BIASED
-    rows, fills = sum(counts.kept), frame.training.fills(frame.plan, frame.policy)
+    if not shrunken:
+        message += _BIASED
+    rows = sum(counts.kept)
+    fills = frame.training.fills(frame.plan, frame.policy)
     heavy = {
         name: f"{count / rows:.0%} of {name} is now "
         + (quoted(fill) if isinstance(fill := fills[name], str) else f"{fill:.6g}")
@@ -117,20 +135,27 @@ def _filled(frame: ModelFrame, counts: FilterCounts, shrunken: bool) -> Finding:
     }
     if heavy:
         message += f" That is much: {listing(list(heavy.values()))}."
-        message += f" Leave such a column out with --drop.{_if_a_level(frame, list(heavy))}"
+        message += " Leave such a column out with " + option("drop") + "."
+        message += _if_a_level(frame, list(heavy))
     return Finding("missing", [name for name, _ in counts.filled.most_common()], message)
 
 
 def _if_a_level(frame: ModelFrame, names: list[str]) -> str:
-    """A gap in a category often means 'none', as for a house with no garage."""
+    """The advice on keeping gaps as a level, for the first of these columns that is a category.
+
+    A gap in a category often means 'none', as for a house with no garage.
+    """
     for name in (name for name in names if name in frame.plan.categories):
         if word := frame.dataset.table.info(name).gap_word:
-            return f" If {word} is a level of {name}, give --na-values ''."
-        return f" If a gap in {name} means 'none', --missing mark makes it a level."
+            return f" If {word} is a level of {name}, give " + option("na_values", "") + "."
+        return (
+            f" If a gap in {name} means 'none', " + option("missing", "mark") + " makes it a level."
+        )
     return ""
 
 
 def _levels(frame: ModelFrame, penalised: bool) -> Iterator[Finding]:
+    """The findings about categories that have one level, or levels that look alike."""
     for name in frame.plan.categories:
         levels = sorted(frame.training.levels[name])
         if (

@@ -9,6 +9,7 @@ from leastwise.errors import counted, listing
 from leastwise.fitting.method import Fitted
 from leastwise.fitting.optimum import Absorption
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 from leastwise.numerics.arrays import or_one, row_lengths
 from leastwise.numerics.solvers.solution import involved
 
@@ -16,14 +17,13 @@ _MOST_BIAS = 0.5  # of a standard error, which costs a 95% interval three points
 
 
 def effect_findings(fitted: Fitted) -> Iterator[Finding]:
-    """Nothing for a model without effects."""
-    found, effects = fitted.optimum.absorption, fitted.sample.design.effects
+    """The findings about absorbed effects. A model without effects has none."""
+    found = fitted.optimum.absorption
+    effects = fitted.sample.design.effects
     if found is None or effects is None:
         return
-    names, columns = (
-        listing([e.name for e in effects.each]),
-        fitted.sample.matrix.frame.plan.absorbed,
-    )
+    names = listing([e.name for e in effects.each])
+    columns = fitted.sample.matrix.frame.plan.absorbed
     binomial = fitted.estimate.family.link.name == "logit"
     yield from _absorbed(fitted, found, names)
     if found.singletons:
@@ -56,27 +56,34 @@ def effect_findings(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _bias_left(fitted: Fitted, found: Absorption, names: str) -> Iterator[Finding]:
-    """With T rows for each effect, the analytic correction leaves about 1 / T^2 of a slope."""
+    """The finding about the bias that the analytic correction leaves.
+
+    With T rows for each effect, that bias is about 1 / T^2 of a slope.
+    """
     solution = fitted.optimum.solution
     correction = found.correction
     if correction is None or correction.conditioned is not None or solution.root is None:
         return
-    each = correction.rows_each
+    rows_each = correction.rows_each
     sizes = np.abs(solution.coef.hi) / or_one(row_lengths(solution.root))
     if correction.weights != "trials":
         sizes *= np.sqrt(fitted.totals.rows / fitted.totals.weight)
-    if sizes.max() / each**2 > _MOST_BIAS:
+    if sizes.max() / rows_each**2 > _MOST_BIAS:
         yield Finding(
             "few-rows",
             fitted.sample.matrix.frame.plan.absorbed,
-            f"There are only {each:.3g} rows for each effect of {names}. The analytic correction "
-            f"may then leave the slopes off by about {min(1 / each**2, 1):.0%}, which their "
-            "intervals do not allow for. --family linear has no such bias.",
+            f"There are only {rows_each:.3g} rows for each effect of {names}. The analytic "
+            "correction may then leave the slopes off by about "
+            f"{min(1 / rows_each**2, 1):.0%}, which their intervals do not allow for. "
+            + option("family", "linear")
+            + " has no such bias.",
         )
 
 
 def _absorbed(fitted: Fitted, found: Absorption, names: str) -> Iterator[Finding]:
-    design, scale = fitted.sample.design, fitted.optimum.problem.columns.scale
+    """The findings about terms that the effects explain wholly, alone or with other terms."""
+    design = fitted.sample.design
+    scale = fitted.optimum.problem.columns.scale
     alone = [term for term in found.explained if term not in found.partners]
     if gaps := [term for term in alone if design.names[term].endswith(f"[{MISSING}]")]:
         yield Finding(

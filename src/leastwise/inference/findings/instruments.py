@@ -1,6 +1,7 @@
-"""Findings about instruments.
+"""Findings about a two-stage model.
 
-Terms that a formula treats as exogenous, although they are made from an endogenous column.
+They cover weak or redundant instruments, and terms that a formula treats as exogenous although they
+are made from an endogenous column.
 """
 
 from collections.abc import Iterator
@@ -21,10 +22,11 @@ _WEAK = 10.0  # Staiger and Stock's rule for the first-stage F
 
 
 def instrument_findings(fitted: Fitted, checks: Instruments | None) -> Iterator[Finding]:
-    """Instruments that are weak, or that add nothing."""
+    """The findings about instruments that are weak, or that add nothing."""
     if checks is None or not isinstance(fitted, TwoStageFit):
         return
-    stages, design = fitted.stages, fitted.stages.rows.reader.design
+    stages = fitted.stages
+    design = fitted.stages.rows.reader.design
     assert design is not None
     remedy = "Look for stronger instruments."
     if checks.anderson_rubin is not None:
@@ -50,10 +52,10 @@ def instrument_findings(fitted: Fitted, checks: Instruments | None) -> Iterator[
 
 
 def endogenous_finding(frame: ModelFrame) -> Finding | None:
-    """The finding that names such terms and the formula that instruments them, or None.
+    """The finding about terms that are wrongly taken as exogenous, or None if there are none.
 
-    If d is endogenous, so are d:w and log(d). The instrument of d:w is z:w, and a curve of d takes
-    the squares and products of the instruments.
+    It gives a formula that instruments them. If d is endogenous, so are d:w and log(d). The
+    instrument of d:w is z:w, and a curve of d takes the squares and products of the instruments.
     """
     plan = frame.plan
     if not plan.endogenous:
@@ -70,12 +72,15 @@ def endogenous_finding(frame: ModelFrame) -> Finding | None:
         f"for {names}, which the formula takes as exogenous. That biases the coefficients."
     )
     sound = [term for term in plan.instruments if term not in unsound]
-    endogenous, instruments = list(plan.endogenous), list(sound)
+    endogenous = list(plan.endogenous)
+    instruments = list(sound)
     for term in moved:
-        own = tuple(atom for atom in term if set(columns_in(atom.expression)) & set(columns))
-        rest = tuple(atom for atom in term if atom not in own)
-        endogenous.append(own + rest)
-        instruments += (tuple(dict.fromkeys(each + rest)) for each in _for_atoms(plan, own, sound))
+        affected = tuple(atom for atom in term if set(columns_in(atom.expression)) & set(columns))
+        rest = tuple(atom for atom in term if atom not in affected)
+        endogenous.append(affected + rest)
+        instruments += (
+            tuple(dict.fromkeys(each + rest)) for each in _for_atoms(plan, affected, sound)
+        )
     instruments = list({frozenset(term): term for term in reversed(instruments)}.values())[::-1]
     if len(instruments) < len(endogenous):
         remedy = "Name each such term as endogenous, and give each an instrument."
@@ -93,9 +98,17 @@ def _columns(term: Product) -> set[str]:
 
 
 def _endogenous_columns(plan: Plan, term: Product) -> set[str]:
-    """The columns of the simplest endogenous terms that this term has all the columns of."""
-    within = [own for each in plan.endogenous if (own := _columns(each)) <= _columns(term)]
-    return {name for own in within if not any(other < own for other in within) for name in own}
+    """The endogenous columns that a term is made from.
+
+    They are the columns of the simplest endogenous terms that use no column outside this term.
+    """
+    within = [columns for each in plan.endogenous if (columns := _columns(each)) <= _columns(term)]
+    return {
+        name
+        for columns in within
+        if not any(other < columns for other in within)
+        for name in columns
+    }
 
 
 def _for_atoms(plan: Plan, atoms: Product, instruments: list[Product]) -> Iterator[Product]:
@@ -117,14 +130,15 @@ def _for_atoms(plan: Plan, atoms: Product, instruments: list[Product]) -> Iterat
 def _formula(
     frame: ModelFrame, terms: list[Product], endogenous: list[Product], instruments: list[Product]
 ) -> str:
+    """The model's formula, rewritten with these terms and instruments."""
     plan = frame.plan
 
-    def joined(products: list[Product]) -> list[str]:
+    def written(products: list[Product]) -> list[str]:
         return [_written(frame, term) for term in products]
 
-    first = [*["0"] * (not plan.intercept), *joined(terms), *plan.offsets.values()] or ["1"]
+    first = [*["0"] * (not plan.intercept), *written(terms), *plan.offsets.values()] or ["1"]
     effects = [":".join(map(in_formula, effect)) for effect in plan.effects]
-    last = f"{' + '.join(joined(endogenous))} ~ {' + '.join(joined(instruments))}"
+    last = f"{' + '.join(written(endogenous))} ~ {' + '.join(written(instruments))}"
     parts = filter(None, [" + ".join(first), " + ".join(effects), last])
     return f"{_written(frame, (Atom(plan.target),))} ~ {' | '.join(parts)}"
 
@@ -135,7 +149,8 @@ def _written(frame: ModelFrame, term: Product) -> str:
 
 
 def _atom_written(frame: ModelFrame, atom: Atom) -> str:
-    plan, node = frame.plan, atom.expression
+    plan = frame.plan
+    node = atom.expression
     if atom.power > 1:
         name = plan.names.get(atom, "")
         return (

@@ -9,15 +9,18 @@ from leastwise.design.design import is_plain
 from leastwise.errors import with_term
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 from leastwise.numerics.factor import factorise
 
-_CORRELATION, _LEAST_ROWS = 0.99995, 30  # that many rows make it no accident
-_SPARE_ROWS = 5  # beyond the terms, for a sum, whose coefficients of exactly 1 say much already
+_CORRELATION = 0.99995
+_LEAST_ROWS = 30  # with this many rows, such a correlation is no accident
+# The rows beyond the terms that show an exact sum. Few do, since coefficients of 1 say much.
+_SPARE_ROWS = 5
 _MOST_TERMS = 200  # past this, the search would cost as much as the fit
 
 
 def leak_findings(sample: Sample) -> Iterator[Finding]:
-    """The target is a sum or difference of predictors, or one of them in other units."""
+    """The finding that the target is a signed sum of predictors, or one of them in other units."""
     design = sample.design
     if sample.layout.wide or not sample.columns.varies[-1] or len(design.inputs) < 2:
         return
@@ -30,20 +33,27 @@ def leak_findings(sample: Sample) -> Iterator[Finding]:
             "leak",
             design.sources(list(signs)),
             f"{design.target.name} = {text} in every row, so the model only repeats that. If "
-            f"{which} not known beforehand, use --drop.",
+            f"{which} not known beforehand, use " + option("drop") + ".",
         )
     elif (twin := _in_other_units(sample)) is not None:
         yield Finding(
             "leak",
             design.sources([twin]),
             f"{design.names[twin]} alone gives {design.target.name} almost exactly. If it is "
-            "derived from the target, or is not known beforehand, leave it out with --drop.",
+            "derived from the target, or is not known beforehand, leave it out with "
+            + option("drop")
+            + ".",
         )
 
 
 def _exact_sum(sample: Sample) -> dict[int, float]:
-    """The sign of each term in the sum. Least squares proposes it, and its residual decides."""
-    system, columns, design = sample.system, sample.columns, sample.design
+    """The sign of each term, if the target is a signed sum of terms; otherwise empty.
+
+    Least squares proposes the signs, and the residual of their sum decides.
+    """
+    system = sample.system
+    columns = sample.columns
+    design = sample.design
     plain = np.array([is_plain(term) for term in design.column_terms], bool) & columns.usable
     if not 0 < plain.sum() <= min(_MOST_TERMS, columns.rows - _SPARE_ROWS):
         return {}
@@ -57,7 +67,9 @@ def _exact_sum(sample: Sample) -> dict[int, float]:
 
 
 def _in_other_units(sample: Sample) -> int | None:
-    system, design = sample.system, sample.design
+    """The first term whose correlation with the target is almost 1 or -1, or None."""
+    system = sample.system
+    design = sample.design
     if not design.intercept or len(design.inputs) < 3 or system.columns.rows < _LEAST_ROWS:
         return None
     squares = np.diag(system.gram.hi)

@@ -14,11 +14,12 @@ from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import counted, listing, quoted
 from leastwise.fitting.sample.model_matrix import ModelMatrix
 from leastwise.inference.results.record import Finding
+from leastwise.messages import Mention, Message
 from leastwise.passes.extremes import MARKED_CODES, NEGATIVE_CODES, Extremes
 from leastwise.tables.cells.formats import SAMPLE_ROWS, Markers
 from leastwise.tables.table import ReadOptions
 
-_LEAST_OTHER_ROWS = 5  # fewer show no range
+_LEAST_OTHER_ROWS = 5  # fewer rows than this do not show a column's range
 _MANY_VALUES = 10  # a column with fewer may be a list of doses or of prices, such as 9, 29 and 99
 _WIDE_GAP = 5  # times the size of the other values
 
@@ -27,16 +28,30 @@ class _Suspect(NamedTuple):
     """The codes that lie apart from a column's other values, which run from `low` to `high`."""
 
     name: str
-    rows: dict[float, int]  # of each code
+    rows: dict[float, int]  # the number of rows that have each code
     low: float
     high: float
 
 
+class _QuotedMention(Mention):
+    """An option whose value is the text of a quoted string, so both spellings show the quotes."""
+
+    @property
+    def flag(self) -> str:
+        return f"{Mention(self.name).flag} {self.value}"
+
+    @property
+    def keyword(self) -> str:
+        return f"{self.name}={self.value}"
+
+
 def missing_code_finding(matrix: ModelMatrix, only_certain: bool = False) -> Finding | None:
     """The finding about every column that holds a code, or None if none does."""
-    extremes, request = matrix.extremes, matrix.frame.plan.request
+    extremes = matrix.extremes
+    request = matrix.frame.plan.request
     names = {name for name, _ in extremes.codes if request[name] == "number"}
-    found, stops = list[_Suspect](), False
+    found = list[_Suspect]()
+    stops = False
     for name in sorted(names - _compared(matrix), key=extremes.names.index) if names else ():
         if (suspect := _apart(extremes, name)) is None:
             continue
@@ -52,21 +67,29 @@ def missing_code_finding(matrix: ModelMatrix, only_certain: bool = False) -> Fin
 
 
 def markers_option(matrix: ModelMatrix, new: Sequence[str]) -> str:
-    """--na-values with more markers. It replaces the usual ones in text, so it repeats those."""
-    table, plan = matrix.frame.dataset.table, matrix.frame.plan
+    """The option --na-values, with the `new` markers added.
+
+    That option replaces the usual markers in columns of text, so those in use are repeated.
+    """
+    table = matrix.frame.dataset.table
+    plan = matrix.frame.plan
     if (markers := matrix.layout.design.na_values) is None:
         words = (table.info(name).gap_word for name in plan.categories if name in plan.request)
         markers = tuple(word for word in words if word)
-    return f"--na-values {quoted(','.join(dict.fromkeys([*markers, *new])), 200)}"
+    return Message(
+        _QuotedMention("na_values", quoted(",".join(dict.fromkeys([*markers, *new])), 200))
+    )
 
 
 def _labelled_finding(matrix: ModelMatrix) -> Finding | None:
     """The finding about values that a file's own labels call missing, however near they lie."""
-    table, extremes = matrix.frame.dataset.table, matrix.extremes
-    if table.in_memory:  # which has no labels, and may have a great many columns
+    table = matrix.frame.dataset.table
+    extremes = matrix.extremes
+    if table.in_memory:  # such a table has no labels, and may have a great many columns
         return None
     markers = Markers.of(ReadOptions(na_values=matrix.layout.design.na_values)).numbers
-    found, places = dict[str, list[float]](), []
+    found = dict[str, list[float]]()
+    places = []
     for name, low, high in zip(extremes.names, extremes.low, extremes.high, strict=True):
         for code, label in table.info(name).labelled_gaps.items():
             if low <= code <= high and code not in markers and name not in _compared(matrix):
@@ -74,11 +97,12 @@ def _labelled_finding(matrix: ModelMatrix) -> Finding | None:
                 places.append(f"{_written(code)} in {name} is {quoted(label)}")
     if not found:
         return None
-    message = f"By the file's labels, {listing(places)}. {_remedy(found, matrix)}"
+    message = f"By the file's labels, {listing(places)}. " + _remedy(found, matrix)
     return Finding("missing-code", list(found), message)
 
 
 def _message(found: list[_Suspect], matrix: ModelMatrix) -> str:
+    """The text of the finding about these suspect columns."""
     places = [
         f"{each.name} is {' or '.join(map(_written, each.rows))} in "
         f"{counted(sum(each.rows.values()), 'row')}"
@@ -88,22 +112,26 @@ def _message(found: list[_Suspect], matrix: ModelMatrix) -> str:
     if len(found) == 1:
         others = f"its other values, {found[0].low:.6g} to {found[0].high:.6g}"
     remedy = _remedy({each.name: list(each.rows) for each in found}, matrix)
-    return f"{listing(places)}, far from {others}. {remedy}"
+    return f"{listing(places)}, far from {others}. " + remedy
 
 
 def _remedy(found: dict[str, list[float]], matrix: ModelMatrix) -> str:
     """The sentence on how to treat these columns' codes as gaps."""
     codes = sorted({code for each in found.values() for code in each})
-    option = markers_option(matrix, list(map(_written, codes)))
+    add_markers = markers_option(matrix, list(map(_written, codes)))
     if not (shared := _could_be_real(matrix.extremes, found, codes)):
-        return f"If that means 'missing', add {option}."
+        return "If that means 'missing', add " + add_markers + "."
     kept = " & ".join(
-        f"{in_formula(name)} != {_written(code)}" for name, own in found.items() for code in own
+        f"{in_formula(name)} != {_written(code)}"
+        for name, its_codes in found.items()
+        for code in its_codes
     )
     return (
-        f"If that means 'missing', empty those cells, or leave out their rows with --where "
-        f"{quoted(kept, 400)}. You could add {option}, but that also drops any row where "
-        f"{listing(shared, 3)} really is such a value."
+        "If that means 'missing', empty those cells, or leave out their rows with "
+        + Message(_QuotedMention("where", quoted(kept, 400)))
+        + ". You could add "
+        + add_markers
+        + f", but that also drops any row where {listing(shared, 3)} really is such a value."
     )
 
 
@@ -130,7 +158,8 @@ def _compared(matrix: ModelMatrix) -> set[str]:
 def _apart(extremes: Extremes, name: str) -> _Suspect | None:
     """The codes that lie beyond a wide gap, going outwards from a column's other values."""
     at = extremes.names.index(name)
-    low, high = float(extremes.inner_low[at]), float(extremes.inner_high[at])
+    low = float(extremes.inner_low[at])
+    high = float(extremes.inner_high[at])
     if not low < high:
         return None
     codes = [code for column, code in extremes.codes if column == name]
@@ -139,7 +168,8 @@ def _apart(extremes: Extremes, name: str) -> _Suspect | None:
         if _is_apart(code, low, high):
             apart.append(code)
         else:
-            low, high = min(low, code), max(high, code)
+            low = min(low, code)
+            high = max(high, code)
     rows = {
         code: extremes.codes[name, code] for code in sorted(apart) if _is_apart(code, low, high)
     }
@@ -147,8 +177,12 @@ def _apart(extremes: Extremes, name: str) -> _Suspect | None:
 
 
 def _is_apart(code: float, low: float, high: float) -> bool:
-    """The more a value looks like a code, the narrower the gap that gives it away."""
-    gap, span = max(low - code, code - high), high - low
+    """Whether a code lies apart from a column's other values, which run from `low` to `high`.
+
+    The more a value looks like a code, the narrower the gap that is needed.
+    """
+    gap = max(low - code, code - high)
+    span = high - low
     if code < 0 <= low:  # the only negative values in the column
         if code in NEGATIVE_CODES:
             return True
@@ -160,6 +194,7 @@ def _is_apart(code: float, low: float, high: float) -> bool:
 
 
 def _has_a_range(suspect: _Suspect, matrix: ModelMatrix) -> bool:
+    """Whether enough rows have no code to show the range of the column's real values."""
     prior = matrix.layout.prior
     rows = sum(matrix.counts.kept) + (prior.rows if prior else 0)
     return rows - sum(suspect.rows.values()) >= _LEAST_OTHER_ROWS
@@ -173,11 +208,14 @@ def _is_likely(suspect: _Suspect, matrix: ModelMatrix) -> bool:
 
 
 def _is_certain(suspect: _Suspect, matrix: ModelMatrix) -> bool:
+    """Whether some code of the column could hardly be a measurement, and so should stop the fit."""
     if not _has_a_range(suspect, matrix):
         return False
     name, codes, low, high = suspect
     for code, rows in codes.items():
-        gap, span, size = max(low - code, code - high), high - low, max(abs(low), abs(high))
+        gap = max(low - code, code - high)
+        span = high - low
+        size = max(abs(low), abs(high))
         marked = abs(code) >= 77 and (code in MARKED_CODES or code in NEGATIVE_CODES)
         if code < 0 <= low and (
             (marked and (_all_nines(code) or gap >= _WIDE_GAP * size))
@@ -210,7 +248,7 @@ def _has_many_values(matrix: ModelMatrix, name: str) -> bool:
 def _could_be_real(
     extremes: Extremes, found: dict[str, list[float]], codes: list[float]
 ) -> list[str]:
-    """The columns within whose own values some code lies."""
+    """The columns in whose range some code lies, where it could be a real value."""
     return [
         name
         for name, low, high in zip(extremes.names, extremes.low, extremes.high, strict=True)

@@ -1,4 +1,4 @@
-"""Tries another scale or family for the target, so that a finding advises only what helps."""
+"""Advice for findings. Another scale or family is advised only if it helped in a trial."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ from leastwise.fitting.selection.automatic.scale import (
     prefers_log,
 )
 from leastwise.inference.results.record import Fit
+from leastwise.messages import option
 from leastwise.passes.split import HELD_OUT
 
 _MOST_TERMS = 300
@@ -36,8 +37,8 @@ class Remedies:
     serial: bool = False
 
     @property
-    def _is_bound(self) -> bool:
-        """Whether an option binds the model to a summary of its rows, or to some solver."""
+    def _is_restricted(self) -> bool:
+        """Whether an option ties the model to a Gram matrix of its rows, or to one solver."""
         if (spec := self.spec) is None:
             return False
         return (
@@ -53,27 +54,30 @@ class Remedies:
         return split.deals_rows and split.scheme == "random" and not split.reason
 
     def errors(self, kind: str) -> str:
-        """The way to this kind of standard errors."""
-        keeps_no_rows = self.spec is not None and self.spec.updatable
-        return f"use --se {kind}{' in place of --updatable' if keeps_no_rows else ''}"
+        """The advice on how to get this kind of standard errors."""
+        advice = "use " + option("se", kind)
+        if self.spec is not None and self.spec.updatable:  # an updatable model keeps no rows
+            advice += " in place of " + option("updatable", True)
+        return advice
 
     def curve(self, fit: Fit, typed: str) -> str:
-        """The term that lets a number bend."""
-        smooths = fit.family.smooths and fit.result.penalty == "none" and not self._is_bound
+        """The formula term that makes the number `typed` a curve: a spline, or else a quadratic."""
+        smooths = fit.family.smooths and fit.result.penalty == "none" and not self._is_restricted
         return f"spline({typed})" if smooths else f"poly({typed}, 2)"
 
     @property
     def search(self) -> str:
         """The advice to use --auto, which makes a trial of its own."""
-        if (spec := self.spec) is None or self._is_bound or not spec.family.smooths:
+        if (spec := self.spec) is None or self._is_restricted or not spec.family.smooths:
             return ""
         named = spec.roles.formula or spec.roles.cluster or spec.roles.absorb
         if named or spec.penalty.present or spec.split.folds or spec.degrees != (1,):
             return ""
-        return " To predict, --auto looks for curves and interactions."
+        return " To predict, " + option("auto", True) + " looks for curves and interactions."
 
     @cached_property
     def _plain(self) -> Fitted | None:
+        """The fit, if it is plain least squares and small enough for a trial; otherwise None."""
         if (fitted := self.fitted) is None or fitted.optimum.solution.root is None:
             return None
         design = fitted.sample.design
@@ -87,7 +91,7 @@ class Remedies:
 
     @cached_property
     def log(self) -> str:
-        """The advice to take the target's log, if that is likelier and predicts as well."""
+        """The advice to take the target's log, if that model is likelier and predicts as well."""
         if (fitted := self._plain) is None or not has_a_log(fitted):
             return ""
         method = replace(fitted.method, solver=SolverSpec())
@@ -112,7 +116,7 @@ class Remedies:
     @cached_property
     def poisson(self) -> str:
         """The advice to take --family poisson for a target from zero up, if its error is less."""
-        if (fitted := self._plain) is None or self._is_bound or self.serial:
+        if (fitted := self._plain) is None or self._is_restricted or self.serial:
             return ""
         design = fitted.sample.design
         if fitted.sample.matrix.extremes.of(design.target.name)[0] < 0:
@@ -131,5 +135,7 @@ class Remedies:
         if not (sound and before and after and after < before):
             return ""
         return (
-            " Try --family poisson, which predicts no value below 0 and fitted better in a trial."
+            " Try "
+            + option("family", "poisson")
+            + ", which predicts no value below 0 and fitted better in a trial."
         )

@@ -1,4 +1,4 @@
-"""Files whose rows would count twice, in one fit or across the updates of a model."""
+"""Findings about files whose rows would count twice, in one fit or across a model's updates."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +24,9 @@ def repeated_files_finding(matrix: ModelMatrix) -> Finding | None:
     if not suspects:
         return None
     found = beginnings(table, suspects, matrix.frame.plan.request)
-    earlier, sources, pairs = dict[int, Beginning](), set[str](), list[str]()
+    earlier = dict[int, Beginning]()
+    sources = set[str]()
+    pairs = list[str]()
     for each in sorted(found, key=lambda each: len(each.hashes)):
         same = (earlier[key] for key in each.hashes.tolist() if key in earlier)
         if each.source in sources:

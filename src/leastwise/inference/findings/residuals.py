@@ -15,35 +15,38 @@ from leastwise.inference.diagnostics.checks import Checked
 from leastwise.inference.diagnostics.residuals import fair_sample
 from leastwise.inference.findings.remedies import Remedies
 from leastwise.inference.results.record import Figures, Finding, Fit, InfluentialRow, StandardErrors
+from leastwise.messages import option
 from leastwise.numerics.distributions import two_sided_p
 from leastwise.passes.excerpt import WHOLE_ROWS
 
 # Six checks at this level leave clean data with a finding in about one run of thirty.
 _P_VALUE = 0.005
 _SPREAD_EFFECT = 0.25
-_WIDE_SPREAD = 0.6  # at which prediction intervals are well off
+_WIDE_SPREAD = 0.6  # the effect at which prediction intervals are far off
 _ERRORS_MOVE = 0.1  # the share by which a robust standard error must differ from the classical one
 _CURVE_EFFECT = 0.05
-_LEAST_ROWS = 10  # for two values to be more than chance
+_LEAST_ROWS = 10  # with fewer rows, a target may have only two values by chance
 _MOSTLY = 0.5
 _SEASON_EFFECT = 0.05
 _CORRELATION = 0.1
 _ACROSS_CLUSTERS = 0.15  # the correlation of neighbours in different clusters
-_LEAST_MEMORIES = 10  # periods times (1 - correlation), with which HAC errors still hold
-_SKEWNESS, _KURTOSIS = 1.0, 3.0
+_LEAST_MEMORIES = 10  # HAC errors hold while periods * (1 - correlation) is at least this
+_SKEWNESS = 1.0
+_KURTOSIS = 3.0
 _BELOW_ZERO = 0.01  # the share of predictions
-_FAR_OUT = 0.3  # a leverage
-_COOK, _OUTLIER_COOK = 0.5, 0.25
+_FAR_OUT = 0.3  # the leverage of a row that lies far from the others
+_COOK = 0.5
+_OUTLIER_COOK = 0.25
 # A spline's ends rest on a few rows by design: a Cook's distance over 0.5 is common there.
 _SPLINE_COOK = 10.0
 CODES = ("heteroskedastic", "nonlinear", "seasonal", "autocorrelated", "non-normal", "influential")
 
 
 def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Finding]:
-    """The findings about a fit's residuals, unless those mean nothing.
+    """The findings about a fit's residuals, or none where the residuals mean nothing.
 
-    They are rounding in an exact fit, vanish in a separated one, and say nothing of the model
-    where a column gives the target away.
+    Residuals are rounding error in an exact fit, vanish in a separated one, and say nothing of the
+    model where a column gives the target away.
     """
     result = fit.result
     r2 = result.metrics.train["r2"]
@@ -54,7 +57,7 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
     if checked.logged_twin is not None:
         message = (
             f"{checked.logged_twin} and {result.target} are one quantity, with and without a log. "
-            f"Leave {checked.logged_twin} out with --drop."
+            f"Leave {checked.logged_twin} out with " + option("drop") + "."
         )
         yield Finding("leak", [checked.logged_twin], message)
         return
@@ -64,12 +67,13 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
         (row.cooks_distance or 0) > 1 and (row.leverage or 0) > _FAR_OUT
         for row in checked.diagnostics.influential
     )
-    # Two-stage residuals go with the endogenous terms by design, and shrunken ones with all.
+    # By design, two-stage residuals correlate with the endogenous terms, and those of a shrunken
+    # fit with every term.
     bends = []
     if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits or swayed):
         bends = list(_curvature(fit, checked.auxiliary, remedies))
     yield from bends
-    # Effects, instruments and --auto go with few of the usual remedies.
+    # Few of the usual remedies can be combined with effects, instruments or --auto.
     special = bool(result.absorbed or result.instruments or fit.predictor.limits)
     spread = list(_uneven_spread(fit, checked, special, remedies))
     yield from spread
@@ -79,14 +83,15 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
         yield from _dependence(fit, checked, remedies)
     if fit.family.quadratic and not special and (advice := _other_family(fit, checked, remedies)):
         yield Finding("non-normal", [fit.design.target.name], advice)
-    elif not (special or spread):  # which would account for the shape
+    elif not (special or spread):  # either would account for the shape
         yield from _shape(fit, checked.diagnostics.tests.get("jarque_bera"), remedies)
     yield from influence
 
 
-def _fires(
+def _is_notable(
     test: Figures | None, size: float, field: str = "effect", threshold: float = _P_VALUE
 ) -> bool:
+    """Whether a test has a p-value below `threshold`, and a `field` larger than `size`."""
     if test is None or (p_value := test["p_value"]) is None:
         return False
     return p_value < threshold and abs(test[field] or 0.0) > size
@@ -100,43 +105,50 @@ def _other_family(fit: Fit, checked: Checked, remedies: Remedies) -> str | None:
     if values.two_valued and checked.rows >= _LEAST_ROWS:
         return (
             f"{target.name} has only two values, so its residuals cannot be normal and predictions "
-            "can fall outside them. --family logistic suits such a target."
+            "can fall outside them. " + option("family", "logistic") + " suits such a target."
         )
     below = float(np.mean(fair_sample(checked.points)["fitted"] < 0))
     if values.whole and values.least == 0 and below > _BELOW_ZERO and remedies.poisson:
         return (
             f"{target.name} holds whole numbers from 0 up, but {below:.0%} of the predictions are "
-            f"below 0.{remedies.poisson}"
+            "below 0." + remedies.poisson
         )
     return None
 
 
 def _dependence(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Finding]:
-    """Serial rows, where neither the standard errors nor the split allow for them."""
+    """The finding about autocorrelation that the standard errors or the split do not allow for."""
     result = fit.result
     test = checked.diagnostics.tests.get("durbin_watson")
-    if test is None or not _fires(test, _CORRELATION) or checked.sorted_by_target:
+    if test is None or not _is_notable(test, _CORRELATION) or checked.sorted_by_target:
         return
     correlation = test["effect"] or 0.0
     errors = result.standard_errors
     if errors is not None:
         remedy = _for_errors(correlation, checked, errors, remedies)
     elif correlation > 0 and remedies.was_told_to_shuffle:
-        remedy = "the error on rows held out at random is too small. Leave out --split random."
+        remedy = (
+            "the error on rows held out at random is too small. Leave out "
+            + option("split", "random")
+            + "."
+        )
     else:
         remedy = None
     if remedy is not None:
         yield Finding(
             "autocorrelated",
             [],
-            f"Each residual follows the one before (correlation {correlation:.2f}), so {remedy}",
+            f"Each residual follows the one before (correlation {correlation:.2f}), so " + remedy,
         )
 
 
 def _for_errors(
     correlation: float, checked: Checked, errors: StandardErrors, remedies: Remedies
 ) -> str | None:
-    """The harm to the standard errors and its remedy, unless they allow for most of it."""
+    """The harm that autocorrelation does to the standard errors, with its remedy.
+
+    It is None if the errors allow for most of the autocorrelation.
+    """
     too_long = (
         "even HAC errors can be too small on so few periods, and series that merely drift can look "
         "related. See whether the result holds for the changes from one period to the next."
@@ -148,17 +160,29 @@ def _for_errors(
             return None
         if lags > time.periods / 4:
             return too_long
-        return f"the lags reach too little of it. Leave out --lags, or use --lags {lags}."
+        return (
+            "the lags reach too little of it. Leave out "
+            + option("lags")
+            + ", or use "
+            + option("lags", lags)
+            + "."
+        )
     if errors.chosen and (errors.kind != "classical" or checked.rows <= WHOLE_ROWS):
         return None
     if not errors.clusters:
-        return f"the standard errors are off. For rows in order of time, {remedies.errors('hac')}."
+        return (
+            "the standard errors are off. For rows in order of time, "
+            + remedies.errors("hac")
+            + "."
+        )
     unknown = checked.unclustered is None and checked.rows >= 2 * errors.clusters
     if unknown or (checked.unclustered is not None and checked.unclustered < _ACROSS_CLUSTERS):
         return None
     return (
         "the standard errors are off, since neighbours lie in different clusters. Cluster by the "
-        "column that tells the series apart or, for one series, leave out --cluster."
+        "column that tells the series apart or, for one series, leave out "
+        + option("cluster")
+        + "."
     )
 
 
@@ -167,17 +191,18 @@ def _lags_for(correlation: float) -> int:
 
     The share that it misses is 2 r (1 - r^(L + 1)) / ((L + 1) (1 - r^2)).
     """
-    r, spans = min(abs(correlation), 0.9999), np.arange(1, 50_000)
+    r = min(abs(correlation), 0.9999)
+    spans = np.arange(1, 50_000)
     return int(np.argmax(2 * r * (1 - r**spans) / (spans * (1 - r * r)) <= 0.25))
 
 
 def _uneven_spread(
     fit: Fit, checked: Checked, special: bool, remedies: Remedies
 ) -> Iterator[Finding]:
-    """Uneven spread, where it is of a kind that moves the standard errors."""
+    """The finding about heteroskedasticity, where it moves the standard errors."""
     errors = fit.result.standard_errors
     test = checked.diagnostics.tests.get("breusch_pagan")
-    if checked.auxiliary is None or errors is None or not _fires(test, _SPREAD_EFFECT):
+    if checked.auxiliary is None or errors is None or not _is_notable(test, _SPREAD_EFFECT):
         return
     if checked.errors_move < _ERRORS_MOVE:
         return
@@ -187,41 +212,45 @@ def _uneven_spread(
             return
         remedy = (
             f"That puts the standard errors shown off by up to {checked.errors_move:.0%}: "
-            f"{remedies.errors('hc1' if special else 'hc3')}."
+            + remedies.errors("hc1" if special else "hc3")
+            + "."
         )
     elif special:
         return
     else:
         advice = _on_another_scale(checked, remedies)
-        if not (advice or _fires(test, _WIDE_SPREAD)):
+        if not (advice or _is_notable(test, _WIDE_SPREAD)):
             return
-        remedy = f"The standard errors allow for that, but prediction intervals do not.{advice}"
+        remedy = "The standard errors allow for that, but prediction intervals do not." + advice
     terms = checked.auxiliary.spread_terms
     names = listing([fit.design.names[term] for term in terms])
-    message = f"The spread of the residuals changes with {names}. {remedy}"
+    message = f"The spread of the residuals changes with {names}. " + remedy
     yield Finding("heteroskedastic", fit.design.sources(terms), message)
 
 
 def _on_another_scale(checked: Checked, remedies: Remedies) -> str:
+    """The advice to use a Poisson model or a logged target; empty if neither would help."""
     if checked.target.two_valued:
         return ""
     return remedies.poisson if checked.target.least == 0 else remedies.log
 
 
 def _shape(fit: Fit, test: Figures | None, remedies: Remedies) -> Iterator[Finding]:
-    skewed = _fires(test, _SKEWNESS, "skewness", _P_VALUE / 5)
-    if skewed or _fires(test, _KURTOSIS, "excess_kurtosis", _P_VALUE / 5):
+    """The finding about skewed or heavy-tailed residuals."""
+    skewed = _is_notable(test, _SKEWNESS, "skewness", _P_VALUE / 5)
+    if skewed or _is_notable(test, _KURTOSIS, "excess_kurtosis", _P_VALUE / 5):
         shape = "skewed" if skewed else "heavy-tailed"
         has_errors = fit.result.standard_errors is not None
         harm = "prediction intervals will be off" if has_errors else "a few rows weigh heavily"
-        message = f"The residuals are {shape}, so {harm}.{remedies.log}"
+        message = f"The residuals are {shape}, so {harm}." + remedies.log
         yield Finding("non-normal", [fit.design.target.name], message)
 
 
 def _seasonal(checked: Checked) -> Iterator[Finding]:
-    each = _P_VALUE / max(len(checked.seasons), 1)
+    """A finding for each part of a date, such as its month, by which the residuals differ."""
+    threshold = _P_VALUE / max(len(checked.seasons), 1)
     for (part, name), test in checked.seasons.items():
-        if _fires(test, _SEASON_EFFECT, threshold=each):
+        if _is_notable(test, _SEASON_EFFECT, threshold=threshold):
             yield Finding(
                 "seasonal",
                 [name],
@@ -232,9 +261,15 @@ def _seasonal(checked: Checked) -> Iterator[Finding]:
 
 
 def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[Finding]:
-    design, squares = fit.design, auxiliary.squares
-    each = _P_VALUE / max(len(squares), 1)
-    curved = [term for term, test in squares.items() if _fires(test, _CURVE_EFFECT, threshold=each)]
+    """The finding about residuals that curve against a term, or else against the predictions."""
+    design = fit.design
+    squares = auxiliary.squares
+    threshold = _P_VALUE / max(len(squares), 1)
+    curved = [
+        term
+        for term, test in squares.items()
+        if _is_notable(test, _CURVE_EFFECT, threshold=threshold)
+    ]
     if curved := sorted(curved, key=lambda term: -(squares[term]["effect"] or 0.0))[:3]:
         names = [design.names[term] for term in curved]
         typed = _as_typed(design, curved[0])
@@ -245,7 +280,7 @@ def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[F
             f"The relation with {listing(names)} is curved: adding the square of {names[0]} would "
             f"remove {squares[curved[0]]['effect']:.0%} of the remaining error. {remedy}",
         )
-    elif _fires(auxiliary.reset, _CURVE_EFFECT):
+    elif _is_notable(auxiliary.reset, _CURVE_EFFECT):
         message = (
             "The residuals curve against the predictions, which accounts for "
             f"{auxiliary.reset['effect']:.0%} of the remaining error."
@@ -255,16 +290,19 @@ def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[F
 
 
 def _as_typed(design: Design, term: int) -> str:
+    """A term of one factor, as a formula has to write it."""
     [factor] = design.column_terms[term]
     plain = isinstance(factor, Number) and factor.is_column
     return in_formula(design.sources([term])[0]) if plain else design.names[term]
 
 
 def _influence(design: Design, family: Family, checked: Checked) -> Iterator[Finding]:
+    """The finding about single rows with a large Cook's distance."""
     is_one_case = not (family.weights_are_copies and design.weights)
     if checked.auxiliary is None or not is_one_case:  # a row of many cases should pull hard
         return
-    terms, rows = checked.auxiliary.hat.trace, checked.rows
+    terms = checked.auxiliary.hat.trace
+    rows = checked.rows
     candidates = checked.diagnostics.influential
     # Overdispersion swells every row's distance, which is no fault of any one row.
     swelling = 1.0 if family.overdispersion is None else max(checked.mean_square, 1.0)

@@ -9,13 +9,15 @@ from leastwise.fitting.optimum import Separation
 from leastwise.inference.coefficients import solver_digits
 from leastwise.inference.findings.values import offset_findings
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 
 _FEW_DIGITS = 6
 
 
 def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
-    """The minimum is at infinity, was not reached, or was reached to few digits."""
-    optimum, solution = fitted.optimum, fitted.optimum.solution
+    """The findings that the minimum is at infinity, was not reached, or has few correct digits."""
+    optimum = fitted.optimum
+    solution = fitted.optimum.solution
     yield from (offsets := list(offset_findings(fitted)))
     yield from _ties(fitted)
     if optimum.left_out is not None:
@@ -23,39 +25,51 @@ def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
     if optimum.separation is not None:
         yield _separation(fitted, optimum.separation)
     elif optimum.absorption is not None and not optimum.absorption.solved:
-        return  # which has a finding of its own
+        return  # unsolved effects have a finding of their own
     elif not solution.converged:
         steps = counted(solution.iterations or 0, "epoch" if optimum.batch_size else "iteration")
-        remedy = (
-            "Use a larger --alpha."
-            if fitted.alpha
-            else "Look for wild values and for separated rows."
-        )
+        remedy = "Look for wild values and for separated rows."
         if not solver.scaling:
-            remedy = "Raise --max-iter, or leave out --no-scaling: uneven columns slow descent."
+            remedy = (
+                "Raise "
+                + option("max_iter")
+                + ", or leave out "
+                + option("scaling", False)
+                + ": uneven columns slow descent."
+            )
         elif solver.by_gradient:
-            remedy = "Raise --max-iter, or use --solver auto for the exact answer."
+            remedy = (
+                "Raise "
+                + option("max_iter")
+                + ", or use "
+                + option("solver", "auto")
+                + " for the exact answer."
+            )
         elif solver.max_iter:
-            remedy = "Raise --max-iter."
-        message = f"{solution.name} stopped after {steps} without reaching the minimum. {remedy}"
+            remedy = "Raise " + option("max_iter") + "."
+        elif fitted.alpha:
+            remedy = "Use a larger " + option("alpha") + "."
+        message = f"{solution.name} stopped after {steps} without reaching the minimum. " + remedy
         yield Finding("not-converged", [], message)
     elif offsets:
-        return  # which are the cause of any lost digits
+        return  # a suspect offset is the cause of any lost digits
     elif (digits := solver_digits(fitted)) is not None:
         if digits < (1 if solver.by_gradient else _FEW_DIGITS):
-            remedy = "Use --solver auto."
+            remedy = "Use " + option("solver", "auto") + "."
             if solver.by_cholesky:
-                remedy = "Drop a column that repeats others, or use --penalty ridge."
+                remedy = (
+                    "Drop a column that repeats others, or use " + option("penalty", "ridge") + "."
+                )
             yield Finding(
                 "ill-conditioned",
                 [],
                 f"This problem is too ill-conditioned for {solution.name}: only "
-                f"{counted(digits, 'digit')} of the coefficients can be trusted. {remedy}",
+                f"{counted(digits, 'digit')} of the coefficients can be trusted. " + remedy,
             )
 
 
 def _ties(fitted: Fitted) -> Iterator[Finding]:
-    """A quantile's fit rests on a heap of equal values, or is one of many minima."""
+    """The findings that a quantile fit rests on many tied values, or is one of many minima."""
     name = fitted.sample.design.target.name
     if share := fitted.optimum.tied:
         yield Finding(
@@ -64,7 +78,7 @@ def _ties(fitted: Fitted) -> Iterator[Finding]:
             f"{name} has many ties: {share:.1%} of the rows lie at the fitted quantile. Such a fit "
             "sticks to tied values and jumps between them, so a coefficient can be 0 or a whole "
             "step by chance, and there are no standard errors or p-values. To test for effects, "
-            "compare means with --family linear.",
+            "compare means with " + option("family", "linear") + ".",
         )
     if not fitted.optimum.unique:
         yield Finding(
@@ -77,10 +91,13 @@ def _ties(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _separation(fitted: Fitted, separation: Separation) -> Finding:
-    design, separable = fitted.sample.design, fitted.estimate.family.separation
+    """The finding about separation, with the terms that cause it and some of its rows."""
+    design = fitted.sample.design
+    separable = fitted.estimate.family.separation
     assert separable is not None
     names = [design.names[term] for term in separation.culprits]
-    sources, rows = design.sources(separation.culprits), counted(separation.rows, "row")
+    sources = design.sources(separation.culprits)
+    rows = counted(separation.rows, "row")
     if places := [fitted.sample.rows.locate(*each) for each in separation.examples]:
         shown = [f"{places[0].unit} {places[0].number}", *(str(each.number) for each in places[1:])]
         if len({each.source for each in places}) > 1:
@@ -96,12 +113,12 @@ def _separation(fitted: Fitted, separation: Separation) -> Finding:
             "separation",
             sources,
             f"{statement}. Their best mean is 0, which has no log, so they were left out, and a "
-            f"new row like them gets no prediction. {separable.remedy}",
+            "new row like them gets no prediction. " + separable.remedy,
         )
     return Finding(
         "separation",
         sources,
         f"{statement} ({'complete' if separation.complete else 'quasi-complete'} separation). The "
         "affected coefficients have no finite best value: their sizes mean nothing, and they get "
-        f"no p-value. {separable.remedy}",
+        "no p-value. " + separable.remedy,
     )

@@ -14,6 +14,7 @@ from leastwise.inference.coefficients import vanished_errors
 from leastwise.inference.covariances.clustered import FEW_CLUSTERS
 from leastwise.inference.covariances.covariance import Vcov
 from leastwise.inference.results.record import Finding, StandardErrors
+from leastwise.messages import option
 
 _FEW_PERIODS = 20
 _FEW_EFFECTIVE = 6.5  # as with five treated clusters of 50, when a 5% test rejects about 14%
@@ -22,7 +23,7 @@ _OVERDISPERSION = 0.25  # more than this makes standard errors 12% too small
 
 
 def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterator[Finding]:
-    """What limits the standard errors, or why a model that should have them has none."""
+    """The findings on what limits the standard errors, or on why a model has none."""
     columns = fitted.sample.columns
     if vcov is None:
         if fitted.sample.layout.wide and not penalised and columns.width < columns.rows:
@@ -35,7 +36,7 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
             )
         elif isinstance(fitted.estimate.family, Robust) and fitted.estimate.bread is None:
             if fitted.optimum.tied:
-                return  # which has a finding of its own
+                return  # ties have a finding of their own
             yield Finding(
                 "no-standard-errors",
                 [],
@@ -54,6 +55,7 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
 
 
 def _absorb_instead(design: Design) -> str:
+    """The advice to absorb the largest category; empty if the model has no category."""
     if not design.categories:
         return ""
     largest = max(design.categories, key=lambda each: len(each.levels or ())).name
@@ -63,19 +65,23 @@ def _absorb_instead(design: Design) -> str:
 
 
 def _few_clusters(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
+    """The findings about too few clusters, in all or for some terms, and a negative variance."""
     design = fitted.sample.design
     for column, count in vcov.errors.clusters_by_column.items():
         sizes = vcov.effective_clusters.get(column, {})
         thin = [term for term, size in sizes.items() if size < _FEW_EFFECTIVE]
-        if vcov.errors.jackknife:  # which holds, or errs on the safe side, with all but these
+        if vcov.errors.jackknife:  # it holds, or is conservative, for all but the thinnest terms
             thin = [term for term in thin if sizes[term] < min(_LONE_CLUSTERS, count / 5)]
         elif count < FEW_CLUSTERS:
             yield Finding(
                 "few-clusters",
                 [column],
                 f"{column} has only {count} clusters. With fewer than {FEW_CLUSTERS}, clustered "
-                "standard errors of this kind tend to be too small. With one --cluster column and "
-                "no --se, the jackknife allows for that.",
+                "standard errors of this kind tend to be too small. With one "
+                + option("cluster")
+                + " column and no "
+                + option("se")
+                + ", the jackknife allows for that.",
             )
             thin = [term for term in thin if sizes[term] < min(2.5, count / 5)]
         if thin:
@@ -99,6 +105,7 @@ def _few_clusters(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
 
 
 def _few_periods(errors: StandardErrors) -> Iterator[Finding]:
+    """The findings about HAC errors with given lags, on few periods or on mostly empty ones."""
     if not (time := errors.time) or time.prewhitened:
         return
     columns = [time.column] if time.column else []
@@ -107,8 +114,10 @@ def _few_periods(errors: StandardErrors) -> Iterator[Finding]:
             "few-clusters",
             columns,
             f"{time.column or 'The table'} has only {time.periods} periods. With fewer than "
-            f"{_FEW_PERIODS}, HAC errors with given --lags tend to be too small. Leave that option "
-            "out or, for a short panel, name its units with --cluster.",
+            f"{_FEW_PERIODS}, HAC errors with given "
+            + option("lags")
+            + " tend to be too small. Leave that option out or, for a short panel, name its "
+            "units with " + option("cluster") + ".",
         )
     if time.skipped > 2 * time.periods:
         yield Finding(
@@ -116,46 +125,60 @@ def _few_periods(errors: StandardErrors) -> Iterator[Finding]:
             columns,
             f"The period of {time.column} was taken to be its shortest step, {time.period}, and "
             "most such periods have no row, so the lags reach few others. Round the times to the "
-            "period that you mean, or raise --lags.",
+            "period that you mean, or raise " + option("lags") + ".",
         )
 
 
 def _weights_as_counts(fitted: Fitted) -> Iterator[Finding]:
-    weights, columns = fitted.sample.design.weights, fitted.sample.columns
+    """The finding that classical errors take the weights as counts, if their mean is not near 1."""
+    weights = fitted.sample.design.weights
+    columns = fitted.sample.columns
     if weights and not 0.9 < (average := columns.weight / columns.rows) < 1.1:
         yield Finding(
             "weights-as-counts",
             [weights],
             f"The standard errors take {weights} to count observations, {average:.3g} a row on "
-            "average. If it holds sampling or importance weights, use --se hc1.",
+            "average. If it holds sampling or importance weights, use " + option("se", "hc1") + ".",
         )
 
 
 def _overdispersed(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
-    """Pearson's statistic over its degrees of freedom, where the family takes that to be 1."""
-    family, bread, totals = fitted.estimate.family, fitted.estimate.bread, fitted.totals
+    """The finding about overdispersion, in a family that takes the dispersion to be 1.
+
+    The dispersion is estimated as Pearson's statistic over its degrees of freedom.
+    """
+    family = fitted.estimate.family
+    bread = fitted.estimate.bread
+    totals = fitted.totals
     if family.overdispersion is None or bread is None or not totals.mean > 0:
         return
     if vcov.errors.kind != "classical" or vcov.errors.chosen or bread.df_residual <= 0:
         return
-    df, mean = float(bread.df_residual), totals.mean * totals.weight / totals.rows
+    df = float(bread.df_residual)
+    mean = totals.mean * totals.weight / totals.rows
     if family.weights_are_trials:
         mean = min(mean, totals.weight / totals.rows - mean) or 1.0
     else:  # weights may count rows or measure exposure. Whichever reading is kinder is taken.
-        df, mean = max(df, totals.weight - bread.rank), min(mean, totals.mean)
-    ratio, by_chance = totals.pearson / df, math.sqrt((2 + 1 / mean) / bread.df_residual)
+        df = max(df, totals.weight - bread.rank)
+        mean = min(mean, totals.mean)
+    ratio = totals.pearson / df
+    by_chance = math.sqrt((2 + 1 / mean) / bread.df_residual)
     if ratio > 1 + max(_OVERDISPERSION, 3.5 * by_chance):
         name = fitted.sample.design.target.name
         message = (
             f"{name} varies {ratio:,.3g} times as much as this model allows. The standard errors "
-            f"are about {math.sqrt(ratio):.2g} times too small, which --se hc1 corrects if the "
-            "rows are independent. For repeated rows of the same units, use --cluster. "
-            f"{family.overdispersion}"
+            f"are about {math.sqrt(ratio):.2g} times too small, which "
+            + option("se", "hc1")
+            + " corrects if the rows are independent. For repeated rows of the same units, use "
+            + option("cluster")
+            + ". "
+            + family.overdispersion
         )
         yield Finding("overdispersed", [name], message)
 
 
 def _vanished(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
+    """The finding about terms whose robust errors are zero, since their rows are fitted exactly."""
     design = fitted.sample.design
     if len(terms := np.flatnonzero(vanished_errors(fitted.sample, vcov).any(axis=0))):
         names = [INTERCEPT, *design.names]

@@ -11,15 +11,19 @@ from leastwise.errors import counted
 from leastwise.fitting.direct import underdetermined
 from leastwise.fitting.method import Fitted
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 
-_ROWS_A_TERM, _EVENTS_A_TERM = 2, 3
+_ROWS_A_TERM = 2
+_EVENTS_A_TERM = 3
 _LEAST_TERMS = 4  # with fewer, the intervals say plainly enough how little is known
-_HANDFUL, _COMMONER = 5, 5
+_HANDFUL = 5  # the most rows of a rare reference level
+_COMMONER = 5  # the commonest level must have this many times the rows of the reference
 
 
 def support_findings(fitted: Fitted) -> Iterator[Finding]:
-    """Too few rows or events for the terms, and a reference level with hardly any rows."""
-    bread, sample = fitted.estimate.bread, fitted.sample
+    """The findings about too few rows or events for the terms, and about rare reference levels."""
+    bread = fitted.estimate.bread
+    sample = fitted.sample
     if bread is None or underdetermined(sample.columns):
         return  # a penalty is the remedy, and more terms than rows has a finding of its own
     yield from _few_rows(
@@ -31,7 +35,9 @@ def support_findings(fitted: Fitted) -> Iterator[Finding]:
 
 
 def _few_rows(fitted: Fitted, terms: int) -> Iterator[Finding]:
-    design, totals = fitted.sample.design, fitted.totals
+    """The finding that there are too few rows, or rows of the rarer class, for this many terms."""
+    design = fitted.sample.design
+    totals = fitted.totals
     # A weight may count the rows that it stands for.
     rarest = float(np.min([totals.mean, 1 - totals.mean]))
     events = round(rarest * max(totals.rows, totals.weight))
@@ -54,19 +60,25 @@ def _few_rows(fitted: Fitted, terms: int) -> Iterator[Finding]:
         for name in dict.fromkeys(name for f in term for name in columns_of_factor(f)):
             widths[name] += width_of(term)
     [(widest, width)] = widths.most_common(1)
-    columns, remedy = [], "Use fewer predictors, or --penalty ridge."
+    columns = []
+    remedy = "Use fewer predictors, or " + option("penalty", "ridge") + "."
     if width > 1 and 3 * width >= terms:
         columns = [widest]
-        remedy = f"{widest} takes {width:,} of them: leave it out, or use --penalty ridge."
+        remedy = (
+            f"{widest} takes {width:,} of them: leave it out, or use "
+            + option("penalty", "ridge")
+            + "."
+        )
     yield Finding(
         "few-rows",
         columns,
         f"There are {terms:,} terms for only {have}, so the model can fit noise, and its "
-        f"training error flatters it. {remedy}",
+        "training error flatters it. " + remedy,
     )
 
 
 def _rare_reference(name: str, reference: str, levels: Counter[str]) -> Iterator[Finding]:
+    """The finding that a category's reference level has very few rows, where another has many."""
     commonest = min(levels, key=lambda level: (-levels[level], level))
     rows = levels[reference]
     if rows <= _HANDFUL and levels[commonest] >= _COMMONER * max(rows, 2):
@@ -77,5 +89,5 @@ def _rare_reference(name: str, reference: str, levels: Counter[str]) -> Iterator
             f"The levels of {name} are measured against {reference}, which has only "
             f"{counted(rows, 'row')}, so the intercept and all their coefficients share its noise. "
             f"Predictions do not. For a common reference, write C({in_formula(name)}, {spelt}) in "
-            "a formula, or pool rare levels with --min-count 10.",
+            "a formula, or pool rare levels with " + option("min_count", 10) + ".",
         )

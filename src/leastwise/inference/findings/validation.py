@@ -8,10 +8,11 @@ from leastwise.errors import counted
 from leastwise.fitting.method import Fitted
 from leastwise.fitting.selection.cross_validation import Validated, rank_of
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 
 
 def hold_out_findings(held_out: int, scored: int) -> Iterator[Finding]:
-    """Held-out rows that the model could not score."""
+    """The findings about held-out rows that the model could not score."""
     if 2 * scored < held_out:
         message = (
             f"The test scores rest on only {scored:,} of the {counted(held_out, 'held-out row')}, "
@@ -30,31 +31,39 @@ def hold_out_findings(held_out: int, scored: int) -> Iterator[Finding]:
 def validation_findings(
     fitted: Fitted, validated: Validated, leave_one_out: bool
 ) -> Iterator[Finding]:
-    """Folds that went wrong, and a choice at the edge of what was tried."""
+    """The findings about folds that went wrong, and about an alpha at the edge of those tried."""
     yield from _fold_findings(fitted, validated)
     if leave_one_out and not fitted.optimum.solution.converged:
         message = "The leave-one-out error is that of the exact answer, not of these coefficients."
         yield Finding("not-converged", [], message)
-    alphas, chosen = validated.alphas, validated.chosen
+    alphas = validated.alphas
+    chosen = validated.chosen
     if alphas and chosen in (0, len(alphas) - 1):
         meaning = "the predictors add nothing that holds up on unseen rows."
         if chosen:
-            meaning = "a penalty does not help here. Try --penalty none, or a smaller --alpha."
+            meaning = (
+                "a penalty does not help here. Try "
+                + option("penalty", "none")
+                + ", or a smaller "
+                + option("alpha")
+                + "."
+            )
         yield Finding(
             "alpha-at-edge",
             [],
             f"Cross-validation chose the {'smallest' if chosen else 'largest'} alpha that it "
-            f"tried, {alphas[chosen]:.3g}: {meaning}",
+            f"tried, {alphas[chosen]:.3g}: " + meaning,
         )
     if leave_one_out and not np.isfinite(validated.loss[chosen]):
         message = (
             "Some row alone decides a coefficient, so its leave-one-out error is undefined. "
-            "Use --cv 10."
+            "Use " + option("cv", 10) + "."
         )
         yield Finding("influential", [], message)
 
 
 def _fold_findings(fitted: Fitted, validated: Validated) -> Iterator[Finding]:
+    """The findings about folds whose fit did not converge, or lost rank."""
     solution = fitted.optimum.solution
     if (stalled := int(validated.stalled[validated.chosen])) and solution.converged:
         cause = ", as when its rows are separated" if fitted.estimate.family.separation else ""
@@ -69,5 +78,7 @@ def _fold_findings(fitted: Fitted, validated: Validated) -> Iterator[Finding]:
             [],
             f"In {counted(short, 'fold')} the training rows do not settle every coefficient, as "
             "when a rare level falls wholly in the fold. Its rows were predicted without that "
-            "term, which raises the CV error. With --penalty ridge every level has one.",
+            "term, which raises the CV error. With "
+            + option("penalty", "ridge")
+            + " every level has one.",
         )

@@ -1,6 +1,7 @@
-"""Findings about values that are probably not what they were read as.
+"""Findings about values that are probably not what they were taken for.
 
-The finding about an exposure that a formula gives as an offset without its log.
+Examples are numbers read as levels, dates in the wrong century, and an exposure that a formula
+gives as an offset without its log.
 """
 
 import time
@@ -11,23 +12,31 @@ import numpy as np
 from leastwise.design.expression import Variable
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.spec.model_spec import ModelSpec
-from leastwise.errors import DataError, as_argument, listing, quoted
+from leastwise.errors import DataError, listing, quoted
 from leastwise.fitting.method import Fitted
 from leastwise.fitting.sample.model_matrix import ModelMatrix
 from leastwise.inference.findings.instruments import endogenous_finding
 from leastwise.inference.findings.missing_codes import markers_option, missing_code_finding
 from leastwise.inference.findings.repeats import repeated_files_finding
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.tables.cells.formats import SAMPLE_ROWS
 from leastwise.tables.cells.numerals import is_number
 
-_NUMERIC_LEVELS, _NUMERIC_SHARE = 5, 0.8
+_NUMERIC_LEVELS = 5
+_NUMERIC_SHARE = 0.8
 _TIME_NAMES = ("year", "month", "week", "day", "date", "time", "period")
+_WIDEST_LOGS = 25  # offsets with a wider range are no logs: no exposures differ by e^25
+_CLEARLY_BETTER = 10  # a gain in log-likelihood, divided by the dispersion
 
 
 def value_findings(spec: ModelSpec, matrix: ModelMatrix) -> Iterator[Finding]:
-    """The stops that were allowed, numbers taken for levels, future dates, and reversed time."""
+    """The findings about suspect values.
+
+    They cover faults that would stop a fit but were allowed, numbers taken for levels, dates in the
+    future, and rows that run from newest to oldest.
+    """
     yield from filter(None, [missing_code_finding(matrix), endogenous_finding(matrix.frame)])
     if "repeated-rows" in spec.allowed:
         yield from filter(None, [repeated_files_finding(matrix)])
@@ -39,6 +48,7 @@ def value_findings(spec: ModelSpec, matrix: ModelMatrix) -> Iterator[Finding]:
 
 
 def _second_tables(matrix: ModelMatrix) -> Iterator[Finding]:
+    """The finding that a file holds a second table below its first."""
     if starts := matrix.counts.second_tables:
         more = f", and {len(starts) - 1:,} more after it" if len(starts) > 1 else ""
         yield Finding(
@@ -51,6 +61,7 @@ def _second_tables(matrix: ModelMatrix) -> Iterator[Finding]:
 
 
 def _numbers_as_levels(matrix: ModelMatrix) -> Iterator[Finding]:
+    """A finding for each column that was taken as categories, though most levels are numbers."""
     for name in matrix.frame.plan.guessed:
         levels = matrix.frame.whole.levels[name]
         if len(levels) <= _NUMERIC_LEVELS or not is_number(sorted(levels)[len(levels) // 2]):
@@ -62,11 +73,13 @@ def _numbers_as_levels(matrix: ModelMatrix) -> Iterator[Finding]:
                 [name],
                 f"{name} was taken as categories, although all its levels but "
                 f"{listing(list(map(quoted, words)), 3)} are numbers. If those mean 'missing', add "
-                f"{markers_option(matrix, words[:5])}.",
+                + markers_option(matrix, words[:5])
+                + ".",
             )
 
 
 def _next_century(matrix: ModelMatrix) -> Iterator[Finding]:
+    """A finding for each column whose two-digit years were read as dates in the future."""
     today = time.time() / 86_400
     for each in matrix.layout.design.inputs:
         if each.notation and "%y" in each.notation.date_format:
@@ -81,7 +94,10 @@ def _next_century(matrix: ModelMatrix) -> Iterator[Finding]:
 
 
 def _newest_first(matrix: ModelMatrix) -> Iterator[Finding]:
-    """Any column of dates tells, also one that the model does not use."""
+    """The finding that the rows run from newest to oldest.
+
+    Any column of dates can show that, even one that the model does not use.
+    """
     table = matrix.frame.dataset.table
     for name in table.names:
         try:
@@ -97,18 +113,18 @@ def _newest_first(matrix: ModelMatrix) -> Iterator[Finding]:
             yield Finding(
                 "reading",
                 [name],
-                f"By {name}, the rows run from newest to oldest, so --split ordered tests on "
-                "earlier rows than it trains on. Sort them with the oldest first.",
+                f"By {name}, the rows run from newest to oldest, so "
+                + option("split", "ordered")
+                + " tests on earlier rows than it trains on. Sort them with the oldest first.",
             )
             return
 
 
-_WIDEST_LOGS = 25  # exposures that differ by a factor of e^25 are none
-_CLEARLY_BETTER = 10  # in log-likelihood, over the dispersion
-
-
 def offset_findings(fitted: Fitted) -> Iterator[Finding]:
-    """Under a log link, each bare column as an offset whose log suits the leading rows better."""
+    """A finding for each offset that looks like an exposure without its log.
+
+    Only a bare column under a log link is judged, on the leading rows.
+    """
     design = fitted.sample.design
     names = [e.expression.name for e in design.offsets if isinstance(e.expression, Variable)]
     if not names or fitted.estimate.family.link.name != "log":
@@ -125,7 +141,8 @@ def offset_findings(fitted: Fitted) -> Iterator[Finding]:
                 f"offset({column}) multiplies the mean by exp({column}), and {name} runs from "
                 f"{values.min():.6g} to {values.max():.6g}, like an exposure and not its log. For "
                 f"a rate per unit of it, write offset(log({column})), or replace the offset by "
-                f"--exposure {as_argument([name])}.",
+                + option("exposure", name)
+                + ".",
             )
 
 

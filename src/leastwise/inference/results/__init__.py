@@ -1,1 +1,1 @@
-"""The record of a fitted model, and prediction from it."""
+"""The record of a fitted model, and its predictions, intervals and errors on new rows."""

@@ -31,17 +31,20 @@ class Predicted(NamedTuple):
 
 
 def is_transformed(fit: Fit) -> bool:
-    """Whether the model is of another scale than its predictions are, as with log(price)."""
+    """Whether the model is fitted on another scale than it predicts on, as with log(price)."""
     return not isinstance(inverse(fit.design.target.expression)[1], Variable)
 
 
 def own_family(fit: Fit) -> Family:
-    """What judges the predictions. Once a transform is undone, only their squared error can."""
+    """The family whose loss judges the predictions.
+
+    Once a transform of the target is undone, only the squared error applies.
+    """
     return Linear() if is_transformed(fit) else fit.family
 
 
 def predicted(fit: Fit, block: Block, scored: Scored) -> Predicted:
-    """From a block that holds the target, and its predictions."""
+    """The rows that have both a target and a prediction, from a block and its scored rows."""
     design = fit.design
     target = structs.replace(design.target, expression=inverse(design.target.expression)[0])
     y = target_values(structs.replace(design, target=target), block)
@@ -52,13 +55,13 @@ def predicted(fit: Fit, block: Block, scored: Scored) -> Predicted:
 
 
 def error_totals(fit: Fit, found: Predicted) -> Totals:
-    """With the absolute error too. There must be a row."""
+    """The sums of the errors of these predictions, with the absolute error. There must be a row."""
     family = own_family(fit)
     totals = totals_at(family, found.eta, found.y, found.weights)
     misses = np.abs(family.outcomes(found.y) - found.mean).reshape(len(found.y), -1)
     mae = found.weights @ misses.sum(axis=1) / (2 if family.by_class else 1)
     more = {"mae": np.array([mae])}
-    if "share_below" in fit.family.metrics:  # which holds on any scale
+    if "share_below" in fit.family.metrics:  # this share is the same on any scale
         more["share_below"] = np.array([found.weights @ (found.y <= found.mean)])
     return replace(
         totals, sums=totals.sums | {k: v for k, v in more.items() if k not in totals.sums}
@@ -66,7 +69,7 @@ def error_totals(fit: Fit, found: Predicted) -> Totals:
 
 
 def errors_on(fit: Fit, rows: Dataset) -> Totals | None:
-    """One pass. None if no row can be scored."""
+    """The sums of the fit's errors on these rows, in one pass; None if no row can be scored."""
     rows = rows.changed(design=None, height=most_rows(fit.design))
     return rows.reduce_some(partial(_sum, fit), Totals.merge, "Scoring")
 

@@ -1,4 +1,4 @@
-"""Rows whose numbers lie past those of the training rows."""
+"""Extrapolation: new rows whose numbers lie outside the range of the training rows."""
 
 import re
 from dataclasses import replace
@@ -13,9 +13,9 @@ from leastwise.numerics.matrix import Matrix
 from leastwise.passes.extremes import bounds_of
 from leastwise.tables.table import Block
 
-MARGIN = 0.25  # of the training range, by which a value may pass either end of it
+MARGIN = 0.25  # the share of the training range by which a value may pass either end of it
 _YEAR = re.compile("year|yr", re.IGNORECASE)
-# Time goes on up to here. A later value is a slip, or a code such as 9999.
+# Dates and years up to this one are no extrapolation. A later one is a slip, or a code like 9999.
 _LAST_YEAR = 2200
 _FIRST_YEAR = 1000
 _FIRST_UNNAMED_YEAR = 1850  # few columns but years have every value between this and the last
@@ -23,7 +23,10 @@ _LAST_DAY = 365.25 * (_LAST_YEAR - 1970)
 
 
 def outside_range(fit: Fit, block: Block, margin: float = MARGIN) -> dict[str, Array]:
-    """For each column that has any, a mask of the values past the range by this share of it."""
+    """For each column with values outside the training range, a mask of those values.
+
+    A value may pass either end by `margin` times the range before it counts.
+    """
     if fit.ranges is None:
         return {}
     names = fit.design.numeric_inputs
@@ -76,6 +79,7 @@ def _is_only_a_season(fit: Fit, source: Input) -> bool:
 
 
 def _read_as_a_trend(node: Expression) -> list[str]:
+    """The columns that an expression reads as numbers, and not through a part such as the month."""
     if isinstance(node, Call):
         return [] if node.function in LEVELS else _read_as_a_trend(node.argument)
     if isinstance(node, Arithmetic):

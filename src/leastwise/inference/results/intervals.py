@@ -22,7 +22,7 @@ class Interval(NamedTuple):
 
 
 def check_interval(fit: Fit, interval: Interval) -> None:
-    """Refuse an interval that makes no sense, or that this model cannot give."""
+    """A check that the interval makes sense, and that this model can give it."""
     check_number("interval", interval.coverage, 0, 1, kind="open")
     if interval.kind not in ("prediction", "confidence"):
         raise UsageError(
@@ -47,7 +47,7 @@ def weights_column(fit: Fit, interval: Interval | None) -> str | None:
 def bounds(
     fit: Fit, x: Matrix, eta: Array, interval: Interval, weights: Array | None
 ) -> list[Array]:
-    """The lower and the upper bounds. A row whose weight is not positive has none."""
+    """The lower and upper bounds of each row's interval; NaN where its weight is not positive."""
     predictor = fit.predictor
     errors = fit.result.standard_errors
     noise = fit.design.noise or Noise()
@@ -82,7 +82,10 @@ def bounds(
 
 
 def _in_target_units(undo: Expression, low: Array, mean: Array, high: Array) -> list[Array]:
-    """An end that lies past a pole of the target's transform, or outside its domain, is open."""
+    """The ends of the intervals, with the target's transform undone.
+
+    An end that lies past a pole of the transform, or outside its domain, becomes infinite.
+    """
     lower, centre, upper = (of_predictor(undo, each) for each in (low, mean, high))
     if isinstance(undo, Variable):
         return [lower, upper]

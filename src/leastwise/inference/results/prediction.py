@@ -1,4 +1,4 @@
-"""Applies a fit to new rows."""
+"""Prediction: a fit applied to new rows, with a status for each row."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,6 +18,7 @@ from leastwise.errors import DataError, UsageError
 from leastwise.inference.results.extrapolation import held_back, outside_range
 from leastwise.inference.results.intervals import Interval, bounds, weights_column
 from leastwise.inference.results.record import Fit
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import most_rows
 from leastwise.passes.execution.runner import Runner
@@ -43,14 +44,15 @@ class Scored(NamedTuple):
     predicted: Array  # a mask of the rows that have a prediction
     status: Array  # indexes `reasons`, whose first is OK
     reasons: list[str]
-    outside: Counter[str | None]  # predicted rows outside each column's range; under None, any's
+    # The number of predicted rows outside each column's range. The key None counts any column.
+    outside: Counter[str | None]
     eta: Array
     held: int  # the extrapolated rows that a model's limits held back
-    weights: Array | None  # that the intervals were made for
+    weights: Array | None  # the rows' weights that the intervals assume
 
     @property
     def separated(self) -> Counter[str]:
-        """For each column that separates some of the predicted rows, how many."""
+        """The number of predicted rows that each column separates."""
         prefix = f"{SEPARATED}: "
         counts = np.bincount(self.status[self.predicted]).tolist()
         found = zip(self.reasons, counts, strict=False)
@@ -72,7 +74,8 @@ class Screened:
     """
 
     def __init__(self, design: Design, block: Block) -> None:
-        self.status, self.reasons = np.zeros(block.size, np.int32), [OK]
+        self.status = np.zeros(block.size, np.int32)
+        self.reasons = [OK]
         gaps, faults = inspect(block, design.transforms)
         for each in faults:
             self.mark(each.rows, f"{each.summary}: {each.column}" if each.column else each.summary)
@@ -95,13 +98,16 @@ class Screened:
             self.limit[self.separated] = of_predictor(undoing(design.target), ends)
 
     def mark(self, rows: Array, reason: str) -> None:
-        """Each row keeps its first reason. All begin with our own word, never the user's."""
+        """A step that gives these rows a reason for having no prediction, unless they have one.
+
+        Every reason begins with our own words, never with the user's text.
+        """
         self.status[rows[self.status[rows] == 0]] = len(self.reasons)
         self.reasons.append(reason)
 
     @property
     def skipped(self) -> Counter[str]:
-        """The rows of each reason."""
+        """The number of rows that have no prediction, by reason."""
         return Counter(self.reasons[code] for code in self.status[self.status > 0].tolist())
 
 
@@ -112,7 +118,10 @@ def score(
     outside: Outside = "ignore",
     weights: Array | None = None,
 ) -> Scored:
-    """Predict each row of a block, in the target's own units. `weights` are for the interval."""
+    """The prediction of each row of a block, in the target's own units.
+
+    `weights` set the width of a prediction interval.
+    """
     rows = block if isinstance(block, Screened) else Screened(fit.design, block)
     eta = fit.estimate.linear_predictor(rows.x)
     eta[rows.separated] = 0.0  # what the coefficients give there may overflow
@@ -148,7 +157,7 @@ def score(
 
 
 def _extrapolated(fit: Fit, rows: Screened, eta: Array) -> tuple[dict[str, Array], Array | bool]:
-    """For each column, a mask of the rows past its range; and one of those that were held back.
+    """A mask of the rows past its range for each column, and a mask of the rows held back.
 
     Under --auto, a row is held back by a limit, or by the end of a curve, where that stays level.
     """
@@ -184,7 +193,7 @@ def _original_rows(original: Callable[[], Any], start: int, stop: int) -> Any:
 
 @dataclass(frozen=True)
 class Prediction:
-    """Scores a table block by block; `finish` runs on the thread that scored the block."""
+    """The predictions for a whole table, made block by block."""
 
     fit: Fit
     table: Table
@@ -196,11 +205,14 @@ class Prediction:
         if self.outside == "withhold" and self.fit.ranges is None:
             raise UsageError(
                 "This model was first saved in format 1, which has no training ranges. Fit it "
-                "again to use --within-range."
+                "again to use " + option("within_range", True) + "."
             )
 
     def run(self, runner: Runner, finish: Callable[[Block, Scored], T]) -> Iterator[T]:
-        """What `finish` makes of each block and its predictions, in the table's order."""
+        """The result of `finish` for each block and its predictions, in the table's order.
+
+        `finish` runs on the thread that scored the block.
+        """
         forms: dict[str, Form] = {each.name: each.form for each in self.fit.design.inputs}
         names = Names(self.table.names, self.table.name)
         weights = weights_column(self.fit, self.interval)
@@ -232,7 +244,10 @@ class Prediction:
         yield from runner.map(finished, runs)
 
     def _scored(self, block: Block, name: str | None) -> Scored:
-        """A gap or a fault in the column of weights costs a row only its interval."""
+        """A block's predictions, with `name` as the column of weights for the intervals.
+
+        A gap or a fault in that column costs a row only its interval.
+        """
         weights = None
         if name in self.fit.design.numeric_inputs:
             weights = block.numbers(name)
@@ -246,15 +261,19 @@ class Prediction:
         return score(self.fit, block, self.interval, self.outside, weights)
 
     def _check(self, block: Block, part: Part, first: int) -> None:
+        """A check that the block starts no second table and, if asked, has no ragged row."""
         for fault in block.faults:
             # Under other names, the cells below may not be those of the model's columns.
             is_foreign = fault.summary == SECOND_TABLE and not fault.advise_skipping
             if is_foreign and not self.fit.pools_tables:
                 place = part.locate(first + int(fault.rows[0]))
-                raise DataError(f"{place}: {fault.detail}. {ONE_TABLE}")
+                raise DataError(f"{place}: " + fault.detail + ". " + ONE_TABLE)
         for fault in block.faults:
             if fault.column is None and fault.summary != "totals" and self.stop_at_ragged_rows:
                 raise DataError(
-                    f"{part.locate(first + int(fault.rows[0]))}: {fault.detail}. "
-                    "--skip-bad-rows gives such rows no prediction."
+                    f"{part.locate(first + int(fault.rows[0]))}: "
+                    + fault.detail
+                    + ". "
+                    + option("skip_bad_rows", True)
+                    + " gives such rows no prediction."
                 )

@@ -9,6 +9,7 @@ from leastwise.design.design import Design, Term
 from leastwise.errors import UsageError
 from leastwise.families import Family
 from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
+from leastwise.messages import option
 from leastwise.records import Record
 
 
@@ -29,13 +30,13 @@ class Choice(Record, frozen=True):
 
 
 class RowCounts(Record, frozen=True):
-    """Every row that was read was used, held out or dropped."""
+    """The numbers of rows. Every row that was read was used, held out or dropped."""
 
     read: int
     used: int
     held_out: int
     dropped: int
-    excluded: int | UnsetType = UNSET  # those of the dropped rows that did not meet --where
+    excluded: int | UnsetType = UNSET  # the dropped rows that did not meet --where
 
     @property
     def lost(self) -> int:
@@ -85,7 +86,7 @@ class Baseline(Record, frozen=True):
 
 
 class SolverReport(Record, frozen=True):
-    """How the minimum was found, and how many digits of the coefficients hold."""
+    """The account of how the minimum was found, and of how many digits are correct."""
 
     name: str
     converged: bool
@@ -99,14 +100,14 @@ class SolverReport(Record, frozen=True):
 
 
 class Timing(Record, frozen=True):
-    """How errors over time were reckoned."""
+    """The periods and lags of HAC errors."""
 
     column: str | None  # None where the rows were taken in the table's order
     period: str  # in words
     periods: int
     skipped: int  # periods without a row
     lags: int
-    prewhitened: bool | UnsetType = UNSET  # as they are where the lags come from the data
+    prewhitened: bool | UnsetType = UNSET  # true where the lags were chosen from the data
     within: str | UnsetType = UNSET  # the category by which the rows were sorted first
 
 
@@ -121,7 +122,7 @@ class StandardErrors(Record, frozen=True):
     time: Timing | UnsetType = UNSET
     jackknife: bool | UnsetType = UNSET  # whether clustered errors are CR3, and not CR1
     reason: str | UnsetType = UNSET  # why this kind was used
-    chosen: bool | UnsetType = UNSET  # whether the rows were asked which kind they call for
+    chosen: bool | UnsetType = UNSET  # whether tests of the residuals chose the kind
 
     @property
     def clusters_by_column(self) -> dict[str, int]:
@@ -133,13 +134,13 @@ class AbsorbedEffects(Record, frozen=True):
 
     levels: dict[str, int]
     rank: int
-    groups: int  # disconnected ones, of the first two effects
+    groups: int  # the connected components of the levels of the first two effects
     singletons: int
     separated: int
 
 
 class FirstStage(Record, frozen=True):
-    """How strongly the instruments move one endogenous term."""
+    """The strength of the instruments for one endogenous term."""
 
     name: str
     f_statistic: float | None
@@ -180,7 +181,7 @@ class Curve(Record, frozen=True):
 
 
 class Automatic(Record, frozen=True):
-    """What --auto chose, and how its choices fared on rows that they had not seen."""
+    """The choices of --auto, and their errors on rows that they had not seen."""
 
     choices: list[str]
     pairs: list[str]
@@ -193,7 +194,7 @@ class Automatic(Record, frozen=True):
 
 
 class Validation(Record, frozen=True):
-    """What cross-validation tried, and how each candidate fared."""
+    """The candidates that cross-validation tried, and the loss of each."""
 
     scheme: str
     rule: str
@@ -209,13 +210,13 @@ class PenaltyPath(Record, frozen=True):
 
     alphas: list[float]
     nonzero: list[int]
-    # For the terms that reach the largest size.
+    # The paths of the terms whose coefficients grow largest.
     coef: dict[str, list[float]]
     std_coef: dict[str, list[float]]
 
 
 class InfluentialRow(Record, frozen=True):
-    """Where a row is in its source, and how hard it pulls the fit."""
+    """A row's place in its source, and its influence on the fit."""
 
     source: str
     unit: str
@@ -244,7 +245,7 @@ class Step(Record, frozen=True):
 
 
 class Result(Record, frozen=True, kw_only=True):
-    """What a fit found. docs/commands.md explains each field."""
+    """The results of a fit. docs/commands.md explains each field."""
 
     target: str
     rows: RowCounts
@@ -280,7 +281,7 @@ class Result(Record, frozen=True, kw_only=True):
 
 
 class Predictor(Record, frozen=True):
-    """eta = anchor + (x - shift) @ coef, with x as `encode` gives it.
+    """The saved linear predictor: eta = anchor + (x - shift) @ coef, with x as `encode` gives it.
 
     The variance of eta is |[1, x - shift] @ vcov_root|^2. With several equations, each has a column
     of `coef`, an entry of `anchor`, and a run of the root's rows.
@@ -302,14 +303,14 @@ class Ranges(Record, frozen=True):
 
 
 class Centres(Record, frozen=True):
-    """The mean and the deviation of each column of the matrix, over the training rows."""
+    """The mean and the standard deviation of each column of the matrix, over the training rows."""
 
     mean: np.ndarray
     spread: np.ndarray
 
 
 class RowSummary(Record, frozen=True):
-    """What `update` needs in place of the rows: Z'WZ for Z = [X - shift, y - shift, 1].
+    """The Gram matrix Z'WZ for Z = [X - shift, y - shift, 1], which `update` needs.
 
     X has the columns of `terms`, in which every level has one, so that it serves any coding.
     """
@@ -339,31 +340,36 @@ class Fit(Record, frozen=True):
     family: Family
     predictor: Predictor
     result: Result
-    ranges: Ranges | None = None  # a model of format 1 has none
-    centres: Centres | None = None  # nor these
+    ranges: Ranges | None = None  # None in a model of format 1
+    centres: Centres | None = None  # None in a model of format 1
     summary: RowSummary | UnsetType = UNSET  # under --updatable
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
 
     @property
     def pools_tables(self) -> bool:
-        """Whether it was fitted to several tables of one file, so that new files may have them."""
+        """Whether the model was fitted to several tables of one file.
+
+        If so, new files may hold several tables too.
+        """
         return any(each.code == "second-table" for each in self.result.findings)
 
     def check_errors(self, needed_for: str) -> None:
-        """Refuse what rests on standard errors, such as 'Tests', if the model has none."""
+        """A check that the model has standard errors. `needed_for` is a plural, such as 'Tests'."""
         if self.predictor.vcov_root is not None:
             return
         why = "see its findings"
         if self.result.auto:
             why = (
-                "under --auto they would ignore the search. Write its choices as a formula, "
+                "under "
+                + option("auto", True)
+                + " they would ignore the search. Write its choices as a formula, "
                 "with terms such as spline(x) and month(date), and fit that"
             )
         elif self.result.penalty != "none":
             why = "a penalised fit has none"
         elif any(each.code == "separation" for each in self.result.findings):
             why = "separation leaves some terms without one. Its finding has the remedies"
-        raise UsageError(f"{needed_for} need standard errors, which this model lacks: {why}.")
+        raise UsageError(f"{needed_for} need standard errors, which this model lacks: " + why + ".")
 
     @property
     def estimate(self) -> Estimate:

@@ -19,12 +19,13 @@ EXCLUDED = "excluded"  # by --where
 
 
 def given_rows(fit: Fit, table: Table, runner: Runner, labelled: bool) -> Dataset:
-    """The rows with their gaps, for `Screened` to judge.
+    """The table's rows with their missing values kept, for `Screened` to judge.
 
-    `labelled` rows have a target that can be used, and any weights of the model. Others have
-    those weights only if the table has their column.
+    If `labelled`, each row must have a usable target, and a weight if the model has weights.
+    Otherwise weights are read only if the table has their column.
     """
-    design, target = fit.design, fit.design.target
+    design = fit.design
+    target = fit.design.target
     names = Names(table.names, table.name)
     roles: dict[str, Form] = {}
     if labelled:
@@ -59,7 +60,8 @@ def given_rows(fit: Fit, table: Table, runner: Runner, labelled: bool) -> Datase
 
 def encoded_rows(fit: Fit, table: Table, runner: Runner) -> Dataset:
     """The labelled rows that the model can score, with their matrix."""
-    design, rows = fit.design, given_rows(fit, table, runner, labelled=True)
+    design = fit.design
+    rows = given_rows(fit, table, runner, labelled=True)
     rules = rows.reader.row_filter
     rules = replace(
         rules,
@@ -80,6 +82,6 @@ def all_skipped(counts: FilterCounts, unscored: Counter[str]) -> dict[str, int]:
 
 
 def no_rows(table: Table, skipped: dict[str, int]) -> DataError:
-    """The error for a table of which nothing is left."""
+    """The error for a table of which the model can score no row."""
     reasons = listing([f"{why} ({count:,})" for why, count in skipped.items()])
     return DataError(f"The model can score no row of {table.name}: {reasons or 'it has none'}.")
