@@ -1,1 +1,6 @@
-"""The whole way from a table to a result. Start at fit.py."""
+"""The steps from a table to a fitted model's record. Start at fit.py.
+
+`settling` and `choices` decide what the user left open, and `describe` builds the record.
+`automatic`, `compare` and `updating` are other ways to fit. `steps` shows the working of a small
+fit, and `story` gathers what a report needs.
+"""

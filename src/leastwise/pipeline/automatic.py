@@ -1,7 +1,8 @@
-"""The way of --auto: a search with all the rows, and a trial of that search without some of them.
+"""The fit under --auto: a model search on all the rows, and a trial of the search on held-out rows.
 
 A search that loses its trial gives way to the best of three simpler models: curves alone, the plain
-model, and the mean. A hold-out of the user's is never fitted to, and takes no part in the trial.
+model, and the mean. Rows that the user holds out are never fitted to, and take no part in the
+trial.
 """
 
 from dataclasses import replace
@@ -33,8 +34,8 @@ _TRIAL_SHARE = 0.2
 _LEAST_ROWS = 20
 _LEVELS_IN_ALL = 1500
 _LEAST_SCORED = 0.95
-_PLAIN_HANDICAP = 1.01  # since it has no shrinkage and no limits, and may win by chance
-_CLEAR_LOSS = 1.05  # of the error of always predicting the mean
+_PLAIN_HANDICAP = 1.01  # on the error of the plain model, which is unshrunk and may win by chance
+_CLEAR_LOSS = 1.05  # times the error of always predicting the mean
 
 _Kind = Literal["search", "curves", "plain", "mean"]
 _IN_WORDS = {"curves": "Curves alone", "plain": "The plain model", "mean": "The mean alone"}
@@ -46,13 +47,14 @@ class _Model(NamedTuple):
     outcome: Outcome
     spec: ModelSpec
     fitted: Fitted
-    chosen: Chosen | None  # None for one that no search made
+    chosen: Chosen | None  # None for the plain model and the mean, which need no search
 
     @property
     def frame(self) -> ModelFrame:
         return self.fitted.sample.matrix.frame
 
     def held_out_error(self, metric: str) -> float | None:
+        """The metric on the held-out rows. None if the model can score too few of them."""
         fit = self.outcome.fit
         totals = errors_on(fit, self.frame.dataset.subset((HELD_OUT,)))
         if totals is None or totals.rows < _LEAST_SCORED * fit.result.rows.held_out:
@@ -64,13 +66,13 @@ class _Trial(NamedTuple):
     """The errors of some kinds of model on the same held-out rows."""
 
     errors: dict[_Kind, float | None]
-    baseline: float | None = None  # of always predicting the mean
+    baseline: float | None = None  # the error of always predicting the mean
     rows: int = 0
-    line: str | None = None  # on how those rows were picked, unless at random
+    line: str | None = None  # how the held-out rows were picked; None if at random
 
 
 def fit_any(table: Table, spec: ModelSpec, runner: Runner) -> Outcome:
-    """`fit_table`, or under --auto the search and its trial."""
+    """The outcome of any fit: `fit_table`'s or, under --auto, that of the search and its trial."""
     if not spec.auto:
         return fit_table(table, spec, runner)
     model = _fit(table, spec, runner, "search", spec.rows)
@@ -91,7 +93,10 @@ def fit_any(table: Table, spec: ModelSpec, runner: Runner) -> Outcome:
 
 
 def _fit(table: Table, spec: ModelSpec, runner: Runner, kind: _Kind, rows: RowSpec) -> _Model:
-    """`rows` has the pooling of rare levels that the search came to."""
+    """A fitted model of one kind.
+
+    `rows` says how the search pooled rare levels, so that the plain model pools them alike.
+    """
     if kind in ("search", "curves"):
         chosen, spec = settled(table, spec, runner, partial(_search, kind == "curves"))
         best = Candidate(1, chosen.fitted, None, method_for(spec))
@@ -118,7 +123,7 @@ def _search(modest: bool, frame: ModelFrame, spec: ModelSpec) -> Chosen:
 
 
 def _with_fewer_levels(frame: ModelFrame) -> ModelFrame:
-    """The rarest are pooled, if the summary would be too large with all of them."""
+    """The frame with its rarest levels pooled, if they would make the Gram matrix too large."""
     counts = sorted(
         n for name in frame.plan.categories for n in frame.training.levels[name].values()
     )
@@ -143,7 +148,10 @@ def _for_trial(model: _Model) -> ModelSpec:
 
 
 def _trial(table: Table, spec: ModelSpec, runner: Runner, metric: str) -> _Trial:
-    """The search against the plain model and the mean; if it loses, curves alone too."""
+    """The held-out errors of the search and the plain model.
+
+    If the search loses to the plain model or to the mean, curves alone and the mean are fitted too.
+    """
     try:
         model = _fit(table, spec, runner, "search", spec.rows)
     except (DataError, FitError):  # as when the rows that are left have one class
@@ -158,7 +166,7 @@ def _trial(table: Table, spec: ModelSpec, runner: Runner, metric: str) -> _Trial
 
 
 def _scored(table: Table, model: _Model, kind: _Kind, runner: Runner, metric: str) -> _Trial:
-    """The errors of a model, and of the plain one, on the rows that it holds out."""
+    """The errors of a model, and of the plain model, on the rows that the first holds out."""
     result = model.outcome.fit.result
     errors = {kind: model.held_out_error(metric)}
     if kind != "plain":
@@ -170,6 +178,7 @@ def _scored(table: Table, model: _Model, kind: _Kind, runner: Runner, metric: st
 def _error_of(
     table: Table, beside: _Model, kind: _Kind, runner: Runner, metric: str
 ) -> float | None:
+    """The error of another kind of model on the rows that `beside` holds out. None if it fails."""
     spec = replace(beside.spec, split=replace(beside.spec.split, is_trial=True))
     try:
         model = _fit(table, spec, runner, kind, beside.frame.policy)
@@ -180,7 +189,7 @@ def _error_of(
 
 
 def _winner(trial: _Trial) -> _Kind:
-    """The kind with the least error. Of two that tie, the one that was tried first."""
+    """The kind of model with the least error. A tie goes to the kind that was tried first."""
     known = {kind: error for kind, error in trial.errors.items() if error is not None}
     if "plain" in known:
         known["plain"] *= _PLAIN_HANDICAP
@@ -213,7 +222,10 @@ def _reported(model: _Model, kind: _Kind, trial: _Trial, metric: str, lines: lis
 
 
 def _findings(fit: Fit, report: Automatic) -> list[Finding]:
-    """The fit's findings, less those that ask for the curves and seasons which were just tried."""
+    """The fit's findings, less those that advise the curves and seasons which were just tried.
+
+    One is added if the model clearly does worse than the mean.
+    """
     found = [each for each in fit.result.findings if each.code not in ("nonlinear", "seasonal")]
     if report.error and report.baseline_error:
         if report.error > _CLEAR_LOSS * report.baseline_error:

@@ -1,4 +1,4 @@
-"""Every solver on one table."""
+"""A comparison of the time and accuracy of every solver on one table."""
 
 import time
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.spec.options import Options, SolverName, checked
 from leastwise.errors import LeastwiseError, UsageError
 from leastwise.inference.results.record import Fit
+from leastwise.messages import Message
 from leastwise.numerics.arrays import finite
 from leastwise.numerics.factor import factorise
 from leastwise.numerics.moments import Moments
@@ -26,7 +27,7 @@ from leastwise.tables.table import ReadOptions, Table
 
 @dataclass(frozen=True)
 class Trial:
-    """One solver's turn: its fit and its distance from the exact one, or why it failed."""
+    """One solver's result: its fit and its distance from the exact fit, or why it failed."""
 
     solver: str
     seconds: float
@@ -41,7 +42,7 @@ def specs_to_compare(options: Options) -> list[ModelSpec]:
     if options.penalty == "lasso" or (options.penalty == "elastic-net" and options.l1_ratio != 0):
         raise UsageError("compare takes the ridge penalty only, since most solvers do.")
     if options.family == "auto" and not names_classes(options):
-        options = replace(options, family="linear")  # as for any named solver
+        options = replace(options, family="linear")  # as it is whenever a solver is named
     return [make_spec(_for_solver(options, solver)) for solver in get_args(SolverName)]
 
 
@@ -53,7 +54,11 @@ def _for_solver(options: Options, solver: SolverName) -> Options:
 
 
 def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]:
-    """The first trial is the exact answer. If that fails, the data is at fault, and it raises."""
+    """A trial for each specification.
+
+    The first gives the exact answer. If that one fails, the data is at fault and the error is
+    raised. Any later failure is recorded in its trial.
+    """
     trials: list[Trial] = []
     for spec in specs:
         solver = spec.solver.name
@@ -64,7 +69,7 @@ def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]
         except LeastwiseError as error:
             if not trials:
                 raise
-            trials.append(Trial(solver, time.perf_counter() - start, error=str(error)))
+            trials.append(Trial(solver, time.perf_counter() - start, error=_message_of(error)))
             continue
         seconds = time.perf_counter() - start
         exact = (trials[0].fit if trials else None) or fit
@@ -72,14 +77,21 @@ def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]
     return trials
 
 
+def _message_of(error: LeastwiseError) -> str:
+    """An error's text. `str` alone would lose the options that it names."""
+    if len(error.args) == 1 and isinstance(error.args[0], Message):
+        return error.args[0]
+    return str(error)
+
+
 def _named(fit: Fit, solver: str) -> Fit:
-    """Under the name that was asked for, such as auto, and not that of the method it chose."""
+    """The fit under the solver name that was asked for, such as auto, and not the one it chose."""
     report = structs.replace(fit.result.solver, name=solver)
     return structs.replace(fit, result=structs.replace(fit.result, solver=report))
 
 
 def _warm_up(spec: ModelSpec, runner: Runner) -> None:
-    """Import and compile on a tiny table, so that the time shown is the solver's own."""
+    """A fit to a tiny table, which keeps imports and compilation out of the solver's time."""
     table = FrameTable(
         {"x": np.arange(4.0), "y": np.array([0.0, 1, 0, 1]) + (not spec.family.weights_are_trials)},
         ReadOptions(),
@@ -94,18 +106,23 @@ def _warm_up(spec: ModelSpec, runner: Runner) -> None:
 
 
 def _distance(fit: Fit, exact: Fit, moments: Moments | None) -> float | None:
-    """Where terms repeat each other, all ways to share their effect are equally near."""
-    own, true = ({t.name: t.std_coef or 0.0 for t in each.result.terms} for each in (fit, exact))
+    """The largest error in a standardised coefficient, relative to the largest exact one.
+
+    Where terms are collinear, every way of sharing their effect is equally right, so the redundant
+    terms are set to zero first.
+    """
+    found, true = ({t.name: t.std_coef or 0.0 for t in each.result.terms} for each in (fit, exact))
     if moments is not None and any(term.coef is None for term in exact.result.terms):
         if all(term.coef is not None for term in fit.result.terms):
-            own = _with_redundant_terms_at_zero(fit, moments)
-    gap = max(abs(own.get(name, 0.0) - true.get(name, 0.0)) for name in own | true)
+            found = _with_redundant_terms_at_zero(fit, moments)
+    gap = max(abs(found.get(name, 0.0) - true.get(name, 0.0)) for name in found | true)
     return finite(gap / (max(map(abs, true.values())) or 1.0))
 
 
 def _with_redundant_terms_at_zero(fit: Fit, moments: Moments) -> dict[str, float]:
-    """The standardised coefficients that predict the same, and leave out what Cholesky does."""
-    system, coef = System.of(moments, fit.design.intercept), fit.predictor.coef
+    """Standardised coefficients that predict the same, with zeros for the terms Cholesky drops."""
+    system = System.of(moments, fit.design.intercept)
+    coef = fit.predictor.coef
     for term, weights in factorise(system).dependencies.items():
         coef = coef - coef[term] * weights
     standardised = coef * system.columns.sample_scale * system.columns.varies[:-1]

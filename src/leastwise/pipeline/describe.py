@@ -1,6 +1,7 @@
-"""Builds the Fit record, once, from all that was computed. It reads no rows.
+"""The Fit record, built once from all that was computed.
 
-What a fit's errors are read against: the target's own units, and always predicting the mean.
+`describe` reads no rows. `with_baseline` then adds what the errors are read against: the errors in
+the target's own units, and those of always predicting the mean.
 """
 
 from collections.abc import Iterator
@@ -54,6 +55,7 @@ from leastwise.inference.results.record import (
     Validation,
 )
 from leastwise.inference.statistics import model_statistics
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.solvers.solution import Path
 from leastwise.passes.split import HELD_OUT
@@ -64,7 +66,7 @@ _PATH_TERMS = 200
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the passes after the fit found. Each is None where it was not asked for or possible."""
+    """The results of the passes after the fit. Each is None if not asked for or not possible."""
 
     choices: list[Choice]
     vcov: Vcov | None
@@ -76,9 +78,12 @@ class Evidence:
 
 def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
     """The record of the chosen candidate."""
-    fitted, vcov = best.fitted, evidence.vcov
-    estimate, design = fitted.estimate, fitted.sample.design
-    rows, statistics = _row_counts(fitted), model_statistics(fitted, vcov)
+    fitted = best.fitted
+    vcov = evidence.vcov
+    estimate = fitted.estimate
+    design = fitted.sample.design
+    rows = _row_counts(fitted)
+    statistics = model_statistics(fitted, vcov)
     classes = design.target.classes
     result = Result(
         target=design.target.name,
@@ -118,7 +123,8 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         vcov_root=vcov.root if vcov and not (separation and separation.complete) else None,
         limits=estimate.predictor.limits or UNSET,
     )
-    extremes, count = fitted.sample.matrix.extremes, len(design.numeric_inputs)
+    extremes = fitted.sample.matrix.extremes
+    count = len(design.numeric_inputs)
     ranges = Ranges(extremes.low[:count], extremes.high[:count])
     centres = Centres(fitted.sample.columns.mean[:-1], fitted.sample.columns.spread[:-1])
     fit = Fit(design, estimate.family, predictor, result, ranges, centres)
@@ -132,7 +138,9 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
 def _findings(
     spec: ModelSpec, best: Candidate, evidence: Evidence, rows: RowCounts
 ) -> Iterator[Finding]:
-    fitted, vcov, matrix = best.fitted, evidence.vcov, best.fitted.sample.matrix
+    fitted = best.fitted
+    vcov = evidence.vcov
+    matrix = best.fitted.sample.matrix
     yield from solver_findings(fitted, spec.solver)
     yield from data_findings(spec, matrix.frame, matrix.counts)
     yield from value_findings(spec, matrix)
@@ -148,16 +156,22 @@ def _findings(
 
 
 def _row_counts(fitted: Fitted) -> RowCounts:
-    """`used` comes from the totals, since a continued fit also has the rows of earlier calls."""
-    counts, split = fitted.sample.matrix.counts, fitted.sample.matrix.frame.split
-    used, held_out = fitted.totals.rows, split.held_out if split else 0
+    """The numbers of rows read, used, held out and dropped.
+
+    `used` comes from the totals, since a continued fit also has the rows of earlier calls.
+    """
+    counts = fitted.sample.matrix.counts
+    split = fitted.sample.matrix.frame.split
+    used = fitted.totals.rows
+    held_out = split.held_out if split else 0
     dropped = counts.read - sum(counts.kept) + fitted.optimum.rows_left_out
     excluded = UNSET if fitted.sample.matrix.frame.policy.where is None else counts.excluded
     return RowCounts(used + held_out + dropped, used, held_out, dropped, excluded)
 
 
 def _absorbed(fitted: Fitted) -> AbsorbedEffects | UnsetType:
-    found, effects = fitted.optimum.absorption, fitted.sample.design.effects
+    found = fitted.optimum.absorption
+    effects = fitted.sample.design.effects
     if found is None or effects is None:
         return UNSET
     levels = {effect.name: len(effect.levels) for effect in effects.each}
@@ -165,7 +179,8 @@ def _absorbed(fitted: Fitted) -> AbsorbedEffects | UnsetType:
 
 
 def _metrics(best: Candidate, held_out: Totals | None) -> Metrics:
-    family, validated = best.fitted.estimate.family, best.validated
+    family = best.fitted.estimate.family
+    validated = best.validated
     return Metrics(
         train=best.fitted.totals.metrics(family),
         test=held_out.metrics(family) if held_out else {},
@@ -174,7 +189,8 @@ def _metrics(best: Candidate, held_out: Totals | None) -> Metrics:
 
 
 def _solver_report(fitted: Fitted) -> SolverReport:
-    optimum, solution = fitted.optimum, fitted.optimum.solution
+    optimum = fitted.optimum
+    solution = fitted.optimum.solution
     return SolverReport(
         name=solution.name,
         converged=bool(solution.converged) and optimum.separation is None,
@@ -189,9 +205,12 @@ def _solver_report(fitted: Fitted) -> SolverReport:
 
 
 def _notes(family: Family, matrix: ModelMatrix) -> list[str]:
-    plan, split, notes = matrix.frame.plan, matrix.frame.split, matrix.frame.dataset.table.notes()
+    plan = matrix.frame.plan
+    split = matrix.frame.split
+    notes = matrix.frame.dataset.table.notes()
     if plan.target_assumed:
-        notes.append(f"The target is {plan.required[0]}, the last column; choose another with -y")
+        assumed = f"The target is {plan.required[0]}, the last column"
+        notes.append(assumed + "; choose another with " + option("target"))
     if (condition := matrix.frame.policy.where) is not None:
         notes.append(f"Only the rows where {condition}")
     if plan.weights is not None:
@@ -229,7 +248,9 @@ def _validation(best: Candidate, rule: str) -> Validation | None:
 def _penalty_path(sample: Sample, best: Candidate, path: Path | None) -> PenaltyPath | None:
     if path is None or best.validated is None:
         return None
-    coef, scale, names = path.coef, sample.columns.sample_scale, sample.design.names
+    coef = path.coef
+    scale = sample.columns.sample_scale
+    names = sample.design.names
     peak = np.abs(coef).max(axis=1) * scale
     shown = sorted(term for term in np.argsort(-peak)[:_PATH_TERMS] if peak[term] > 0)
     return PenaltyPath(
@@ -241,9 +262,14 @@ def _penalty_path(sample: Sample, best: Candidate, path: Path | None) -> Penalty
 
 
 def with_baseline(fit: Fit, fitted: Fitted, test: Totals | None) -> Fit:
-    """This costs a pass only where the fit's own totals are not of the target itself."""
+    """The fit with the errors of always predicting the mean, and any errors in original units.
+
+    It takes a pass only if the fit's totals are of a transformed target, or of one less an offset.
+    """
     train: Totals | None = fitted.totals
-    family, result, matrix = own_family(fit), fit.result, fitted.sample.matrix
+    family = own_family(fit)
+    result = fit.result
+    matrix = fitted.sample.matrix
     if is_transformed(fit) or (fit.design.offsets and fit.family.link.additive):
         if result.rows.read > matrix.counts.read:  # a continued fit, whose first rows are gone
             return fit
@@ -252,15 +278,15 @@ def with_baseline(fit: Fit, fitted: Fitted, test: Totals | None) -> Fit:
     if train is None or not np.isfinite(train.mean).all():
         return fit
     if is_transformed(fit):
-        own = Metrics(train.metrics(family), test.metrics(family) if test else {}, {})
-        result = replace(result, own_units=own)
+        untransformed = Metrics(train.metrics(family), test.metrics(family) if test else {}, {})
+        result = replace(result, own_units=untransformed)
     mean = np.asarray(train.mean)
     errors = [_of_constant(family, each, mean) if each else {} for each in (train, test)]
     return replace(fit, result=replace(result, baseline=Baseline(mean.tolist(), *errors)))
 
 
 def _of_constant(family: Family, rows: Totals, mean: Array) -> Figures:
-    """The metrics that follow from the rows' own mean and variation."""
+    """The metrics of predicting `mean` for every row, from the rows' own mean and variation."""
     variance = np.float64(rows.variation / rows.weight)
     mse = variance + np.sum(np.square(rows.mean - mean))
     figures = {"mse": mse, "rmse": np.sqrt(mse), "r2": 1 - mse / variance if variance else None}

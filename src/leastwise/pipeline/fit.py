@@ -1,4 +1,4 @@
-"""From a table and a specification to a Fit record. Read this file first."""
+"""The path from a table and a specification to a Fit record. Read this file first."""
 
 from dataclasses import replace
 from functools import partial
@@ -46,19 +46,22 @@ class Outcome(NamedTuple):
 def fit_table(
     table: Table, spec: ModelSpec, runner: Runner, prior: Moments | None = None
 ) -> Outcome:
-    """The whole way. `prior` is the `moments` of an earlier fit, whose rows then count too."""
+    """The outcome of fitting a specification to a table.
+
+    `prior` is the `moments` of an earlier fit, whose rows then count too.
+    """
     best, spec = settled(table, spec, runner, partial(best_degree, prior))
     return concluded(spec, best)
 
 
 def best_degree(prior: Moments | None, frame: ModelFrame, spec: ModelSpec) -> Candidate:
-    """The fit at each degree that was asked for, and the best of them."""
+    """The best of the fits at each polynomial degree that was asked for."""
     method = method_for(spec, frame.plan)
     candidates: list[Candidate] = []
     designs: dict[int, Design] = {}
     for degree in reversed(spec.degrees):  # the widest first, so that no fit precedes a refusal
         designs[degree] = learn_design(frame, spec, degree, method.check_size)
-        if spec.updatable:  # which refuses one that is too wide with its reference levels
+        if spec.updatable:  # check that the design is not too wide with its reference levels
             with_every_level(frame, designs[degree], degree)
     for degree in spec.degrees:
         design = designs[degree]
@@ -72,7 +75,10 @@ def best_degree(prior: Moments | None, frame: ModelFrame, spec: ModelSpec) -> Ca
 
 
 def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
-    """The passes that follow a fit, and its record."""
+    """The outcome for the chosen candidate, after the passes that follow a fit.
+
+    Those passes give the standard errors, the held-out error and the residual checks.
+    """
     best = replace(best, fitted=with_smearing(best.fitted, spec))
     errors = choose_errors(best.fitted, spec)
     evidence = Evidence(
@@ -107,7 +113,7 @@ def _penalty_path(best: Candidate) -> Path | None:
 
 
 def _is_diagnosed(spec: ModelSpec, fitted: Fitted) -> bool:
-    """Whether the checks were asked for, or come unasked because they are quick."""
+    """Whether to check the residuals: if the user asked, or if the checks would be quick."""
     if spec.split.is_trial:
         return False
     if spec.diagnose:

@@ -1,4 +1,4 @@
-"""Settles the family, the columns and the split, which may take a second attempt at the fit."""
+"""The choice of the family, the columns and the split, which may take a second fit."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -35,7 +35,11 @@ T = TypeVar("T", bound=_Attempt)
 def settled(
     table: Table, spec: ModelSpec, runner: Runner, attempt: Callable[[ModelFrame, ModelSpec], T]
 ) -> tuple[T, ModelSpec]:
-    """The attempt that stands, and the specification with all that was chosen for it."""
+    """The final result of `attempt`, and the specification with every choice filled in.
+
+    The attempt is made again if the first pass finds mostly empty columns, or if the residuals show
+    that a random split does not suit the rows.
+    """
     try:
         frame, chosen = _frame_and_family(table, spec, runner)
         found = attempt(frame, chosen)
@@ -53,7 +57,10 @@ def settled(
 def _frame_and_family(
     table: Table, spec: ModelSpec, runner: Runner
 ) -> tuple[ModelFrame, ModelSpec]:
-    """The target's levels settle how many classes there are, or that it holds shares instead."""
+    """The model frame, and the specification with its family settled.
+
+    The target's levels show how many classes there are, or that it holds proportions instead.
+    """
     frame, spec = _prepared(*choose_family(table, spec, runner))
     spec = replace(spec, family=suited_family(frame, spec))
     if spec.roles.class_target and not spec.family.has_classes:
@@ -63,7 +70,10 @@ def _frame_and_family(
 
 
 def _ceilings(frame: ModelFrame, spec: ModelSpec) -> Ceilings:
-    """The limits that one batch's levels can show to be passed, unless rare levels are pooled."""
+    """The size limits that are checked against each batch's levels, so that a refusal comes early.
+
+    The limit on terms is left out if rare levels are pooled, since pooling may meet it.
+    """
     terms = limits.SUMMARY_TERMS if method_for(spec, frame.plan).needs().summary else limits.TERMS
     return Ceilings(
         terms=terms if spec.rows.min_count is None else None,
@@ -72,6 +82,7 @@ def _ceilings(frame: ModelFrame, spec: ModelSpec) -> Ceilings:
 
 
 def _prepared(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
+    """The frame with its levels counted and its rows split, and the specification to match."""
     frame, spec = with_groups(frame, spec)
     frame = replace(frame, ceilings=_ceilings(frame, spec))
     frame = with_levels(replace(frame, check_counts=partial(check_gaps, spec)), spec)

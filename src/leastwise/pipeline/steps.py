@@ -1,4 +1,4 @@
-"""--steps: the working of a small problem, as a learner would do it by hand.
+"""The working of a small problem as a learner would do it by hand, for --steps.
 
 The solvers centre and scale the columns first. The direct methods are shown on the raw columns
 instead, in exact fractions, and reach the same answer.
@@ -15,6 +15,7 @@ from leastwise import limits
 from leastwise.design import powers
 from leastwise.fitting.method import Fitted
 from leastwise.inference.results.record import Fit, Step
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.moments import Moments, summarise
 from leastwise.passes.batches import Batch
@@ -28,9 +29,10 @@ _RULES = {
 
 
 def with_steps(fit: Fit, fitted: Fitted) -> Fit:
-    """The direct methods take one more pass, for the raw sums."""
+    """The fit with its working. A direct solver takes one more pass, for the uncentred sums."""
     names = fit.design.reported_names(by_class=False)
-    limits.SHOWN_TERMS.check(len(names), f"A model of {len(names)} terms", "Choose fewer with -x.")
+    remedy = "Choose fewer with " + option("features") + "."
+    limits.SHOWN_TERMS.check(len(names), f"A model of {len(names)} terms", remedy)
     steps = _descent(fitted, names) if fitted.optimum.points else _direct(fitted, names)
     return replace(fit, result=replace(fit.result, steps=list(steps)))
 
@@ -41,22 +43,23 @@ def _step(text: str | list[str], columns: Sequence[str], rows: Sequence[str], va
 
 
 def _direct(fitted: Fitted, names: list[str]) -> Iterator[Step]:
-    design, solver = fitted.sample.design, fitted.optimum.solution.name
-    matrix, gram = _normal_equations(fitted), "X'WX" if design.weights else "X'X"
-    columns, text = [*names, gram[:-1] + "y"], f"The normal equation {gram} w = {gram[:-1]}y."
+    """The steps of a direct solver: the normal equations, any ridge, and their solution."""
+    design = fitted.sample.design
+    solver = fitted.optimum.solution.name
+    matrix = _normal_equations(fitted)
+    gram = "X'WX" if design.weights else "X'X"
+    columns = [*names, gram[:-1] + "y"]
+    text = f"The normal equation {gram} w = {gram[:-1]}y."
     labels = [f"R{at + 1}" for at in range(len(names))]
-    yield _step(
-        text + " The intercept's column of X is all ones." * design.intercept,
-        columns,
-        labels,
-        matrix,
-    )
+    if design.intercept:
+        text += " The intercept's column of X is all ones."
+    yield _step(text, columns, labels, matrix)
     ridge = fitted.method.penalty.on(fitted.sample.columns, fitted.alpha).ridge
     if ridge is not None:
         for at, value in enumerate(ridge, design.intercept):
             matrix[at, at] += Fraction(value)
         yield _step("The ridge penalty adds to each slope's diagonal.", columns, labels, matrix)
-    # The solver has judged which terms repeat earlier ones, to within their rounding.
+    # The solver has judged which terms repeat earlier ones, to within rounding error.
     repeats = {at + design.intercept for at in fitted.optimum.solution.dependencies}
     repeats |= {
         int(at) + design.intercept
@@ -79,10 +82,11 @@ def _raw_sums(batch: Batch) -> Moments:
 
 
 def _normal_equations(fitted: Fitted) -> Array:
-    """[X'X | X'y], as fractions."""
+    """The augmented matrix [X'WX | X'Wy] of exact fractions, with any intercept first."""
     design = fitted.sample.design
     rows = fitted.sample.rows.changed(design=powers.uncentred(design), exact=True)
-    products, width = rows.reduce(_raw_sums, Moments.merge, "Summing").products(), len(design.names)
+    products = rows.reduce(_raw_sums, Moments.merge, "Summing").products()
+    width = len(design.names)
     order = [*[width + 1] * design.intercept, *range(width)]
     exact = np.vectorize(Fraction, [object])
     return np.asarray((exact(products.hi) + exact(products.lo))[np.ix_(order, [*order, width])])
@@ -91,7 +95,10 @@ def _normal_equations(fitted: Fitted) -> Array:
 def _gauss_jordan(
     matrix: Array, columns: list[str], labels: list[str], repeats: set[int]
 ) -> Iterator[Step]:
-    """No rows need swapping: a zero pivot of X'X has only zeros under it."""
+    """The steps of Gauss-Jordan elimination, one for each column. It changes `matrix` in place.
+
+    No rows need swapping: X'X is positive semidefinite, so a zero pivot has only zeros under it.
+    """
     for at, label in enumerate(labels):
         if at in repeats or not matrix[at, at]:
             matrix[at] = Fraction(0)
@@ -102,15 +109,21 @@ def _gauss_jordan(
         matrix[at] /= matrix[at, at]
         for other, factor in enumerate(matrix[:, at].copy()):
             if other != at and factor:
-                own, sign = labels[other], "-" if factor > 0 else "+"
-                operations.append(f"{own} = {own} {sign} {float(abs(factor)):.6g} * {label}")
+                row = labels[other]
+                sign = "-" if factor > 0 else "+"
+                operations.append(f"{row} = {row} {sign} {float(abs(factor)):.6g} * {label}")
                 matrix[other] -= factor * matrix[at]
         yield _step([f"Gauss-Jordan, column {at + 1}:", *operations], columns, labels, matrix)
 
 
 def _cholesky(matrix: Array, repeats: set[int]) -> Array:
-    """[R | z]. Eliminating downwards alone gives each row of it, times the root of its pivot."""
-    matrix, factor = matrix.copy(), np.zeros(matrix.shape)
+    """The matrix [R | z], of shape p x (p + 1), where R'R = X'X and R'z = X'y.
+
+    Forward elimination gives each row of it times the square root of that row's pivot. The rows in
+    `repeats` are left at zero.
+    """
+    matrix = matrix.copy()
+    factor = np.zeros(matrix.shape)
     for at in range(len(matrix)):
         if at not in repeats and (pivot := matrix[at, at]) > 0:
             factor[at, at:] = matrix[at, at:].astype(float) / float(pivot) ** 0.5
@@ -119,10 +132,12 @@ def _cholesky(matrix: Array, repeats: set[int]) -> Array:
 
 
 def _singular_values(factor: Array, penalised: bool) -> Step:
+    """The step that shows the singular values of X, which equal those of its Cholesky factor."""
     values = np.linalg.svd(factor[factor.any(axis=1)], compute_uv=False)
     values = np.append(values, np.zeros(len(factor) - len(values)))
+    added_rows = ", with rows added for the penalty" if penalised else ""
     text = (
-        f"X = U S V'{', with rows added for the penalty' * penalised}, and w = V S^-1 U'y. The "
+        f"X = U S V'{added_rows}, and w = V S^-1 U'y. The "
         "squares of the singular values are the eigenvalues of the matrix above. A value of 0 is "
         "passed over; the answer is then the shortest in z-scores."
     )
@@ -133,14 +148,19 @@ def _singular_values(factor: Array, penalised: bool) -> Step:
 
 
 def _descent(fitted: Fitted, names: list[str]) -> Iterator[Step]:
-    columns, solver, optimum = fitted.sample.columns, fitted.method.solver, fitted.optimum
+    """The steps of descent: any scaling, then the weights and gradient at each iteration."""
+    columns = fitted.sample.columns
+    solver = fitted.method.solver
+    optimum = fitted.optimum
     if solver.scaling:
         text = "Descent works on z = (x - centre) / SD, so the weights below are of z."
         spreads = [columns.mean[:-1] * columns.intercept, columns.sample_scale]
         yield _step(text, fitted.sample.design.names, ["centre", "SD"], spreads)
     order = [*[-1] * columns.intercept, *range(columns.width)]
-    points, unit = optimum.points, "epoch" if optimum.batch_size else "iteration"
-    labels, family = [str(each.iteration) for each in points], fitted.estimate.family
+    points = optimum.points
+    unit = "epoch" if optimum.batch_size else "iteration"
+    labels = [str(each.iteration) for each in points]
+    family = fitted.estimate.family
     loss = "MSE" if family.quadratic else "loss"
     text = f"The weights after each {unit}, at a rate of {optimum.learning_rate:.6g}. "
     text += _RULES[solver.name]
@@ -154,5 +174,7 @@ def _descent(fitted: Fitted, names: list[str]) -> Iterator[Step]:
         if family.quadratic
         else "that of the mean loss"
     )
-    text = f"The gradient there: {formula}{', plus that of the penalty' * bool(fitted.alpha)}."
+    if fitted.alpha:
+        formula += ", plus that of the penalty"
+    text = f"The gradient there: {formula}."
     yield _step(text, names, labels, [each.gradient[order] for each in points])

@@ -1,6 +1,6 @@
-"""All that a report learns from rows, beyond the fit itself.
+"""What a report learns from rows beyond the fit itself: drivers, curves, errors and diagnostics.
 
-Diagnoses a saved fit on rows that are given later.
+The rows are either the training rows, or rows that are given later to a saved fit.
 """
 
 from functools import partial
@@ -24,12 +24,12 @@ from leastwise.passes.execution.runner import Runner
 from leastwise.tables.table import Table
 
 _CURVES = 6
-_LEAST_IMPORTANCE = 1e-6  # of the greatest. A curve of less would show only rounding.
-_MOST_COLUMNS = 1000  # past this, to explain each would take longer than the fit
+_LEAST_IMPORTANCE = 1e-6  # relative to the greatest; below it, a curve shows only rounding error
+_MOST_COLUMNS = 1000  # past this, explaining every column would take longer than the fit
 
 
 class Story(NamedTuple):
-    """Without rows, it is the fit alone."""
+    """A fit with all that a report shows of it. Without rows, only `fit` is set."""
 
     fit: Fit
     points: Points | None = None
@@ -39,7 +39,7 @@ class Story(NamedTuple):
 
 
 def of_training(fit: Fit, points: Points | None, table: Table, runner: Runner) -> Story:
-    """For a fit that was just made and diagnosed on this table."""
+    """The story of a fit that was just made and diagnosed on this table."""
     if not fit.design.terms or len(fit.design.inputs) > _MOST_COLUMNS:
         return Story(fit, points)
     rows = given_rows(fit, table, runner, labelled=False)
@@ -55,13 +55,16 @@ def of_training(fit: Fit, points: Points | None, table: Table, runner: Runner) -
 
 
 def of_later_rows(fit: Fit, table: Table, runner: Runner) -> Story:
-    """With those rows' own errors and checks."""
+    """The story of a saved fit on new labelled rows, with their errors and residual checks."""
     evaluation = evaluate(fit, given_rows(fit, table, runner, labelled=True))
     return of_training(*revisit(fit, table, runner), table, runner)._replace(evaluation=evaluation)
 
 
 def revisit(fit: Fit, table: Table, runner: Runner) -> tuple[Fit, Points]:
-    """A copy of the fit with these rows' diagnostics. Rows that it cannot score are passed over."""
+    """A copy of the fit with these rows' diagnostics, and a sample of the rows to plot.
+
+    Rows that the fit cannot score are skipped.
+    """
     result = fit.result
     check = partial(
         check_residuals,

@@ -1,7 +1,7 @@
 """What estimated absorbed effects add to the error of an average over rows.
 
 Let the average be the sum of h(eta) over rows, with q = dh/d eta. Let D (rows x levels) hold the
-effects' dummies, and W the information of each row. The effects follow the slopes as
+effects' dummies, and W the working weights of the rows. The effects follow the slopes as
 -(D'WD)^- D'WX, and have their own noise of covariance phi (D'WD)^-. So with a = (D'WD)^- D'q, the
 gradient in the slopes loses a'D'WX, and the variance gains phi a'D'q. That is the delta method on
 the model with dummies, in partitioned form.
@@ -25,17 +25,20 @@ from leastwise.numerics.arrays import Array, Sparse
 from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.matrix import Matrix
 
-_MOST_BIAS = 0.5  # as a share of the true average, which is its size at two rows a level
+_MOST_BIAS = 0.5  # as a share of the true average; the bias is this large at two rows a level
 _MOST_STEPS = 500
 
 
 def predicts_chances(fit: Fit) -> bool:
-    """Whether the predictions are probabilities: of classes, or of success in a trial."""
+    """Whether a fit's predictions are probabilities: of classes, or of success in a trial."""
     return fit.family.has_classes or fit.family.weights_are_trials
 
 
 def dummies_of(fit: Fit, x: Matrix) -> Sparse | None:
-    """D, without the levels that the fit dropped. None if no error rests on absorbed effects."""
+    """The sparse dummy matrix D (rows x levels), without the levels that the fit dropped.
+
+    It is None if no standard error rests on absorbed effects.
+    """
     if x.members is None or fit.design.effects is None or fit.predictor.vcov_root is None:
         return None
     from scipy import sparse
@@ -47,9 +50,9 @@ def dummies_of(fit: Fit, x: Matrix) -> Sparse | None:
 
 
 class Allowance(NamedTuple):
-    """The corrections to one sum over rows."""
+    """The corrections to one sum over rows, for the absorbed effects having been estimated."""
 
-    gradient: Array  # to add to that in the slopes
+    gradient: Array  # to add to the gradient in the slopes
     variance: float
     bias: float  # as a share of the true sum
 
@@ -60,7 +63,7 @@ class LevelSums(NamedTuple):
     gram: Any  # D'WD, sparse
     terms: Any  # D'W(X - shift), dense or sparse as X is
     skew: Array  # D'W mean'' / mean'
-    rows: int  # that are not separated
+    rows: int  # the number of rows that are not separated
 
     @classmethod
     def of(cls, fit: Fit, dummies: Sparse, x: Matrix, eta: Array, weights: Array) -> LevelSums:
@@ -103,7 +106,11 @@ class LevelSums(NamedTuple):
 
 
 def _dispersion(fit: Fit) -> float:
-    """Phi. Robust errors do not trust a family's fixed dispersion, so they take Pearson's."""
+    """The dispersion phi.
+
+    Robust errors do not trust a family's fixed dispersion, so they take Pearson's estimate if it is
+    over 1.
+    """
     errors = fit.result.standard_errors
     if fit.family.estimates_dispersion or errors is None or errors.kind == "classical":
         return fit.predictor.scale**2

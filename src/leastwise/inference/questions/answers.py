@@ -1,4 +1,4 @@
-"""The answers, as plain data. Each is what its command prints with --json."""
+"""The results of tests, explanations and evaluations, as the records that --json prints."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from leastwise.records import Record
 
 
 class Test(Record, frozen=True):
-    """One joint test. The estimate is that of a single restriction's left less its right."""
+    """One joint test. With a single restriction, `estimate` is its left side less its right."""
 
     hypotheses: list[str]
     terms: list[str]  # the coefficients that the restrictions are about
@@ -51,15 +51,15 @@ class Claim(Record, frozen=True):
     amount: float
     ci_low: float | None
     ci_high: float | None
-    share: float  # of the rows' weight: those that have both predictions
+    share: float  # the weighted share of the rows that have both predictions
     of_class: str | None = None  # in a multinomial model, the class whose chance moves most
     high: str | None = None
     low: str | None = None
-    compared: int | None = None  # the levels that were ranked, if others could not be
+    compared: int | None = None  # the number of levels that were ranked, if others could not be
 
 
 class Driver(Record, frozen=True):
-    """All that one of the table's columns does in the model."""
+    """The part that one of the table's columns plays in the model: importance, test and effects."""
 
     name: str
     importance: float
@@ -73,7 +73,7 @@ class Driver(Record, frozen=True):
 
 
 class Explanation(Record, frozen=True):
-    """The columns, the most important first."""
+    """The drivers of the target, the most important first."""
 
     rows: int
     skipped: dict[str, int]
@@ -90,7 +90,7 @@ class CalibrationBin(Record, frozen=True):
 
 
 class Threshold(Record, frozen=True):
-    """What it would mean to flag the rows from this probability up."""
+    """The result of flagging every row whose probability is at least `threshold`."""
 
     threshold: float
     flagged: float  # their share of all rows

@@ -36,21 +36,22 @@ _NUDGE = 1e-4  # of eta, for a third derivative of the mean
 
 @dataclass(frozen=True)
 class Total:
-    """A weighted sum over rows. It has an entry for each class, or just one."""
+    """A weighted sum over rows, with its gradient. It has an entry for each class, or just one."""
 
     weight: float
     value: Array
     gradient: Array  # over each equation's [anchor, coef]; empty where there are no errors
-    # Not zero if it rests on a term that was left out, and on one without a standard error.
-    doubts: Array
-    by_level: Array  # its first two derivatives in each absorbed effect; empty without any
+    # Two flags: the first is nonzero if the sum rests on a term that was left out, and the second
+    # if it rests on a term without a standard error.
+    flags: Array
+    by_level: Array  # the first two derivatives in each absorbed effect; empty without any
 
     def __add__(self, other: Total) -> Total:
         return Total(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 class Average(NamedTuple):
-    """An average with its 95% interval, by class. What is not known is NaN."""
+    """An average with its 95% interval, for each class. An unknown figure is NaN."""
 
     value: Array
     stderr: Array
@@ -60,38 +61,43 @@ class Average(NamedTuple):
 
     @classmethod
     def without_errors(cls, value: Array, weight: float) -> Average:
-        """An average whose error is not known."""
+        """An average whose standard error is not known."""
         return cls(value, value * np.nan, value * np.nan, value * np.nan, weight)
 
 
 class Response:
-    """How a fit's predictions follow from its terms, with a column for each equation."""
+    """The function from a fit's terms to its predictions, with a column for each equation."""
 
     def __init__(self, known: Coefficients) -> None:
         self.fit = fit = known.fit
         self._reach = critical_value(COVERAGE, known.df)
-        design, predictor, width = fit.design, fit.estimate.predictor, len(fit.design.names)
-        self.anchor, self.limits = np.atleast_1d(predictor.anchor), predictor.limits
+        design = fit.design
+        predictor = fit.estimate.predictor
+        width = len(fit.design.names)
+        self.anchor = np.atleast_1d(predictor.anchor)
+        self.limits = predictor.limits
         self.coef = predictor.coef.reshape(width, len(self.anchor))
         free = np.isin(np.arange(width), self.limits.trends if self.limits else ())[:, None]
-        own = np.s_[int(design.intercept) : width + design.intercept]
-        marks = np.sqrt(np.arange(2.0, width + 2))  # unequal, so that two doubts cannot cancel
-        # Relations say row by row what a left-out term spoils, and a penalty settles every term.
+        slopes = np.s_[int(design.intercept) : width + design.intercept]
+        marks = np.sqrt(np.arange(2.0, width + 2))  # unequal, so that two terms cannot cancel
+        # A left-out term needs no flag if saved relations say which rows it makes inestimable, or
+        # if a penalty determines every term.
         settled = design.relations or design.unbounded or fit.result.auto or fit.result.alpha
-        doubts = (mask[own] * marks for mask in (known.left_out & (not settled), known.loose))
-        # Side by side, so that one product gives what limits hold, what they do not, and doubts.
-        self.weights = np.column_stack([self.coef * ~free, self.coef * free, *doubts])
+        flags = (mask[slopes] * marks for mask in (known.left_out & (not settled), known.loose))
+        # Side by side, so that one product gives the part of eta that the limits clip, the part
+        # that they leave free, and the flags of `Total`.
+        self.weights = np.column_stack([self.coef * ~free, self.coef * free, *flags])
         self._undoing = [undoing(design.target)]
         for _ in range(2):
             self._undoing.append(derivative(self._undoing[-1], PREDICTOR.name))
 
     def split(self, product: Array, offset: Array | None) -> tuple[Array, Array, Array]:
-        """A product with `weights` in three: eta that limits hold, its rest, and the doubts."""
-        held, free, doubts = np.split(product, [len(self.anchor), 2 * len(self.anchor)], axis=1)
-        return held, free if offset is None else free + offset[:, None], doubts
+        """The parts of a product with `weights`: eta to clip, the rest of eta, and the flags."""
+        held, free, flags = np.split(product, [len(self.anchor), 2 * len(self.anchor)], axis=1)
+        return held, free if offset is None else free + offset[:, None], flags
 
     def limited(self, eta: Array) -> Array:
-        """The values within the model's limits, if it has any."""
+        """The linear predictor clipped to the model's limits, if it has any."""
         return eta if self.limits is None else np.clip(eta, self.limits.low, self.limits.high)
 
     def at(self, eta: Array, along: Array, sides: Array) -> tuple[Array, Jacobian, Jacobian]:
@@ -99,8 +105,10 @@ class Response:
 
         A separated row, whose side is not 0, is at the end of the range and does not move.
         """
-        link, fixed = self.fit.family.link, sides != 0
-        mean, (first, second) = link.mean(eta), link.jacobians(eta, along)
+        link = self.fit.family.link
+        fixed = sides != 0
+        mean = link.mean(eta)
+        (first, second) = link.jacobians(eta, along)
         if fixed.any():
             mean = np.where(fixed[:, None], sides[:, None] > 0, mean)
         if self._undoing[0] != PREDICTOR:
@@ -116,21 +124,30 @@ class Response:
         return mean, first, second
 
     def average(self, total: Total, levels: LevelSums | None, sampled: float = 1.0) -> Average:
-        """The average of a sum over all the rows given, or over this `sampled` share of them."""
-        root, gradient, variance, bias = self.fit.predictor.vcov_root, total.gradient, 0.0, 0.0
+        """The average that a total gives, with its standard error by the delta method.
+
+        `sampled` is the share of the given rows that the total was summed over.
+        """
+        root = self.fit.predictor.vcov_root
+        gradient = total.gradient
+        variance = 0.0
+        bias = 0.0
         if levels is not None and total.by_level.any() and np.isfinite(total.by_level).all():
             more, variance, bias = levels.allowance(
                 self.fit, float(total.value[0]), total.by_level, sampled
             )
             gradient = gradient + np.append(-total.gradient[0, 0], more)  # effects hold the anchor
-        left_out, loose = np.where(total.doubts != 0, np.nan, 0.0)
+        left_out, loose = np.where(total.flags != 0, np.nan, 0.0)
         weight = total.weight or np.nan
-        value, stderr = total.value / weight + left_out, total.value * np.nan
+        value = total.value / weight + left_out
+        stderr = total.value * np.nan
         if root is not None:
             stderr = np.hypot(row_lengths(gradient @ root), np.sqrt(variance)) / weight + loose
-        low, high = value - self._reach * stderr, value + self._reach * stderr
-        # The bias is known only roughly, so the interval holds both the plain and the mended one.
-        low, high = np.minimum(low, low / (1 + bias)), np.maximum(high, high / (1 + bias))
+        low = value - self._reach * stderr
+        high = value + self._reach * stderr
+        # The bias is known only roughly, so the interval covers both the plain and corrected ones.
+        low = np.minimum(low, low / (1 + bias))
+        high = np.maximum(high, high / (1 + bias))
         return Average(value, stderr + left_out, low, high, total.weight)
 
 
@@ -141,8 +158,8 @@ class Setting(NamedTuple):
     mean: Array
     first: Jacobian  # its derivatives in eta
     second: Jacobian
-    doubts: Array
-    estimable: Array  # a mask of the rows that the training rows settle a prediction for
+    flags: Array  # as in `Total`, for each row
+    estimable: Array  # a mask of the rows whose prediction the fit determines
 
     @property
     def scored(self) -> Array:
@@ -154,7 +171,8 @@ class Rows:
     """Rows that the model can score, with the parts of their linear predictor."""
 
     def __init__(self, response: Response, found: Scorable) -> None:
-        self.response, self.found = response, found
+        self.response = response
+        self.found = found
         product = found.x.dot(response.weights, response.fit.predictor.shift)
         held, self.free, _ = response.split(product, found.x.offset)
         self.held = held + response.anchor
@@ -162,13 +180,13 @@ class Rows:
         self.dummies = dummies_of(response.fit, found.x)
 
     @cached_property
-    def own(self) -> tuple[Array, Jacobian, Jacobian]:
-        """The rows' own predictions, with their first two derivatives in eta."""
+    def unchanged(self) -> tuple[Array, Jacobian, Jacobian]:
+        """The predictions of the rows as they are, with their first two derivatives in eta."""
         return self.response.at(self.eta, np.ones_like(self.eta), self.found.sides)
 
     def predictions(self) -> Array:
         """The predictions, with a column for each class or just one."""
-        return self.own[0]
+        return self.unchanged[0]
 
     def level_sums(self) -> LevelSums | None:
         """The sums that the errors of a model with absorbed effects need."""
@@ -181,8 +199,9 @@ class Rows:
 
     def slope(self, derivatives: Contribution, mask: Array) -> Total:
         """The total slope over the rows of a mask, from the derivatives of the terms."""
-        response, x = self.response, derivatives.matrix(self.found.block)
-        held, free, doubts = response.split(derivatives.dot(x, response.weights), x.offset)
+        response = self.response
+        x = derivatives.matrix(self.found.block)
+        held, free, flags = response.split(derivatives.dot(x, response.weights), x.offset)
         along = held * (response.limited(self.held) == self.held) + free
         _, first, second = response.at(self.eta, along, self.found.sides)
         third = second
@@ -190,7 +209,7 @@ class Rows:
             nudged = response.at(self.eta + _NUDGE, along, self.found.sides)[2]
             third = Jacobian(1, (nudged.diagonal - second.diagonal) / _NUDGE)
         values = first.times(along)
-        return self.total(mask, (values, second, third, doubts), derivatives, [(x, first)])
+        return self.total(mask, (values, second, third, flags), derivatives, [(x, first)])
 
     def total(
         self,
@@ -199,13 +218,16 @@ class Rows:
         part: Contribution,
         of_part: list[tuple[Matrix, Jacobian]],
     ) -> Total:
-        """The sum over a mask of values, given with two derivatives in eta and their doubts.
+        """The weighted sum of some values over the rows of a mask, with its gradient.
 
-        The gradient is the first derivative times each row's [1, x - shift], plus each matrix of
-        the part times its own factor.
+        `by_row` has the values, their first two derivatives in eta, and their flags. The gradient
+        is the first derivative times each row's [1, x - shift], plus each matrix in `of_part` times
+        its Jacobian. Those matrices have the columns of `part`.
         """
-        fit, x, weights = self.response.fit, self.found.x, self.found.weights * mask
-        values, first, second, doubts = by_row
+        fit = self.response.fit
+        x = self.found.x
+        weights = self.found.weights * mask
+        values, first, second, flags = by_row
         first = first.weighted(weights)
         gradient = np.zeros((first.means, 0))
         if fit.predictor.vcov_root is not None:
@@ -224,12 +246,12 @@ class Rows:
             by_level = np.stack([self.dummies.T @ each.diagonal[:, 0] for each in derivatives])
         flat = gradient.reshape(first.means, -1)
         return Total(
-            float(weights.sum()), _sum(values, weights), flat, _sum(doubts, weights), by_level
+            float(weights.sum()), _sum(values, weights), flat, _sum(flags, weights), by_level
         )
 
 
 def _sum(values: Array, weights: Array) -> Array:
-    """The sum of the `weighted` rows."""
+    """The weighted sum of the rows. A row of weight 0 adds nothing, even if it is not finite."""
     return np.asarray(weights @ values if weights.all() else weighted(values, weights).sum(axis=0))
 
 
@@ -241,19 +263,25 @@ class Varying:
     """
 
     def __init__(self, rows: Rows, part: Contribution, guarded: bool) -> None:
-        self.rows, self._part, self._guarded = rows, part, guarded
-        response, self._before = rows.response, part.matrix(rows.found.block)
+        self.rows = rows
+        self._part = part
+        self._guarded = guarded
+        response = rows.response
+        self._before = part.matrix(rows.found.block)
         product = part.dot(self._before, response.weights)
-        held, free, doubts = response.split(product, self._before.offset)
-        self._held, self._free = rows.held - held, rows.free - free
-        self.own = Setting(self._before, *rows.own, doubts, np.ones(len(held), bool))
+        held, free, flags = response.split(product, self._before.offset)
+        self._held = rows.held - held
+        self._free = rows.free - free
+        self.unchanged = Setting(self._before, *rows.unchanged, flags, np.ones(len(held), bool))
 
     def setting(self, block: Block) -> Setting:
         """The predictions with this block in place of the rows' own."""
-        response, after = self.rows.response, self._part.matrix(block)
-        held, free, doubts = response.split(self._part.dot(after, response.weights), after.offset)
+        response = self.rows.response
+        after = self._part.matrix(block)
+        held, free, flags = response.split(self._part.dot(after, response.weights), after.offset)
         eta = response.limited(self._held + held) + self._free + free
-        sides, estimable = self.rows.found.sides, np.ones(block.size, bool)
+        sides = self.rows.found.sides
+        estimable = np.ones(block.size, bool)
         if self._guarded:
             fit = response.fit
             judged = judge(fit.design, block, encode(fit.design, block))
@@ -261,17 +289,17 @@ class Varying:
             sides = judged.sides
             for mask in (*judged.unscored.values(), *unseen_levels(fit.design, block).values()):
                 estimable &= ~mask
-        return Setting(after, *response.at(eta, np.ones_like(eta), sides), doubts, estimable)
+        return Setting(after, *response.at(eta, np.ones_like(eta), sides), flags, estimable)
 
     def total(self, setting: Setting, mask: Array) -> Total:
         """The total prediction over the rows of a mask."""
-        by_row = setting.mean, setting.first, setting.second, setting.doubts
+        by_row = setting.mean, setting.first, setting.second, setting.flags
         moved = [(setting.terms, setting.first), (self._before, -setting.first)]
         return self.rows.total(mask, by_row, self._part, moved)
 
     def difference(self, high: Setting, low: Setting, among: Array | bool = True) -> Total:
         """The total of one setting less another, over the rows that have both predictions."""
         first = high.first - low.first
-        by_row = high.mean - low.mean, first, high.second - low.second, high.doubts - low.doubts
+        by_row = high.mean - low.mean, first, high.second - low.second, high.flags - low.flags
         moved = [(high.terms, high.first), (low.terms, -low.first), (self._before, -first)]
         return self.rows.total(high.scored & low.scored & among, by_row, self._part, moved)

@@ -26,7 +26,7 @@ def columns_of(term: Term) -> set[str]:
 
 
 def design_of(design: Design, terms: Iterable[Term], offsets: Iterable[Number] = ()) -> Design:
-    """Just enough of a design to encode these terms."""
+    """A design with just enough in it to encode these terms."""
     terms = tuple(terms)
     inputs = tuple(design.columns[name] for name in set().union(*map(columns_of, terms)))
     return replace(design, terms=terms, inputs=inputs, offsets=tuple(offsets), derived=())
@@ -34,7 +34,7 @@ def design_of(design: Design, terms: Iterable[Term], offsets: Iterable[Number] =
 
 @dataclass(frozen=True)
 class Contribution:
-    """Terms, each of whose columns takes the coefficient at its place in the whole matrix."""
+    """Some terms of a model, with the place of each of their columns in the whole model matrix."""
 
     design: Design
     places: Array
@@ -76,13 +76,17 @@ class Varied:
 
     @property
     def is_number(self) -> bool:
-        """Whether it has a slope, and not levels."""
+        """Whether the column has a slope, and not levels."""
         return (
             self.input.levels is None and self.input.form in NUMERIC_FORMS and not self.is_gap_mark
         )
 
     def levels(self, design: Design) -> list[str]:
-        """The reference first. Without one it is the commonest, if known, or else the first."""
+        """The column's levels, with the one that the others are compared to first.
+
+        That is the reference level. Without one it is the commonest level, if known, or else the
+        first.
+        """
         if self.is_gap_mark:
             return ["0", "1"]
         if (known := self.input.levels) is None:  # it is only compared with levels
@@ -93,7 +97,7 @@ class Varied:
         return [first, *(level for level in known if level != first)]
 
     def places(self, block: Block, levels: list[str]) -> Array:
-        """Each row's place among these levels or, of a number, these values; -1 for none."""
+        """The place of each row's value among these levels or numbers; -1 if it is not there."""
         if not self.is_number:
             return labels_in(block, self.name).places(from_strings(levels))
         values = block.numbers(self.name)
@@ -114,7 +118,10 @@ def spans_of(varied: Iterable[Varied]) -> list[Span]:
 
 
 def varied_by_source(design: Design) -> dict[str, list[Varied]]:
-    """For each of the table's columns that terms read: itself first, and those derived from it."""
+    """The columns that terms read, under the table's column that each comes from.
+
+    The table's own column is first in its list, and those derived from it follow.
+    """
     spans: dict[str, list[Span]] = {}
     for span in design.spans:
         for name in columns_of(span[0]):

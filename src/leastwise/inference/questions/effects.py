@@ -21,14 +21,17 @@ from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array, finite
 from leastwise.tables.table import Block
 
-_LEAST_SHARE = 0.5  # of the rows, that must be able to take a level for it to be ranked
+_LEAST_SHARE = 0.5  # a level is ranked only if this share of the rows can take it
 
 
 class Source:
     """One of the table's columns, with all the terms and offsets that move with it."""
 
     def __init__(self, fit: Fit, varied: list[Varied]) -> None:
-        self.fit, self.varied, self.name, design = fit, varied, varied[0].source, fit.design
+        self.fit = fit
+        self.varied = varied
+        self.name = varied[0].source
+        design = fit.design
         names = {self.name, *(each.name for each in varied)}
         offsets = (each for each in design.offsets if names & columns_of((each,)))
         self.part = Contribution.of(design, spans_of(varied), offsets)
@@ -45,13 +48,18 @@ class Source:
     def given(self, rows: Rows, values: Array) -> Block:
         """The rows with these numbers in the column, derived and filled as prediction does."""
         derived = tuple(each.input for each in self.varied if each.input.derived)
-        design, block = self.fit.design, rows.found.block.replacing({self.name: values})
+        design = self.fit.design
+        block = rows.found.block.replacing({self.name: values})
         gaps = {self.name: np.isnan(values)}
         return ready(replace(design, derived=derived), block, gaps, design.fills)
 
     def coefficients(self, weight: float) -> list[Average] | None:
-        """The effects of a column that stands alone in a linear model, which need no rows."""
-        fit, [(term, span), *others] = self.fit, spans_of(self.varied)
+        """The effects of a column that enters a linear model by itself, which are its coefficients.
+
+        They need no rows. The result is None for any other column.
+        """
+        fit = self.fit
+        [(term, span), *others] = spans_of(self.varied)
         if others or len(term) > 1 or self.part.design.offsets or self.guarded:
             return None
         if not fit.family.link.additive or is_transformed(fit) or fit.predictor.limits:
@@ -81,17 +89,21 @@ class Source:
         weight: float,
         place: int | None = None,
     ) -> list[Claim]:
-        """The claim, if any, about the class at this place, or else about that which moves most."""
-        value, _, low, high, own = self._known(average)
+        """The claim that an average makes, in a list that is empty if the average is not finite.
+
+        It is about the class at `place` or, by default, the class whose probability moves most.
+        """
+        value, _, low, high, weight_averaged = self._known(average)
         if not np.isfinite(value).all():
             return []
         at = int(np.argmax(np.abs(value))) if place is None else place
         figures = float(value[at]), finite(low[at]), finite(high[at])
-        classes, share = self.fit.result.classes, min(round(own / weight, 9), 1.0)
+        classes = self.fit.result.classes
+        share = min(round(weight_averaged / weight, 9), 1.0)
         return [Claim(kind, column, *figures, share, classes[at] if classes else None)]
 
     def _known(self, average: Average) -> Average:
-        """An average without errors if it compares absorbed effects, since they have none."""
+        """The average, without errors if it compares absorbed effects, since those have none."""
         if not is_absorbed(self.fit.design, self.name):
             return average
         return Average.without_errors(average.value, average.weight)
@@ -108,8 +120,11 @@ class Slope:
     """A number's average slope, and the average change when a step is added to it."""
 
     def __init__(self, source: Source, column: Varied, step: float) -> None:
-        self.source, self.column, self.step = source, column, step
-        name, offsets = column.name, source.part.design.offsets
+        self.source = source
+        self.column = column
+        self.step = step
+        name = column.name
+        offsets = source.part.design.offsets
         spans = [(each, at) for term, at in column.spans for each in term_derivatives(term, name)]
         moved = (each[-1] for offset in offsets for each in term_derivatives((offset,), name))
         numbers = (each for each in moved if isinstance(each, Number))
@@ -117,13 +132,14 @@ class Slope:
         self._listed = source.coefficients(1.0) is not None and name not in source.fit.design.fills
 
     def totals(self, rows: Rows) -> list[Total]:
-        """The change, then any slope: a number may act in steps alone."""
+        """The total change under a step, then the total slope if the terms have a derivative."""
         if self._listed:
             return []
-        varying, among = self.source.varying(rows), self.source.has_value(rows)
+        varying = self.source.varying(rows)
+        among = self.source.has_value(rows)
         values = rows.found.block.numbers(self.column.name) + self.step
         stepped = varying.setting(self.source.given(rows, values))
-        change = varying.difference(stepped, varying.own, among)
+        change = varying.difference(stepped, varying.unchanged, among)
         if not len(self._derivatives.places):
             return [change]
         return [change, rows.slope(self._derivatives, among & stepped.estimable)]
@@ -146,16 +162,18 @@ class Gap:
     """The average change when a number that the rows have goes missing."""
 
     def __init__(self, source: Source, column: Varied) -> None:
-        self.source, self.column = source, column
+        self.source = source
+        self.column = column
 
     def totals(self, rows: Rows) -> list[Total]:
-        """The one total."""
-        varying, block = self.source.varying(rows), rows.found.block
+        """The total change, over the rows that have a value."""
+        varying = self.source.varying(rows)
+        block = rows.found.block
         emptied = varying.setting(self.source.given(rows, np.full(block.size, np.nan)))
-        return [varying.difference(emptied, varying.own, self.source.has_value(rows))]
+        return [varying.difference(emptied, varying.unchanged, self.source.has_value(rows))]
 
     def finished(self, averages: list[Average], weight: float) -> Finished:
-        """The one effect."""
+        """The effect of the value going missing, and its claim."""
         return Finished(
             self.source.effects([self.column.name], averages),
             self.source.claim("gap", self.source.name, averages[0], weight),
@@ -163,37 +181,43 @@ class Gap:
 
 
 class Levels:
-    """Each level's difference from the first: of a category, or of a number with two values."""
+    """The difference of each level from the first, for a category or a number with two values."""
 
     def __init__(self, source: Source, column: Varied, levels: list[str]) -> None:
-        self.source, self.column, self.levels = source, column, levels
+        self.source = source
+        self.column = column
+        self.levels = levels
         unit_step = not column.is_number or levels == ["0", "1"]
         self._listed = unit_step and source.coefficients(1.0) is not None
         self._ranks_apart = source.guarded and len(levels) > 2
 
     def totals(self, rows: Rows) -> list[Total]:
-        """Each level against the first.
+        """The total difference of each level from the first.
 
-        Where not every row can take every level, those are over different rows, and may be over
-        none. Each level against the rows as they are then follows, to rank the levels by.
+        If not every row can take every level, those totals are over different rows, and may be over
+        none. They are then followed by each level's difference from the rows as they are, by which
+        the levels are ranked.
         """
         if self._listed:
             return []
-        varying, block = self.source.varying(rows), rows.found.block
+        varying = self.source.varying(rows)
+        block = rows.found.block
         first = varying.setting(self.column.held_at(block, self.levels[0]))
-        own = [varying.own] if self._ranks_apart else []
-        against_first, against_own = [], [varying.difference(first, each) for each in own]
+        unchanged = [varying.unchanged] if self._ranks_apart else []
+        against_first = []
+        against_unchanged = [varying.difference(first, each) for each in unchanged]
         for level in self.levels[1:]:
             setting = varying.setting(self.column.held_at(block, level))
             against_first.append(varying.difference(setting, first))
-            against_own += [varying.difference(setting, each) for each in own]
-        return against_first + against_own
+            against_unchanged += [varying.difference(setting, each) for each in unchanged]
+        return against_first + against_unchanged
 
     def finished(self, averages: list[Average], weight: float) -> Finished:
         """The effects, and the claim about the highest and the lowest level."""
         if self._listed:
             averages = self.source.coefficients(weight) or []
-        name, count = self.column.name, len(self.levels) - 1
+        name = self.column.name
+        count = len(self.levels) - 1
         names = [name] if self.column.is_number else [f"{name}[{v}]" for v in self.levels[1:]]
         effects = self.source.effects(names, averages[:count])
         if count == 1:

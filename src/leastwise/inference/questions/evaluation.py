@@ -1,4 +1,4 @@
-"""How good a model is on labelled rows, in one pass."""
+"""The evaluation of a model on labelled rows, in one pass."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _ABOVE_HALF = np.nextafter(0.5, 1)  # of two equally common classes, the baselin
 
 @dataclass(frozen=True)
 class _Errors:
-    """Those of one way of predicting."""
+    """The error totals and confusion matrix of one predictor: the model, or its baseline."""
 
     totals: Totals
     confusion: Array  # empty without classes
@@ -49,7 +49,7 @@ class _Errors:
 
 
 def _bounded(totals: Totals) -> Totals:
-    """Past many distinct scores, near ones count as ties, so that memory does not grow."""
+    """The totals in bounded memory: if scores are very many, near ones are ties in the AUC."""
     if totals.ranks is None or totals.ranks.shape[1] <= EXACT_RANKS:
         return totals
     scores, no, yes = totals.ranks
@@ -63,11 +63,11 @@ class _Sums:
     thresholds: Array
     drift: drift.Sums
     outside: Counter[str | None]
-    separated: Counter[str]  # the rows that each column separates
+    separated: Counter[str]  # the number of rows that each column separates
 
     def __add__(self, other: _Sums) -> _Sums:
         return _Sums(
-            [own + more for own, more in zip(self.errors, other.errors, strict=True)],
+            [errors + more for errors, more in zip(self.errors, other.errors, strict=True)],
             self.calibration + other.calibration,
             self.thresholds + other.thresholds,
             self.drift + other.drift,
@@ -80,7 +80,8 @@ _Found = tuple[_Sums | None, Counter[str]]
 
 
 def _errors(fit: Fit, found: Predicted, threshold: float) -> _Errors:
-    totals, names = error_totals(fit, found), fit.design.target.classes
+    totals = error_totals(fit, found)
+    names = fit.design.target.classes
     if "auc" in fit.family.metrics:
         totals = replace(totals, ranks=ranks_of(found.eta[:, 0], found.y, found.weights, False))
     table = classes.confusion(found, len(names), threshold) if names else np.zeros(0)
@@ -88,7 +89,7 @@ def _errors(fit: Fit, found: Predicted, threshold: float) -> _Errors:
 
 
 def _always(fit: Fit, found: Predicted, mean: float | list[float]) -> Predicted:
-    """The same rows, with one prediction for all."""
+    """The predictions of the baseline, which gives every one of these rows the same mean."""
     if isinstance(mean, list):
         logs = np.log(np.maximum(mean, 1e-300))
         eta = logs[1:] - logs[0]
@@ -119,15 +120,20 @@ def _merge(left: _Found, right: _Found) -> _Found:
 
 
 def evaluate(fit: Fit, rows: Dataset, threshold: float | None = None) -> Evaluation:
-    """Rows count by the model's weights, as they did in its training figures."""
+    """The model's metrics and findings on these rows.
+
+    Rows count by the model's weights, as they did in its training figures.
+    """
     threshold = classes.checked_threshold(fit, threshold)
     counts, found = rows.reduce_and_count(partial(_sum, fit, threshold), _merge, "Scoring")
     sums, unscored = found or (None, Counter())
     skipped = all_skipped(counts, unscored)
     if sums is None:
         raise no_rows(rows.table, skipped)
-    model, result = sums.errors[0], fit.result
-    metrics, own = model.metrics(fit), result.own_units if is_transformed(fit) else result.metrics
+    model = sums.errors[0]
+    result = fit.result
+    metrics = model.metrics(fit)
+    trained = result.own_units if is_transformed(fit) else result.metrics
     prefix = "unseen level: "
     unseen = {
         w.removeprefix(prefix): n / counts.read for w, n in skipped.items() if w.startswith(prefix)
@@ -137,7 +143,7 @@ def evaluate(fit: Fit, rows: Dataset, threshold: float | None = None) -> Evaluat
         skipped=skipped,
         metrics=metrics,
         baseline=sums.errors[1].metrics(fit) if result.baseline else None,
-        training=own.train if own else None,
+        training=trained.train if trained else None,
         findings=[
             *drift.drift_findings(fit, sums.drift, metrics, unseen),
             *_row_findings(skipped, sums.outside, counts.read),
@@ -176,10 +182,8 @@ def _row_findings(
     for why in (why for why in skipped if why != EXCLUDED):
         by_code.setdefault(_CODES.get(why.split()[0], "bad-rows"), []).append(why)
     for code, reasons in by_code.items():
-        rows, causes = (
-            sum(map(skipped.__getitem__, reasons)),
-            [f"{w} ({skipped[w]:,})" for w in reasons],
-        )
+        rows = sum(map(skipped.__getitem__, reasons))
+        causes = [f"{w} ({skipped[w]:,})" for w in reasons]
         columns = [why.partition(": ")[2] for why in reasons if ": " in why]
         yield Finding(
             code,

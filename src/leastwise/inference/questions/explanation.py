@@ -1,7 +1,8 @@
-"""What drives the target: each column's importance, test and effects.
+"""The explanation of what drives the target: each column's importance, test and average effects.
 
-One pass surveys the rows and draws a sample, one takes their means unless the sample has them all,
-and one measures. A last is made only for categories whose ends need another look.
+The first pass surveys the rows and draws a sample. The second takes their means, unless the sample
+holds every row. The third measures importance and effects. A fourth is made only if some category's
+highest and lowest levels need another look, in `pairs`.
 """
 
 from functools import partial
@@ -32,11 +33,11 @@ Kind = Slope | Gap | Levels
 
 
 class NothingVariesError(DataError):
-    """The rows given are all alike, so none of them can be compared with another."""
+    """The error for rows that are all alike, so that none can be compared with another."""
 
 
 class Survey(NamedTuple):
-    """What the first pass finds. The arrays have an entry for each numeric input."""
+    """The results of the first pass. The arrays have an entry for each numeric input."""
 
     sample: Drawn
     low: Array
@@ -45,7 +46,7 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit, rows: Scorable) -> "Survey":
-        """A task for `scan`."""
+        """The survey of one batch. This is a task for `scan`."""
         names = fit.design.numeric_inputs
         ends = (
             (fit.ranges.low, fit.ranges.high) if fit.ranges else np.outer([0, 1], [1] * len(names))
@@ -58,11 +59,15 @@ class Survey(NamedTuple):
 
     def merge(self, other: "Survey") -> "Survey":
         """The survey of both sets of rows."""
-        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        low = np.fmin(self.low, other.low)
+        high = np.fmax(self.high, other.high)
         return Survey(self.sample.merge(other.sample), low, high, self.inside | other.inside)
 
     def extents(self, fit: Fit) -> dict[str, tuple[float, float, bool]]:
-        """Each number's range in training, or else in these rows, and if it has only two values."""
+        """The least and greatest value of each number, and whether it takes only those two.
+
+        The range is that of the training rows if it was saved, and otherwise that of these rows.
+        """
         low, high = (fit.ranges.low, fit.ranges.high) if fit.ranges else (self.low, self.high)
         known = fit.ranges is not None or (low == 0) & (high == 1)
         two = ~self.inside & (low < high) & (self.low >= low) & (self.high <= high) & known
@@ -71,7 +76,7 @@ class Survey(NamedTuple):
 
 
 class _Measures(NamedTuple):
-    """What the measuring pass finds."""
+    """The results of the pass that measures importance and effects."""
 
     changes: Array
     totals: list[list[Total]]
@@ -98,32 +103,36 @@ def _measure(
 @np.errstate(all="ignore")
 def explain(fit: Fit, rows: Dataset) -> Explanation:
     """The explanation over the rows that the model can score, under any weights that they have."""
-    design, known, varied = fit.design, Coefficients(fit), varied_by_source(fit.design)
+    design = fit.design
+    known = Coefficients(fit)
+    varied = varied_by_source(fit.design)
     if not varied:
         raise UsageError("The model has no predictor to explain.")
     first = scan(fit, rows, partial(Survey.of, fit), Survey.merge)
-    survey, response = first.result, Response(known)
+    survey = first.result
+    response = Response(known)
     _check_variety(survey, rows)
     sample = survey.sample.scorable(design)
-    support = Support(response, sample, [own for each in varied.values() for own in each])
+    support = Support(response, sample, [column for each in varied.values() for column in each])
     groups = repeating(fit, list(varied), sample)
-    apart = [Averaging(design, [own for name in each for own in varied[name]]) for each in groups]
+    apart = [Averaging(design, [one for name in each for one in varied[name]]) for each in groups]
     if first.rows == sample.block.size:
         weights, *sums = _sums(apart, sample)
     else:
         weights, *sums = scan(fit, rows, partial(_sums, apart), add_each).result
     weight = float(weights[0])
     averaged = [
-        each.averaged(response.coef, own / weight, sample)
-        for each, own in zip(apart, sums, strict=True)
+        each.averaged(response.coef, total / weight, sample)
+        for each, total in zip(apart, sums, strict=True)
     ]
-    extents, sources = survey.extents(fit), [Source(fit, each) for each in varied.values()]
+    extents = survey.extents(fit)
+    sources = [Source(fit, each) for each in varied.values()]
     kinds = [k for s in sources for c in s.varied for k in _kinds(s, c, support, extents)]
     task = partial(_measure, response, averaged, kinds)
     changes, totals, levels = scan(fit, rows, task, _Measures.merge).result
     finished = [
-        kind.finished([response.average(each, levels) for each in own], weight)
-        for kind, own in zip(kinds, totals, strict=True)
+        kind.finished([response.average(each, levels) for each in of_kind], weight)
+        for kind, of_kind in zip(kinds, totals, strict=True)
     ]
     pairs = settled_pairs(response, rows, support, kinds, finished, weight)
     found: dict[str, list[tuple[Kind, Finished, Pair | None]]] = {name: [] for name in varied}
@@ -151,7 +160,10 @@ def _check_variety(survey: Survey, rows: Dataset) -> None:
 def _kinds(
     source: Source, column: Varied, support: Support, extents: dict[str, tuple[float, float, bool]]
 ) -> list[Kind]:
-    """What is measured of a column. A step would take a number of two values far past them."""
+    """The kinds of effect to measure for a column.
+
+    A number with only two values is also compared at those values if a step would go far past them.
+    """
     if column.is_gap_mark:
         return [Gap(source, column)]
     if not column.is_number:
@@ -176,7 +188,8 @@ def _driver(
     driver.repeats.extend(each for each in group if each != name)
     for kind, (effects, claims), pair in found:
         if pair is not None:
-            effects, claims = pair.effects, pair.claims
+            effects = pair.effects
+            claims = pair.claims
             driver.confounded.extend(pair.confounded)
         if isinstance(kind, Slope):
             driver = replace(driver, step=kind.step, change=claims[0].amount if claims else None)
@@ -189,9 +202,9 @@ def _driver(
 
 
 def twins(fit: Fit, driver: Driver) -> list[str]:
-    """The columns that move so nearly with this one that its own effect is lost in doubt."""
+    """The columns so nearly collinear with a driver that its effect cannot be told from zero."""
     if driver.repeats or fit.design.columns[driver.name].levels or (driver.p_value or 0.0) < 0.01:
         return []
     groups = (each.columns for each in fit.result.findings if each.code == "near-collinear")
-    own = (name for group in groups if driver.name in group for name in group)
-    return [name for name in dict.fromkeys(own) if name != driver.name]
+    collinear = (name for group in groups if driver.name in group for name in group)
+    return [name for name in dict.fromkeys(collinear) if name != driver.name]

@@ -1,4 +1,4 @@
-"""Reads hypotheses such as `a = 2*b`. They are parsed, and never executed."""
+"""The parser of linear hypotheses such as `a = 2*b`. Their text is never executed."""
 
 import math
 import re
@@ -20,7 +20,7 @@ _ENDS = r"\s*(?:[-+*/=,)<>!]|$)"
 
 
 class TermNames:
-    """Finds a model's terms by their own names, or by that of a column or of a whole term."""
+    """An index of a model's coefficients: by their own names, by column, and by whole term."""
 
     def __init__(self, fit: Fit) -> None:
         self.design: Design = fit.design
@@ -34,14 +34,18 @@ class TermNames:
 
     @cached_property
     def groups(self) -> dict[str, list[int]]:
-        """The matrix's columns under each name. A table's column has all the terms that read it."""
-        whole, read = dict[str, list[int]](), dict[str, list[int]]()
+        """The model matrix's columns under each name.
+
+        The name of a table's column covers all the terms that read it.
+        """
+        whole = dict[str, list[int]]()
+        read = dict[str, list[int]]()
         for term, span in self.design.spans:
-            own = list(range(span.start, span.stop))
-            whole.setdefault(name_of(term), []).extend(own)
+            columns = list(range(span.start, span.stop))
+            whole.setdefault(name_of(term), []).extend(columns)
             direct = (name for factor in term for name in columns_of_factor(factor))
-            for name in {*direct, *self.design.sources(own[:1])}:
-                read.setdefault(name, []).extend(own)
+            for name in {*direct, *self.design.sources(columns[:1])}:
+                read.setdefault(name, []).extend(columns)
         return whole | read
 
     @cached_property
@@ -56,7 +60,7 @@ class TermNames:
 
 
 def restrictions(names: TermNames, text: str) -> list[Sum]:
-    """The sums that a hypothesis says are zero."""
+    """The linear combinations of coefficients and a constant that a hypothesis sets to zero."""
     if (places := names.group(_bare(text))) is not None:
         return [{place: 1.0} for place in places]
     parser = _Parser(names, text)
@@ -75,10 +79,16 @@ def _bare(text: str) -> str:
 
 
 class _Parser:
-    """A term's name may hold any character, so the longest known name is taken at each point."""
+    """A recursive-descent parser of one hypothesis.
+
+    A term's name may hold any character, so the longest known name is taken at each point.
+    """
 
     def __init__(self, names: TermNames, text: str) -> None:
-        self._names, self._text, self.rest, self._depth = names, text, text.strip(), 0
+        self._names = names
+        self._text = text
+        self.rest = text.strip()
+        self._depth = 0
         self._lengths = sorted(set(map(len, [*names.places, *names.references])), reverse=True)
 
     def error(self, problem: str) -> UsageError:
@@ -91,7 +101,7 @@ class _Parser:
         return found
 
     def statement(self) -> list[Sum]:
-        """`a = b = 0` is two restrictions, and a lone sum is said to be zero."""
+        """The restrictions of one statement. `a = b = 0` gives two; a lone sum equals zero."""
         first = self.rest.partition(",")[0]
         if (places := self._names.group(_bare(first))) is not None:
             self.accept(first)
@@ -99,10 +109,12 @@ class _Parser:
         sides = [self._sum()]
         while self.accept("==", "="):
             sides.append(self._sum())
-        return [self._combined(a, b, -1.0) for a, b in pairwise(sides + [{}] * (len(sides) == 1))]
+        if len(sides) == 1:
+            sides.append({})
+        return [self._combined(a, b, -1.0) for a, b in pairwise(sides)]
 
     def _in_range(self, number: float, is_zero: bool) -> float:
-        """The number, unless it has overflowed, or has lost digits to underflow."""
+        """The number, after a check that it has neither overflowed nor lost digits to underflow."""
         if not math.isfinite(number):
             raise self.error("a number is too large to compute with")
         if not is_zero and abs(number) < sys.float_info.min:

@@ -1,9 +1,9 @@
-"""How far the linear predictor moves, on average, when a column is averaged out of it.
+"""A column's importance: how far the linear predictor moves when the column is averaged out of it.
 
 A term is a product of factors. Averaging a column out puts the mean of its own factors in their
-place, which leaves a smaller term of the other columns. A factor such as log(a / b) cannot be taken
-apart, so it is averaged over a sample of the column's values. Columns that repeat each other
-are averaged out together.
+place, which leaves a smaller term of the other columns. A *tangled* term has a factor such as log(a
+/ b) that cannot be taken apart, so it is averaged over a sample of the column's values. Columns
+that are exactly collinear are averaged out together.
 """
 
 from dataclasses import dataclass
@@ -32,37 +32,49 @@ class Averaging:
     """The terms of one of the table's columns, or of a group of them, taken apart."""
 
     def __init__(self, design: Design, varied: list[Varied]) -> None:
-        self.design, self._names, spans = design, {each.name for each in varied}, spans_of(varied)
+        self.design = design
+        self._names = {each.name for each in varied}
+        spans = spans_of(varied)
         self.apart = [each for each in spans if not self._is_tangled(each[0])]
         self.tangled = [each for each in spans if self._is_tangled(each[0])]
         read = set[str]().union(*(columns_of(term) for term, _ in self.tangled))
         self.held = [each for each in varied if each.name in read]
-        self._own = design_of(design, (self.factors(term, True) for term, _ in self.apart))
+        self._averaged_factors = design_of(
+            design, (self.factors(term, True) for term, _ in self.apart)
+        )
 
     def _is_tangled(self, term: Term) -> bool:
         return any(
-            own & self._names and own - self._names for own in (columns_of((f,)) for f in term)
+            read & self._names and read - self._names for read in (columns_of((f,)) for f in term)
         )
 
-    def _axes(self, term: Term, own: bool) -> list[int]:
-        return [at for at, f in enumerate(term) if (columns_of((f,)) <= self._names) == own]
+    def _axes(self, term: Term, averaged: bool) -> list[int]:
+        return [at for at, f in enumerate(term) if (columns_of((f,)) <= self._names) == averaged]
 
-    def factors(self, term: Term, own: bool) -> Term:
-        """The column's own factors of a term, or the others."""
-        return tuple(term[at] for at in self._axes(term, own))
+    def factors(self, term: Term, averaged: bool) -> Term:
+        """The factors of a term that read the averaged column or, if not `averaged`, the others."""
+        return tuple(term[at] for at in self._axes(term, averaged))
 
     def sums(self, rows: Scorable) -> Array:
-        """The weighted sums of the products of its own factors."""
-        x = encode(self._own, rows.block)
+        """The weighted sums over rows of each term's product of the averaged column's factors."""
+        x = encode(self._averaged_factors, rows.block)
         return x.transposed_dot(rows.weights, np.zeros(x.width))
 
     def averaged(self, coef: Array, means: Array, sample: Scorable) -> "Averaged":
-        """From the means of `sums`, and for tangled terms a sample of the column."""
-        constant, terms, slopes = np.zeros(coef.shape[1]), [], [coef[:0]]
-        for (term, span), (_, own) in zip(self.apart, self._own.spans, strict=True):
+        """The terms with the column averaged out.
+
+        `means` is `sums` over the total weight. Tangled terms take the column's values from
+        `sample`.
+        """
+        constant = np.zeros(coef.shape[1])
+        terms = []
+        slopes = [coef[:0]]
+        for (term, span), (_, places) in zip(self.apart, self._averaged_factors.spans, strict=True):
             table = coef[span].reshape(*(width_of((f,)) for f in term), -1)
             table = table.transpose(*self._axes(term, True), *self._axes(term, False), len(term))
-            rest = (means[own] @ table.reshape(len(means[own]), -1)).reshape(-1, coef.shape[1])
+            rest = (means[places] @ table.reshape(len(means[places]), -1)).reshape(
+                -1, coef.shape[1]
+            )
             if others := self.factors(term, False):
                 terms.append(others)
                 slopes.append(rest)
@@ -75,16 +87,19 @@ class Averaging:
 def _typical_values(columns: list[Varied], sample: Scorable) -> dict[Values, float]:
     """The distinct values of these columns, with their weights.
 
-    Of too many, one number gives the means of equal bins, and other columns their first rows.
+    If there are too many, a single number is cut into bins of equal size and gives their means, and
+    several columns give their first rows.
     """
-    values, weights = [values_in(sample.block, each.name) for each in columns], sample.weights
+    values = [values_in(sample.block, each.name) for each in columns]
+    weights = sample.weights
     if len(set(zip(*values, strict=True))) > _BINS:
         if len(columns) == 1 and values[0].dtype != object:
             bins = np.array_split(np.argsort(values[0]), _BINS)
             values = [np.array([np.average(values[0][b], weights=weights[b]) for b in bins])]
             weights = np.array([weights[each].sum() for each in bins])
         elif len(columns) > 1:
-            values, weights = [each[:_BINS] for each in values], weights[:_BINS]
+            values = [each[:_BINS] for each in values]
+            weights = weights[:_BINS]
     found: dict[Values, float] = {}
     for weight, *row in zip(weights.tolist(), *(each.tolist() for each in values), strict=True):
         found[tuple(row)] = found.get(tuple(row), 0.0) + weight
@@ -93,7 +108,7 @@ def _typical_values(columns: list[Varied], sample: Scorable) -> dict[Values, flo
 
 @dataclass(frozen=True)
 class Averaged:
-    """What is left of a column's terms once it is averaged out."""
+    """The remainder of a column's terms once the column is averaged out."""
 
     terms: Averaging
     rest: Design
@@ -102,16 +117,18 @@ class Averaged:
     values: dict[Values, float]
 
     def total_change(self, coef: Array, rows: Scorable) -> float:
-        """The weighted sum of each row's change: of several classes, the largest between two.
+        """The weighted sum over rows of the absolute change in the linear predictor.
 
-        A separated row does not move.
+        With several classes, a row's change is the largest in the log-odds of any two. A separated
+        row does not move.
         """
         block = rows.block
         x = encode(self.rest, block)
         change = self._value(self.terms.apart, coef, block) - self.constant
         change -= x.dot(self.slopes, np.zeros(x.width))
         if tangled := self.terms.tangled:
-            total, weight = np.zeros_like(change), np.zeros_like(change)
+            total = np.zeros_like(change)
+            weight = np.zeros_like(change)
             for values, count in self.values.items():
                 held = block
                 for column, value in zip(self.terms.held, values, strict=True):

@@ -21,7 +21,7 @@ from leastwise.passes.dataset import Dataset
 
 
 class Pair(NamedTuple):
-    """What replaces a category's first results."""
+    """The results that replace a category's first ones."""
 
     effects: list[Effect]
     claims: list[Claim]
@@ -50,7 +50,10 @@ def settled_pairs(
     finished: list[Finished],
     weight: float,
 ) -> dict[int, Pair]:
-    """The new results of those kinds that need any, by their place. It takes one pass, or none."""
+    """The new results of the categories that need any, by their place in `kinds`.
+
+    It takes one pass, or none if no category needs a second look.
+    """
     looks = {}
     for at, (kind, (_, claims)) in enumerate(zip(kinds, finished, strict=True)):
         if isinstance(kind, Levels) and claims:
@@ -62,15 +65,15 @@ def settled_pairs(
     sums = scan(response.fit, rows, partial(_sums, response, list(looks.values())), add_each).result
     reach = float(np.ptp(support.predictions, axis=0).max())
     pairs = {}
-    for (at, (kind, claim, far)), own in zip(looks.items(), sums, strict=True):
+    for (at, (kind, claim, far)), total in zip(looks.items(), sums, strict=True):
         effects = finished[at].effects
         if far:  # an effect beyond the whole range of the predictions is extrapolation alone
             effects = [Effect(e.name, None) if abs(e.effect or 0) > reach else e for e in effects]
-            pairs[at] = Pair(effects, _as_they_are(kind, own, weight), far)
+            pairs[at] = Pair(effects, _as_they_are(kind, total, weight), far)
             continue
         classes = response.fit.result.classes
         place = classes.index(claim.of_class) if classes else 0
-        average = response.average(own, None)
+        average = response.average(total, None)
         high, low = (claim.low, claim.high) if average.value[place] < 0 else (claim.high, claim.low)
         claims = [
             replace(claim, amount=abs(each.amount), share=each.share, high=high, low=low)
@@ -81,7 +84,8 @@ def settled_pairs(
 
 
 def _sums(response: Response, looks: list[_Look], found: Scorable) -> list[Any]:
-    rows, sums = Rows(response, found), list[Any]()
+    rows = Rows(response, found)
+    sums = list[Any]()
     for kind, claim, far in looks:
         if far:
             sums.append(_by_level(rows, kind.column.places(found.block, kind.levels), kind.levels))
@@ -96,7 +100,7 @@ def _sums(response: Response, looks: list[_Look], found: Scorable) -> list[Any]:
 
 
 def _by_level(rows: Rows, places: Array, levels: list[str]) -> Array:
-    """A row for each level: the weight of its own rows, then their total predictions."""
+    """A matrix with a row for each level: the weight of its rows, then their total predictions."""
     columns = np.column_stack([np.ones(len(places)), rows.predictions()]).T * rows.found.weights
     return np.column_stack([np.bincount(places + 1, c, len(levels) + 1)[1:] for c in columns])
 
@@ -107,7 +111,8 @@ def _as_they_are(kind: Levels, sums: Array, weight: float) -> list[Claim]:
     if np.isfinite(means[:, 0]).sum() < 2:
         return []
     spans = np.nanmax(means, axis=0) - np.nanmin(means, axis=0)
-    at, average = int(np.argmax(spans)), Average.without_errors(spans, weight)
+    at = int(np.argmax(spans))
+    average = Average.without_errors(spans, weight)
     high, low = (kind.levels[int(end(means[:, at]))] for end in (np.nanargmax, np.nanargmin))
     claims = kind.source.claim("as-is", kind.column.name, average, weight, at)
     return [replace(each, high=high, low=low) for each in claims]

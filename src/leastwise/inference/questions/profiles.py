@@ -1,6 +1,6 @@
-"""The average prediction as one column runs through its values, and the others stay as they are.
+"""Partial dependence: the average prediction as one column varies and the others stay as they are.
 
-It is taken over a seeded sample. Where that would rest on combinations far from the data, a number
+The average is over a seeded sample. Where it would rest on combinations far from the data, a number
 gets a curve for each group of rows over that group's own range, and each level of a category gets
 the average of its own rows.
 """
@@ -23,13 +23,19 @@ from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.passes.dataset import Dataset
 
-_POINTS, _FEW_VALUES, _MOST_LEVELS, _MOST_GROUPS = 60, 12, 300, 6
-_LEAST_SHARE = 0.5  # of the rows, that must be able to take a value for it to be shown
+_POINTS = 60
+_FEW_VALUES = 12
+_MOST_LEVELS = 300
+_MOST_GROUPS = 6
+_LEAST_SHARE = 0.5  # a value is shown only if this share of the rows can take it
 Value = float | str
 
 
 class Curve(NamedTuple):
-    """The arrays have a row for each value, and a column for each class or just one."""
+    """The average prediction at each value of a column, with its band.
+
+    The arrays have a row for each value, and a column for each class or just one.
+    """
 
     label: str  # of the group of rows that it is averaged over; empty for all of them
     values: list[Value]
@@ -39,15 +45,15 @@ class Curve(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """What the plot of one column shows. It has no curve if no row can take another value."""
+    """The contents of one column's plot. It has no curve if no row can take another value."""
 
     column: Varied
     curves: list[Curve]
     two_values: bool  # whether the column is a number that has only two
     own_rows_of: str | None  # the column whose groups or levels are each averaged by themselves
     marks: Array  # the values of a number in the sample
-    averaged: int  # the rows that the curves are over
-    rows: int  # that the sample was drawn from
+    averaged: int  # the number of rows that the curves average over
+    rows: int  # the number of rows that the sample was drawn from
     weights: str | None
 
 
@@ -57,9 +63,11 @@ def profiles(fit: Fit, rows: Dataset, names: list[str]) -> list[Profile]:
     varied = varied_by_source(fit.design)
     columns = [_varied(varied, name) for name in names]
     first = scan(fit, rows, partial(Survey.of, fit), Survey.merge)
-    response, sample = Response(Coefficients(fit)), first.result.sample.scorable(fit.design)
-    support = Support(response, sample, [own for each in varied.values() for own in each])
-    extents, found = first.result.extents(fit), []
+    response = Response(Coefficients(fit))
+    sample = first.result.sample.scorable(fit.design)
+    support = Support(response, sample, [one for each in varied.values() for one in each])
+    extents = first.result.extents(fit)
+    found = []
     for column in columns:
         tracer = _Tracer(Source(fit, varied[column.source]), column, response, support, first.rows)
         low, high, two_values = extents[column.name] if column.is_number else (0.0, 0.0, False)
@@ -75,7 +83,7 @@ def profiles(fit: Fit, rows: Dataset, names: list[str]) -> list[Profile]:
 
 
 def _varied(sources: dict[str, list[Varied]], name: str) -> Varied:
-    known = {own.name: own for each in sources.values() for own in each}
+    known = {column.name: column for each in sources.values() for column in each}
     known |= {source: each[0] for source, each in sources.items()}
     if name not in known:
         raise UsageError(f"The model has no predictor {quoted(name)}.{did_you_mean(name, known)}")
@@ -83,7 +91,11 @@ def _varied(sources: dict[str, list[Varied]], name: str) -> Varied:
 
 
 def _grid(values: Array) -> list[Value]:
-    """A number's few values, or an even run that leaves out the farthest 0.5% at each end."""
+    """The values at which a number's curve is drawn.
+
+    They are its own values if it has few, or else an even grid without the farthest 0.5% at each
+    end.
+    """
     if len(distinct := np.unique(values)) <= _FEW_VALUES:
         return list(map(float, distinct))
     low, high = np.quantile(values, [0.005, 0.995], method="nearest")
@@ -97,9 +109,13 @@ class _Tracer:
     def __init__(
         self, source: Source, column: Varied, response: Response, support: Support, rows: int
     ) -> None:
-        self._source, self._column, self._support = source, column, support
-        self._rows, self._block = Rows(response, support.sample), support.sample.block
-        self._varying, self._sums = source.varying(self._rows), self._rows.level_sums()
+        self._source = source
+        self._column = column
+        self._support = support
+        self._rows = Rows(response, support.sample)
+        self._block = support.sample.block
+        self._varying = source.varying(self._rows)
+        self._sums = self._rows.level_sums()
         self._sampled = self._block.size / rows
         self.averaged: set[int] = set()  # the rows that any curve is over
 
@@ -110,7 +126,7 @@ class _Tracer:
         return [levels[at] for at in np.sort(np.argsort(-seen[1:], kind="stable")[:_MOST_LEVELS])]
 
     def of_number(self, values: Array) -> tuple[list[Curve], str | None]:
-        """One curve, or one for each of the largest groups, with the name of their grouping."""
+        """A number's curve, or a curve for each of the largest groups and their grouping's name."""
         grid = _grid(values)
         grouping = self._support.divider(self._column, (float(grid[0]), float(grid[-1])))
         if grouping is None:
@@ -120,24 +136,27 @@ class _Tracer:
         return [curve for each in curves for curve in each], grouping.name
 
     def of_levels(self, levels: list[Value]) -> tuple[list[Curve], str | None]:
-        """One curve; with the column's name if each level is averaged over its own rows."""
+        """The curve over these levels, and the column's name if each averages only its own rows."""
         curves = self._curve("", levels, np.ones(self._block.size, bool))
         if not curves:
             return [], None
-        values, mean = curves[0].values, curves[0].mean
+        values = curves[0].values
+        mean = curves[0].mean
         means = mean[:, np.argmax(np.ptp(mean, axis=0))]
         ends = values[int(np.argmax(means))], values[int(np.argmin(means))]
         if not any(self._support.confounders(self._column, str(level)) for level in ends):
             return curves, None
         places = self._column.places(self._block, list(map(str, levels)))
-        own, present = self._varying.own, np.unique(places[places >= 0]).tolist()
-        averages = [self._average(self._varying.total(own, places == at)) for at in present]
+        unchanged = self._varying.unchanged
+        present = np.unique(places[places >= 0]).tolist()
+        averages = [self._average(self._varying.total(unchanged, places == at)) for at in present]
         self.averaged = set(np.flatnonzero(places >= 0).tolist())
         return [_joined("", [levels[at] for at in present], averages)], self._column.name
 
     def _curve(self, label: str, values: list[Value], among: Array) -> list[Curve]:
         """The curve, if there is one, over those of these rows that can take all its values."""
-        shown, mask = [], among
+        shown = []
+        mask = among
         for value in values:
             scored = self._varying.setting(self._column.held_at(self._block, value)).scored
             if (mask & scored).sum() >= _LEAST_SHARE * among.sum():
@@ -158,7 +177,7 @@ class _Tracer:
 
 
 def _largest(grouping: Grouping, values: Array) -> list[int]:
-    """The groups with the most rows, in the order of where they lie."""
+    """The groups with the most rows, in the order of their least values."""
     low, _, rows = grouping.ranges(values)
     largest = np.argsort(-rows, kind="stable")[: min(_MOST_GROUPS, np.count_nonzero(rows))]
     return sorted(largest.tolist(), key=low.__getitem__)

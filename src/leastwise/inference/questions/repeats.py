@@ -1,4 +1,4 @@
-"""Columns that repeat each other, and columns whose change can cost a row its prediction."""
+"""Exactly collinear columns, and columns whose change can leave a row with no prediction."""
 
 import numpy as np
 
@@ -7,15 +7,15 @@ from leastwise.inference.questions.contribution import Contribution
 from leastwise.inference.questions.scanning import Scorable
 from leastwise.inference.results.record import Fit
 
-_MOST_COLUMNS = 500  # of a penalised model, among which to look for exact repeats
+_MOST_COLUMNS = 500  # the widest penalised model that is searched for exact collinearity
 _EXACT = 1e-9  # of the largest singular value, or of the largest weight in a combination
 
 
 def repeating(fit: Fit, names: list[str], sample: Scorable) -> list[list[str]]:
-    """The table's columns in groups. Those that an exact linear relation ties share a group.
+    """The table's columns in groups, where columns in an exact linear relation share a group.
 
-    Which of them a fit leaves out rests on their order, so only the group's importance means
-    anything.
+    Which of those a fit leaves out depends on their order, so only the whole group's importance
+    means anything.
     """
     design = fit.design
     ties = [
@@ -34,7 +34,10 @@ def repeating(fit: Fit, names: list[str], sample: Scorable) -> list[list[str]]:
 
 
 def _relations(fit: Fit, sample: Scorable) -> list[list[int]]:
-    """The matrix's columns in each relation. A penalised fit saves none, so its rows are asked."""
+    """The model matrix's columns in each exact linear relation.
+
+    A penalised fit saves no relations, so they are found from the null space of the sample.
+    """
     if not fit.result.alpha or fit.result.auto:
         return [list(each.positions) for each in fit.design.relations if each.positions]
     x = sample.x
@@ -54,13 +57,14 @@ def _relations(fit: Fit, sample: Scorable) -> list[list[int]]:
 
 
 def is_absorbed(design: Design, name: str) -> bool:
-    """Whether a column is also one of those that the absorbed effects are of."""
+    """Whether a column is also among those that define the absorbed effects."""
     return design.effects is not None and any(name in e.columns for e in design.effects.each)
 
 
 def is_guarded(design: Design, part: Contribution) -> bool:
     """Whether a change in these terms can alter what `judge` or `unseen_levels` say of a row."""
-    names, places = set(part.design.columns), set(part.places.tolist())
+    names = set(part.design.columns)
+    places = set(part.places.tolist())
     if any(places.intersection(each.positions) for each in design.relations):
         return True
     if any(names.intersection(each.columns) for each in design.crossings):

@@ -32,7 +32,7 @@ class Scorable(NamedTuple):
     x: Matrix
     sides: Array  # -1 or 1 in a separated row, whose mean is fixed at 0 or 1; otherwise 0
     weights: Array
-    lots: Array
+    lots: Array  # a seeded random number for each row, by which the sample is drawn
 
     def take(self, rows: Array) -> "Scorable":
         """A copy of these rows."""
@@ -42,7 +42,7 @@ class Scorable(NamedTuple):
 
 
 class Scanned(NamedTuple, Generic[T]):
-    """The result of a pass, with the rows that it used, and those that it did not by reason."""
+    """The result of a pass, with the number of rows used, and the numbers skipped by reason."""
 
     result: T
     rows: int
@@ -70,11 +70,11 @@ def _on_batch(
     given = batch.block
     found = Screened(fit.design, given)
     values = np.ones(given.size) if weights is None else given.numbers(weights)
-    own = Scorable(given, found.block, found.x, found.sides, values, batch.lots(0))
+    scorable = Scorable(given, found.block, found.x, found.sides, values, batch.lots(0))
     rows = np.flatnonzero(found.status == 0)
     if len(rows) < given.size:
-        own = own.take(rows)
-    return [task(own)] if len(rows) else [], len(rows), found.skipped
+        scorable = scorable.take(rows)
+    return [task(scorable)] if len(rows) else [], len(rows), found.skipped
 
 
 def _merge(merge: Callable[[Any, Any], Any], left: _Found, right: _Found) -> _Found:
@@ -83,7 +83,7 @@ def _merge(merge: Callable[[Any, Any], Any], left: _Found, right: _Found) -> _Fo
 
 
 class Drawn(NamedTuple):
-    """The rows with the lowest lots."""
+    """A seeded random sample: the rows with the lowest lots."""
 
     lots: Array
     weights: Array
@@ -92,7 +92,7 @@ class Drawn(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, rows: Scorable) -> "Drawn":
-        """A task for `scan`."""
+        """The sample of one batch. This is a task for `scan`."""
         kept = np.argsort(rows.lots)[:SAMPLE_ROWS]
         given = rows.given.take(kept)
         return cls(

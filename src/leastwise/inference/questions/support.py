@@ -1,10 +1,10 @@
-"""Where the rows lie, so that no sentence or figure rests on combinations far from them.
+"""The region where the rows lie, so that no sentence or figure rests on values far outside it.
 
 To compare two products with all else the same, each row keeps its price and takes the other
 product. If one product costs 2 and the other 900, that asks the model about prices that the product
-never had. So each level gets a range of each number: its own, and as much again at either end. An
-average *rests on* far combinations if holding the numbers within those ranges moves it by more
-than half the deviation of the predictions. All of this is judged on a sample.
+never had. So each level gets a range of each number: its observed range, widened by as much again
+at either end. An average *rests on* far combinations if clipping the numbers to those ranges moves
+it by more than half the standard deviation of the predictions. All of this is judged on a sample.
 """
 
 import math
@@ -22,8 +22,8 @@ from leastwise.tables.cells.labels import crossed_labels, labels_in
 from leastwise.tables.table import Block
 
 _FEW_ROWS = 5  # a level with fewer shows too little of its range
-_FEW_ROWS_REACH = 2.0  # deviations of the number, by which such a level's range is widened
-_MATERIAL = 0.5  # of the deviation of the predictions
+_FEW_ROWS_REACH = 2.0  # standard deviations of the number, by which such a level's range is widened
+_MATERIAL = 0.5  # standard deviations of the predictions
 _BINS = 5
 _SUSPECTS = 5
 _DATE_STEPS = (365.0, 7.0, 1.0, 1 / 24)  # in days
@@ -38,7 +38,8 @@ class Grouping(NamedTuple):
 
     def ranges(self, values: Array) -> tuple[Array, Array, Array]:
         """The least and the greatest of a number in each group, and the group's rows."""
-        low, high = np.full(len(self.labels), np.inf), np.full(len(self.labels), -np.inf)
+        low = np.full(len(self.labels), np.inf)
+        high = np.full(len(self.labels), -np.inf)
         np.minimum.at(low, self.codes, values)
         np.maximum.at(high, self.codes, values)
         return low, high, np.bincount(self.codes, minlength=len(self.labels))
@@ -48,7 +49,9 @@ class Support:
     """A sample of the rows, with the model's predictions for them."""
 
     def __init__(self, response: Response, sample: Scorable, columns: list[Varied]) -> None:
-        self.sample, self._response, self._design = sample, response, response.fit.design
+        self.sample = sample
+        self._response = response
+        self._design = response.fit.design
         self._columns = columns
         self._numbers = {c.name: sample.block.numbers(c.name) for c in columns if c.is_number}
         predictions = Rows(response, sample).predictions()
@@ -58,7 +61,8 @@ class Support:
     @cached_property
     def _categories(self) -> list[Grouping]:
         """The model's own categories, and its absorbed effects."""
-        block, effects = self.sample.block, self._design.effects
+        block = self.sample.block
+        effects = self._design.effects
         named = (c.name for c in self._columns if not c.is_number and not c.input.derived)
         found = {name: labels_in(block, name) for name in named}
         found |= {
@@ -67,13 +71,15 @@ class Support:
         return [Grouping(n, [*v.names, ""], v.codes % (len(v.names) + 1)) for n, v in found.items()]
 
     def step(self, column: Varied, low: float, high: float) -> float:
-        """A round change, well within a number's range, and within its range in most levels.
+        """A round change in a number, well within its range, and within its range in most levels.
 
-        It is a power of ten, and whole between whole numbers; of a date, a year, week, day or hour.
+        It is a power of ten, and at least 1 for a column of whole numbers. For a date it is a year,
+        a week, a day or an hour.
         """
-        values, room = self._numbers[column.name], (high - low) / 8
+        values = self._numbers[column.name]
+        room = (high - low) / 8
         if column.input.form == "date":
-            room *= 4  # two years of rows bear a step of one
+            room *= 4  # so that two years of rows get a step of one year
         for grouping in self._categories:
             least, most, rows = grouping.ranges(values)
             widths = np.where(rows >= _FEW_ROWS, most - least, 0.0)[grouping.codes]
@@ -87,11 +93,13 @@ class Support:
         return max(step, 1.0) if whole else step
 
     def confounders(self, column: Varied, level: str) -> list[str]:
-        """The numbers, the worst first, through which giving all rows this level is far-fetched."""
-        own = column.places(self.sample.block, [level]) == 0
+        """The numbers that make it extrapolation to give all rows this level, worst first."""
+        has_level = column.places(self.sample.block, [level]) == 0
         clipped = {}
-        for name, values in self._numbers.items() if own.any() else ():
-            bounds = _widened(values[own].min(), values[own].max(), own.sum(), values)
+        for name, values in self._numbers.items() if has_level.any() else ():
+            bounds = _widened(
+                values[has_level].min(), values[has_level].max(), has_level.sum(), values
+            )
             if name != column.source and ((within := np.clip(values, *bounds)) != values).any():
                 clipped[name] = within
         if not clipped:
@@ -109,10 +117,12 @@ class Support:
 
     def divider(self, column: Varied, ends: tuple[float, float]) -> Grouping | None:
         """The grouping, if any, whose groups lie too far apart in a number to share its curve."""
-        values, block = self._numbers[column.name], self.sample.block
+        values = self._numbers[column.name]
+        block = self.sample.block
         partners = set().union(*(columns_of(term) for term, _ in column.spans)) - {column.name}
         binned = [_binned(n, self._numbers[n]) for n in sorted(partners) if n in self._numbers]
-        worst, found = self._material, None
+        worst = self._material
+        found = None
         for end in ends:
             far = self._mean(column.held_at(block, end))
             for grouping in (*self._categories, *binned):
@@ -120,7 +130,8 @@ class Support:
                 if np.mean(within != end) < 0.1:
                     continue
                 if (moved := self._moved(far, block.replacing({column.name: within}))) > worst:
-                    worst, found = moved, grouping
+                    worst = moved
+                    found = grouping
         return found
 
     def _mean(self, block: Block) -> Array:
@@ -141,7 +152,7 @@ def _widened(low: Array, high: Array, rows: Array, values: Array) -> tuple[Array
 
 
 def _binned(name: str, values: Array) -> Grouping:
-    """A number's few values or, if it has more, runs of them with about equal rows."""
+    """A grouping by a number: by its values if they are few, or else by quantile bins."""
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) > _BINS:
         cuts = np.quantile(values, np.arange(1, _BINS) / _BINS)

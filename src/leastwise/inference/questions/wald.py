@@ -20,14 +20,16 @@ from leastwise.numerics.arrays import Array, or_one, row_lengths
 from leastwise.numerics.blas import one_blas_thread
 from leastwise.numerics.distributions import critical_value, f_tail
 
-_CANCELLED = 1e-6  # of the sizes that were summed
+_CANCELLED = 1e-6  # a sum counts as zero below this share of the sizes of its parts
 
 
 class Coefficients:
     """A fit's coefficients in the order of its terms, with what is known of their errors."""
 
     def __init__(self, fit: Fit) -> None:
-        self.fit, self.names, terms = fit, TermNames(fit), fit.result.terms
+        self.fit = fit
+        self.names = TermNames(fit)
+        terms = fit.result.terms
         self.values = np.array([term.coef for term in terms], float)
         self.left_out = np.isnan(self.values)
         errors = fit.result.standard_errors
@@ -35,7 +37,10 @@ class Coefficients:
 
     @cached_property
     def loose(self) -> Array:
-        """A mask of the terms that have a value but no error. A curve's bends have theirs."""
+        """A mask of the terms that have a coefficient but no standard error.
+
+        The terms of a smooth curve are not among them: they have errors, though none are reported.
+        """
         loose = np.array([term.stderr is None for term in self.fit.result.terms], bool)
         smooth = [at for at, term in enumerate(self.fit.design.column_terms) if is_smooth(term)]
         loose[self.names.of_columns(smooth)] = False
@@ -43,18 +48,20 @@ class Coefficients:
 
     @cached_property
     def root(self) -> Array | None:
-        """A row for each term. The covariance is root @ root.T."""
-        design, saved = self.fit.design, self.fit.predictor
+        """A root of the covariance, with a row for each term: the covariance is root @ root.T."""
+        design = self.fit.design
+        saved = self.fit.predictor
         if saved.vcov_root is None:
             return None
         each = np.split(saved.vcov_root, len(saved.vcov_root) // (len(saved.shift) + 1))
         first = 0 if design.intercept else 1
-        return np.vstack([in_raw_terms(design, saved.shift, own)[first:] for own in each])
+        return np.vstack([in_raw_terms(design, saved.shift, equation)[first:] for equation in each])
 
     @cached_property
     def runaways(self) -> Array:
-        """A row for each direction in which separation lets the coefficients grow without bound."""
-        design, width = self.fit.design, len(self.fit.design.names)
+        """The directions, one a row, in which separation lets coefficients grow without bound."""
+        design = self.fit.design
+        width = len(self.fit.design.names)
         found = np.zeros((0, len(self.values)))
         for relation in () if self.fit.family.by_class else design.unbounded:
             weights, shift = relation.spread_over(width)
@@ -64,7 +71,7 @@ class Coefficients:
 
     @cached_property
     def repeated(self) -> Array:
-        """A mask of the terms that were left out because others repeat them, and not separate."""
+        """A mask of the terms that were left out for collinearity, and not for separation."""
         unbounded = [at for each in self.fit.design.unbounded for at in each.positions]
         repeated = self.left_out.copy()
         repeated[self.names.of_columns(unbounded)] = False
@@ -72,7 +79,7 @@ class Coefficients:
 
     @one_blas_thread()
     def covariance(self) -> Array:
-        """NaN for a term without a standard error."""
+        """The covariance matrix of the coefficients, with NaN for a term that has no error."""
         if self.root is None:
             return np.full((len(self.values),) * 2, np.nan)
         root = np.where((self.left_out | self.loose)[:, None], np.nan, self.root)
@@ -86,14 +93,17 @@ class Coefficients:
         self.fit.check_errors("Tests")
         sums: list[Sum] = []
         for text in hypotheses:
-            own = restrictions(self.names, text)
-            if self.names.group(text.strip()):  # of a column, the terms that there are
-                own = [each for each in own if not self.repeated[min(each)]] or own
-            sums += own
+            parsed = restrictions(self.names, text)
+            if self.names.group(text.strip()):  # a whole column: test the terms that were kept
+                parsed = [each for each in parsed if not self.repeated[min(each)]] or parsed
+            sums += parsed
         return replace(self._from_profile(self._joint(sums), sums), hypotheses=list(hypotheses))
 
     def _from_profile(self, test: Test, sums: list[Sum]) -> Test:
-        """The summary's own test and interval, where a Firth fit's one coefficient is set to 0."""
+        """The test, made by profile likelihood if it sets one coefficient of a Firth fit to 0.
+
+        The statistic and the interval are then those of the table of coefficients.
+        """
         if not self.fit.family.parameters.get("firth") or len(test.terms) > 1:
             return test
         place = self.names.places[test.terms[0]]
@@ -111,8 +121,8 @@ class Coefficients:
 
     def p_value(self, places: list[int]) -> float | None:
         """The p-value of all these terms being zero; None where that cannot be tested."""
-        if len(places) == 1 and (own := self.fit.result.terms[places[0]].p_value) is not None:
-            return own  # which under Firth's penalty is better than Wald's
+        if len(places) == 1 and (reported := self.fit.result.terms[places[0]].p_value) is not None:
+            return reported  # under Firth's penalty, this is better than a Wald test
         sums = [{place: 1.0} for place in places if not self.repeated[place]]
         try:
             return self._joint(sums).p_value if sums and self.root is not None else None
@@ -120,19 +130,23 @@ class Coefficients:
             return None
 
     def _joint(self, sums: list[Sum]) -> Test:
+        """The Wald test that all these sums are zero.
+
+        For k restrictions R b + c = 0 on coefficients b of covariance V, let g = R b + c. The
+        statistic is g' (R V R')^- g: chi-square on k degrees of freedom or, divided by k, an F
+        statistic.
+        """
         assert self.root is not None
         places = sorted({at for each in sums for at, w in each.items() if w and at != CONSTANT})
         if not places:
             raise UsageError("The hypothesis leaves no term to test.")
-        weights, column = (
-            np.zeros((len(sums), len(places) + 1)),
-            {p: at for at, p in enumerate(places)},
-        )
+        weights = np.zeros((len(sums), len(places) + 1))
+        column = {p: at for at, p in enumerate(places)}
         for row, each in zip(weights, sums, strict=True):
             row[[column.get(place, -1) for place in each if each[place]]] = [
                 w for w in each.values() if w
             ]
-        # A restriction means the same at any scale, and about 1 its products stay in range.
+        # A restriction means the same at any scale, so it is scaled to about 1 to avoid overflow.
         exponents = np.frexp(np.abs(weights[:, :-1]).max(axis=1))[1]
         weights = np.ldexp(weights, -exponents[:, None])
         _check_range(weights)
@@ -161,7 +175,10 @@ class Coefficients:
         return replace(test, estimate=estimate, stderr=stderr, **ends)
 
     def _check(self, weights: Array, places: list[int]) -> None:
-        """Refuse terms without errors, unless their separation cancels in every sum."""
+        """A check that every term tested has a standard error.
+
+        A separated term may lack one, if its unbounded direction cancels in every sum.
+        """
         runaways = self.runaways[:, places]
         finite = np.abs(weights @ runaways.T) <= _CANCELLED * (np.abs(weights) @ np.abs(runaways.T))
         loose = self.loose[places] & ~(runaways.any(axis=0) & finite.all())
@@ -174,7 +191,10 @@ class Coefficients:
                 raise UsageError(f"No test is possible: {listing(names)} {lack}. See the findings.")
 
     def _of_curve(self, weights: Array, places: list[int]) -> tuple[float, int] | None:
-        """A smoothed curve has fewer degrees of freedom than terms, and so a test of its own."""
+        """The Wald statistic and degrees of freedom, if one whole smooth curve is tested.
+
+        A curve has fewer effective degrees of freedom than terms, and so has a test of its own.
+        """
         if weights[:, -1].any() or len(weights) != len(places):
             return None
         curves = {each.name: each for each in self.fit.result.curves or ()}
@@ -192,14 +212,14 @@ def _check_range(values: ArrayLike) -> None:
 
 
 def _independent(weights: Array) -> int:
-    """How many restrictions do not follow from the others."""
+    """The number of linearly independent restrictions. Contradictory ones are an error."""
     if (
         len(weights)
         == weights.shape[1] - 1
         == np.count_nonzero(weights.any(axis=0))
         == np.count_nonzero(weights)
     ):
-        return len(weights)  # each is of one term of its own
+        return len(weights)  # each restriction is on one term, and no two on the same
     scaled = weights / or_one(np.abs(weights).max(axis=0))
     count = int(np.linalg.matrix_rank(scaled[:, :-1]))
     if np.linalg.matrix_rank(scaled) > count:
@@ -208,6 +228,7 @@ def _independent(weights: Array) -> int:
 
 
 def _whole(root: Array, gaps: Array, count: int) -> tuple[float, int]:
+    """The Wald statistic and its degrees of freedom. A covariance of too low a rank is an error."""
     square, rank = wald(root, gaps)
     if rank < count:
         raise UsageError(

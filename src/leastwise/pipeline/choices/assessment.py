@@ -1,9 +1,7 @@
-"""What an excerpt of a fit's rows shows against classical standard errors.
+"""Tests of whether a fit's rows meet the assumptions of classical standard errors.
 
-A look at a large file's first rows, for signs that its standard errors will take a second pass.
-
-Keeping the parsed blocks costs the first pass about a sixth more, and saves the second most of its
-time. So they are kept only on such signs. A wrong guess costs time, and changes no result.
+`Assessment` tests the residuals of an excerpt after the fit. `keep_blocks_if_needed` makes a rough
+guess at the same question before the fit, to prepare for the second pass that other errors take.
 """
 
 from collections.abc import Iterator
@@ -35,17 +33,25 @@ from leastwise.pipeline.choices.serial import (
 from leastwise.tables.cells.labels import crossed_labels, labels_in
 from leastwise.tables.cells.numerals import is_plain
 
-_CHANCE_OF_UNEVEN = 0.025  # that even rows pass for uneven ones, before the effect's size counts
-_WIDER, _NARROWER = 1.1, 0.87  # robust errors between these multiples of classical ones agree
+_CHANCE_OF_UNEVEN = 0.025  # the significance level of the test for uneven spread
+# Robust standard errors between these multiples of the classical ones count as agreeing with them.
+_WIDER = 1.1
+_NARROWER = 0.87
 _LEAST_CLUSTERS = 5
 _MANY_PERIODS = 1000  # in an excerpt
 _MOST_IN_A_CELL = 12
 _MOST_CATEGORIES = 10
 _MOST_BASIS = 100  # columns; past this, each row is taken to have the mean leverage
 
+# For `keep_blocks_if_needed`, which looks at the first rows of a large file.
+_LEAST_PARTS = 8
+_ROWS = 2048
+_MOST_TERMS = 100
+_CHANCE = 1e-4  # the significance level of its tests
+
 
 class Assessment:
-    """The tests of one fit. Each answer is a reason in words, or nothing."""
+    """The tests on an excerpt of one fit's rows. A test that finds something says why in words."""
 
     def __init__(self, fitted: Fitted, bread: Bread, time: str | None) -> None:
         self.fitted = fitted
@@ -79,14 +85,14 @@ class Assessment:
         )
 
     def _terms(self) -> list[int]:
-        """The terms whose errors are judged: those that people read, or else the first few."""
+        """The terms whose standard errors are judged: the `watched_terms`, or else the first 20."""
         kept = np.flatnonzero(row_lengths(self.bread.root[1 : self.batch.x.width + 1]))
         width = len(self.fitted.sample.design.names)
         return list(watched_terms(self.fitted)) or kept[kept < width][:20].tolist()
 
     @cached_property
     def _levels(self) -> list[tuple[tuple[str, ...], Array, Array]]:
-        """For each absorbed effect: its columns, each row's level, and that level's size."""
+        """The columns of each absorbed effect, with each row's level and the size of that level."""
         effects = self.fitted.sample.design.effects
         found = []
         for effect in effects.each if effects else ():
@@ -106,7 +112,7 @@ class Assessment:
         return levels >= _LEAST_CLUSTERS
 
     def dependent_groups(self) -> Iterator[tuple[tuple[str, ...], str]]:
-        """The absorbed effects, and the column of --groups, within which rows err together."""
+        """The absorbed effects, and any column of --groups, within which residuals correlate."""
         residuals = self.residuals
         for columns, codes, sizes in self._levels:
             if not self._can_cluster(columns):
@@ -134,7 +140,7 @@ class Assessment:
         return has_classes and runs_one_way(self.batch.y[order], follows)
 
     def _sequence(self, columns: tuple[str, ...], levels: int) -> Array:
-        """What puts the rows of a level in order: time, another effect's numbers, or the table."""
+        """A sort key for the rows of a level: time, another effect's labels, or the row number."""
         block = self.batch.block
         if self.time is not None and self.time not in columns:
             return np.nan_to_num(block.numbers(self.time))
@@ -148,7 +154,10 @@ class Assessment:
         return np.arange(block.size)
 
     def serial(self) -> Iterator[Serial]:
-        """The orders in which rows are serial. Neighbours in one absorbed level are left aside."""
+        """The orders in which residuals are serially correlated.
+
+        Neighbours in the same absorbed level do not count, since clustering covers them.
+        """
         apart = np.ones(self.batch.x.rows - 1, bool)
         for columns, codes, _ in self._levels:
             if self._can_cluster(columns):
@@ -156,7 +165,7 @@ class Assessment:
         return serial_orders(self.residuals, self.time, apart)
 
     def interleaved(self) -> tuple[str, str] | None:
-        """The category whose levels are series that take turns down a small table, and why."""
+        """A category whose levels are interleaved series in a small table, and the evidence."""
         names = [name for name in self.frame.plan.categories if name not in self.frame.plan.derived]
         if not self.is_whole or self._levels:
             return None
@@ -191,7 +200,11 @@ class Assessment:
         return over_time(self.fitted, None) if is_fine else kind
 
     def uneven_spread(self) -> str | None:
-        """Why robust errors differ from classical ones, beyond chance and enough to matter."""
+        """The evidence for heteroskedasticity, in words.
+
+        It is None unless robust errors differ from classical ones by enough to matter, and the
+        spread of the residuals changes by more than chance.
+        """
         slack = self._slack()
         spare = slack > 1e-8
         if spare.sum() < 6:
@@ -214,7 +227,8 @@ class Assessment:
         terms = [design.sources([at])[0] for at in self.terms]
         causes += terms * 2
         directions += [loadings[:, 1:], weights[:, 1:]]
-        # Sizes show uneven spread sooner than squares do, but a count's depend on its mean anyway.
+        # Absolute residuals show uneven spread sooner than squared ones. But for counts they vary
+        # with the mean even if the model is right, so a fixed dispersion takes squares.
         values = np.sqrt(squares) if self.fitted.estimate.family.estimates_dispersion else squares
         p_values = association(values, np.hstack(directions))
         best = int(np.argmin(p_values))
@@ -223,7 +237,7 @@ class Assessment:
         return f"the spread of the residuals changes with {causes[best]}"
 
     def _slack(self) -> Array:
-        """Each row's 1 - leverage."""
+        """One minus the leverage of each row."""
         basis = self.residuals.basis
         leverage = np.einsum("ij,ij->i", basis, basis)
         if self.bread.width > _MOST_BASIS:
@@ -250,12 +264,12 @@ class Assessment:
         is_regular = cells.max() <= _MOST_IN_A_CELL and np.mean(cells == cells.max()) >= 0.5
         return bool(is_regular and np.mean(sharing[patterns] > 1) > 0.5)
 
-    def robust_freedom(self) -> float:
-        """Satterthwaite's degrees of freedom for the robust variance of the middling slope.
+    def robust_df(self) -> float:
+        """Satterthwaite's degrees of freedom for a slope's robust variance: the median over slopes.
 
-        With loadings a, that variance is the sum of v = (a r)^2. Its degrees of freedom are
-        (sum a^2)^2 / sum a^4 if the spread is even, and about 3 (sum v)^2 / sum v^2 if not. The
-        lesser is taken.
+        With loadings a and residuals r, that variance is the sum of v = (a r)^2. Its degrees of
+        freedom are (sum a^2)^2 / sum a^4 if the spread is even, and about 3 (sum v)^2 / sum v^2 if
+        not. The lesser is taken.
         """
         squares = np.square(self.residuals.loadings)
         squares = squares[:, 1:] if squares[:, 1:].any() else squares
@@ -265,20 +279,19 @@ class Assessment:
         return float(np.median(np.minimum(even, uneven))) / self.residuals.share
 
     def effective_rows(self) -> float:
-        """The least number of equal rows that any coefficient in effect rests on."""
+        """The least effective sample size, (sum a^2)^2 / sum a^4 for loadings a, of any term."""
         weights = self.residuals.loadings**2
         sizes = effective_count(weights)
         return float(sizes[weights.any(axis=0)].min(initial=np.inf)) / self.residuals.share
 
 
-_LEAST_PARTS = 8
-_ROWS = 2048
-_MOST_TERMS = 100
-_CHANCE = 1e-4
-
-
 def keep_blocks_if_needed(frame: ModelFrame, design: Design) -> None:
-    """Let the frame's cache spill to disk, if the first residuals are serial or uneven."""
+    """A step that lets the cache spill to disk, if the first residuals are serial or uneven.
+
+    Such residuals are a sign that the standard errors will take a second pass. Keeping the parsed
+    blocks costs the first pass about a sixth more, and saves the second most of its time. A wrong
+    guess costs time, and changes no result.
+    """
     cache = frame.dataset.reader.cache
     table = frame.dataset.table
     if not frame.draws_excerpt or cache is None or cache.spills or table.in_memory:
@@ -295,7 +308,8 @@ def keep_blocks_if_needed(frame: ModelFrame, design: Design) -> None:
     both *= roots[:, None] / np.maximum(np.abs(both).max(axis=0), 1e-300)
     if not np.isfinite(both).all():
         return
-    x, y = both[:, :-1], both[:, -1]
+    x = both[:, :-1]
+    y = both[:, -1]
     fitted = x @ np.linalg.lstsq(x.T @ x, x.T @ y, rcond=1e-12)[0]
     residuals = y - fitted
     causes = np.column_stack([fitted, roots, x, x * x])

@@ -13,6 +13,7 @@ from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError
 from leastwise.families.binomial import Logistic
 from leastwise.inference.results.record import Choice
+from leastwise.messages import option
 from leastwise.passes.batches import Batch
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.model_frame import ModelFrame, open_frame
@@ -55,6 +56,7 @@ def _may_have_two_labels(table: Table, plan: Plan) -> bool:
 
 
 def _holds_zeros_and_ones(frame: ModelFrame) -> bool:
+    """Whether the target has both 0 and 1, and no other value."""
     table = frame.dataset.table
     name = frame.plan.required[0]
     task = partial(_values, frame.plan.target)
@@ -67,7 +69,7 @@ def _holds_zeros_and_ones(frame: ModelFrame) -> bool:
                     return False
         first = frame.dataset.first()
     except DataError:
-        return False  # the fit's first pass tells of it
+        return False  # the fit's first pass will report the error
     if first is None or not task(first) <= {0.0, 1.0}:
         return False
     values: set[float] = frame.dataset.reduce(task, operator.or_, "Reading the target")
@@ -81,7 +83,7 @@ def _values(target: Expression, batch: Batch) -> set[float]:
 
 
 def family_choices(spec: ModelSpec, design: Design) -> list[Choice]:
-    """The lines on a family that was chosen, and on which of two classes is modelled."""
+    """The lines that report a chosen family, and which of two classes is modelled."""
     name = design.target.name
     classes = design.target.classes
     if classes is None or spec.family.by_class or spec.positive_class is not None:
@@ -89,16 +91,16 @@ def family_choices(spec: ModelSpec, design: Design) -> list[Choice]:
     found = []
     other, modelled = classes
     if modelled.casefold() not in _AFFIRMATIVE:
-        message = (
+        message: str = (
             f"This models the chance of {modelled}; for that of {other}, name it with "
-            "--positive-class"
+            + option("positive_class")
         )
         found.append(Choice("positive_class", [name], message))
     if spec.family_open and spec.family.method == Logistic.method:
         message = f"The family is logistic, since {name} has two classes"
         if {other.casefold(), modelled.casefold()} in ({"0", "1"}, {"false", "true"}):
-            message += "; --family linear gives least squares"
+            message += "; " + option("family", "linear") + " gives least squares"
         else:
-            message += "; --family probit is the other choice"
+            message += "; " + option("family", "probit") + " is the other choice"
         found.append(Choice("family", [name], message))
     return found

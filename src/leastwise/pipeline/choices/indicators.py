@@ -1,9 +1,10 @@
-"""A floor under the chosen errors of 0/1 terms, such as the levels of a category.
+"""A floor under the chosen standard errors of 0/1 terms, such as the levels of a category.
 
 The residuals of a level's rows sum to zero. So if those rows are few, or lie together in a series,
-a sandwich sees little of their error, and can give far less than the classical variance. Such a
-term's variance is raised to the classical one times (1 + rho r) / (1 - rho r). That is its variance
-under AR(1) errors, where neighbours' residuals correlate by rho and their values of the term by r.
+a sandwich estimator sees little of their error, and can give far less than the classical variance.
+Such a term's variance is raised to the classical variance times (1 + rho r) / (1 - rho r). That is
+its variance under AR(1) errors, where rho is the lag-1 autocorrelation of the residuals and r is
+that of the term. Outside a series, the factor is 1.
 """
 
 from dataclasses import replace
@@ -22,7 +23,7 @@ _TERMS_AT_ONCE = 128
 
 
 def with_floor(vcov: Vcov, classical: Vcov, rows: Assessment, series: OverTime | None) -> Vcov:
-    """The covariance with its floor: for every 0/1 term of a series, or else for the rare ones."""
+    """The covariance with a floor under every 0/1 term of a series, or else under the rare ones."""
     if rows.fitted.estimate.family.by_class:
         return vcov
     columns = rows.fitted.sample.columns
@@ -45,6 +46,7 @@ def with_floor(vcov: Vcov, classical: Vcov, rows: Assessment, series: OverTime |
 
 
 def _inflation(rows: Assessment, series: OverTime, terms: Array) -> Array:
+    """The factor (1 + rho r) / (1 - rho r) for each of these terms, with rho r clipped."""
     block = rows.batch.block
     order = np.arange(block.size)
     if series.within is not None:

@@ -1,22 +1,23 @@
-"""The lines that tell what a fit chose, in the order in which a summary shows them.
+"""The lines that report what a fit chose, in the order in which the printed summary shows them.
 
-How columns of digits are read: as quantities, as codes or as dates.
-
-How the slopes of a logistic model with absorbed effects were freed of their bias.
-
-`estimation.effects.short_groups` makes the choice, since the fit rests on it.
+Most come from the module that makes the choice. Two are worded here, because their choices are made
+in other packages: how columns are read (`design.plan`), and how the slopes of a logistic model with
+absorbed effects are corrected for bias (`fitting.effects.short_groups`).
 """
 
 from leastwise.design.spec.model_spec import ModelSpec
-from leastwise.errors import as_argument, listing
+from leastwise.errors import listing
 from leastwise.fitting.method import Fitted
 from leastwise.inference.results.record import Choice
+from leastwise.messages import option
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.pipeline.choices.family import family_choices
 from leastwise.pipeline.choices.gaps import gap_choices
 from leastwise.pipeline.choices.mean import mean_choices
 from leastwise.pipeline.choices.split import split_choices
 from leastwise.tables.cells.countries import NAMIBIA
+
+_MOST_NAMED = 8  # columns that a line repeats as the value of an option
 
 
 def choices_made(spec: ModelSpec, fitted: Fitted) -> list[Choice]:
@@ -33,12 +34,10 @@ def choices_made(spec: ModelSpec, fitted: Fitted) -> list[Choice]:
     ]
 
 
-_MOST_NAMED = 8
-
-
 def column_choices(frame: ModelFrame) -> list[Choice]:
     """A line for each kind of column that was read otherwise than as plain numbers."""
-    plan, choices = frame.plan, []
+    plan = frame.plan
+    choices = []
     dates = [name for name in plan.digits if plan.request[name] == "date"]
     if codes := [name for name in plan.digits if name not in dates]:
         what = "a category" if len(codes) == 1 else "categories"
@@ -50,15 +49,15 @@ def column_choices(frame: ModelFrame) -> list[Choice]:
     if places := [name for name in plan.categories if _has_namibia(frame, name)]:
         message = (
             f"Read NA as a level of {listing(places)}, since it stands among codes of countries; "
-            "if it is a gap, add --na-values NA"
+            "if it is a gap, add " + option("na_values", "NA")
         )
         choices.append(Choice("na-values", places, message))
     return choices
 
 
 def _not_numbers(names: list[str], what: str, why: str) -> Choice:
-    option = f"--numeric {as_argument(names)}" if len(names) <= _MOST_NAMED else "--numeric"
-    message = f"Read {listing(names)} as {what}, since {why}; for plain numbers, add {option}"
+    remedy = option("numeric", ",".join(names) if len(names) <= _MOST_NAMED else None)
+    message = f"Read {listing(names)} as {what}, since {why}; for plain numbers, add " + remedy
     return Choice("numeric", names, message)
 
 
@@ -70,7 +69,7 @@ def _has_namibia(frame: ModelFrame, name: str) -> bool:
 
 
 def effect_choices(fitted: Fitted) -> list[Choice]:
-    """The line that tells of the correction, if there was one."""
+    """The line that reports a correction of the slopes for incidental-parameter bias, if any."""
     absorption = fitted.optimum.absorption
     design = fitted.sample.design
     if absorption is None or absorption.correction is None or design.effects is None:

@@ -23,11 +23,15 @@ from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.fitting.method import Fitted
 from leastwise.fitting.selection.automatic.scale import duan_factor
 from leastwise.inference.results.record import Choice
+from leastwise.messages import option
 from leastwise.tables.table import Block
 
 
 def with_smearing(fitted: Fitted, spec: ModelSpec) -> Fitted:
-    """The fit with its factor, if it is of a logged target by least squares. That takes a pass."""
+    """The fit with its smearing factor, if it is a least-squares fit of a logged target.
+
+    Duan's factor takes a pass.
+    """
     target = fitted.sample.design.target
     unit = _unit_of_log(target.expression)
     if unit is None or not fitted.estimate.family.quadratic or target.smearing != 1:
@@ -41,13 +45,14 @@ def with_smearing(fitted: Fitted, spec: ModelSpec) -> Fitted:
 
 
 def _unit_of_log(target: Expression) -> float | None:
-    """The a of a target a log(y) + b, as in 100 * log(y); None for a target of any other form."""
+    """The multiplier a of a target a log(y) + b, such as 100 * log(y). None for any other form."""
     if isinstance(target, Call):
         is_log = target.function in ("log", "log1p")
         return 1.0 if is_log and _is_linear(inverse(target.argument)[1]) else None
     if not isinstance(target, Arithmetic) or target.operator not in ("+", "-", "*", "/"):
         return None
-    inner, other = target.left, target.right
+    inner = target.left
+    other = target.right
     if columns_in(other) and target.operator in "+*":
         inner, other = other, inner
     if columns_in(other) or (unit := _unit_of_log(inner)) is None:
@@ -74,7 +79,7 @@ def _is_linear(node: Expression) -> bool:
 
 
 def mean_choices(spec: ModelSpec, design: Design) -> list[Choice]:
-    """The line on the factor. Under --auto it stands among that search's choices."""
+    """The line that reports the smearing factor. Under --auto, the search reports it instead."""
     factor = design.target.smearing
     if spec.auto or f"{factor:.4g}" == "1":
         return []
@@ -85,5 +90,5 @@ def mean_choices(spec: ModelSpec, design: Design) -> list[Choice]:
     if isinstance(target, Call) and target.function == "log" and not _is_shifted(target.argument):
         message += "; divide by it for a typical row's value"
     else:
-        message += "; --family quantile predicts a typical row's value"
+        message += "; " + option("family", "quantile") + " predicts a typical row's value"
     return [Choice("smearing", list(columns_in(design.target.expression)), message)]

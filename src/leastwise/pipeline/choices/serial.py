@@ -1,7 +1,8 @@
-"""Whether rows are serial: neighbours' residuals correlate, beyond chance and enough to matter.
+"""Tests for serial correlation in the residuals.
 
-Neighbours are those in the order of --time, of a column of dates, or else of the table. Both the
-standard errors and the split follow from this.
+Rows are *serial* if the residuals of neighbours correlate, beyond chance and by enough to matter.
+Neighbours are rows that are adjacent in the order of --time, of a column of dates, or else of the
+table. Both the standard errors and the split follow from these tests.
 """
 
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ from leastwise.passes.excerpt import (
 from leastwise.passes.level_sums import sum_by
 from leastwise.passes.model_frame import ModelFrame
 
-_CHANCE = 0.012  # that independent rows pass for serial ones
+_CHANCE = 0.012  # the significance level of the test for serial correlation
 # A table's order is seldom that of a series if the table is short, or if a column gives another.
 # The evidence must then be stronger.
 _SHORT_TABLE = 45
@@ -43,20 +44,20 @@ _CHANCE_OF_GROUPS = 0.006
 _LEAST_CORRELATION = 0.1
 _LEAST_INFLATION = 1.21  # of a variance, which is 10% of a standard error
 _LEAST_PERIODS = 5
-_MOST_SEARCHED = 200  # columns, for one of dates that the model does not use
+_MOST_SEARCHED = 200  # columns searched for dates that the model does not use
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """The rows of an excerpt as a fit sees them. `diagnostics.assumptions` has the notation."""
+    """A fit's residuals on an excerpt, in the notation of `inference.diagnostics.assumptions`."""
 
     design: Design
     batch: Batch
     runs: Array  # as in `Excerpt`
-    values: Array  # Pearson's, clipped
-    basis: Array
-    loadings: Array
-    share: float  # of all the training rows, that the excerpt holds
+    values: Array  # the Pearson residuals r, clipped
+    basis: Array  # Q, an orthonormal basis of the weighted terms, with a row for each row
+    loadings: Array  # a column a_j for each coefficient j, whose error is a_j @ r
+    share: float  # the excerpt's share of all the training rows
 
 
 class Serial(NamedTuple):
@@ -64,11 +65,11 @@ class Serial(NamedTuple):
 
     column: str | None  # None for the table's own order
     reason: str
-    alike: bool = True  # false where neighbours err in opposite directions
+    alike: bool = True  # false if the correlation of neighbours is negative
 
 
 def time_column(frame: ModelFrame) -> str | None:
-    """The column of --time, or the first of dates: one that the model uses, if there is one."""
+    """The column of --time, or else the first date column, preferring one that the model uses."""
     plan = frame.plan
     table = frame.dataset.table
     if plan.time is not None:
@@ -120,9 +121,9 @@ def plain_residuals(fitted: Fitted, time: str | None) -> Residuals:
 
 
 def pearson_residuals(scores: Scores) -> tuple[Array, Array]:
-    """Pearson's residuals, with the largest at 1, and the square roots of the working weights.
+    """The Pearson residuals, scaled to at most 1 in size, and the roots of the working weights.
 
-    Of several classes, the first equation stands for all.
+    With several classes, the first equation stands for all.
     """
     rows = scores.x.rows
     roots = np.sqrt(np.maximum(scores.information.reshape(rows, -1)[:, 0], 1e-300))
@@ -133,9 +134,9 @@ def pearson_residuals(scores: Scores) -> tuple[Array, Array]:
 def serial_orders(
     residuals: Residuals, column: str | None, apart: Array | None = None
 ) -> Iterator[Serial]:
-    """The orders in which the rows are serial, with that of the time column first.
+    """The orders in which the rows are serial: first that of the time column, then the table's.
 
-    `apart` masks the pairs of neighbours in the table that count.
+    `apart` is a mask of the pairs of adjacent rows that count.
     """
     follows = np.diff(residuals.runs) == 0
     if column is not None:
@@ -171,7 +172,10 @@ def matters(correlation: Correlation) -> bool:
 
 
 def is_clear(correlation: Correlation, tries: int = 1) -> bool:
-    """Whether neighbours err together plainly, in one of several unlikely orders."""
+    """Whether a positive correlation passes the stricter test for an order that is seldom a series.
+
+    The significance level is divided by the number of orders that were tried (Bonferroni).
+    """
     strong = correlation.value > _LEAST_CORRELATION
     return strong and correlation.p_value < _CHANCE_IF_UNLIKELY / tries
 
@@ -179,9 +183,9 @@ def is_clear(correlation: Correlation, tries: int = 1) -> bool:
 def groups_matter(
     residuals: Residuals, groups: Array, sizes: Array | None = None, absorbed: bool = False
 ) -> bool:
-    """Whether the rows of a group err together, by enough to widen some interval by a tenth.
+    """Whether residuals correlate within groups, by enough to widen some interval by a tenth.
 
-    `sizes` has the rows of each row's group in the whole table, where those are known.
+    `sizes` gives the size of each row's group in the whole table, where that is known.
     """
     present = np.bincount(groups)[groups]
     if present.max() < 2:
@@ -202,7 +206,7 @@ def _in_table_order(residuals: Residuals, follows: Array, apart: Array | None) -
 
 
 def _in_time(residuals: Residuals, times: Array, column: str) -> Serial | None:
-    """The tests that each period's rows err together, and that neighbouring periods do."""
+    """The evidence, if any, that residuals correlate between neighbouring periods or within one."""
     _, periods, rows = np.unique(times, return_inverse=True, return_counts=True)
     count = len(rows)
     if count < _LEAST_PERIODS:

@@ -1,9 +1,9 @@
-"""How rows are held out and dealt into folds, where --split is left open.
+"""The choice of how rows are held out and dealt into folds, where --split is left open.
 
 The groups of --groups or --cluster stay whole. Otherwise the rows are dealt at random, and the fit
-shows whether they are serial. If they are, the last are held out, and each fold is a stretch of
-neighbours. No scheme is taken under which the model could not score the rows that it had not seen,
-because they hold whole levels of one of its categories or effects.
+shows whether they are serially correlated. If they are, the last rows are held out, and each fold
+is a stretch of neighbours. A scheme is not used if it would hold out whole levels of a category or
+an absorbed effect, since the model could not score those rows.
 """
 
 from collections.abc import Iterator
@@ -15,21 +15,25 @@ from leastwise.design.spec.model_spec import ModelSpec, SplitSpec
 from leastwise.fitting.method import Fitted
 from leastwise.inference.diagnostics.assumptions import clipped
 from leastwise.inference.results.record import Choice
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.pipeline.choices.serial import Serial, plain_residuals, serial_orders, time_column
 from leastwise.tables.cells.labels import crossed_labels
 from leastwise.tables.table import Block
 
-_RUNS = 50  # in a table, at least
+_RUNS = 50  # the fewest runs that a table is cut into
 _RUNS_A_LEVEL = 5
-_MOSTLY = 0.7  # of the steps between neighbours, that go forward in time
-_TREND = 0.3  # deviations of the target, for one of time
-_MOST_UNSEEN = 0.5  # of the held-out rows
+_MOSTLY = 0.7  # the share of steps between neighbours that go forward in time, in a panel
+_TREND = 0.3  # standard deviations of the target for each standard deviation of time
+_MOST_UNSEEN = 0.5  # the share of held-out rows that may have an unseen level
 
 
 def with_groups(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
-    """A frame before its first pass, with the column whose groups stay whole, if there is one."""
+    """The frame and the specification, with any column whose groups the split keeps whole.
+
+    The frame must not have had its first pass yet.
+    """
     plan = frame.plan
     if spec.split.scheme != "auto" or not (spec.split.deals_rows or spec.auto):
         return frame, spec
@@ -47,14 +51,14 @@ def cannot_score_held_out(frame: ModelFrame) -> bool:
         return False
     for columns in _level_columns(frame):
         if columns in frame.whole.effects:
-            whole, training = frame.whole.effects[columns], frame.training.effects[columns]
-            names, known = whole.names[0].to_pylist(), set(training.names[0].to_pylist())
+            whole = frame.whole.effects[columns]
+            training = frame.training.effects[columns]
+            names = whole.names[0].to_pylist()
+            known = set(training.names[0].to_pylist())
             rows = dict(zip(names, whole.sums[0][:, 0].tolist(), strict=True))
         else:
-            rows, known = (
-                dict(frame.whole.levels[columns[0]]),
-                set(frame.training.levels[columns[0]]),
-            )
+            rows = dict(frame.whole.levels[columns[0]])
+            known = set(frame.training.levels[columns[0]])
         unseen = sum(count for level, count in rows.items() if level not in known)
         if unseen > _MOST_UNSEEN * frame.split.held_out:
             return True
@@ -62,7 +66,10 @@ def cannot_score_held_out(frame: ModelFrame) -> bool:
 
 
 def without_whole_groups(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
-    """The frame where groups cannot be held out whole. Those of --groups stay whole in folds."""
+    """The frame and the specification to use when groups cannot be held out whole.
+
+    The groups of --groups still stay whole in the folds.
+    """
     if spec.roles.groups is not None:
         return frame, replace(spec, split=replace(spec.split, scheme="random"))
     frame = replace(frame, plan=replace(frame.plan, groups=None))
@@ -70,7 +77,7 @@ def without_whole_groups(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame
 
 
 def _level_columns(frame: ModelFrame) -> list[tuple[str, ...]]:
-    """The effects, and the categories whose unseen levels get no prediction."""
+    """The columns of each absorbed effect, and each category that cannot score an unseen level."""
     categories = () if frame.policy.min_count else frame.plan.categories
     return [*frame.plan.effects, *((name,) for name in categories)]
 
@@ -81,7 +88,7 @@ def _level_codes(frame: ModelFrame, block: Block) -> Iterator[Array]:
 
 
 def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
-    """The scheme that a fit's residuals call for, in place of "auto"."""
+    """The split with "auto" replaced by the scheme that a fit's residuals call for."""
     split = spec.split
     if split.scheme != "auto":
         return split
@@ -111,7 +118,7 @@ def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
 
 
 def _has_a_trend(fitted: Fitted) -> bool:
-    """Whether --auto found a trend that goes on, with an effect that it would carry forward."""
+    """Whether --auto found a time trend that it extrapolates, large enough to matter."""
     predictor = fitted.estimate.predictor
     trends = list(predictor.limits.trends) if predictor.limits else []
     spread = fitted.sample.columns.spread
@@ -119,7 +126,10 @@ def _has_a_trend(fitted: Fitted) -> bool:
 
 
 def _shortest_stretch(frame: ModelFrame, block: Block) -> int:
-    """The mean rows of a level, of the finest category or effect that rows are sorted by; or 0."""
+    """The mean number of rows in a level, for the finest category or effect that sorts the rows.
+
+    It is 0 if the rows are sorted by none.
+    """
     stretches = []
     for codes in _level_codes(frame, block):
         levels = int(codes.max()) + 1
@@ -135,7 +145,7 @@ def _in_runs(split: SplitSpec, run: int, reason: str) -> SplitSpec:
 
 
 def split_choices(spec: SplitSpec, frame: ModelFrame) -> list[Choice]:
-    """The line on a split that is not at random."""
+    """The line that reports a split which is not random."""
     if (line := split_line(spec, frame)) is None:
         return []
     columns = [name for name in (frame.plan.groups, spec.time) if name]
@@ -143,13 +153,13 @@ def split_choices(spec: SplitSpec, frame: ModelFrame) -> list[Choice]:
 
 
 def split_line(spec: SplitSpec, frame: ModelFrame) -> str | None:
-    """What was held out or kept together, why, and how to choose otherwise."""
+    """A sentence on what was held out or kept together, why, and how to choose otherwise."""
     split = frame.split
     if split is None or spec.scheme not in ("groups", "serial", "runs"):
         return None
     if spec.scheme == "groups":
         if not split.held_out and frame.plan.groups not in frame.plan.clusters:
-            return None  # as --groups asks
+            return None  # the user asked for these folds, so nothing was chosen
         held = f"whole groups of {frame.plan.groups}"
         folds = held
     elif spec.scheme == "runs":
@@ -158,8 +168,11 @@ def split_line(spec: SplitSpec, frame: ModelFrame) -> str | None:
     else:
         held = "the last rows" + (f" in the order of {split.time}" if split.time else "")
         folds = "neighbouring rows"
-    done = [f"held out {held}"] * bool(split.held_out)
-    done += [f"made the folds of {folds}"] * bool(split.fold_count)
+    done = []
+    if split.held_out:
+        done.append(f"held out {held}")
+    if split.fold_count:
+        done.append(f"made the folds of {folds}")
     reason = spec.reason or "the rows of one may be alike"
-    line = f"{' and '.join(done)}, since {reason}; --split random deals rows at random"
-    return line[0].upper() + line[1:]
+    line = f"{' and '.join(done)}, since {reason}; "
+    return line[0].upper() + line[1:] + option("split", "random") + " deals rows at random"

@@ -1,7 +1,7 @@
-"""The kind of standard errors: the one that was named, or else the one that the rows call for.
+"""The kind of standard errors: the kind that the user named, or else the kind that the rows need.
 
-The rows are asked, in this order:
-1. Do rows err together, within an absorbed effect or a group, or as neighbours in time? Then the
+The residuals are tested in this order:
+1. Do they correlate within an absorbed effect or a group, or between neighbours in time? Then the
    errors are clustered, or HAC. If several of these hold, the widest errors are taken.
 2. Does the variance differ from the model's: by weights that are not counts, by dispersion, or by
    uneven spread? Then the errors are robust.
@@ -33,6 +33,7 @@ from leastwise.inference.covariances.kinds import (
 )
 from leastwise.inference.covariances.robust import Robust
 from leastwise.inference.results.record import Choice
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array, row_lengths
 from leastwise.numerics.distributions import critical_value, gamma_tail
 from leastwise.pipeline.choices.assessment import Assessment
@@ -42,15 +43,19 @@ from leastwise.pipeline.choices.serial import time_column
 _FEW_EFFECTIVE_CLUSTERS = 15
 _MOST_JACKKNIFED = 2000  # clusters, unless the jackknife is asked for
 _LEAST_SPARE_ROWS = 16  # with fewer, the residuals are too few to estimate other errors from
-_AMPLE_ROWS = 1000  # effective ones, at which HC1 is as good as HC3, and quicker
-_LEAST_FREEDOM, _AMPLE_FREEDOM = 12, 60  # one number serves all terms, so it has a floor
+_AMPLE_ROWS = 1000  # effective rows, at which HC1 is as good as HC3, and quicker
+_LEAST_DF = (
+    12  # degrees of freedom of robust errors; one number serves all terms, so it has a floor
+)
+_AMPLE_DF = 60  # from here up, the residual degrees of freedom are used instead
 _CHANCE_OF_DISPERSION = 0.02
-_WIDER, _NARROWER = 1.1, 0.8
+_WIDER = 1.1
+_NARROWER = 0.8
 _NAMED = "it was asked for"
 
 
 class Errors(NamedTuple):
-    """A fit's standard errors, the kind that gave them, and the line that tells of a choice."""
+    """A fit's standard errors, the estimator that gave them, and any line that reports a choice."""
 
     covariance: Covariance
     vcov: Vcov | None
@@ -87,7 +92,9 @@ def _of_named_clusters(fitted: Fitted, columns: tuple[str, ...], kind: str) -> E
     if kind == "hc3" or weakness is None:
         return _because(errors, _NAMED)
     message = (
-        f"Clustered errors are by the jackknife, since {weakness}; --se hc1 gives the usual ones"
+        f"Clustered errors are by the jackknife, since {weakness}; "
+        + option("se", "hc1")
+        + " gives the usual ones"
     )
     return _because(errors, weakness)._replace(choice=Choice("se", list(columns), message))
 
@@ -109,14 +116,18 @@ def _left_open(fitted: Fitted, bread: Bread) -> Errors:
 
 
 def _can_be_judged(fitted: Fitted, bread: Bread) -> bool:
-    """Whether the residuals are many enough, and more than rounding."""
+    """Whether there are enough residuals to test, and they are larger than rounding error."""
     # Weights and dispersion set the size of the errors, and show even in a few rows.
     least = _LEAST_SPARE_ROWS if fitted.estimate.family.estimates_dispersion else 5
     return bread.df_residual >= least and bread.deviance > 1e-24 * fitted.totals.variation
 
 
 def _from_the_rows(views: list[Assessment], classical: Errors) -> Errors:
-    """`views` ends with the rows from all over the table, and starts with those that have times."""
+    """The standard errors that the residuals call for.
+
+    `views` has one assessment or two. The first has the column of times, and the last has rows from
+    all over the table.
+    """
     rows = views[-1]
     fitted = rows.fitted
     family = fitted.estimate.family
@@ -129,7 +140,7 @@ def _from_the_rows(views: list[Assessment], classical: Errors) -> Errors:
             return _robust(rows, f"{weights} does not look like counts of identical rows")
         message = (
             f"Standard errors take {weights} to count identical rows; for sampling weights, use "
-            "--se hc1"
+            + option("se", "hc1")
         )
         told = Choice("se", [weights or ""], message)
         classical = classical._replace(choice=told)
@@ -143,7 +154,10 @@ def _from_the_rows(views: list[Assessment], classical: Errors) -> Errors:
 
 
 def _for_dependent_rows(views: list[Assessment], classical: Errors) -> Iterator[Errors]:
-    """Each kind that the rows call for. A large table takes a pass for the first alone."""
+    """Each kind of clustered or HAC errors that the residuals call for.
+
+    Each takes a pass, so a large table gets only the first.
+    """
     rows = views[-1]
     fitted = rows.fitted
     for columns, reason in rows.dependent_groups():
@@ -172,6 +186,7 @@ def _differ(errors: Errors, classical: Errors) -> bool:
 
 
 def _serial(fitted: Fitted, kind: OverTime) -> Errors:
+    """HAC errors in this order, or in the table's order if some row has no date."""
     try:
         return _computed(fitted, kind)
     except UndatedRowError:
@@ -181,7 +196,10 @@ def _serial(fitted: Fitted, kind: OverTime) -> Errors:
 def _clustered(
     fitted: Fitted, columns: tuple[str, ...], insists: bool
 ) -> tuple[Errors, str | None]:
-    """CR1 or, with the weakness of the clusters that calls for it, the jackknife."""
+    """Clustered errors (CR1, or the jackknife), with any weakness that called for the jackknife.
+
+    The jackknife is used if the caller `insists`, or if the clusters are few or very unequal.
+    """
     usual = _computed(fitted, clustered(fitted, columns, crossed=True))
     bread = fitted.estimate.bread
     if usual.vcov is None or bread is None:
@@ -205,18 +223,19 @@ def _clustered(
 
 
 def _robust(rows: Assessment, reason: str) -> Errors:
-    """HC3, but HC1 where leverage is not known, or is too small to matter in a large table.
+    """Robust errors: HC3, or HC1 where leverage is unknown or is negligible in a large table.
 
-    Where a few rows carry the variance, it is noisy, and tests take fewer degrees of freedom.
+    Where a few rows carry the variance, its estimate is noisy, so tests take fewer degrees of
+    freedom.
     """
     fitted = rows.fitted
     unknown = len(rows.frame.plan.effects) > 1 or "hc3" in fitted.estimate.family.undefined_errors
     ample = not rows.is_whole and rows.effective_rows() > _AMPLE_ROWS
     kind = "hc1" if unknown or ample else "hc3"
     errors = _floored(_computed(fitted, Robust(kind)), rows)
-    freedom = round(max(rows.robust_freedom(), _LEAST_FREEDOM))
-    if freedom < min(_AMPLE_FREEDOM, rows.bread.df_residual):
-        errors = _changed(errors, df=freedom)
+    df = round(max(rows.robust_df(), _LEAST_DF))
+    if df < min(_AMPLE_DF, rows.bread.df_residual):
+        errors = _changed(errors, df=df)
     return _told(errors, f"robust ({kind.upper()})", reason, [])
 
 
@@ -235,22 +254,23 @@ def _weights_are_cases(fitted: Fitted) -> bool:
 
 
 def _dispersion(fitted: Fitted, bread: Bread) -> str | None:
-    """The test of Pearson's statistic, where the family takes the dispersion to be 1.
+    """The evidence in words for over- or underdispersion, if the family fixes the dispersion at 1.
 
-    A row of mean m adds about 2 + 1 / m to the statistic's variance.
+    It tests Pearson's statistic against a gamma distribution. A row of mean m adds about 2 + 1 / m
+    to the statistic's variance.
     """
     family = fitted.estimate.family
     totals = fitted.totals
     if family.overdispersion is None or not totals.mean > 0:
         return None
     mean = float(totals.mean)
-    freedom = float(bread.df_residual)
+    df = float(bread.df_residual)
     if family.weights_are_trials:
         mean = min(mean, 1 - mean) * totals.weight / totals.rows or 1.0
     elif _weights_are_cases(fitted):
-        freedom = totals.weight - bread.rank
-    ratio = totals.pearson / freedom
-    shape = freedom / (2 + 1 / mean)
+        df = totals.weight - bread.rank
+    ratio = totals.pearson / df
+    shape = df / (2 + 1 / mean)
     chance = float(gamma_tail(np.array(shape), np.array(ratio * shape)))
     more = ratio > 1.21 and chance < _CHANCE_OF_DISPERSION
     # Errors are narrowed only on ample evidence.
@@ -277,7 +297,12 @@ def _changed(errors: Errors, **fields: str | int) -> Errors:
 
 
 def _told(errors: Errors, kind: str, reason: str, columns: list[str]) -> Errors:
-    message = f"Standard errors are {kind}, since {reason}; --se classical gives the textbook ones"
+    """The errors with their reason, and with the line that reports the choice."""
+    message = (
+        f"Standard errors are {kind}, since {reason}; "
+        + option("se", "classical")
+        + " gives the textbook ones"
+    )
     return _because(errors, reason)._replace(choice=Choice("se", columns, message))
 
 
@@ -289,6 +314,6 @@ def _width(errors: Errors) -> float:
 
 
 def _widths(errors: Errors) -> Array:
-    """Half the width of the interval of the central prediction, and then of each slope."""
+    """The half-widths of the intervals: first of the central prediction, then of each slope."""
     assert errors.vcov is not None
     return row_lengths(errors.vcov.root) * critical_value(COVERAGE, errors.vcov.errors.df)

@@ -1,4 +1,4 @@
-"""Where the data leaves no safe choice, the fit stops, unless --allow names the cause.
+"""The errors that stop a fit where the data leaves no safe choice, unless --allow names the cause.
 
 The stop for a second table comes while the rows are read, in `passes/row_filter.py`.
 """
@@ -10,8 +10,9 @@ from leastwise.inference.findings.instruments import endogenous_finding
 from leastwise.inference.findings.missing_codes import missing_code_finding
 from leastwise.inference.findings.repeats import repeated_files_finding
 from leastwise.inference.results.record import Finding
+from leastwise.messages import option
 
-# What a user who allows each cause accepts.
+# For each cause, the opening of the sentence that says how to go on past it.
 _GOING_ON = {
     "endogenous": "To fit the formula as written",
     "repeated-rows": "To count them twice",
@@ -20,7 +21,7 @@ _GOING_ON = {
 
 
 def check_stops(spec: ModelSpec, matrix: ModelMatrix) -> None:
-    """Refuse rows that have been summed once, if they show a cause that was not allowed."""
+    """A check, after the rows are first summed, that they show no cause which was not allowed."""
     if "endogenous" not in spec.allowed:
         stop_at(endogenous_finding(matrix.frame))
     if "repeated-rows" not in spec.allowed:
@@ -30,6 +31,7 @@ def check_stops(spec: ModelSpec, matrix: ModelMatrix) -> None:
 
 
 def stop_at(finding: Finding | None) -> None:
-    """Raise the error for a finding, if there is one, with the way to go on past it."""
+    """A step that raises any finding as an error, and says how to go on past it."""
     if finding is not None:
-        raise DataError(f"{finding.message} {_GOING_ON[finding.code]}, add --allow {finding.code}.")
+        remedy = f"{_GOING_ON[finding.code]}, add " + option("allow", finding.code)
+        raise DataError(finding.message + " " + remedy + ".")

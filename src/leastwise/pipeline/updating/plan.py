@@ -1,4 +1,4 @@
-"""The plan of a saved model. New rows must not settle again what the first ones settled."""
+"""The plan of a saved model, so that new rows are read just as the first rows were."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from leastwise.tables.table import Form, Table
 
 
 def plan_of(design: Design, summary: RowSummary, table: Table) -> Plan:
-    """With the table prepared for it."""
+    """The plan that a saved design was made under. The table is prepared for reading by it."""
     target = design.target
     forms: dict[str, Form] = {each.name: each.form for each in design.inputs}
     forms |= dict.fromkeys(columns_in(target.expression), target.form)
@@ -39,7 +39,7 @@ def plan_of(design: Design, summary: RowSummary, table: Table) -> Plan:
         references=summary.references,
         request=request,
         predictors=[each.name for each in design.inputs],
-        categories={name: _order(own, table, name) for name, own in summary.orders.items()},
+        categories={name: _order(order, table, name) for name, order in summary.orders.items()},
         by_value=set(summary.by_value),
         derived={each.name: each for each in design.derived},
     )
@@ -55,7 +55,11 @@ def _atom(design: Design, factor: Factor) -> Atom:
 
 
 def _order(earlier: tuple[str, ...] | None, table: Table, name: str) -> tuple[str, ...] | None:
-    """A declared order stands, unless the new rows declare one that has all of its levels."""
+    """The order of a category's levels, once the new rows are added.
+
+    The earlier declared order stands, unless the new rows declare one that has all of its levels.
+    Otherwise any levels that they newly declare go last.
+    """
     if not earlier or name not in table.names:
         return earlier
     info = table.info(name)

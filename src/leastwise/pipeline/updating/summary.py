@@ -1,4 +1,4 @@
-"""Makes the summary of rows that is saved with a model."""
+"""The row summary that an updatable model saves: a Gram matrix with a column for every level."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ from leastwise.passes.model_frame import ModelFrame
 
 
 def with_every_level(frame: ModelFrame, design: Design, degree: int) -> Design:
-    """The design with no reference levels, and with its powers about the same centres."""
+    """The design with a column for each reference level too, and with the same centres."""
     levels = {each.name: each.levels or () for each in design.categories}
     terms = make_terms(frame.plan, levels, {}, degree, every_level=True)
     width = sum(map(width_of, terms))
@@ -29,7 +29,10 @@ def with_every_level(frame: ModelFrame, design: Design, degree: int) -> Design:
 
 
 def centred_like(terms: tuple[Term, ...], others: tuple[Term, ...]) -> tuple[Term, ...]:
-    """Only a number that is a term by itself is ever centred."""
+    """The terms, each with the centre that it has among `others`.
+
+    Only a number that is a term by itself is ever centred.
+    """
     lone: dict[Term, Term] = {
         (replace(f, centre=0.0),): (f,) for f, *rest in others if isinstance(f, Number) and not rest
     }
@@ -37,7 +40,10 @@ def centred_like(terms: tuple[Term, ...], others: tuple[Term, ...]) -> tuple[Ter
 
 
 def sum_rows(frame: ModelFrame, full: Design, shift: Array | None = None) -> ModelMatrix:
-    """One pass in double-double, since nothing is known of the rows that are still to come."""
+    """The model matrix of the design `full`, with its Gram matrix from one pass.
+
+    The sums are in double-double, since rows still to come may make the problem ill-conditioned.
+    """
     first = frame.dataset.encoded(full).first()
     assert first is not None
     if shift is None:
@@ -50,15 +56,19 @@ def sum_rows(frame: ModelFrame, full: Design, shift: Array | None = None) -> Mod
 
 
 def checksum(moments: Moments) -> float:
-    """It is the same for the same rows, in any order and whatever other levels there are."""
+    """A number that identifies a set of rows, from their Gram matrix.
+
+    It depends neither on the order of the rows, nor on levels that they do not have.
+    """
     return float(np.trace(moments.products().hi) + moments.products().hi[-1].sum())
 
 
 def saved(
     frame: ModelFrame, full: Design, moments: Moments, spec: ModelSpec, additions: list[float]
 ) -> RowSummary:
-    """The record of these moments, which are of the design `full`."""
-    plan, products = frame.plan, moments.products()
+    """The row summary that saves these moments, which are of the design `full`."""
+    plan = frame.plan
+    products = moments.products()
     missing: Any = "error" if spec.rows.missing == "error" else "drop"
     return RowSummary(
         terms=full.terms,
@@ -78,13 +88,13 @@ def saved(
 
 
 def moments_of(summary: RowSummary, rows: int) -> Moments:
-    """The reverse of `saved`."""
+    """The moments that a row summary holds. This is the inverse of `saved`."""
     products = Doubled(summary.products, summary.remainders)
     return Moments.of_products(rows, summary.shift, products, summary.log_weights)
 
 
 def with_summary(fit: Fit, frame: ModelFrame, spec: ModelSpec) -> Fit:
-    """A fit that was just made on this frame, ready for `update`."""
+    """A fit that was just made on this frame, with the row summary that `update` needs."""
     full = with_every_level(frame, fit.design, fit.result.degree)
     moments = sum_rows(frame, full).summaries[0]
     summary = saved(frame, full, moments, spec, [checksum(moments)])
@@ -98,6 +108,9 @@ def beginnings_of(frame: ModelFrame) -> list[Beginning]:
 
 
 def with_beginnings(summary: RowSummary, earlier: list[str], new: list[Beginning]) -> RowSummary:
-    """The summary with the keys of the earlier files, and of those new ones that chance spares."""
+    """The row summary with a key for the leading rows of each file, earlier or new.
+
+    A new file is left out if another could begin with the same rows by chance.
+    """
     keys = [*earlier, *(each.key for each in new if each.telling)]
     return replace(summary, beginnings=list(dict.fromkeys(keys)))

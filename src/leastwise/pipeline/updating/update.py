@@ -1,4 +1,4 @@
-"""Adds a table's rows to a saved model. The result is that of one fit to all the rows."""
+"""The update of a saved model with more rows. The result equals one fit to all the rows."""
 
 import math
 from collections import Counter
@@ -21,6 +21,7 @@ from leastwise.fitting.sample.recoding import recoded
 from leastwise.fitting.selection.cross_validation import fit_candidate
 from leastwise.inference.findings.repeats import added_before_finding
 from leastwise.inference.results.record import Finding, Fit, Ranges, RowSummary
+from leastwise.messages import option
 from leastwise.passes.batches import less_offset
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
@@ -47,17 +48,21 @@ _LEAST_ROWS = 10  # the sums of fewer may equal those of other rows by chance
 
 
 def summary_of(fit: Fit) -> RowSummary:
-    """The summary that a model must have to be updated."""
+    """The row summary that a model must have to be updated. It is an error to lack one."""
     if not fit.summary:
         raise UsageError(
             "This model holds no summary of its rows, so none can be added. Fit it again with "
-            "--updatable."
+            + option("updatable", True)
+            + "."
         )
     return fit.summary
 
 
 def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: Names) -> Fit:
-    """Two passes over the new rows: one counts their levels, and one sums them."""
+    """The fit to the earlier rows and this table's rows together.
+
+    It takes two passes over the new rows: one counts their levels, and one sums their products.
+    """
     summary = summary_of(fit)
     spec = _spec(fit, summary, skip_bad_rows, allow)
     numbers = [each.name for each in fit.design.inputs if each.form == "number"]
@@ -94,8 +99,9 @@ def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: N
 
 def _same_sums(matrix: ModelMatrix, summary: RowSummary) -> Finding | None:
     """The finding about rows that were added before in another order, or by an older release."""
-    added, extremes = matrix.summaries[0], matrix.extremes
-    if added.rows < _LEAST_ROWS or extremes.low[-1] == extremes.high[-1]:  # that of the target
+    added = matrix.summaries[0]
+    extremes = matrix.extremes
+    if added.rows < _LEAST_ROWS or extremes.low[-1] == extremes.high[-1]:  # a constant target
         return None
     if not any(math.isclose(each, checksum(added), rel_tol=1e-14) for each in summary.additions):
         return None
@@ -108,10 +114,15 @@ def _same_sums(matrix: ModelMatrix, summary: RowSummary) -> Finding | None:
 
 
 def _among_earlier_rows(matrix: ModelMatrix, fit: Fit) -> ModelMatrix:
-    """The matrix with the model's ranges as ordinary values, against which a code stands out."""
+    """The model matrix with the earlier rows' ranges counted as ordinary values.
+
+    A missing-value code in the new rows, such as -999, then stands out against them.
+    """
     assert fit.ranges is not None
-    extremes, count = matrix.extremes, len(fit.ranges.low)
-    low, high = extremes.inner_low.copy(), extremes.inner_high.copy()
+    extremes = matrix.extremes
+    count = len(fit.ranges.low)
+    low = extremes.inner_low.copy()
+    high = extremes.inner_high.copy()
     low[:count] = np.fmin(low[:count], fit.ranges.low)
     high[:count] = np.fmax(high[:count], fit.ranges.high)
     return replace(matrix, extremes=replace(extremes, inner_low=low, inner_high=high))
@@ -131,27 +142,32 @@ def _spec(fit: Fit, summary: RowSummary, skip_bad_rows: bool, allow: Names) -> M
         updatable=True,
     )
     spec = make_spec(options)
-    # The predictors were settled before, and the summary of the rows is made here.
+    # The predictors were settled before, and `update` makes the row summary itself.
     return replace(spec, roles=replace(spec.roles, features=()), updatable=False)
 
 
 def _with_earlier_levels(frame: ModelFrame, design: Design, summary: RowSummary) -> ModelFrame:
-    own, partial = frame.training, {each.columns: each.seen for each in design.crossings}
-    levels = {name: rows + Counter(summary.level_rows[name]) for name, rows in own.levels.items()}
+    """The frame with the earlier rows' levels, and combinations of levels, added to its own."""
+    profile_of_new = frame.training
+    partial = {each.columns: each.seen for each in design.crossings}
+    levels = {
+        name: rows + Counter(summary.level_rows[name])
+        for name, rows in profile_of_new.levels.items()
+    }
     combinations = {
         names: found.union(partial.get(names) or product(*(summary.level_rows[n] for n in names)))
-        for names, found in own.combinations.items()
+        for names, found in profile_of_new.combinations.items()
     }
-    profile = replace(own, levels=levels, combinations=combinations)
+    profile = replace(profile_of_new, levels=levels, combinations=combinations)
     return replace(frame, whole=profile, training=profile)
 
 
 def _like(design: Design, earlier: Design) -> Design:
-    """With the earlier design's centres, and its memory of how the columns are written."""
+    """The design with the earlier design's centres, and its record of how columns are written."""
     notations = {each.name: each.notation for each in earlier.inputs}
     return structs.replace(
         design,
-        target=structs.replace(earlier.target, smearing=1.0),  # it is taken anew, from all rows
+        target=structs.replace(earlier.target, smearing=1.0),  # estimated again, from all rows
         inputs=tuple(structs.replace(e, notation=notations[e.name]) for e in design.inputs),
         terms=centred_like(design.terms, earlier.terms),
         na_values=earlier.na_values,
@@ -160,8 +176,9 @@ def _like(design: Design, earlier: Design) -> Design:
 
 
 def _with_history(new: Fit, old: Fit, repeats: Finding | None) -> Fit:
-    """With the earlier rows' counts, ranges and lasting findings."""
-    before, rows = old.result.rows, new.result.rows
+    """The new fit with the earlier rows' counts, ranges and lasting findings added."""
+    before = old.result.rows
+    rows = new.result.rows
     rows = structs.replace(
         rows, read=rows.read + before.dropped, dropped=rows.dropped + before.dropped
     )
