@@ -1,4 +1,4 @@
-"""Every row's residual at once, for the methods that need their median or other quantiles."""
+"""The residuals of all rows in memory, for methods that need their median or other quantiles."""
 
 import operator
 from functools import partial
@@ -15,14 +15,14 @@ from leastwise.passes.batches import Batch
 
 
 def all_residuals(sample: Sample, predictor: LinearPredictor, weighted: bool) -> Array:
-    """One pass, and one number a row. If `weighted`, each is times the root of its weight."""
+    """The residual of every row, from one pass. If `weighted`, each is times sqrt(weight)."""
     limits.ROBUST_ROWS.check(sample.columns.rows, "The table", "Fit a sample of it.")
     task = partial(_residuals, predictor, weighted)
     return np.concatenate(sample.rows_for_iterating.reduce(task, operator.add, "Residuals"))
 
 
 def all_changes(sample: Sample, step: LinearPredictor) -> Array:
-    """What a step adds to each row's fit, times the root of its weight."""
+    """The change that a step makes to each row's fitted value, multiplied by sqrt(weight)."""
     return np.concatenate(
         sample.rows_for_iterating.reduce(partial(_changes, step), operator.add, "Step")
     )
@@ -40,11 +40,13 @@ def _residuals(predictor: LinearPredictor, weighted: bool, batch: Batch) -> list
 
 
 def quantiles_of(residuals: Array) -> list[float]:
-    """At `SCORES`. A new row falls under the i-th least of n with a chance of i / (n + 1).
+    """The quantiles of a new row's residual, at the probabilities of the normal scores `SCORES`.
 
-    Past the ends, where the rows say nothing, they go on as a normal distribution's would.
+    A new residual falls below the i-th smallest of n with probability i / (n + 1). Beyond the
+    smallest and the largest, the quantiles are extrapolated as a normal distribution's would be.
     """
-    count, ordered = len(residuals), np.sort(residuals)
+    count = len(residuals)
+    ordered = np.sort(residuals)
     places = np.clip(normal_cdf(SCORES) * (count + 1) - 1, 0, count - 1)
     below = np.floor(places).astype(np.intp)
     above = np.minimum(below + 1, count - 1)

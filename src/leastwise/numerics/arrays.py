@@ -1,4 +1,4 @@
-"""Names for array types, and small helpers for undefined values."""
+"""Names for array types, and small helpers on NumPy arrays."""
 
 import math
 from contextlib import suppress
@@ -11,26 +11,27 @@ Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # a scipy.sparse array; SciPy is imported only where one is made
 
 EPSILON = float(np.finfo(np.float64).eps)
-_TILE_CELLS, _LONG_ROW = 1 << 17, 2048
+_TILE_CELLS = 1 << 17  # the values in one tile of `column_bounds`
+_LONG_ROW = 2048  # the length of the row that `column_bounds` makes of many short ones
 
 
 def or_one(scale: Array) -> Array:
-    """A scale that is safe to divide by: a column with no spread keeps its units."""
+    """A scale that is safe to divide by: 1 wherever the given one is not positive."""
     return np.where(scale > 0, scale, 1.0)
 
 
 def finite(value: Any) -> float | None:
-    """The value as a float, or None where it is undefined, as JSON's null will say."""
+    """The value as a float, or None if it is missing, NaN or infinite."""
     return float(value) if value is not None and math.isfinite(value) else None
 
 
 def add_each(left: list[Any], right: list[Any]) -> list[Any]:
-    """The sums of two lists, place by place: the merge of a pass that gives a list of totals."""
+    """The elementwise sum of two lists, which merges the results of a pass that gives a list."""
     return [one + other for one, other in zip(left, right, strict=True)]
 
 
 def effective_count(weights: Array) -> Array:
-    """For each column, the number of equal weights that would be as evenly spread.
+    """The effective sample size of each column of weights.
 
     It is (sum of w)^2 / (sum of w^2), as in Kish (1965), and 0 for a column of zeros.
     """
@@ -46,7 +47,7 @@ def row_lengths(rows: Array) -> Array:
 
 
 def inverse_root(matrix: Array) -> Array:
-    """An upper triangular R for which R R' is the inverse. The matrix must be positive definite."""
+    """An upper triangular R for which R R' is the inverse of a positive definite matrix."""
     return np.triu(np.linalg.inv(np.linalg.cholesky(matrix).T))
 
 
@@ -75,9 +76,10 @@ def power_of_two(values: Array) -> Array:
 
 
 def column_bounds(matrix: Array) -> tuple[Array, Array]:
-    """Each column's least and greatest value, NaN aside.
+    """The least and the greatest value of each column, ignoring NaN.
 
-    It works in tiles that stay in the cache for both looks, with many short rows as one long one.
+    The matrix is read in tiles that stay in the cache for both reductions. Many short rows are
+    viewed as one long row, which saves NumPy a loop for each.
     """
     rows, width = matrix.shape
     if not matrix.flags.c_contiguous:
@@ -87,11 +89,10 @@ def column_bounds(matrix: Array) -> tuple[Array, Array]:
         return low, high
     fold = max(_LONG_ROW // width, 1)
     whole = rows - rows % fold
-    folded, height = (
-        matrix[:whole].reshape(-1, fold * width),
-        max(_TILE_CELLS // (fold * width), 16),
-    )
-    lows, highs = [matrix[whole:]], [matrix[whole:]]
+    folded = matrix[:whole].reshape(-1, fold * width)
+    height = max(_TILE_CELLS // (fold * width), 16)
+    lows = [matrix[whole:]]
+    highs = [matrix[whole:]]
     for start in range(0, len(folded), height):
         tile = folded[start : start + height]
         lows.append(np.fmin.reduce(tile).reshape(fold, width))
@@ -100,14 +101,14 @@ def column_bounds(matrix: Array) -> tuple[Array, Array]:
 
 
 def take_rows(matrix: Array, rows: Array) -> Array:
-    """matrix[rows], several times sooner where each row lies together in memory."""
+    """The rows matrix[rows], by a method that is several times faster for a C-contiguous matrix."""
     return matrix.take(rows, axis=0) if matrix.flags.c_contiguous else matrix[rows]
 
 
 def sum_in_pairs(values: Array) -> Array:
-    """The sum along the first axis, with an error that grows only as the log of its length.
+    """The pairwise sum along the first axis, whose error grows only as the log of the length.
 
-    It works in place, and so spoils `values`.
+    It works in place, and so overwrites `values`.
     """
     count = len(values)
     while count > 1:
@@ -118,7 +119,7 @@ def sum_in_pairs(values: Array) -> Array:
 
 
 def aligned_empty(shape: tuple[int, int], order: Literal["C", "F"]) -> Array:
-    """An array that starts on a cache line. Vector instructions fill one far sooner."""
+    """An empty array that starts on a cache line, which vector instructions fill much faster."""
     size = shape[0] * shape[1]
     memory = np.empty(size + 8)
     start = -memory.ctypes.data % 64 // 8

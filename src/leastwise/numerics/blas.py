@@ -1,4 +1,4 @@
-"""Holds BLAS to one thread while a fit runs, also a BLAS that is loaded in the middle of it."""
+"""A limit of one BLAS thread while a fit runs, also for a BLAS that is loaded during the fit."""
 
 import sys
 import threading
@@ -13,7 +13,7 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 
 @contextmanager
 def _from_any_thread() -> Iterator[None]:
-    """The setting in which this thread may change OpenBLAS's limit, and leaves others free to.
+    """A context in which this thread may change OpenBLAS's limit, and after which any other may.
 
     Recent versions of threadpoolctl obey the first thread that sets the limit, and silently ignore
     the rest. But a library may be loaded on any thread, and a fit may run on any.
@@ -27,9 +27,10 @@ def _from_any_thread() -> Iterator[None]:
 
 
 class _BlasHold:
-    """Holds BLAS to one thread while any fit runs, then puts the setting back.
+    """A shared context that limits BLAS to one thread, until its last user leaves.
 
-    Our own threads fill the cores, and BLAS's sums would round differently with its thread count.
+    The library's own threads already fill the cores, and the rounding of BLAS's sums would depend
+    on its number of threads.
     """
 
     def __init__(self) -> None:
@@ -67,13 +68,13 @@ _hold = _BlasHold()
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The setting in which all arithmetic runs: one BLAS thread, and no warnings of overflow."""
+    """The context in which all arithmetic runs: one BLAS thread, and no floating-point warnings."""
     with _hold(), np.errstate(all="ignore"):
         yield
 
 
 def scipy_module(name: str) -> Any:
-    """A module of SciPy's that calls BLAS, such as "linalg", with that BLAS held like NumPy's.
+    """A SciPy module that calls BLAS, such as "linalg", with SciPy's BLAS limited like NumPy's.
 
     SciPy is imported only where it is needed, which may be in the middle of a fit. ruff refuses any
     other import of these modules.

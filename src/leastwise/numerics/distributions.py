@@ -1,9 +1,8 @@
-"""Tail areas and quantiles. A `df` of None means the normal distribution.
+"""Tail probabilities, quantiles and special functions, for tests and prediction intervals.
 
-Quantiles of a Poisson number of gamma amounts, which is Tweedie's distribution.
-
-With the mean set to 1, the power and the expected number of amounts settle it. So one table over
-that number serves every row.
+`df` is the degrees of freedom of Student's t, and None means the normal distribution. Most of these
+functions wrap `scipy.special`. SciPy has no Tweedie distribution, so the quantiles of that one are
+computed here.
 """
 
 from functools import lru_cache
@@ -13,6 +12,11 @@ import numpy as np
 
 from leastwise.numerics.arrays import Array
 
+# The expected numbers of gamma amounts at which Tweedie quantiles are tabulated. Past the last,
+# the distribution is all but normal.
+_COUNTS = np.geomspace(1e-4, 400, 300)
+_HALVINGS = 36  # steps of the bisection for each quantile
+
 
 def _special() -> Any:
     from scipy import special  # half the import time of scipy.stats, and only paid when needed
@@ -21,7 +25,7 @@ def _special() -> Any:
 
 
 def two_sided_p(statistic: Array, df: int | None) -> Array:
-    """The chance of a t or z at least this far from zero."""
+    """The probability of a t or z statistic at least this far from zero."""
     tail = -np.abs(statistic)
     return np.asarray(2 * (_special().ndtr(tail) if df is None else _special().stdtr(df, tail)))
 
@@ -38,17 +42,17 @@ def normal_quantiles(probabilities: Array) -> Array:
 
 
 def normal_cdf(values: Array) -> Array:
-    """The standard normal's share below each value."""
+    """The probability that a standard normal variable is below each value."""
     return np.asarray(_special().ndtr(values))
 
 
 def log_normal_cdf(values: Array) -> Array:
-    """Its log, also far into the tail."""
+    """The log of the standard normal distribution function, accurate far into the tail."""
     return np.asarray(_special().log_ndtr(values))
 
 
 def inverse_mills_ratio(values: Array) -> Array:
-    """The normal density over the share below, without forming either."""
+    """The standard normal density over its distribution function, also where both underflow."""
     return np.asarray(np.sqrt(2 / np.pi) / _special().erfcx(-values / np.sqrt(2)))
 
 
@@ -58,19 +62,19 @@ def x_log_x(values: Array) -> Array:
 
 
 def f_tail(statistic: float, numerator_df: int, denominator_df: int | None) -> float:
-    """The chance of an F at least this large."""
+    """The probability of an F statistic at least this large. A denominator of None is infinite."""
     if denominator_df is None:
         return chi_square_tail(statistic * numerator_df, numerator_df)
     return float(_special().fdtrc(numerator_df, denominator_df, statistic))
 
 
 def chi_square_tail(statistic: float, df: int) -> float:
-    """The chance of a chi-square at least this large."""
+    """The probability of a chi-square statistic at least this large."""
     return float(_special().chdtrc(df, statistic))
 
 
 def gamma_tail(shape: Array, values: Array) -> Array:
-    """The chance that a gamma variable of this shape, and of scale 1, is at least each value."""
+    """The probability that a gamma variable of this shape and of scale 1 is at least each value."""
     return np.asarray(_special().gammaincc(shape, values))
 
 
@@ -80,20 +84,20 @@ def log_gamma(values: Array) -> Array:
 
 
 def log_beta(left: Any, right: Any) -> Array:
-    """log(Gamma(a) Gamma(b) / Gamma(a + b)), which does not cancel where one of them is huge."""
+    """log(Gamma(a) Gamma(b) / Gamma(a + b)), accurate also where a or b is huge."""
     return np.asarray(_special().betaln(left, right))
 
 
 def count_interval(mean: Array, excess: Array, coverage: float) -> tuple[Array, Array]:
-    """Whole bounds that hold at least this share of a negative binomial distribution.
+    """Integer bounds that hold at least the share `coverage` of a negative binomial distribution.
 
-    Its variance is mean + excess * mean^2, so with no excess it is the Poisson.
+    The variance is mean + excess * mean^2, so an excess of zero gives the Poisson distribution.
     """
     from scipy.stats import nbinom
 
     tail = (1 - coverage) / 2
     size = 1 / np.maximum(excess, 1e-8 / np.maximum(mean, 1.0))
-    # Past this mean the counts' own noise is normal, and the search for a quantile is slow.
+    # Past this mean the search for a quantile is slow, and a gamma distribution is as good.
     huge = mean > 1e9
     chance = size / (size + np.where(huge, 1.0, mean))
     shape = 1 / (1 / size + 1 / np.maximum(mean, 1.0))
@@ -111,46 +115,65 @@ def count_interval(mean: Array, excess: Array, coverage: float) -> tuple[Array, 
 def f_interval(
     numerator_df: Any, denominator_df: Any, coverage: float, df: int | None
 ) -> tuple[Array, Array]:
-    """The central bounds of F, with tails as far out as t's on `df` are beside the normal's."""
+    """The bounds of a central interval of the F distribution.
+
+    The interval is widened to allow for an estimated dispersion with `df` degrees of freedom: each
+    tail has the normal probability that lies beyond the critical value of t on `df`.
+    """
     tail = _special().ndtr(-critical_value(coverage, df))
-    top, bottom = np.minimum(numerator_df, 1e12), np.minimum(denominator_df, 1e12)
+    top = np.minimum(numerator_df, 1e12)
+    bottom = np.minimum(denominator_df, 1e12)
     return _special().fdtri(top, bottom, tail), 1 / _special().fdtri(bottom, top, tail)
-
-
-_COUNTS = np.geomspace(1e-4, 400, 300)  # past the last, the distribution is all but normal
-_HALVINGS = 36
 
 
 def compound_poisson_interval(
     power: float, variance: Array, coverage: float, df: int | None
 ) -> tuple[Array, Array]:
-    """Bounds at a mean of 1. Where zero alone fills the lower tail, the upper one takes both."""
-    power, reach = max(power, 1.01), critical_value(coverage, df)
-    tail, count = float(normal_cdf(np.array(-reach))), 1 / ((2 - power) * variance)
+    """The bounds of an interval of the Tweedie distribution with mean 1 and this variance.
+
+    A Tweedie variable is the sum of a Poisson number of gamma amounts. At a mean of 1, the power
+    and the expected number of amounts, 1 / ((2 - power) * variance), determine it. So one table of
+    quantiles over that number serves every row, by interpolation.
+
+    Where the probability of zero alone exceeds the lower tail, the interval starts at zero and the
+    upper tail gets the probability of both.
+    """
+    power = max(power, 1.01)
+    reach = critical_value(coverage, df)
+    tail = float(normal_cdf(np.array(-reach)))
+    count = 1 / ((2 - power) * variance)
     lower, upper, one_sided = (
         np.interp(np.log(count), np.log(_COUNTS), _quantiles(power, share))
         for share in (tail, 1 - tail, 1 - 2 * tail)
     )
     from_zero = np.exp(-count) > tail
-    lower, upper = np.where(from_zero, 0.0, lower), np.where(from_zero, one_sided, upper)
+    lower = np.where(from_zero, 0.0, lower)
+    upper = np.where(from_zero, one_sided, upper)
     shrink = np.sqrt(np.minimum(_COUNTS[-1] / count, 1.0))
     return 1 + (lower - 1) * shrink, 1 + (upper - 1) * shrink
 
 
 @lru_cache(maxsize=12)
 def _quantiles(power: float, share: float) -> Array:
-    """For each of `_COUNTS`, by bisection on the log."""
+    """The Tweedie quantile at probability `share` and mean 1, for each number in `_COUNTS`.
+
+    It is found by bisection on the log scale.
+    """
     from scipy import special
 
-    shape, count = (2 - power) / (power - 1), _COUNTS[:, None]
+    shape = (2 - power) / (power - 1)
+    count = _COUNTS[:, None]
     amounts = np.maximum(np.floor(count - 6 * np.sqrt(count)), 1) + np.arange(250)
     chances = np.exp(amounts * np.log(count) - count - special.gammaln(amounts + 1))
     rows, places = np.nonzero(chances > 1e-10)
-    shapes, chances = shape * amounts[rows, places], chances[rows, places]
-    low, high = np.full(len(count), -40.0), np.full(len(count), 20.0)
+    shapes = shape * amounts[rows, places]
+    chances = chances[rows, places]
+    low = np.full(len(count), -40.0)
+    high = np.full(len(count), 20.0)
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         below = special.gammainc(shapes, (np.exp(middle) * shape * _COUNTS)[rows])
         short = np.exp(-_COUNTS) + np.bincount(rows, chances * below) < share
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
+        low = np.where(short, middle, low)
+        high = np.where(short, high, middle)
     return np.where(np.exp(-_COUNTS) >= share, 0.0, np.exp(high))

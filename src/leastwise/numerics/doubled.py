@@ -12,21 +12,21 @@ DOUBLED_EPSILON = 2.0**-104
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
-    """The rounded sum and its exact error (Knuth)."""
+    """The rounded sum a + b, and the exact rounding error of that sum (Knuth)."""
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)
 
 
 def _halves(a: Any) -> tuple[Any, Any]:
-    """Split into two numbers of 26 bits, whose products are exact (Veltkamp)."""
+    """Two numbers of 26 bits that add up to `a`. Products of such halves are exact (Veltkamp)."""
     lifted = a * 134217729.0
     upper = lifted - (lifted - a)
     return upper, a - upper
 
 
 def two_product(a: Any, b: Any) -> tuple[Any, Any]:
-    """The rounded product and its exact error (Dekker)."""
+    """The rounded product a * b, and the exact rounding error of that product (Dekker, 1971)."""
     product = a * b
     a1, a2 = _halves(a)
     b1, b2 = _halves(b)
@@ -34,6 +34,7 @@ def two_product(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 def _normalised(hi: Any, lo: Any) -> Doubled:
+    """The number hi + lo, divided anew so that its high part is the sum rounded to float64."""
     total = hi + lo
     return Doubled(total, lo - (total - hi))
 
@@ -69,7 +70,7 @@ class Doubled:
         return Doubled(np.array(self.hi), np.array(self.lo))
 
     def scaled(self, power_of_two: Any) -> Doubled:
-        """Multiply by powers of two, which is exact."""
+        """The product with powers of two, which is exact."""
         return Doubled(self.hi * power_of_two, self.lo * power_of_two)
 
     def __getitem__(self, index: Any) -> Doubled:
@@ -90,7 +91,7 @@ class Doubled:
         return _normalised(total, error + self.lo)
 
     def plus_by_rows(self, other: Doubled) -> Doubled:
-        """The sum of large matrices, in strips, so that the ten temporary arrays stay in cache."""
+        """The sum of two large matrices, made in strips so that the temporaries stay in cache."""
         total = Doubled(np.empty(self.shape), np.empty(self.shape))
         height = max((1 << 14) // self.shape[1], 1)
         for start in range(0, self.shape[0], height):
@@ -113,12 +114,12 @@ class Doubled:
         return _normalised(first, (self - other * first).hi / other.hi)
 
     def sqrt(self) -> Doubled:
-        """The square root of positive values, by one Newton step from float64's."""
+        """The square root of positive values, by one Newton step from the float64 root."""
         root = np.sqrt(self.hi)
         return _normalised(root, (self - Doubled(*two_product(root, root))).hi / (2 * root))
 
     def sum(self) -> Doubled:
-        """Add along the first axis, in pairs."""
+        """The sum along the first axis, by pairwise addition."""
         if self.shape[0] == 0:
             return Doubled.zeros(*self.shape[1:])
         rest = self

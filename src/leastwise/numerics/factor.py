@@ -1,4 +1,12 @@
-"""Cholesky factors of the normal equations, and the columns that depend on earlier ones."""
+"""Cholesky factors of the normal equations, and the columns that depend on earlier ones.
+
+`factorise` tries LAPACK in float64 first, and falls back on an elimination in double-double. The
+private functions work on the Gram matrix of [X, y], with each column divided by `size`, a power of
+two near its length. Two vectors, in those units, say how small a pivot can be trusted:
+
+    noise:    entry (i, j) of the Gram matrix may be wrong by noise[i] * noise[j]
+    rounding: the length of the error in each column from the rounding of the input itself
+"""
 
 from __future__ import annotations
 
@@ -19,9 +27,9 @@ _UNEXPLAINED_SHARE = 1e-4
 _MILD_INFLATION = 200.0
 # Refinement gains five digits a step at this inflation; big systems settle for a 10-digit inverse.
 _REFINABLE_INFLATION = 1e5
-_BIG_SYSTEM = 400
-_PANEL = 32
-_SUSPECT_PIVOT = 1e-9  # of a column's own sum of squares
+_BIG_SYSTEM = 400  # terms
+_PANEL = 32  # the columns that `_by_elimination` takes between two updates of the rest
+_SUSPECT_PIVOT = 1e-9  # relative to the column's sum of squares
 
 
 @dataclass(frozen=True)
@@ -31,13 +39,16 @@ class Cholesky:
     kept: Array  # mask over the terms
     root: Array  # terms by kept terms, upper triangular: root @ root.T is the inverse
     coef: Doubled
-    # For each redundant term, weights (its own is 1) of the combination of columns that vanishes.
+    # For each redundant term j, the vector v with X v = 0 and v[j] = 1.
     dependencies: dict[int, Array]
     error: float  # bounds the error of coef * sqrt(diagonal), for the worst term
 
 
 def factorise(system: System, ridge: Array | None = None, among: Array | None = None) -> Cholesky:
-    """Solve (X'X + diag(ridge)) coef = X'y, leaving out each term that earlier ones explain."""
+    """The solution of (X'X + diag(ridge)) coef = X'y, without the terms that earlier ones explain.
+
+    `among` is a mask of the terms to consider. By default they are all the usable ones.
+    """
     width = system.columns.width
     used = np.append(np.flatnonzero(system.columns.usable if among is None else among), width)
     gram = system.gram if len(used) == width + 1 else system.gram[np.ix_(used, used)]
@@ -59,7 +70,7 @@ def factorise(system: System, ridge: Array | None = None, among: Array | None = 
 
 
 def inverse_errors(system: System, root: Array) -> Array:
-    """For each term, a bound on the relative error that the summary's noise gives its variance."""
+    """A bound on the relative error of each term's variance, from rounding in the Gram matrix."""
     variances = np.einsum("ij,ij->i", root, root)
     noise = system.noise[:-1]
     if len(root) > _BIG_SYSTEM:  # no term can be worse off than the weakest direction
@@ -68,6 +79,8 @@ def inverse_errors(system: System, root: Array) -> Array:
 
 
 def _in_own_units(scaled: Cholesky, used: Array, size: Array, width: int) -> Cholesky:
+    """The factor of the scaled columns `used`, converted to the original units and to all terms."""
+
     def widened(values: Array) -> Array:
         if len(used) == width:
             return values
@@ -86,7 +99,7 @@ def _in_own_units(scaled: Cholesky, used: Array, size: Array, width: int) -> Cho
 
 
 def _error(root: Array, coef: Array, noise: Array) -> float:
-    """First-order bound on the solution's error: |inverse| |perturbation| |[coef, 1]|."""
+    """A first-order bound on the solution's error: |inverse| |perturbation| |[coef, 1]|."""
     if root.size == 0:
         return 0.0
     root = root * np.sqrt(noise[:-1, None] / noise[:-1].max())
@@ -99,15 +112,15 @@ def _error(root: Array, coef: Array, noise: Array) -> float:
 def _in_float64(
     gram: Doubled, size: Array, noise: Array, rounding: Array, precise: bool
 ) -> Cholesky | None:
-    """LAPACK's factor, or None when the condition calls for more."""
+    """The factor from LAPACK in float64, or None if the matrix is too ill-conditioned for that."""
     scaled = gram.hi / size[:, None]
     scaled /= size
     try:
         root = _inverse_of_upper(np.linalg.cholesky(scaled[:-1, :-1]).T)
     except np.linalg.LinAlgError:
         return None
-    doubt = np.abs(root).T @ (4 * noise + rounding)[:-1]
-    if not np.all(doubt < 1):  # some pivot is no larger than its own uncertainty
+    pivot_error = np.abs(root).T @ (4 * noise + rounding)[:-1]
+    if not np.all(pivot_error < 1):  # some pivot is no larger than its own uncertainty
         return None
     coef = Doubled(root @ (root.T @ scaled[:-1, -1]))
     if precise:
@@ -119,7 +132,12 @@ def _in_float64(
 
 
 def _without_suspects(gram: Doubled, size: Array, noise: Array, rounding: Array) -> Cholesky | None:
-    """The answer of `_by_elimination` at LAPACK's speed, where the redundant columns stand out."""
+    """The result of `_by_elimination` at LAPACK's speed, if the redundant columns are clear.
+
+    A suspect is a column with a tiny pivot. The other columns are factorised, and each suspect is
+    then regressed on those before it. The result is None unless every suspect's residual is within
+    the rounding error of the Gram matrix.
+    """
     scaled = gram.hi / np.outer(size, size)
     try:
         suspects = _suspects_by_halves(scaled[:-1, :-1], _SUSPECT_PIVOT * np.diag(scaled)[:-1])
@@ -129,22 +147,26 @@ def _without_suspects(gram: Doubled, size: Array, noise: Array, rounding: Array)
     found = _in_float64(gram[np.ix_(kept, kept)], size[kept], noise[kept], rounding[kept], False)
     if found is None:
         return None
-    kept, left_out = kept[:-1], np.flatnonzero(suspects)
+    kept = kept[:-1]
+    left_out = np.flatnonzero(suspects)
     explained = found.root.T @ scaled[np.ix_(kept, left_out)]
     explained[kept[:, None] > left_out] = 0.0  # a column is explained by earlier ones alone
     weights = np.zeros((len(left_out), len(suspects)))
-    weights[:, kept], weights[np.arange(len(left_out)), left_out] = -(found.root @ explained).T, 1.0
+    weights[:, kept] = -(found.root @ explained).T
+    weights[np.arange(len(left_out)), left_out] = 1.0
     pivots = scaled[left_out, left_out] - np.square(explained).sum(axis=0)
     if np.any(pivots > (np.abs(weights) @ noise[:-1]) ** 2):
         return None
-    root, coef = np.zeros((len(suspects), len(kept))), np.zeros(len(suspects))
-    root[kept], coef[kept] = found.root, found.coef.hi
+    root = np.zeros((len(suspects), len(kept)))
+    coef = np.zeros(len(suspects))
+    root[kept] = found.root
+    coef[kept] = found.coef.hi
     dependencies = dict(zip(left_out.tolist(), weights, strict=True))
     return Cholesky(~suspects, root, Doubled(coef), dependencies, found.error)
 
 
 def _suspects(gram: Array, least: Array) -> Array:
-    """The columns whose pivots are under `least`, by halves wherever LAPACK meets one."""
+    """A mask of the columns whose Cholesky pivots are below `least`."""
     try:
         if np.all(np.diag(np.linalg.cholesky(gram)) ** 2 > least):
             return np.zeros(len(gram), bool)
@@ -154,7 +176,10 @@ def _suspects(gram: Array, least: Array) -> Array:
 
 
 def _suspects_by_halves(gram: Array, least: Array) -> Array:
-    """As `_suspects`, for a matrix whose factor has already failed."""
+    """The mask of `_suspects`, for a matrix that is known to have one, found by bisection.
+
+    The first half of the columns is searched, and then the Schur complement of those that passed.
+    """
     if len(gram) <= 1:
         return np.ones(len(gram), bool)
     half = len(gram) // 2
@@ -166,6 +191,7 @@ def _suspects_by_halves(gram: Array, least: Array) -> Array:
 
 
 def _refined(gram: Doubled, root: Array, coef: Doubled) -> Doubled:
+    """The coefficients after three steps of iterative refinement, with double-double residuals."""
     matrix = slices.dense_slices(gram[:-1, :-1])
     for _ in range(3):
         residual = gram[:-1, -1] - slices.cross(matrix, slices.dense_slices(coef[:, None]))[:, 0]
@@ -174,7 +200,10 @@ def _refined(gram: Doubled, root: Array, coef: Doubled) -> Doubled:
 
 
 def _inverse_of_upper(upper: Array) -> Array:
-    """By halves, in matrix products; scipy.linalg would do it, but is slow to import."""
+    """The inverse of an upper triangular matrix, by recursion on its two diagonal blocks.
+
+    scipy.linalg has this, but is slow to import.
+    """
     count = len(upper)
     if count <= 64:
         return np.triu(np.linalg.inv(upper))
@@ -187,15 +216,18 @@ def _inverse_of_upper(upper: Array) -> Array:
 
 
 def _by_elimination(gram: Doubled, noise: Array, rounding: Array) -> Cholesky:
-    """Square-root-free Cholesky in double-double, which passes over redundant columns.
+    """The square-root-free Cholesky factor in double-double, which skips redundant columns.
 
-    It is Gaussian elimination on [G | I], held in one matrix. When row j's turn comes, its left
-    part holds the weights v for which X v is column j less its fit on the earlier columns, and its
-    diagonal holds |X v|^2. The last row, that of y, ends as minus the coefficients.
+    It is Gaussian elimination on [G | I], held in one matrix, for the Gram matrix G. When row j's
+    turn comes, its left part holds the weights v for which X v is column j less its fit on the
+    earlier columns, and its diagonal holds |X v|^2. The last row, that of y, ends as minus the
+    coefficients.
     """
     count = gram.shape[0] - 1
-    work, own = gram.copy(), np.diag(gram.hi)
-    pivots, kept = np.ones(count), np.zeros(count, bool)
+    work = gram.copy()
+    diagonal = np.diag(gram.hi)
+    pivots = np.ones(count)
+    kept = np.zeros(count, bool)
     for start in range(0, count, _PANEL):
         stop = min(start + _PANEL, count)
         scaled_rows = Doubled.zeros(stop - start, count + 1)
@@ -204,7 +236,7 @@ def _by_elimination(gram: Doubled, noise: Array, rounding: Array) -> Cholesky:
             pivot = work[j, j]
             work[j, j] = Doubled(1.0)
             weights = np.abs(work.hi[j, : j + 1])
-            by_rounding = min((weights @ rounding[: j + 1]) ** 2, _UNEXPLAINED_SHARE * own[j])
+            by_rounding = min((weights @ rounding[: j + 1]) ** 2, _UNEXPLAINED_SHARE * diagonal[j])
             kept[j] = pivot.hi > max(by_rounding, (weights @ noise[: j + 1]) ** 2)
             work[j + 1 :, j] = Doubled(0.0)
             if kept[j]:

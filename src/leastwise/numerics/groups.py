@@ -1,6 +1,7 @@
-"""A category's columns as one code for each row. All its products are then sums by group.
+"""Indicator columns held as one integer code a row, so that their products are sums by group.
 
-Which level of each absorbed effect a block's rows have.
+A `Group` stands for the columns of one category in the design matrix. `Members` stands for the
+dummies of the absorbed effects, which are not columns of the design matrix.
 """
 
 from __future__ import annotations
@@ -13,16 +14,18 @@ import numpy as np
 
 from leastwise.numerics.arrays import Array, Sparse
 
-# Rows take turns in up to this many copies of a small table of sums. That keeps each sum short,
-# which bounds its rounding, and spares the processor from waiting on one cell.
-_LANES, _LANE_CELLS = 64, 4096
-_MOST_CELLS = 1 << 20  # of a table that crosses two categories
+# Rows take turns in up to this many lanes, which are copies of a small table of sums. That keeps
+# each sum short, which bounds its rounding error, and spares the processor waiting on one cell.
+_LANES = 64
+_LANE_CELLS = 4096  # the most cells in all the lanes together
+_MOST_CELLS = 1 << 20  # in the cross-table of two categories
 
 
 class Group(NamedTuple):
-    """`width` columns, of which row i has `values[i]`, or 1, in column `codes[i]`.
+    """A block of `width` columns, in which row i has only one entry, in column `codes[i]`.
 
-    The code `width` is for a row that is in none of them, as at the reference level.
+    The entry is `values[i]`, or 1 if there are no `values`. The code `width` marks a row with no
+    entry, such as one at the reference level.
     """
 
     codes: Array
@@ -30,19 +33,19 @@ class Group(NamedTuple):
     values: Array | None = None
 
     def take(self, rows: Array) -> Group:
-        """These rows alone."""
+        """The same columns, for these rows alone."""
         return Group(
             self.codes[rows], self.width, None if self.values is None else self.values[rows]
         )
 
     def dot(self, coef: Array) -> Array:
-        """The columns times a vector or a matrix of coefficients."""
+        """The product G @ coef of the columns G with a vector or a matrix of coefficients."""
         padded = np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])
         picked = padded.take(self.codes, axis=0)
         return picked if self.values is None else np.asarray((picked.T * self.values).T)
 
     def sums(self, values: Array) -> Array:
-        """The columns' products with one vector."""
+        """The product G' @ values of the columns G with one vector: its sum in each group."""
         scaled = values if self.values is None else values * self.values
         return np.bincount(self.codes, scaled, self.width + 1)[:-1]
 
@@ -59,23 +62,26 @@ class Group(NamedTuple):
 
 
 def can_cross(groups: Sequence[Group]) -> bool:
-    """Whether every two of them make a table that is small enough to hold whole."""
+    """True if the cross-table of every two groups is small enough to hold as a dense array."""
     return all(a.width * b.width <= _MOST_CELLS for a, b in combinations(groups, 2))
 
 
 def group_products(
     groups: Sequence[Group], dense: Array, root: Array | None
 ) -> tuple[Array, Sparse, int]:
-    """G'W dense and G'WG for the groups' columns G, and the most rows in any one sum.
+    """The groups' blocks of the Gram matrix, G'WX and G'WG, and the length of the longest sum.
 
-    `root` is the square root of the weights, and `dense` is already multiplied by it.
+    G is the groups' columns side by side. `root` is the square root of the weights, or None without
+    weights, and `dense` is sqrt(W) X. The length of the longest sum bounds the rounding error.
     """
     from scipy import sparse
 
     rows = len(dense)
     factors = [_product(group.values, root) for group in groups]
     starts = [0, *accumulate(group.width for group in groups)]
-    mixed, diagonal, longest = [], [], 1
+    mixed = []
+    diagonal = []
+    longest = 1
     for group, factor in zip(groups, factors, strict=True):
         keys, lanes = _in_lanes(group.codes, group.width + 1)
         cells = lanes * (group.width + 1)
@@ -91,7 +97,9 @@ def group_products(
     for i, j in combinations(range(len(groups)), 2):
         table = _crossed(groups[i], groups[j], _product(factors[i], factors[j]))
         down, across = np.nonzero(table)
-        values, down, across = table[down, across], down + starts[i], across + starts[j]
+        values = table[down, across]
+        down = down + starts[i]
+        across = across + starts[j]
         entries += [(values, down, across), (values, across, down)]
     values, down, across = map(np.concatenate, zip(*entries, strict=True))
     square = sparse.csr_array((values.astype(np.float64), (down, across)), shape=(starts[-1],) * 2)
@@ -99,13 +107,14 @@ def group_products(
 
 
 def _product(left: Array | None, right: Array | None) -> Array | None:
-    """None stands for ones."""
+    """The elementwise product of two vectors, where None stands for a vector of ones."""
     if left is None or right is None:
         return right if left is None else left
     return np.asarray(left * right)
 
 
 def _in_lanes(codes: Array, cells: int) -> tuple[Array, int]:
+    """Codes that deal the rows in turn to copies of a table of sums, and the number of copies."""
     lanes = max(min(_LANES, _LANE_CELLS // cells), 1)
     if lanes == 1:
         return codes, lanes
@@ -114,28 +123,33 @@ def _in_lanes(codes: Array, cells: int) -> tuple[Array, int]:
 
 
 def _crossed(left: Group, right: Group, weights: Array | None) -> Array:
-    height, width = left.width + 1, right.width + 1
+    """The cross-table of two groups: the total weight of the rows in each pair of columns."""
+    height = left.width + 1
+    width = right.width + 1
     keys, lanes = _in_lanes(left.codes * width + right.codes, height * width)
     table = np.bincount(keys, weights, lanes * height * width)
     return np.asarray(table.reshape(lanes, height, width).sum(axis=0)[:-1, :-1])
 
 
 class Members(NamedTuple):
-    """The levels of a block's rows. `codes` has a column for each effect, and indexes `levels`."""
+    """The level of each absorbed effect, for each row of a block.
+
+    `codes` is rows by effects, and its entries are positions in `levels`.
+    """
 
     codes: Array
     levels: Array  # the numbers of the levels that the block has; -1 for an unknown one
 
     def take(self, rows: Array) -> Members:
-        """Those of these rows."""
+        """The levels of these rows alone."""
         return Members(self.codes.take(rows, axis=0), self.levels)
 
     def numbers(self) -> Array:
-        """Each row's level of each effect."""
+        """The number of each row's level of each effect: rows by effects."""
         return np.asarray(self.levels.take(self.codes))
 
     def dummies(self, weights: Array | None = None) -> Sparse:
-        """A sparse column for each of `levels`, which holds the weights of its rows."""
+        """The CSR matrix W D, where D has a dummy for each of `levels`. Without weights, D."""
         from scipy import sparse
 
         rows, count = self.codes.shape
@@ -144,6 +158,6 @@ class Members(NamedTuple):
         return sparse.csr_array((values, self.codes.ravel(), starts), (rows, len(self.levels)))
 
     def total(self, values: Array) -> Array:
-        """For each row, the sum of its levels' values."""
-        own = values.take(self.levels)
-        return sum((own.take(codes) for codes in self.codes.T), np.zeros(len(self.codes)))
+        """The sum, for each row, of the values of its levels. `values` is indexed by level."""
+        level_values = values.take(self.levels)
+        return sum((level_values.take(codes) for codes in self.codes.T), np.zeros(len(self.codes)))

@@ -1,4 +1,8 @@
-"""A block of the design matrix that copies nothing until a tile of it is needed."""
+"""A block of rows of the design matrix, held as views of its columns and read in tiles.
+
+A tile is a run of rows of the dense columns, less the shift. Nothing is copied until a tile is
+needed. The shift is a central value of each column, which is subtracted to save digits.
+"""
 
 from __future__ import annotations
 
@@ -14,20 +18,29 @@ from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.groups import Group, Members
 from leastwise.numerics.slices import with_values
 
-# Sums run over this many rows before they are added to others, which bounds their rounding.
+# Sums run over this many rows before they are added to others, which bounds their rounding error.
 RUN_ROWS = 256
-_FOLD = 256
-_CACHED_CELLS = 1 << 16
+_FOLD = 256  # the number of short rows that are viewed as one long row
+_CACHED_CELLS = 1 << 16  # the values in a tile that stays in the processor's cache
 
 
 def cached_height(width: int) -> int:
-    """The rows of a tile that stays in the cache, beside the rows that it was made from."""
+    """The number of rows in a tile that fits in the processor's cache together with its source."""
     return min(max(_CACHED_CELLS // max(width, 1) // RUN_ROWS, 4), 64) * RUN_ROWS
 
 
 def _tile_rows(rows: int, width: int, height: int | None) -> Iterator[slice]:
-    """Tiles of whole runs, then what is left over. Taller tiles spend less time in Python."""
-    height = height or (8192 if width <= 32 else 4096 if width <= 2048 else RUN_ROWS)
+    """The rows of each tile: multiples of `RUN_ROWS`, then any rows that are left over.
+
+    Without a `height`, the tiles are tall, so that less time is spent in Python.
+    """
+    if not height:
+        if width <= 32:
+            height = 8192
+        elif width <= 2048:
+            height = 4096
+        else:
+            height = RUN_ROWS
     whole = rows - rows % RUN_ROWS
     for start in range(0, whole, height):
         yield slice(start, min(start + height, whole))
@@ -49,11 +62,11 @@ class Matrix:
     order: Array
     groups: tuple[Group, ...] = ()
     offset: Array | None = None  # a column whose coefficient is 1, which no product here includes
-    members: Members | None = None  # the rows' absorbed levels, which none includes either
+    members: Members | None = None  # the rows' absorbed levels, which no product includes either
 
     @classmethod
     def of(cls, values: Array, offset: Array | None = None) -> Matrix:
-        """A dense array, as it is."""
+        """The matrix of one dense array, which is not copied."""
         return cls(len(values), (values,), None, np.arange(values.shape[1]), offset=offset)
 
     @property
@@ -70,7 +83,7 @@ class Matrix:
 
     @cached_property
     def sparse(self) -> Sparse | None:
-        """The sparse columns as one CSR array, for work that has no quicker way by codes."""
+        """The sparse columns as one CSR array, for work that cannot use the categories' codes."""
         if len(self.groups) <= 1:
             return self.groups[0].compressed() if self.groups else self.csr
         from scipy import sparse
@@ -86,7 +99,7 @@ class Matrix:
         return self.order[self.dense_width :]
 
     def rounded_pieces(self) -> list[Array]:
-        """The dense pieces, without the low halves of exact powers."""
+        """The dense pieces as plain arrays, without the low parts of double-double ones."""
         return [piece.hi if isinstance(piece, Doubled) else piece for piece in self.pieces]
 
     def take(self, rows: Array) -> Matrix:
@@ -101,7 +114,7 @@ class Matrix:
         return Matrix(len(rows), pieces, csr, self.order, groups, offset, members)
 
     def joined(self) -> Matrix:
-        """With the dense columns rounded and in one piece, for rows that are used many times."""
+        """The matrix with its dense pieces copied into one float64 array, for repeated use."""
         if len(self.pieces) < 2:
             return self
         slab = np.empty((self.rows, self.dense_width))
@@ -118,11 +131,13 @@ class Matrix:
     def tiles(
         self, shift: Array, factor: Array | None = None, height: int | None = None
     ) -> Iterator[tuple[slice, Array]]:
-        """Runs of the dense rows, less `shift` and times each row's `factor`.
+        """The dense columns less `shift`, times each row's `factor`, as pairs of rows and tile.
 
-        A tile is a reused buffer, or the caller's own memory when nothing has to change.
+        A tile is a buffer that the next tile overwrites. Where nothing has to change, it is a view
+        of the original array.
         """
-        pieces, width = self.rounded_pieces(), self.dense_width
+        pieces = self.rounded_pieces()
+        width = self.dense_width
         only = pieces[0] if len(pieces) == 1 and width > 1 else None
         by_rows = only is not None and abs(only.strides[1]) < abs(only.strides[0])
         usable = only is not None and only.dtype == np.float64 and 8 in only.strides
@@ -135,30 +150,35 @@ class Matrix:
         packed = by_rows and pieces[0].flags.c_contiguous
         long_shift = np.tile(dense_shift, _FOLD) if packed else None
         for rows in runs:
-            tile = own = buffer[: rows.stop - rows.start]
+            tile = scratch = buffer[: rows.stop - rows.start]
             if only is not None and (usable or shifted):
                 tile = only[rows]
             elif pieces:
-                np.concatenate([piece[rows] for piece in pieces], axis=1, out=own)
-            if shifted and long_shift is not None and len(own) % _FOLD == 0:
+                np.concatenate([piece[rows] for piece in pieces], axis=1, out=scratch)
+            if shifted and long_shift is not None and len(scratch) % _FOLD == 0:
                 shape = -1, len(long_shift)
-                np.subtract(tile.reshape(shape), long_shift, out=own.reshape(shape))
-                tile = own
+                np.subtract(tile.reshape(shape), long_shift, out=scratch.reshape(shape))
+                tile = scratch
             elif shifted:
-                tile = np.subtract(tile, dense_shift, out=own)
-            yield rows, tile if factor is None else np.multiply(tile, factor[rows, None], out=own)
+                tile = np.subtract(tile, dense_shift, out=scratch)
+            yield (
+                rows,
+                tile if factor is None else np.multiply(tile, factor[rows, None], out=scratch),
+            )
 
     def dot(self, coef: Array, shift: Array, tolerance: float = 0.0) -> Array:
-        """(X - shift) @ coef, for a vector or a matrix of coefficients.
+        """The product (X - shift) @ coef, for a vector or a matrix of coefficients.
 
-        Taking the shift off afterwards is quicker, and is done if it errs within `tolerance`.
+        X @ coef - shift @ coef is faster but can cancel. That form is used if its rounding error is
+        below `tolerance`, and always for the sparse columns.
         """
         shift = shift[: self.width]
         early = shift.copy()
         early[self.sparse_at] = 0.0
         if EPSILON * np.max(np.abs(shift) @ np.abs(coef), initial=0.0) < tolerance:
             early[:] = 0.0
-        result, dense_coef = np.empty((self.rows, *coef.shape[1:])), coef[self.dense_at]
+        result = np.empty((self.rows, *coef.shape[1:]))
+        dense_coef = coef[self.dense_at]
         for rows, tile in self.tiles(early):
             np.matmul(tile, dense_coef, out=result[rows])
         if not self.is_dense:
@@ -168,7 +188,7 @@ class Matrix:
         return result
 
     def transposed_dot(self, values: Array, shift: Array) -> Array:
-        """(X - shift)' @ values."""
+        """The product (X - shift)' @ values, for a vector with an entry for each row."""
         result = np.zeros(self.width)
         result[self.dense_at] = sum(values[rows] @ tile for rows, tile in self.tiles(shift))
         if not self.is_dense:
@@ -176,14 +196,17 @@ class Matrix:
         return result
 
     def sums_with(self, values: Array, shift: Array, rough: bool = False) -> Array:
-        """[1, X - shift]' @ values. If `rough`, the shift comes off last, which is quicker."""
+        """The product [1, X - shift]' @ values.
+
+        If `rough`, the shift is subtracted after multiplying, which is faster but can cancel.
+        """
         if rough:
             late = np.append(0.0, shift) * values.sum()
             return np.asarray(self.sums_with(values, 0 * shift) - late)
         return np.append(values.sum(), self.transposed_dot(values, shift))
 
     def sparse_dot(self, coef: Array) -> Array:
-        """The sparse columns alone, times their coefficients."""
+        """The product of the sparse columns alone with their coefficients."""
         if self.csr is not None:
             return np.asarray(self.csr @ coef)
         ends = list(accumulate(group.width for group in self.groups))
@@ -193,7 +216,7 @@ class Matrix:
         return first
 
     def sparse_sums(self, values: Array) -> Array:
-        """The sparse columns' products with one vector."""
+        """The product S' @ values of the sparse columns S with one vector."""
         if self.csr is not None:
             return np.asarray(self.csr.T @ values)
         return np.concatenate([group.sums(values) for group in self.groups])
@@ -206,7 +229,7 @@ class Matrix:
             yield rows, self if height >= self.rows else self.take(rows)
 
     def variances(self, root: Array, shift: Array) -> Array:
-        """|[1, x - shift] @ root|^2 for each row."""
+        """The variance |[1, x - shift] @ root|^2 of each row's fit, for covariance root root'."""
         result = np.empty(self.rows)
         for rows, run in self.runs(root.shape[1]):
             projected = run.dot(root[1:], shift) + root[0]
@@ -214,7 +237,7 @@ class Matrix:
         return result
 
     def scaled_rows(self, shift: Array, factor: Array) -> Array | Sparse:
-        """Each row of [1, x - shift] times its factor, dense or CSR as x is."""
+        """The rows of [1, X - shift], each times its factor: dense if X is, and else CSR."""
         if self.is_dense:
             scaled = np.empty((self.rows, 1 + self.width))
             scaled[:, 0] = factor
@@ -228,7 +251,7 @@ class Matrix:
         return with_values(whole, whole.data * np.repeat(factor, np.diff(whole.indptr)))
 
     def dense(self) -> Array:
-        """All columns in model order as float64: the caller's own array where it is one."""
+        """All columns in model order as float64. A single float64 piece is not copied."""
         pieces = self.rounded_pieces()
         if len(pieces) == 1 and self.is_dense:
             return np.asarray(pieces[0], dtype=np.float64)

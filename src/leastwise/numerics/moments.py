@@ -1,4 +1,8 @@
-"""Sums of products of [X, y, 1]: the summary of rows that a linear model needs, and its merge."""
+"""The weighted Gram matrix of [X, y, 1], which is all that least squares needs of the rows.
+
+The Gram matrices of two sets of rows add up to that of both. `summarise` computes one for a block
+of rows, in float64 or in double-double, and `summarise_split` at a precision in between.
+"""
 
 from __future__ import annotations
 
@@ -17,23 +21,28 @@ from leastwise.numerics.split import split_square
 # errors line up when a column repeats few values; the accuracy tests hold that worst case.
 _PLAIN_NOISE = RUN_ROWS / 4 * EPSILON
 _PRECISE_NOISE = 16 * DOUBLED_EPSILON
-_SLICED_ROWS = 1024
-_NARROW = 48
+_SLICED_ROWS = 1024  # the rows in one double-double product
+_NARROW = 48  # the most dense columns for which `_narrow` is used
+
+_Blocks = tuple[Doubled, Doubled | None, Doubled | None]  # dense, mixed and sparse, as in Moments
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Z'WZ for Z = [X - shift, y - shift, 1], by blocks, so sparse columns stay sparse."""
+    """The Gram matrix Z'WZ of Z = [X - shift, y - shift, 1].
+
+    It is held in three blocks, so that the products of sparse columns stay sparse.
+    """
 
     rows: int
     shift: Array  # for each term, then for y; zero for sparse columns
-    order: Array  # as in Matrix
-    dense: Doubled
+    order: Array  # the place in the model of each column, dense ones first, as in Matrix
+    dense: Doubled  # the dense columns, y and the ones, by themselves
     mixed: Doubled | None  # sparse columns by dense ones: the group sums of a category
-    sparse: Doubled | None
-    noise: float
-    precise: bool
-    log_weights: float = 0.0  # their sum, where a likelihood will need it
+    sparse: Doubled | None  # sparse columns by themselves
+    noise: float  # a bound on the relative rounding error of the sums
+    precise: bool  # whether the sums were made to more digits than float64 has
+    log_weights: float = 0.0  # the sum of log(w), where a likelihood will need it
 
     def merge(self, other: Moments) -> Moments:
         """The moments of both sets of rows, which must share one shift."""
@@ -49,7 +58,7 @@ class Moments:
 
     @classmethod
     def of_products(cls, rows: int, shift: Array, products: Doubled, log_weights: float) -> Moments:
-        """From `products` that were summed in double-double."""
+        """The moments of a whole Gram matrix that was summed in double-double."""
         order = np.arange(len(shift) - 1)
         return cls(rows, shift, order, products, None, None, _PRECISE_NOISE, True, log_weights)
 
@@ -63,10 +72,11 @@ class Moments:
         return float(self.dense.hi[-1, -1])
 
     def products(self) -> Doubled:
-        """The whole matrix, with the terms in model order, then y, then the ones."""
+        """The whole Gram matrix, with the terms in model order, then y, then the ones."""
         if self.mixed is None or self.sparse is None:
             return self.dense
-        width, dense_width = len(self.order), self.dense.shape[0] - 2
+        width = len(self.order)
+        dense_width = self.dense.shape[0] - 2
         dense_at = np.append(self.order[:dense_width], [width, width + 1])
         sparse_at = self.order[dense_width:]
         whole = Doubled.zeros(width + 2, width + 2)
@@ -79,17 +89,18 @@ class Moments:
         return whole
 
     def in_basis(self, basis: Array) -> Array:
-        """The products of the columns of [1, x - shift] @ basis."""
+        """The weighted Gram matrix of the columns [1, X - shift] @ basis."""
         ones_first = np.append(-1, np.arange(len(self.order)))
         products = self.products()[np.ix_(ones_first, ones_first)]
         if not self.precise:
             return np.asarray(basis.T @ products.hi @ basis)
         size = power_of_two(np.sqrt(np.diag(products.hi)))[:, None]
-        scaled, balanced = Doubled(basis * size), products.scaled(1 / (size * size.T))
+        scaled = Doubled(basis * size)
+        balanced = products.scaled(1 / (size * size.T))
         return np.asarray(slices.product(scaled, slices.product(balanced, scaled)).hi)
 
     def squared_errors(self, coef: Array, anchor: Doubled) -> Array:
-        """Sum of w (y - anchor - (x - shift) @ coef)^2, for each column of `coef`."""
+        """The sum of w (y - anchor - (x - shift) @ coef)^2, for each column of `coef`."""
         products = self.products()
         count = coef.shape[1]
         offset = -(anchor - self.shift[-1])
@@ -97,7 +108,8 @@ class Moments:
         mix.lo[-1] = offset.lo
         if self.precise:
             size = power_of_two(np.sqrt(np.diag(products.hi)))[:, None]
-            mix, products = mix.scaled(size), products.scaled(1 / (size * size.T))
+            mix = mix.scaled(size)
+            products = products.scaled(1 / (size * size.T))
             errors = (slices.product(products, mix) * mix).sum().hi
         else:
             errors = np.einsum("ij,ij->j", products.hi @ mix.hi, mix.hi)
@@ -105,14 +117,16 @@ class Moments:
 
 
 def choose_shift(matrix: Matrix, y: Array) -> Array:
-    """A central value for each dense column and y, from some leading rows.
+    """A central value for each dense column and for y, judged from the leading rows.
 
-    It has few bits, so whole numbers stay whole, and it is zero where centring would gain nothing.
+    Each value has few significant bits, so integers stay integers when it is subtracted. It is zero
+    where the mean is within the spread, since centring would then gain nothing.
     """
     head = np.column_stack([*(piece[:512] for piece in matrix.rounded_pieces()), y[:512]])
     head = head.astype(np.float64)
     deviation = head - head[0]
-    mean, spread = head[0] + deviation.mean(axis=0), deviation.std(axis=0)
+    mean = head[0] + deviation.mean(axis=0)
+    spread = deviation.std(axis=0)
     grid = power_of_two(spread) / 2
     centre = np.where(spread > 0, np.round(mean / grid) * grid, mean)
     shift = np.zeros(matrix.width + 1)
@@ -123,7 +137,7 @@ def choose_shift(matrix: Matrix, y: Array) -> Array:
 def summarise(
     matrix: Matrix, y: Array, weights: Array | None, shift: Array, precise: bool
 ) -> Moments:
-    """The moments of a block of rows."""
+    """The moments of a block of rows: in double-double if `precise`, and otherwise in float64."""
     if precise:
         dense, mixed, sparse = _precise(matrix, y, weights, shift)
         return Moments(matrix.rows, shift, matrix.order, dense, mixed, sparse, _PRECISE_NOISE, True)
@@ -138,9 +152,10 @@ def summarise_each(
     precise: bool,
     subsets: list[Array],
 ) -> list[Moments]:
-    """The moments of each of several sets of a block's rows, such as folds.
+    """The moments of each of several subsets of a block's rows, such as folds.
 
-    A short set costs more in calls than in arithmetic, so the rows are prepared once for all.
+    For a small subset, the Python calls cost more than the arithmetic. So dense rows are shifted
+    and weighted once, for all the subsets.
     """
     if precise or not matrix.is_dense or len(subsets) == 1:
         return [summarise(*_taken(matrix, y, weights, rows), shift, precise) for rows in subsets]
@@ -148,7 +163,8 @@ def summarise_each(
     z = np.empty((len(y), matrix.width + 2))
     for rows, tile in matrix.tiles(shift, None if weights is None else root):
         z[rows, :-2] = tile
-    z[:, -2], z[:, -1] = (y - shift[-1]) * root, root
+    z[:, -2] = (y - shift[-1]) * root
+    z[:, -1] = root
     squares = (Doubled(_square(z, rows)) for rows in subsets)
     return [
         Moments(len(rows), shift, matrix.order, square, None, None, _PLAIN_NOISE, False)
@@ -159,13 +175,14 @@ def summarise_each(
 def _taken(
     matrix: Matrix, y: Array, weights: Array | None, rows: Array
 ) -> tuple[Matrix, Array, Array | None]:
+    """The matrix, target and weights of these rows, without a copy if they are all the rows."""
     if len(rows) == len(y):
         return matrix, y, weights
     return matrix.take(rows), y[rows], None if weights is None else weights[rows]
 
 
 def _square(z: Array, rows: Array) -> Array:
-    """z[rows]' z[rows], in runs that keep each sum short."""
+    """The Gram matrix z[rows]' z[rows], summed in short runs to limit its rounding error."""
     total = np.zeros((z.shape[1],) * 2)
     for start in range(0, len(rows), 4 * RUN_ROWS):
         run = z.take(rows[start : start + 4 * RUN_ROWS], axis=0)
@@ -174,19 +191,17 @@ def _square(z: Array, rows: Array) -> Array:
 
 
 def summarise_split(matrix: Matrix, y: Array, shift: Array) -> Moments:
-    """The moments of dense rows without weights, to about 21 digits. See `split`."""
+    """The moments of dense rows without weights, to about 21 digits, by the method of `split`."""
     whole = matrix.with_columns(np.column_stack([y, np.ones(len(y))]))
     dense, noise = split_square(whole, np.append(shift, 0.0), _PLAIN_NOISE)
     return Moments(matrix.rows, shift, matrix.order, dense, None, None, noise, precise=True)
 
 
-_Blocks = tuple[Doubled, Doubled | None, Doubled | None]
-
-
 def _by_runs(left: Array, right: Array) -> Array:
-    """left' right, as a sum over short runs of rows. BLAS would add thin products in one go.
+    """The product left' right, for a `left` with few columns, as a sum over short runs of rows.
 
-    The few columns of `left` go one at a time: a matrix product would first copy all of `right`.
+    BLAS would add up so thin a product in one long sum, with a larger rounding error. The columns
+    of `left` go one at a time, because a matrix product would first copy all of `right`.
     """
     runs = max(len(left) // RUN_ROWS, 1)
     height = len(left) // runs
@@ -195,6 +210,7 @@ def _by_runs(left: Array, right: Array) -> Array:
 
 
 def _plain(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> Moments:
+    """The moments of a block of rows, in float64."""
     width = matrix.dense_width
     root = None if weights is None else np.sqrt(weights)
     edge = np.empty((matrix.rows, 2), order="F")  # the columns y - shift and 1
@@ -203,12 +219,16 @@ def _plain(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> Mom
     if root is not None:
         edge[:, 0] *= root
     whole = None if matrix.is_dense else np.empty((matrix.rows, width + 2))
-    total = (_narrow if 1 < width <= _NARROW else _by_syrk)(matrix, shift, root, edge, whole)
+    if 1 < width <= _NARROW:
+        total = _narrow(matrix, shift, root, edge, whole)
+    else:
+        total = _by_syrk(matrix, shift, root, edge, whole)
     target, ones = edge.T
     total[-2, -2] = np.sum(target * target)
     total[-1, -2] = np.sum(target if root is None else target * ones)
     total[-1, -1] = matrix.rows if root is None else np.sum(ones * ones)
-    total[:-2, -2:], total[-2, -1] = total[-2:, :-2].T, total[-1, -2]
+    total[:-2, -2:] = total[-2:, :-2].T
+    total[-2, -1] = total[-1, -2]
     if whole is not None:
         whole[:, -2:] = edge
     moments = Moments(
@@ -227,7 +247,11 @@ def _plain(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> Mom
 def _by_syrk(
     matrix: Matrix, shift: Array, root: Array | None, edge: Array, whole: Array | None
 ) -> Array:
-    """The products of the dense columns with themselves and with `edge`. Fills `whole` too."""
+    """The products of the dense columns with each other and with `edge`, by BLAS's syrk.
+
+    `edge` is sqrt(W) [y - shift, 1]. The result is (columns + 2) square, and its last two columns
+    are left at zero. If `whole` is given, the shifted and weighted dense columns are copied to it.
+    """
     total = np.zeros((matrix.dense_width + 2,) * 2)
     for rows, tile in matrix.tiles(shift, root):
         total[:-2, :-2] += tile.T @ tile  # NumPy sees the symmetry and calls syrk
@@ -240,26 +264,35 @@ def _by_syrk(
 def _narrow(
     matrix: Matrix, shift: Array, root: Array | None, edge: Array, whole: Array | None
 ) -> Array:
-    """The same for a few columns, where BLAS is quicker with many small, general products."""
-    width, count = matrix.dense_width, -(-matrix.rows // RUN_ROWS)
-    squares, edges = np.empty((count, width, width)), np.empty((count, 2, width))
+    """The same result as `_by_syrk`, by many small general products: faster for few columns."""
+    width = matrix.dense_width
+    count = -(-matrix.rows // RUN_ROWS)
+    squares = np.empty((count, width, width))
+    edges = np.empty((count, 2, width))
     for rows, tile in matrix.tiles(shift, root, cached_height(width)):
-        runs, at = max(len(tile) // RUN_ROWS, 1), rows.start // RUN_ROWS
-        x, own = tile.reshape(runs, -1, width), slice(at, at + runs)
+        runs = max(len(tile) // RUN_ROWS, 1)
+        at = rows.start // RUN_ROWS
+        x = tile.reshape(runs, -1, width)
+        tile_runs = slice(at, at + runs)
         # Without its first column the product is not symmetric, so NumPy does not call syrk.
-        np.matmul(x.mT, x[:, :, 1:], out=squares[own, :, 1:])
-        np.matmul(x.mT[:, :1], x[:, :, :1], out=squares[own, :1, :1])
-        np.matmul(edge[rows].reshape(runs, -1, 2).mT, x, out=edges[own])
+        np.matmul(x.mT, x[:, :, 1:], out=squares[tile_runs, :, 1:])
+        np.matmul(x.mT[:, :1], x[:, :, :1], out=squares[tile_runs, :1, :1])
+        np.matmul(edge[rows].reshape(runs, -1, 2).mT, x, out=edges[tile_runs])
         if whole is not None:
             whole[rows, :-2] = tile
     squares[:, 1:, 0] = 0.0
-    total, upper = np.zeros((width + 2, width + 2)), np.triu(sum_in_pairs(squares))
-    total[:-2, :-2], total[-2:, :-2] = upper + np.triu(upper, 1).T, sum_in_pairs(edges)
+    total = np.zeros((width + 2, width + 2))
+    upper = np.triu(sum_in_pairs(squares))
+    total[:-2, :-2] = upper + np.triu(upper, 1).T
+    total[-2:, :-2] = sum_in_pairs(edges)
     return total
 
 
 def _sparse_products(sparse: Sparse, dense: Array, root: Array | None) -> tuple[Array, Sparse, int]:
-    """As `group_products`, for any sparse columns."""
+    """The blocks S'WX and S'WS for CSR columns S, and the length of the longest sum.
+
+    `dense` is sqrt(W) X, as in `group_products`.
+    """
     if root is not None:
         sparse = slices.with_values(sparse, sparse.data * np.repeat(root, np.diff(sparse.indptr)))
     longest_sum = int(np.bincount(sparse.indices, minlength=1).max())
@@ -267,6 +300,7 @@ def _sparse_products(sparse: Sparse, dense: Array, root: Array | None) -> tuple[
 
 
 def _precise(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _Blocks:
+    """The dense, mixed and sparse blocks of the Gram matrix, in double-double."""
     root = None if weights is None else Doubled(weights).sqrt()
     width = matrix.dense_width + 2
     if (sparse := matrix.sparse) is None:
@@ -286,7 +320,7 @@ def _precise(matrix: Matrix, y: Array, weights: Array | None, shift: Array) -> _
 def _exact_rows(
     matrix: Matrix, y: Array, root: Doubled | None, shift: Array, rows: slice
 ) -> Doubled:
-    """Rows of sqrt(w) [X - shift, y - shift, 1], with no rounding at float64's level."""
+    """Some rows of sqrt(W) [X - shift, y - shift, 1] in double-double, for the dense columns X."""
     target = y[rows, None]
     columns = [*(piece[rows] for piece in matrix.rounded_pieces()), target, np.ones_like(target)]
     values = np.empty((len(target), matrix.dense_width + 2), order="F")

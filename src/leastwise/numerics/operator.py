@@ -1,4 +1,7 @@
-"""A wide or sparse least-squares problem, worked on as the matrix itself."""
+"""A wide or sparse least-squares problem, solved through products with the matrix itself.
+
+It takes the place of a `System` where the Gram matrix would be too large to hold.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +18,11 @@ from leastwise.numerics.system import Columns
 
 @dataclass(frozen=True)
 class Operator:
-    """A = sqrt(W) (X - centre) and b = sqrt(W) (y - centre), without ever forming A.
+    """The problem min |b - A coef|^2, with A = sqrt(W) (X - centre) and b = sqrt(W) (y - centre).
 
-    `x` is dense or CSC, and already has `shift` taken off, so the centre that remains is small.
-    Without an intercept the shift is zero.
+    A is never formed. The centre is the weighted mean of each column, or zero without an intercept.
+    `x` is rows by terms, dense or CSC, and already has `shift` subtracted, so the centre that
+    remains is small. Without an intercept the shift is zero.
     """
 
     x: Any
@@ -38,6 +42,7 @@ class Operator:
 
     @cached_property
     def columns(self) -> Columns:
+        """The weighted mean and spread of each term, and of y."""
         weight = float(self.weights.sum())
         y = self.y - self.shift[-1]
         offset = np.append(self.x.T @ self.weights, y @ self.weights) / weight
@@ -65,36 +70,36 @@ class Operator:
 
     @cached_property
     def target(self) -> Array:
+        """The right-hand side b."""
         return np.asarray(
             self.sqrt_weights * (self.y - self.shift[-1] - self.columns.offset.hi[-1])
         )
 
     def times(self, coef: Array) -> Array:
-        """A @ coef."""
+        """The product A @ coef."""
         return np.asarray(self.sqrt_weights * (self.x @ coef - self.centre @ coef))
 
     def transposed_times(self, values: Array) -> Array:
-        """A' @ values."""
+        """The product A' @ values."""
         weighted = self.sqrt_weights * values
         return np.asarray(self.x.T @ weighted - self.centre * weighted.sum())
 
     def explained(self, coef: Array) -> float:
-        """|A coef|^2."""
+        """The explained sum of squares, |A coef|^2."""
         return float(np.sum(self.times(coef) ** 2))
 
     @cached_property
     def xty(self) -> Array:
+        """The product A'b."""
         return self.transposed_times(self.target)
 
     def gram(self, terms: Array) -> Array:
-        """A'A for a few terms."""
+        """The Gram matrix A'A of a few terms."""
         if not self.is_sparse:
             block = self.dense_block(terms)
             return np.asarray(block.T @ block)
-        block, centre = (
-            self.x[:, terms].multiply(self.sqrt_weights[:, None]).tocsc(),
-            self.centre[terms],
-        )
+        block = self.x[:, terms].multiply(self.sqrt_weights[:, None]).tocsc()
+        centre = self.centre[terms]
         cross = np.outer(block.T @ self.sqrt_weights, centre)
         square = (block.T @ block).toarray()
         return np.asarray(square - cross - cross.T + self.columns.weight * np.outer(centre, centre))
@@ -104,9 +109,10 @@ class Operator:
         return np.asarray((self.x[:, terms] - self.centre[terms]) * self.sqrt_weights[:, None])
 
     def kernel(self, factor: Array) -> Array:
-        """(A F)(A F)' for F = diag(factor): rows by rows."""
+        """The kernel matrix (A F)(A F)' for F = diag(factor), which is rows by rows."""
         if self.is_sparse:
-            scaled, centre = self.x.multiply(factor[None, :]).tocsr(), self.centre * factor
+            scaled = self.x.multiply(factor[None, :]).tocsr()
+            centre = self.centre * factor
             cross = scaled @ centre
             kernel = (scaled @ scaled.T).toarray() - cross[:, None] - cross + centre @ centre
             return np.asarray(kernel * np.outer(self.sqrt_weights, self.sqrt_weights))

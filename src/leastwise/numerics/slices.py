@@ -1,8 +1,9 @@
 """Matrix products in double-double precision, at the speed of BLAS.
 
-Each column is cut into three slices of about 21 bits and a remainder, on a grid set by the
-column's largest value. Products of slices, and their sums over the rows, then fit in 53 bits, so
-BLAS computes them exactly in whatever order it likes. Only terms below 2^-53 of the result round.
+Each column is cut into three slices of about 21 bits and a remainder, on a grid set by the column's
+largest value. Products of slices, and their sums over the rows, then fit in 53 bits, so BLAS
+computes them exactly in whatever order it likes. Only terms below 2^-53 of the result are rounded.
+This is the error-free splitting of Ozaki, Ogita, Oishi and Rump (2012).
 """
 
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ class Slices(NamedTuple):
 
 
 def _cut(values: Doubled, largest: Array, rows: int) -> Slices:
+    """The slices of values up to `largest`, whose products sum exactly over `rows` rows."""
     bits = (53 - max(rows - 1, 1).bit_length()) // 2
     # Adding and subtracting 1.5 * 2^(e + 52 - bits) rounds to a multiple of 2^(e - bits).
     rounder = np.ldexp(1.5, np.frexp(largest)[1] + 52 - bits)
@@ -40,7 +42,7 @@ def _cut(values: Doubled, largest: Array, rows: int) -> Slices:
 
 
 def dense_slices(matrix: Doubled) -> Slices:
-    """Each column cut on a grid of its own."""
+    """The slices of a dense matrix, with each column cut on a grid of its own."""
     return _cut(matrix, np.abs(matrix.hi).max(axis=0, initial=0.0), matrix.shape[0])
 
 
@@ -53,11 +55,12 @@ def sparse_slices(pattern: Sparse, values: Doubled) -> Slices:
 
 
 def with_values(pattern: Sparse, values: Array) -> Sparse:
-    """A sparse matrix with the same entries as `pattern`, holding these values."""
+    """A sparse matrix that holds these values at the positions where `pattern` has entries."""
     return type(pattern)((values, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 
 def _total(terms: list[Any]) -> Doubled:
+    """The double-double sum of float64 matrices."""
     total = Doubled(*two_sum(terms[0], terms[1]))
     for term in terms[2:]:
         total = total + term
@@ -65,7 +68,7 @@ def _total(terms: list[Any]) -> Doubled:
 
 
 def cross(a: Slices, b: Slices) -> Doubled:
-    """A'B."""
+    """The product A'B of two sliced matrices."""
     exact = [(0, 0), (0, 1), (1, 0), (1, 1), (0, 2), (2, 0)]
     small = a.first.T @ b.rest + a.rest.T @ b.first + a.second.T @ b.tail
     small = small + a.tail.T @ (b.second + b.tail)
@@ -73,13 +76,14 @@ def cross(a: Slices, b: Slices) -> Doubled:
 
 
 def square(a: Slices) -> Doubled:
-    """A'A, in half the products of `cross`."""
-    near, far = a.first.T @ a.second, a.first.T @ a.third
+    """The Gram matrix A'A of a sliced matrix, in half the multiplications of `cross`."""
+    near = a.first.T @ a.second
+    far = a.first.T @ a.third
     small = a.first.T @ a.rest + (a.second + 0.5 * a.tail).T @ a.tail
     main = [a.first.T @ a.first, near, near.T, a.second.T @ a.second]
     return _total([*main, far, far.T, small + small.T])
 
 
 def product(a: Doubled, b: Doubled) -> Doubled:
-    """A'B of two dense matrices, accurate against the largest entry of each column."""
+    """The product A'B of dense matrices, accurate relative to the largest entry of each column."""
     return cross(dense_slices(a), dense_slices(b))

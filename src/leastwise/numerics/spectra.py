@@ -10,18 +10,26 @@ LIKE_SIZE = 1e7
 
 
 def eigenpairs(matrix: Array) -> tuple[Array, Array]:
-    """In rising order, without those that are only rounding."""
+    """The eigenvalues of a positive semi-definite matrix in rising order, and its eigenvectors.
+
+    Eigenvalues that are no larger than their rounding error are left out, with their vectors.
+    """
     values, vectors = np.linalg.eigh(matrix)
     real = values > len(values) * EPSILON * values[-1]
     return values[real], vectors[:, real]
 
 
 def graded_svd(matrix: Array, rank: int) -> tuple[Array, Array, Array]:
-    """U, S and V by Jacobi's method, which is slow, but loses nothing to the scaling."""
+    """The factors U, S and V of matrix = U diag(S) V', for the `rank` largest singular values.
+
+    This is LAPACK's Jacobi SVD (Drmac and Veselic, 2008). It is slower than the usual method, but
+    keeps the digits of small singular values when the rows or columns differ hugely in scale.
+    """
     dgejsv = scipy_module("linalg.lapack").dgejsv
 
     rows, width = matrix.shape
     tall = np.pad(matrix, ((0, max(width - rows, 0)), (0, 0)))
-    scaled_both_ways, wanted = 2, 0
+    scaled_both_ways = 2
+    wanted = 0
     sizes, left, right, work, *_ = dgejsv(tall, joba=scaled_both_ways, jobu=wanted, jobv=wanted)
     return left[:rows, :rank], sizes[:rank] * work[0] / work[1], right[:, :rank]

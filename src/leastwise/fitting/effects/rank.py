@@ -1,4 +1,4 @@
-"""How the effects hang together: their rank, the levels that are linked, and their nesting."""
+"""The structure of the absorbed effects: their rank, their connected groups, and their nesting."""
 
 from functools import cache, partial
 from itertools import combinations
@@ -14,27 +14,32 @@ from leastwise.passes.level_sums import Cells
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.cells.lookup import hashes
 
-_GROUP_STEP = 7  # between the links of two groups: wide, beside the random values of `links`
+# The gap between the values of two components in `Graph.links`. It is wide beside the random ones.
+_GROUP_STEP = 7
 
 
 class Graph:
-    """Levels are linked by the rows that have both."""
+    """The graph of the absorbed levels, in which a row links the levels that it has."""
 
     def __init__(self, within: Within) -> None:
-        self._within, self._cells, self._sizes = within, within.cells, within.sizes
+        self._within = within
+        self._cells = within.cells
+        self._sizes = within.sizes
         self._components = cache(self._find_components)
 
     def _find_components(self, first: int, second: int) -> tuple[int, Array]:
-        """Their number, and the one of each level of both effects.
+        """The number of connected components of two effects, and the component of each level.
 
-        Each level of the larger effect stands for one of the smaller that it meets, which leaves a
-        small graph. A share of the cells often shows that to be connected.
+        Each level of the larger effect is replaced by one level of the smaller that shares a row
+        with it, which leaves a small graph. A sample of the cells is tried first, because it is
+        often enough to show that the graph is connected.
         """
         from scipy import sparse
         from scipy.sparse.csgraph import connected_components
 
         small, large = sorted((first, second), key=self._sizes.__getitem__)
-        met, count = np.zeros(self._sizes[large], np.int32), self._sizes[small]
+        met = np.zeros(self._sizes[large], np.int32)
+        count = self._sizes[small]
         met[self._cells[large]] = self._cells[small]
         for step in (len(self._cells[0]) // (20 * count) | 1, 1):
             ends = self._cells[small][::step], met[self._cells[large][::step]]
@@ -47,26 +52,32 @@ class Graph:
 
     @property
     def groups(self) -> int:
-        """Into how many disconnected groups the first two effects fall."""
+        """The number of connected components of the first two effects."""
         return self._components(0, 1)[0] if len(self._sizes) > 1 else 1
 
     def rank(self, effects: list[int]) -> int:
-        """Of these with a constant: exact for two, and each further one adds its levels less 1.
+        """The rank of these effects' dummies together with a constant.
 
-        The two are those that repeat each other most, so that the order makes no difference.
+        It is exact for two effects, and each further one is taken to add its number of levels less
+        1. The two that are counted exactly are the pair with the most connected components, so the
+        order of the effects makes no difference.
         """
         groups = max((self._components(*pair)[0] for pair in combinations(effects, 2)), default=1)
         return 1 + sum(self._sizes[at] - 1 for at in effects) - (groups - 1)
 
     def links(self) -> Array | None:
-        """Values that sum to zero over a row's levels just where the fit settles their sum.
+        """A value for each level, to test whether the sum of a new row's effects is identified.
 
-        For two effects, they are the groups' numbers. With more, they are random values less
-        their own fit, which leaves the part that no training row can see.
+        It is identified just where the values of the row's levels add up to zero. For two effects,
+        the values are multiples of the components' numbers, with opposite signs. With more, they
+        include a random vector x with D x = 0, for the dummies D. None means that every sum is
+        identified.
         """
-        sizes, values = self._sizes, np.zeros(sum(self._sizes))
+        sizes = self._sizes
+        values = np.zeros(sum(self._sizes))
         if len(sizes) > 2:
-            within, equations = self._within, self._within.unweighted
+            within = self._within
+            equations = self._within.unweighted
             if equations is None:
                 ones = np.ones(self._cells.shape[1])
                 equations = Schur(self._cells, ones, sizes, within.sample.rows.runner.map)
@@ -81,8 +92,12 @@ class Graph:
 
 
 def nested_effects(rows: Dataset, clusters: tuple[str, ...]) -> list[int]:
-    """The effects each of whose levels lies within one cluster. The first rows rule out most."""
-    design, first = rows.reader.design, rows.first()
+    """The positions of the effects that are nested in clusters: each level lies in one cluster.
+
+    The first batch rules out most effects, which saves a pass over the rows.
+    """
+    design = rows.reader.design
+    first = rows.first()
     assert design is not None and design.effects is not None and first is not None
     nested = []
     for at, effect in enumerate(design.effects.each):
@@ -96,6 +111,7 @@ def nested_effects(rows: Dataset, clusters: tuple[str, ...]) -> list[int]:
 
 
 def _pairs(effect: int, column: str, batch: Batch) -> Cells:
+    """The level of an effect and the hash of the cluster, for each row of a batch."""
     assert batch.x.members is not None
     labels = labels_in(batch.block, column)
     clusters = (hashes(labels.dictionary) >> np.uint64(33)).astype(np.int32)[labels.codes]
@@ -104,6 +120,7 @@ def _pairs(effect: int, column: str, batch: Batch) -> Cells:
 
 
 def _one_each(pairs: Cells) -> bool:
+    """True if each level occurs with only one cluster."""
     (levels, clusters), _ = pairs.listed()
     last = np.zeros(levels.max() + 1, np.int32)
     last[levels] = clusters

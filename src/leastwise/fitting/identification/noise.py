@@ -1,8 +1,8 @@
-"""How widely a new row scatters about its mean, where the family alone does not say.
+"""The variance of a new row about its mean, where the family alone does not give it.
 
-An overdispersed count of mean m is given the variance m + a m + b m^2. Pearson's statistic settles
-a + b mean(m), and the negative binomial likelihood chooses how that is shared between a and b
-(Cameron and Trivedi, Regression Analysis of Count Data, section 3.3).
+An overdispersed count of mean m is given the variance m + a m + b m^2. Pearson's statistic
+estimates a + b mean(m), and the negative binomial likelihood chooses how that is shared between a
+and b (Cameron and Trivedi, Regression Analysis of Count Data, section 3.3).
 """
 
 import math
@@ -19,14 +19,19 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import log_beta, log_gamma
 from leastwise.passes.batches import Batch
 
-_CHANCE = 3.0  # standard errors of the dispersion
-_LEAST_EXCESS = 0.05  # of the variance. Less costs an interval under half a point of coverage.
-_QUADRATIC_SHARES = np.array([0.0, 0.5, 1.0])
-_LEAST_GAIN = 2.0  # of log-likelihood over Poisson's, which a few stray rows do not give
+_CHANCE = 3.0  # the standard errors by which the dispersion must exceed 1
+# A smaller relative excess of variance costs an interval under half a point of coverage.
+_LEAST_EXCESS = 0.05
+_QUADRATIC_SHARES = np.array([0.0, 0.5, 1.0])  # the shares of the excess that are tried for b
+# The log-likelihood must exceed the Poisson one by this much, which a few stray rows do not give.
+_LEAST_GAIN = 2.0
 
 
 def noise_of(sample: Sample, estimate: Estimate, totals: Totals) -> Noise | None:
-    """What prediction intervals need; None if nothing. Only overdispersed counts take a pass."""
+    """The variance that prediction intervals need beyond the family's, or None if they need none.
+
+    Only overdispersed counts take a pass over the rows.
+    """
     weighted = sample.design.weights is not None
     if estimate.bread is None:
         return None
@@ -40,7 +45,10 @@ def noise_of(sample: Sample, estimate: Estimate, totals: Totals) -> Noise | None
 
 
 def _has_fractions(sample: Sample) -> bool:
-    """Whether the target is a rate, whose weight is its exposure, and not a count itself."""
+    """True if the first batch has a fractional target, which marks a rate and not a count.
+
+    The weight of a rate is its exposure.
+    """
     first = sample.rows.first()
     return first is not None and bool(np.any(first.y != np.round(first.y)))
 
@@ -48,7 +56,7 @@ def _has_fractions(sample: Sample) -> bool:
 def _excess_variance(
     sample: Sample, estimate: Estimate, totals: Totals, rates: bool
 ) -> tuple[float, float]:
-    """The a and b of the counts, which are 0 unless the excess is beyond chance."""
+    """The a and b of the variance m + a m + b m^2. Both are 0 without clear overdispersion."""
     assert estimate.bread is not None
     df = estimate.bread.df_residual
     mean_weight = totals.weight / totals.rows
@@ -71,7 +79,7 @@ def _excess_variance(
 def _likelihood_gains(
     predictor: LinearPredictor, linear: Array, quadratic: Array, rates: bool, batch: Batch
 ) -> Array:
-    """For each pair of a and b, the negative binomial log-likelihood less the Poisson."""
+    """The negative binomial log-likelihood less the Poisson one, for each pair of a and b."""
     exposure = batch.weights_or_ones if rates else 1.0
     mean = np.maximum(np.exp(predictor(batch.x)) * exposure, 1e-100)
     count = batch.y * exposure

@@ -1,10 +1,10 @@
-"""The relations that the training rows keep, saved so that prediction can check new rows.
+"""The linear relations that hold in the training rows, saved so that prediction can check new rows.
 
 If X v = 0 over the training rows, then coef + t v fits them equally well for every t. So a new row
-x has one prediction only if x'v = 0 for every such v (Searle, Linear Models, section 5.4).
+x has a unique prediction only if x'v = 0 for every such v (Searle, Linear Models, section 5.4).
 
-Each v is measured in units of its own tolerance. Those of one term are then added with random
-weights, which leaves one relation that is zero only where all of them are.
+Each v is divided by its tolerance. The vectors v that belong to one term are then added with random
+weights. That leaves one relation, which almost surely holds only where all of them do.
 """
 
 from dataclasses import replace
@@ -25,18 +25,18 @@ from leastwise.numerics.solvers import least_squares
 from leastwise.numerics.solvers.solution import Penalty, Solution
 from leastwise.numerics.system import Columns
 
-# A departure is let pass if it is this share of its column's spread, which moves no prediction
-# noticeably; or, up to a larger share, if writing the numbers with six digits could cause it.
+# A new row may break a relation by this share of the column's spread, which moves no prediction
+# noticeably. It may do so by up to `_LARGEST_SHARE` if rounding to six digits could be the cause.
 _HARMLESS_SHARE = 1e-3
 _LARGEST_SHARE = 0.05
 _WRITTEN_ROUNDING = 5e-6
-_NEGLIGIBLE = 1e-10  # of the largest standardised weight in a combination
-_SEPARATED = 1e-6  # of a combination whose largest standardised weight is 1
+_NEGLIGIBLE = 1e-10  # a smaller share of a combination's largest standardised weight is dropped
+_SEPARATED = 1e-6  # the tolerance of a combination whose largest standardised weight is 1
 _MOST_NAMES = 20  # any further terms share one relation
 
 
 class _Zero(NamedTuple):
-    """A combination that is zero in the training rows, in units of its tolerance."""
+    """A combination of columns that is zero in the training rows, divided by its tolerance."""
 
     name: str
     positions: Array
@@ -59,7 +59,7 @@ def relation_of(name: str, combination: Array, shift: Array, tolerance: float) -
 
 
 def with_relations(sample: Sample, optimum: Optimum, penalty: Penalty) -> Design:
-    """The design of an unpenalised fit, with what that fit left unsettled."""
+    """The design of an unpenalised fit, with the relations that a new row must satisfy."""
     zeros = _among_terms(sample, optimum.solution)
     if isinstance(matrix := sample.problem, Operator) and underdetermined(sample.columns):
         zeros += _beyond_rows(sample, matrix, penalty)
@@ -86,7 +86,7 @@ def relations_beside_effects(
 
 
 def _among_terms(sample: Sample, solution: Solution) -> list[_Zero]:
-    """One for each constant term, and one for each term that earlier ones explain."""
+    """A vanishing combination for each term that is constant, or that earlier ones explain."""
     columns = sample.columns
     zeros = []
     for term in np.flatnonzero(~columns.usable).tolist():
@@ -100,7 +100,11 @@ def _among_terms(sample: Sample, solution: Solution) -> list[_Zero]:
 
 
 def _beyond_rows(sample: Sample, matrix: Operator, penalty: Penalty) -> list[_Zero]:
-    """One for a wide matrix, which has no summary: random slopes, less their own fit."""
+    """A random vanishing combination for a wide matrix, whose Gram matrix is never formed.
+
+    It is a vector v of random slopes, less the least-squares fit of X v on X. The list is empty if
+    that fit is too inexact.
+    """
     columns = matrix.columns
     slopes = np.random.default_rng(0).normal(size=columns.width) * columns.usable / columns.scale
     echo = replace(matrix, y=matrix.x @ slopes + matrix.shift[-1])
@@ -113,7 +117,7 @@ def _beyond_rows(sample: Sample, matrix: Operator, penalty: Penalty) -> list[_Ze
 
 
 def _zero(sample: Sample, term: int, weights: Array) -> _Zero:
-    """The combination with these weights, in which `term` is the one that the others explain."""
+    """The vanishing combination with these weights, in which the other terms explain `term`."""
     columns = sample.columns
     sizes = np.abs(weights * columns.scale)
     positions = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
@@ -133,7 +137,11 @@ def _name(sample: Sample, term: int) -> str:
 
 
 def _mixed(sample: Sample, zeros: list[_Zero]) -> tuple[Relation, ...]:
-    """One relation for each name, whose tolerance is that of a sum of independent roundings."""
+    """One relation for each term's name: a random sum of that term's vanishing combinations.
+
+    The random weights have length 1, so a sum of independent rounding errors keeps a tolerance of
+    1.
+    """
     names = list(dict.fromkeys(zero.name for zero in zeros))
     groups: dict[str, list[_Zero]] = {}
     for zero in zeros:
@@ -159,7 +167,7 @@ def _mixed(sample: Sample, zeros: list[_Zero]) -> tuple[Relation, ...]:
 
 
 def _unbounded(sample: Sample, separation: Separation) -> tuple[Relation, ...]:
-    """For each set of columns that separates, a relation that only the separated rows break."""
+    """A relation for each set of columns that separates, which only the separated rows break."""
     design = sample.design
     columns = sample.columns
     if separation.complete or separation.null is None:
@@ -176,7 +184,7 @@ def _unbounded(sample: Sample, separation: Separation) -> tuple[Relation, ...]:
 
 
 def _sparse_basis(null: Array, columns: Columns) -> Array:
-    """A basis of this span in reduced echelon form, so that each combination has few terms."""
+    """A basis of the span of `null` in reduced echelon form, so that each vector has few terms."""
     linalg = scipy_module("linalg")
 
     units = np.append(1.0, columns.scale)[:, None]
@@ -191,7 +199,7 @@ def _sparse_basis(null: Array, columns: Columns) -> Array:
 
 
 def _cause(design: Design, terms: list[int]) -> str:
-    """The columns behind these terms, or the interaction that has them all."""
+    """The names of the columns behind these terms, or of the interaction that has them all."""
     sources = design.sources(terms)
     if len(sources) > 1 and any(len(design.sources([term])) == len(sources) for term in terms):
         return ":".join(sources)

@@ -1,6 +1,7 @@
-"""Carries the summary of some rows from one coding of their categories to another.
+"""The Gram matrix of some rows, converted from one coding of their categories to another.
 
-With every level kept, a column of any other coding is a sum of columns, or is zero in those rows.
+The first coding must keep a column for every level. A column of any other coding is then a sum of
+those columns, or is zero in these rows.
 """
 
 from dataclasses import replace
@@ -16,36 +17,43 @@ _Cell = frozenset[tuple[str, str]]  # a level of each of some categories
 
 
 def recoded(moments: Moments, full: tuple[Term, ...], terms: tuple[Term, ...]) -> Moments:
-    """`moments` are of the terms `full`, which leave out no level. The result's are of `terms`."""
+    """The moments of `terms`, from the moments of the terms `full`, which leave out no level."""
     width = len(moments.order)
     sources = [each for term in terms for each in _sources(term, full)] + [[width], [width + 1]]
     products = moments.products()
     for _ in ("rows", "columns"):
         summed = Doubled.zeros(len(sources), products.shape[1])
-        for at, own in enumerate(sources):
-            if own:
-                summed[at] = products[own].sum()
+        for at, positions in enumerate(sources):
+            if positions:
+                summed[at] = products[positions].sum()
         products = summed.T
-    shift = np.array([moments.shift[own].sum() for own in sources[:-1]])
+    shift = np.array([moments.shift[positions].sum() for positions in sources[:-1]])
     order = np.arange(len(sources) - 2)
     return replace(moments, shift=shift, order=order, dense=products, mixed=None, sparse=None)
 
 
 def _cells(term: Term) -> list[_Cell]:
+    """The combination of levels that each of a term's columns stands for."""
     levels = ([(f.column, v) for v in f.levels] for f in term if isinstance(f, Category))
     return list(map(frozenset, product(*levels)))
 
 
 def _parts(term: Term) -> tuple[set[Number], set[str]]:
+    """The numeric factors of a term, and the names of its categories."""
     return {f for f in term if isinstance(f, Number)}, {
         f.column for f in term if isinstance(f, Category)
     }
 
 
 def _sources(term: Term, full: tuple[Term, ...]) -> list[list[int]]:
-    """For each of a term's columns, the columns of the smallest full term that add up to it."""
+    """The positions of the columns of `full` that add up to each of a term's columns.
+
+    They come from the smallest full term that has the same numbers and all of the term's
+    categories.
+    """
     numbers, categories = _parts(term)
-    start, candidates = 0, []
+    start = 0
+    candidates = []
     for other in full:
         if _parts(other)[0] == numbers and _parts(other)[1] >= categories:
             candidates.append((len(other), start, other))

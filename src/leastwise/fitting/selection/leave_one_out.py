@@ -1,4 +1,4 @@
-"""Leave-one-out error in closed form: a row's left-out residual is e / (1 - h)."""
+"""Leave-one-out errors in closed form: e / (1 - h), for a row's residual e and leverage h."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.errors import UsageError
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.totals import Totals
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers import cholesky, ridge
 from leastwise.numerics.solvers.dual import MOST_ROWS, Dual
@@ -21,6 +22,7 @@ Digest = Callable[[Array], Array]
 
 
 def _powers(unit: float, errors: Array) -> Array:
+    """The sums of the squares and of the fourth powers of errors / unit: 1 by 2 by alphas."""
     squares = (errors / unit) ** 2
     return np.array([[squares.sum(axis=0), (squares**2).sum(axis=0)]])
 
@@ -28,7 +30,9 @@ def _powers(unit: float, errors: Array) -> Array:
 def _errors(
     columns: Columns, spectrum: Spectrum, strengths: Array, digest: Digest, batch: Batch
 ) -> Array:
-    shrinkage, offset = spectrum.shrinkage(strengths), columns.offset.hi
+    """The digests of a batch's leave-one-out residuals, one run of rows after another."""
+    shrinkage = spectrum.shrinkage(strengths)
+    offset = columns.offset.hi
     digests = []
     for rows, x in batch.x.runs(max(shrinkage.shape)):
         weights = batch.weights_or_ones[rows, None]
@@ -42,6 +46,7 @@ def _errors(
 
 
 def _spectrum(system: System, scale: Array, penalised: bool) -> Spectrum:
+    """The spectrum of a ridge. Without a penalty, the inverse Cholesky factor is its basis."""
     if penalised:
         return ridge.spectrum(system, scale)
     root = cholesky.solve(system, Penalty(scale)).root
@@ -52,8 +57,13 @@ def _spectrum(system: System, scale: Array, penalised: bool) -> Spectrum:
 def left_out_errors(
     sample: Sample, scale: Array, alphas: list[float], digest: Digest = np.asarray
 ) -> Array:
-    """sqrt(w) times each row's left-out residual, rows by alphas; or digests of runs of them."""
-    columns, problem = sample.columns, sample.problem
+    """The leave-one-out residuals times sqrt(weight): rows by alphas.
+
+    `digest` is applied to each run of rows, and its results are stacked in place of the residuals.
+    So a caller that needs only sums does not have to hold every row.
+    """
+    columns = sample.columns
+    problem = sample.problem
     strengths = np.array(alphas) * columns.weight
     if isinstance(problem, System) and all(alphas) and columns.rows <= columns.width + 1:
         # Every leverage is near 1 here, and only the dual form keeps the digits of 1 - h.
@@ -63,17 +73,24 @@ def left_out_errors(
         task = partial(_errors, columns, _spectrum(problem, scale, any(alphas)), strengths, digest)
         return sample.rows.reduce(task, lambda a, b: np.concatenate([a, b]), "Leaving out each row")
     if columns.rows > MOST_ROWS or not all(alphas):
-        raise UsageError("--cv loo has no closed form for a model this wide. Use --cv 10.")
+        raise UsageError(
+            option("cv", "loo")
+            + " has no closed form for a model this wide. Use "
+            + option("cv", 10)
+            + "."
+        )
     return digest(Dual(problem, scale).left_out_residuals(strengths))
 
 
 def leave_one_out(sample: Sample, scale: Array, alphas: list[float]) -> tuple[Totals, Array]:
-    """The totals for each alpha, and the standard error of their mean."""
+    """The leave-one-out totals for each alpha, and the standard errors of their mean squares."""
     columns = sample.columns
     unit = float(columns.spread[-1] * np.sqrt(columns.weight)) or 1.0  # keeps e^4 in range
     squares, fourths = left_out_errors(sample, scale, alphas, partial(_powers, unit)).sum(axis=0)
-    rows, weight = columns.rows, columns.weight
+    rows = columns.rows
+    weight = columns.weight
     deviation = np.sqrt(np.maximum(fourths - squares**2 / rows, 0.0) / max(rows - 1, 1))
-    variation, loss = float(columns.spread[-1] ** 2 * weight), squares * unit**2
+    variation = float(columns.spread[-1] ** 2 * weight)
+    loss = squares * unit**2
     pooled = Totals(rows, weight, float(columns.mean[-1]), variation, loss, {"mse": loss})
     return pooled, deviation * np.sqrt(rows) * unit**2 / weight

@@ -9,7 +9,7 @@ from leastwise.numerics.system import System
 
 
 def solve(system: System, penalty: Penalty, among: Array | None = None) -> Solution:
-    """A term that earlier ones explain is left out."""
+    """The least-squares or ridge solution, without the terms that earlier ones explain."""
     factor = factorise(system, penalty.ridge, among)
     error = factor.error / math.sqrt(system.columns.weight)
     anchor = system.columns.anchor(factor.coef)

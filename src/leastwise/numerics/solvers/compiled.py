@@ -1,4 +1,4 @@
-"""Compiles the loops that BLAS cannot do. Importing this imports Numba, which is slow."""
+"""Numba compilation of the loops that BLAS cannot do. Importing this module is slow."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +17,7 @@ _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """The cache only saves time, so a damaged one or a full disk must not end a fit."""
+    """Numba's cache on disk, changed so that a damaged file or a full disk does not end a fit."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -33,7 +33,7 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
 
 def compiled(function: _Function) -> _Function:
-    """Compile on first use, and keep the machine code on disk where that is possible."""
+    """The function, compiled on first use, with its machine code kept on disk where possible."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder for the cache can be written
         dispatcher._cache = _ForgivingCache(function)
@@ -42,13 +42,16 @@ def compiled(function: _Function) -> _Function:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(context: Any, address: Any) -> Any:
-    """In compiled code, asks the processor to start loading the memory at an address."""
+    """A hint to the processor, in compiled code, to start loading the memory at an address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        pointer = ir.IntType(8).as_pointer()
+        word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        for_reading, keep_close, data = word(0), word(3), word(1)
+        for_reading = word(0)
+        keep_close = word(3)
+        data = word(1)
         builder.call(
             function, [builder.inttoptr(arguments[0], pointer), for_reading, keep_close, data]
         )

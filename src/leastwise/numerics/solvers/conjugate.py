@@ -1,8 +1,12 @@
 """Ridge on a wide, sparse matrix by conjugate gradients, which never form the kernel.
 
-With F = 1 / scale, the answer is F^2 A' a, where (A F^2 A' + l2 I) a = b. If a leaves the residual
-r, then coef / F is off by at most |r| / (2 sqrt(l2)), since s / (s^2 + l2) is never more for any
-singular value s. An answer is given only where that bound is small.
+With A and b as in `Operator`, and F = diag(1 / scale), the solution is coef = F^2 A' a, where
+
+    (A F^2 A' + l2 I) a = b
+
+If a leaves the residual r, then the error of F^-1 coef is at most |r| / (2 sqrt(l2)), because
+s / (s^2 + l2) <= 1 / (2 sqrt(l2)) for every singular value s. A solution is given only where that
+bound is small.
 """
 
 import math
@@ -15,23 +19,25 @@ from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
 from leastwise.numerics.solvers.solution import Penalty, Solution
 
-_LEAST_ROWS = 300  # below this, the kernel's eigenvectors cost next to nothing
+_LEAST_ROWS = 300  # with fewer rows, the kernel's eigenvectors cost next to nothing
 _MOST_STEPS = 500
 _LEAST_ACCURACY = 1e-11
 
 
 def suits(matrix: Operator, penalty: Penalty) -> bool:
-    """Whether products with the matrix are cheap, and there is a ridge to bound the error."""
+    """True for a sparse matrix with many rows, under a ridge, which the error bound needs."""
     return matrix.is_sparse and penalty.l2 > 0 and len(matrix.y) >= _LEAST_ROWS
 
 
 def solve(
     matrix: Operator, penalty: Penalty, start: Array | None, tolerance: float
 ) -> Solution | None:
-    """None if the answer cannot be shown to be accurate, as with a very weak ridge."""
+    """The ridge solution, or None if it cannot be shown to be accurate, as with a tiny ridge."""
     iterative = scipy_module("sparse.linalg")
 
-    columns, rows, l2 = matrix.columns, len(matrix.y), penalty.l2
+    columns = matrix.columns
+    rows = len(matrix.y)
+    l2 = penalty.l2
     factor = columns.usable / penalty.scale
     squared = factor**2
 

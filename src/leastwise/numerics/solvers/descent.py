@@ -1,11 +1,12 @@
-"""The loop of every gradient solver: step, record the loss, stop on the gradient.
+"""Gradient descent: its update rules, safe learning rates, and the loop that runs them.
 
-The update rules of gradient descent, as pure functions of numbers or of arrays.
+An update rule is a pure function of numbers or of arrays. It takes the gradient g, its running
+averages m and v, the step's number t from 1, the learning rate, the momentum b, and a small guard
+against division by zero. It returns the amount to subtract from the coefficients w, then the new m
+and v.
 
-Each takes the gradient g, its own two memories m and v, the step's number t from 1, the rate, a
-momentum b and a small guard, and returns the amount to subtract from w and its new memories.
-
-Learning rates that are safe for the data at hand.
+`safe_schedule` chooses the learning rate from the curvature of the loss. `descend` takes the steps,
+records the loss, and stops once the gradient is small.
 """
 
 import math
@@ -17,24 +18,30 @@ import numpy as np
 
 from leastwise.numerics.arrays import Array
 
+_PATIENCE = 10  # epochs without progress, after which a stochastic solver halves its rate
+_FIRST_POINTS = 21  # the leading iterations whose coefficients and gradient are kept
+
 Update = tuple[Any, Any, Any]
 Rule = Callable[[Any, Any, Any, int, float, float, float], Update]
 
 
 def plain(g: Any, m: Any, v: Any, t: int, rate: float, b: float, guard: float) -> Update:
-    """w <- w - rate g"""
+    """The step of plain gradient descent: w <- w - rate g."""
     return rate * g, m, v
 
 
 def momentum(g: Any, m: Any, v: Any, t: int, rate: float, b: float, guard: float) -> Update:
-    """m <- b m + g;  w <- w - rate m  (Polyak's heavy ball)"""
+    """The step of Polyak's heavy ball: m <- b m + g, then w <- w - rate m."""
     m = b * m + g
     return rate * m, m, v
 
 
 def adam(g: Any, m: Any, v: Any, t: int, rate: float, b: float, guard: float) -> Update:
-    """m <- b m + (1 - b) g;  v <- 0.999 v + 0.001 g^2;
-    w <- w - rate m / (1 - b^t) / (sqrt(v / (1 - 0.999^t)) + guard)  (Kingma and Ba)
+    """The step of Adam (Kingma and Ba, 2015).
+
+    m <- b m + (1 - b) g
+    v <- 0.999 v + 0.001 g^2
+    w <- w - rate m / (1 - b^t) / (sqrt(v / (1 - 0.999^t)) + guard)
     """
     m = b * m + (1 - b) * g
     v = 0.999 * v + 0.001 * g * g
@@ -44,24 +51,21 @@ def adam(g: Any, m: Any, v: Any, t: int, rate: float, b: float, guard: float) ->
 RULES: dict[str, Rule] = {"gd": plain, "momentum": momentum, "adam": adam, "sgd": plain}
 
 
-_PATIENCE = 10  # epochs
-
-
 @dataclass(frozen=True)
 class Curvature:
-    """What bounds the loss's curvature in standardised units."""
+    """The curvature of the loss, and the distance to its minimum, in standardised units."""
 
     steepest: float  # the largest eigenvalue of the Hessian
-    flattest: float  # the smallest that is not zero
+    flattest: float  # the smallest eigenvalue that is not zero
     typical_row: float  # the mean of one row's curvature: the Hessian's trace
-    steepest_row: float
+    steepest_row: float  # the largest curvature of any one row
     distance: float  # roughly how far the minimum is from zero
-    spread: float  # the same, were the target centred
+    spread: float  # what that distance would be if the target were centred
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Step t has the rate `rate / (1 + decay * max(t - hold, 0))`."""
+    """The learning rates of a descent. Step t has `rate / (1 + decay * max(t - hold, 0))`."""
 
     rate: float
     decay: float = 0.0
@@ -71,7 +75,7 @@ class Schedule:
     patience: int | None = None  # iterations without progress, after which the rate halves
 
     def halved(self) -> "Schedule":
-        """The same at half the rate."""
+        """The same schedule at half the learning rate."""
         return replace(self, rate=self.rate / 2)
 
 
@@ -107,11 +111,11 @@ def stable_limit(solver: str, curvature: Curvature, momentum: float) -> float:
     return (2 * (1 + momentum) if solver == "momentum" else 2) / curvature.steepest
 
 
-_FIRST_POINTS = 21
-
-
 class Stopping(NamedTuple):
-    """When to stop. Unless `early`, every iteration runs, and the tolerance only judges the end."""
+    """The rule for stopping a descent.
+
+    Unless `early`, every iteration runs, and the tolerance only says whether the last converged.
+    """
 
     tolerance: float
     most_iterations: int
@@ -119,16 +123,16 @@ class Stopping(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """The loss function at one point."""
+    """The loss and its gradient at one set of coefficients."""
 
     loss: float  # as reported: without the penalty
-    gradient: Array  # with it
+    gradient: Array  # of the loss with the penalty
     unit: float  # the size of a residual, against which the gradient is judged
 
 
 @dataclass
 class State:
-    """The standardised coefficients, intercept last, and the rule's memories."""
+    """The standardised coefficients, intercept last, and the update rule's averages m and v."""
 
     w: Array
     first: Array
@@ -137,12 +141,12 @@ class State:
 
     @classmethod
     def zero(cls, size: int) -> "State":
-        """Where every descent starts."""
+        """The state in which every descent starts: all zeros."""
         return cls(np.zeros(size), np.zeros(size), np.zeros(size))
 
 
 class Point(NamedTuple):
-    """Where an iteration stood."""
+    """The coefficients and the gradient at one iteration."""
 
     iteration: int
     w: Array
@@ -163,7 +167,7 @@ Advance = Callable[[State, Array, Schedule], None]
 
 
 def full_batch(rule: Rule) -> Advance:
-    """One step of the rule for each iteration, on the gradient of all the rows."""
+    """An `Advance` that takes one step of the rule, on the gradient of all the rows."""
 
     def advance(state: State, gradient: Array, plan: Schedule) -> None:
         state.steps += 1
@@ -183,7 +187,11 @@ def descend(
     stopping: Stopping,
     watch: Callable[[int, float], None],
 ) -> Trace:
-    """Advance `state` in place until the gradient is small, the loss explodes, or time is up."""
+    """The trace of a descent, which changes `state` in place.
+
+    It ends once the gradient is small, the loss diverges or the iterations run out. `watch` is told
+    the loss at each iteration.
+    """
     trace = Trace()
     best_loss = best_slope = math.inf
     waited = 0
@@ -198,9 +206,13 @@ def descend(
         if trace.diverged or (trace.converged and stopping.early):
             return trace
         waited = 0 if loss < best_loss or slope < best_slope else waited + 1
-        best_loss, best_slope = min(best_loss, loss), min(best_slope, slope)
+        best_loss = min(best_loss, loss)
+        best_slope = min(best_slope, slope)
         if waited == schedule.patience:
-            schedule, waited, best_loss, best_slope = schedule.halved(), 0, loss, slope
+            schedule = schedule.halved()
+            waited = 0
+            best_loss = loss
+            best_slope = slope
         if iteration < stopping.most_iterations:
             advance(state, gradient, schedule)
     return trace

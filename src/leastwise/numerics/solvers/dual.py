@@ -1,4 +1,4 @@
-"""Ridge and minimum norm for few rows and many terms: coef = X'(XX' + l2 I)^-1 y."""
+"""Ridge and minimum-norm fits for few rows and many terms: coef = X'(XX' + l2 I)^-1 y."""
 
 import math
 
@@ -14,8 +14,9 @@ MOST_ROWS = 3000
 
 
 def _tiers(matrix: Operator, factor: Array) -> list[Array]:
-    """`factor` for each group of columns of like length, and zero for the others."""
-    squares, tiers = matrix.squares * factor**2, []
+    """A copy of `factor` for each tier of columns of like length, with zeros for the others."""
+    squares = matrix.squares * factor**2
+    tiers = []
     while (largest := squares.max()) > 0:
         members = squares * LIKE_SIZE >= largest
         tiers.append(factor * members)
@@ -24,54 +25,66 @@ def _tiers(matrix: Operator, factor: Array) -> list[Array]:
 
 
 class Dual:
-    """One eigendecomposition of the rows-by-rows kernel serves every l2.
+    """The eigendecomposition of the rows-by-rows kernel XX', which serves every strength l2.
 
-    Weights are in the basis of its eigenvectors. Each of `_tiers` has some columns' factors, and
-    the matrix that turns the weights into the combination of rows that those columns see.
+    The dual weights (XX' + l2 I)^-1 y are held in the basis of the eigenvectors. Each entry of
+    `_tiers` is for some of the columns. It has their factors 1 / scale, and the matrix that turns
+    the dual weights into a weight for each row, from which their coefficients follow.
     """
 
     def __init__(self, matrix: Operator, scale: Array) -> None:
-        self.matrix, factor = matrix, matrix.columns.usable / scale
+        self.matrix = matrix
+        factor = matrix.columns.usable / scale
         self.values, self.vectors = eigenpairs(matrix.kernel(factor))
-        self._tiers, self._balanced = [(factor, self.vectors)], self.values
+        self._tiers = [(factor, self.vectors)]
+        self._balanced = self.values
         rank = len(matrix.y) - matrix.intercept
         whole = 0 < rank == len(self.values) and self.values[0] * LIKE_SIZE > self.values[-1]
         if not whole and len(factors := _tiers(matrix, factor)) > 1:
             self._split(factors)
 
     def _split(self, factors: list[Array]) -> None:
-        """In one kernel, long columns round short ones away, so each tier gets its own.
+        """A step that decomposes the kernel anew, tier by tier, for columns of unlike length.
 
-        A tier acts as the few columns V sqrt(values). Jacobi's SVD of all these side by side finds
-        small singular values to full precision, whatever the tiers' sizes.
+        In a single kernel, the short columns are lost in the rounding error of the long ones. So
+        each tier gets its own kernel, and then acts as the few columns V sqrt(values). Jacobi's SVD
+        of all these side by side finds small singular values to full precision, whatever the tiers'
+        sizes.
         """
         pairs = [eigenpairs(self.matrix.kernel(factor)) for factor in factors]
         balanced = np.hstack([vectors * np.sqrt(values / values[-1]) for values, vectors in pairs])
         self._balanced = eigenpairs(balanced @ balanced.T)[0]
         stacked = np.vstack([(vectors * np.sqrt(values)).T for values, vectors in pairs])
         left, sizes, self.vectors = graded_svd(stacked, len(self._balanced))
-        self.values, self._tiers = sizes**2, []
+        self.values = sizes**2
+        self._tiers = []
         for factor, (values, vectors) in zip(factors, pairs, strict=True):
-            own, left = left[: len(values)], left[len(values) :]
-            self._tiers.append((factor, (vectors / np.sqrt(values)) @ own * sizes))
+            tier_left = left[: len(values)]
+            left = left[len(values) :]
+            self._tiers.append((factor, (vectors / np.sqrt(values)) @ tier_left * sizes))
 
     def _primal(self, weights: Array) -> Array:
+        """The coefficients that these dual weights give."""
         parts = (self.matrix.transposed_times(rows @ weights) * f**2 for f, rows in self._tiers)
         return np.asarray(sum(parts))
 
     def coefficients(self, l2: float) -> Array:
-        """One quick solve, which is enough along a path."""
+        """The coefficients without iterative refinement, which is accurate enough for a path."""
         return self._primal(self.matrix.target @ self.vectors / (self.values + l2))
 
     def solution(self, l2: float) -> Solution:
-        """The refined answer, with a bound on its error."""
-        matrix, values = self.matrix, self.values
-        weights, coef = np.zeros(len(values)), np.zeros(matrix.columns.width)
+        """The solution after iterative refinement, with a bound on its error."""
+        matrix = self.matrix
+        values = self.values
+        weights = np.zeros(len(values))
+        coef = np.zeros(matrix.columns.width)
         for _ in range(3):  # the kernel squared the condition; refinement wins the digits back
             residual = (matrix.target - matrix.times(coef)) @ self.vectors - l2 * weights
             correction = self._primal(residual / (values + l2))
-            weights, coef = weights + residual / (values + l2), coef + correction
-        scale, condition = matrix.columns.scale, 1.0
+            weights = weights + residual / (values + l2)
+            coef = coef + correction
+        scale = matrix.columns.scale
+        condition = 1.0
         if len(values):
             plain = (values.max() + l2) / (values.min() + l2)
             condition = min(plain, self._balanced[-1] / self._balanced[0] * LIKE_SIZE)
@@ -81,12 +94,14 @@ class Dual:
         return Solution("dual", Doubled(coef), anchor, np.ones(len(coef), bool), error)
 
     def left_out_residuals(self, strengths: Array) -> Array:
-        """sqrt(w) times each row's error when it is left out: rows by strengths.
+        """The leave-one-out residuals sqrt(w) e / (1 - h), for leverage h: rows by strengths.
 
-        The residual and 1 - leverage are summed from their parts, as subtracting would cancel.
+        Both e and 1 - h are summed over the eigenvectors, because subtracting would cancel.
         """
-        matrix, vectors = self.matrix, self.vectors
-        lost, projections = strengths / (self.values[:, None] + strengths), matrix.target @ vectors
+        matrix = self.matrix
+        vectors = self.vectors
+        lost = strengths / (self.values[:, None] + strengths)
+        projections = matrix.target @ vectors
         of_mean = matrix.intercept * matrix.weights / matrix.columns.weight
         outside = 1 - of_mean - (vectors**2).sum(axis=1)
         beyond = outside > 1e-9  # the rows that no coefficients could fit exactly

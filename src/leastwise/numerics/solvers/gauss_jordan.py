@@ -8,7 +8,11 @@ from leastwise.numerics.system import System
 
 
 def solve(system: System, penalty: Penalty, exact: Solution) -> Array:
-    """Reduce [X'X | X'y] to [I | coef]."""
+    """The coefficients, by reducing [X'X | X'y] to [I | coef].
+
+    It raises `SingularError` if terms are linearly dependent, as the Cholesky solution `exact` or a
+    vanishing pivot shows.
+    """
     if penalty.absent and len(unusable := np.flatnonzero(~system.columns.usable)):
         raise SingularError(unusable.tolist())
     for weights in exact.dependencies.values():

@@ -1,4 +1,4 @@
-"""Picks the exact method that suits a least-squares problem and its penalty."""
+"""The choice of the exact method that suits a least-squares problem and its penalty."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ _MATRIX_PATH_TOLERANCE = 1e-7
 
 
 def suits_dual(matrix: Operator) -> bool:
-    """Whether the rows-by-rows kernel is the smaller problem, and small enough."""
+    """True if the rows-by-rows kernel is no larger than the Gram matrix, and small enough."""
     return len(matrix.y) <= min(dual.MOST_ROWS, matrix.columns.width)
 
 
@@ -34,13 +34,17 @@ def solve(
     tolerance: float | None = None,
     most_iterations: int | None = None,
 ) -> Solution:
-    """One fit. `start` and the limits matter only to the methods that iterate."""
+    """The solution for one penalty.
+
+    `start`, `tolerance` and `most_iterations` matter only to the methods that iterate.
+    """
     tolerance = tolerance or _TOLERANCE
     if not penalty.smooth:
         solver = descent(problem, start)
         if most_iterations is not None:
-            solver.most_iterations, solver.counts_sweeps = most_iterations, True
-        elif start is None and penalty.l1:  # coming down from the top keeps the support small
+            solver.most_iterations = most_iterations
+            solver.counts_sweeps = True
+        elif start is None and penalty.l1:  # warm starts from a large l1 keep the support small
             top = largest_l1(problem, penalty.scale)
             for l1 in top / 2.0 ** np.arange(1, 14):
                 if l1 > 2 * penalty.l1:
@@ -57,12 +61,14 @@ def solve(
 
 
 def path(problem: Problem, penalties: list[Penalty]) -> Path:
-    """Fits for penalties of one kind and one scale, strongest first."""
-    scale, strengths = penalties[0].scale, np.array([penalty.l2 for penalty in penalties])
+    """The solutions for penalties of one kind and one scale, which come strongest first."""
+    scale = penalties[0].scale
+    strengths = np.array([penalty.l2 for penalty in penalties])
     tolerance = _PATH_TOLERANCE if isinstance(problem, System) else _MATRIX_PATH_TOLERANCE
     converged = np.ones(len(penalties), bool)
     if not all(penalty.smooth for penalty in penalties):
-        solver, coef = descent(problem), np.empty((len(penalties), len(scale))).T
+        solver = descent(problem)
+        coef = np.empty((len(penalties), len(scale))).T
         for at, penalty in enumerate(penalties):
             coef[:, at] = solver.coefficients(penalty, tolerance)
             converged[at] = solver.reached(tolerance)

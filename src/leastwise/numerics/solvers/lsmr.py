@@ -1,4 +1,4 @@
-"""Least squares and ridge by LSMR, which needs only products with X and X'."""
+"""Least squares and ridge by LSMR (Fong and Saunders, 2011), from products with X and X' alone."""
 
 import math
 
@@ -16,12 +16,16 @@ _MOST_STEPS = 20_000
 def solve(
     matrix: Operator, penalty: Penalty, start: Array | None = None, tolerance: float = 1e-13
 ) -> Solution:
-    """A ridge is extra rows, sqrt(l2) S, under X. Without one, LSMR finds the minimum norm."""
+    """The ridge solution, or without a ridge the least-squares solution of minimum norm.
+
+    A ridge enters as the extra rows sqrt(l2) diag(scale) under X, whose targets are zero.
+    """
     iterative = scipy_module("sparse.linalg")
 
-    rows, columns = len(matrix.y), matrix.columns
+    rows = len(matrix.y)
+    columns = matrix.columns
     extra = math.sqrt(penalty.l2) * penalty.scale
-    # A unique answer leaves the scaling free, and columns of equal length converge soonest.
+    # A unique answer leaves the scaling free, and columns of equal length converge fastest.
     length = or_one(np.sqrt(matrix.squares + extra**2)) if penalty.l2 else penalty.scale
     unit = columns.usable / length
     operator = iterative.LinearOperator(
@@ -39,7 +43,8 @@ def solve(
         maxiter=_MOST_STEPS,
         x0=start * length if start is not None and penalty.l2 else None,
     )
-    coef, kept = Doubled(w * unit), np.ones(columns.width, bool)
+    coef = Doubled(w * unit)
+    kept = np.ones(columns.width, bool)
     return Solution(
         "lsmr",
         coef,

@@ -1,8 +1,12 @@
-"""Chooses how much to shrink each coefficient by REML, with Fellner and Schall's updates.
+"""The ridge penalty of each coefficient, chosen by restricted maximum likelihood (REML).
 
-A ridge of 1 / d is a prior variance of d, in units of the noise's. Each update multiplies a
-variance by the ratio of the squares that its coefficients show to those that it expects. All comes
-from the summary, at the cost of one Cholesky factor an update.
+A ridge of 1 / d on a coefficient is a normal prior whose variance is d times the dispersion. The
+coefficients share a few variance components: d = variances @ weights, where `weights` is components
+by terms.
+
+Each Fellner-Schall update (Wood and Fasiolo, 2017) multiplies a component by the ratio of its
+coefficients' observed squares to their expected squares. It needs only the Gram matrix, and costs
+one Cholesky factorisation.
 """
 
 from typing import NamedTuple
@@ -15,28 +19,34 @@ from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.system import System
 
 _MOST_UPDATES = 200
-_LEAST, _MOST = 1e-6, 1e10  # of a variance times the largest sum of squares that it governs
+# The range allowed for a variance component times the largest sum of squares among its terms.
+_LEAST = 1e-6
+_MOST = 1e10
 
 
 class Shrinkage(NamedTuple):
-    """The variances, and what they make of each coefficient."""
+    """The estimated variance components, with the ridge and the fit that they give."""
 
     variances: Array
     ridge: Array
-    freedom: Array  # each coefficient's effective degree of freedom, from 0 to 1
+    freedom: Array  # each coefficient's effective degrees of freedom, from 0 to 1
     squares: float  # the residual sum of squares
 
 
 def ridge_of(variances: Array, weights: Array) -> Array:
-    """Zero for a coefficient that is not shrunk."""
+    """The ridge of each coefficient, 1 / (variances @ weights), or zero for one with no prior."""
     prior = variances @ weights
     return np.asarray(1 / np.where(prior > 0, prior, np.inf))
 
 
 def first_variances(system: System, weights: Array) -> Array:
-    """Under these, the data outweighs the prior for the better part of each term."""
+    """Starting values for the variance components.
+
+    Each makes the prior as strong as the data at the 70th percentile of its terms, ranked by their
+    sums of squares times `weights`.
+    """
     sizes = weights * np.diag(system.gram.hi)[:-1]
-    typical = [np.quantile(own[own > 0], 0.7) if (own > 0).any() else 1.0 for own in sizes]
+    typical = [np.quantile(row[row > 0], 0.7) if (row > 0).any() else 1.0 for row in sizes]
     return np.asarray(1 / np.array(typical))
 
 
@@ -50,36 +60,51 @@ def reml(
     dispersion: float | None,
     tolerance: float,
 ) -> Shrinkage:
-    """Update until no variance's degrees of freedom move by the tolerance.
+    """The REML estimate of the variance components, starting from `variances`.
 
-    `spare_rows` are left by the constant and any effects. A `dispersion` of None is estimated.
+    The updates stop once no component's effective degrees of freedom change by `tolerance`. `among`
+    is a mask of the terms in the fit. `spare_rows` is the number of rows less the rank of the
+    intercept and any absorbed effects. A `dispersion` of None is estimated too.
     """
-    gram, xty = system.gram.hi[:-1, :-1][np.ix_(among, among)], system.xty[among]
-    own, total = weights[:, among], system.total_squares
-    reach = np.maximum((own * np.diag(gram)).max(axis=1, initial=0.0), 1e-300)
-    last_step, boost, last_used = np.zeros(len(own)), np.ones(len(own)), np.full(len(own), np.inf)
+    gram = system.gram.hi[:-1, :-1][np.ix_(among, among)]
+    xty = system.xty[among]
+    kept_weights = weights[:, among]
+    total = system.total_squares
+    reach = np.maximum((kept_weights * np.diag(gram)).max(axis=1, initial=0.0), 1e-300)
+    last_step = np.zeros(len(kept_weights))
+    boost = np.ones(len(kept_weights))
+    last_component_df = np.full(len(kept_weights), np.inf)
     for _ in range(_MOST_UPDATES):
-        ridge = ridge_of(variances, own)
-        coef, freedom = _solved(gram, xty, ridge)
-        left = max(total - coef @ xty, 1e-14 * total, 1e-300)  # with the penalty
-        noise = dispersion or left / max(spare_rows - np.count_nonzero(ridge == 0), 1)
-        used = variances * (own @ (ridge * freedom))
-        if np.abs(used - last_used).max() < tolerance:
+        ridge = ridge_of(variances, kept_weights)
+        coef, effective_df = _solved(gram, xty, ridge)
+        penalised_squares = max(total - coef @ xty, 1e-14 * total, 1e-300)
+        noise = dispersion or penalised_squares / max(spare_rows - np.count_nonzero(ridge == 0), 1)
+        component_df = variances * (kept_weights @ (ridge * effective_df))
+        if np.abs(component_df - last_component_df).max() < tolerance:
             break
-        shown = variances * (own @ (ridge * coef) ** 2) / noise
-        step = np.log(np.maximum(shown, 1e-30) / np.maximum(used, 1e-30))
+        observed = variances * (kept_weights @ (ridge * coef) ** 2) / noise
+        step = np.log(np.maximum(observed, 1e-30) / np.maximum(component_df, 1e-30))
+        # The steps of a component lengthen for as long as they keep their direction.
         boost = np.where(step * last_step > 0, np.minimum(1.5 * boost, 4.0), 1.0)
         moved = variances * np.exp(np.clip(boost * step, -3, 3))
         variances = np.clip(moved, _LEAST / reach, _MOST / reach)
-        last_step, last_used = step, used
-    whole = np.zeros(len(among))
-    whole[among] = freedom
+        last_step = step
+        last_component_df = component_df
+    all_effective_df = np.zeros(len(among))
+    all_effective_df[among] = effective_df
     return Shrinkage(
-        variances, ridge_of(variances, weights), whole, max(left - ridge @ coef**2, 0.0)
+        variances,
+        ridge_of(variances, weights),
+        all_effective_df,
+        max(penalised_squares - ridge @ coef**2, 0.0),
     )
 
 
 def _solved(gram: Array, xty: Array, ridge: Array) -> tuple[Array, Array]:
+    """The ridge coefficients, and the effective degrees of freedom of each.
+
+    With H = X'X + diag(ridge), they are H^-1 X'y and 1 - ridge * diag(H^-1).
+    """
     lapack = scipy_module("linalg.lapack")
 
     if not len(gram):

@@ -1,4 +1,4 @@
-"""Ridge for every alpha from one eigendecomposition."""
+"""Ridge solutions for every strength of the penalty, from one eigendecomposition."""
 
 from typing import NamedTuple
 
@@ -10,23 +10,23 @@ from leastwise.numerics.system import System
 
 
 class Spectrum(NamedTuple):
-    """With S the penalty's scale: X'X = S V diag(values) V' S, and basis = S^-1 V."""
+    """The eigendecomposition X'X = S V diag(values) V' S, for S = diag(the penalty's scale)."""
 
-    basis: Array
+    basis: Array  # S^-1 V
     values: Array
     projections: Array  # basis' X'y
 
     def shrinkage(self, strengths: Array) -> Array:
-        """1 / (values + l2), a column for each l2."""
+        """The factors 1 / (values + l2), with a column for each strength l2."""
         return np.asarray(1 / (self.values[:, None] + strengths))
 
     def coefficients(self, strengths: Array) -> Array:
-        """coef = basis diag(1 / (values + l2)) projections, a column for each l2."""
+        """The coefficients basis diag(1 / (values + l2)) projections, a column for each l2."""
         return np.asarray(self.basis @ (self.projections[:, None] * self.shrinkage(strengths)))
 
 
 def spectrum(system: System, scale: Array) -> Spectrum:
-    """It costs p^3 once, and then p^2 for each alpha."""
+    """The spectrum of a system. For p terms it costs p^3, and each strength then costs p^2."""
     factor = system.columns.usable / scale
     gram = system.gram.hi[:-1, :-1] * np.outer(factor, factor)
     squares = np.diag(gram)[system.columns.usable]
@@ -38,7 +38,11 @@ def spectrum(system: System, scale: Array) -> Spectrum:
 
 
 def _graded(gram: Array, xty: Array, factor: Array) -> Spectrum:
-    """From the SVD of a root of X'X, found with the columns at equal length."""
+    """The spectrum of a Gram matrix whose columns differ hugely in length.
+
+    A root of X'X is found with the columns scaled to equal length. Jacobi's SVD of that root, in
+    the original scale, keeps the digits of the small eigenvalues.
+    """
     length = or_one(np.sqrt(np.maximum(np.diag(gram), 0.0)))
     values, vectors = eigenpairs(gram / np.outer(length, length))
     left, sizes, right = graded_svd((vectors * np.sqrt(values)).T * length, len(values))

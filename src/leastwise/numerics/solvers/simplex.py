@@ -1,8 +1,9 @@
 """The exact minimum of the quantile loss, by the simplex method with long steps.
 
-The minimum passes through as many rows as there are columns: the basis. Letting go of one of them
-leaves an edge to move along, on which the loss is convex and piecewise linear. Each pivot takes the
-steepest edge to its lowest point, where another row joins. A pivot costs rows x columns.
+A minimum fits exactly as many rows as there are columns, and those rows are the basis. Releasing
+one of them leaves an edge to move along, on which the loss is convex and piecewise linear. Each
+pivot follows the steepest edge to its lowest point, where another row joins the basis, as in
+Barrodale and Roberts (1973). A pivot costs rows x columns.
 """
 
 from typing import NamedTuple
@@ -11,37 +12,40 @@ import numpy as np
 
 from leastwise.numerics.arrays import Array
 
-_NUDGES = (1e-7, 1e-10, 1e-13)  # of a typical target
-_FLAT = 1e-10  # a slope of this share of one row's pull is rounding
-_TILT = 3e-6  # of one row's pull
+_NUDGES = (1e-7, 1e-10, 1e-13)  # the sizes of the random nudge, relative to a typical target
+_FLAT = 1e-10  # a slope below this share of one row's gradient is rounding error
+_TILT = 3e-6  # the tilt of `has_other_minima`, relative to one row's gradient
 _REFRESH = 50  # pivots between inversions of the basis
 
 
 class Vertex(NamedTuple):
-    """`exact` is whether it was shown to be the minimum."""
+    """The coefficients at which the simplex method stopped. `exact` marks a proven minimum."""
 
     coef: Array
     pivots: int
     exact: bool
-    flat: bool = False  # whether an edge from it is level, as one must be if it is not unique
+    flat: bool = False  # whether an edge from it is level, as at any minimum that is not unique
 
 
 def solve(z: Array, y: Array, quantile: float) -> Vertex | None:
-    """None if the columns depend on each other. They should be of like size.
+    """The quantile regression of y on the columns of z, or None if those are linearly dependent.
 
-    Tied rows could make the pivots go round in a circle, so y is nudged at random. The basis found
-    is the true one if taking the nudge away moves no row to the other side of the fit.
+    z is rows by columns, and the columns should be of like size. Tied rows could make the pivots
+    cycle, so y is nudged at random. The basis that is found is optimal for the true y if taking the
+    nudge away moves no row to the other side of the fit.
     """
     sizes = np.abs(y[y != 0])
     typical = float(np.median(sizes)) if len(sizes) else 1.0
-    noise, pivots = np.random.default_rng(0).uniform(-1, 1, len(y)), 0
+    noise = np.random.default_rng(0).uniform(-1, 1, len(y))
+    pivots = 0
     for nudge in _NUDGES:
         nudged = y + nudge * typical * noise
         basis, count, fall = _descend(z, nudged, quantile)
         if basis.min(initial=0) < 0:
             return None
         coef, other = np.linalg.solve(z[basis], np.column_stack([y, nudged])[basis]).T
-        residual, pivots = y - z @ coef, pivots + count
+        residual = y - z @ coef
+        pivots = pivots + count
         crossed = residual * (nudged - z @ other) < 0
         if fall <= _FLAT and np.abs(residual[crossed]).max(initial=0.0) <= 1e-11 * typical:
             return Vertex(coef, pivots, exact=True, flat=fall > -10 * _FLAT)
@@ -49,10 +53,10 @@ def solve(z: Array, y: Array, quantile: float) -> Vertex | None:
 
 
 def has_other_minima(z: Array, y: Array, quantile: float, found: Vertex) -> bool:
-    """Whether other coefficients reach the same loss as this minimum.
+    """True if other coefficients reach the same loss as the minimum `found`.
 
     One more row, of next to no weight and far above the fit, tilts the loss in a random direction.
-    A single minimum stays where it is under that tilt and under its opposite.
+    A unique minimum stays where it is under that tilt and under its opposite.
     """
     if not found.flat:
         return False
@@ -69,12 +73,15 @@ def has_other_minima(z: Array, y: Array, quantile: float, found: Vertex) -> bool
 
 
 def _descend(z: Array, y: Array, quantile: float) -> tuple[Array, int, float]:
-    """The basis, the pivots and the steepest fall that is left, from a start at zero.
+    """The last basis, the number of pivots, and the steepest rate at which the loss still falls.
 
-    A place in the basis holds -1 until a row has taken it.
+    The search starts at zero coefficients. A place in the basis holds -1 until a row has taken it.
+    The rate is infinite if the search failed.
     """
     width = z.shape[1]
-    basis, edges, residual = np.full(width, -1), np.eye(width), y.copy()
+    basis = np.full(width, -1)
+    edges = np.eye(width)
+    residual = y.copy()
     for pivot in range(200 * width + 200):
         empty = basis < 0
         if pivot % _REFRESH == 0 and not empty.any():
@@ -98,12 +105,17 @@ def _descend(z: Array, y: Array, quantile: float) -> tuple[Array, int, float]:
         entering = z[row] @ edges
         edge = edges[:, place] / entering[place]
         edges -= np.outer(edge, entering)
-        edges[:, place], basis[place] = edge, row
+        edges[:, place] = edge
+        basis[place] = row
     return basis, pivot, np.inf
 
 
 def _lowest(residual: Array, along: Array, fall: float) -> int | None:
-    """The row at which the loss stops falling. Each row that is crossed adds to the slope."""
+    """The row at which the loss stops falling along an edge, or None if the fit meets no row.
+
+    `along` is the change in each fitted value for a unit step. The loss falls at the rate `fall` at
+    first, and each row that the fit crosses lowers that rate by its |along|.
+    """
     ahead = np.flatnonzero(residual * along > 0)
     ahead = ahead[np.abs(along[ahead]) > 1e-11 * np.abs(along).max()]
     if not len(ahead):

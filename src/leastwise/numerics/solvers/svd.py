@@ -1,4 +1,4 @@
-"""The pseudo-inverse: of all the best fits, the one with the shortest coefficients."""
+"""The pseudo-inverse solution: of all the least-squares fits, the one of minimum norm."""
 
 from dataclasses import replace
 
@@ -12,9 +12,10 @@ from leastwise.numerics.system import Columns, System
 
 
 def solve(system: System, penalty: Penalty, exact: Solution) -> Array:
-    """coef = V S^-1 U' Q'y, from X = QR and R = U S V'.
+    """The coefficients V S^-1 U' Q'y, where X = QR and R = U S V'.
 
-    R has the singular values of X, not their squares.
+    R has the singular values of X, and not their squares as X'X has. `exact` is the Cholesky
+    solution of the same problem, which supplies R and the rank.
     """
     assert exact.root is not None
     gram = system.gram[:-1].copy()
@@ -31,13 +32,19 @@ def solve(system: System, penalty: Penalty, exact: Solution) -> Array:
 
 
 def reduced(gram: Doubled, root: Array) -> Array:
-    """[R, Q'y] from [X'X, X'y]. With F the inverse Cholesky factor, Q = X F, so it is F' gram."""
+    """The matrix [R, Q'y] of X = QR, from `gram` = [X'X, X'y].
+
+    `root` is the inverse Cholesky factor F. Then Q = X F, so the result is F' gram.
+    """
     size = power_of_two(np.sqrt(np.abs(np.diag(gram.hi))))[:, None]
     return np.asarray(slices.product(Doubled(root * size), gram.scaled(1 / size)).hi)
 
 
 def _shortened(coef: Array, exact: Solution, scale: Array) -> Array:
-    """Take away the part of `coef` that changes no prediction."""
+    """The coefficients less their projection on the null space of X, which changes no fit.
+
+    The projection is orthogonal in the units of coef * scale.
+    """
     if not exact.dependencies:
         return coef
     null = np.column_stack(list(exact.dependencies.values())) * scale[:, None]
@@ -49,7 +56,7 @@ def _shortened(coef: Array, exact: Solution, scale: Array) -> Array:
 
 
 def shortest(system: System, penalty: Penalty, exact: Solution) -> Solution:
-    """The minimum-norm member of the family of fits that `exact` belongs to."""
+    """The solution of minimum norm among those with the same fitted values as `exact`."""
     solution = replace(exact, kept=np.ones_like(exact.kept))
     if not exact.dependencies:
         return solution
@@ -60,7 +67,7 @@ def shortest(system: System, penalty: Penalty, exact: Solution) -> Solution:
 
 
 def along_dependencies(columns: Columns, solution: Solution, scale: Array) -> Solution:
-    """The shortest coefficients with the same predictions, for a fit of any family."""
+    """The solution of minimum norm with the same predictions, for a fit of any family."""
     coef = _shortened(solution.coef.hi, solution, scale)
     anchor = solution.anchor + float(columns.offset.hi[:-1] @ (solution.coef.hi - coef))
     return replace(solution, coef=Doubled(coef), anchor=anchor, kept=np.ones_like(solution.kept))

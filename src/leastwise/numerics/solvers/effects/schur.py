@@ -1,12 +1,14 @@
-"""Solves D'WD x = b, where D has a dummy for each level of each effect.
+"""The solution of D'WD x = b, where D has a dummy for each level of each absorbed effect.
 
 It needs only the cells, the distinct combinations of levels, with their weights. The block of the
-largest effect is diagonal, so that effect is eliminated exactly. For the rest this leaves
+largest effect is diagonal, so that effect is eliminated exactly. For the other effects this leaves
+the Schur complement
 
     S = E - B' N^-1 B
 
-with N the largest effect's weights, B its cross-table with the rest, and E theirs with each other.
-Conjugate gradients solve that in a few steps if the levels are well linked, without forming S.
+where N has the largest effect's weights on its diagonal, B is its cross-table with the other
+effects, and E is their cross-table with each other. Conjugate gradients solve that in a few steps
+if the levels are well linked, without forming S. Otherwise S is formed, for `Elimination`.
 """
 
 from collections.abc import Callable, Iterable
@@ -21,18 +23,20 @@ from leastwise.numerics.solvers.effects.elimination import Elimination, conjugat
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
-_QUICK_STEPS, _MOST_STEPS = 60, 3000
-_MOST_ENTRIES = 100_000_000  # of S, for it to be formed
-_SHARED_CELLS, _SHARES = 200_000, 2  # from this many cells, threads share each product
+_QUICK_STEPS = 60  # of conjugate gradients, before elimination takes over
+_MOST_STEPS = 3000  # of conjugate gradients, where S is too large to form
+_MOST_ENTRIES = 100_000_000  # S is formed only if it has no more entries than this
+_SHARED_CELLS = 200_000  # from this many cells, threads share each product
+_SHARES = 2  # the number of pieces into which such a product is cut
 
 
 class Solved(NamedTuple):
-    """A column of values for each right-hand side."""
+    """A solution x of D'WD x = b. `values` is levels by right-hand sides."""
 
     values: Array
-    explained: Array  # 2 b'x - x'D'WDx: what taking D x off the columns takes off their products
+    explained: Array  # 2 b'x - x'D'WDx: the fall in Z'WZ from subtracting D x, for b = D'WZ
     converged: bool
-    hard: bool  # whether it took elimination, as it then will at other weights
+    hard: bool  # whether elimination was needed, as it then will be at other weights
 
 
 def cross_table(left: Array, right: Array, weights: Array, shape: tuple[int, int]) -> Any:
@@ -44,7 +48,12 @@ def cross_table(left: Array, right: Array, weights: Array, shape: tuple[int, int
 
 
 class Schur:
-    """`cells` has a row for each effect, which holds each cell's level of it, counted from 0."""
+    """The equations D'WD x = b for one set of weights, with the largest effect eliminated.
+
+    `cells` is effects by cells, and holds each cell's level of each effect, counted from 0.
+    `weights` has each cell's total weight, and `sizes` each effect's number of levels. `threads` is
+    a `map` that may run in parallel.
+    """
 
     def __init__(self, cells: Array, weights: Array, sizes: list[int], threads: Map) -> None:
         big = int(np.argmax(sizes))
@@ -55,7 +64,8 @@ class Schur:
                 cells[pair[0]], cells[pair[1]], weights, (sizes[pair[0]], sizes[pair[1]])
             )
 
-        self._big = slice(start := sum(sizes[:big]), start + sizes[big])
+        start = sum(sizes[:big])
+        self._big = slice(start, start + sizes[big])
         self._spans = [slice(*ends) for ends in pairwise([0, *accumulate(sizes[r] for r in rest)])]
         pairs = [(a, b) for a in range(len(rest)) for b in range(a)]
         wanted = [(big, at) for at in rest] + [(rest[a], rest[b]) for a, b in pairs]
@@ -63,15 +73,21 @@ class Schur:
         self._e = dict(zip(pairs, tables[len(rest) :], strict=True))
         self._b = tables[: len(rest)]
         self._weights = np.concatenate([np.zeros(0), *(b.sum(axis=0) for b in self._b)])
-        own = self._b[0].sum(axis=1) if rest else np.bincount(cells[big], weights, sizes[big])
-        self._inverse = _reciprocal(own)[:, None]
+        big_weights = (
+            self._b[0].sum(axis=1) if rest else np.bincount(cells[big], weights, sizes[big])
+        )
+        self._inverse = _reciprocal(big_weights)[:, None]
         count = _SHARES if len(weights) >= _SHARED_CELLS else 1
         runs = (slice(*ends) for ends in pairwise(np.linspace(0, sizes[big], count + 1, dtype=int)))
         self._shares = [([_rows(b, run) for b in self._b], self._inverse[run]) for run in runs]
         self._threads = threads
 
     def solve(self, target: Array, goal: Array, gain: float = 0.0, hard: bool = False) -> Solved:
-        """Until each column's squared residual is within `goal`, or `gain` times its first."""
+        """A solution for each column b of `target`, which is levels by right-hand sides.
+
+        A column is done once its squared residual is within `goal`, or within `gain` times its
+        value at the start. If `hard`, elimination is used without first trying conjugate gradients.
+        """
         means = target[self._big] * self._inverse
         x = residual = np.delete(target, self._big, axis=0)
         converged = True
@@ -86,7 +102,10 @@ class Schur:
         return Solved(values, (explained + explained.T) / 2, converged, hard)
 
     def unseen_part(self, hard: bool) -> Array:
-        """Random values less their own fit, so that D x = 0; zeros if that cannot be found."""
+        """A random vector x of level values with D x = 0, or zeros if the solver fails.
+
+        It is a random draw less the least-squares fit of that draw.
+        """
         drawn = np.random.default_rng(0).normal(size=(len(self._weights), 1))
         goal = np.array([1e-20 * self._weights.sum()])
         fit, residual, _ = self._solve_rest(self._product(drawn), goal, hard)
@@ -94,32 +113,41 @@ class Schur:
         return self._stacked(x, -self._spread(self._b, x) * self._inverse)[:, 0]
 
     def _stacked(self, rest: Array, largest: Array) -> Array:
+        """The values of the largest effect and of the others, in the order of the effects."""
         return np.concatenate([rest[: self._big.start], largest, rest[self._big.start :]])
 
     def _solve_rest(self, target: Array, goal: Array, hard: bool) -> tuple[Array, Array, bool]:
-        patient, inverse = self._entries() > _MOST_ENTRIES, _reciprocal(self._weights)
-        steps = _MOST_STEPS if patient else 0 if hard else _QUICK_STEPS
+        """A solution of S x = target, its residual, and the new value of `hard`."""
+        patient = self._entries() > _MOST_ENTRIES
+        inverse = _reciprocal(self._weights)
+        if patient:
+            steps = _MOST_STEPS
+        elif hard:
+            steps = 0
+        else:
+            steps = _QUICK_STEPS
         x, residual = conjugate_gradients(self._product, inverse, target, goal, steps, patient)
         for _ in range(0 if patient else 3):
             if not (left := self._size(residual) > goal).any():
                 break
-            hard = True  # a small residual then hides a larger error, so the goal is raised
+            hard = True  # a small residual then hides a larger error, so the goal is tightened
             x += self._elimination.solve(residual * left, goal / 1e3)
             residual = target - self._product(x)
         return x, residual, hard
 
     def _size(self, residual: Array) -> Array:
+        """The squared length of each residual, with each level divided by its weight."""
         return dots(residual, residual * _reciprocal(self._weights)[:, None])
 
     def _spread(self, tables: list[Any], x: Array) -> Array:
-        """B x."""
+        """The product B x, for the rows of B that `tables` hold."""
         first, *others = (b @ x[span] for b, span in zip(tables, self._spans, strict=True))
         for other in others:
             first += other
         return np.asarray(first)
 
     def _product(self, x: Array) -> Array:
-        """S x."""
+        """The product S x."""
         result = x * self._weights[:, None]
         for (a, b), table in self._e.items():
             result[self._spans[a]] += table @ x[self._spans[b]]
@@ -129,19 +157,21 @@ class Schur:
         return np.asarray(result)
 
     def _through_largest(self, x: Array, share: tuple[list[Any], Array]) -> Array:
+        """The part of B' N^-1 B x that comes from one run of the largest effect's levels."""
         tables, inverse = share
         means = self._spread(tables, x)
         means *= inverse
         return np.vstack([b.T @ means for b in tables])
 
     def _entries(self) -> float:
-        """At most how many S has."""
+        """An estimate from above of the number of nonzero entries in S."""
         counts = (b.shape[1] if isinstance(b, np.ndarray) else np.diff(b.indptr) for b in self._b)
         sparse_counts = sum((each for each in counts if np.ndim(each)), np.zeros(1))
         return min(float(np.square(sparse_counts).sum()), float(len(self._weights)) ** 2)
 
     @cached_property
     def _elimination(self) -> Elimination:
+        """The partial factorisation of S, which is formed here."""
         from scipy import sparse
 
         count = len(self._b)
@@ -149,24 +179,25 @@ class Schur:
         for a, left in enumerate(self._b):
             scaled = (left * self._inverse).T
             for b in range(a + 1):
-                own = self._e[a, b] if b < a else sparse.diags_array(self._weights[self._spans[a]])
-                block = sparse.csr_array(own) - sparse.csr_array(scaled @ self._b[b])
-                blocks[b][a], blocks[a][b] = block.T, block
+                e_block = (
+                    self._e[a, b] if b < a else sparse.diags_array(self._weights[self._spans[a]])
+                )
+                block = sparse.csr_array(e_block) - sparse.csr_array(scaled @ self._b[b])
+                blocks[b][a] = block.T
+                blocks[a][b] = block
         return Elimination(sparse.block_array(blocks, format="csr"), self._weights)
 
 
 def _rows(table: Any, run: slice) -> Any:
-    """A run of a table's rows. SciPy's own slice would copy them."""
+    """A run of a table's rows, as a view. SciPy's own slice would copy them."""
     if isinstance(table, np.ndarray):
         return table[run]
     starts = table.indptr[run.start : run.stop + 1]
-    own = type(table)((len(starts) - 1, table.shape[1]))
-    own.data, own.indices = (
-        table.data[starts[0] : starts[-1]],
-        table.indices[starts[0] : starts[-1]],
-    )
-    own.indptr = starts - starts[0]
-    return own
+    view = type(table)((len(starts) - 1, table.shape[1]))
+    view.data = table.data[starts[0] : starts[-1]]
+    view.indices = table.indices[starts[0] : starts[-1]]
+    view.indptr = starts - starts[0]
+    return view
 
 
 def _reciprocal(weights: Array) -> Array:
