@@ -15,7 +15,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 import leastwise as lw
-from leastwise.fitting.class_pairs import AllPairs, PairByPair
+from leastwise.fitting.reductions.class_pairs import AllPairs, PairByPair
 from leastwise.numerics.groups import Group
 from leastwise.numerics.matrix import Matrix
 from leastwise.passes import batches

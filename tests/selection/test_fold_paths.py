@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import leastwise as lw
-from leastwise.fitting import fold_paths
+from leastwise.fitting.selection import fold_paths
 
 
 @pytest.mark.parametrize(

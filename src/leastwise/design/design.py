@@ -23,6 +23,7 @@ from leastwise.design.expression import (
 from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
 from leastwise.errors import DataError
+from leastwise.families.links import INTERCEPT as INTERCEPT
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.records import Record
@@ -30,7 +31,6 @@ from leastwise.tables.buffers import from_strings
 from leastwise.tables.names import array_names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
 
-INTERCEPT = "intercept"
 OTHER = "(other)"
 MISSING = "(missing)"
 
@@ -216,16 +216,6 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     def names(self) -> list[str]:
         """The names of the model matrix's columns, which do not include the intercept."""
         return [name for term in self.terms for name in names_of(term)]
-
-    def reported_names(self, by_class: bool) -> list[str]:
-        """The names of the coefficients, starting with any intercept.
-
-        With `by_class`, they are repeated for each class but the reference.
-        """
-        names = [INTERCEPT, *self.names] if self.intercept else self.names
-        if not by_class:
-            return names
-        return [f"{each}: {name}" for each in (self.target.classes or ())[1:] for name in names]
 
     @cached_property
     def column_terms(self) -> list[Term]:

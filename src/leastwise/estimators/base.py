@@ -12,13 +12,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from leastwise.design.spec.bounds import EVERY_SLOPE, Bound
 from leastwise.design.spec.keywords import as_keywords
 from leastwise.design.spec.making import make_spec
 from leastwise.design.spec.model_spec import ModelSpec, SplitSpec
 from leastwise.design.spec.options import STOPS, Options
 from leastwise.errors import DataError
-from leastwise.fitting.method import Method
-from leastwise.fitting.methods import method_for
+from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.magnitudes import SMALLEST
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.inference.results.record import Fit
@@ -36,6 +36,7 @@ from leastwise.tables.opening import open_table
 from leastwise.tables.table import Table
 
 # Options that `leastwise.fit` would choose from the rows, fixed to match scikit-learn.
+_POSITIVE = (Bound(EVERY_SLOPE, lower=0.0),)
 _NOTHING_CHOSEN: dict[str, Any] = {
     "family": "linear",
     "missing": "error",
@@ -92,8 +93,8 @@ class Data:
     @contextmanager
     def sample(
         self, spec: ModelSpec, folds: Array | None = None
-    ) -> Iterator[tuple[Method, Sample]]:
-        """The fitting method and the sample of all rows, summed by fold if `folds` is given.
+    ) -> Iterator[tuple[Fitter, Sample]]:
+        """The fitting fitter and the sample of all rows, summed by fold if `folds` is given.
 
         `folds` holds the fold of each row.
         """
@@ -101,8 +102,8 @@ class Data:
             if folds is not None:  # a row of weight zero is not kept
                 kept = folds if self.weights is None else folds[self.weights > 0]
                 frame = with_given_folds(frame, kept)
-            method = method_for(spec)
-            yield method, method.read(frame, learn_design(frame, spec, 1, method.check_size))
+            fitter = Fitter.of(spec)
+            yield fitter, fitter.read(frame, learn_design(frame, spec, 1, fitter.check_size))
 
     def _table(self, spec: ModelSpec) -> tuple[Table, ModelSpec]:
         """The arrays as one table, and the spec with the names of its target and weights."""
@@ -150,7 +151,9 @@ class Estimator(BaseEstimator):
         )
         return replace(
             spec,
-            penalty=replace(spec.penalty, positive=bool(getattr(self, "positive", False))),
+            penalty=replace(
+                spec.penalty, bounds=_POSITIVE if getattr(self, "positive", False) else ()
+            ),
             solver=replace(spec.solver, minimum_norm=True),
             allowed=frozenset(STOPS),
             rows=replace(spec.rows, seeks_totals=False),  # every row of an array is data

@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError
 from leastwise.estimators.base import Data
-from leastwise.fitting.method import Method
+from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.selection.cross_validation import FoldResult, fit_folds
 from leastwise.numerics.arrays import Array
@@ -44,22 +44,22 @@ def fit_splits(
     data: Data,
     spec: ModelSpec,
     splits: Splits,
-    whole: tuple[Method, Sample],
+    whole: tuple[Fitter, Sample],
     fit: Callable[[Sample], Path],
 ) -> Iterator[FoldResult]:
     """The result of each split: the path that `fit` finds on its training rows, and its test loss.
 
-    `whole` is the method and the sample of all the rows. If the splits form a `partition`, that
+    `whole` is the fitter and the sample of all the rows. If the splits form a `partition`, that
     sample is summed by fold and serves every split. Otherwise each split's rows are read anew.
     """
-    method, sample = whole
+    fitter, sample = whole
     if (split := sample.matrix.frame.split) is not None:
-        yield from fit_folds(method, sample.matrix, split.folds(), fit)
+        yield from fit_folds(fitter, sample.matrix, split.folds(), fit)
         return
     for train, test in splits:
         segments = np.repeat([0, 1], [len(train), len(test)])
         with data.take(np.concatenate([train, test])).sample(spec, segments) as (
-            method,
+            fitter,
             fold_sample,
         ):
-            yield from fit_folds(method, fold_sample.matrix, [Fold((0,), 1)], fit)
+            yield from fit_folds(fitter, fold_sample.matrix, [Fold((0,), 1)], fit)

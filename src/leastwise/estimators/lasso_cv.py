@@ -14,7 +14,7 @@ from leastwise.errors import UsageError
 from leastwise.estimators.base import Regressor, given
 from leastwise.estimators.folds import fit_splits, partition
 from leastwise.estimators.lasso import dual_gap
-from leastwise.fitting.method import Method
+from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers.solution import Path
@@ -71,10 +71,10 @@ class ElasticNetCV(Regressor):
         ratios = np.ravel(self.l1_ratio).astype(float)
         splits = list(check_cv(self.cv).split(data.x, data.y))
         spec = self._spec(penalty="elastic-net")
-        with data.sample(spec, partition(data, splits)) as (method, whole):
+        with data.sample(spec, partition(data, splits)) as (fitter, whole):
             grids = np.array([self._grid(whole, ratio) for ratio in ratios])
-            paths = partial(_paths, method, ratios, grids)
-            folds = fit_splits(data, spec, splits, (method, whole), paths)
+            paths = partial(_paths, fitter, ratios, grids)
+            folds = fit_splits(data, spec, splits, (fitter, whole), paths)
             losses = [fold.totals.loss / fold.totals.weight for fold in folds]
         errors = np.transpose(losses).reshape(*grids.shape, len(splits))
         best = np.unravel_index(np.nanargmin(errors.mean(axis=2)), grids.shape)
@@ -110,11 +110,11 @@ class ElasticNetCV(Regressor):
         return np.geomspace(top, top * self.eps, self.alphas or 100)
 
 
-def _paths(method: Method, ratios: Array, grids: Array, sample: Sample) -> Path:
+def _paths(fitter: Fitter, ratios: Array, grids: Array, sample: Sample) -> Path:
     """The regularisation paths of all the l1 ratios on one sample, joined end to end."""
     paths = []
     for ratio, alphas in zip(ratios, grids, strict=True):
-        at_ratio = replace(method, penalty=replace(method.penalty, l1_ratio=ratio))
+        at_ratio = replace(fitter, penalty=replace(fitter.penalty, l1_ratio=ratio))
         paths.append(at_ratio.path(sample, alphas.tolist()))
     return Path.joined(paths)
 

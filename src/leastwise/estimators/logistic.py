@@ -194,7 +194,9 @@ def _least_penalised(slopes: Array, l1_share: float) -> Array:
 def _with_classes(fit: Fit, classes: tuple[str, ...]) -> Fit:
     """The fit with the caller's names for the classes, in place of their integer codes."""
     design = structs.replace(fit.design, target=structs.replace(fit.design.target, classes=classes))
-    named = zip(fit.result.terms, design.reported_names(by_class=True), strict=True)
+    named = zip(
+        fit.result.terms, structs.replace(fit, design=design).coefficient_names, strict=True
+    )
     terms = [structs.replace(term, name=name) for term, name in named]
     result = structs.replace(fit.result, classes=classes, terms=terms)
     return structs.replace(fit, design=design, result=result)

@@ -15,7 +15,7 @@ from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
 from leastwise.estimators.folds import Splits, fit_splits, partition
 from leastwise.estimators.least_squares import Ridge
-from leastwise.fitting.method import Method
+from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.selection.leave_one_out import left_out_errors
 from leastwise.numerics.arrays import Array
@@ -29,14 +29,14 @@ class _Echo(RegressorMixin, BaseEstimator):
         return X
 
 
-def _solve_each(method: Method, alphas: Array, sample: Sample) -> Path:
+def _solve_each(fitter: Fitter, alphas: Array, sample: Sample) -> Path:
     """The ridge solution at each alpha, each solved exactly because an alpha may be zero.
 
     scikit-learn adds its penalty to a sum of squares, and leastwise to a mean, so each alpha is
     divided by the total weight.
     """
     scaled = alphas / sample.columns.weight
-    return Path.of([method.solve(sample, alpha).solution for alpha in scaled])
+    return Path.of([fitter.solve(sample, alpha).solution for alpha in scaled])
 
 
 class RidgeCV(Regressor):
@@ -118,9 +118,9 @@ class RidgeCV(Regressor):
         """The coefficients of one target, of shape (folds, alphas, p + 1), the intercept last."""
         spec = self._spec(penalty="ridge")
         found = []
-        with data.sample(spec, partition(data, splits)) as (method, whole):
-            solve = partial(_solve_each, method, alphas)
-            for fits, _, sample in fit_splits(data, spec, splits, (method, whole), solve):
+        with data.sample(spec, partition(data, splits)) as (fitter, whole):
+            solve = partial(_solve_each, fitter, alphas)
+            for fits, _, sample in fit_splits(data, spec, splits, (fitter, whole), solve):
                 intercepts = fits.anchor.hi - sample.layout.shift[:-1] @ fits.coef
                 found.append(np.column_stack([fits.coef.T, intercepts]))
         return np.array(found)
@@ -130,8 +130,8 @@ class RidgeCV(Regressor):
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
         errors = np.zeros((len(data.y), len(data.targets), len(alphas)))
         for position, target in enumerate(data.targets):
-            with target.sample(self._spec(penalty="ridge", cv="loo")) as (method, sample):
-                scale = method.penalty.scale(sample.columns)
+            with target.sample(self._spec(penalty="ridge", cv="loo")) as (fitter, sample):
+                scale = fitter.penalty.scale(sample.columns)
                 scaled = alphas / data.weight
                 errors[weights > 0, position] = left_out_errors(sample, scale, scaled.tolist())
         y = data.y.reshape(len(data.y), -1)

@@ -1,4 +1,4 @@
-"""The distributions that a target can have. Another one is a file, and its name in this table."""
+"""The distributions that a target can have. Another one is a file, and two lines in this one."""
 
 from typing import Literal
 
@@ -8,6 +8,7 @@ from leastwise.families.gamma import Gamma
 from leastwise.families.linear import Linear
 from leastwise.families.multinomial import Multinomial
 from leastwise.families.negative_binomial import NegativeBinomial
+from leastwise.families.ordinal import Ordinal
 from leastwise.families.poisson import Poisson
 from leastwise.families.robust import Huber, Quantile
 from leastwise.families.tweedie import Tweedie
@@ -17,6 +18,7 @@ FamilyName = Literal[
     "logistic",
     "probit",
     "multinomial",
+    "ordinal",
     "poisson",
     "negative-binomial",
     "gamma",
@@ -24,10 +26,21 @@ FamilyName = Literal[
     "huber",
     "quantile",
 ]
-_OF_CLASSES = Logistic, Probit, Multinomial
-_OF_AMOUNTS = Poisson, NegativeBinomial, Gamma, Tweedie
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (Linear, *_OF_CLASSES, *_OF_AMOUNTS, Huber, Quantile)
+    family.name: family
+    for family in (
+        Linear,
+        Logistic,
+        Probit,
+        Multinomial,
+        Ordinal,
+        Poisson,
+        NegativeBinomial,
+        Gamma,
+        Tweedie,
+        Huber,
+        Quantile,
+    )
 }
 
 __all__ = ["FAMILIES", "Family", "FamilyName"]

@@ -1,8 +1,7 @@
-"""What logistic and probit regression share: a target of two classes, or a share of trials.
+"""Logistic and probit regression, for a target of two classes or a share of trials.
 
-Logistic regression: P(y = 1) = 1 / (1 + exp(-eta)).
-
-Probit regression: P(y = 1) is the normal distribution's share below eta.
+Logistic regression has P(y = 1) = 1 / (1 + exp(-eta)). Probit regression has P(y = 1) = Phi(eta),
+where Phi is the standard normal distribution function.
 """
 
 import math
@@ -13,8 +12,20 @@ import numpy as np
 
 from leastwise.families.family import Derivatives, Family, Ratio, Separable, Uncertainty
 from leastwise.families.links import Logit, NormalQuantile
+from leastwise.families.properties import Property, Reasons
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.distributions import inverse_mills_ratio, log_gamma, log_normal_cdf, x_log_x
+from leastwise.numerics.distributions import (
+    inverse_mills_ratio,
+    log_gamma,
+    log_normal_cdf,
+    normal_quantiles,
+    x_log_x,
+)
+
+# Past these values of eta the tail is held fixed, so that score / curvature stays finite.
+_FARTHEST = 100.0
+_FARTHEST_PROBIT = 20.0
 
 
 class Binomial(Family):
@@ -24,6 +35,7 @@ class Binomial(Family):
     certain_eta: float  # where the probability is within 1e-6 of 1
 
     has_classes = True
+    incidental_bias = "slopes"
     loss_name = "log_loss"
     loss_per_deviance = 0.5
     metrics: tuple[str, ...] = ("log_loss", "accuracy", "auc")
@@ -31,32 +43,41 @@ class Binomial(Family):
     plots: tuple[str, ...] = ("curve", "roc", "calibration", "influence")
     separation: Separable | None = Separable(
         "The class of {rows} follows without error from {terms}",
-        remedy="For finite ones, use --family logistic with --firth, or --penalty ridge.",
+        remedy="For finite ones, use "
+        + option("family", "logistic")
+        + " with "
+        + option("firth", True)
+        + ", or "
+        + option("penalty", "ridge")
+        + ".",
     )
 
     def __init__(self, shares: bool = False) -> None:
         self.shares = shares
         if shares:
-            self.has_classes, self.weights_are_trials = False, True
+            self.has_classes = False
+            self.weights_are_trials = True
             self.requirement = "A share of successes lies between 0 and 1. Mend it"
-            self.loss_name, self.loss_per_deviance = Family.loss_name, Family.loss_per_deviance
-            self.metrics, self.plots = Family.metrics, Family.plots
+            self.loss_name = Family.loss_name
+            self.loss_per_deviance = Family.loss_per_deviance
+            self.metrics = Family.metrics
+            self.plots = Family.plots
             self.statistics = (*self.statistics, "dispersion")
             self.overdispersion = "The trials of one row may not be independent."
 
     def for_levels(self, levels: Collection[str], weighted: bool) -> Self:
-        """As in R, weights beside a target between 0 and 1 count its trials."""
+        """The family of shares, if the target has some and weights count its trials."""
         return self.changed(shares=True) if weighted and any(map(_is_share, levels)) else self
 
     def out_of_range(self, y: Array) -> Array:
         return (y < 0) | (y > 1)
 
     def perfect_log_likelihood(self, y: Array) -> Array | float:
-        """That of one trial, where the probability is y itself."""
+        """The log-likelihood of one trial whose probability is y itself."""
         return x_log_x(y) + x_log_x(1 - y) if self.shares else 0.0
 
     def likelihood_constant(self, y: Array, weights: Array) -> float:
-        """With shares, the log of the ways to place the successes among the trials comes in."""
+        """For shares, a perfect fit's log-likelihood, with the ways to place the successes."""
         if not self.shares:
             return 0.0
         successes = weights * y
@@ -75,9 +96,9 @@ class Binomial(Family):
     def at_boundary(self, eta: Array, y: Array, typical_eta: float) -> Array:
         return np.asarray(np.where(eta > 0, y == 1, y == 0) & (np.abs(eta) >= self.certain_eta))
 
-    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """Bounds on a class would nearly always be 0 and 1, so these bound its probability."""
-        return self.confidence_interval(eta, doubt)
+    def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
+        """Bounds on the probability, since bounds on a class would nearly always be 0 and 1."""
+        return self.confidence_interval(eta, uncertainty)
 
 
 def _is_share(level: str) -> bool:
@@ -87,34 +108,47 @@ def _is_share(level: str) -> bool:
         return False
 
 
-# Past this the odds are held fixed, so that score / curvature stays finite.
-_FARTHEST = 100.0
-
-
 def _lesser_odds(eta: Array) -> Array:
     """The odds of the less likely class."""
     return np.asarray(np.exp(-np.minimum(np.abs(eta), _FARTHEST)))
 
 
 class Logistic(Binomial):
-    """The deviance of two classes is twice the log-loss. `firth` has a method of its own."""
+    """The deviance of two classes is twice the log-loss. `firth` has an optimiser of its own."""
 
     name = "logistic"
     title = "Logistic regression"
     link = Logit()
     parameter_names = ("shares", "firth")
-    canonical = True
+    canonical = has_conditional_likelihood = True
     steepest = 0.25
     certain_eta = 14.0
     ratio = Ratio("odds_ratio", "Odds ratio")
 
     def __init__(self, shares: bool = False, firth: bool = False) -> None:
         super().__init__(shares)
-        self.firth, self.absorbs = firth, not firth
+        self.firth = firth
         if firth:
-            self.title, self.method, self.separation = "Firth's logistic regression", "firth", None
-            self.takes_penalty = self.takes_solver = False
-            self.undefined_errors = ("hc0", "hc1", "hc2", "hc3", "cluster", "hac")
+            self.title = "Firth's logistic regression"
+            self.optimiser = "firth"
+            self.has_profile_tests = True
+            self.separation = None
+
+    @property
+    def lacks(self) -> Reasons:
+        if not self.firth:
+            return super().lacks
+        penalty = "its own penalty rests on the information of every coefficient"
+        scores = "its penalty shifts each row's score, and its tests profile the likelihood instead"
+        return super().lacks | {
+            Property.NEWTON_STEPS: f"{penalty}, and removes the bias only if all are free",
+            Property.PLAIN_MATRIX: penalty,
+            Property.ZERO_SCORES: scores,
+        }
+
+    @property
+    def short_title(self) -> str:
+        return "Logistic, Firth" if self.firth else super().short_title
 
     def deviance(self, eta: Array, y: Array) -> Array:
         log_loss = np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta
@@ -140,9 +174,6 @@ class Logistic(Binomial):
         return 0.5 + 0.5 * math.tanh(0.5 * eta) - y
 
 
-_FARTHEST_PROBIT = 20.0  # past this the tail is held fixed, so that score / curvature stays finite
-
-
 def _of_success(eta: Array) -> tuple[Array, Array]:
     """The score and the curvature of a row whose y is 1."""
     eta = np.minimum(eta, _FARTHEST_PROBIT)
@@ -151,7 +182,7 @@ def _of_success(eta: Array) -> tuple[Array, Array]:
 
 
 class Probit(Binomial):
-    """A failure at eta is a success at -eta."""
+    """The probit family, in which a failure at eta is as likely as a success at -eta."""
 
     name = "probit"
     title = "Probit regression"
@@ -166,15 +197,20 @@ class Probit(Binomial):
         return -2 * log_normal_cdf((2 * y - 1) * eta)
 
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
-        (up, up_curvature), (down, down_curvature) = _of_success(eta), _of_success(-eta)
+        up, up_curvature = _of_success(eta)
+        down, down_curvature = _of_success(-eta)
         curvature = y * up_curvature + (1 - y) * down_curvature
         return Derivatives(self.deviance(eta, y), y * up - (1 - y) * down, curvature)
 
     def information(self, eta: Array) -> Array:
         return np.asarray(_of_success(eta)[0] * _of_success(-eta)[0])
 
+    def first_guess(self, y: Array, mean: float) -> Array:
+        return normal_quantiles((y + mean) / 2)
+
     @staticmethod
     def row_gradient(eta: float, y: float) -> float:
         eta = min(max(eta, -20.0), 20.0)
-        density, scaled = math.sqrt(2 / math.pi) * math.exp(-eta * eta / 2), eta / math.sqrt(2)
+        density = math.sqrt(2 / math.pi) * math.exp(-eta * eta / 2)
+        scaled = eta / math.sqrt(2)
         return density * ((1 - y) / math.erfc(scaled) - y / math.erfc(-scaled))

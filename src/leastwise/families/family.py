@@ -1,16 +1,17 @@
-"""What a family says about a row, given its linear predictor eta and its target y.
+"""The base of every family: what it says about a row, given its linear predictor eta and target y.
 
 A fit minimises half the weighted deviance. The rest of leastwise knows a family only through this
-class, so a family that fills it in gets every covariance, check and output.
+class, so a family that fills in its four abstract methods gets every stage, check and output.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Collection
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from leastwise.families.links import Link
+from leastwise.families.properties import Property, Reasons
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import critical_value
 
@@ -20,7 +21,7 @@ class Derivatives(NamedTuple):
 
     deviance: Array
     score: Array  # minus the first derivative; y - mean under a canonical link
-    curvature: Array  # the second derivative, which must be positive
+    curvature: Array  # the second derivative, or a stand-in for it, which must be positive
 
 
 class LikelihoodSums(NamedTuple):
@@ -33,7 +34,7 @@ class LikelihoodSums(NamedTuple):
 
 
 class Uncertainty(NamedTuple):
-    """What an interval has to allow for."""
+    """The sources of error that an interval has to allow for."""
 
     eta_sd: Array  # the standard error of each row's linear predictor
     scale: float  # the square root of the dispersion
@@ -46,18 +47,36 @@ class Uncertainty(NamedTuple):
 
 
 class Ratio(NamedTuple):
-    """What exp(coef) is called: its key in JSON, and its heading in a table."""
+    """The names of exp(coef): its key in JSON, and its heading in a table."""
 
     key: str
     heading: str
 
 
 class Separable(NamedTuple):
-    """What it means for a family's rows to be separated, and what is done about it."""
+    """The words for a family's separated rows, and what is done about them."""
 
     statement: str  # with {rows} and {terms}
+    remedy: str
     drops_rows: bool = False
-    remedy: str = "For finite ones to predict by, use --penalty ridge."
+
+
+class FittedRows(Protocol):
+    """The training rows at some coefficients, from which a family estimates its parameters."""
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that were fitted."""
+
+    @property
+    def rounding(self) -> float:
+        """The size that float64 leaves of a residual that should be zero."""
+
+    def sum(self, terms: Callable[[Array, Array, Array], Array], label: str) -> Array:
+        """The sum over batches of terms(eta, y, weights), from one pass."""
+
+    def residuals(self) -> Array:
+        """Every row's y - eta times the root of its weight, from one pass."""
 
 
 class Family(ABC):
@@ -74,36 +93,61 @@ class Family(ABC):
 
     # The target.
     has_classes = False  # whether it is read as levels, and coded 0, 1, ...
-    requirement = ""  # what `out_of_range` asks for, and a remedy, as a sentence
+    has_order = False  # whether the order of those classes matters
+    by_class = False  # whether the mean has a column for each class, and eta one fewer
+    requirement = ""  # the range that `out_of_range` asks for, and a remedy, as a sentence
     weights_are_trials = False  # a row then stands for that many cases, and not for a copy of each
     weights_are_precisions = False  # whether a row of weight w has 1 / w of the variance
 
-    # The fit.
-    method = "irls"  # see estimation.methods
-    by_class = False  # whether eta has a column for each class but the first, and the mean for all
-    canonical = False  # the curvature is already the expected information
+    # The fit. `fitting.fitter` maps the two names to their code.
+    optimiser: Literal["newton", "quantile", "firth"] = "newton"
+    reduction: Literal["intercept", "cut-points", "classes"] = "intercept"
+    quadratic = False  # whether the deviance is (y - eta)^2, so that one step finds its minimum
+    canonical = False  # whether standard errors use the same curvature as Newton's steps
+    is_m_estimator = False  # whether its smooth loss is no likelihood, and its fit is no mean
     estimates_dispersion = False  # by Pearson's statistic; tests then use t, not z
     extra_parameters = 0  # that AIC and BIC count beside the coefficients
-    # The largest curvature that a row can have. The gradient solvers need it for a safe rate.
-    steepest: float | None = None
-    takes_penalty = True
-    absorbs = False  # whether it takes absorbed effects, for which its link must be canonical
-    takes_solver = True  # whether --solver can choose how it is fitted
-    undefined_errors: tuple[str, ...] = ()  # the kinds of --se that it has no formula for
+    steepest: float | None = None  # the largest curvature of a row, for a safe learning rate
+    separation: Separable | None = None  # None where rows cannot be separated
+    # The bias that effects of a few rows each leave in the fit, if they leave any.
+    incidental_bias: Literal["slopes", "dispersion"] | None = None
+    has_conditional_likelihood = False  # which frees the slopes of that bias
 
     # What is reported.
     loss_name = "mean_deviance"
     loss_per_deviance = 1.0
     metrics: tuple[str, ...] = ("mean_deviance", "rmse", "r2")  # shown in the summary
-    statistics: tuple[str, ...] = ("likelihood", "deviance", "dispersion")  # see inference
-    checks: tuple[str, ...] = ("reset",)  # see diagnostics.checks
+    statistics: tuple[str, ...] = ("likelihood", "deviance", "dispersion")  # inference.statistics
+    checks: tuple[str, ...] = ("reset",)  # see inference.diagnostics.checks
     plots: tuple[str, ...] = ("curve", "predicted", "residuals", "influence")
     ratio: Ratio | None = None
+    has_profile_tests = False  # whether each term's test and interval profile the likelihood
+    quantile: float | None = None  # of the target that is predicted, if that is not its mean
+    notes: tuple[str, ...] = ()  # about the parameters that were estimated
     # A Cook's distance of this many times terms / rows is still ordinary.
     ordinary_influence = 25.0
-    separation: Separable | None = None  # None where rows cannot be separated
-    # What else to do about more variance than the family allows. None where that is no question.
+    # The advice for more variance than the family allows. None where that cannot arise.
     overdispersion: str | None = None
+
+    @property
+    def lacks(self) -> Reasons:
+        """The properties of least squares that this family lacks, each with its reason."""
+        reasons = {}
+        if not self.quadratic:
+            reasons[Property.SQUARED_ERROR] = "its loss is not the squared error of a linear mean"
+            reasons[Property.FIXED_SUMS] = "each row's working weight changes with the coefficients"
+        if self.steepest is None:
+            reasons[Property.BOUNDED_CURVATURE] = "its loss has no bound on its curvature"
+        return reasons
+
+    def has(self, *properties: Property) -> bool:
+        """Whether the family lacks none of these properties."""
+        return self.lacks.keys().isdisjoint(properties)
+
+    @property
+    def short_title(self) -> str:
+        """The name of the method at the head of a table's column."""
+        return self.name.capitalize()
 
     @property
     def weights_are_copies(self) -> bool:
@@ -114,31 +158,29 @@ class Family(ABC):
     def parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.parameter_names}
 
-    @property
-    def quadratic(self) -> bool:
-        """Whether the deviance is (y - eta)^2, so that least squares minimises it."""
-        return self.method == "least-squares"
-
-    @property
-    def smooths(self) -> bool:
-        """Whether its fit is one equation with a ridge, as REML needs."""
-        return self.takes_penalty and not self.by_class
-
     def changed(self, **parameters: Any) -> Self:
         """The same family with other values of these parameters."""
         return type(self)(**self.parameters | parameters)
 
+    # The target.
+
     def for_levels(self, levels: Collection[str], weighted: bool) -> Self:
-        """The family that suits a target with these levels. Asked if it `has_classes`."""
+        """The family that suits a target with these levels. It is asked if it `has_classes`."""
         return self
+
+    def out_of_range(self, y: Array) -> Array:
+        """A mask of the targets that break the family's `requirement`."""
+        return np.zeros(len(y), bool)
+
+    def outcomes(self, y: Array) -> Array:
+        """The values whose expectation is the mean: y, or for several classes their indicators."""
+        return y
+
+    # The loss of a row.
 
     def at_weights(self, weights: Array | None) -> Self:
         """The family for rows of these weights, if they do more than multiply the deviance."""
         return self
-
-    def out_of_range(self, y: Array) -> Array:
-        """A mask of the targets that this family cannot have. Asked if it has a `requirement`."""
-        return np.zeros(len(y), bool)
 
     @abstractmethod
     def deviance(self, eta: Array, y: Array) -> Array:
@@ -146,54 +188,90 @@ class Family(ABC):
 
     @abstractmethod
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
-        """What a Newton step needs of each row."""
+        """Each row's deviance, score and curvature, which are all that a Newton step needs."""
 
     @abstractmethod
     def information(self, eta: Array) -> Array:
         """The expected curvature, (d mean / d eta)^2 / variance. Standard errors rest on it."""
 
+    def observed_curvature(self, eta: Array, y: Array) -> Array:
+        """Each row's exact curvature. The standard errors of an M-estimator rest on it."""
+        return self.derivatives(eta, y).curvature
+
+    def first_guess(self, y: Array, mean: float) -> Array:
+        """Each row's eta from its target alone, kept finite. Absorbed effects start from it."""
+        return np.full(len(y), self.link.eta(mean))
+
     @staticmethod
     def row_gradient(eta: float, y: float) -> float:
-        """Minus one row's score, in Python that Numba can compile. Needed with a `steepest`."""
+        """Minus one row's score, in Python that Numba can compile. A `steepest` calls for it."""
         raise NotImplementedError
+
+    # Parameters that are estimated in turns with the coefficients, such as theta or a scale.
+
+    unit = 1.0  # the change of eta against which a step's length is judged
+    largest_score = np.inf  # a bound on a row's score times the root of its weight
+    always_descends = False  # whether no step can raise the loss, so that a turn needs only one
+
+    def pilot(self) -> Self | None:
+        """The family for the first turn. None if there is no parameter to estimate."""
+        return None
+
+    def updated(self, rows: FittedRows, tolerance: float) -> Self:
+        """The family with the best parameters for these rows; itself once they have settled."""
+        return self
+
+    def concluded(self, rows: FittedRows) -> Self:
+        """The family to save, after the last turn."""
+        return self
+
+    # Separation. A margin is a sum of a row's linear predictors that fits it better as it grows.
+
+    def ends(self, y: Array) -> Array:
+        """-1 where y is at the lower end of the mean's range, 1 at the upper, and otherwise 0."""
+        return np.zeros(len(y))
+
+    def margins(self, changes: Array, y: Array) -> Array:
+        """The changes of each row's margins, from those of its linear predictors.
+
+        `changes` is rows x equations x directions, and the result rows x margins x directions.
+        """
+        return np.asarray(changes * np.where(y > 0, 1.0, -1.0)[:, None, None])
+
+    def at_boundary(self, eta: Array, y: Array, typical_eta: float) -> Array:
+        """A mask of the margins that are so large that their rows have all but no loss left."""
+        return np.zeros(len(y), bool)
+
+    # What is reported.
 
     def likelihood_constant(self, y: Array, weights: Array) -> float:
         """The sum over these rows of what the log-likelihood needs besides the deviance."""
         return 0.0
 
     def log_likelihood(self, sums: LikelihoodSums) -> float:
-        """With a dispersion of 1, that of a perfect fit less half the deviance."""
+        """The log-likelihood. At a dispersion of 1, a perfect fit's less half the deviance."""
         return sums.constant - sums.deviance / 2
 
     def row_metrics(self, eta: Array, y: Array) -> dict[str, Array]:
         """Each row's value of the metrics that are means, other than the loss."""
         return {"mse": (y - self.link.mean(eta)) ** 2}
 
-    def ends(self, y: Array) -> Array:
-        """-1 where y is at the lower end of the mean's range, 1 at the upper, and otherwise 0."""
-        return np.zeros(len(y))
-
-    def first_guess(self, y: Array, mean: float) -> Array:
-        """Each row's eta from its own target, moved off the ends. Asked if it `absorbs`."""
-        return y
-
-    def at_boundary(self, eta: Array, y: Array, typical_eta: float) -> Array:
-        """A mask of the rows whose mean has all but reached an end of its range, where y lies."""
-        return np.zeros(len(y), bool)
-
-    def outcomes(self, y: Array) -> Array:
-        """What the mean is the expectation of: y, or for several classes their indicators."""
-        return y
-
     def pearson(self, eta: Array, y: Array) -> Array:
         """Each row's squared residual over the variance that it should have."""
         return np.asarray(self.derivatives(eta, y).score ** 2 / self.information(eta))
 
-    def confidence_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """Bounds on the mean: those on eta, through the link."""
-        margin = critical_value(doubt.coverage, doubt.df) * doubt.eta_sd
+    def dichotomy(self, y: Array, equation: int) -> Array:
+        """The target of 0 or 1 for which one of several equations is a logistic regression.
+
+        It is NaN for a row that the equation says nothing about.
+        """
+        return y
+
+    def confidence_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
+        """Bounds on the mean: the bounds on eta, through the link."""
+        margin = critical_value(uncertainty.coverage, uncertainty.df) * uncertainty.eta_sd
         return self.link.mean(eta - margin), self.link.mean(eta + margin)
 
     @abstractmethod
-    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
+    def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
         """Bounds on the target of a new row."""

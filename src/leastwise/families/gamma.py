@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.families.family import Derivatives, Family, LikelihoodSums, Ratio, Uncertainty
 from leastwise.families.links import Log
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import f_interval
 
@@ -19,7 +20,8 @@ class Gamma(Family):
     title = "Gamma regression"
     link = Log()
     requirement = (
-        "A gamma model needs a target above 0. Mend it or, if zeros are real, use --family tweedie"
+        "A gamma model needs a target above 0. Mend it or, if zeros are real, use "
+        + option("family", "tweedie")
     )
     estimates_dispersion = True
     weights_are_precisions = True
@@ -41,20 +43,25 @@ class Gamma(Family):
     def information(self, eta: Array) -> Array:
         return np.ones_like(eta)
 
+    def first_guess(self, y: Array, mean: float) -> Array:
+        return np.asarray(np.log(y))
+
     def likelihood_constant(self, y: Array, weights: Array) -> float:
         return float(np.log(y) @ weights)
 
     def log_likelihood(self, sums: LikelihoodSums) -> float:
-        """As in R, at a dispersion of the mean deviance; the shape is its inverse."""
+        """The log-likelihood as in R, where the shape is the inverse of the mean deviance."""
         if not sums.deviance > 0:
             return math.inf
         shape = sums.weight / sums.deviance
         each = shape * math.log(shape) - shape - math.lgamma(shape) - 0.5
         return sums.weight * each - sums.constant
 
-    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """A new target and its estimated mean are both near gamma, so their ratio is near F."""
-        shapes = doubt.weights / np.float64(doubt.scale) ** 2, 1 / doubt.eta_sd**2
-        lower, upper = f_interval(2 * shapes[0], 2 * shapes[1], doubt.coverage, doubt.df)
+    def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
+        """Bounds from F, since a new target and its estimated mean are both near gamma."""
+        shapes = uncertainty.weights / np.float64(uncertainty.scale) ** 2, 1 / uncertainty.eta_sd**2
+        lower, upper = f_interval(
+            2 * shapes[0], 2 * shapes[1], uncertainty.coverage, uncertainty.df
+        )
         mean = self.link.mean(eta)
         return mean * lower, mean * upper

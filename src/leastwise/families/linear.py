@@ -13,8 +13,7 @@ class Linear(Family):
     name = "linear"
     title = "Linear regression"
     link = Identity()
-    method = "least-squares"
-    canonical = absorbs = True
+    quadratic = canonical = True
     estimates_dispersion = True
     weights_are_precisions = True
     steepest = 1.0
@@ -24,6 +23,10 @@ class Linear(Family):
     checks = ("breusch_pagan", "durbin_watson", "jarque_bera", "reset", "outliers")
     plots = ("curve", "predicted", "residuals", "qq", "influence")
     ordinary_influence = 10.0
+
+    @property
+    def short_title(self) -> str:
+        return "OLS"
 
     def deviance(self, eta: Array, y: Array) -> Array:
         return np.asarray((y - eta) ** 2)
@@ -42,11 +45,14 @@ class Linear(Family):
         return float(np.log(weights).sum())
 
     def log_likelihood(self, sums: LikelihoodSums) -> float:
-        """At the variance RSS / n, where a row of weight w has 1 / w of that variance."""
+        """The log-likelihood at the variance RSS / n.
+
+        A row of weight w has 1 / w of that variance.
+        """
         variance = np.float64(sums.deviance) / sums.rows
         return float(sums.constant - sums.rows * (np.log(2 * np.pi * variance) + 1)) / 2
 
-    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """The error of the mean and the row's own noise are independent, so their variances add."""
-        both = np.hypot(doubt.eta_sd, doubt.scale / np.sqrt(doubt.weights))
-        return self.confidence_interval(eta, doubt._replace(eta_sd=both))
+    def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
+        """Bounds for the sum of two independent errors: the mean's, and the row's own noise."""
+        both = np.hypot(uncertainty.eta_sd, uncertainty.scale / np.sqrt(uncertainty.weights))
+        return self.confidence_interval(eta, uncertainty._replace(eta_sd=both))

@@ -1,7 +1,14 @@
-"""Links: how the mean of the target follows from the linear predictor, eta."""
+"""Links: how the mean of the target follows from the linear predictor, eta.
+
+A link also says how its equations are named and listed, and writes its mean in SQL. The links of
+several equations are beside their families, in `multinomial` and `ordinal`.
+"""
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,13 +17,58 @@ from leastwise.numerics.distributions import normal_cdf, normal_quantiles
 from leastwise.numerics.kronecker import Jacobian
 from leastwise.numerics.matrix import Matrix
 
+INTERCEPT = "intercept"
+
+
+class Sql(Protocol):
+    """The pieces of a database's SQL that a link writes its mean with."""
+
+    def shared(self, value: str, /) -> str:
+        """A name for a value that is used several times, and computed once."""
+
+    def double(self, value: str, /) -> str:
+        """The value as a double-precision number."""
+
+    def finite(self, value: str, /) -> str:
+        """The value, or NULL where it is not finite."""
+
+    def function(self, name: str, value: str, /) -> str:
+        """A function of a formula, such as exp, at this value."""
+
+    def exp(self, value: str, /) -> str:
+        """exp(value), without an error where that is too small or too large."""
+
+    def odds(self, value: str, /) -> str:
+        """exp(value), for a term of a denominator that starts with 1 +."""
+
+    def literal(self, value: float, /) -> str:
+        """A literal that keeps every bit of this number."""
+
+
+class Listing(NamedTuple):
+    """The coefficients in the order in which they are reported. Each array has an entry for each.
+
+    A reported coefficient is `signs` times the entry [equations, columns] of a table with a row
+    for each equation, whose columns are the intercept and then the terms.
+    """
+
+    equations: Array
+    columns: Array
+    signs: Array
+
+    def of(self, table: Array) -> Array:
+        """The reported entries of such a table, with their signs. It may have further axes."""
+        return np.asarray((table[self.equations, self.columns].T * self.signs).T)
+
 
 class Link(ABC):
     """eta = link(mean). Every link here rises, so bounds on eta are bounds on the mean."""
 
     name: str
     additive = False  # whether an offset can simply be taken off the target
-    label: str  # what eta is called in an equation, with {} for the target's name
+    multiplicative = False  # whether exp(coef) multiplies the mean
+    is_probability = False  # whether the mean lies between 0 and 1
+    label: str  # the name of eta, with {} for the target's name
     tolerance: float  # an absolute error in eta that is too small to matter
 
     @abstractmethod
@@ -29,11 +81,31 @@ class Link(ABC):
 
     @abstractmethod
     def in_eta(self, size: float) -> float:
-        """About how far eta moves when a target of this size changes by as much again."""
+        """The distance that eta moves, roughly, when a target of this size doubles."""
 
     @abstractmethod
     def slopes(self, eta: Array) -> tuple[Array, Array]:
         """The first and the second derivative of the mean."""
+
+    @abstractmethod
+    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
+        """The mean for an expression of eta. It may yet be `multiplied` by a factor."""
+
+    def equation_labels(self, target: str, classes: Sequence[str]) -> list[str]:
+        """The left-hand side of each equation."""
+        return [self.label.format(target)]
+
+    def listing(self, equations: int, terms: int, intercept: bool) -> Listing:
+        """The order of the coefficients: each equation's intercept and slopes in turn."""
+        columns = np.arange(0 if intercept else 1, terms + 1)
+        owners = np.repeat(np.arange(equations), len(columns))
+        return Listing(owners, np.tile(columns, equations), np.ones(len(owners)))
+
+    def coefficient_names(
+        self, terms: list[str], intercept: bool, classes: Sequence[str]
+    ) -> list[str]:
+        """The names of the coefficients, in the order of the `listing`."""
+        return [INTERCEPT, *terms] if intercept else terms
 
     def jacobians(self, eta: Array, along: Array) -> tuple[Jacobian, Jacobian]:
         """Each row's d mean / d eta, and how that changes as eta moves `along`."""
@@ -65,11 +137,15 @@ class Identity(Link):
     def in_eta(self, size: float) -> float:
         return size
 
+    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
+        return eta
+
 
 class Logit(Link):
     """mean = 1 / (1 + exp(-eta)), so that exp(coef) multiplies the odds."""
 
     name = "logit"
+    is_probability = True
     label = "log-odds"
     tolerance = 1e-13
 
@@ -82,17 +158,22 @@ class Logit(Link):
         return math.log(mean / (1 - mean))
 
     def slopes(self, eta: Array) -> tuple[Array, Array]:
-        yes, no = self.mean(eta), self.mean(-eta)
+        yes = self.mean(eta)
+        no = self.mean(-eta)
         return yes * no, yes * no * (no - yes)
 
     def in_eta(self, size: float) -> float:
         return 1.0
+
+    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
+        return f"(1e0 / (1e0 + {sql.odds(f'-{eta}')}))"
 
 
 class NormalQuantile(Link):
     """mean = the standard normal distribution's share below eta."""
 
     name = "probit"
+    is_probability = True
     label = "probit"
     tolerance = 1e-13
 
@@ -109,11 +190,40 @@ class NormalQuantile(Link):
     def in_eta(self, size: float) -> float:
         return 1.0
 
+    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
+        """The normal distribution function, from its tail. Past 40 deviations, the tail is 0."""
+        eta = sql.shared(eta)
+        size = f"CASE WHEN abs({eta}) > 40 THEN 40e0 ELSE abs({eta}) + 1e0 - 1e0 END"
+        size = sql.shared(sql.double(size))  # no smaller than 1e-16 unless it is 0
+        t = sql.shared(f"(3e0 / (3e0 + {size}))")
+        u = sql.shared(f"(2e0 * {t} - 1e0)")
+        series = _tail_series()
+        total = sql.literal(series[-1])
+        for coefficient in reversed(series[:-1]):  # by Horner's rule
+            total = f"({total} * {u} + {sql.literal(coefficient)})"
+        tail = f"{t} * {sql.exp(f'{total} - {size} * {size} / 2e0')}"
+        tail = sql.shared(f"({tail})")
+        return f"CASE WHEN {eta} > 0 THEN 1e0 - {tail} ELSE {tail} END"
+
+
+@cache
+def _tail_series() -> list[float]:
+    """The powers of 2t - 1 that give log(tail(x) / t) + x^2 / 2, for t = 3 / (3 + x)."""
+    from scipy import special
+
+    def smooth_part(u: Array) -> Array:
+        t = (u + 1) / 2
+        return np.asarray(np.log(special.erfcx((3 / t - 3) / np.sqrt(2)) / (2 * t)))
+
+    series = np.polynomial.Chebyshev.interpolate(smooth_part, 24)  # which leaves 13 digits
+    return list(np.polynomial.chebyshev.cheb2poly(series.coef))
+
 
 class Log(Link):
     """mean = exp(eta), so that exp(coef) multiplies the mean."""
 
     name = "log"
+    multiplicative = True
     label = "log(mean {})"
     tolerance = 1e-13
 
@@ -129,45 +239,5 @@ class Log(Link):
     def in_eta(self, size: float) -> float:
         return 1.0
 
-
-def log_probabilities(eta: Array) -> Array:
-    """Of each class, from the others' log-odds against the first, along the last axis."""
-    scores = np.concatenate([np.zeros((*eta.shape[:-1], 1)), eta], axis=-1)
-    scores -= scores.max(axis=-1, keepdims=True)
-    return np.asarray(scores - np.log(np.exp(scores).sum(axis=-1, keepdims=True)))
-
-
-class Softmax(Logit):
-    """The mean has a probability for each class."""
-
-    name = "softmax"
-
-    def mean(self, eta: Array) -> Array:
-        return np.asarray(np.exp(log_probabilities(eta)))
-
-    def jacobians(self, eta: Array, along: Array) -> tuple[Jacobian, Jacobian]:
-        """dp_k / d eta_j = p_k 1[k = j] - p_k p_j, and the product rule on that."""
-        mean = self.mean(eta)
-        classes = mean.shape[1]
-        first = Jacobian(classes, mean[:, 1:], ((-mean, mean[:, 1:]),))
-        moves = first.times(along)
-        outer = (-moves, mean[:, 1:]), (-mean, moves[:, 1:])
-        return first, Jacobian(classes, moves[:, 1:], outer)
-
-    def eta_sd(self, eta: Array, x: Matrix, shift: Array, root: Array) -> Array:
-        """The standard error of each class's log-odds against all the others, by the delta method.
-
-        The log-odds of class k move by d eta_k less the mean of the others' d eta_j, which is
-        weighted by their probabilities.
-        """
-        roots = np.split(root, eta.shape[1])
-        mean = np.maximum(self.mean(eta), 1e-300)
-        each = np.arange(mean.shape[1])
-        result = np.empty(mean.shape)
-        for rows, run in x.runs(root.shape[1] * len(roots)):
-            moves = np.stack([run.dot(own[1:], shift) + own[0] for own in roots], axis=1)
-            others = mean[rows, None, :] * (each[:, None] != each)
-            slopes = -others / others.sum(axis=2, keepdims=True)
-            slopes[:, each, each] = 1.0
-            result[rows] = np.linalg.norm(slopes[:, :, 1:] @ moves, axis=2)
-        return result
+    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
+        return sql.finite(sql.function("exp", eta) if multiplied else sql.exp(eta))

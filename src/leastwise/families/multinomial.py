@@ -1,79 +1,89 @@
 """Multinomial logistic regression: P(class k) is proportional to exp(eta_k), and eta_0 is 0."""
 
-from collections.abc import Collection, Sequence
-from typing import Self
+from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.checks import check_number
-from leastwise.errors import quoted
-from leastwise.families.family import Derivatives, Family, Ratio, Separable, Uncertainty
-from leastwise.families.links import Logit, Softmax, log_probabilities
-from leastwise.limits import Limit
+from leastwise.families.classes import RULED_OUT, Classes, ClassLink, floored
+from leastwise.families.family import Derivatives, Separable
+from leastwise.families.links import Sql
+from leastwise.families.properties import Property, Reasons
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.distributions import critical_value
-from leastwise.tables.cells.numerals import is_number
+from leastwise.numerics.kronecker import Jacobian
 
 
-def check_classes(name: str, classes: Sequence[str], limit: Limit, penalty: str = "") -> None:
-    """Refuse a target with too many classes. `penalty` names one that would allow them, if any."""
-    if len(classes) <= limit.most:
-        return
-    if all(map(is_number, classes[: limit.most + 1])):
-        remedy = "It looks like a quantity: use --family linear."
-        if penalty:
-            remedy += f" If the numbers name classes, use {penalty}."
-    elif penalty:
-        remedy = f"Join its rare classes, or use {penalty}."
-    else:
-        remedy = "Join its rare classes."
-    limit.check(len(classes), quoted(name), remedy)
+class Softmax(ClassLink):
+    """Each class but the first has an equation: its log-odds against the first."""
+
+    name = "softmax"
+
+    def log_probabilities(self, eta: Array) -> Array:
+        scores = np.concatenate([np.zeros((*eta.shape[:-1], 1)), eta], axis=-1)
+        scores -= scores.max(axis=-1, keepdims=True)
+        return np.asarray(scores - np.log(np.exp(scores).sum(axis=-1, keepdims=True)))
+
+    def jacobians(self, eta: Array, along: Array) -> tuple[Jacobian, Jacobian]:
+        """dp_k / d eta_j = p_k 1[k = j] - p_k p_j, and the product rule on that."""
+        mean = self.mean(eta)
+        classes = mean.shape[1]
+        first = Jacobian(classes, mean[:, 1:], ((-mean, mean[:, 1:]),))
+        moves = first.times(along)
+        outer = (-moves, mean[:, 1:]), (-mean, moves[:, 1:])
+        return first, Jacobian(classes, moves[:, 1:], outer)
+
+    def log_odds_slopes(self, eta: Array) -> Array:
+        """1 for a class's own equation, and for another, minus its share of the other classes."""
+        mean = np.maximum(self.mean(eta), 1e-300)
+        each = np.arange(mean.shape[1])
+        others = mean[:, None, :] * (each[:, None] != each)
+        slopes = -others / others.sum(axis=2, keepdims=True)
+        slopes[:, each, each] = 1.0
+        return np.asarray(slopes[:, :, 1:])
+
+    def equation_labels(self, target: str, classes: Sequence[str]) -> list[str]:
+        return [f"log-odds({each} to {classes[0]})" for each in classes[1:]]
+
+    def coefficient_names(
+        self, terms: list[str], intercept: bool, classes: Sequence[str]
+    ) -> list[str]:
+        names = super().coefficient_names(terms, intercept, classes)
+        return [f"{each}: {name}" for each in classes[1:] for name in names]
+
+    def scores_in_sql(self, sql: Sql, etas: list[str]) -> list[str]:
+        return ["0e0", *map(sql.shared, etas)]
+
+    def probability_in_sql(self, sql: Sql, etas: list[str], of_class: int) -> str:
+        """1 / (1 + the sum of the other classes' odds against this one)."""
+        scores = self.scores_in_sql(sql, etas)
+        wanted = scores.pop(of_class)
+        odds = (sql.odds(f"{other} - {wanted}") for other in scores)
+        return f"(1e0 / (1e0 + {' + '.join(odds)}))"
 
 
-class Multinomial(Family):
-    """Each class but the first has an equation: its log-odds against the first.
-
-    So `eta` has a column for each equation; for several fits, those of one fit lie together.
-    """
+class Multinomial(Classes):
+    """Classes in no order, each with slopes of its own."""
 
     name = "multinomial"
     title = "Multinomial logistic regression"
     link = Softmax()
-    parameter_names = ("classes",)
-    has_classes = by_class = True
-    method = "multinomial"
-    steepest = 0.25
-    takes_solver = False
-    undefined_errors = ("hc2", "hc3")
-    loss_name = "log_loss"
-    loss_per_deviance = 0.5
-    metrics = ("log_loss", "accuracy")
-    statistics = ("likelihood", "deviance")
-    plots = ("calibration", "influence")
-    ratio = Ratio("odds_ratio", "Odds ratio")
-    separation = Separable("Some class is ruled out for {rows}, without error, by {terms}")
+    reduction = "classes"
+    separation = Separable(
+        "Some class is ruled out for {rows}, without error, by {terms}",
+        remedy="For finite ones to predict by, use " + option("penalty", "ridge") + ".",
+    )
 
-    def __init__(self, classes: int = 3) -> None:
-        check_number("classes", classes + 0, 2, kind="whole")
-        self.classes, self.equations = classes, classes - 1
+    @property
+    def lacks(self) -> Reasons:
+        reason = "each term has a slope for every class, which changes with the reference class"
+        return super().lacks | {Property.ONE_SLOPE: reason}
 
-    def for_levels(self, levels: Collection[str], weighted: bool) -> Self:
-        return self.changed(classes=max(len(levels), 2))
-
-    def outcomes(self, y: Array) -> Array:
-        return np.asarray(y.reshape(-1, 1) == np.arange(self.classes), np.float64)
-
-    def _logs(self, eta: Array) -> Array:
-        """Rows by fits by classes."""
-        return log_probabilities(eta.reshape(len(eta), -1, self.equations))
-
-    def deviance(self, eta: Array, y: Array) -> Array:
-        logs = self._logs(eta)
-        own = logs[np.arange(len(logs)), :, y.ravel().astype(np.intp)]
-        return np.asarray(-2 * (own if y.ndim == 2 else own[:, 0]))
+    def null_intercepts(self, weights: Array) -> Array:
+        logs = np.log(floored(weights))
+        return np.asarray(logs[1:] - logs[0])
 
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
-        """The curvature is only the diagonal. The multinomial method sums the whole of it."""
+        """The scores, with only the diagonal of the curvature. The fit sums the whole of it."""
         score = self.outcomes(y) - self.link.mean(eta)
         return Derivatives(self.deviance(eta, y), score[:, 1:], self.information(eta))
 
@@ -81,22 +91,13 @@ class Multinomial(Family):
         mean = self.link.mean(eta)[:, 1:]
         return np.asarray(mean * (1 - mean))
 
-    def pearson(self, eta: Array, y: Array) -> Array:
-        return np.asarray(np.expm1(self.deviance(eta, y) / 2))
+    def margins(self, changes: Array, y: Array) -> Array:
+        """A margin for each class: the log-odds of the row's own class against it."""
+        scores = np.concatenate([np.zeros_like(changes[:, :1]), changes], axis=1)
+        return np.asarray(scores[np.arange(len(y)), y.astype(np.intp)][:, None] - scores)
 
-    def row_metrics(self, eta: Array, y: Array) -> dict[str, Array]:
-        """The squared error is Brier's score, summed over the classes."""
-        logs = self._logs(eta)
-        squares = np.square(np.exp(logs) - self.outcomes(y)[:, None]).sum(axis=2)
-        return {"mse": squares, "accuracy": logs.argmax(axis=2) == y}
+    def at_boundary(self, eta: Array, y: Array, typical_eta: float) -> Array:
+        return np.asarray((self.link.log_probabilities(eta) <= RULED_OUT) | (self.outcomes(y) > 0))
 
-    def confidence_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """`eta_sd` is that of each class's log-odds against all the others."""
-        logs = log_probabilities(eta)
-        odds = logs - np.log(np.maximum(-np.expm1(logs), 1e-300))
-        margin = critical_value(doubt.coverage, doubt.df) * doubt.eta_sd
-        return Logit().mean(odds - margin), Logit().mean(odds + margin)
-
-    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """As for two classes, these bound the probabilities."""
-        return self.confidence_interval(eta, doubt)
+    def dichotomy(self, y: Array, equation: int) -> Array:
+        return np.select([y == 0, y == equation + 1], [0.0, 1.0], np.nan)

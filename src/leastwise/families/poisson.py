@@ -4,6 +4,7 @@ import numpy as np
 
 from leastwise.families.family import Derivatives, Uncertainty
 from leastwise.families.from_zero import FromZero
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import count_interval, log_gamma, x_log_x
 
@@ -15,10 +16,14 @@ class Poisson(FromZero):
 
     name = "poisson"
     title = "Poisson regression"
-    requirement = "A Poisson model needs a target of 0 or more. Mend it, or use --family linear"
-    canonical = absorbs = True
+    requirement = "A Poisson model needs a target of 0 or more. Mend it, or use " + option(
+        "family", "linear"
+    )
+    canonical = True
     statistics = (*FromZero.statistics, "events")
-    overdispersion = "For counts, --family negative-binomial allows for the extra spread."
+    overdispersion = (
+        "For counts, " + option("family", "negative-binomial") + " allows for the extra spread."
+    )
 
     def deviance(self, eta: Array, y: Array) -> Array:
         """2 (y log(y / mean) - y + mean), in a form that does not cancel for huge counts."""
@@ -33,9 +38,6 @@ class Poisson(FromZero):
     def information(self, eta: Array) -> Array:
         return self.link.mean(np.maximum(eta, _LEAST_ETA))
 
-    def first_guess(self, y: Array, mean: float) -> Array:
-        return np.asarray(np.log(y + 0.1 * mean))
-
     def pearson(self, eta: Array, y: Array) -> Array:
         mean = self.information(eta)
         return np.asarray((y - mean) ** 2 / mean)
@@ -47,13 +49,15 @@ class Poisson(FromZero):
             y = np.arange(len(weights), dtype=np.float64)
         return float((x_log_x(y) - y - log_gamma(y + 1)) @ weights)
 
-    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """The error of the mean, and any overdispersion, widen the Poisson to a negative binomial.
+    def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
+        """The bounds of a negative binomial, which allows for overdispersion and the mean's error.
 
         The weight of a rate is its exposure, so the bounds are those of its count over that.
         """
-        count = self.link.mean(eta) * doubt.weights
-        linear, quadratic = doubt.excess_variance
-        excess = linear / np.maximum(count, 1e-100) + quadratic + doubt.eta_sd**2 * (1 + quadratic)
-        lower, upper = count_interval(count, excess, doubt.coverage)
-        return lower / doubt.weights, upper / doubt.weights
+        count = self.link.mean(eta) * uncertainty.weights
+        linear, quadratic = uncertainty.excess_variance
+        excess = (
+            linear / np.maximum(count, 1e-100) + quadratic + uncertainty.eta_sd**2 * (1 + quadratic)
+        )
+        lower, upper = count_interval(count, excess, uncertainty.coverage)
+        return lower / uncertainty.weights, upper / uncertainty.weights

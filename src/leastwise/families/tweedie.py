@@ -6,6 +6,7 @@ from leastwise.checks import check_number
 from leastwise.errors import UsageError
 from leastwise.families.family import Derivatives, Ratio, Uncertainty
 from leastwise.families.from_zero import FromZero
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import compound_poisson_interval, critical_value, f_interval
 
@@ -29,12 +30,17 @@ class Tweedie(FromZero):
     def __init__(self, power: float = 1.5) -> None:
         check_number("power", power, 0, 10)
         if 0 < power < 1:
-            raise UsageError(f"No distribution has --power {power:g}. Use 0, or from 1 up.")
-        self.power, self.title = float(power), f"Tweedie regression (power {power:g})"
+            raise UsageError(
+                "No distribution has " + option("power", power) + ". Use 0, or from 1 up."
+            )
+        self.power = float(power)
+        self.title = f"Tweedie regression (power {power:g})"
         self.canonical = power == 1
         self.requirement = "A Tweedie model needs a target of 0 or more. Mend it"
         if power >= 2:
-            self.requirement = "This power needs a target above 0. Mend it, or use --power 1.5"
+            self.requirement = "This power needs a target above 0. Mend it, or use " + option(
+                "power", 1.5
+            )
         if power == 0:
             self.requirement = ""
         if not 1 <= power < 2:
@@ -47,7 +53,8 @@ class Tweedie(FromZero):
         """2 times the integral of (y - m) / m^power from the mean to y."""
         if self.power == 0:
             return np.asarray((y - self.link.mean(eta)) ** 2)
-        power, positive = self.power, y > 0
+        power = self.power
+        positive = y > 0
         log_y = np.log(np.where(positive, y, 1.0))
         gap = eta - log_y
         of_positive = _mean_to(2 - power, log_y) * (_grown(2 - power, gap) - _grown(1 - power, gap))
@@ -55,8 +62,9 @@ class Tweedie(FromZero):
         return np.asarray(2 * np.where(positive, of_positive, of_zero))
 
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
-        """Outside the powers 1 to 2 the curvature can be negative, and is then kept above zero."""
-        pull, expected = y * _mean_to(1 - self.power, eta), self.information(eta)
+        """The derivatives. Outside the powers 1 to 2, a negative curvature is kept above zero."""
+        pull = y * _mean_to(1 - self.power, eta)
+        expected = self.information(eta)
         curvature = (2 - self.power) * expected + (self.power - 1) * pull
         if not 1 <= self.power <= 2:
             curvature = np.maximum(curvature, expected / 10)
@@ -65,18 +73,24 @@ class Tweedie(FromZero):
     def information(self, eta: Array) -> Array:
         return _mean_to(2 - self.power, eta)
 
-    def prediction_interval(self, eta: Array, doubt: Uncertainty) -> tuple[Array, Array]:
-        """Doubt about the mean is added to the row's own variance, as a share of mean^2."""
+    def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
+        """Bounds for the row's own variance plus that of the mean, each as a share of mean^2."""
         mean = self.link.mean(eta)
-        own = doubt.scale**2 / (doubt.weights * self.information(eta))
+        noise = uncertainty.scale**2 / (uncertainty.weights * self.information(eta))
         if self.power == 0:
-            margin = critical_value(doubt.coverage, doubt.df) * np.sqrt(own + doubt.eta_sd**2)
+            margin = critical_value(uncertainty.coverage, uncertainty.df) * np.sqrt(
+                noise + uncertainty.eta_sd**2
+            )
             lower, upper = 1 - margin, 1 + margin
         elif self.power >= 2:  # as for the gamma family
-            lower, upper = f_interval(2 / own, 2 / doubt.eta_sd**2, doubt.coverage, doubt.df)
+            lower, upper = f_interval(
+                2 / noise, 2 / uncertainty.eta_sd**2, uncertainty.coverage, uncertainty.df
+            )
         else:
-            variance = own + doubt.eta_sd**2 * (1 + own)
-            lower, upper = compound_poisson_interval(self.power, variance, doubt.coverage, doubt.df)
+            variance = noise + uncertainty.eta_sd**2 * (1 + noise)
+            lower, upper = compound_poisson_interval(
+                self.power, variance, uncertainty.coverage, uncertainty.df
+            )
         return mean * lower, mean * upper
 
 

@@ -1,1 +1,10 @@
-"""The `methods` that fit a model, the steps that they share, and the estimate that they give."""
+"""From a design and its rows to an estimate. Start at `fitter`, and then read `loop`.
+
+- `sample` sums the rows once, and chooses how the matrix is worked on.
+- `loop` repeats three stages: `accumulate`, one of the `reductions`, and `solve`.
+- `optimisers` has the fits that go outside that loop: quantile, Firth and gradient descent.
+- `precision` and `refinement` see that least squares keeps its digits.
+- `information` and `totals` turn the `optimum` into an `estimate`, which is what later layers use.
+- `effects` has the algorithms of absorbed effects; `identification` finds what the rows leave
+  unsettled; and `selection` chooses alpha, smoothness and terms.
+"""

@@ -1,6 +1,6 @@
-"""The seam: what a fitted model offers to covariances, diagnostics and prediction."""
+"""The estimate: all that a fitted model offers to covariances, diagnostics and prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class LinearPredictor:
 
     @classmethod
     def of(cls, shift: Array, solution: Solution) -> "LinearPredictor":
-        """A solution's own."""
+        """The linear predictor of a solution."""
         anchor = solution.anchor.hi
         return cls(shift, solution.coef.hi, anchor if np.ndim(anchor) else float(anchor))
 
@@ -47,8 +47,22 @@ class LinearPredictor:
             trend = self.trend(x)
             eta = np.clip(eta - trend, self.limits.low, self.limits.high) + trend
         if self.effects is not None and x.members is not None:
-            eta = (eta.T + x.members.total(self.effects)).T
+            eta = (eta.T + x.members.total(self.effects).T).T
         return eta if x.offset is None else (eta.T + x.offset).T
+
+    def less(self, other: "LinearPredictor") -> "LinearPredictor":
+        """The move from another predictor to this one."""
+        effects = self.effects
+        if effects is not None and other.effects is not None:
+            effects = effects - other.effects
+        return LinearPredictor(
+            self.shift, self.coef - other.coef, self.anchor - other.anchor, effects
+        )
+
+    def plus(self, move: "LinearPredictor", share: float) -> "LinearPredictor":
+        """The predictor after this share of a move of its slopes and its anchor."""
+        coef = self.coef + share * move.coef
+        return replace(self, coef=coef, anchor=self.anchor + share * move.anchor)
 
     def trend(self, x: Matrix) -> Array | float:
         """The part of eta that no limit holds."""
@@ -58,8 +72,9 @@ class LinearPredictor:
 
 
 class Scores(NamedTuple):
-    """Row i adds `residual[i] * [1, x[i] - shift]` to the estimating equations, whose sum is zero.
+    """Each row's part of the estimating equations, whose sum is zero.
 
+    Row i adds `residual[i] * [1, x[i] - shift]` to them.
     It adds `information[i]` times the outer product of that vector to the inverse of the bread.
     Both include the row's weight. With several equations, each has a column of `residual`.
     """
@@ -69,7 +84,7 @@ class Scores(NamedTuple):
     information: Array
 
     def rows(self, shift: Array, unit: float) -> Any:
-        """What each row adds, over `unit`: dense or CSR, as x is."""
+        """Each row's score over `unit`, as a matrix that is dense or CSR as x is."""
         columns = self.residual.reshape(self.x.rows, -1).T / unit
         each = [self.x.scaled_rows(shift, factor) for factor in columns]
         if len(each) == 1:
@@ -96,7 +111,7 @@ class Bread(NamedTuple):
 
     @property
     def inner(self) -> Array:
-        """Takes a row of scores to the coordinates in which the bread is the identity."""
+        """The map from a row of scores to the coordinates in which the bread is the identity."""
         return self.root if self.instrumented is None else self.instrumented
 
     @property
@@ -106,7 +121,7 @@ class Bread(NamedTuple):
 
     @property
     def effective_rank(self) -> float:
-        """The number of all that were, with any absorbed effects, and less what smoothing took."""
+        """The effective degrees of freedom: all that was estimated, less what smoothing took."""
         shrunk = 0.0 if self.prior is None else float(np.square(self.prior).sum())
         return self.width + self.absorbed - shrunk
 
@@ -121,7 +136,7 @@ class Bread(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A fitted model, without its rows. A method whose scores differ returns a subclass."""
+    """A fitted model, without its rows. A reduction that changes the scores has a subclass."""
 
     family: Family
     predictor: LinearPredictor
@@ -140,8 +155,14 @@ class Estimate:
         return self.predictor(x)
 
     def scores(self, batch: Batch) -> Scores:
-        """What each row adds to the estimating equations, and to their derivative."""
-        eta, weights = self.linear_predictor(batch.x), batch.weights_or_ones
+        """Each row's part of the estimating equations, and of their derivative."""
+        weights = batch.weights_or_ones
+        predictor = self.predictor
+        if self.family.quadratic and predictor.limits is None:
+            # The anchor comes off y first, or a large one would cost the residuals digits.
+            residual = batch.y - predictor.anchor - replace(predictor, anchor=0.0)(batch.x)
+            return Scores(batch.x, weights * residual, weights)
+        eta = self.linear_predictor(batch.x)
         score = self.family.at_weights(batch.weights).derivatives(eta, batch.y).score
         return Scores(batch.x, (weights * score.T).T, (weights * self.family.information(eta).T).T)
 

@@ -1,30 +1,43 @@
-"""Where a solver stopped, with what is known about how far to trust it."""
+"""The result of a search for the minimum, and `Fitted`, which adds the estimate to it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from leastwise.design.design import Separated
+from msgspec import structs
+
+from leastwise.design.design import Design, Separated
+from leastwise.design.effects import Combination
+from leastwise.design.spec.model_spec import PenaltySpec, SolverSpec
 from leastwise.families import Family
-from leastwise.fitting.estimate import Bread
+from leastwise.fitting.estimate import Bread, Estimate, LinearPredictor
+from leastwise.fitting.reductions.stages import Regression, Stages
+from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.totals import AbsorbedPath, Totals
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers.descent import Point
 from leastwise.numerics.solvers.smooth import Smooth
-from leastwise.numerics.solvers.solution import Problem, Solution
+from leastwise.numerics.solvers.solution import Path, Problem, Solution, involved
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
+
+Weigh = Callable[[Batch, Array], Array]  # each row's weight, from its batch and its eta
 
 
 @dataclass(frozen=True)
 class Separation:
-    """Some rows are predicted perfectly, so some coefficients have no finite best value."""
+    """Rows that are predicted perfectly, so that some coefficients have no finite best value."""
 
     terms: Array  # a mask of those coefficients, with the intercept first; a row for each equation
     culprits: list[int]  # terms that suffice to separate
     rows: int
     complete: bool
-    examples: list[tuple[int, int]] = field(default_factory=list)  # each one's part and row
+    examples: tuple[tuple[int, int], ...] = ()  # the part and the row of a few
     marker: Separated | None = None  # tells these rows from others, if they are to be left out
     # Combinations of [1, x - shift], one a column, that are zero in every other row. None if the
     # separation is complete, or if the rows cannot be told apart.
     null: Array | None = None
+    combination: Combination | None = None  # the marker, where absorbed effects have a part in it
 
 
 @dataclass(frozen=True)
@@ -39,7 +52,7 @@ class Likelihood:
 
 @dataclass(frozen=True)
 class Correction:
-    """How a logistic model's slopes were freed of the bias of short groups."""
+    """The way in which a logistic model's slopes were freed of the bias of short groups."""
 
     conditioned: int | None  # the effect that was conditioned away; None for an analytic correction
     weights: str  # their meaning, as in `effects.weighting`
@@ -50,8 +63,9 @@ class Correction:
 
 @dataclass(frozen=True)
 class Absorption:
-    """What absorbing the effects took, and what it left out."""
+    """The absorbed effects of a fit, and the rows and terms that were left out for them."""
 
+    design: Design  # with the value of each level
     singletons: int
     separated: int
     rank: int
@@ -65,29 +79,93 @@ class Absorption:
     correction: Correction | None = None
 
 
-@dataclass(frozen=True)
-class Optimum:
-    """A solver's `Solution`, and how a method came by it."""
+class TwoStages(NamedTuple):
+    """The regressions of a model with instruments, which the checks of those need."""
 
+    stages: Stages
+    second: Regression
+
+
+class Descent(NamedTuple):
+    """The settings of a gradient solver, and some of the points that it passed."""
+
+    learning_rate: float
+    batch_size: int | None
+    points: list[Point]
+
+
+class Ties(NamedTuple):
+    """The ways in which equal values bear on a quantile's fit."""
+
+    share: float = 0.0  # of the rows that are tied at the fit, if they are too many for tests
+    unique: bool = True  # whether the loss has no other minimum
+
+
+class Scoring(NamedTuple):
+    """An estimate, and the rows whose scores it gives."""
+
+    estimate: Estimate
+    rows: Dataset
+
+
+class Information(NamedTuple):
+    """The inverse of the information, as `Bread` holds it."""
+
+    root: Array
+    classical: Array | None = None
+    # Where the scores are not those of the sample's columns, they follow from the plain estimate.
+    scoring: Callable[[Estimate], Scoring] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimum:
+    """The coefficients that minimise a family's loss on a sample, and how they were found."""
+
+    sample: Sample  # the rows that were fitted
+    family: Family  # with the parameters that were estimated beside the coefficients
     solution: Solution
     # The least-squares problem that `solution.root` belongs to; under Newton, the last one.
     problem: Problem
     precise: bool
+    # The information at these working weights or, for None, at those of the last step.
+    information: Callable[[Weigh | None], Information | None]
+    null_anchor: Callable[[], float | Array] | None = None  # the intercept of a model of no slopes
+    residual_squares: float | None = None  # from the rows, where a pass has measured them
     separation: Separation | None = None
-    learning_rate: float | None = None
-    batch_size: int | None = None
-    points: list[Point] = field(default_factory=list)  # of a descent
-    residual_squares: float | None = None  # from the rows, where a pass refined the solution
     left_out: Separation | None = None  # separated rows that the fit was made without
-    family: Family | None = None  # with the parameters that were estimated beside the coefficients
-    likelihood: Likelihood | None = None  # where Wald's tests are not to be trusted
     absorption: Absorption | None = None
-    tied: float = 0.0  # the share of rows tied at a quantile's fit, if they are too many for tests
-    unique: bool = True  # whether a quantile's loss has no other minimum
+    instruments: TwoStages | None = None
+    descent: Descent | None = None
+    likelihood: Likelihood | None = None  # where Wald's tests are not to be trusted
+    ties: Ties = Ties()  # noqa: RUF009
+
+    @property
+    def predictor(self) -> LinearPredictor:
+        """The fit to rows whose design does not yet hold the values of any absorbed effects."""
+        predictor = LinearPredictor.of(self.sample.layout.shift[:-1], self.solution)
+        effects = self.absorption.design.effects if self.absorption else None
+        return predictor if effects is None else replace(predictor, effects=effects.values)
+
+    @property
+    def path(self) -> Path:
+        """The fit as a path of one, for scoring such rows."""
+        path = Path.of([self.solution])
+        if self.absorption is None:
+            return path
+        values = self.predictor.effects
+        assert values is not None
+        return AbsorbedPath.of_effects(path, self.sample, self.absorption.design, values[:, None])
+
+    @property
+    def dependencies(self) -> list[list[int]]:
+        """For each term that was left out because others explain it, all the terms involved."""
+        scale = self.sample.columns.scale
+        found = self.solution.dependencies | (self.absorption.partners if self.absorption else {})
+        return [involved(weights[: len(scale)] * scale) for weights in found.values()]
 
     @property
     def rows_left_out(self) -> int:
-        """Of the sample that the method was given."""
+        """The number of training rows that the fit was made without."""
         separated = self.left_out.rows if self.left_out else 0
         found = self.absorption
         return separated + (found.singletons + found.separated if found else 0)
@@ -98,3 +176,31 @@ class Optimum:
         if correction is None or correction.deviance is None:
             return bread
         return bread._replace(deviance=correction.deviance, absorbed=correction.dummies)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted(Optimum):
+    """A finished fit, which is all that the later layers see. Its design can score new rows."""
+
+    estimate: Estimate
+    totals: Totals
+    alpha: float | None
+    penalty: PenaltySpec
+    solver: SolverSpec
+    reduced_scoring: Scoring | None = None  # where effects or instruments change the scores
+
+    @property
+    def scoring(self) -> Scoring:
+        """The estimate and the rows that give the scores of the fit's estimating equations."""
+        return self.reduced_scoring or Scoring(self.estimate, self.sample.rows)
+
+    @property
+    def nests_null_model(self) -> bool:
+        """Whether the fall in deviance from the model with no slopes is a test of the slopes."""
+        return self.absorption is None and self.instruments is None
+
+    def smeared(self, factor: float) -> "Fitted":
+        """The fit of a logged target, with the factor that turns its predictions into means."""
+        design = self.sample.design
+        target = structs.replace(design.target, smearing=factor)
+        return replace(self, sample=self.sample.redesigned(structs.replace(design, target=target)))

@@ -1,7 +1,8 @@
-"""One more pass that corrects a solve of the summary, for far less than summing it again.
+"""One more pass that corrects a solve of the Gram matrix, for far less than summing it again.
 
-A summary loses digits in proportion to the square of the condition number. The pass computes the
-residuals r and X'r from the rows, and the summary's inverse turns X'r into a correction.
+A Gram matrix loses digits in proportion to the squared condition number. The pass computes the
+residuals r and X'r from the rows, and the Gram matrix's inverse turns X'r into a correction
+(Bjorck, 1987, "Stability analysis of the method of seminormal equations").
 The same pass settles whether a suspected dependency holds on the rows, and measures how far the
 inverse itself, which gives the standard errors, is off.
 """
@@ -45,8 +46,9 @@ class Refined:
 
 
 def refine(sample: Sample, solution: Solution, penalty: Penalty) -> Refined | None:
-    """None if the rows show a dependency to be false, or the inverse to be too coarse."""
-    root, columns = solution.root, sample.columns
+    """The corrected solution; None if a dependency is false, or the inverse is too coarse."""
+    root = solution.root
+    columns = sample.columns
     assert root is not None
     errors = inverse_errors(sample.system, root)
     worst = np.argsort(-errors)[:_PROBES]
@@ -70,14 +72,16 @@ def refine(sample: Sample, solution: Solution, penalty: Penalty) -> Refined | No
 
 
 def dependencies_hold(sample: Sample, solution: Solution) -> bool:
-    """Whether the terms that a solve of the summary left out are redundant on the rows too."""
+    """Whether the terms that a solve of the Gram matrix left out are redundant on the rows too."""
     no_probes = np.zeros((sample.columns.width, 0))
     return _check_on_rows(sample, solution, None, no_probes, exact=True) is not None
 
 
 def _is_mild(sample: Sample, solution: Solution) -> bool:
     """Whether residuals in plain float64 will leave 12 digits, and 8 of their own sum."""
-    system, columns, coef = sample.system, sample.columns, solution.coef.hi
+    system = sample.system
+    columns = sample.columns
+    coef = solution.coef.hi
     squares = system.residual_squares(coef)
     if sample.design.plain_columns is None or (sample.moments and sample.moments.mixed):
         return False  # powers need their low digits, and sums by group are exact at no cost
@@ -89,11 +93,13 @@ def _is_mild(sample: Sample, solution: Solution) -> bool:
 def _check_on_rows(
     sample: Sample, solution: Solution, coef: Array | None, probes: Array, exact: bool
 ) -> tuple[Array, float, float, Array] | None:
-    """The pass. None if a dependency fails; else X'Wr, r's mean and r'Wr, and each |X probe|^2."""
-    system, columns = sample.system, sample.columns
+    """X'Wr, r's mean, r'Wr and each |X probe|^2, from one pass; None if a dependency fails."""
+    system = sample.system
+    columns = sample.columns
     mean_weight = columns.weight / columns.rows
     grid = length_grid(_lengths(sample)[:-1] / math.sqrt(mean_weight), columns.shift[:-1])
-    fits, offset = [], columns.offset.hi[:-1]
+    fits = []
+    offset = columns.offset.hi[:-1]
     if coef is not None:
         length = (
             math.sqrt(system.residual_squares(coef)) + np.append(np.abs(coef), 1.0) @ system.noise
@@ -101,7 +107,8 @@ def _check_on_rows(
         fits.append(exact_fit(coef, solution.anchor, 1.0, grid, length * math.sqrt(mean_weight)))
     if solution.dependencies:
         mix = _combination(sample, solution)
-        anchor, length = -(columns.offset[:-1] * mix).sum(), np.abs(mix) @ system.noise[:-1]
+        anchor = -(columns.offset[:-1] * mix).sum()
+        length = np.abs(mix) @ system.noise[:-1]
         fits.append(exact_fit(mix, anchor, 0.0, grid, length * math.sqrt(mean_weight)))
     task = partial(
         _sum_batch, columns.shift[:-1], grid if exact else None, fits, probes, offset @ probes
@@ -117,7 +124,7 @@ def _check_on_rows(
 
 
 def _lengths(sample: Sample) -> Array:
-    """Of each column of X - shift, and of y - shift."""
+    """The length of each column of X - shift, and of y - shift."""
     columns = sample.columns
     return np.asarray(np.hypot(columns.mean - columns.shift, columns.spread) * columns.weight**0.5)
 
@@ -157,19 +164,21 @@ def _merge(left: tuple[Doubled, Array], right: tuple[Doubled, Array]) -> tuple[D
 
 
 def _centred(sample: Sample, products: Doubled) -> tuple[Array, float, float]:
-    """From products about the shift, to those about the point that the fit passes through."""
-    columns, total = sample.columns, products[-2]
+    """The products about the point that the fit passes through, from those about the shift."""
+    columns = sample.columns
+    total = products[-2]
     gradient = (products[:-2] - columns.offset[:-1] * total).hi
     mean = float(total.hi) / columns.weight if columns.intercept else 0.0
     return gradient, mean, float(products.hi[-1] - mean * total.hi)
 
 
 def _rounding(sample: Sample, solution: Solution, squares: float, exact: bool) -> float:
-    """What the pass's own rounding can leave in the standardised coefficients.
+    """The error that the pass's rounding can leave in the standardised coefficients.
 
     An error in r is magnified as the square root of the inverse, and one in X'r as the inverse.
     """
-    columns, root = sample.columns, solution.root
+    columns = sample.columns
+    root = solution.root
     assert root is not None
     sizes = _lengths(sample) / math.sqrt(columns.weight)
     if not columns.intercept:  # the sums are then moved from the shift back to zero
@@ -187,6 +196,6 @@ def _rounding(sample: Sample, solution: Solution, squares: float, exact: bool) -
 
 
 def too_coarse(columns: Columns, coef: Array, error: float) -> bool:
-    """Whether 12 digits are in doubt. The bound on the error is a digit or two cautious."""
+    """Whether fewer than 12 digits may hold. The bound on the error is a digit or two cautious."""
     largest = np.abs(coef * columns.scale).max(initial=0.0)
     return bool(error > 4e-12 * max(largest, 0.01 * columns.spread[-1]))

@@ -1,4 +1,4 @@
-"""How well fits predict some rows: sums that merge, and the metrics that follow from them."""
+"""The errors of fits on some rows: sums that merge, and the metrics that follow from them."""
 
 from __future__ import annotations
 
@@ -9,10 +9,16 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
+from leastwise.design.design import Design
 from leastwise.families import Family
 from leastwise.fitting.estimate import LinearPredictor
+from leastwise.fitting.identification.held_out import as_predicted, is_judged
+from leastwise.fitting.sample.model_matrix import ModelMatrix, Sample
 from leastwise.numerics.arrays import Array, finite
+from leastwise.numerics.moments import Moments
+from leastwise.numerics.solvers.solution import Path, Solution
 from leastwise.passes.batches import Batch, runs_of
 from leastwise.passes.dataset import Dataset
 
@@ -40,7 +46,8 @@ class Totals:
 
     def merge(self, other: Totals) -> Totals:
         """The totals of both sets of rows."""
-        weight, gap = self.weight + other.weight, other.mean - self.mean
+        weight = self.weight + other.weight
+        gap = other.mean - self.mean
         between = float(np.sum(gap * gap)) * self.weight * other.weight / weight
         ranks = None
         if self.ranks is not None and other.ranks is not None:
@@ -75,6 +82,90 @@ class Totals:
         return {name: finite(value) for name, value in metrics.items()}
 
 
+@dataclass(frozen=True)
+class AbsorbedPath(Path):
+    """Fits with absorbed effects, which can score only the rows whose levels they know."""
+
+    design: Design  # with those levels, but not their values
+    shift: Array
+    effects: Array  # levels x fits
+
+    @classmethod
+    def of_effects(cls, path: Path, sample: Sample, design: Design, effects: Array) -> AbsorbedPath:
+        """The path of fits to a sample, with the values of the design's levels at each."""
+        assert design.effects is not None
+        design = structs.replace(design, effects=structs.replace(design.effects, values=None))
+        return cls(
+            path.coef, path.anchor, path.converged, design, sample.layout.shift[:-1], effects
+        )
+
+
+def unseen_totals(
+    family: Family, matrix: ModelMatrix, segment: int, fits: Path, reported: bool = False
+) -> Totals | None:
+    """The totals of fits on a fold, or on the held-out rows. None if no row can be scored."""
+    rows = matrix.rows((segment,))
+    predictor = LinearPredictor(matrix.layout.shift[:-1], fits.coef, fits.anchor.hi)
+    if isinstance(fits, AbsorbedPath):
+        rows = rows.encoded(fits.design)
+        predictor = replace(predictor, shift=fits.shift, effects=fits.effects)
+    elif is_judged(matrix, rows):
+        rows = as_predicted(rows, predictor)
+    elif family.quadratic and not (matrix.layout.wide or matrix.layout.design.effects):
+        moments = matrix.moments((segment,))
+        return None if moments is None else _of_moments(moments, fits)
+    return measure(rows, family, predictor, sum(matrix.counts.kept), reported)
+
+
+def training_totals(
+    family: Family,
+    sample: Sample,
+    solution: Solution,
+    predictor: LinearPredictor,
+    residual_squares: float | None,
+    null_anchor: float | Array | None,
+) -> Totals:
+    """The totals of a fit on its own rows. Least squares needs no pass for them."""
+    totals: Totals | None
+    fits = Path.of([solution])
+    if family.quadratic and sample.moments is not None:
+        totals = _of_moments(sample.moments, fits)
+    else:
+        predictor = replace(predictor, coef=fits.coef, anchor=fits.anchor.hi)
+        table_rows = (
+            sample.columns.rows if sample.design.effects else sum(sample.matrix.counts.kept)
+        )
+        totals = measure(
+            sample.rows_for_iterating, family, predictor, table_rows, True, null_anchor
+        )
+    assert totals is not None
+    if residual_squares is not None:
+        exact = np.array([residual_squares])
+        totals = replace(totals, loss=exact, sums={"mse": exact}, pearson=residual_squares)
+    if family.quadratic and not sample.design.has_constant:  # R^2 then compares with zero
+        return replace(totals, variation=totals.variation + totals.weight * totals.mean**2)
+    return totals
+
+
+def _of_moments(moments: Moments, fits: Path) -> Totals:
+    """The squared errors of fits, from the Gram matrix of the rows."""
+    squares = moments.dense[-2, -2]
+    total = moments.dense[-2, -1]
+    weight = moments.dense[-1, -1]
+    variation = float((squares - total * total / weight).hi)
+    errors = moments.squared_errors(fits.coef, fits.anchor)
+    return Totals(
+        rows=moments.rows,
+        weight=moments.weight,
+        mean=float(total.hi / weight.hi + moments.shift[-1]),
+        variation=variation if variation > moments.noise * squares.hi else 0.0,
+        loss=errors,
+        sums={"mse": errors},
+        pearson=float(errors[0]),
+        likelihood_constant=moments.log_weights,
+    )
+
+
 def measure(
     rows: Dataset,
     family: Family,
@@ -83,7 +174,7 @@ def measure(
     reported: bool,
     null_anchor: float | Array | None = None,
 ) -> Totals | None:
-    """One pass. None if no row can be scored. A `reported` fit must be the only one."""
+    """The totals from one pass; None if no row can be scored. A `reported` fit must be alone."""
     task = partial(_measure, family, fits, reported, null_anchor, table_rows > EXACT_RANKS)
     if family.by_class:  # a path of penalties has a column of eta for each fit and class
         task = partial(_in_runs, task, max(_ETA_CELLS // np.size(fits.anchor), 1))
@@ -102,12 +193,15 @@ def _measure(
     binned: bool,
     batch: Batch,
 ) -> Totals:
-    eta, y, weights = fits(batch.x, family.link.tolerance), batch.y, batch.weights
+    eta = fits(batch.x, family.link.tolerance)
+    y = batch.y
+    weights = batch.weights
     totals = totals_at(family, eta, y, weights)
     if not reported:
         return totals
     eta = eta if family.by_class else np.ascontiguousarray(eta[:, 0])
-    family, weights = family.at_weights(weights), batch.weights_or_ones
+    family = family.at_weights(weights)
+    weights = batch.weights_or_ones
     ranked = "auc" in family.metrics
     return replace(
         totals,
@@ -119,14 +213,15 @@ def _measure(
 
 
 def ranks_of(score: Array, y: Array, weights: Array, binned: bool) -> Array:
-    """`Totals.ranks`, for two classes."""
+    """The `Totals.ranks` of some rows of two classes."""
     return _ranked(_binned(score) if binned else score, weights * (1 - y), weights * y)
 
 
 def totals_at(family: Family, eta: Array, y: Array, weights: Array | None) -> Totals:
-    """Of some rows, where `eta` has a column for each fit."""
+    """The totals of some rows, where `eta` has a column for each fit."""
     weights = np.ones(len(y)) if weights is None else weights
-    family, outcomes = family.at_weights(weights[:, None]), family.outcomes(y)
+    family = family.at_weights(weights[:, None])
+    outcomes = family.outcomes(y)
     mean = weights @ outcomes / weights.sum()
     return Totals(
         rows=len(y),
@@ -139,9 +234,9 @@ def totals_at(family: Family, eta: Array, y: Array, weights: Array | None) -> To
 
 
 def null_deviance(family: Family, anchor: float | Array, batch: Batch) -> float:
-    """That of the model with no slopes."""
+    """The deviance of a batch under the model with no slopes."""
     eta = np.broadcast_to(anchor, (len(batch.y), *np.shape(anchor)))
-    eta = eta if batch.x.offset is None else eta + batch.x.offset
+    eta = eta if batch.x.offset is None else (eta.T + batch.x.offset).T
     return float(family.deviance(eta, batch.y) @ batch.weights_or_ones)
 
 

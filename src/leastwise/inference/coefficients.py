@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from leastwise.design import powers
 from leastwise.design.design import Design, width_of
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.inference.covariances.covariance import Vcov
 from leastwise.inference.results.record import TermRow
@@ -75,7 +75,7 @@ def constant_within(design: Design, terms: list[int]) -> tuple[int, str] | None:
 
 def _unidentified(fitted: Fitted) -> Array:
     """A mask of the terms, intercept first, whose coefficients the data does not determine."""
-    solution = fitted.optimum.solution
+    solution = fitted.solution
     columns = fitted.sample.columns
     unidentified = np.append(False, ~columns.usable)
     for term, weights in solution.dependencies.items():
@@ -86,11 +86,7 @@ def _unidentified(fitted: Fitted) -> Array:
             )
         elif within := constant_within(fitted.sample.design, involved(weights * columns.scale)):
             unidentified[1 + within[0]] = True
-    return (
-        unidentified
-        if fitted.optimum.separation is None
-        else unidentified | fitted.optimum.separation.terms
-    )
+    return unidentified if fitted.separation is None else unidentified | fitted.separation.terms
 
 
 def vanished_errors(sample: Sample, vcov: Vcov | None) -> Array:
@@ -108,43 +104,52 @@ def term_rows(fitted: Fitted, vcov: Vcov | None) -> list[TermRow]:
     The arrays here have a row for each equation, and a column for the intercept and each term.
     """
     sample = fitted.sample
-    solution = fitted.optimum.solution
+    solution = fitted.solution
     rows = fitted.sample.columns.rows
     coef = np.array([raw_coefficients(sample, each) for each in solution.equations()])
-    coef += 0.0  # turns -0.0 into 0.0
+    at_bounds = np.zeros(coef.shape[1], bool)
+    for position, bound in solution.at_bounds.items():
+        coef[:, position + 1] = bound
+        at_bounds[position + 1] = True
     coef[:, 1:][:, ~solution.kept] = np.nan
     deviation = np.append(np.nan, raw_spread(sample) * np.sqrt(rows / np.float64(rows - 1)))
     unidentified = _unidentified(fitted)
     family = fitted.estimate.family
-    tests = [np.full(coef.shape, np.nan)] * 5
+    design = sample.design
+    listed = family.link.listing(len(coef), design.width, design.intercept)
+    names = family.link.coefficient_names(
+        design.names, design.intercept, design.target.classes or ()
+    )
+    unsigned = listed._replace(signs=np.abs(listed.signs))
+    values = listed.of(coef) + 0.0  # which turns -0.0 into 0.0
+    tests = [np.full(len(values), np.nan)] * 5
     if vcov is not None:
-        undefined = unidentified | np.isnan(coef) | vanished_errors(sample, vcov)
-        if (smoothing := fitted.method.penalty.smoothing) is not None:
+        undefined = unidentified | np.isnan(coef) | vanished_errors(sample, vcov) | at_bounds
+        if (smoothing := fitted.penalty.smoothing) is not None:
             undefined[:, 1:] |= smoothing > 0  # a bend means nothing by itself
-        tests = _tests(coef, np.where(undefined, np.nan, _raw_errors(sample, vcov.root)), vcov)
-    shown = np.s_[:, 0 if sample.design.intercept else 1 :]
+        stderr = np.where(undefined, np.nan, _raw_errors(sample, vcov.root))
+        tests = _tests(values, unsigned.of(stderr), vcov, listed.columns)
     # In the order of TermRow's fields. By position, since a model may have a million terms.
-    table = _cells([each[shown].ravel() for each in (coef, coef * deviation, *tests)])
-    terms = list(map(TermRow, sample.design.reported_names(family.by_class), *table))
+    terms = list(map(TermRow, names, *_cells([values, values * deviation[listed.columns], *tests])))
     if family.ratio is None:
         return terms
-    keys = (family.ratio.key, "ratio_low", "ratio_high")
-    logs = (coef, *tests[-2:])
-    ratios = _cells([np.where(unidentified, np.nan, np.exp(each))[shown].ravel() for each in logs])
+    keys = family.ratio.key, "ratio_low", "ratio_high"
+    is_loose = unsigned.of(np.broadcast_to(unidentified, coef.shape))
+    ratios = _cells([np.where(is_loose, np.nan, np.exp(each)) for each in (values, *tests[-2:])])
     return [
-        replace(term, **dict(zip(keys, values, strict=True)))
-        for term, *values in zip(terms, *ratios, strict=True)
+        replace(term, **dict(zip(keys, cells, strict=True)))
+        for term, *cells in zip(terms, *ratios, strict=True)
     ]
 
 
-def _tests(coef: Array, stderr: Array, vcov: Vcov) -> list[Array]:
+def _tests(coef: Array, stderr: Array, vcov: Vcov, columns: Array) -> list[Array]:
     """The standard error, the statistic, the p-value and the interval's ends."""
     margin = stderr * critical_value(COVERAGE, vcov.errors.df)
     statistic = np.where(stderr > 0, coef / stderr, np.nan)
     low = coef - margin
     high = coef + margin
     if vcov.profile is not None:
-        statistic, low, high = (each + 0 * stderr for each in vcov.profile[:3])
+        statistic, low, high = (each[columns] + 0 * stderr for each in vcov.profile[:3])
     return [stderr, statistic, two_sided_p(statistic, vcov.errors.df), low, high]
 
 
@@ -155,14 +160,14 @@ def _cells(columns: list[Array]) -> Any:
 
 def solver_digits(fitted: Fitted) -> int | None:
     """The correct digits of the coefficients, with the input taken as exact."""
-    return _digits(fitted, fitted.optimum.solution.error)
+    return _digits(fitted, fitted.solution.error)
 
 
 def reported_digits(fitted: Fitted) -> int | None:
     """The correct digits of the coefficients, allowing for the rounding of the input to float64."""
-    if fitted.optimum.separation is not None:
+    if fitted.separation is not None:
         return 0
-    return _digits(fitted, fitted.optimum.solution.error + _input_error(fitted))
+    return _digits(fitted, fitted.solution.error + _input_error(fitted))
 
 
 def _digits(fitted: Fitted, error: float) -> int | None:
@@ -175,9 +180,7 @@ def _digits(fitted: Fitted, error: float) -> int | None:
     sample = fitted.sample
     columns = fitted.sample.columns
     spread = np.where(columns.varies[:-1], or_one(raw_spread(sample)), columns.scale)
-    slopes = np.array(
-        [raw_coefficients(sample, e)[1:] for e in fitted.optimum.solution.equations()]
-    )
+    slopes = np.array([raw_coefficients(sample, e)[1:] for e in fitted.solution.equations()])
     largest = np.abs(slopes * spread).max(initial=0.0)
     errors = error / columns.scale
     for positions, centre in powers.polynomials(sample.design):
@@ -200,7 +203,7 @@ def _input_error(fitted: Fitted) -> float:
     Decimals, times and huge integers are rounded as they are read.
     """
     sample = fitted.sample
-    solution = fitted.optimum.solution
+    solution = fitted.solution
     columns = fitted.sample.columns
     if solution.root is None or not solution.root.size:
         return 0.0
@@ -209,7 +212,7 @@ def _input_error(fitted: Fitted) -> float:
     if not any(table.info(name).rounded for name in request if request[name] in NUMERIC_FORMS):
         return 0.0
     magnitude = sample.system.magnitude
-    weight = fitted.optimum.problem.columns.weight
+    weight = fitted.problem.columns.weight
     reach = row_lengths(solution.root * columns.scale[:, None]).max() * math.sqrt(weight)
     exact_target = sample.design.target.classes is not None
     of_target = 0.0 if exact_target else fitted.estimate.family.link.in_eta(magnitude[-1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.design.design import has_spline, name_of
 from leastwise.design.priors import is_smooth
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.covariances.covariance import Vcov
 from leastwise.inference.results.record import Curve
 from leastwise.numerics.arrays import Array, finite
@@ -17,16 +17,16 @@ from leastwise.numerics.system import System
 def curves(fitted: Fitted, vcov: Vcov | None) -> list[Curve]:
     """The effective degrees of freedom and the F test of each term with a spline.
 
-    The list is empty for a model of several equations, or one fitted without a Gram matrix.
+    The list is empty for a model whose slopes have no Gram matrix of their own.
     """
-    solution = fitted.optimum.solution
-    problem = fitted.optimum.problem
-    if solution.root is None or fitted.estimate.family.by_class or not isinstance(problem, System):
+    solution = fitted.solution
+    problem = fitted.problem
+    if solution.root is None or not isinstance(problem, System):
         return []
-    ridge = fitted.method.penalty.smoothing
+    ridge = fitted.penalty.smoothing
     found = []
     for term, span in fitted.sample.design.spans:
-        if not has_spline(term) or fitted.method.penalty.present:
+        if not has_spline(term) or fitted.penalty.present:
             continue
         root = solution.root[span]
         kept = solution.kept[span]
@@ -39,7 +39,9 @@ def curves(fitted: Fitted, vcov: Vcov | None) -> list[Curve]:
             rank = max(math.ceil(room - 0.05), 1)
             vcov_root = vcov.root[1:][span]
             gram = problem.gram.hi[span, span]
-            statistic = _truncated_wald(vcov_root, gram, solution.coef.hi[span], rank) / rank
+            statistic = (
+                _truncated_wald(vcov_root, gram, solution.equations()[0].coef.hi[span], rank) / rank
+            )
             p_value = f_tail(statistic, rank, vcov.errors.df)
         found.append(Curve(name_of(term), float(edf), finite(statistic), finite(p_value), rank))
     return found

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.fitting.estimate import Bread
-from leastwise.fitting.method import Fitted
-from leastwise.fitting.methods.two_stage import TwoStageFit
-from leastwise.fitting.stages import Regression, Stages
+from leastwise.fitting.optimum import Fitted
+from leastwise.fitting.reductions.stages import Regression, Stages
 from leastwise.inference.coefficients import COVERAGE
 from leastwise.inference.covariances.covariance import Covariance, wald
 from leastwise.inference.results.record import (
@@ -74,10 +73,9 @@ class _Checker:
 
 def check_instruments(fitted: Fitted, covariance: Covariance) -> Instruments | None:
     """The tests of a two-stage fit's instruments, or None for a model without instruments."""
-    if not isinstance(fitted, TwoStageFit) or fitted.estimate.bread is None:
+    if fitted.instruments is None or fitted.estimate.bread is None:
         return None
-    stages = fitted.stages
-    second = fitted.second
+    stages, second = fitted.instruments
     checker = _Checker(stages, fitted.estimate.bread, covariance)
     assert stages.rows.reader.design is not None
     names = stages.rows.reader.design.names

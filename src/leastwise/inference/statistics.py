@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from leastwise.families.family import LikelihoodSums
-from leastwise.fitting.estimate import Bread, LinearPredictor
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.estimate import Bread, Estimate
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.covariances.covariance import Vcov, joint_f, wald
 from leastwise.inference.results.record import Figures
 from leastwise.numerics.arrays import finite
@@ -34,9 +34,10 @@ def _slopes(fitted: Fitted, bread: Bread) -> int:
     """The number of slopes in the overall test.
 
     It is 0 for a model with curves whose smoothness was chosen, since those have their own tests.
+    It is 0 too where a bound holds, since the statistic is then neither F nor chi-square.
     """
     equations = np.size(fitted.estimate.predictor.anchor)
-    if bread.prior is not None:
+    if bread.prior is not None or fitted.solution.at_bounds:
         return 0
     return bread.width - equations * fitted.sample.design.intercept
 
@@ -47,7 +48,7 @@ def _likelihood(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     totals = fitted.totals
     if bread.instrumented is not None:  # two stages maximise no likelihood
         return {}
-    bread = fitted.optimum.of_likelihood(bread)
+    bread = fitted.of_likelihood(bread)
     sums = LikelihoodSums(totals.rows, totals.weight, bread.deviance, totals.likelihood_constant)
     likelihood = family.log_likelihood(sums)
     parameters = bread.effective_rank + family.extra_parameters
@@ -64,7 +65,6 @@ def _deviance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     The likelihood ratio holds only if the family's variance does, so a sandwich gets Wald's test.
     """
     null = np.float64(fitted.totals.null_deviance)
-    predictor = fitted.estimate.predictor
     slopes = _slopes(fitted, bread)
     figures: Figures = {
         "deviance": bread.deviance,
@@ -73,14 +73,14 @@ def _deviance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     }
     if vcov is None or not slopes:
         return figures
-    if vcov.noise is None and fitted.scoring is None:
+    if vcov.noise is None and fitted.nests_null_model:
         name = "lr"
         statistic = float(max(null - bread.deviance, 0) / np.float64(fitted.estimate.scale) ** 2)
         if vcov.profile is not None:
             statistic = vcov.profile.ratio_statistic
         p_value = chi_square_tail(statistic, slopes)
     else:
-        each, df = joint_f(_wald(vcov, predictor, slopes), slopes, vcov.errors)
+        each, df = joint_f(_wald(vcov, fitted.estimate, slopes), slopes, vcov.errors)
         name = "wald"
         statistic = each * slopes
         p_value = f_tail(each, slopes, df)
@@ -111,10 +111,10 @@ def _variance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
     slopes = _slopes(fitted, bread)
     statistic = p_value = None
     if vcov is not None and vcov.errors.df and slopes:
-        if vcov.noise is None and fitted.scoring is None:
+        if vcov.noise is None and fitted.nests_null_model:
             statistic = float(max(total - residual, 0.0) / slopes / (residual / df))
         else:
-            statistic = _wald(vcov, fitted.estimate.predictor, slopes)
+            statistic = _wald(vcov, fitted.estimate, slopes)
         statistic, tested_df = joint_f(statistic, slopes, vcov.errors)
         p_value = f_tail(statistic, slopes, tested_df)
     figures: Figures = {
@@ -123,22 +123,26 @@ def _variance(fitted: Fitted, bread: Bread, vcov: Vcov | None) -> Figures:
         "f_statistic": statistic,
         "f_p_value": p_value,
     }
-    if (absorption := fitted.optimum.absorption) is not None:
+    if (absorption := fitted.absorption) is not None:
         figures["within_r2"] = 1 - residual / np.float64(absorption.squares)
     return figures
 
 
-def _wald(vcov: Vcov, predictor: LinearPredictor, slopes: int) -> float:
+def _wald(vcov: Vcov, estimate: Estimate, slopes: int) -> float:
     """Wald's F for all slopes, coef' Cov^-1 coef / slopes.
 
     It is NaN if Cov cannot be inverted, as when there are too few clusters.
     """
-    rows = np.arange(len(vcov.root)).reshape(np.size(predictor.anchor), -1)[:, 1:].ravel()
+    predictor = estimate.predictor
+    width = len(predictor.shift)
+    listed = estimate.family.link.listing(np.size(predictor.anchor), width, intercept=False)
+    equations, columns = (each[listed.columns > 0] for each in (listed.equations, listed.columns))
+    rows = equations * (width + 1) + columns
     root = vcov.root[rows]
     if vcov.noise is not None:
         if (np.abs(root).max(axis=1) < np.abs(vcov.noise[rows]).max(axis=1)).any():
             return math.nan
-    statistic, rank = wald(root, predictor.coef.T.ravel())
+    statistic, rank = wald(root, predictor.coef.reshape(width, -1)[columns - 1, equations])
     return statistic / slopes if rank >= slopes else math.nan
 
 

@@ -139,7 +139,7 @@ def _check_shapes(fit: Fit) -> None:
     _require(
         np.shape(predictor.coef) == ((width, *class_axis) if width else (0,)), "terms are missing"
     )
-    _require(len(result.terms) == equations * (width + fit.design.intercept), "terms are missing")
+    _require(len(result.terms) == len(fit.listing.columns), "terms are missing")
     if (root := predictor.vcov_root) is not None:
         _require(root.ndim == 2 and len(root) == equations * (width + 1), "errors are missing")
     if held := predictor.limits:

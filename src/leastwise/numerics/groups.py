@@ -158,6 +158,7 @@ class Members(NamedTuple):
         return sparse.csr_array((values, self.codes.ravel(), starts), (rows, len(self.levels)))
 
     def total(self, values: Array) -> Array:
-        """The sum, for each row, of the values of its levels. `values` is indexed by level."""
-        level_values = values.take(self.levels)
-        return sum((level_values.take(codes) for codes in self.codes.T), np.zeros(len(self.codes)))
+        """Each row's sum of its levels' values. `values` has a row for each level."""
+        level_values = values.take(self.levels, axis=0)
+        zeros = np.zeros((len(self.codes), *values.shape[1:]))
+        return sum((level_values.take(codes, axis=0) for codes in self.codes.T), zeros)

@@ -1,6 +1,7 @@
-"""Sums over rows of Kronecker products, which are never formed for more than one column at once.
+"""Sums over rows of Kronecker products, as models of several equations need them.
 
-Each row's derivatives of its means in its linear predictors, as diagonal plus low rank.
+The products are never formed for more than one column at once. `Jacobian` holds the derivatives of
+each row's means in its linear predictors, in a form that can be summed in this way.
 """
 
 from __future__ import annotations
@@ -61,7 +62,8 @@ class Jacobian:
 
     J = D + the sum of left right' over the pairs in `outer`, where `left` is n x K and `right` is
     n x equations. D holds `diagonal`, n x equations, at each equation's own mean. The equations
-    belong to the last means, since the first of several classes has none.
+    belong to the last means, since the first of several classes has none. D may also hold
+    `before`, of the same shape, at the mean before each equation's own.
 
     With one equation there is only the diagonal. With K classes, this form takes the memory of a
     few n x K arrays, where the matrices themselves would take n x K x (K - 1).
@@ -70,28 +72,37 @@ class Jacobian:
     means: int
     diagonal: Array
     outer: tuple[tuple[Array, Array], ...] = ()
+    before: Array | None = None
 
     def __neg__(self) -> Jacobian:
-        return Jacobian(self.means, -self.diagonal, tuple((-a, b) for a, b in self.outer))
+        outer = tuple((-left, right) for left, right in self.outer)
+        before = None if self.before is None else -self.before
+        return Jacobian(self.means, -self.diagonal, outer, before)
 
     def __sub__(self, other: Jacobian) -> Jacobian:
-        return Jacobian(self.means, self.diagonal - other.diagonal, self.outer + (-other).outer)
+        before = None if self.before is None or other.before is None else self.before - other.before
+        outer = self.outer + (-other).outer
+        return Jacobian(self.means, self.diagonal - other.diagonal, outer, before)
 
     def take(self, rows: Array) -> Jacobian:
         """The matrices of these rows."""
         outer = tuple((left[rows], right[rows]) for left, right in self.outer)
-        return Jacobian(self.means, self.diagonal[rows], outer)
+        before = None if self.before is None else self.before[rows]
+        return Jacobian(self.means, self.diagonal[rows], outer, before)
 
     def weighted(self, weights: Array) -> Jacobian:
         """Each row's matrix times its weight. A weight of 0 gives 0, even in place of NaN."""
         used = 1.0 * (weights > 0)
         outer = tuple((weighted(a, weights), weighted(b, used)) for a, b in self.outer)
-        return Jacobian(self.means, weighted(self.diagonal, weights), outer)
+        before = None if self.before is None else weighted(self.before, weights)
+        return Jacobian(self.means, weighted(self.diagonal, weights), outer, before)
 
     def times(self, along: Array) -> Array:
         """J @ along for each row: how the means move when the linear predictors move `along`."""
         moves = np.zeros((len(along), self.means))
         moves[:, -along.shape[1] :] = self.diagonal * along
+        if self.before is not None:
+            moves[:, :-1] += self.before * along
         for left, right in self.outer:
             moves += left * np.einsum("ij,ij->i", right, along)[:, None]
         return moves
@@ -102,6 +113,8 @@ class Jacobian:
         sums = np.zeros((self.means, equations, 1 + x.width))
         for at, column in enumerate(self.diagonal.T):
             sums[self.means - equations + at, at] = x.sums_with(column, shift)
+        for at, column in enumerate(() if self.before is None else self.before.T):
+            sums[at, at] = x.sums_with(column, shift)
         if self.outer:
             z = x.scaled_rows(shift, np.ones(x.rows))
             for left, right in self.outer:

@@ -1,4 +1,4 @@
-"""The normal equations, made from moments."""
+"""The normal equations X'WX b = X'Wy, made from the Gram matrix of [X, y, 1]."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ import numpy as np
 
 from leastwise.numerics import slices
 from leastwise.numerics.arrays import EPSILON, Array, or_one, power_of_two
-from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.doubled import DOUBLED_EPSILON, Doubled
 from leastwise.numerics.moments import Moments
 
 
 @dataclass(frozen=True)
 class Columns:
-    """What is known of each term, and last of the target, on the training rows."""
+    """The means and spreads of the training rows. The arrays hold each term, then the target."""
 
     rows: int
     weight: float
@@ -49,7 +49,7 @@ class Columns:
 
     @property
     def sample_scale(self) -> Array:
-        """`scale` with ddof=1."""
+        """The `scale` of each term, with n - 1 in place of n."""
         return np.asarray(self.scale * np.sqrt(self.rows / max(self.rows - 1, 1)))
 
     def anchor(self, coef: Doubled) -> Doubled:
@@ -57,7 +57,7 @@ class Columns:
         return self.offset[-1] - (self.offset[:-1] * coef).sum() + float(self.shift[-1])
 
     def basis(self, root: Array) -> Array:
-        """From a root of the inverse of `System.gram`, one over the columns [1, x - shift]."""
+        """A root of the inverse Gram matrix of [1, x - shift], from that of the centred terms."""
         first = int(self.intercept)
         basis = np.zeros((self.width + 1, first + root.shape[1]))
         basis[0, :first] = self.weight**-0.5
@@ -65,13 +65,13 @@ class Columns:
         return basis
 
     def anchors(self, coef: Array) -> Doubled:
-        """`anchor` for each column of a matrix of slopes."""
+        """The `anchor` for each column of a matrix of slopes."""
         return self.offset[-1] + float(self.shift[-1]) - np.asarray(self.offset.hi[:-1] @ coef)
 
 
 @dataclass(frozen=True)
 class System:
-    """Products of [X, y], centred when there is an intercept."""
+    """The Gram matrix of [X, y]. Where there is an intercept, centring has eliminated it."""
 
     columns: Columns
     gram: Doubled
@@ -82,9 +82,12 @@ class System:
 
     @classmethod
     def of(cls, moments: Moments, intercept: bool) -> System:
-        """Move the products from the shift to the means, or to zero without an intercept."""
-        products, shift = moments.products(), moments.shift
-        weight, sums, about_shift = products[-1, -1], products[-1, :-1], products[:-1, :-1]
+        """The products moved from the shift to the means or, without an intercept, to zero."""
+        products = moments.products()
+        shift = moments.shift
+        weight = products[-1, -1]
+        sums = products[-1, :-1]
+        about_shift = products[:-1, :-1]
         offset = sums / weight
         squares = Doubled(np.diag(about_shift.hi), np.diag(about_shift.lo))
         variation = (squares - sums * offset).hi
@@ -105,7 +108,8 @@ class System:
         products = hessian @ at + slope
         total = abs(at @ (products + slope)) + like.weight  # any size that is not too small will do
         gram = np.block([[hessian, products[:, None]], [products, total]])
-        zeros, spread = np.zeros(len(gram)), np.sqrt(np.abs(np.diag(gram)) / like.weight)
+        zeros = np.zeros(len(gram))
+        spread = np.sqrt(np.abs(np.diag(gram)) / like.weight)
         columns = Columns(like.rows, like.weight, False, zeros, Doubled(zeros), zeros, spread)
         return cls(columns, Doubled(gram), spread * np.sqrt(EPSILON * like.weight), False, spread)
 
@@ -124,7 +128,7 @@ class System:
         return np.asarray(self.gram.hi[-1, :-1])
 
     def residual_squares(self, coef: Array) -> float:
-        """|y - X coef|^2, as far as the summary's rounding lets it be known."""
+        """|y - X coef|^2, as far as the Gram matrix's rounding lets it be known."""
         return max(float(self.total_squares - 2 * coef @ self.xty + self.explained(coef)), 0.0)
 
     def inflation(self, root: Array) -> Array:
@@ -134,9 +138,12 @@ class System:
     def combined(self, weights: Array) -> System:
         """The system of the columns [X, y] @ weights, of which the last is its target."""
         size = power_of_two(np.sqrt(np.abs(np.diag(self.gram.hi))))[:, None]
-        scaled, balanced = Doubled(weights * size), self.gram.scaled(1 / (size * size.T))
+        scaled = Doubled(weights * size)
+        balanced = self.gram.scaled(1 / (size * size.T))
         gram = slices.product(scaled, slices.product(balanced, scaled))
-        old, sizes, zeros = self.columns, np.abs(weights), np.zeros(weights.shape[1])
+        old = self.columns
+        sizes = np.abs(weights)
+        zeros = np.zeros(weights.shape[1])
         spread = np.sqrt(np.maximum(np.diag(gram.hi), 0.0) / old.weight)
         offset = Doubled(old.offset.hi @ weights)
         columns = Columns(old.rows, old.weight, old.intercept, zeros, offset, zeros, spread)
@@ -148,7 +155,8 @@ class System:
         A Newton step solves for a correction; this turns it into a problem in the coefficients
         themselves, which is what a penalty applies to.
         """
-        gram, offset = self.gram.copy(), self.columns.offset.copy()
+        gram = self.gram.copy()
+        offset = self.columns.offset.copy()
         if self.precise:
             moved = (gram[:-1, :-1] * coef[:, None]).sum()
         else:
@@ -159,6 +167,34 @@ class System:
         if self.columns.intercept:
             offset[-1] = offset[-1] + (offset[:-1] * coef).sum() + anchor
         return replace(self, gram=gram, columns=replace(self.columns, offset=offset))
+
+    def through(self, intercept: float) -> System:
+        """The system of the fits whose intercept, the value at x = 0, is held at this number."""
+        columns = self.columns
+        means = columns.offset + columns.shift
+        means[-1] = means[-1] - intercept
+        gram = _plus_outer(self.gram, means * columns.weight, means, self.precise)
+        offset = Doubled(-columns.shift)
+        offset[-1] = offset[-1] + intercept
+        rounding = 16 * (DOUBLED_EPSILON if self.precise else EPSILON)
+        noise = np.hypot(self.noise, means.hi * np.sqrt(rounding * columns.weight))
+        columns = replace(columns, intercept=False, offset=offset)
+        return replace(self, columns=columns, gram=gram, noise=noise)
+
+    def less_products(self, factors: Array) -> System:
+        """The system with F'F taken off its products, for F with a column for each of [X, y]."""
+        if not self.precise:
+            return replace(self, gram=Doubled(self.gram.hi - factors.T @ factors))
+        gram = self.gram
+        for row in factors:
+            gram = _plus_outer(gram, Doubled(-row), Doubled(row), precise=True)
+        return replace(self, gram=gram)
+
+    def with_ridge(self, ridge: Array | None) -> System:
+        """The system with this vector added to the diagonal of X'X."""
+        if ridge is None:
+            return self
+        return replace(self, gram=self.gram + np.diag(np.append(ridge, 0.0)))
 
 
 def _plus_outer(matrix: Doubled, left: Doubled, right: Doubled, precise: bool) -> Doubled:

@@ -23,7 +23,7 @@ from leastwise.passes.model_frame import ModelFrame
 from leastwise.tables.cells.countries import NAMIBIA
 from leastwise.tables.cells.labels import level_name, look_alikes
 from leastwise.tables.cells.lookup import Levels
-from leastwise.tables.cells.numerals import is_number
+from leastwise.tables.cells.numerals import is_number, is_plain
 from leastwise.tables.table import LONGEST_CODE, NUMERIC_FORMS, Notation
 
 SizeCheck = Callable[[ModelFrame, Design], None]
@@ -185,7 +185,7 @@ def _classes(frame: ModelFrame, spec: ModelSpec) -> tuple[str, ...]:
     name = frame.plan.required[0]
     wanted = spec.positive_class
     family = spec.family
-    seen = ordered_levels(frame.whole.levels[name], frame.dataset.table.info(name).order)
+    seen = _in_order(frame, spec, name)
     found = tuple(level for level in seen if level in frame.training.levels[name])
     if len(found) > 1 and family.by_class:
         return found
@@ -199,6 +199,44 @@ def _classes(frame: ModelFrame, spec: ModelSpec) -> tuple[str, ...]:
     return other, positive
 
 
+def _in_order(frame: ModelFrame, spec: ModelSpec, name: str) -> tuple[str, ...]:
+    """The target's classes, in the order that the user, the data or their numbers give."""
+    declared = frame.dataset.table.info(name).order
+    has_order = spec.family.has_order
+    seen = ordered_levels(frame.whole.levels[name], declared, by_value=has_order)
+    if spec.classes is not None:
+        return _as_given(spec.classes, seen, name)
+    is_known = declared or len(seen) < 2 or all(map(is_plain, seen)) or seen == ("false", "true")
+    if has_order and not is_known:
+        raise DataError(
+            f"The classes of {quoted(name)} are text, so their order is not known. List them from "
+            "lowest to highest with "
+            + option("classes")
+            + f". They are {listing(list(map(quoted, seen)), 12)}."
+        )
+    return seen
+
+
+def _as_given(given: tuple[object, ...], seen: tuple[str, ...], name: str) -> tuple[str, ...]:
+    """The classes in the user's order. One that no row has is passed over."""
+    found = []
+    absent = []
+    for each in given:
+        try:
+            found.append(find_level(each, seen, name))
+        except DataError:
+            absent.append(str(each))
+    if repeated := [level for level, count in Counter(found).items() if count > 1]:
+        raise DataError(option("classes") + f" lists {quoted(repeated[0])} twice.")
+    if unlisted := [quoted(level) for level in seen if level not in found]:
+        hint = f" No row has {listing(list(map(quoted, absent)))}." if absent else ""
+        raise DataError(
+            option("classes")
+            + f" must list every class of {quoted(name)}, but lacks {listing(unlisted)}.{hint}"
+        )
+    return tuple(found)
+
+
 def _not_two_classes(name: str, found: tuple[str, ...], family: Family) -> str:
     """The message for a target that does not have the two classes that its family needs."""
     message = (
@@ -208,7 +246,11 @@ def _not_two_classes(name: str, found: tuple[str, ...], family: Family) -> str:
     if twins := look_alikes(found):
         return f"{message} Give {listing(twins)} one spelling each."
     if len(found) > 2:
-        message += " For more classes, use " + option("family", "multinomial") + "."
+        message += (
+            " For more classes, use "
+            + option("family", "multinomial")
+            + " or, if they have an order, ordinal."
+        )
         if all(map(is_number, found)):
             message += (
                 " If it counts successes, name the column of trials with "

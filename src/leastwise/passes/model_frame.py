@@ -7,7 +7,7 @@ from itertools import accumulate
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
 from leastwise.design.plan import Plan, make_plan
-from leastwise.design.spec.combinations import check_plan
+from leastwise.design.spec.combinations import check_combination
 from leastwise.design.spec.model_spec import ModelSpec, RowSpec
 from leastwise.design.unfit import holds_numbers
 from leastwise.errors import DataError, counted, listing
@@ -88,7 +88,7 @@ def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
 def open_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
     """The frame with each column in its role, before any pass."""
     plan = make_plan(table, spec.roles)
-    check_plan(plan, spec)
+    check_combination(spec, plan)
     return frame_for(plan, table, spec, runner)
 
 

@@ -16,7 +16,7 @@ from leastwise.design.plan import Plan
 from leastwise.design.screen import Combination, combinations_in
 from leastwise.design.spec.model_spec import RowSpec
 from leastwise.errors import DataError, quoted
-from leastwise.families.multinomial import check_classes
+from leastwise.families.classes import check_classes
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch

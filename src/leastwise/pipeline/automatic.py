@@ -13,8 +13,8 @@ from msgspec import structs
 
 from leastwise.design.spec.model_spec import ErrorsSpec, ModelSpec, RowSpec
 from leastwise.errors import DataError, FitError
-from leastwise.fitting.method import Fitted
-from leastwise.fitting.methods import method_for
+from leastwise.fitting.fitter import Fitter
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.automatic.account import account_of, pairs_of
 from leastwise.fitting.selection.automatic.search import Chosen, search
 from leastwise.fitting.selection.cross_validation import Candidate
@@ -99,7 +99,7 @@ def _fit(table: Table, spec: ModelSpec, runner: Runner, kind: _Kind, rows: RowSp
     """
     if kind in ("search", "curves"):
         chosen, spec = settled(table, spec, runner, partial(_search, kind == "curves"))
-        best = Candidate(1, chosen.fitted, None, method_for(spec))
+        best = Candidate(1, chosen.fitted, None, Fitter.of(spec))
         return _Model(concluded(spec, best), spec, chosen.fitted, chosen)
     roles = replace(spec.roles, seasons=False)
     plain = replace(
@@ -116,8 +116,8 @@ def _fit(table: Table, spec: ModelSpec, runner: Runner, kind: _Kind, rows: RowSp
 
 def _search(modest: bool, frame: ModelFrame, spec: ModelSpec) -> Chosen:
     frame = _with_fewer_levels(frame)
-    method = method_for(spec)
-    chosen = search(method, frame, learn_design(frame, spec, 1, method.check_size), modest)
+    fitter = Fitter.of(spec)
+    chosen = search(fitter, frame, learn_design(frame, spec, 1, fitter.check_size), modest)
     check_stops(spec, chosen.fitted.sample.matrix)
     return chosen
 
@@ -185,7 +185,7 @@ def _error_of(
     except (DataError, FitError):
         return None
     # A separated model predicts with certainty, so it is no rival however well it did.
-    return None if model.fitted.optimum.separation else model.held_out_error(metric)
+    return None if model.fitted.separation else model.held_out_error(metric)
 
 
 def _winner(trial: _Trial) -> _Kind:

@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import counted
 from leastwise.families import Family
-from leastwise.families.negative_binomial import LARGEST_THETA
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import ModelMatrix, Sample
 from leastwise.fitting.selection.cross_validation import Candidate
 from leastwise.fitting.totals import Totals
@@ -89,6 +88,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         target=design.target.name,
         rows=rows,
         where=spec.rows.where or UNSET,
+        bounds=list(map(str, spec.penalty.bounds)) or UNSET,
         terms=term_rows(fitted, vcov),
         metrics=_metrics(best, evidence.held_out),
         residual_sd=statistics.pop("residual_sd", None),
@@ -114,7 +114,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         diagnostics=evidence.checked.diagnostics if evidence.checked else None,
         notes=_notes(estimate.family, fitted.sample.matrix),
     )
-    separation = fitted.optimum.separation
+    separation = fitted.separation
     predictor = Predictor(
         shift=estimate.predictor.shift,
         coef=estimate.predictor.coef,
@@ -164,13 +164,13 @@ def _row_counts(fitted: Fitted) -> RowCounts:
     split = fitted.sample.matrix.frame.split
     used = fitted.totals.rows
     held_out = split.held_out if split else 0
-    dropped = counts.read - sum(counts.kept) + fitted.optimum.rows_left_out
+    dropped = counts.read - sum(counts.kept) + fitted.rows_left_out
     excluded = UNSET if fitted.sample.matrix.frame.policy.where is None else counts.excluded
     return RowCounts(used + held_out + dropped, used, held_out, dropped, excluded)
 
 
 def _absorbed(fitted: Fitted) -> AbsorbedEffects | UnsetType:
-    found = fitted.optimum.absorption
+    found = fitted.absorption
     effects = fitted.sample.design.effects
     if found is None or effects is None:
         return UNSET
@@ -189,17 +189,16 @@ def _metrics(best: Candidate, held_out: Totals | None) -> Metrics:
 
 
 def _solver_report(fitted: Fitted) -> SolverReport:
-    optimum = fitted.optimum
-    solution = fitted.optimum.solution
+    solution = fitted.solution
     return SolverReport(
         name=solution.name,
-        converged=bool(solution.converged) and optimum.separation is None,
+        converged=bool(solution.converged) and fitted.separation is None,
         iterations=solution.iterations,
         history=solution.history,
         digits=reported_digits(fitted),
-        learning_rate=finite(optimum.learning_rate),
-        batch_size=optimum.batch_size,
-        precision="double-double" if optimum.precise else "float64",
+        learning_rate=finite(fitted.descent.learning_rate) if fitted.descent else None,
+        batch_size=fitted.descent.batch_size if fitted.descent else None,
+        precision="double-double" if fitted.precise else "float64",
         route=fitted.sample.layout.route,
     )
 
@@ -220,8 +219,7 @@ def _notes(family: Family, matrix: ModelMatrix) -> list[str]:
             notes[-1] += f"; {counted(matrix.counts.weightless, 'row')} of weight 0 dropped"
     if plan.offsets and family.link.additive:
         notes.append("R² is that of the target less its offset")
-    if family.parameters.get("theta") == LARGEST_THETA:
-        notes.append("The counts vary no more than Poisson's, so theta has no finite best value")
+    notes += family.notes
     if dates := [name for name in plan.predictors if plan.request[name] == "date"]:
         notes.append(f"Dates count days since 1970-01-01: {', '.join(dates)}")
     if split is not None and split.held_out and split.scheme in ("auto", "random", "ordered"):
@@ -248,7 +246,12 @@ def _validation(best: Candidate, rule: str) -> Validation | None:
 def _penalty_path(sample: Sample, best: Candidate, path: Path | None) -> PenaltyPath | None:
     if path is None or best.validated is None:
         return None
-    coef = path.coef
+    equations = np.size(best.fitted.estimate.predictor.anchor)
+    listed = best.fitted.family.link.listing(equations, 1, intercept=False)
+    with_slopes = np.isin(
+        np.arange(path.coef.shape[1]) % equations, listed.equations[listed.columns > 0]
+    )
+    coef = path.coef if with_slopes.all() else path.coef[:, with_slopes]
     scale = sample.columns.sample_scale
     names = sample.design.names
     peak = np.abs(coef).max(axis=1) * scale

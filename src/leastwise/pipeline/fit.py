@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from leastwise.design.design import Design
 from leastwise.design.spec.model_spec import ModelSpec
-from leastwise.fitting.method import Fitted
-from leastwise.fitting.methods import method_for
+from leastwise.fitting.fitter import Fitter
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.cross_validation import Candidate, best_candidate, fit_candidate
 from leastwise.fitting.selection.smoothness import smoothed
-from leastwise.fitting.totals import Totals
+from leastwise.fitting.totals import Totals, unseen_totals
 from leastwise.inference.diagnostics.checks import Checked, check_residuals
 from leastwise.inference.diagnostics.classes import check_each_class
 from leastwise.inference.diagnostics.residuals import Points
@@ -56,20 +56,20 @@ def fit_table(
 
 def best_degree(prior: Moments | None, frame: ModelFrame, spec: ModelSpec) -> Candidate:
     """The best of the fits at each polynomial degree that was asked for."""
-    method = method_for(spec, frame.plan)
+    fitter = Fitter.of(spec, frame.plan)
     candidates: list[Candidate] = []
     designs: dict[int, Design] = {}
     for degree in reversed(spec.degrees):  # the widest first, so that no fit precedes a refusal
-        designs[degree] = learn_design(frame, spec, degree, method.check_size)
+        designs[degree] = learn_design(frame, spec, degree, fitter.check_size)
         if spec.updatable:  # check that the design is not too wide with its reference levels
             with_every_level(frame, designs[degree], degree)
     for degree in spec.degrees:
         design = designs[degree]
         keep_blocks_if_needed(frame, design)
-        sample = method.read(frame, design, prior)
+        sample = fitter.read(frame, design, prior)
         check_stops(spec, sample.matrix)
         judge = candidates[0].judge if candidates else None
-        smooth = smoothed(method, sample).method
+        smooth = smoothed(fitter, sample).fitter
         candidates.append(fit_candidate(smooth, sample, spec.split, degree, judge))
     return best_candidate(candidates, spec.split.rule)
 
@@ -102,8 +102,7 @@ def _test(fitted: Fitted) -> Totals | None:
     matrix = fitted.sample.matrix
     if matrix.frame.split is None or not matrix.frame.split.held_out:
         return None
-    fits = Path.of([fitted.optimum.solution])
-    return fitted.method.totals(matrix, matrix.rows((HELD_OUT,)), fits, reported=True)
+    return unseen_totals(fitted.family, matrix, HELD_OUT, Path.of([fitted.solution]), reported=True)
 
 
 def _penalty_path(best: Candidate) -> Path | None:
@@ -127,9 +126,9 @@ def _diagnose(spec: ModelSpec, fitted: Fitted) -> Checked:
         check_residuals,
         fitted.sample.design,
         training_rows=fitted.totals.rows,
-        precise=fitted.optimum.precise,
-        penalised=spec.penalty.present or fitted.method.penalty.shrinks_all,
-        smoothing=fitted.method.penalty.smoothing,
+        precise=fitted.precise,
+        penalised=spec.penalty.present or fitted.penalty.shrinks_all,
+        smoothing=fitted.penalty.smoothing,
         clusters=fitted.sample.matrix.frame.plan.clusters,
         seed=spec.split.seed,
     )

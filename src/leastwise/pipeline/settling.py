@@ -7,8 +7,8 @@ from typing import Protocol, TypeVar
 
 from leastwise import limits
 from leastwise.design.spec.model_spec import ModelSpec
-from leastwise.fitting.method import Fitted
-from leastwise.fitting.methods import method_for
+from leastwise.fitting.fitter import Fitter
+from leastwise.fitting.optimum import Fitted
 from leastwise.passes.dealing import dealt
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.model_frame import ModelFrame, open_frame, suited_family, with_levels
@@ -74,7 +74,7 @@ def _ceilings(frame: ModelFrame, spec: ModelSpec) -> Ceilings:
 
     The limit on terms is left out if rare levels are pooled, since pooling may meet it.
     """
-    terms = limits.SUMMARY_TERMS if method_for(spec, frame.plan).needs().summary else limits.TERMS
+    terms = limits.SUMMARY_TERMS if Fitter.of(spec, frame.plan).needs().gram else limits.TERMS
     return Ceilings(
         terms=terms if spec.rows.min_count is None else None,
         classes=limits.PENALISED_CLASSES if spec.family.by_class else None,

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.design import powers
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Descent, Fitted
 from leastwise.inference.results.record import Fit, Step
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array, finite
@@ -30,10 +30,10 @@ _RULES = {
 
 def with_steps(fit: Fit, fitted: Fitted) -> Fit:
     """The fit with its working. A direct solver takes one more pass, for the uncentred sums."""
-    names = fit.design.reported_names(by_class=False)
+    names = fit.coefficient_names
     remedy = "Choose fewer with " + option("features") + "."
     limits.SHOWN_TERMS.check(len(names), f"A model of {len(names)} terms", remedy)
-    steps = _descent(fitted, names) if fitted.optimum.points else _direct(fitted, names)
+    steps = _descent(fitted, fitted.descent, names) if fitted.descent else _direct(fitted, names)
     return replace(fit, result=replace(fit.result, steps=list(steps)))
 
 
@@ -45,7 +45,7 @@ def _step(text: str | list[str], columns: Sequence[str], rows: Sequence[str], va
 def _direct(fitted: Fitted, names: list[str]) -> Iterator[Step]:
     """The steps of a direct solver: the normal equations, any ridge, and their solution."""
     design = fitted.sample.design
-    solver = fitted.optimum.solution.name
+    solver = fitted.solution.name
     matrix = _normal_equations(fitted)
     gram = "X'WX" if design.weights else "X'X"
     columns = [*names, gram[:-1] + "y"]
@@ -54,13 +54,13 @@ def _direct(fitted: Fitted, names: list[str]) -> Iterator[Step]:
     if design.intercept:
         text += " The intercept's column of X is all ones."
     yield _step(text, columns, labels, matrix)
-    ridge = fitted.method.penalty.on(fitted.sample.columns, fitted.alpha).ridge
+    ridge = fitted.penalty.on(design, fitted.sample.columns, [fitted.alpha])[0].ridge
     if ridge is not None:
         for at, value in enumerate(ridge, design.intercept):
             matrix[at, at] += Fraction(value)
         yield _step("The ridge penalty adds to each slope's diagonal.", columns, labels, matrix)
     # The solver has judged which terms repeat earlier ones, to within rounding error.
-    repeats = {at + design.intercept for at in fitted.optimum.solution.dependencies}
+    repeats = {at + design.intercept for at in fitted.solution.dependencies}
     repeats |= {
         int(at) + design.intercept
         for at in np.flatnonzero(~fitted.sample.columns.usable)
@@ -68,7 +68,7 @@ def _direct(fitted: Fitted, names: list[str]) -> Iterator[Step]:
     }
     if solver == "svd":
         yield _singular_values(_cholesky(matrix, repeats)[:, :-1], ridge is not None)
-    elif fitted.method.solver.name == "cholesky":
+    elif fitted.solver.name == "cholesky":
         text = (
             f"Cholesky: {gram} = R'R and R'z = {columns[-1]}. Solve R w = z from the last row up."
         )
@@ -147,26 +147,25 @@ def _singular_values(factor: Array, penalised: bool) -> Step:
     )
 
 
-def _descent(fitted: Fitted, names: list[str]) -> Iterator[Step]:
+def _descent(fitted: Fitted, descent: Descent, names: list[str]) -> Iterator[Step]:
     """The steps of descent: any scaling, then the weights and gradient at each iteration."""
     columns = fitted.sample.columns
-    solver = fitted.method.solver
-    optimum = fitted.optimum
+    solver = fitted.solver
     if solver.scaling:
         text = "Descent works on z = (x - centre) / SD, so the weights below are of z."
         spreads = [columns.mean[:-1] * columns.intercept, columns.sample_scale]
         yield _step(text, fitted.sample.design.names, ["centre", "SD"], spreads)
     order = [*[-1] * columns.intercept, *range(columns.width)]
-    points = optimum.points
-    unit = "epoch" if optimum.batch_size else "iteration"
+    points = descent.points
+    unit = "epoch" if descent.batch_size else "iteration"
     labels = [str(each.iteration) for each in points]
     family = fitted.estimate.family
     loss = "MSE" if family.quadratic else "loss"
-    text = f"The weights after each {unit}, at a rate of {optimum.learning_rate:.6g}. "
+    text = f"The weights after each {unit}, at a rate of {descent.learning_rate:.6g}. "
     text += _RULES[solver.name]
-    if optimum.batch_size:
+    if descent.batch_size:
         text += " An epoch has a step for each shuffled batch of rows."
-    weights = [[*each.w[order], optimum.solution.history[each.iteration]] for each in points]
+    weights = [[*each.w[order], fitted.solution.history[each.iteration]] for each in points]
     yield _step(text, [*names, loss], labels, weights)
     x = "Z" if solver.scaling else "X"
     formula = (

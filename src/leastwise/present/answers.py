@@ -35,7 +35,7 @@ def of_test(fit: Fit, test: Test) -> list[Section]:
     lines += _scope(fit, test)
     if test.method == "profile":
         lines.append("The test and any interval come from the penalised profile likelihood.")
-    elif fit.family.parameters.get("firth"):
+    elif fit.family.has_profile_tests:
         lines.append(
             "This is Wald's test, whose p can be far too large in a Firth fit. The summary has "
             "the more exact profile test, which is saved only for one coefficient against 0."

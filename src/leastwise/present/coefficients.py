@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from leastwise.design.design import INTERCEPT, Category, Design, Term, has_spline, name_of
 from leastwise.errors import counted, listing
 from leastwise.families.family import Ratio
@@ -40,7 +42,7 @@ def _to_fold(fit: Fit) -> list[int]:
     fits a screen. A term with one coefficient is never folded.
     """
     spans = fit.design.spans
-    equations = max(len(fit.result.classes or ()) - 1, 1)
+    equations = np.count_nonzero(fit.listing.columns == 1)  # that have slopes of their own
     lines = len(fit.design.names)
     folded = []
     wide = [at for at, (_, span) in enumerate(spans) if span.stop - span.start > 1]
@@ -70,12 +72,13 @@ def coefficient_tables(
     spans = [] if whole else [design.spans[at] for at in _to_fold(fit)]
     hidden = {at + design.intercept for _, span in spans for at in range(span.start, span.stop)}
     order = [at for at in reading_order(design) if at not in hidden]
-    per_equation = max(len(design.names) + design.intercept, 1)
-    terms = [
-        result.terms[start + at]
-        for start in range(0, len(result.terms), per_equation)
-        for at in order
-    ]
+    rank = np.full(design.width + 1, -1)  # of each column in that order, with the intercept first
+    rank[np.array(order, int) + 1 - design.intercept] = np.arange(len(order))
+    listed = fit.listing
+    ranks = rank[listed.columns]
+    # A run is one equation's coefficients, or one of the intercepts that are listed together.
+    runs = np.cumsum(np.diff(listed.columns, prepend=0) <= 0)
+    terms = [result.terms[at] for at in np.lexsort((ranks, runs)).tolist() if ranks[at] >= 0]
     notes = _references(design, {name_of(term) for term, _ in spans})
     if not whole:
         terms = _fewer(fit, terms, notes, see_all)
@@ -160,7 +163,7 @@ def _table(fit: Fit, terms: list[TermRow], digits: int, notes: list[str]) -> Cel
         header += ["95% low", "95% high"]
         if ratio:
             notes.append(f"The intervals are those of the {ratio.heading.lower()}s")
-        if fit.family.parameters.get("firth"):
+        if fit.family.has_profile_tests:
             notes.append("Intervals, z and p come from the penalised profile likelihood")
     if not terms:
         return []

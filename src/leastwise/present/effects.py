@@ -30,7 +30,7 @@ def outcome(fit: Fit) -> str:
         return f"the chance of each {name}"
     if fit.family.weights_are_trials:
         return f"the share {name}"
-    if (quantile := fit.family.parameters.get("quantile")) is not None:
+    if (quantile := fit.family.quantile) is not None:
         return f"the {'median' if quantile == 0.5 else f'{quantile:g} quantile'} of {name}"
     return f"the chance that {name} is {result.positive_class}" if result.positive_class else name
 
@@ -64,7 +64,8 @@ def in_words(fit: Fit, driver: Driver) -> str:
     if repeats:
         shared = f" It shares its importance with {repeats}, which it repeats in part."
     if not any(claim.amount for claim in driver.claims) and not driver.importance:
-        return "No effect."
+        is_held = any(driver.name in f.columns for f in fit.result.findings if f.code == "at-bound")
+        return "Its bound holds it at no effect." if is_held else "No effect."
     if _is_negligible(fit, driver):
         return "Next to no effect."
     if others := twins(fit, driver):

@@ -3,6 +3,7 @@
 import math
 import re
 
+import numpy as np
 from msgspec.structs import replace
 
 from leastwise.design.design import INTERCEPT
@@ -18,23 +19,34 @@ _EQUATION_TERMS = 12
 def equations(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> list[str]:
     """The equation of the linear predictor, or of each class's, with enough digits to predict."""
     result = fit.result
-    names = fit.design.reported_names(by_class=False)
-    sides = [fit.family.link.label.format(result.target)]
-    if classes := result.classes:
-        sides = [f"log-odds({each} to {classes[0]})" for each in classes[1:]]
+    design = fit.design
+    sides = fit.family.link.equation_labels(result.target, design.target.classes or ())
     offsets = "".join(f" + {each.name}" for each in fit.design.offsets)
     offsets += "".join(
         f" + effect({name})" for name in (result.absorbed.levels if result.absorbed else ())
     )
     lines = []
-    order = reading_order(fit.design)
     for at, side in enumerate(sides[:_EQUATIONS]):
-        terms = result.terms[at * len(names) : (at + 1) * len(names)]
-        if classes:
-            terms = [replace(term, name=name) for term, name in zip(terms, names, strict=True)]
-        text = _sum_of_terms(fit, [terms[place] for place in order], most_terms) + offsets
+        text = _sum_of_terms(fit, _terms_of(fit, at), most_terms) + offsets
         lines.append(f"{side} = {text.removeprefix('0 + ')}")
     return lines
+
+
+def _terms_of(fit: Fit, equation: int) -> list[TermRow]:
+    """One equation's terms in reading order. It shares the first's slopes if it lists none."""
+    design = fit.design
+    listing = fit.listing
+    names = [INTERCEPT, *design.names]
+    places = np.zeros(len(names), int)
+    for owner in (0, equation):
+        listed = np.flatnonzero(listing.equations == owner)
+        places[listing.columns[listed]] = listed
+    terms = []
+    for column in np.add(reading_order(design), 1 - design.intercept).tolist():
+        term = fit.result.terms[places[column]]
+        coef = term.coef and term.coef * float(listing.signs[places[column]])
+        terms.append(replace(term, name=names[column], coef=coef))
+    return terms
 
 
 def _sum_of_terms(fit: Fit, terms: list[TermRow], most_terms: int | None) -> str:

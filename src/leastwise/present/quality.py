@@ -70,7 +70,7 @@ class Verdict(NamedTuple):
 
 def verdict_on(fit: Fit, model: Figures, baseline: Figures | None, rows: str) -> Verdict | None:
     """The verdict from metrics in the target's units. `rows` is a phrase for the rows scored."""
-    if "quantile" in fit.family.parameters and (below := model.get("share_below")) is not None:
+    if (below := model.get("share_below")) is not None:
         # A quantile model does not aim at the mean, so squared error would misjudge it.
         return Verdict("At or above the target for {} of", below, None, rows, "", True)
     classes = fit.design.target.classes is not None

@@ -79,7 +79,7 @@ def _captions(fit: Fit) -> dict[str, str]:
         captions["qq"] += " The standard errors do not assume that they are normal."
     if errors is not None and errors.time:
         captions["time"] += " The standard errors allow for short runs."
-    if (quantile := fit.family.parameters.get("quantile")) is not None:
+    if (quantile := fit.family.quantile) is not None:
         captions["predicted"] = (
             f"About {100 * quantile:g}% of the rows should lie above the line, where the "
             "prediction is more than the actual value."

@@ -1,98 +1,309 @@
-"""What goes with what, where that depends on terms that a formula shows only once it is parsed."""
+"""What goes with what: the stages that a model can have, and the refusal of those that conflict.
+
+Each stage declares the properties that it needs of the model's other parts, and those that it
+lacks itself. A family declares only what it lacks. Two parts conflict if one needs what the other
+lacks. The refusals, and the table in the manual, both come from these declarations.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 from leastwise.design.plan import Plan
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import UsageError
+from leastwise.families import Family
+from leastwise.families.properties import Property as P
+from leastwise.families.properties import Reasons
+from leastwise.messages import option
 
 
-def check_plan(plan: Plan, spec: ModelSpec) -> None:
-    """Refuse the options that the plan's terms cannot take."""
-    _check_panel(plan, spec)
-    if len(plan.clusters) > 1 and spec.errors.kind == "hc3":
-        raise UsageError("The jackknife takes one --cluster column. For several, use --se hc1.")
-    if spec.updatable:
-        _check_updatable(plan, spec)
-    if spec.steps:
-        _check_steps(plan, spec)
-    if not any(atom.spline == 0 for atom in plan.splines):
-        return
-    for asked, option in (
-        (not spec.family.smooths, spec.family.title),
-        (spec.penalty.present, "--penalty"),
-        (spec.solver.name != "auto", "another solver"),
-        (spec.split.leave_one_out, "--cv loo"),
-        (plan.endogenous, "instruments"),
-    ):
-        if asked:
-            raise UsageError(
-                f"spline(x) chooses its own smoothness, which does not go with {option}. Give it "
-                "degrees of freedom, as in spline(x, 4)."
-            )
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """An optional part of a model."""
+
+    name: str  # as it stands in the middle of a sentence
+    # Whether a model has it. The plan is None until the formula has been read against a table.
+    is_in: Callable[[ModelSpec, Plan | None], object]
+    needs: tuple[P, ...] = ()
+    purpose: str = ""  # why it needs them, as a sentence
+    remedy: str = ""  # the way on without it
+    lacks: Reasons = field(default_factory=dict)
 
 
-def _check_panel(plan: Plan, spec: ModelSpec) -> None:
-    if plan.endogenous and not spec.family.quadratic:
-        raise UsageError("Instruments are for --family linear, by two-stage least squares.")
-    if plan.effects and not spec.family.absorbs:
+def _is_smooth(spec: ModelSpec, plan: Plan | None) -> bool:
+    return plan is not None and any(atom.spline == 0 for atom in plan.splines)
+
+
+def _has_clusters(spec: ModelSpec) -> bool:
+    return spec.roles.cluster is not None
+
+
+_KEEP_TO_AUTO = "Use fit with " + option("solver", "auto") + "."
+_NOT_A_MATRIX = "the effects are eliminated by their sums, and never become columns of the matrix"
+_FROM_ALL_ROWS = "that is chosen from all the rows, and would change with new ones"
+_SHRUNKEN = "shrinkage biases the coefficients on purpose, which no standard error allows for"
+
+EFFECTS = Stage(
+    "absorbed effects",
+    lambda spec, plan: plan and plan.effects,
+    needs=(P.NEWTON_STEPS, P.ONE_PREDICTOR, P.NAMED_TERMS),
+    purpose="An effect is absorbed as a weighted mean of one working residual for each row.",
+    remedy="Give the effects as terms, with C(...).",
+    lacks={
+        P.PLAIN_MATRIX: _NOT_A_MATRIX,
+        P.FIXED_SUMS: "new rows change each level's mean, about which the earlier were summed",
+        P.CLOSED_FORM: "each row's leverage has a part from its levels, which is not computed",
+    },
+)
+SEVERAL_EFFECTS = Stage(
+    "several absorbed effects",
+    lambda spec, plan: plan and len(plan.effects) > 1 and not plan.clusters,
+    lacks={P.LEVERAGE: "a row's leverage then depends on how all the levels are linked"},
+)
+INSTRUMENTS = Stage(
+    "instruments",
+    lambda spec, plan: plan and plan.endogenous,
+    needs=(P.SQUARED_ERROR, P.NAMED_TERMS),
+    purpose="Only in a linear mean can a term be replaced by its prediction without bias.",
+    remedy="Use " + option("family", "linear") + ", for two-stage least squares.",
+    lacks={
+        P.MINIMISED_LOSS: "two stages accept larger errors of prediction to be rid of a bias",
+        P.PLAIN_MATRIX: "its matrix is itself the result of a first stage",
+        P.FIXED_SUMS: "the tests of the instruments need every row's residual",
+        P.CLOSED_FORM: "leaving out a row changes the first stage too",
+    },
+)
+SMOOTHING = Stage(
+    "spline(x)",
+    _is_smooth,
+    needs=(P.NEWTON_STEPS, P.ONE_SLOPE, P.MINIMISED_LOSS, P.NAMED_TERMS),
+    purpose="It chooses one smoothness for each curve, by weighing its bends against the loss.",
+    remedy="Give it degrees of freedom, as in spline(x, 4).",
+    lacks={
+        P.PLAIN_MATRIX: "its smoothness is chosen in turns with the solves",
+        P.FIXED_SUMS: f"it has a smoothness {_FROM_ALL_ROWS}",
+        P.CLOSED_FORM: "its smoothness would have to be chosen anew without each row",
+    },
+)
+KNOTS = Stage(
+    "a spline",
+    lambda spec, plan: plan and plan.splines,
+    lacks={P.FIXED_SUMS: "its knots are quantiles of all the rows, and would move with new ones"},
+)
+PENALTY = Stage(
+    "a penalty",
+    lambda spec, plan: spec.penalty.present,
+    needs=(P.NEWTON_STEPS, P.MINIMISED_LOSS, P.NAMED_TERMS),
+    purpose="A penalty is weighed against the curvature of the loss that the fit minimises.",
+    remedy="Leave out " + option("penalty") + ".",
+    lacks={P.ZERO_SCORES: _SHRUNKEN},
+)
+_AT_A_KINK = "which terms are zero depends on the target, so that no one solve gives the fit"
+LASSO = Stage(
+    "a lasso or an elastic net",
+    lambda spec, plan: spec.penalty.l1_ratio > 0,
+    lacks={P.PLAIN_MATRIX: _AT_A_KINK, P.CLOSED_FORM: _AT_A_KINK},
+)
+_AT_A_BOUND = "which bounds hold depends on the target, so that no one solve gives the fit"
+BOUNDS = Stage(
+    option("bounds"),
+    lambda spec, plan: spec.penalty.bounds,
+    needs=(P.NEWTON_STEPS, P.ONE_SLOPE, P.MINIMISED_LOSS, P.NAMED_TERMS),
+    purpose="A bounded fit is the least loss among the slopes that are allowed, one for each term.",
+    remedy="Leave out " + option("bounds") + ".",
+    lacks={P.PLAIN_MATRIX: _AT_A_BOUND, P.CLOSED_FORM: _AT_A_BOUND},
+)
+BIAS_CORRECTION = Stage(
+    "the effects of a logistic model",
+    lambda spec, plan: (
+        plan and plan.effects and spec.family.has_conditional_likelihood and spec.penalty.bounds
+    ),
+    lacks={P.MINIMISED_LOSS: "their slopes are corrected for bias, as if every one were free"},
+)
+CHOSEN_ALPHA = Stage(
+    "a penalty without " + option("alpha"),
+    lambda spec, plan: spec.penalty.chooses_alpha,
+    lacks={P.FIXED_SUMS: f"it has an alpha {_FROM_ALL_ROWS}"},
+)
+CHOSEN_DEGREE = Stage(
+    "several values of " + option("degree"),
+    lambda spec, plan: len(spec.degrees) > 1,
+    lacks={P.FIXED_SUMS: f"it has a degree {_FROM_ALL_ROWS}"},
+)
+CROSS_VALIDATION = Stage(
+    option("cv"),
+    lambda spec, plan: spec.split.cross_validates,
+    needs=(P.ALL_ROWS, P.NAMED_TERMS),
+    purpose="Each fold's error is measured with the same terms, fitted to the other folds.",
+    remedy="Leave out " + option("cv") + ".",
+)
+HOLD_OUT = Stage(
+    option("test_size"),
+    lambda spec, plan: spec.split.test_size,
+    needs=(P.ALL_ROWS,),
+    purpose="The held-out rows would have to be scored again after each update.",
+    remedy="Leave it out, and test the model with evaluate.",
+)
+LEAVE_ONE_OUT = Stage(
+    option("cv", "loo"),
+    lambda spec, plan: spec.split.leave_one_out,
+    needs=(P.SQUARED_ERROR, P.CLOSED_FORM),
+    purpose="It rests on a closed form, which only least squares and ridge have.",
+    remedy="Use " + option("cv", 10) + ".",
+)
+FILLED_GAPS = Stage(
+    "gaps that are imputed or marked",
+    lambda spec, plan: spec.rows.fills,
+    lacks={
+        P.FIXED_SUMS: "the imputation is learned from all the rows, and would change with new ones",
+        P.CLOSED_FORM: "the imputation would have to be learned anew without each row",
+    },
+)
+POOLED_LEVELS = Stage(
+    option("min_count"),
+    lambda spec, plan: spec.rows.min_count,
+    lacks={P.FIXED_SUMS: "new rows can make a level common that was pooled"},
+)
+SANDWICH = Stage(
+    "robust, clustered or HAC standard errors",
+    lambda spec, plan: _has_clusters(spec) or spec.errors.kind not in ("auto", "classical"),
+    needs=(P.ZERO_SCORES, P.ALL_ROWS),
+    purpose="Such errors are the spread of the rows' scores about zero.",
+    remedy="Leave out " + option("se") + " and " + option("cluster") + ".",
+)
+LEVERAGE = Stage(
+    "hc2 or hc3 standard errors",
+    lambda spec, plan: spec.errors.kind in ("hc2", "hc3"),
+    needs=(P.ZERO_SCORES, P.ALL_ROWS, P.LEVERAGE),
+    purpose="They correct each residual by the leverage of its row or its cluster.",
+    remedy="Use " + option("se", "hc1") + ".",
+)
+DESCENT = Stage(
+    "the gradient solvers",
+    lambda spec, plan: spec.solver.by_gradient,
+    needs=(P.PLAIN_MATRIX, P.BOUNDED_CURVATURE),
+    purpose="They follow the gradient of one smooth loss, at a rate that its curvature makes safe.",
+    remedy=_KEEP_TO_AUTO,
+    lacks={P.FIXED_SUMS: "they stop short of the exact answer"},
+)
+NAMED_SOLVER = Stage(
+    "another solver",
+    lambda spec, plan: spec.solver.name != "auto",
+    needs=(P.PLAIN_MATRIX,),
+    purpose="A named solver works on the normal equations of the model matrix as it is.",
+    remedy=_KEEP_TO_AUTO,
+    lacks={P.FIXED_SUMS: "an update always solves by the default"},
+)
+STEPS = Stage(
+    option("steps", True),
+    lambda spec, plan: spec.steps,
+    needs=(P.PLAIN_MATRIX,),
+    purpose="It shows the working of one solve of the normal equations, or of a descent.",
+    remedy="Leave out " + option("steps", True) + ".",
+)
+DIRECT_STEPS = Stage(
+    option("steps", True),
+    lambda spec, plan: spec.steps and not spec.solver.by_gradient,
+    needs=(P.SQUARED_ERROR,),
+    purpose="It is for least squares and ridge, and for a logistic model with "
+    + option("solver", "gd")
+    + ".",
+)
+OFFSETS = Stage(
+    "an offset",
+    lambda spec, plan: plan and plan.offsets,
+    needs=(P.ONE_SLOPE,),
+    purpose="An offset is a term whose one slope is 1.",
+    remedy="Give it as a term.",
+)
+_SEARCHED = "it chooses the terms and their shrinkage itself, and tests its choice on other rows"
+AUTO = Stage(
+    option("auto", True),
+    lambda spec, plan: spec.auto,
+    needs=(P.NEWTON_STEPS, P.ONE_PREDICTOR, P.LIKELIHOOD),
+    purpose="It compares terms and scales by the likelihood of one residual for each row.",
+    remedy="Write the terms in a formula.",
+    lacks={
+        P.NAMED_TERMS: _SEARCHED,
+        P.PLAIN_MATRIX: _SEARCHED,
+        P.FIXED_SUMS: _SEARCHED,
+        P.ZERO_SCORES: _SHRUNKEN,
+    },
+)
+UPDATABLE = Stage(
+    option("updatable", True),
+    lambda spec, plan: spec.updatable,
+    needs=(P.FIXED_SUMS,),
+    purpose="Only a fit that rests on sums alone can be updated exactly without its earlier rows.",
+    remedy="It is for least squares, and for a penalty at a fixed " + option("alpha") + ".",
+    lacks={P.ALL_ROWS: "it keeps only the sums of the earlier rows"},
+)
+
+# Where several conflict, the first stage's refusal is given.
+STAGES = (
+    UPDATABLE,
+    AUTO,
+    INSTRUMENTS,
+    EFFECTS,
+    SEVERAL_EFFECTS,
+    SMOOTHING,
+    KNOTS,
+    PENALTY,
+    LASSO,
+    BOUNDS,
+    BIAS_CORRECTION,
+    OFFSETS,
+    CHOSEN_ALPHA,
+    CHOSEN_DEGREE,
+    LEAVE_ONE_OUT,
+    CROSS_VALIDATION,
+    HOLD_OUT,
+    FILLED_GAPS,
+    POOLED_LEVELS,
+    SANDWICH,
+    LEVERAGE,
+    DESCENT,
+    NAMED_SOLVER,
+    STEPS,
+    DIRECT_STEPS,
+)
+
+
+def _as_stage(family: Family) -> Stage:
+    return Stage(family.title, lambda spec, plan: True, lacks=family.lacks)
+
+
+def _refusals(parts: list[Stage]) -> Iterator[str]:
+    for stage in parts:
+        for other in parts:
+            for need in stage.needs if other is not stage else ():
+                if (reason := other.lacks.get(need)) is not None:
+                    sentence = "A model with " + other.name if other in STAGES else other.name
+                    sentence += " does not take " + stage.name + f", since {reason}. "
+                    yield sentence + stage.purpose + (" " + stage.remedy if stage.remedy else "")
+
+
+def check_combination(spec: ModelSpec, plan: Plan | None = None) -> None:
+    """A check that no part of a model needs what another lacks."""
+    present = [stage for stage in STAGES if stage.is_in(spec, plan)]
+    for refusal in _refusals([_as_stage(spec.family), *present]):
+        raise UsageError(refusal)
+    if plan is not None and spec.family.has_order and not plan.intercept:
         raise UsageError(
-            "Effects can be absorbed under --family linear, poisson or logistic, without --firth. "
-            "For another model, give them as terms, with C(...)."
+            f"{spec.family.title} has its cut points in place of an intercept, and needs them all. "
+            "Leave out " + option("intercept", False) + ", or the 0 or -1 of the formula."
         )
-    if not (plan.effects or plan.endogenous):
-        return
-    what = "instruments" if plan.endogenous else "absorbed effects"
-    as_terms = "" if plan.endogenous else ", or give the effects as terms, with C(...)"
-    for asked, option, remedy in (
-        (spec.penalty.present, "--penalty", f"Leave it out{as_terms}"),
-        (len(spec.degrees) > 1, "several values of --degree", "Give one"),
-        (spec.split.cross_validates, "--cv", f"Use --test-size{as_terms}"),
-        (spec.solver.name != "auto", "another solver", "Use fit with --solver auto"),
-    ):
-        if asked:
-            raise UsageError(f"A model with {what} does not take {option}. {remedy}.")
-    if len(plan.effects) > 1 and spec.errors.kind in ("hc2", "hc3") and not plan.clusters:
+    if plan is not None and len(plan.clusters) > 1 and spec.errors.kind == "hc3":
         raise UsageError(
-            f"A model with several absorbed effects does not take --se {spec.errors.kind}, since "
-            "its rows' leverage is not known. Use --se hc1."
+            "The jackknife takes one "
+            + option("cluster")
+            + " column. For several, use "
+            + option("se", "hc1")
+            + "."
         )
 
 
-def _check_updatable(plan: Plan, spec: ModelSpec) -> None:
-    for asked, what in (
-        (not spec.family.quadratic, f"--family {spec.family.name}"),
-        (spec.auto, "--auto"),
-        (spec.penalty.chooses_alpha, "a penalty without --alpha"),
-        (len(spec.degrees) > 1, "several values of --degree"),
-        (spec.split.cross_validates, "--cv"),
-        (spec.split.test_size, "--test-size"),
-        (plan.clusters, "--cluster"),
-        (spec.errors.kind != "classical", f"--se {spec.errors.kind}"),
-        (spec.rows.fills, f"--missing {spec.rows.missing}"),
-        (spec.rows.min_count, "--min-count"),
-        (spec.solver.name != "auto", f"--solver {spec.solver.name}"),
-        (spec.solver.tol is not None or spec.solver.max_iter, "--tol or --max-iter"),
-        (plan.splines, "a spline"),
-        (plan.effects, "absorbed effects"),
-        (plan.endogenous, "instruments"),
-    ):
-        if asked:
-            raise UsageError(
-                f"A model with {what} cannot be updated exactly without its earlier rows. "
-                "--updatable is for least squares, and for a penalty at a fixed --alpha."
-            )
-
-
-def _check_steps(plan: Plan, spec: ModelSpec) -> None:
-    for asked, what in (
-        (spec.auto, "--auto"),
-        (not (spec.family.quadratic or spec.solver.by_gradient), f"--family {spec.family.name}"),
-        (spec.penalty.l1_ratio > 0, f"--penalty {spec.penalty.kind}"),
-        (any(atom.spline == 0 for atom in plan.splines), "spline(x)"),
-        (plan.effects, "absorbed effects"),
-        (plan.endogenous, "instruments"),
-    ):
-        if asked:
-            raise UsageError(
-                f"--steps has no working to show for {what}. It is for least squares and ridge, "
-                "and for a logistic model with --solver gd."
-            )
+def go_together(first: Family | Stage, *others: Stage) -> bool:
+    """Whether a model can have all of these parts."""
+    first = _as_stage(first) if isinstance(first, Family) else first
+    return next(_refusals([first, *others]), None) is None

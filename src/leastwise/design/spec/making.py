@@ -1,12 +1,14 @@
-"""Turns options into a specification, and refuses those that do not go together."""
+"""The making of a specification from options, with a refusal of any that would go unused."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from leastwise import limits
-from leastwise.checks import check_choice, check_number, flag
+from leastwise.checks import check_choice, check_number
 from leastwise.design.plan import Roles
+from leastwise.design.spec.bounds import parse_bounds
+from leastwise.design.spec.combinations import check_combination
 from leastwise.design.spec.model_spec import (
     ErrorsSpec,
     ModelSpec,
@@ -25,21 +27,29 @@ from leastwise.design.spec.options import (
 )
 from leastwise.errors import UsageError
 from leastwise.families import FAMILIES, Family
+from leastwise.families.properties import Property
+from leastwise.messages import option
 from leastwise.tables.names import tidy
 from leastwise.tables.reading import read_options
 from leastwise.tables.table import ReadOptions, Wanted
 
 _DEFAULT_FOLDS = 10
 _CHOSEN_BY_AUTO = (
-    *("formula", "absorb", "degree", "intercept", "penalty", "standardize", "cv"),
+    *("formula", "absorb", "degree", "intercept", "penalty", "standardize", "cv", "bounds"),
     *("solver", "max_iter", "tol", "se", "cluster"),
+)
+_NAMING_OPTIONS = (
+    *("target", "features", "formula", "where", "categorical", "numeric", "weights", "exposure"),
+    *("trials", "absorb", "groups", "cluster", "time"),
 )
 
 
 def make_spec(options: Options) -> ModelSpec:
-    """Check the options, before any data is read, and sort them into the parts of a model."""
+    """The options, checked before any data is read, and sorted into the parts of a model."""
     options = checked(options)
-    family, degrees, penalty = _family(options), _degrees(options), _penalty(options)
+    family = _family(options)
+    degrees = _degrees(options)
+    penalty = _penalty(options)
     spec = ModelSpec(
         reading=_reading(options),
         roles=_roles(options, family.has_classes),
@@ -49,6 +59,7 @@ def make_spec(options: Options) -> ModelSpec:
         degrees=degrees,
         family=family,
         positive_class=options.positive_class,
+        classes=_classes(options),
         penalty=penalty,
         solver=_solver(options, family),
         split=_split(options, chooses=penalty.chooses_alpha or len(degrees) > 1),
@@ -62,15 +73,27 @@ def make_spec(options: Options) -> ModelSpec:
     if options.auto:
         spec = _automatic(options, spec)
     _check_model(options, spec)
+    check_combination(spec)
     _check_solver(spec)
     _check_errors(options, spec)
-    _check_validation(spec)
     return spec
 
 
 def names_classes(options: Options) -> bool:
     """Whether an option was given that only a model of classes or of successes takes."""
-    return options.firth or options.trials is not None or options.positive_class is not None
+    named = options.trials, options.positive_class, options.classes
+    return options.firth or any(each is not None for each in named)
+
+
+def _classes(options: Options) -> tuple[object, ...] | None:
+    given = options.classes
+    if isinstance(given, str):
+        given = [each.strip() for each in given.split(",")]
+    if given is not None and (not isinstance(given, list) or len(given) < 2):
+        raise UsageError(
+            option("classes") + " lists two classes or more, lowest first, as in low,mid,high."
+        )
+    return None if given is None else tuple(given)
 
 
 def _leaves_family_open(options: Options) -> bool:
@@ -81,9 +104,10 @@ def _leaves_family_open(options: Options) -> bool:
 
 def _family(options: Options) -> Family:
     default = "logistic" if names_classes(options) else "linear"
+    default = default if options.classes is None else "ordinal"
     kind = FAMILIES[default if options.family == "auto" else options.family]
     parameters = {}
-    for option, name, value in (
+    for keyword, name, value in (
         ("power", "power", options.power),
         ("quantile", "quantile", options.quantile),
         ("firth", "firth", options.firth or None),
@@ -92,16 +116,11 @@ def _family(options: Options) -> Family:
         if value is None:
             continue
         if name not in kind.parameter_names:
-            takers = (each.name for each in FAMILIES.values() if name in each.parameter_names)
-            raise UsageError(f"--{option} is for --family {' or '.join(takers)}.")
+            takers = tuple(key for key, each in FAMILIES.items() if name in each.parameter_names)
+            given = option(keyword, True) if keyword in SWITCHES else option(keyword)
+            raise UsageError(given + " is for " + option("family", takers) + ".")
         parameters[name] = value
     return kind(**parameters)
-
-
-_NAMING_OPTIONS = (
-    *("target", "features", "formula", "where", "categorical", "numeric", "weights", "exposure"),
-    *("trials", "absorb", "groups", "cluster", "time"),
-)
 
 
 def _allowed(options: Options) -> frozenset[str]:
@@ -113,7 +132,7 @@ def _allowed(options: Options) -> frozenset[str]:
 
 
 def _reading(options: Options) -> ReadOptions:
-    """The reader is also told which names mark the header, and which columns may be used."""
+    """The options of reading, with the names that mark the header and the columns to be used."""
     reading = read_options(**{name: getattr(options, name) for name in READING_KEYWORDS})
     target = options.target or (options.formula or "").partition("~")[0].strip(" `")
     expected = tuple(name for name in (target, options.weights) if name)
@@ -158,7 +177,7 @@ def _degrees(options: Options) -> tuple[int, ...]:
     given = options.degree if isinstance(options.degree, Sequence) else [options.degree]
     for degree in given or [0]:
         check_number("degree", degree or 0, 1, kind="whole")
-        limits.DEGREE.check(degree, f"--degree {degree}")
+        limits.DEGREE.check(degree, option("degree", degree))
     return tuple(sorted(set(given)))
 
 
@@ -168,11 +187,12 @@ def _penalty(options: Options) -> PenaltySpec:
         l1_ratio = 1.0
     elif options.penalty == "elastic-net":
         l1_ratio = 0.5 if options.l1_ratio is None else options.l1_ratio
-    return PenaltySpec(options.penalty, options.alpha, l1_ratio, options.standardize)
+    bounds = parse_bounds(options.bounds)
+    return PenaltySpec(options.penalty, options.alpha, l1_ratio, options.standardize, bounds)
 
 
 def _errors(options: Options, penalty: PenaltySpec) -> ErrorsSpec:
-    """A model that has no standard errors, or that will not see its rows again, chooses none."""
+    """The kind of errors. A model that has none, or will not see its rows again, chooses none."""
     kind = options.se
     if options.cluster is not None:
         kind = "hc1" if kind == "classical" else kind
@@ -187,7 +207,7 @@ def _solver(options: Options, family: Family) -> SolverSpec:
     sandwich = options.se not in ("auto", "classical")
     sandwich |= options.cluster is not None or options.lags is not None
     # A family with a solver of its own makes the bread for a sandwich only if it may be needed.
-    sandwich |= options.se == "auto" and not family.takes_solver
+    sandwich |= options.se == "auto" and not family.has(Property.PLAIN_MATRIX)
     return SolverSpec(
         name=options.solver,
         learning_rate=options.learning_rate,
@@ -202,7 +222,7 @@ def _solver(options: Options, family: Family) -> SolverSpec:
 
 def _split(options: Options, chooses: bool) -> SplitSpec:
     if options.seed is None:
-        raise UsageError("--seed must be a whole number from 0 up, not None.")
+        raise UsageError(option("seed") + " must be a whole number from 0 up, not None.")
     folds = 0
     if options.cv is None and chooses:
         folds = _DEFAULT_FOLDS
@@ -221,20 +241,27 @@ def _split(options: Options, chooses: bool) -> SplitSpec:
 
 
 def _automatic(options: Options, spec: ModelSpec) -> ModelSpec:
-    if not spec.family.smooths:
-        raise UsageError(
-            f"{spec.family.title} does not take --auto, which is for linear, logistic and probit "
-            "models and those with a log link."
-        )
     for name in _CHOSEN_BY_AUTO:
         if getattr(options, name) != getattr(Options, name):
-            shown = f"no_{name}" if SWITCHES.get(name) else name
+            given = option(name, not SWITCHES[name]) if name in SWITCHES else option(name)
             raise UsageError(
-                "--auto chooses the terms and their shrinkage itself, and claims no standard "
-                f"errors, so leave out {flag(shown)}. Narrow its columns with -x or --drop."
+                option("auto", True)
+                + " chooses the terms and their shrinkage itself, and claims no standard "
+                "errors, so leave out "
+                + given
+                + ". Narrow its columns with "
+                + option("features")
+                + " or "
+                + option("drop")
+                + "."
             )
     if options.missing == "impute":
-        raise UsageError("--auto marks the gaps itself, so leave out --missing impute.")
+        raise UsageError(
+            option("auto", True)
+            + " marks the gaps itself, so leave out "
+            + option("missing", "impute")
+            + "."
+        )
     missing: MissingPolicy = "error" if options.missing == "error" else "mark"
     return replace(
         spec,
@@ -246,90 +273,121 @@ def _automatic(options: Options, spec: ModelSpec) -> ModelSpec:
 
 
 def _check_model(options: Options, spec: ModelSpec) -> None:
+    """A check that each option of the model is one that the model has a use for."""
     if options.formula is not None:
         if options.target is not None or options.features is not None:
             raise UsageError(
-                "--formula names the target and the predictors, so leave out -y and -x."
+                option("formula")
+                + " names the target and the predictors, so leave out "
+                + option("target")
+                + " and "
+                + option("features")
+                + "."
             )
         if spec.degrees != (1,):
-            raise UsageError("With --formula, write poly(x, d) in place of --degree.")
+            raise UsageError(
+                "With "
+                + option("formula")
+                + ", write poly(x, d) in place of "
+                + option("degree")
+                + "."
+            )
     if options.alpha is not None and not spec.penalty.present:
         raise UsageError(
-            "--alpha is the size of a penalty. Add --penalty ridge, lasso or elastic-net."
+            option("alpha")
+            + " is the size of a penalty. Add "
+            + option("penalty", ("ridge", "lasso", "elastic-net"))
+            + "."
         )
     if options.l1_ratio not in (None, spec.penalty.l1_ratio):
-        raise UsageError("--l1-ratio is for --penalty elastic-net.")
+        raise UsageError(option("l1_ratio") + " is for " + option("penalty", "elastic-net") + ".")
     family = spec.family
     if options.positive_class is not None and (not family.has_classes or family.by_class):
-        raise UsageError("--positive-class is for two classes, under --family logistic or probit.")
-    if options.trials is not None and options.weights is not None:
-        raise UsageError("The --trials are the rows' weights, so leave out --weights.")
-    if options.exposure is not None and family.link.name != "log":
         raise UsageError(
-            "--exposure is for --family poisson, negative-binomial, gamma or tweedie. For another "
-            "offset, write offset(...) in a formula."
+            option("positive_class")
+            + " is for two classes, under "
+            + option("family", ("logistic", "probit"))
+            + "."
         )
-    if spec.penalty.present and not family.takes_penalty:
-        raise UsageError(f"{family.title} takes no penalty. Leave out --penalty.")
+    if options.classes is not None and not family.by_class:
+        raise UsageError(
+            option("classes") + " is for " + _families(lambda each: each.by_class) + "."
+        )
+    if options.trials is not None and options.weights is not None:
+        raise UsageError(
+            "The "
+            + option("trials")
+            + " are the rows' weights, so leave out "
+            + option("weights")
+            + "."
+        )
+    if options.exposure is not None and not family.link.multiplicative:
+        raise UsageError(
+            option("exposure")
+            + " is for "
+            + _families(lambda each: each.link.multiplicative)
+            + ". For another offset, write offset(...) in a formula."
+        )
+
+
+def _families(wanted: Callable[[type[Family]], bool]) -> str:
+    return option("family", tuple(name for name, each in FAMILIES.items() if wanted(each)))
 
 
 def _check_solver(spec: ModelSpec) -> None:
-    solver, family = spec.solver, spec.family
-    if solver.name != "auto" and not family.takes_solver:
-        raise UsageError(f"{family.title} has a solver of its own. Use fit with --solver auto.")
-    if spec.penalty.l1_ratio > 0 and solver.name != "auto":
-        raise UsageError(f"--solver {solver.name} takes the ridge penalty only. Use --solver auto.")
+    """A check that each setting of the solver is one that it has a use for."""
+    solver = spec.solver
+    if solver.name == "sgd" and solver.batch_size not in (None, 1):
+        raise UsageError(
+            option("solver", "sgd")
+            + " takes one row a step. For larger batches use "
+            + option("solver", "gd")
+            + " with "
+            + option("batch_size")
+            + "."
+        )
     if solver.by_gradient:
-        if family.steepest is None:
-            raise UsageError(
-                f"No learning rate is safe for --family {family.name}, whose loss has no bound on "
-                "its curvature, so the gradient solvers cannot fit it. Use fit with --solver auto."
-            )
-        if solver.name == "sgd" and solver.batch_size not in (None, 1):
-            raise UsageError(
-                "--solver sgd takes one row a step. For larger batches use --solver gd with "
-                "--batch-size."
-            )
         return
-    unused = {"--learning-rate": solver.learning_rate, "--batch-size": solver.batch_size}
-    unused["--no-scaling"] = None if solver.scaling else True
-    if family.quadratic and spec.penalty.l1_ratio == 0:  # solved in one step
-        unused |= {"--max-iter": solver.max_iter, "--tol": solver.tol}
-    for name, value in unused.items():
+    unused = [
+        (option("learning_rate"), solver.learning_rate),
+        (option("batch_size"), solver.batch_size),
+        (option("scaling", False), None if solver.scaling else True),
+    ]
+    limits = [(option("max_iter"), solver.max_iter), (option("tol"), solver.tol)]
+    if spec.family.quadratic and spec.penalty.l1_ratio == 0:  # which is solved in one step
+        unused += limits
+    for name, value in unused:
         if value is not None:
             raise UsageError(
-                f"{name} is for the gradient solvers. Add --solver gd, momentum or adam."
+                name
+                + " is for the gradient solvers. Add "
+                + option("solver", ("gd", "momentum", "adam"))
+                + "."
             )
+    for name, value in limits if spec.updatable or spec.family.optimiser == "quantile" else ():
+        if value is not None:
+            raise UsageError("This fit is always exact, so leave out " + name + ".")
 
 
 def _check_errors(options: Options, spec: ModelSpec) -> None:
     kind = spec.errors.kind
-    undefined = spec.family.undefined_errors
-    clustered = options.cluster is not None
-    if spec.penalty.present and kind != "classical":
+    if options.cluster is not None and kind not in ("auto", "hc1", "hc3"):
         raise UsageError(
-            "A penalised fit has no standard errors, so --se and --cluster do not apply."
-        )
-    asked = "cluster" if clustered and kind != "hc3" else kind
-    if asked in undefined:
-        remedy = "Leave out --se and --cluster." if "hc1" in undefined else "Use --se hc1."
-        raise UsageError(f"{spec.family.title} has no {asked} standard errors. {remedy}")
-    if clustered and kind not in ("auto", "hc1", "hc3"):
-        raise UsageError(
-            f"--cluster takes --se hc1 or, for the jackknife, hc3. Leave out --se {kind}."
+            option("cluster")
+            + " takes "
+            + option("se", "hc1")
+            + " or, for the jackknife, hc3. Leave out "
+            + option("se", kind)
+            + "."
         )
     if options.lags is not None and kind != "hac":
-        raise UsageError("--lags is for --se hac.")
-
-
-def _check_validation(spec: ModelSpec) -> None:
-    if not spec.split.leave_one_out:
-        return
-    if spec.roles.groups is not None:
-        raise UsageError("--cv loo cannot keep --groups whole. Give --cv a number of folds.")
-    if not spec.family.quadratic or spec.penalty.l1_ratio > 0:
+        raise UsageError(option("lags") + " is for " + option("se", "hac") + ".")
+    if spec.split.leave_one_out and spec.roles.groups is not None:
         raise UsageError(
-            "--cv loo has a closed form for least squares and ridge only. Use --cv 10."
+            option("cv", "loo")
+            + " cannot keep "
+            + option("groups")
+            + " whole. Give "
+            + option("cv")
+            + " a number of folds."
         )
-    if spec.rows.fills:
-        raise UsageError("--cv loo cannot learn the imputation anew for each row. Use --cv 10.")

@@ -1,11 +1,14 @@
 """A model's specification: what to fit, in parts, so that each layer sees only its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from leastwise.design.design import Design
 from leastwise.design.plan import Roles
+from leastwise.design.spec.bounds import Bound, box_of
 from leastwise.design.spec.options import (
     ErrorsName,
     MissingPolicy,
@@ -16,14 +19,14 @@ from leastwise.design.spec.options import (
 )
 from leastwise.families import Family
 from leastwise.numerics.solvers.descent import RULES
-from leastwise.numerics.solvers.solution import Penalty
+from leastwise.numerics.solvers.solution import Box, Penalty
 from leastwise.numerics.system import Columns
 from leastwise.tables.table import ReadOptions
 
 
 @dataclass(frozen=True)
 class RowSpec:
-    """What becomes of rows with a gap, and of malformed ones."""
+    """The treatment of rows with a gap, and of malformed ones."""
 
     missing: MissingPolicy = "drop"
     skip_bad_rows: bool = False
@@ -44,7 +47,7 @@ class PenaltySpec:
     alpha: float | None = None  # None leaves it to cross-validation
     l1_ratio: float = 0.0
     standardize: bool = True
-    positive: bool = False  # whether the coefficients are held at zero or above
+    bounds: tuple[Bound, ...] = ()
     smoothing: np.ndarray | None = None  # each term's own ridge, once REML has chosen it
     shrinks_all: bool = False  # whether it does so for every term, as under --auto
 
@@ -60,21 +63,24 @@ class PenaltySpec:
         """The unit in which each coefficient is penalised."""
         return columns.scale if self.standardize else np.ones(columns.width)
 
-    def on(self, columns: Columns, alpha: float | None) -> Penalty:
-        """The penalty as solvers take it: beside a sum over these rows, not a mean."""
-        strength = (alpha or 0.0) * columns.weight
-        return Penalty(
-            scale=self.scale(columns),
-            l1=strength * self.l1_ratio,
-            l2=strength * (1 - self.l1_ratio),
-            positive=self.positive,
-            smoothing=self.smoothing,
-        )
+    def box(self, design: Design) -> Box | None:
+        """The bounds on each coefficient of a design; None if there are none."""
+        return box_of(self.bounds, design) if self.bounds else None
+
+    def on(self, design: Design, columns: Columns, alphas: Sequence[float | None]) -> list[Penalty]:
+        """The penalty at each alpha, as solvers take it: beside a sum over rows, not a mean."""
+        scale = self.scale(columns)
+        box = self.box(design)
+        strengths = ((alpha or 0.0) * columns.weight for alpha in alphas)
+        return [
+            Penalty(scale, each * self.l1_ratio, each * (1 - self.l1_ratio), self.smoothing, box)
+            for each in strengths
+        ]
 
 
 @dataclass(frozen=True)
 class SolverSpec:
-    """How the minimum is to be found. None leaves a setting to the solver."""
+    """The way to find the minimum. None leaves a setting to the solver."""
 
     name: SolverName = "auto"
     learning_rate: float | None = None
@@ -89,7 +95,7 @@ class SolverSpec:
     continuable: bool = False  # more rows will come, and nothing is known of their condition
 
     def stopping(self, tolerance: float, most_steps: int) -> tuple[float, int]:
-        """A method's own, unless --tol or --max-iter was given."""
+        """The tolerance and the most steps: the user's where given, and otherwise these."""
         return tolerance if self.tol is None else self.tol, self.max_iter or most_steps
 
     @property
@@ -153,6 +159,7 @@ class ModelSpec:
     degrees: tuple[int, ...]
     family: Family
     positive_class: object
+    classes: tuple[object, ...] | None  # in the order that the user gave
     penalty: PenaltySpec
     solver: SolverSpec
     split: SplitSpec

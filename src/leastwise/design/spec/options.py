@@ -33,7 +33,7 @@ READING = "reading files"
 MACHINES = "machines"
 
 
-class Bounds(NamedTuple):
+class Range(NamedTuple):
     """The arguments of `check_number`."""
 
     low: float
@@ -43,36 +43,36 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True)
 class Option:
-    """What is known of an option besides its name, type and default."""
+    """The facts about an option besides its name, type and default."""
 
     topic: str
     help: str
     metavar: str | None = None  # "A,B" marks a list, which a repeated flag adds to
     short: str | None = None
     parse: Callable[[str], Any] | None = None  # from the command line's text
-    bounds: Bounds | None = None
+    range: Range | None = None
 
 
 def _option(default: Any, topic: str, help: str, metavar: str | None = None, **more: Any) -> Any:
     return field(default=default, metadata={"option": Option(topic, help, metavar, **more)})
 
 
-def _number(default: Any, topic: str, help: str, metavar: str, bounds: Bounds) -> Any:
-    parse = int if bounds.kind == "whole" else float
-    return _option(default, topic, help, metavar, parse=parse, bounds=bounds)
+def _number(default: Any, topic: str, help: str, metavar: str, range: Range) -> Any:
+    parse = int if range.kind == "whole" else float
+    return _option(default, topic, help, metavar, parse=parse, range=range)
 
 
 def degrees(text: str) -> list[int]:
-    """Parses --degree. argparse puts this function's name in its complaint."""
+    """The degrees in the command line's text. argparse names this function when it complains."""
     return [int(piece) for piece in text.split(",")]
 
 
 def folds(text: str) -> int | str:
-    """Parses --cv."""
+    """The number of folds in the command line's text, or "loo"."""
     return "loo" if text.lower() == "loo" else int(text)
 
 
-_FROM_ONE = Bounds(1, kind="whole")
+_FROM_ONE = Range(1, kind="whole")
 Names = str | Sequence[str] | None
 
 
@@ -106,7 +106,7 @@ class Options:
         "auto", COLUMNS, "gaps; auto leaves out the emptiest columns, then rows"
     )
     min_count: int | None = _number(
-        None, COLUMNS, "rarer and unseen levels become (other)", "N", Bounds(1, kind="whole")
+        None, COLUMNS, "rarer and unseen levels become (other)", "N", Range(1, kind="whole")
     )
     allow: Names = _option(None, COLUMNS, f"go on past these stops: {', '.join(STOPS)}", "A,B")
 
@@ -119,10 +119,13 @@ class Options:
         "auto", MODEL, "auto is linear or, for two classes, logistic", "NAME"
     )
     power: float | None = _number(
-        None, MODEL, "of the mean in Tweedie's variance (default: 1.5)", "P", Bounds(0, 10)
+        None, MODEL, "of the mean in Tweedie's variance (default: 1.5)", "P", Range(0, 10)
     )
     quantile: float | None = _number(
-        None, MODEL, "for --family quantile (default: 0.5)", "Q", Bounds(0, 1, "open")
+        None, MODEL, "for --family quantile (default: 0.5)", "Q", Range(0, 1, "open")
+    )
+    classes: str | Sequence[object] | None = _option(
+        None, MODEL, "the classes of an ordinal target, lowest first", "A,B"
     )
     firth: bool = _option(False, MODEL, "Firth's logistic fit, for separation or rare events")
     positive_class: object = _option(
@@ -130,18 +133,21 @@ class Options:
     )
     penalty: PenaltyName = _option("none", MODEL, "shrink the coefficients (default: none)")
     alpha: float | None = _number(
-        None, MODEL, "the size of the penalty (default: chosen by CV)", "A", Bounds(0)
+        None, MODEL, "the size of the penalty (default: chosen by CV)", "A", Range(0)
     )
     l1_ratio: float | None = _number(
-        None, MODEL, "the lasso's share of an elastic net (default: 0.5)", "R", Bounds(0, 1)
+        None, MODEL, "the lasso's share of an elastic net (default: 0.5)", "R", Range(0, 1)
     )
     standardize: bool = _option(True, MODEL, "penalise coefficients in their own units")
+    bounds: str | Sequence[str] | None = _option(
+        None, MODEL, "on coefficients: 'tv >= 0, price <= 0'; '. >= 0' for all", "TEXT"
+    )
     updatable: bool = _option(
         False, MODEL, "save a summary of the rows, so that update can add more"
     )
 
     test_size: float | None = _number(
-        None, TESTING, "the share of rows to hold out, such as 0.2", "F", Bounds(0, 1, "open")
+        None, TESTING, "the share of rows to hold out, such as 0.2", "F", Range(0, 1, "open")
     )
     split: SplitName = _option(
         "auto", TESTING, "auto keeps neighbours and groups together; ordered chains the folds"
@@ -156,16 +162,16 @@ class Options:
         None, TESTING, "keep each group's rows on one side of a split", "COL"
     )
     seed: int = _number(
-        0, TESTING, "for splits and shuffles (default: 0)", "N", Bounds(0, kind="whole")
+        0, TESTING, "for splits and shuffles (default: 0)", "N", Range(0, kind="whole")
     )
 
     solver: SolverName = _option("auto", SOLVER, "the method; the default, auto, is exact", "NAME")
     learning_rate: float | None = _number(
-        None, SOLVER, "a constant rate (default: a safe schedule)", "R", Bounds(0, kind="open")
+        None, SOLVER, "a constant rate (default: a safe schedule)", "R", Range(0, kind="open")
     )
     max_iter: int | None = _number(None, SOLVER, "the most iterations, or epochs", "N", _FROM_ONE)
     tol: float | None = _number(
-        None, SOLVER, "stop at this relative gradient; 0 never stops early", "T", Bounds(0)
+        None, SOLVER, "stop at this relative gradient; 0 never stops early", "T", Range(0)
     )
     batch_size: int | None = _number(None, SOLVER, "rows a step (default: all)", "N", _FROM_ONE)
     scaling: bool = _option(True, SOLVER, "descend on the columns as they are, not on z-scores")
@@ -181,7 +187,7 @@ class Options:
         TRUST,
         "periods that hac looks back (default: from the data)",
         "L",
-        Bounds(0, kind="whole"),
+        Range(0, kind="whole"),
     )
     diagnose: bool = _option(False, TRUST, "check the residuals (default: up to 100,000 rows)")
 
@@ -215,7 +221,7 @@ class Options:
     skip_bad_rows: bool = _option(False, READING, "pass over malformed rows, and count them")
 
     threads: int | None = _number(
-        None, MACHINES, "local threads (default: all cores)", "N", Bounds(1, 1024, "whole")
+        None, MACHINES, "local threads (default: all cores)", "N", Range(1, 1024, "whole")
     )
     scheduler: Any = _option(None, MACHINES, "run on a Dask cluster", "ADDRESS")
 
@@ -245,8 +251,8 @@ def checked(options: Options) -> Options:
         if name in CHOICES:
             check_choice(name, value, CHOICES[name])
         holds_nothing_out = name == "test_size" and not value
-        if (bounds := option.bounds) is not None and not holds_nothing_out:
-            check_number(name, value, bounds.low, bounds.high, kind=bounds.kind)
+        if (allowed := option.range) is not None and not holds_nothing_out:
+            check_number(name, value, allowed.low, allowed.high, kind=allowed.kind)
     return Options(**values)
 
 

@@ -23,7 +23,6 @@ import numpy as np
 
 from leastwise.families import Family
 from leastwise.fitting.effects.level_totals import Grid
-from leastwise.fitting.effects.steps import tamed
 from leastwise.fitting.effects.weighting import Weighting, levels_of
 from leastwise.fitting.effects.within import State
 from leastwise.numerics.arrays import Array
@@ -75,6 +74,12 @@ class Strata:
             for at in sorted(self.others)
         )
         return np.hstack([terms, *dummies])
+
+
+def tamed(steps: Array) -> Array:
+    """Shorter Newton steps for logistic effects. From d out in a tail, the plain step is exp(d)."""
+    sizes = np.abs(steps)
+    return np.asarray(np.sign(steps) * np.minimum(sizes, 1 + np.log(np.maximum(sizes, 1.0))))
 
 
 def eta_at(state: State, batch: Batch) -> Array:
@@ -149,16 +154,18 @@ class Conditional(newton.Objective[Given, Move]):
     def step(self, point: Given) -> newton.Step[Move]:
         basis = self.strata.basis
         score, information = self._derivatives(point)
-        own = slice(basis.shape[1])
+        terms = slice(basis.shape[1])
         rest = slice(basis.shape[1], None)
         if self.smoothing is not None:
-            score[own] -= basis.T @ (self.smoothing * point.state.coef)
-            information[own, own] += basis.T @ (self.smoothing[:, None] * basis)
+            score[terms] -= basis.T @ (self.smoothing * point.state.coef)
+            information[terms, terms] += basis.T @ (self.smoothing[:, None] * basis)
         inverse = np.linalg.pinv(information[rest, rest], 1e-10, hermitian=True)
-        explained = inverse @ information[rest, own]
-        values, vectors = np.linalg.eigh(information[own, own] - information[own, rest] @ explained)
+        explained = inverse @ information[rest, terms]
+        values, vectors = np.linalg.eigh(
+            information[terms, terms] - information[terms, rest] @ explained
+        )
         root = vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))
-        slopes = root @ (root.T @ (score[own] - explained.T @ score[rest]))
+        slopes = root @ (root.T @ (score[terms] - explained.T @ score[rest]))
         dummies = inverse @ score[rest] - explained @ slopes
         gain = abs(score @ np.append(slopes, dummies))
         distance = math.sqrt(gain / point.weight)
@@ -187,10 +194,10 @@ class Conditional(newton.Objective[Given, Move]):
             start = 0
             for k in wanted:
                 levels = np.flatnonzero(grid.counts > k)
-                own = by_angle[start : start + len(levels)]
-                weighted = own * point.shares[grid.starts[levels] + k, None]
+                of_levels = by_angle[start : start + len(levels)]
+                weighted = of_levels * point.shares[grid.starts[levels] + k, None]
                 misses[levels] += weighted.real
-                information += ((weighted * level_weights[levels, None]).T @ own).real
+                information += ((weighted * level_weights[levels, None]).T @ of_levels).real
                 start += len(levels)
         weighted = misses * level_weights[:, None]
         return -weighted.sum(axis=0), information - weighted.T @ misses

@@ -33,16 +33,16 @@ class Angle(NamedTuple):
 
     def tilted(self, chance: Array) -> Array:
         """q = p exp(it) / (1 - p + p exp(it)), which stands in for p at this angle."""
-        own = chance[self.rows]
-        turned = own * self.turns[self.places]
-        return np.asarray(turned / (1 - own + turned))
+        p = chance[self.rows]
+        turned = p * self.turns[self.places]
+        return np.asarray(turned / (1 - p + turned))
 
     def log_factors(self, chance: Array) -> tuple[Array, Array]:
         """The real and the imaginary part of log(1 - p + p exp(it))."""
-        own = chance[self.rows]
-        fall = own * (1 - self.turns.real)[self.places]
-        rise = own * self.turns.imag[self.places]
-        return np.log1p(-2 * fall * (1 - own)) / 2, np.arctan2(rise, 1 - fall)
+        p = chance[self.rows]
+        fall = p * (1 - self.turns.real)[self.places]
+        rise = p * self.turns.imag[self.places]
+        return np.log1p(-2 * fall * (1 - p)) / 2, np.arctan2(rise, 1 - fall)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,10 @@ class Grid:
 
     @classmethod
     def of(cls, trials: Array, successes: Array, mean: Array, variance: Array) -> Grid:
-        """The reach of S is from Bernstein's inequality, and |f(t)| <= exp(-V (1 - cos t))."""
+        """The grid for these levels.
+
+        The reach of S is from Bernstein's inequality, and |f(t)| <= exp(-V (1 - cos t)).
+        """
         third = _NEGLIGIBLE / 3
         reach = np.abs(mean - successes) + third + np.sqrt(third**2 + 2 * _NEGLIGIBLE * variance)
         reach = np.minimum(reach, np.maximum(successes, trials - successes))
@@ -82,12 +85,12 @@ class Grid:
             if not has.any():
                 return
             rows = slice(None) if has.all() else np.flatnonzero(has[places])
-            own = places if has.all() else (np.cumsum(has) - 1)[places[rows]]
+            chosen = places if has.all() else (np.cumsum(has) - 1)[places[rows]]
             turns = np.exp(2j * np.pi * k / self.points[present[has]])
-            yield Angle(rows, own, self.starts[present[has]] + k, turns)
+            yield Angle(rows, chosen, self.starts[present[has]] + k, turns)
 
     def chances(self, log_function: Array, successes: Array) -> tuple[Array, Array]:
-        """From log f in each slot: P(S = m) for each level, and each slot's complex share of it.
+        """P(S = m) for each level, and each slot's complex share of it, from log f in each slot.
 
         A moment given S = m is the real part of the sum of the shares times that moment at q.
         """

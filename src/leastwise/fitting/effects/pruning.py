@@ -1,4 +1,4 @@
-"""Drops the levels whose rows say nothing about the slopes, until none is left.
+"""The search for levels whose rows say nothing about the slopes, which are dropped.
 
 A singleton's own effect fits it exactly. A level whose targets all lie at one end of their range,
 such as all 0, has no finite effect. Dropping either can make more of both.
@@ -31,30 +31,34 @@ class Pruned(NamedTuple):
 
 
 def prune(rows: Dataset, effects: Effects, family: Family) -> Pruned:
-    """One pass. The rest is work on the cells, and in each round only on those that it touches."""
+    """The levels that are left. After one pass, each round works only on the cells it touches."""
     from scipy import sparse
 
     codes, counts = rows.reduce(partial(_count, family), Cells.merge, "Counting levels").listed()
-    count, cells = sum(effects.sizes), len(counts)
+    count = sum(effects.sizes)
+    cells = len(counts)
     starts = np.arange(0, codes.size + 1, len(codes))
     holds = sparse.csc_array((np.ones(codes.size, bool), codes.T.ravel(), starts), (count, cells))
-    totals, alive, dropped = holds @ counts, np.ones(cells, bool), [0, 0]
-    touched, by_level = np.arange(count), None
+    totals = holds @ counts
+    alive = np.ones(cells, bool)
+    dropped = [0, 0]  # the singletons, and the separated rows
+    touched = np.arange(count)
+    by_level = None
     rounds = np.zeros(count)
     sides = np.zeros(count)
     done = 0
     while True:
         done += 1
-        own, low, high = totals[touched].T
-        at_an_end = (own > 0) & ((low == own) | (high == own))
-        if not (doomed := at_an_end | (own == 1)).any():
+        sizes, low, high = totals[touched].T
+        at_an_end = (sizes > 0) & ((low == sizes) | (high == sizes))
+        if not (doomed := at_an_end | (sizes == 1)).any():
             kept = totals[:, 0] > 0
             return Pruned(effects.keeping(kept), dropped[0], dropped[1], kept, rounds, sides)
         by_level = holds.tocsr() if by_level is None else by_level
         separated = bool(at_an_end.any())  # these go first, so that each row has its true cause
         going = at_an_end if separated else doomed
         rounds[touched[going]] = done
-        sides[touched[going]] = (1.0 * (high == own) - (low == own))[going]
+        sides[touched[going]] = (1.0 * (high == sizes) - (low == sizes))[going]
         gone = np.unique(by_level[touched[going]].indices)
         gone = gone[alive[gone]]
         alive[gone] = False
@@ -71,7 +75,7 @@ def _count(family: Family, batch: Batch) -> Cells:
 
 
 class History:
-    """What was dropped at each step, by the levels' first numbers, to predict such rows by."""
+    """The levels that were dropped at each step, by their first numbers, for prediction."""
 
     def __init__(self, design: Design, scale: Array) -> None:
         assert design.effects is not None
@@ -86,14 +90,14 @@ class History:
         self._done = 0
 
     def add_pruning(self, pruned: Pruned) -> None:
-        """Record the rounds of one call of `prune`."""
+        """A step that records the rounds of one call of `prune`."""
         self._steps[self._kept] = np.where(pruned.rounds > 0, self._done + pruned.rounds, 0.0)
         self._sides[self._kept] = pruned.sides
         self._kept = self._kept[pruned.kept]
         self._done += int(pruned.rounds.max(initial=0))
 
     def add_marker(self, marker: Combination) -> None:
-        """Record a combination, of the levels that are still kept, whose rows are dropped."""
+        """A step that records a combination, of the kept levels, whose rows are dropped."""
         values = np.zeros(len(self._steps))
         values[self._kept] = marker.values
         self._done += 1

@@ -1,4 +1,4 @@
-"""Frees a logistic model's slopes of the bias that comes of estimating an effect from few rows.
+"""The correction of a logistic model's slopes for the bias of effects that have few rows each.
 
 With T rows in a level, the slopes of maximum likelihood are about 1 / (T - 1) too large. One
 effect is conditioned away, which is exact. Several get the analytic correction, which leaves a
@@ -8,22 +8,22 @@ Then the effects are fitted again, so that each level's predictions sum to its s
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.design.spec.model_spec import SolverSpec
 from leastwise.families import Family
 from leastwise.fitting.effects.analytic import adjusted_estimate
 from leastwise.fitting.effects.conditional import Conditional, Strata
 from leastwise.fitting.effects.conditional_scores import conditional_estimate
 from leastwise.fitting.effects.rank import Graph
-from leastwise.fitting.effects.steps import Steps
 from leastwise.fitting.effects.weighting import Weighting, weighting_of
 from leastwise.fitting.effects.within import Solve, State, Within
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.optimum import Correction
+from leastwise.fitting.solve import Solver
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers import newton
 
@@ -48,9 +48,10 @@ class Corrector:
     """The correction of one fit, whose maximum likelihood is `plain`."""
 
     family: Family
-    solver: SolverSpec
+    solver: Solver
     within: Within
     plain: Solve
+    refit: Callable[[State | None], Solve]  # the best effects for a state's slopes, or for none
 
     def corrected(self, graph: Graph) -> Corrected:
         """The slopes without their bias: conditional where that serves, and else analytic."""
@@ -82,14 +83,14 @@ class Corrector:
         basis = self.plain.solution.root
         assert basis is not None
         strata = Strata(self.family, within.sizes, effect, others, weighting, basis)
-        objective = Conditional(strata, rows, within.smoothing)
+        objective = Conditional(strata, rows, self.solver.penalty.smoothing)
         # The start is the plain fit, less about its bias.
         state = self.plain.state()
         start = objective.at(
             replace(state, coef=state.coef * (1 - strata.count / self._trials(weighting)))
         )
         run = newton.minimise(
-            objective, start, *self.solver.stopping(_TOLERANCE, newton.MOST_STEPS)
+            objective, start, *self.solver.spec.stopping(_TOLERANCE, newton.MOST_STEPS)
         )
         move = run.step.move
         last = _with_step_left(self._refitted(run.point.state), move.coef, run.converged)
@@ -145,14 +146,14 @@ class Corrector:
         assert root is not None
         estimate = adjusted_estimate(self.family, state, rows, weighting.meaning, freedom)
         score = rows.sum(estimate.summed_score, "Correcting the bias")
-        if self.within.smoothing is not None:
-            score = score - self.within.smoothing * state.coef
+        if (smoothing := self.solver.penalty.smoothing) is not None:
+            score = score - smoothing * state.coef
         return np.asarray(root @ (root.T @ score))
 
     def _refitted(self, state: State | None) -> Solve:
-        """The best effects for a state's slopes, or for none. The report stays the plain fit's."""
+        """The `refit` of a state, with the plain fit's account of how it converged."""
         plain = self.plain.solution
-        last = Steps(self.family, self.within.holding_slopes(plain.kept)).run(self.solver, state)
+        last = self.refit(state)
         solution = replace(
             last.solution,
             error=plain.error,

@@ -1,4 +1,4 @@
-"""What the weights of a logistic model stand for, which decides how its bias is removed."""
+"""The meaning of the weights of a logistic model, which decides how its bias is removed."""
 
 from dataclasses import dataclass
 from functools import partial

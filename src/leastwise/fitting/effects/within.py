@@ -1,15 +1,14 @@
 """Weighted least squares within the effects: on what is left of each column once they explain it.
 
-No pass ever holds those columns. It takes each level's known share off a block as it goes, and
-sums what is left by level. One solve then says what more the effects explain, which corrects the
-summed products without another pass. Repeating that refines the answer, and at new weights it is
-a Newton step.
+With D the dummies of the levels, the columns are Z = X - D A, where D'WD A = D'WX. No pass ever
+holds Z. It takes each level's known share A off a block as it goes, and sums what is left by level.
+One solve then says what more the effects explain, which corrects the summed products without
+another pass. Repeating that refines the answer, and at new weights it is a Newton step.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -17,14 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.effects import Combination
+from leastwise.fitting.accumulate import Sums, Working, accumulate
 from leastwise.fitting.refinement import too_coarse
 from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.solve import Solver
 from leastwise.numerics.arrays import EPSILON, Array, row_lengths
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.factor import INPUT_ROUNDING
 from leastwise.numerics.matrix import Matrix
-from leastwise.numerics.moments import Moments, summarise
-from leastwise.numerics.solvers import cholesky
+from leastwise.numerics.moments import Moments
 from leastwise.numerics.solvers.effects.schur import Schur, Solved
 from leastwise.numerics.solvers.solution import Penalty, Solution
 from leastwise.numerics.system import Columns, System
@@ -34,8 +34,7 @@ from leastwise.passes.level_sums import Cells, LevelSums
 _TOLERANCE = 1e-10  # of a column's size. The products' errors are its square.
 _MOST_PASSES = 8
 
-# From a batch and its eta: the summed deviance, and each row's residual and weight.
-Working = Callable[[Batch, Array], tuple[float, Array, Array | None]]
+Local = Callable[[Batch, Array], Working]  # the working rows, from a batch and its eta less offsets
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class State:
         return np.asarray(self.shares[:, -1] - self.shares[:, :-1] @ self.coef)
 
     def within(self, x: Matrix) -> Array:
-        """z, and in one more column the effects' part of eta."""
+        """The columns z, and in one more column the effects' part of eta."""
         assert x.members is not None
         z: Array = x.members.dummies() @ self.shares.take(x.members.levels, axis=0)
         tiles = x.tiles(self.shift) if x.is_dense else [(slice(None), x.dense() - self.shift)]
@@ -62,39 +61,49 @@ class State:
 
     @property
     def combination(self) -> Combination:
-        """The same eta, of the columns as they are."""
+        """The state's eta, as a combination of the columns as they are."""
         return Combination(self.shift, self.coef, self.effects)
 
 
-class Sums(NamedTuple):
-    """What a pass adds up, of z and the residual."""
+class ByLevel(NamedTuple):
+    """The sums D'W [Z, target], and the weight of each cell unless those are known."""
 
-    deviance: float
-    moments: Moments
-    by_level: LevelSums
-    cells: Cells | None  # with their weights; None where those are known
+    sums: LevelSums
+    cells: Cells | None
 
-    def merge(self, other: Sums) -> Sums:
+    def merge(self, other: ByLevel) -> ByLevel:
         """The sums of both sets of rows."""
-        return Sums(
-            self.deviance + other.deviance,
-            self.moments.merge(other.moments),
-            self.by_level.merge(other.by_level),
-            self.cells and other.cells and self.cells.merge(other.cells),
-        )
+        cells = self.cells and other.cells and self.cells.merge(other.cells)
+        return ByLevel(self.sums.merge(other.sums), cells)
 
 
-def _sum(state: State, working: Working, precise: bool, with_cells: bool, batch: Batch) -> Sums:
-    members, z = batch.x.members, state.within(batch.x)
+class WithinSums(NamedTuple):
+    """The result of a pass: the Gram matrix of Z and the target, and their sums by level."""
+
+    totals: Sums
+    by_level: ByLevel
+
+
+def _within_rows(state: State, local: Local, with_cells: bool, batch: Batch) -> Working:
+    members = batch.x.members
     assert members is not None
-    deviance, residual, weights = working(batch, z @ np.append(state.coef, 1.0))
-    z[:, -1] = residual
-    moments = summarise(Matrix.of(z[:, :-1]), residual, weights, np.zeros(z.shape[1]), precise)
-    by_level = LevelSums(len(state.shares), [(members.levels, members.dummies(weights).T @ z)])
-    if not with_cells:
-        return Sums(deviance, moments, by_level, None)
-    own = np.broadcast_to(1.0, len(z)) if weights is None else weights
-    return Sums(deviance, moments, by_level, Cells([members.numbers().T], [own[:, None]]))
+    z = state.within(batch.x)
+    rows = local(batch, z @ np.append(state.coef, 1.0))
+    z[:, -1] = rows.target
+    sums = LevelSums(len(state.shares), [(members.levels, members.dummies(rows.weights).T @ z)])
+    cells = None
+    if with_cells:
+        weights = np.broadcast_to(1.0, len(z)) if rows.weights is None else rows.weights
+        cells = Cells([members.numbers().T], [weights[:, None]])
+    return rows._replace(x=Matrix.of(z[:, :-1]), beside=ByLevel(sums, cells))
+
+
+class Slopes(NamedTuple):
+    """The way to solve for the slopes: the solver, and a mask of the terms that may have one."""
+
+    solver: Solver
+    among: Array
+    held: bool = False  # whether they stay as they are, so that only the effects change
 
 
 @dataclass(frozen=True)
@@ -112,76 +121,73 @@ class Solve:
     converged: bool
 
     def state(self, share: float = 1.0) -> State:
-        """After this share of the step."""
-        shares, coef = self.start.shares.copy(), self.start.coef
+        """The state after this share of the step."""
+        shares = self.start.shares.copy()
+        coef = self.start.coef
         shares[:, -1] += share * self.change
         goal = self.solution.coef.hi
         return State(self.start.shift, goal if share == 1 else coef + share * (goal - coef), shares)
 
 
 class Within:
-    """The passes and solves for one sample. `among` masks the terms that may have a slope."""
+    """The passes and the solves for one sample."""
 
-    def __init__(self, sample: Sample, among: Array, smoothing: Array | None = None) -> None:
+    def __init__(self, sample: Sample) -> None:
         assert sample.design.effects is not None
-        self.sample, self.among, self.sizes = sample, among, sample.design.effects.sizes
-        self.smoothing = smoothing
-        self.precise, self.hard = sample.layout.precise, False
+        self.sample = sample
+        self.sizes = sample.design.effects.sizes
+        self.precise = sample.layout.precise
+        self.hard = False  # whether the levels are so poorly linked that they need elimination
         self.cells = np.zeros((0, 0), np.int32)  # as `Schur` takes them, from the last pass
         self.unweighted: Schur | None = None  # their equations, if those had no weights
-        self.holds_slopes = False
-
-    def holding_slopes(self, kept: Array) -> Within:
-        """A copy of these passes, with solves that change only the effects.
-
-        `kept` masks the slopes.
-        """
-        held = copy(self)
-        held.among = kept
-        held.holds_slopes = True
-        return held
 
     def origin(self, eta: float = 0.0) -> State:
-        """No slopes, and this eta in every row."""
+        """The state with no slopes, and this eta in every row."""
         shift = self.sample.layout.shift[:-1]
         shares = np.zeros((sum(self.sizes), len(shift) + 1))
         shares[: self.sizes[0], -1] = eta
         return State(shift, np.zeros(len(shift)), shares)
 
-    def sum(self, state: State, working: Working, with_cells: bool = True) -> Sums:
-        """One pass."""
-        task = partial(_sum, state, working, self.precise, with_cells)
-        return self.sample.rows_for_iterating.reduce(task, Sums.merge, "Absorbing effects")
+    def sum(self, state: State, local: Local, with_cells: bool = True) -> WithinSums:
+        """The sums at a state, from one pass."""
+        task = partial(_within_rows, state, local, with_cells)
+        rows = self.sample.rows_for_iterating
+        found = accumulate(rows, task, 0 * state.shift, self.precise, "Absorbing effects")
+        return WithinSums(found.total(), found.beside)
 
-    def equations(self, sums: Sums) -> Schur:
-        """Those of the effects, at the weights of a pass."""
-        assert sums.cells is not None
-        self.cells, weights = sums.cells.listed()
+    def equations(self, sums: WithinSums) -> Schur:
+        """The normal equations D'WD a = D'Wz of the effects, for the working weights of a pass."""
+        assert sums.by_level.cells is not None
+        self.cells, weights = sums.by_level.cells.listed()
         self.cells -= np.cumsum([0, *self.sizes[:-1]], dtype=np.int32)[:, None]
         equations = Schur(self.cells, weights[:, 0], self.sizes, self.sample.rows.runner.map)
-        self.unweighted = equations if sums.moments.weight == sums.moments.rows else None
+        moments = sums.totals.moments
+        self.unweighted = equations if moments.weight == moments.rows else None
         return equations
 
-    def solve(self, state: State, sums: Sums, equations: Schur, gain: float = 0.0) -> Solve:
-        """With a `gain`, the effects are solved for only until their residual falls to that."""
-        squares = np.diag(sums.moments.dense.hi)[:-1]
+    def solve(
+        self, state: State, sums: WithinSums, equations: Schur, slopes: Slopes, gain: float = 0.0
+    ) -> Solve:
+        """One solve. With a `gain`, the effects' residual need only fall by that factor."""
+        moments = sums.totals.moments
+        squares = np.diag(moments.dense.hi)[:-1]
         goal = squares * _TOLERANCE**2
         if gain:
             goal[-1] *= 1e-6  # a few separated rows weigh next to nothing, and must still be seen
-        found = equations.solve(sums.by_level.whole(), goal, gain**2, self.hard)
-        self.hard, system = found.hard, self._system(sums.moments, found)
-        left, real = np.diag(system.gram.hi), self._real(system)
+        found = equations.solve(sums.by_level.sums.whole(), goal, gain**2, self.hard)
+        self.hard = found.hard
+        system = self._system(moments, found)
+        left = np.diag(system.gram.hi)
         whole = system.about(state.coef, 0.0)
-        varies = (real & (left > (4 * system.noise) ** 2))[:-1]
-        solution = cholesky.solve(
-            whole, Penalty(whole.columns.scale, smoothing=self.smoothing), self.among & varies
-        )
-        if self.holds_slopes:
+        varies = (self._real(system) & (left > (4 * system.noise) ** 2))[:-1]
+        solution = slopes.solver.exactly(whole, slopes.among & varies, state.coef)
+        if slopes.held:
             solution = replace(solution, coef=Doubled(state.coef))
-        step, shares = solution.coef.hi - state.coef, state.shares + found.values
+        step = solution.coef.hi - state.coef
+        shares = state.shares + found.values
         shares[:, -1] = state.shares[:, -1] + found.values[:, :-1] @ state.coef
         moved = max(found.explained[-1, -1], 0.0) + system.explained(step)
-        watched = np.append(self.among, True) & (squares > self._rounding(sums.moments.weight))
+        watched = np.append(slopes.among, True) & (squares > self._rounding(moments.weight))
         return Solve(
             start=State(state.shift, state.coef, shares),
             change=found.values[:, -1],
@@ -189,35 +195,28 @@ class Within:
             solution=solution,
             varies=varies,
             residual_squares=system.residual_squares(step),
-            length=float(np.sqrt(moved / sums.moments.weight)),
+            length=float(np.sqrt(moved / moments.weight)),
             cancelled=float(np.max((squares / np.maximum(left, 1e-300))[watched], initial=1.0)),
             converged=found.converged,
         )
 
-    def settle(self, state: State, working: Working, last: Solve | None = None) -> Solve:
-        """Passes at fixed weights, until another would add no digit."""
+    def settle(
+        self, state: State, local: Local, slopes: Slopes, last: Solve | None = None
+    ) -> Solve:
+        """The last of several passes and solves at fixed weights, when another adds no digit."""
         equations = None
         for _ in range(_MOST_PASSES):
             if last is not None:
-                if not last.converged or self._is_settled(last):
+                if not last.converged or _is_settled(last, slopes.solver.penalty):
                     break
                 self.precise = self.precise or last.cancelled < 2
                 state = last.state()
-            sums = self.sum(state, working, with_cells=equations is None)
+            sums = self.sum(state, local, with_cells=equations is None)
             equations = equations or self.equations(sums)
-            sums = sums._replace(cells=None)
-            last = self.solve(state, sums, equations)
+            sums = sums._replace(by_level=sums.by_level._replace(cells=None))
+            last = self.solve(state, sums, equations, slopes)
         assert last is not None
         return last
-
-    def _is_settled(self, last: Solve) -> bool:
-        system, solution = last.system, last.solution
-        if system.precise:  # the correction is in float64, so it has to be slight
-            return last.cancelled < 1 + 1e-9
-        coarse = too_coarse(system.columns, solution.coef.hi, solution.error / 4)
-        coarse = coarse and self.smoothing is None
-        perfect = last.residual_squares < 1e9 * system.noise[-1] ** 2
-        return last.cancelled < 100 and not (coarse or perfect or solution.dependencies)
 
     def _rounding(self, weight: float) -> Array:
         """The squares that rounding alone can leave of a column that the effects explain."""
@@ -227,18 +226,32 @@ class Within:
         return np.asarray(np.diag(system.gram.hi) > self._rounding(system.columns.weight))
 
     def _system(self, moments: Moments, found: Solved) -> System:
-        before, weight = moments.dense[:-1, :-1], moments.weight
-        gram, zeros = before - found.explained, np.zeros(len(found.explained))
+        before = moments.dense[:-1, :-1]
+        weight = moments.weight
+        gram = before - found.explained
+        zeros = np.zeros(len(found.explained))
         spread = np.sqrt(np.maximum(np.diag(gram.hi), 0.0) / weight)
         columns = Columns(moments.rows, weight, False, zeros, Doubled(zeros), zeros, spread)
-        doubt = moments.noise * np.diag(before.hi) + 16 * EPSILON * np.abs(np.diag(found.explained))
+        noise = moments.noise * np.diag(before.hi) + 16 * EPSILON * np.abs(np.diag(found.explained))
         magnitude = 4 * self.sample.system.magnitude + 10 * _TOLERANCE / INPUT_ROUNDING * spread
-        return System(columns, gram, np.sqrt(doubt), moments.precise, magnitude)
+        return System(columns, gram, np.sqrt(noise), moments.precise, magnitude)
+
+
+def _is_settled(last: Solve, penalty: Penalty) -> bool:
+    system = last.system
+    solution = last.solution
+    if system.precise:  # the correction is in float64, so it has to be slight
+        return last.cancelled < 1 + 1e-9
+    coarse = too_coarse(system.columns, solution.coef.hi, solution.error / 4)
+    coarse = coarse and penalty.smoothing is None and not penalty.l1
+    perfect = last.residual_squares < 1e9 * system.noise[-1] ** 2
+    return last.cancelled < 100 and not (coarse or perfect or solution.dependencies)
 
 
 def with_whole_error(raw: Columns, system: System, solution: Solution) -> Solution:
-    """With an error that counts z's own rounding and the solver's, in the `raw` columns' units."""
-    columns, kept = system.columns, solution.kept
+    """The solution with an error that counts the rounding of z too, in the `raw` columns' units."""
+    columns = system.columns
+    kept = solution.kept
     if solution.root is None or not kept.any():
         return solution
     reach = row_lengths(solution.root * columns.scale[:, None]).max() * np.sqrt(columns.weight)

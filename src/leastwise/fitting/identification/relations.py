@@ -15,9 +15,9 @@ from msgspec import structs
 
 from leastwise.design.design import INTERCEPT, Design, name_of
 from leastwise.design.relations import Relation
-from leastwise.fitting.direct import underdetermined
 from leastwise.fitting.optimum import Absorption, Optimum, Separation
 from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.solve import underdetermined
 from leastwise.numerics.arrays import EPSILON, Array
 from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.operator import Operator

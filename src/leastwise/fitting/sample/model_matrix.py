@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from leastwise import limits
 from leastwise.design import powers
 from leastwise.design.design import Design
 from leastwise.design.encode import stored_width
+from leastwise.fitting.accumulate import Accumulator, Precision, Working
 from leastwise.fitting.sample.magnitudes import check_columns, check_moments
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.moments import Moments, summarise_each, summarise_split
+from leastwise.numerics.moments import Moments
 from leastwise.numerics.solvers.solution import Problem
 from leastwise.numerics.system import Columns, System
 from leastwise.passes.batches import Batch
@@ -29,30 +30,28 @@ from leastwise.passes.split import HELD_OUT, merge_segments
 
 _REMEMBERED_BYTES = 128 << 20
 
-Summaries = dict[int, Moments]  # by segment
-# Of the sums: about 14, 21 and 30 digits, at costs of about 1, 4 and 12.
-Precision = Literal["float64", "split", "double-double"]
+Grams = dict[int, Moments]  # by segment
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How the matrix is worked on. `planner` chooses it."""
+    """The way in which the matrix is worked on, as `planner` chooses it."""
 
     design: Design
     shift: Array  # for each term, then for y
-    wide: bool  # whether to work on the matrix itself, and not on its p x p summary
+    wide: bool  # whether to work on the matrix itself, and not on its p x p Gram matrix
     precision: Precision
     fills: dict[str, float | str] | None = None  # a fold's own, in place of the design's
     prior: Moments | None = None  # of rows from earlier calls, when a fit is being continued
 
     @property
     def precise(self) -> bool:
-        """Whether the summary is held, and solved, in double-double."""
+        """Whether the Gram matrix is held, and solved, in double-double."""
         return self.precision != "float64"
 
     @property
     def route(self) -> str:
-        """What is worked on and why, for the record."""
+        """The words for what is worked on and why, for the record."""
         terms = len(self.design.names)
         if not self.wide:
             return "a summary of the rows"
@@ -65,12 +64,12 @@ class Layout:
 
 @dataclass(frozen=True)
 class ModelMatrix:
-    """A frame under a layout. A wide one has no summaries."""
+    """A frame under a layout, with the Gram matrix of each segment unless it is wide."""
 
     frame: ModelFrame
     counts: FilterCounts
     layout: Layout
-    summaries: Summaries
+    summaries: Grams
     extremes: Extremes  # of the training rows
     drawn: Drawn | None = None  # some of those rows, if the frame asks for them
     _spans: dict[tuple[int, int], Moments | None] = field(default_factory=dict)
@@ -80,7 +79,7 @@ class ModelMatrix:
         return _encoded(self.frame, self.layout).subset(segments)
 
     def moments(self, segments: tuple[int, ...]) -> Moments | None:
-        """The summary of these segments; None if they have no row that can be encoded."""
+        """The Gram matrix of these segments; None if they have no row that can be encoded."""
         if segments == (HELD_OUT,):
             return self.summaries.get(HELD_OUT)
         numbers = np.array(segments)
@@ -89,7 +88,7 @@ class ModelMatrix:
         return _merged([self._span(start, size) for start, size in spans])
 
     def _span(self, start: int, size: int) -> Moments | None:
-        """Neighbouring folds are merged once, so that K folds cost K log K merges and not K^2."""
+        """The sums of neighbouring folds, which are kept so that K folds cost K log K merges."""
         if size == 1:
             return self.summaries.get(start)
         if (start, size) not in self._spans:
@@ -101,7 +100,7 @@ class ModelMatrix:
 
 
 def _aligned_spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """Cut a range into spans whose sizes are powers of two, each at a multiple of its size."""
+    """The spans that make up a range, each a power of two long, and at a multiple of that."""
     while start < stop:
         size = 1 << (stop - start).bit_length() - 1
         size = min(size, start & -start) if start else size
@@ -147,7 +146,7 @@ class Sample:
 
     @cached_property
     def rows_for_iterating(self) -> Dataset:
-        """`rows` for a job of many passes."""
+        """The `rows`, kept in the way that suits a job of many passes."""
         return self.remembered(self.rows)
 
     def redesigned(self, design: Design) -> Sample:
@@ -155,6 +154,19 @@ class Sample:
         return replace(
             self, matrix=replace(self.matrix, layout=replace(self.layout, design=design))
         )
+
+    def summed_again(self, layout: Layout) -> Sample:
+        """The same segments under another layout, from another pass."""
+        return draw_sample(read_matrix(self.matrix.frame, layout), self.segments)
+
+    @property
+    def can_be_more_precise(self) -> bool:
+        """Whether double-double is still open. A continued fit keeps its earlier precision."""
+        return self.layout.precision != "double-double" and self.layout.prior is None
+
+    def in_double_double(self) -> Sample:
+        """The sample at full precision, from another pass."""
+        return self.summed_again(replace(self.layout, precision="double-double"))
 
     def remembered(self, rows: Dataset) -> Dataset:
         """The sample's rows, which the first pass keeps: in memory if that is cheap."""
@@ -168,7 +180,7 @@ class Sample:
 
 
 def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
-    """One pass, which sums each segment's rows and, if no pass has yet, counts them."""
+    """The matrix from one pass, which also counts the rows if no pass has yet."""
     counts, sums = _sum_segments(frame, layout)
     if frame.counts is None:
         frame = with_counts(frame, counts)
@@ -182,7 +194,7 @@ def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
 
 
 def check_wide_matrix(frame: ModelFrame, design: Design) -> None:
-    """Refuse a counted frame whose matrix is too large to hold, unless the caller holds it."""
+    """A check that a counted frame's matrix is small enough to hold, if the caller does not."""
     assert frame.counts is not None
     if frame.dataset.encoded(design).is_own_matrix:
         return
@@ -192,8 +204,9 @@ def check_wide_matrix(frame: ModelFrame, design: Design) -> None:
 
 
 def draw_sample(matrix: ModelMatrix, segments: tuple[int, ...] | None = None) -> Sample:
-    """These segments, or all the training rows. A wide matrix takes a pass, to gather them."""
-    design, segments = matrix.layout.design, segments or matrix.frame.training_segments
+    """The sample of these segments, or of all training rows. A wide one takes a pass to gather."""
+    design = matrix.layout.design
+    segments = segments or matrix.frame.training_segments
     if matrix.layout.wide:
         check_wide_matrix(matrix.frame, design)
         operator = as_operator(matrix.rows(segments), matrix.layout.shift, design.intercept)
@@ -212,7 +225,7 @@ def _encoded(frame: ModelFrame, layout: Layout) -> Dataset:
 
 
 class _Sums(NamedTuple):
-    summaries: Summaries
+    summaries: Grams
     extremes: Extremes | None  # of the training rows, of which a batch may have none
     drawn: Drawn | None
 
@@ -224,7 +237,8 @@ class _Sums(NamedTuple):
 
 def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sums | None]:
     rows = _encoded(frame, layout).changed(exact=layout.precise)
-    design, gaps = layout.design, frame.counts.filled if frame.counts else ()
+    design = layout.design
+    gaps = frame.counts.filled if frame.counts else ()
     fills = {name: fill for name, fill in (layout.fills or design.fills).items() if name in gaps}
     drawing = None
     if frame.draws_excerpt and not layout.wide:
@@ -247,7 +261,7 @@ def _sum_batch(
     drawing: Drawing | None,
     batch: Batch,
 ) -> _Sums:
-    summaries = {} if layout.wide else _summarise(layout.shift, layout.precision, batch)
+    summaries = {} if layout.wide else _grams(layout, batch)
     training = batch.block
     if batch.segments is not None and HELD_OUT in batch.segments:
         training = training.take(np.flatnonzero(batch.segments != HELD_OUT))
@@ -255,19 +269,21 @@ def _sum_batch(
     return _Sums(summaries, extremes, drawing.draw(batch) if drawing else None)
 
 
-def _summarise(shift: Array, precision: Precision, batch: Batch) -> Summaries:
-    x, y, weights, by_segment = batch.x, batch.y, batch.weights, batch.rows_by_segment()
-    subsets = list(by_segment.values())
-    if precision == "split":
-        whole = len(subsets) == 1
-        each = [summarise_split(x if whole else x.take(at), y[at], shift) for at in subsets]
-    else:
-        each = summarise_each(x, y, weights, shift, precision != "float64", subsets)
-    if weights is not None:
-        logs = [float(np.log(weights[rows]).sum()) for rows in subsets]
-        each = [replace(own, log_weights=log) for own, log in zip(each, logs, strict=True)]
-    return dict(zip(by_segment, each, strict=True))
+def _data_rows(batch: Batch) -> Working:
+    return Working(batch.x, batch.y, batch.weights)
 
 
-def _merge(left: Summaries, right: Summaries) -> Summaries:
+def _grams(layout: Layout, batch: Batch) -> Grams:
+    """The Gram matrix of each segment's rows, with the sum of their log-weights."""
+    by_segment = batch.rows_by_segment()
+    found = Accumulator(_data_rows, layout.shift, layout.precision, lambda _: by_segment)(batch)
+    grams = {segment: sums.moments for segment, sums in found.by_key.items()}
+    if batch.weights is not None:
+        for segment, rows in by_segment.items():
+            logs = float(np.log(batch.weights[rows]).sum())
+            grams[segment] = replace(grams[segment], log_weights=logs)
+    return grams
+
+
+def _merge(left: Grams, right: Grams) -> Grams:
     return merge_segments(Moments.merge, left, right)

@@ -1,4 +1,4 @@
-"""Picks a matrix's layout from its leading rows: its route, its shift and its precision."""
+"""The choice of a matrix's layout from its leading rows: its route, its shift and its precision."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,11 @@ import numpy as np
 from leastwise import limits
 from leastwise.design import powers
 from leastwise.design.design import Design
+from leastwise.fitting.accumulate import Precision
 from leastwise.fitting.refinement import WORST_INVERSE
 from leastwise.fitting.sample.magnitudes import check_batch
-from leastwise.fitting.sample.model_matrix import Layout, Precision, check_wide_matrix
+from leastwise.fitting.sample.model_matrix import Layout, check_wide_matrix
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise, inverse_errors
 from leastwise.numerics.moments import Moments, choose_shift, summarise, summarise_split
@@ -19,33 +21,42 @@ from leastwise.passes.model_frame import ModelFrame, count_rows
 
 # Up to this many multiplications, double-double sums cost too little to think about.
 _SMALL_WORK = 20_000_000
-# Up to this many terms the summary is quick even when it is larger than the table.
+# Up to this many terms the Gram matrix is quick even when it is larger than the table.
 _NARROW = 500
 _FORECAST_TERMS = 300
+_NEEDS_NO_GRAM = (
+    "Without "
+    + option("solver")
+    + ", "
+    + option("se")
+    + " and "
+    + option("cluster")
+    + ", a linear model or a GLM needs no summary."
+)
 
 
 @dataclass(frozen=True)
 class Needs:
-    """What a method asks of the layout."""
+    """The demands of a fit on the layout."""
 
-    summary: bool = False  # the summary route, however wide the model is
-    most_terms: int = limits.TERMS.most  # for that route otherwise, if fewer than its limit
+    gram: bool = False  # a Gram matrix, however wide the model is
+    most_terms: int = limits.TERMS.most  # for a Gram matrix otherwise, if fewer than its limit
     centred_powers: bool = False
     precision: bool = False
     forecast_precision: bool = False  # more from the start, if the first rows call for it
-    # For a model that needs the summary, and has too many terms for one.
-    remedy: str = "Without --solver, --se and --cluster, a linear model or a GLM needs no summary."
+    # For a model that needs a Gram matrix, and has too many terms for one.
+    remedy: str = _NEEDS_NO_GRAM
 
-    def rules_out_summary(self, width: int) -> bool:
+    def rules_out_gram(self, width: int) -> bool:
         """Whether a model of this many terms is wide, however many its rows are."""
-        return not self.summary and width > min(self.most_terms, limits.SUMMARY_TERMS.most)
+        return not self.gram and width > min(self.most_terms, limits.SUMMARY_TERMS.most)
 
 
 def check_layout(frame: ModelFrame, design: Design, needs: Needs) -> None:
-    """Refuse a model whose summaries or whose matrix would be too large, before either is made."""
+    """A check that the Gram matrices, or else the wide matrix, will not be too large."""
     width = design.width
     subject = f"A model of {width:,} terms"
-    if needs.rules_out_summary(width):
+    if needs.rules_out_gram(width):
         # Plain columns take no more memory than their blocks, so their rows are counted later.
         if frame.counts is not None or design.plain_columns is None:
             check_wide_matrix(count_rows(frame)[0], design)
@@ -53,7 +64,7 @@ def check_layout(frame: ModelFrame, design: Design, needs: Needs) -> None:
     limits.SUMMARY_TERMS.check(width, subject, needs.remedy)
     if frame.split is None:
         return
-    if needs.summary or width <= _NARROW or width < frame.split.training:
+    if needs.gram or width <= _NARROW or width < frame.split.training:
         size = 16 * width**2 * len(frame.training_segments)
         limits.SUMMARY_BYTES.check(size, subject, "Use fewer folds.")
 
@@ -67,7 +78,8 @@ def plan_layout(
     frame, wide = _is_wide(frame, first, needs)
     if needs.centred_powers and not wide:
         if (centred := powers.centred(design, first.block)) is not design:
-            design, first = centred, _first_batch(frame, centred)
+            design = centred
+            first = _first_batch(frame, centred)
     check_batch(design, first)
     if prior is not None:
         precision: Precision = "double-double" if prior.precise else "float64"
@@ -93,8 +105,8 @@ def _first_batch(frame: ModelFrame, design: Design) -> Batch:
 
 def _is_wide(frame: ModelFrame, first: Batch, needs: Needs) -> tuple[ModelFrame, bool]:
     width = first.x.width
-    if needs.summary or needs.rules_out_summary(width):
-        return frame, not needs.summary
+    if needs.gram or needs.rules_out_gram(width):
+        return frame, not needs.gram
     estimated_rows = len(frame.dataset.table.parts()) * first.block.size
     if width <= _NARROW or (frame.counts is None and estimated_rows > 2 * width):
         return frame, False
@@ -103,7 +115,8 @@ def _is_wide(frame: ModelFrame, first: Batch, needs: Needs) -> tuple[ModelFrame,
 
 
 def _is_small(frame: ModelFrame, first: Batch) -> bool:
-    table, rows = frame.dataset.table, first.source.size
+    table = frame.dataset.table
+    rows = first.source.size
     if len(table.parts()) > 1 or rows * (first.x.width + 2) ** 2 > _SMALL_WORK:
         return False
     return table.in_memory or frame.counts is None or frame.counts.read == rows
@@ -115,7 +128,8 @@ def _forecast(first: Batch, shift: Array, intercept: bool) -> Precision:
     if not first.x.is_dense or not 10 * width <= first.block.size or width > _FORECAST_TERMS:
         return "float64"
     rows = np.arange(0, first.block.size, max(first.block.size // max(20 * width, 1024), 1))
-    x, y = first.x.take(rows), first.y[rows]
+    x = first.x.take(rows)
+    y = first.y[rows]
     if _inverse_error(summarise(x, y, None, shift, precise=False), intercept) < WORST_INVERSE:
         return "float64"
     split = summarise_split(x, y, shift)

@@ -1,8 +1,7 @@
-"""The error of each candidate on rows that it has not seen, and the choice among them.
+"""Cross-validation, and the choice of alpha and of the degree by it.
 
-The one cross-validation: fit on each fold's training rows, and measure on the rest.
-
-Fits a model for each degree, each with its own best alpha, and keeps the best of them.
+Each candidate is fitted on every fold's training rows, and measured on the rest. With several
+degrees, each gets its own best alpha, and the best of those fits is kept.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -14,14 +13,19 @@ import numpy as np
 
 from leastwise.design.spec.model_spec import SplitSpec
 from leastwise.errors import DataError
-from leastwise.fitting.method import Fitted, Method
+from leastwise.fitting.fitter import Fitter
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import ModelMatrix, Sample, draw_sample, read_matrix
+from leastwise.fitting.selection.fold_paths import fold_paths, shares_passes
 from leastwise.fitting.selection.leave_one_out import leave_one_out
-from leastwise.fitting.totals import Totals
+from leastwise.fitting.totals import Totals, unseen_totals
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.solvers.solution import Path, Solution
 from leastwise.passes.profile import profile_columns
 from leastwise.passes.split import Fold
+
+GRID_SIZE = 100
 
 
 class FoldResult(NamedTuple):
@@ -33,30 +37,25 @@ class FoldResult(NamedTuple):
 
 
 def fit_folds(
-    method: Method, matrix: ModelMatrix, folds: Iterable[Fold], fit: Callable[[Sample], Path]
+    fitter: Fitter, matrix: ModelMatrix, folds: Iterable[Fold], fit: Callable[[Sample], Path]
 ) -> Iterator[FoldResult]:
-    """`fit` gives the candidates' coefficients on a sample: one model, or a path of penalties."""
+    """The result of each fold that has rows to score. `fit` gives one model, or a path of them."""
     count = matrix.frame.split.fold_count if matrix.frame.split else 0
     for done, fold in enumerate(folds):
         matrix.frame.dataset.runner.monitor.passing("Cross-validating", done, count)
-        own = _imputed_within(matrix, fold)
-        sample = draw_sample(own, fold.training)
+        sample = draw_sample(_imputed_within(matrix, fold), fold.training)
         fits = fit(sample)
-        totals = method.totals(own, own.rows((fold.checked,)), fits)
-        assert totals is not None
-        yield FoldResult(fits, totals, sample)
+        if (totals := unseen_totals(fitter.family, sample.matrix, fold.checked, fits)) is not None:
+            yield FoldResult(fits, totals, sample)
 
 
 def _imputed_within(matrix: ModelMatrix, fold: Fold) -> ModelMatrix:
-    """Imputation is learned inside the fold, which costs the fold two passes of its own."""
+    """The matrix with its gaps filled as the fold's training rows would, from two more passes."""
     frame = matrix.frame
     if not matrix.counts.filled:
         return matrix
     profile = profile_columns(frame.dataset.subset(fold.training), frame.plan, impute=True)[1]
     return read_matrix(frame, replace(matrix.layout, fills=profile.fills(frame.plan, frame.policy)))
-
-
-GRID_SIZE = 100
 
 
 @dataclass(frozen=True)
@@ -83,56 +82,69 @@ def choose(loss: Array, stderr: Array, rule: str) -> int:
     return best if rule == "min" else int(np.argmax(loss <= loss[best] + stderr[best]))
 
 
-def alpha_grid(method: Method, sample: Sample) -> list[float]:
-    """From where the penalty flattens every coefficient, down to where it hardly matters."""
-    columns, family, l1_ratio = sample.columns, method.family, method.penalty.l1_ratio
-    scale = method.penalty.scale(columns)
+def alpha_grid(fitter: Fitter, sample: Sample) -> list[float]:
+    """Alphas from where the penalty flattens every coefficient, down to where it hardly matters."""
+    columns = sample.columns
+    family = fitter.family
+    l1_ratio = fitter.penalty.l1_ratio
+    scale = fitter.penalty.scale(columns)
     size = (columns.scale / scale)[columns.usable] if columns.usable.any() else np.ones(1)
     if l1_ratio == 0:
         at_mean = np.array([family.link.eta(float(columns.mean[-1]))])
         curvature = family.steepest or float(family.information(at_mean)[0])
         curvature *= max(columns.width / columns.rows, 1)
-        top, bottom = 1e3 * curvature * size.max() ** 2, 1e-6 * curvature * size.min() ** 2
+        top = 1e3 * curvature * size.max() ** 2
+        bottom = 1e-6 * curvature * size.min() ** 2
     else:
-        largest = method.largest_l1(sample, scale)
-        top = (1 + 1e-12) * largest / columns.weight / max(l1_ratio, 1e-3) or 1.0
+        top = (1 + 1e-12) * fitter.largest_l1(sample) / max(l1_ratio, 1e-3) or 1.0
         wide = columns.width >= columns.rows
         bottom = top * (1e-2 if wide else 1e-4 * max(size.min() / size.max(), 1e-4))
     return [float(alpha) for alpha in np.geomspace(top, bottom, GRID_SIZE)]
 
 
 def cross_validate(
-    method: Method, sample: Sample, spec: SplitSpec, alphas: list[float]
+    fitter: Fitter, sample: Sample, spec: SplitSpec, alphas: list[float]
 ) -> Validated:
-    """With no alphas, the one fit that the method describes is refitted by its own solver."""
+    """The errors at each alpha. With none, they are those of the one fit that the fitter makes."""
     if spec.leave_one_out:
-        scale = method.penalty.scale(sample.columns)
-        pooled, stderr = leave_one_out(sample, scale, alphas or [method.penalty.alpha or 0.0])
+        scale = fitter.penalty.scale(sample.columns)
+        pooled, stderr = leave_one_out(sample, scale, alphas or [fitter.penalty.alpha or 0.0])
         validated = Validated("leave-one-out", alphas, pooled, stderr, np.zeros(len(stderr)), [])
     else:
-        validated = _by_folds(method, sample, alphas)
+        validated = _by_folds(fitter, sample, alphas)
     if alphas and not np.isfinite(validated.loss).any():
-        raise DataError("Cross-validation gave no finite error for any alpha. Give --alpha.")
+        raise DataError(
+            "Cross-validation gave no finite error for any alpha. Give " + option("alpha") + "."
+        )
     return replace(validated, chosen=choose(validated.loss, validated.stderr, spec.rule))
 
 
-def _by_folds(method: Method, whole: Sample, alphas: list[float]) -> Validated:
-    split, ranks = whole.matrix.frame.split, []
+def _by_folds(fitter: Fitter, whole: Sample, alphas: list[float]) -> Validated:
+    split = whole.matrix.frame.split
+    ranks = []
     assert split is not None
-    known = method.paths_together(whole, list(split.folds()), alphas) if alphas else {}
+    known = {}
+    if alphas and shares_passes(fitter, whole):
+        known = fold_paths(fitter, whole, list(split.folds()), alphas)
 
     def fit(sample: Sample) -> Path:
         if alphas:
-            return known.get(sample.segments) or method.path(sample, alphas)
-        solution = method.solve(sample, method.penalty.alpha).solution
-        if not method.penalty.present:
-            ranks.append(rank_of(sample, solution))
-        return Path.of([solution])
+            return known.get(sample.segments) or fitter.path(sample, alphas)
+        optimum = fitter.solve(sample, fitter.penalty.alpha)
+        if not fitter.penalty.present:
+            ranks.append(rank_of(optimum.sample, optimum.solution))
+        return optimum.path
 
-    totals, stalled = [], np.zeros(len(alphas) or 1, int)
-    for fold in fit_folds(method, whole.matrix, split.folds(), fit):
+    totals = []
+    stalled = np.zeros(len(alphas) or 1, int)
+    for fold in fit_folds(fitter, whole.matrix, split.folds(), fit):
         totals.append(fold.totals)
         stalled += ~fold.fits.converged
+    if len(totals) < 2:
+        raise DataError(
+            "Cross-validation can score no rows, since the levels of each fold are in no other. "
+            "Use " + option("split", "random") + ", or leave out " + option("groups") + "."
+        )
     pooled = reduce(Totals.merge, totals)
     path = known.get(whole.segments)
     return Validated(split.describe(), alphas, pooled, _stderr(totals), stalled, ranks, path=path)
@@ -144,7 +156,7 @@ def rank_of(sample: Sample, solution: Solution) -> int:
 
 
 def _stderr(folds: list[Totals]) -> Array:
-    """Of the mean of the folds' losses, each weighted as in the pooled loss."""
+    """The standard error of the mean of the folds' losses, each weighted as in the pooled loss."""
     weights = np.array([fold.weight for fold in folds])
     losses = np.array([fold.loss / fold.weight for fold in folds])
     deviations = losses - np.average(losses, axis=0, weights=weights)
@@ -160,37 +172,39 @@ class Candidate:
     degree: int
     fitted: Fitted
     validated: Validated | None
-    judge: Method  # whose loss the folds were scored by
+    judge: Fitter  # whose loss the folds were scored by
     rivals: dict[int, float | None] = field(default_factory=dict)  # the loss of each degree tried
 
 
 def fit_candidate(
-    method: Method, sample: Sample, spec: SplitSpec, degree: int, judge: Method | None = None
+    fitter: Fitter, sample: Sample, spec: SplitSpec, degree: int, judge: Fitter | None = None
 ) -> Candidate:
-    """Choose alpha if it was left open, and fit.
+    """The fit at the given alpha, or at the one that cross-validation chooses.
 
     A loss may rest on an estimate, such as theta. Losses compare only at one value of it, so the
     first candidate's `judge` serves the rest.
     """
-    if method.penalty.chooses_alpha:
-        alphas = alpha_grid(method, sample)
-        judge = judge or method.calibrated(sample, alphas[len(alphas) // 2])
-        alphas = alphas if judge is method else alpha_grid(judge, sample)
+    if fitter.penalty.chooses_alpha:
+        alphas = alpha_grid(fitter, sample)
+        judge = judge or fitter.calibrated(sample, alphas[len(alphas) // 2])
+        alphas = alphas if judge is fitter else alpha_grid(judge, sample)
         validated = cross_validate(judge, sample, spec, alphas)
-        return Candidate(degree, method.fit(sample, alphas[validated.chosen]), validated, judge)
-    fitted = method.fit(sample, method.penalty.alpha)
-    judge = judge or fitted.method
+        return Candidate(degree, fitter.fit(sample, alphas[validated.chosen]), validated, judge)
+    fitted = fitter.fit(sample, fitter.penalty.alpha)
+    judge = judge or replace(fitter, family=fitted.family)
     if not spec.cross_validates:
         return Candidate(degree, fitted, None, judge)
-    return Candidate(degree, fitted, cross_validate(judge, fitted.sample, spec, []), judge)
+    if fitted.absorption is None:  # each fold drops levels of its own
+        sample = fitted.sample
+    return Candidate(degree, fitted, cross_validate(judge, sample, spec, []), judge)
 
 
 def best_candidate(candidates: list[Candidate], rule: str) -> Candidate:
-    """By cross-validated loss, among candidates of rising degree."""
+    """The candidate with the best cross-validated loss, among some of rising degree."""
     if len(candidates) == 1:
         return candidates[0]
     outcomes = [each.validated for each in candidates if each.validated is not None]
     loss = np.array([each.loss[each.chosen] for each in outcomes])
     stderr = np.array([each.stderr[each.chosen] for each in outcomes])
-    rivals = {each.degree: finite(own) for each, own in zip(candidates, loss, strict=True)}
+    rivals = {each.degree: finite(value) for each, value in zip(candidates, loss, strict=True)}
     return replace(candidates[choose(loss, stderr, rule)], rivals=rivals)

@@ -1,4 +1,9 @@
-"""Chooses the smoothness of a model's curves, and under --auto the shrinkage of every term."""
+"""The choice of the smoothness of a model's curves and, under auto, of every term's shrinkage.
+
+REML chooses a ridge for each column of a least-squares problem. Any other model is fitted in turns
+with REML on the problem of its last Newton step, as in Breslow and Clayton (1993), "Approximate
+inference in generalized linear mixed models". A penalty of the user's is added afterwards.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.priors import variance_weights
-from leastwise.fitting.estimate import LinearPredictor
-from leastwise.fitting.method import Method
+from leastwise.fitting.fitter import Fitter
+from leastwise.fitting.optimum import Optimum
 from leastwise.fitting.sample.model_matrix import Sample
-from leastwise.fitting.totals import measure
+from leastwise.fitting.totals import training_totals
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise
 from leastwise.numerics.solvers.reml import Shrinkage, first_variances, reml, ridge_of
@@ -19,75 +24,81 @@ _MOST_TURNS = 12
 
 
 class Smoothed(NamedTuple):
-    """A method that holds the chosen ridge."""
+    """A fitter that holds the chosen ridge."""
 
-    method: Method
+    fitter: Fitter
     shrinkage: Shrinkage | None  # None for a model that has nothing to shrink
 
 
-def smoothed(method: Method, sample: Sample, known: Array | None = None) -> Smoothed:
-    """Least squares needs no pass. Any other model is fitted in turns with REML on its last step.
-
-    `known` are the variances of a model with the same first terms, to start from.
-    """
-    weights = variance_weights(sample.design, method.penalty.shrinks_all)
+def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoothed:
+    """The fitter with its smoothing. `known` are the first terms' variances, to start from."""
+    weights = variance_weights(sample.design, fitter.penalty.shrinks_all)
     if not weights.size:
-        return Smoothed(method, None)
-    variances, freedom = first_variances(sample.system, weights), np.zeros(weights.shape[1])
+        return Smoothed(fitter, None)
+    variances = first_variances(sample.system, weights)
+    edf = np.zeros(weights.shape[1])
     if known is not None:
         variances[: len(known)] = np.maximum(known, variances[: len(known)] / 1e3)
-    method = _holding(method, ridge_of(variances, weights))
-    tolerance = 0.05 if method.penalty.shrinks_all else 0.002
+    fitter = _holding(fitter, ridge_of(variances, weights))
+    tolerance = 0.05 if fitter.penalty.shrinks_all else 0.002
     for _ in range(_MOST_TURNS):
-        method, system, among, absorbed = _working(method, sample)
-        spare = system.columns.rows - (absorbed or sample.design.intercept)
+        dispersion = None
+        if fitter.family.quadratic and sample.design.effects is None:  # which needs no pass
+            system = sample.system
+            ridge = fitter.penalty.smoothing
+            is_settled = ridge is not None and ridge.all()
+            among = sample.columns.usable if is_settled else factorise(system, ridge).kept
+            spare = system.columns.rows - sample.design.intercept
+        else:
+            optimum = _rough_fit(fitter, sample)
+            assert isinstance(optimum.problem, System)
+            system = optimum.problem
+            among = optimum.solution.kept & sample.columns.usable
+            constants = optimum.absorption.rank if optimum.absorption else sample.design.intercept
+            spare = system.columns.rows - constants
+            dispersion = _dispersion(optimum, spare - edf.sum())
+            fitter = replace(
+                fitter, start=optimum.predictor if optimum.solution.converged else None
+            )
         found = reml(
             system,
             among,
             weights,
             variances,
             spare_rows=spare,
-            dispersion=_dispersion(method, sample, spare - freedom.sum()),
+            dispersion=dispersion,
             tolerance=tolerance,
         )
-        moved = np.abs((weights > 0) @ (found.freedom - freedom)).max()
-        method, variances, freedom = _holding(method, found.ridge), found.variances, found.freedom
-        if method.family.quadratic or moved < 10 * tolerance:
+        moved = np.abs((weights > 0) @ (found.freedom - edf)).max()
+        fitter = _holding(fitter, found.ridge)
+        variances = found.variances
+        edf = found.freedom
+        if fitter.family.quadratic or moved < 10 * tolerance:
             break
-    return Smoothed(method, found)
+    return Smoothed(fitter, found)
 
 
-def _holding(method: Method, ridge: Array) -> Method:
-    return replace(method, penalty=replace(method.penalty, smoothing=ridge))
+def _holding(fitter: Fitter, ridge: Array) -> Fitter:
+    return replace(fitter, penalty=replace(fitter.penalty, smoothing=ridge))
 
 
-def _working(method: Method, sample: Sample) -> tuple[Method, System, Array, int]:
-    """The least-squares problem at the present fit, its usable terms, and the effects' rank."""
-    ridge = method.penalty.smoothing
-    if method.family.quadratic and sample.design.effects is None:
-        every = ridge is not None and ridge.all()
-        return (
-            method,
-            sample.system,
-            sample.columns.usable if every else factorise(sample.system, ridge).kept,
-            0,
-        )
-    rough = replace(method, solver=replace(method.solver, tol=1e-3))
-    optimum = rough.solve(sample, None)
-    assert isinstance(optimum.problem, System)
-    start = LinearPredictor.of(sample.layout.shift[:-1], optimum.solution)
-    method = replace(method, start=start if optimum.solution.converged else None)
-    rank = optimum.absorption.rank if optimum.absorption else 0
-    return method, optimum.problem, optimum.solution.kept & sample.columns.usable, rank
+def _rough_fit(fitter: Fitter, sample: Sample) -> Optimum:
+    """The fit under the smoothing alone."""
+    penalty = replace(fitter.penalty, kind="none", bounds=())
+    solver = replace(fitter.solver, tol=1e-3)
+    return replace(fitter, penalty=penalty, solver=solver).solve(sample, None)
 
 
-def _dispersion(method: Method, sample: Sample, spare: float) -> float | None:
-    """Pearson's, at the present fit. None for least squares, where REML estimates it too."""
-    if method.family.quadratic:
+def _dispersion(optimum: Optimum, spare: float) -> float | None:
+    """Pearson's dispersion at a fit. None for least squares, where REML estimates it too."""
+    family = optimum.family
+    if family.quadratic:
         return None
-    if not method.family.estimates_dispersion or (start := method.start) is None:
+    if not family.estimates_dispersion or not optimum.solution.converged:
         return 1.0
-    fits = replace(start, coef=start.coef[:, None])
-    totals = measure(sample.rows_for_iterating, method.family, fits, 0, reported=True)
-    assert totals is not None
-    return max(totals.pearson / max(spare, 1.0), 1e-12)
+    sample = optimum.sample
+    totals = training_totals(family, sample, optimum.solution, optimum.predictor, None, None)
+    dispersion = totals.pearson / max(spare, 1.0)
+    if family.is_m_estimator:  # whose curvature is below its information by this share
+        dispersion /= optimum.problem.columns.weight / sample.columns.weight
+    return max(dispersion, 1e-12)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from leastwise.design.design import has_spline, width_of
 from leastwise.fitting.estimate import Bread
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.coefficients import COVERAGE, in_raw_terms
 from leastwise.inference.covariances.clustered import Clustered
 from leastwise.inference.covariances.covariance import Classical, Covariance, Vcov
@@ -19,7 +19,7 @@ _MOST_WATCHED = 60
 
 def clustered(fitted: Fitted, columns: tuple[str, ...], crossed: bool = False) -> Clustered:
     """CR1 errors, clustered by each of these columns or, if `crossed`, by their combinations."""
-    absorption = fitted.optimum.absorption
+    absorption = fitted.absorption
     nested = absorption.nesting(columns)[1] if absorption else 0
     ways = (columns,) if crossed else tuple((name,) for name in columns)
     return Clustered(ways, watched_terms(fitted), nested)
@@ -27,7 +27,7 @@ def clustered(fitted: Fitted, columns: tuple[str, ...], crossed: bool = False) -
 
 def jackknife(fitted: Fitted, columns: tuple[str, ...]) -> Jackknife:
     """CR3 errors, clustered by the combinations of these columns."""
-    absorption = fitted.optimum.absorption
+    absorption = fitted.absorption
     return Jackknife(columns, tuple(absorption.nesting(columns)[0]) if absorption else ())
 
 
@@ -65,7 +65,7 @@ def bread_for_errors(fitted: Fitted) -> Bread | None:
     if bread.df_residual <= 0 and fitted.estimate.family.estimates_dispersion:
         return None
     # Standard errors describe the minimum, so a solver that stopped short of it gets none.
-    stopped_short = not fitted.optimum.solution.converged and fitted.optimum.separation is None
+    stopped_short = not fitted.solution.converged and fitted.separation is None
     return None if stopped_short else bread
 
 
@@ -78,8 +78,8 @@ def estimate_vcov(fitted: Fitted, covariance: Covariance) -> Vcov | None:
     if bread is None or (bread.df_residual <= 0 and not isinstance(covariance, Classical)):
         return None
     sample = fitted.sample
-    likelihood = fitted.optimum.likelihood
-    scored, rows = fitted.scoring or (fitted.estimate, sample.rows)
+    likelihood = fitted.likelihood
+    scored, rows = fitted.scoring
     vcov = covariance.compute(scored, bread, rows)
     if likelihood is None:
         return vcov

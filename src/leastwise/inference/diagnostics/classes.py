@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.errors import DataError
+from leastwise.families import Family
 from leastwise.families.binomial import Logistic
 from leastwise.fitting.estimate import Estimate, LinearPredictor
 from leastwise.inference.diagnostics.checks import Checked, most_influential, with_influential_rows
@@ -36,7 +37,9 @@ def check_each_class(
         logistic = Estimate(
             Logistic(), LinearPredictor(whole.shift, whole.coef[:, at], anchor), 1.0
         )
-        if (pair := rows.transformed(partial(_against_reference, at + 1))).first() is not None:
+        if (
+            pair := rows.transformed(partial(_of_two_classes, estimate.family, at))
+        ).first() is not None:
             found.append(check(logistic, pair))
     if not found:
         raise DataError(f"{rows.table.name} has no row that the model can score.")
@@ -50,10 +53,10 @@ def check_each_class(
     return with_influential_rows(checked, rows)
 
 
-def _against_reference(code: int, batch: Batch) -> Batch:
-    """The rows of one class and of the reference class, with a target of 1 and 0."""
-    pair = batch.take(np.flatnonzero((batch.y == 0) | (batch.y == code)))
-    return replace(pair, y=pair.y / code)
+def _of_two_classes(family: Family, equation: int, batch: Batch) -> Batch:
+    """The rows that one equation is a logistic regression of, with a target of 1 and 0."""
+    batch = replace(batch, y=family.dichotomy(batch.y, equation))
+    return batch.take(np.flatnonzero(~np.isnan(batch.y)))
 
 
 def _least_p_value(checked: Checked) -> float:

@@ -8,9 +8,9 @@ from leastwise.design import powers
 from leastwise.design.design import Design, width_of
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import counted, listing, with_term
-from leastwise.fitting.direct import underdetermined
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.solve import underdetermined
 from leastwise.inference.coefficients import constant_within, raw_spread
 from leastwise.inference.results.record import Finding
 from leastwise.messages import option
@@ -30,13 +30,12 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
     Repeats are not reported if a penalty decides between them.
     """
     sample = fitted.sample
-    optimum = fitted.optimum
-    solution = optimum.solution
-    problem = optimum.problem
+    solution = fitted.solution
+    problem = fitted.problem
     columns = sample.columns
     design = sample.design
-    explained = optimum.left_out.culprits if optimum.left_out else []  # in another finding
-    if fitted.method.penalty.shrinks_all:
+    explained = fitted.left_out.culprits if fitted.left_out else []  # in another finding
+    if fitted.penalty.shrinks_all:
         explained = list(range(columns.width))  # --auto says which columns it could not use
     if len(constant := np.setdiff1d(np.flatnonzero(~columns.usable), np.array(explained, int))):
         names = listing([design.names[term] for term in constant])
@@ -52,9 +51,9 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
             f"The target, {design.target.name}, has one value, so there is nothing to explain."
         )
         yield Finding("constant", [design.target.name], message)
-    if fitted.alpha or fitted.method.penalty.shrinks_all:
+    if fitted.alpha or fitted.penalty.shrinks_all:
         return
-    if underdetermined(columns) and fitted.method.penalty.smoothing is None:
+    if underdetermined(columns) and fitted.penalty.smoothing is None:
         yield Finding(
             "underdetermined",
             [],
@@ -68,7 +67,7 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
     yield from (exact := list(_dependencies(sample, solution)))
     if sample.matrix.frame.plan.endogenous:
         return  # the predicted terms overlap if the instruments are weak, which has its own finding
-    if solution.root is not None and isinstance(problem, System) and not optimum.separation:
+    if solution.root is not None and isinstance(problem, System) and not fitted.separation:
         limit = _DIAGNOSED_INFLATION if diagnosed else _INFLATION
         named = {name for each in exact for name in each.columns if name not in design.references}
         yield from _near_dependencies(design, problem, solution.root, limit, named)

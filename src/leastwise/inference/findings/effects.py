@@ -6,25 +6,25 @@ import numpy as np
 
 from leastwise.design.design import MISSING
 from leastwise.errors import counted, listing
-from leastwise.fitting.method import Fitted
-from leastwise.fitting.optimum import Absorption
+from leastwise.fitting.optimum import Absorption, Fitted
 from leastwise.inference.results.record import Finding
 from leastwise.messages import option
 from leastwise.numerics.arrays import or_one, row_lengths
 from leastwise.numerics.solvers.solution import involved
 
+_SHORT_GROUPS = 10  # rows for each effect, with which the bias is about 10%
 _MOST_BIAS = 0.5  # of a standard error, which costs a 95% interval three points of coverage
 
 
 def effect_findings(fitted: Fitted) -> Iterator[Finding]:
     """The findings about absorbed effects. A model without effects has none."""
-    found = fitted.optimum.absorption
+    found = fitted.absorption
     effects = fitted.sample.design.effects
     if found is None or effects is None:
         return
     names = listing([e.name for e in effects.each])
     columns = fitted.sample.matrix.frame.plan.absorbed
-    binomial = fitted.estimate.family.link.name == "logit"
+    binomial = fitted.family.link.is_probability
     yield from _absorbed(fitted, found, names)
     if found.singletons:
         yield Finding(
@@ -45,6 +45,7 @@ def effect_findings(fitted: Fitted) -> Iterator[Finding]:
             f"at {'0 or 1' if binomial else '0'}, with the status separated.",
         )
     yield from _bias_left(fitted, found, names)
+    yield from _uncorrected(fitted, found, names)
     if not found.solved:
         yield Finding(
             "not-converged",
@@ -60,7 +61,7 @@ def _bias_left(fitted: Fitted, found: Absorption, names: str) -> Iterator[Findin
 
     With T rows for each effect, that bias is about 1 / T^2 of a slope.
     """
-    solution = fitted.optimum.solution
+    solution = fitted.solution
     correction = found.correction
     if correction is None or correction.conditioned is not None or solution.root is None:
         return
@@ -80,10 +81,43 @@ def _bias_left(fitted: Fitted, found: Absorption, names: str) -> Iterator[Findin
         )
 
 
+def _uncorrected(fitted: Fitted, found: Absorption, names: str) -> Iterator[Finding]:
+    """The finding about effects of T rows each, which leave an uncorrected bias of about 1 / T."""
+    family = fitted.family
+    totals = fitted.totals
+    if family.incidental_bias is None or found.correction is not None or not found.solved:
+        return
+    each = (totals.weight if family.weights_are_trials else totals.rows) / found.rank
+    is_large = each < _SHORT_GROUPS
+    if family.incidental_bias == "dispersion":
+        bias: str = (
+            "Theta then comes out too large, and classical errors too small. "
+            + option("family", "poisson")
+            + " with "
+            + option("cluster")
+            + " has no such bias."
+        )
+    else:
+        bias = (
+            f"The slopes then come out about {1 / max(each - 1, 1):.0%} too far from zero. "
+            + option("family", "logistic")
+            + ", without a penalty, corrects for that."
+        )
+        solution = fitted.solution
+        if solution.root is not None and not fitted.alpha and solution.kept.any():
+            sizes = np.abs(solution.coef.hi) / or_one(row_lengths(solution.root))
+            sizes *= 1.0 if family.weights_are_trials else np.sqrt(totals.rows / totals.weight)
+            is_large = sizes.max() / each > _MOST_BIAS and each < 5 * _SHORT_GROUPS
+        is_large = is_large and solution.coef.hi.any()
+    if is_large:
+        message = f"There are only {each:.3g} rows for each effect of {names}. " + bias
+        yield Finding("few-rows", fitted.sample.matrix.frame.plan.absorbed, message)
+
+
 def _absorbed(fitted: Fitted, found: Absorption, names: str) -> Iterator[Finding]:
     """The findings about terms that the effects explain wholly, alone or with other terms."""
     design = fitted.sample.design
-    scale = fitted.optimum.problem.columns.scale
+    scale = fitted.problem.columns.scale
     alone = [term for term in found.explained if term not in found.partners]
     if gaps := [term for term in alone if design.names[term].endswith(f"[{MISSING}]")]:
         yield Finding(

@@ -12,8 +12,7 @@ from leastwise.design.parsing.formula import Atom, Product, category_name
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.plan import Plan
 from leastwise.errors import listing
-from leastwise.fitting.method import Fitted
-from leastwise.fitting.methods.two_stage import TwoStageFit
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.results.record import Finding, Instruments
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.tables.table import NUMERIC_FORMS
@@ -23,10 +22,10 @@ _WEAK = 10.0  # Staiger and Stock's rule for the first-stage F
 
 def instrument_findings(fitted: Fitted, checks: Instruments | None) -> Iterator[Finding]:
     """The findings about instruments that are weak, or that add nothing."""
-    if checks is None or not isinstance(fitted, TwoStageFit):
+    if checks is None or fitted.instruments is None:
         return
-    stages = fitted.stages
-    design = fitted.stages.rows.reader.design
+    stages = fitted.instruments.stages
+    design = stages.rows.reader.design
     assert design is not None
     remedy = "Look for stronger instruments."
     if checks.anderson_rubin is not None:

@@ -1,14 +1,17 @@
 """Advice for findings. Another scale or family is advised only if it helped in a trial."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from leastwise.design.expression import Variable
 from leastwise.design.parsing.tokens import in_formula
+from leastwise.design.spec.combinations import AUTO, SMOOTHING, go_together
 from leastwise.design.spec.model_spec import ModelSpec, SolverSpec
 from leastwise.errors import LeastwiseError
 from leastwise.families.poisson import Poisson
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.fitter import Fitter
+from leastwise.fitting.optimum import Fitted
+from leastwise.fitting.reductions.intercept import Intercept
 from leastwise.fitting.selection.automatic.scale import (
     duan_factor,
     has_a_log,
@@ -62,42 +65,50 @@ class Remedies:
 
     def curve(self, fit: Fit, typed: str) -> str:
         """The formula term that makes the number `typed` a curve: a spline, or else a quadratic."""
-        smooths = fit.family.smooths and fit.result.penalty == "none" and not self._is_restricted
+        smooths = go_together(fit.family, SMOOTHING) and not self._is_restricted
         return f"spline({typed})" if smooths else f"poly({typed}, 2)"
 
     @property
     def search(self) -> str:
         """The advice to use --auto, which makes a trial of its own."""
-        if (spec := self.spec) is None or self._is_restricted or not spec.family.smooths:
+        if (spec := self.spec) is None or self._is_restricted or not go_together(spec.family, AUTO):
             return ""
         named = spec.roles.formula or spec.roles.cluster or spec.roles.absorb
-        if named or spec.penalty.present or spec.split.folds or spec.degrees != (1,):
+        if (
+            named
+            or spec.penalty.bounds
+            or spec.penalty.present
+            or spec.split.folds
+            or spec.degrees != (1,)
+        ):
             return ""
         return " To predict, " + option("auto", True) + " looks for curves and interactions."
 
     @cached_property
     def _plain(self) -> Fitted | None:
         """The fit, if it is plain least squares and small enough for a trial; otherwise None."""
-        if (fitted := self.fitted) is None or fitted.optimum.solution.root is None:
+        if (fitted := self.fitted) is None or fitted.solution.root is None:
             return None
         design = fitted.sample.design
         plan = fitted.sample.matrix.frame.plan
-        penalty = fitted.method.penalty
+        penalty = fitted.penalty
         special = plan.effects or plan.endogenous or design.offsets or not design.intercept
         shrunken = penalty.present or penalty.shrinks_all or penalty.smoothing is not None
         is_column = isinstance(design.target.expression, Variable)
         suits = fitted.estimate.family.quadratic and len(design.names) <= _MOST_TERMS
-        return fitted if is_column and suits and not (special or shrunken) else None
+        return (
+            fitted if is_column and suits and not (special or shrunken or penalty.bounds) else None
+        )
 
     @cached_property
     def log(self) -> str:
         """The advice to take the target's log, if that model is likelier and predicts as well."""
         if (fitted := self._plain) is None or not has_a_log(fitted):
             return ""
-        method = replace(fitted.method, solver=SolverSpec())
+        fitter = Fitter(fitted.family, fitted.penalty, SolverSpec(), Intercept)
         design = fitted.sample.design
         try:
-            logged = method.fit(method.read(fitted.sample.matrix.frame, in_logs(design)), None)
+            logged = fitter.fit(fitter.read(fitted.sample.matrix.frame, in_logs(design)), None)
         except LeastwiseError:
             return ""
         factor = duan_factor(logged)
@@ -121,14 +132,12 @@ class Remedies:
         design = fitted.sample.design
         if fitted.sample.matrix.extremes.of(design.target.name)[0] < 0:
             return ""
-        from leastwise.fitting.methods.irls import IRLS
-
-        method = IRLS(Poisson(), fitted.method.penalty, SolverSpec())
+        fitter = Fitter(Poisson(), fitted.penalty, SolverSpec(), Intercept)
         try:
-            counts = method.fit(method.read(fitted.sample.matrix.frame, design), None)
+            counts = fitter.fit(fitter.read(fitted.sample.matrix.frame, design), None)
         except LeastwiseError:
             return ""
-        sound = counts.optimum.solution.converged and counts.optimum.separation is None
+        sound = counts.solution.converged and counts.separation is None
         before, after = (
             each.totals.metrics(each.estimate.family)["rmse"] for each in (fitted, counts)
         )

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from leastwise.design.design import INTERCEPT
 from leastwise.design.spec.model_spec import SolverSpec
 from leastwise.errors import counted, listing
-from leastwise.fitting.method import Fitted
-from leastwise.fitting.optimum import Separation
+from leastwise.fitting.optimum import Fitted, Separation
 from leastwise.inference.coefficients import solver_digits
 from leastwise.inference.findings.values import offset_findings
 from leastwise.inference.results.record import Finding
@@ -16,18 +16,21 @@ _FEW_DIGITS = 6
 
 def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
     """The findings that the minimum is at infinity, was not reached, or has few correct digits."""
-    optimum = fitted.optimum
-    solution = fitted.optimum.solution
+    solution = fitted.solution
     yield from (offsets := list(offset_findings(fitted)))
     yield from _ties(fitted)
-    if optimum.left_out is not None:
-        yield _separation(fitted, optimum.left_out)
-    if optimum.separation is not None:
-        yield _separation(fitted, optimum.separation)
-    elif optimum.absorption is not None and not optimum.absorption.solved:
+    yield from _at_bounds(fitted)
+    if fitted.left_out is not None:
+        yield _separation(fitted, fitted.left_out)
+    if fitted.separation is not None:
+        yield _separation(fitted, fitted.separation)
+    elif fitted.absorption is not None and not fitted.absorption.solved:
         return  # unsolved effects have a finding of their own
     elif not solution.converged:
-        steps = counted(solution.iterations or 0, "epoch" if optimum.batch_size else "iteration")
+        steps = counted(
+            solution.iterations or 0,
+            "epoch" if fitted.descent and fitted.descent.batch_size else "iteration",
+        )
         remedy = "Look for wild values and for separated rows."
         if not solver.scaling:
             remedy = (
@@ -68,10 +71,28 @@ def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
             )
 
 
+def _at_bounds(fitted: Fitted) -> Iterator[Finding]:
+    """The finding about the coefficients that a bound holds back."""
+    design = fitted.sample.design
+    held = fitted.solution.at_bounds
+    if fitted.alpha and fitted.penalty.l1_ratio:  # a lasso leaves terms at zero of its own accord
+        held = {at: bound for at, bound in held.items() if bound or at < 0}
+    if not held or fitted.solver.minimum_norm:
+        return
+    names = [f"{design.names[at] if at >= 0 else INTERCEPT} at {held[at] + 0.0:g}" for at in held]
+    message = (
+        f"The bounds hold {listing(names, 12)}. Such a value was set by its bound, and not "
+        "measured from the rows"
+    )
+    if fitted.estimate.bread is not None:
+        message += ", so it has no standard error. The other terms' errors take it as known"
+    yield Finding("at-bound", design.sources([at for at in held if at >= 0]), message + ".")
+
+
 def _ties(fitted: Fitted) -> Iterator[Finding]:
     """The findings that a quantile fit rests on many tied values, or is one of many minima."""
     name = fitted.sample.design.target.name
-    if share := fitted.optimum.tied:
+    if share := fitted.ties.share:
         yield Finding(
             "ties",
             [name],
@@ -80,7 +101,7 @@ def _ties(fitted: Fitted) -> Iterator[Finding]:
             "step by chance, and there are no standard errors or p-values. To test for effects, "
             "compare means with " + option("family", "linear") + ".",
         )
-    if not fitted.optimum.unique:
+    if not fitted.ties.unique:
         yield Finding(
             "not-unique",
             [],
@@ -108,7 +129,7 @@ def _separation(fitted: Fitted, separation: Separation) -> Finding:
         rows="every row" if separation.complete else rows,
         terms=listing(sources if of_reference else names) or "the intercept",
     )
-    if fitted.optimum.left_out is not None:
+    if fitted.left_out is not None:
         return Finding(
             "separation",
             sources,

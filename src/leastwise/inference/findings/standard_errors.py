@@ -8,8 +8,8 @@ import numpy as np
 from leastwise.design.design import INTERCEPT, Design
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import listing
-from leastwise.families.robust import Robust
-from leastwise.fitting.method import Fitted
+from leastwise.families.properties import Property
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.coefficients import vanished_errors
 from leastwise.inference.covariances.clustered import FEW_CLUSTERS
 from leastwise.inference.covariances.covariance import Vcov
@@ -34,8 +34,12 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
                 "and redundant columns share their weight without being named."
                 + _absorb_instead(fitted.sample.design),
             )
-        elif isinstance(fitted.estimate.family, Robust) and fitted.estimate.bread is None:
-            if fitted.optimum.tied:
+        elif (
+            fitted.estimate.bread is None
+            and not penalised
+            and not fitted.family.has(Property.LIKELIHOOD)
+        ):
+            if fitted.ties.share:
                 return  # ties have a finding of their own
             yield Finding(
                 "no-standard-errors",

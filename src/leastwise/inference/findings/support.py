@@ -8,8 +8,8 @@ import numpy as np
 from leastwise.design.design import columns_of_factor, width_of
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import counted
-from leastwise.fitting.direct import underdetermined
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
+from leastwise.fitting.solve import underdetermined
 from leastwise.inference.results.record import Finding
 from leastwise.messages import option
 
@@ -26,33 +26,41 @@ def support_findings(fitted: Fitted) -> Iterator[Finding]:
     sample = fitted.sample
     if bread is None or underdetermined(sample.columns):
         return  # a penalty is the remedy, and more terms than rows has a finding of its own
-    yield from _few_rows(
-        fitted, (bread.rank - bread.absorbed) // len(fitted.optimum.solution.equations())
-    )
+    # The coefficients of one equation: its intercept, and slopes that it has alone or shares.
+    equations = len(fitted.solution.equations())
+    intercept = sample.design.intercept
+    sets_of_slopes = np.count_nonzero(fitted.family.link.listing(equations, 1, intercept).columns)
+    slopes = (bread.rank - bread.absorbed - equations * intercept) // int(sets_of_slopes)
+    yield from _few_rows(fitted, slopes + intercept, sets_of_slopes < equations)
     for name, reference in sample.design.references.items():
         if reference in (levels := sample.matrix.frame.training.levels[name]):
             yield from _rare_reference(name, reference, levels)
 
 
-def _few_rows(fitted: Fitted, terms: int) -> Iterator[Finding]:
-    """The finding that there are too few rows, or rows of the rarer class, for this many terms."""
+def _few_rows(fitted: Fitted, terms: int, pools_classes: bool) -> Iterator[Finding]:
+    """The finding that there are too few rows, or rows of the rarer class, for this many terms.
+
+    Where the equations share their slopes, all the classes but the commonest count together.
+    """
     design = fitted.sample.design
     totals = fitted.totals
     # A weight may count the rows that it stands for.
     rarest = float(np.min([totals.mean, 1 - totals.mean]))
+    if pools_classes:
+        rarest = 1 - float(np.max(totals.mean))
     events = round(rarest * max(totals.rows, totals.weight))
     # Where the family fixes the variance, a row of many trials or of a large count says much.
     family = fitted.estimate.family
     cases = totals.rows
     if not family.estimates_dispersion:
-        is_count = family.link.name == "log"
+        is_count = family.link.multiplicative
         cases = max(
             cases, round(totals.weight * (float(np.sum(totals.mean)) / 10 if is_count else 1))
         )
     if cases == terms > 1 or (terms >= _LEAST_TERMS and cases < _ROWS_A_TERM * terms):
         have = counted(totals.rows, "row")
     elif design.target.classes and terms > 2 and events < _EVENTS_A_TERM * (terms - 1):
-        have = f"{counted(events, 'row')} of the rarer class"
+        have = f"{counted(events, 'row')} of the rarer class{'es' if pools_classes else ''}"
     else:
         return
     widths = Counter[str]()

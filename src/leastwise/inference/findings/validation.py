@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.errors import counted
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.cross_validation import Validated, rank_of
 from leastwise.inference.results.record import Finding
 from leastwise.messages import option
@@ -33,7 +33,17 @@ def validation_findings(
 ) -> Iterator[Finding]:
     """The findings about folds that went wrong, and about an alpha at the edge of those tried."""
     yield from _fold_findings(fitted, validated)
-    if leave_one_out and not fitted.optimum.solution.converged:
+    split = fitted.sample.matrix.frame.split
+    is_chained = split is not None and split.scheme in ("ordered", "serial")
+    if fitted.absorption and not is_chained and validated.totals.rows < 0.95 * fitted.totals.rows:
+        yield Finding(
+            "unseen-levels",
+            [],
+            f"The CV error rests on {validated.totals.rows:,} of the "
+            f"{counted(fitted.totals.rows, 'row')}. The others have a level whose effect the other "
+            "folds cannot estimate.",
+        )
+    if leave_one_out and not fitted.solution.converged:
         message = "The leave-one-out error is that of the exact answer, not of these coefficients."
         yield Finding("not-converged", [], message)
     alphas = validated.alphas
@@ -64,7 +74,7 @@ def validation_findings(
 
 def _fold_findings(fitted: Fitted, validated: Validated) -> Iterator[Finding]:
     """The findings about folds whose fit did not converge, or lost rank."""
-    solution = fitted.optimum.solution
+    solution = fitted.solution
     if (stalled := int(validated.stalled[validated.chosen])) and solution.converged:
         cause = ", as when its rows are separated" if fitted.estimate.family.separation else ""
         message = (

@@ -13,7 +13,7 @@ from leastwise.design.expression import Variable
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError, listing, quoted
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import ModelMatrix
 from leastwise.inference.findings.instruments import endogenous_finding
 from leastwise.inference.findings.missing_codes import markers_option, missing_code_finding
@@ -127,7 +127,7 @@ def offset_findings(fitted: Fitted) -> Iterator[Finding]:
     """
     design = fitted.sample.design
     names = [e.expression.name for e in design.offsets if isinstance(e.expression, Variable)]
-    if not names or fitted.estimate.family.link.name != "log":
+    if not names or not fitted.family.link.multiplicative:
         return
     batches = fitted.sample.rows.leading(SAMPLE_ROWS)
     y = np.concatenate([batch.y for batch in batches])

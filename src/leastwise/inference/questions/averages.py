@@ -78,7 +78,7 @@ class Response:
         self.limits = predictor.limits
         self.coef = predictor.coef.reshape(width, len(self.anchor))
         free = np.isin(np.arange(width), self.limits.trends if self.limits else ())[:, None]
-        slopes = np.s_[int(design.intercept) : width + design.intercept]
+        slopes = known.names.of_columns(list(range(width)))[:width]  # in the first equation
         marks = np.sqrt(np.arange(2.0, width + 2))  # unequal, so that two terms cannot cancel
         # A left-out term needs no flag if saved relations say which rows it makes inestimable, or
         # if a penalty determines every term.

@@ -6,10 +6,13 @@ import sys
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
+
 from leastwise import limits
 from leastwise.design.design import Design, columns_of_factor, name_of
 from leastwise.errors import UsageError, did_you_mean, quoted
 from leastwise.inference.results.record import Fit
+from leastwise.numerics.arrays import Array
 
 # A weighted sum of coefficients, by their places among the terms, plus a constant.
 Sum = dict[int, float]
@@ -25,12 +28,21 @@ class TermNames:
     def __init__(self, fit: Fit) -> None:
         self.design: Design = fit.design
         self.places = {term.name: at for at, term in enumerate(fit.result.terms)}
-        self._each = len(self.design.names) + self.design.intercept
+        self._listing = fit.listing
 
     def of_columns(self, columns: list[int]) -> list[int]:
         """The places of these columns of the matrix, in every equation."""
-        starts = range(int(self.design.intercept), len(self.places), max(self._each, 1))
-        return [start + at for start in starts for at in columns]
+        return [
+            place for places in self._places for at in columns if (place := int(places[at])) >= 0
+        ]
+
+    @cached_property
+    def _places(self) -> Array:
+        """The place of each slope, as equations x columns; -1 where an equation lists none."""
+        listing = self._listing
+        places = np.full((listing.equations.max(initial=0) + 1, self.design.width + 1), -1)
+        places[listing.equations, listing.columns] = np.arange(len(listing.columns))
+        return places[:, 1:]
 
     @cached_property
     def groups(self) -> dict[str, list[int]]:

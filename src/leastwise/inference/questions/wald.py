@@ -54,8 +54,8 @@ class Coefficients:
         if saved.vcov_root is None:
             return None
         each = np.split(saved.vcov_root, len(saved.vcov_root) // (len(saved.shift) + 1))
-        first = 0 if design.intercept else 1
-        return np.vstack([in_raw_terms(design, saved.shift, equation)[first:] for equation in each])
+        raw = [in_raw_terms(design, saved.shift, equation) for equation in each]
+        return self.fit.listing.of(np.array(raw))
 
     @cached_property
     def runaways(self) -> Array:
@@ -104,7 +104,7 @@ class Coefficients:
 
         The statistic and the interval are then those of the table of coefficients.
         """
-        if not self.fit.family.parameters.get("firth") or len(test.terms) > 1:
+        if not self.fit.family.has_profile_tests or len(test.terms) > 1:
             return test
         place = self.names.places[test.terms[0]]
         term = self.fit.result.terms[place]

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, UnsetType, field
 from leastwise.design.design import Design, Term
 from leastwise.errors import UsageError
 from leastwise.families import Family
+from leastwise.families.links import Listing
 from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
 from leastwise.messages import option
 from leastwise.records import Record
@@ -250,6 +251,7 @@ class Result(Record, frozen=True, kw_only=True):
     target: str
     rows: RowCounts
     where: str | UnsetType = UNSET  # the condition that chose the rows
+    bounds: list[str] | UnsetType = UNSET  # on the coefficients, each as it can be typed
     terms: list[TermRow]
     metrics: Metrics
     own_units: Metrics | UnsetType = UNSET  # once a transform of the target is undone
@@ -344,6 +346,19 @@ class Fit(Record, frozen=True):
     centres: Centres | None = None  # None in a model of format 1
     summary: RowSummary | UnsetType = UNSET  # under --updatable
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
+
+    @property
+    def listing(self) -> Listing:
+        """The equation and the column of the matrix behind each of the result's terms."""
+        equations = np.size(self.predictor.anchor)
+        return self.family.link.listing(equations, self.design.width, self.design.intercept)
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        """The names of the result's terms, as the design and the link give them."""
+        design = self.design
+        classes = design.target.classes or ()
+        return self.family.link.coefficient_names(design.names, design.intercept, classes)
 
     @property
     def pools_tables(self) -> bool:

@@ -1,8 +1,10 @@
-"""The lasso and elastic net on a few terms, in NumPy alone, so that nothing has to be compiled.
+"""The lasso, the elastic net and bounds on a few terms, in NumPy, so that nothing is compiled.
 
-Columns have unit length. With the signs of the non-zero coordinates fixed, the objective is
-quadratic. Each step goes to its minimum, or as far as the first coordinate that reaches zero. At
-that minimum, the zero coordinate that most wants to move joins the others.
+Columns have unit length. Zero and the bounds cut each coordinate's range into pieces, within which
+the objective is quadratic. Each step goes to the minimum over the free coordinates, or as far as
+the first end of a piece. At that minimum, the fixed coordinate with the steepest descent is freed.
+See Osborne, Presnell and Turlach (2000), "A new approach to variable selection in least squares
+problems".
 """
 
 import numpy as np
@@ -14,27 +16,39 @@ _LEAST_PIVOT = 1e-5  # of a Cholesky factor; below it the columns are too alike 
 
 
 def descend(
-    gram: Array, products: Array, l1: Array, l2: Array, positive: bool, tolerance: float, w: Array
+    gram: Array, products: Array, l1: Array, l2: Array, box: Array, tolerance: float, w: Array
 ) -> float:
-    """Move `w` in place, and return the worst violation of the optimality conditions."""
+    """The worst violation of the optimality conditions, once `w` has been moved in place.
+
+    `box` has a row of lower bounds and a row of upper bounds.
+    """
     hessian = gram + np.diag(l2)
-    signs, settled = np.sign(w), not w.any()
+    signs = np.sign(w) * (w > box[0]) * (w < box[1])  # zero for a fixed coordinate
+    settled = not signs.any()
     for _ in range(4 * len(w) + 4):
         gradient = products - hessian @ w
         if settled:
-            pull = np.where(signs == 0, (gradient if positive else np.abs(gradient)) - l1, 0.0)
+            pull = np.where(signs == 0, violations(gradient, w, l1, box), 0.0)
             if pull.max(initial=0.0) <= tolerance / 2:
                 break
             joins = pull.argmax()
-            signs[joins] = np.sign(gradient[joins])
-        support = np.flatnonzero(signs)
-        step = _solve(hessian[support[:, None], support], (gradient - l1 * signs)[support])
+            signs[joins] = np.sign(w[joins] or gradient[joins])
+        free = np.flatnonzero(signs)
+        step = _solve(hessian[free[:, None], free], (gradient - l1 * signs)[free])
         if step is None:
             break
-        settled = _advance(w, signs, support, step)
-    gradient = products - hessian @ w
-    at_zero = (gradient if positive else np.abs(gradient)) - l1
-    return float(np.where(w == 0, at_zero, np.abs(gradient - l1 * np.sign(w))).max(initial=0.0))
+        settled = _advance(w, signs, free, step, box)
+    return float(violations(products - hessian @ w, w, l1, box).max(initial=0.0))
+
+
+def violations(gradient: Array, w: Array, l1: Array, box: Array) -> Array:
+    """The rate at which the objective falls as each coordinate moves; negative if it rises.
+
+    `gradient` is minus the derivative of all but the l1 term.
+    """
+    up = np.where(w < box[1], gradient - np.where(w >= 0, l1, -l1), -np.inf)
+    down = np.where(w > box[0], -gradient - np.where(w <= 0, l1, -l1), -np.inf)
+    return np.asarray(np.maximum(up, down))
 
 
 def _solve(hessian: Array, slopes: Array) -> Array | None:
@@ -46,15 +60,20 @@ def _solve(hessian: Array, slopes: Array) -> Array | None:
     return np.asarray(np.linalg.solve(hessian, slopes))
 
 
-def _advance(w: Array, signs: Array, support: Array, step: Array) -> bool:
-    """Take the step, or as much of it as changes no sign; True if all of it."""
-    crossing = np.flatnonzero((w[support] + step) * signs[support] < 0)
+def _advance(w: Array, signs: Array, free: Array, step: Array, box: Array) -> bool:
+    """Whether the whole step was taken. It stops where a coordinate meets zero or a bound."""
+    positive = signs[free] > 0
+    lowest = np.where(positive, np.maximum(box[0, free], 0.0), box[0, free])
+    highest = np.where(positive, box[1, free], np.minimum(box[1, free], 0.0))
+    goal = w[free] + step
+    ends = np.clip(goal, lowest, highest)
+    crossing = np.flatnonzero(ends != goal)
     if not len(crossing):
-        w[support] += step
+        w[free] = goal
         return True
-    shares = -w[support[crossing]] / step[crossing]
-    w[support] += shares.min() * step
-    leaves = support[crossing[shares.argmin()]]
-    w[leaves] = signs[leaves] = 0.0
-    w[w * signs < 0] = 0.0  # one that tied with it, and was rounded past zero
+    shares = (ends - w[free])[crossing] / step[crossing]
+    w[free] = np.clip(w[free] + shares.min() * step, lowest, highest)
+    first = crossing[shares.argmin()]
+    w[free[first]] = ends[first]
+    signs[free[first]] = 0.0
     return False

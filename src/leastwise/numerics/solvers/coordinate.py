@@ -1,9 +1,9 @@
-"""The lasso and elastic net: minimise |y - X coef|^2 / 2 + penalty by coordinate descent.
+"""The minimum of |y - X coef|^2 / 2 plus any `Penalty`, by coordinate descent.
 
-Each fit starts from the last, and stops on the optimality conditions. A summary is worked on
+Each fit starts from the last, and stops on the optimality conditions. A Gram matrix is worked on
 directly. A wide matrix is worked on through a small set of terms, which grows until no term
-outside it wants to move. The compiled loops are imported only when they are needed: a small
-summary goes to `active_set` first.
+outside it violates its condition. The compiled loops are imported only when they are needed: a
+small Gram matrix goes to `active_set` first.
 """
 
 import math
@@ -25,25 +25,31 @@ _GRAM_TERMS = 1000
 
 
 class _GramSolver:
-    """Keeps the Cholesky factor of the support from one penalty to the next."""
+    """The compiled descent, with the Cholesky factor that it keeps from one penalty to the next."""
 
     def __init__(self, gram: Array, products: Array) -> None:
-        self.gram, self.products = np.ascontiguousarray(gram), np.ascontiguousarray(products)
-        self.lower, self.members = np.zeros(gram.shape), np.zeros(len(gram), np.int64)
-        self.count, self.l2 = 0, np.zeros(len(gram))
+        self.gram = np.ascontiguousarray(gram)
+        self.products = np.ascontiguousarray(products)
+        self.lower = np.zeros(gram.shape)
+        self.members = np.zeros(len(gram), np.int64)
+        self.count = 0
+        self.l2 = np.zeros(len(gram))
 
     def solve(
-        self, w: Array, l1: Array, l2: Array, positive: bool, tolerance: float, most: int
+        self, w: Array, l1: Array, l2: Array, box: Array, tolerance: float, most: int
     ) -> tuple[float, int]:
+        """The worst violation, and the rounds taken, once `w` has been moved in place."""
         from leastwise.numerics.solvers import coordinate_kernels as kernels
 
         if not np.array_equal(l2, self.l2):
-            self.count, self.l2 = 0, l2
-        rounds, worst = 0, math.inf
+            self.count = 0
+            self.l2 = l2
+        rounds = 0
+        worst = math.inf
         while worst > _reachable(tolerance, w) and rounds < min(most, _MOST_ROUNDS):
             state = w, self.lower, self.members, self.count
             worst, self.count = kernels.descend_on_gram(
-                self.gram, self.products, l1, l2, positive, tolerance, *state
+                self.gram, self.products, l1, l2, box, tolerance, *state
             )
             rounds += 1
         return worst, rounds
@@ -54,37 +60,54 @@ def _reachable(tolerance: float, w: Array) -> float:
 
 
 class Descent(ABC):
-    """Works in units where each column has length 1, and leaves unusable columns at zero."""
+    """A descent in units where each column has length 1. Terms not `among` stay at zero."""
 
-    def __init__(self, problem: Problem, squares: Array, total: float, start: Array | None) -> None:
-        self.columns, self.length = problem.columns, or_one(np.sqrt(np.maximum(squares, 0.0)))
-        self.unit = self.columns.usable / self.length
+    def __init__(
+        self, problem: Problem, squares: Array, total: float, start: Array | None, among: Array
+    ) -> None:
+        self.columns = problem.columns
+        self.length = or_one(np.sqrt(np.maximum(squares, 0.0)))
+        self.unit = (among & self.columns.usable) / self.length
         self.products = problem.xty * self.unit
         self.size = math.sqrt(total)
         self.w = np.zeros(len(squares)) if start is None else start * self.length * (self.unit > 0)
-        self.worst, self.iterations, self.most_iterations = 0.0, 0, _MOST_SWEEPS
+        self.worst = 0.0
+        self.iterations = 0
+        self.most_iterations = _MOST_SWEEPS
         self.counts_sweeps = False  # whether the user set a limit, which exact solves would dodge
+        self._unbounded = np.repeat([[-np.inf], [np.inf]], len(squares), axis=1)
 
     @abstractmethod
-    def _descend(self, l1: Array, l2: Array, positive: bool, tolerance: float) -> None: ...
+    def _descend(self, l1: Array, l2: Array, box: Array, tolerance: float) -> None: ...
 
     @abstractmethod
     def _gram(self, terms: Array) -> Array: ...
 
+    def _l2(self, penalty: Penalty) -> Array:
+        ridge = penalty.ridge
+        return np.zeros(len(self.w)) if ridge is None else np.asarray(ridge / self.length**2)
+
     def coefficients(self, penalty: Penalty, tolerance: float) -> Array:
-        """Descend from the last answer to this penalty's, and give it in the data's units."""
-        scale = penalty.scale / self.length
-        self._descend(
-            penalty.l1 * scale, penalty.l2 * scale**2, penalty.positive, tolerance * self.size
-        )
-        return np.asarray(self.w * self.unit)
+        """This penalty's answer in the data's units, found from the answer to the last."""
+        l1 = penalty.l1 * (penalty.scale / self.length)
+        if (bounds := penalty.bounds) is None:
+            self._descend(l1, self._l2(penalty), self._unbounded, tolerance * self.size)
+            return np.asarray(self.w * self.unit)
+        ends = np.where(self.unit > 0, [bounds.lower, bounds.upper], 0.0)
+        box = ends * self.length
+        self._restart(np.clip(self.w, *box))
+        self._descend(l1, self._l2(penalty), box, tolerance * self.size)
+        return np.select(list(self.w == box), list(ends), self.w * self.unit)
+
+    def _restart(self, w: Array) -> None:
+        self.w = w
 
     def reached(self, tolerance: float) -> bool:
         """Whether the last descent met the optimality conditions."""
         return self.worst <= _reachable(max(tolerance, 1e-9) * self.size, self.w)
 
     def solution(self, penalty: Penalty, tolerance: float) -> Solution:
-        """As `coefficients`, with a bound on their error."""
+        """The `coefficients` for this penalty, with a bound on their error."""
         coef = Doubled(self.coefficients(penalty, tolerance))
         return Solution(
             "coordinate-descent",
@@ -97,45 +120,47 @@ class Descent(ABC):
         )
 
     def _error(self, penalty: Penalty) -> float:
-        """The violation, and the summary's own rounding, over the support's least curvature."""
+        """The violation, and the Gram matrix's rounding, over the support's least curvature."""
         support = np.flatnonzero(self.w)
         if not 0 < len(support) <= _GRAM_TERMS:
             return math.nan if len(support) else 0.0
-        ridge = penalty.l2 * (penalty.scale / self.length)[support] ** 2
-        least = np.linalg.eigvalsh(self._gram(support) + np.diag(ridge))[0]
+        least = np.linalg.eigvalsh(self._gram(support) + np.diag(self._l2(penalty)[support]))[0]
         if least < 1e-13:  # equal columns share their weight in any proportion
             return math.nan
         slack = self.worst + 32 * EPSILON * (self.size + np.linalg.norm(self.w))
         return float(slack * math.sqrt(len(support) / self.columns.weight) / least)
 
 
-class _OnSummary(Descent):
-    def __init__(self, system: System, start: Array | None) -> None:
+class _OnGram(Descent):
+    def __init__(self, system: System, start: Array | None, among: Array) -> None:
         gram = system.gram.hi[:-1, :-1]
-        super().__init__(system, np.diag(gram), system.total_squares, start)
+        super().__init__(system, np.diag(gram), system.total_squares, start, among)
         self.solver = _GramSolver(gram * np.outer(self.unit, self.unit), self.products)
 
     def _gram(self, terms: Array) -> Array:
         return np.asarray(self.solver.gram[np.ix_(terms, terms)])
 
-    def _descend(self, l1: Array, l2: Array, positive: bool, tolerance: float) -> None:
+    def _descend(self, l1: Array, l2: Array, box: Array, tolerance: float) -> None:
         if len(self.w) <= active_set.MOST_TERMS and not self.counts_sweeps:
             problem = self.solver.gram, self.products, l1, l2
-            self.worst = active_set.descend(*problem, positive, tolerance, self.w)
+            self.worst = active_set.descend(*problem, box, tolerance, self.w)
             self.iterations += 1
             if self.worst <= _reachable(tolerance, self.w):
                 return
-        self.worst, rounds = self.solver.solve(
-            self.w, l1, l2, positive, tolerance, self.most_iterations
-        )
+        self.worst, rounds = self.solver.solve(self.w, l1, l2, box, tolerance, self.most_iterations)
         self.iterations += rounds
 
 
 class _OnMatrix(Descent):
-    def __init__(self, matrix: Operator, start: Array | None) -> None:
-        super().__init__(matrix, matrix.squares, float(matrix.target @ matrix.target), start)
+    def __init__(self, matrix: Operator, start: Array | None, among: Array) -> None:
+        super().__init__(matrix, matrix.squares, float(matrix.target @ matrix.target), start, among)
         self.matrix = matrix
         self.gradient = self.products if start is None else self._gradient()
+
+    def _restart(self, w: Array) -> None:
+        if not np.array_equal(w, self.w):
+            self.w = w
+            self.gradient = self._gradient()
 
     def _residual(self) -> Array:
         support = np.flatnonzero(self.w)
@@ -149,55 +174,55 @@ class _OnMatrix(Descent):
     def _gram(self, terms: Array) -> Array:
         return np.asarray(self.matrix.gram(terms) * np.outer(self.unit[terms], self.unit[terms]))
 
-    def _descend(self, l1: Array, l2: Array, positive: bool, tolerance: float) -> None:
-        from leastwise.numerics.solvers import coordinate_kernels as kernels
-
+    def _descend(self, l1: Array, l2: Array, box: Array, tolerance: float) -> None:
         budget = self.iterations + self.most_iterations
         while True:
-            wants = kernels.violations(self.gradient, self.w, l1, l2, positive)
-            self.worst = float(wants.max(initial=0.0))
+            pull = active_set.violations(self.gradient - l2 * self.w, self.w, l1, box)
+            self.worst = float(pull.max(initial=0.0))
             if self.worst <= _reachable(tolerance, self.w) or self.iterations >= budget:
                 return
-            terms = self._working_set(l1, positive)
+            terms = self._working_set(pull)
+            limits = l1[terms], l2[terms], np.ascontiguousarray(box[:, terms])
             if len(terms) <= _GRAM_TERMS:
                 w = self.w[terms]
                 solver = _GramSolver(self._gram(terms), self.products[terms])
-                rounds = solver.solve(
-                    w, l1[terms], l2[terms], positive, tolerance / 4, budget - self.iterations
-                )[1]
+                rounds = solver.solve(w, *limits, tolerance / 4, budget - self.iterations)[1]
                 self.iterations += rounds
                 budget -= 100
             else:
-                w = self._by_residuals(terms, l1[terms], l2[terms], positive)
+                w = self._by_residuals(terms, *limits)
             self.w[terms] = w
             self.gradient = self._gradient()
 
-    def _working_set(self, l1: Array, positive: bool) -> Array:
+    def _working_set(self, pull: Array) -> Array:
         """The support, and the terms that are nearest to joining it."""
-        pull = (self.gradient if positive else np.abs(self.gradient)) - l1
         pull[self.w != 0] = np.inf
         pull[self.unit == 0] = -np.inf
         size = min(3 * np.count_nonzero(self.w) // 2 + 50, np.count_nonzero(self.unit))
         return np.sort(np.argpartition(-pull, size - 1)[:size])
 
-    def _by_residuals(self, terms: Array, l1: Array, l2: Array, positive: bool) -> Array:
+    def _by_residuals(self, terms: Array, l1: Array, l2: Array, box: Array) -> Array:
         from scipy import sparse
 
         from leastwise.numerics.solvers import coordinate_kernels as kernels
 
-        matrix, w = self.matrix, self.w[terms]
+        matrix = self.matrix
+        w = self.w[terms]
         block = sparse.csc_array(matrix.x[:, terms])
         csc = block.data, block.indices.astype(np.int64), block.indptr.astype(np.int64)
         fixed = csc, matrix.weights, matrix.centre[terms], self.length[terms]
         residual = self._residual() / matrix.sqrt_weights
         for _ in range(200):
             self.iterations += 1
-            change = kernels.descend_on_residuals(*fixed, residual, l1, l2, positive, w)
+            change = kernels.descend_on_residuals(*fixed, residual, l1, l2, box, w)
             if change < self.worst / 100:
                 break
         return np.asarray(w)
 
 
-def descent(problem: Problem, start: Array | None = None) -> Descent:
-    """The solver that suits a summary or a matrix, at `start` or at zero."""
-    return _OnSummary(problem, start) if isinstance(problem, System) else _OnMatrix(problem, start)
+def descent(problem: Problem, start: Array | None = None, among: Array | None = None) -> Descent:
+    """The descent that suits a Gram matrix or a wide matrix, at `start` or at zero."""
+    among = problem.columns.usable if among is None else among
+    if isinstance(problem, System):
+        return _OnGram(problem, start, among)
+    return _OnMatrix(problem, start, among)

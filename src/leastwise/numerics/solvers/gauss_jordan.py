@@ -13,7 +13,7 @@ def solve(system: System, penalty: Penalty, exact: Solution) -> Array:
     It raises `SingularError` if terms are linearly dependent, as the Cholesky solution `exact` or a
     vanishing pivot shows.
     """
-    if penalty.absent and len(unusable := np.flatnonzero(~system.columns.usable)):
+    if not penalty.shrinks and len(unusable := np.flatnonzero(~system.columns.usable)):
         raise SingularError(unusable.tolist())
     for weights in exact.dependencies.values():
         raise SingularError(involved(weights * system.columns.scale))

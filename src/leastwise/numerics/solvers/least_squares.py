@@ -33,14 +33,15 @@ def solve(
     start: Array | None = None,
     tolerance: float | None = None,
     most_iterations: int | None = None,
+    among: Array | None = None,
 ) -> Solution:
     """The solution for one penalty.
 
     `start`, `tolerance` and `most_iterations` matter only to the methods that iterate.
     """
     tolerance = tolerance or _TOLERANCE
-    if not penalty.smooth:
-        solver = descent(problem, start)
+    if not penalty.is_quadratic:
+        solver = descent(problem, start, among)
         if most_iterations is not None:
             solver.most_iterations = most_iterations
             solver.counts_sweeps = True
@@ -51,7 +52,7 @@ def solve(
                     solver.coefficients(replace(penalty, l1=l1), 1e-4)
         return solver.solution(penalty, tolerance)
     if isinstance(problem, System):
-        return cholesky.solve(problem, penalty)
+        return cholesky.solve(problem, penalty, among)
     if suits_dual(problem):
         quick = conjugate.suits(problem, penalty) and conjugate.solve(
             problem, penalty, start, tolerance
@@ -66,14 +67,16 @@ def path(problem: Problem, penalties: list[Penalty]) -> Path:
     strengths = np.array([penalty.l2 for penalty in penalties])
     tolerance = _PATH_TOLERANCE if isinstance(problem, System) else _MATRIX_PATH_TOLERANCE
     converged = np.ones(len(penalties), bool)
-    if not all(penalty.smooth for penalty in penalties):
+    if not all(penalty.is_quadratic for penalty in penalties):
         solver = descent(problem)
         coef = np.empty((len(penalties), len(scale))).T
         for at, penalty in enumerate(penalties):
             coef[:, at] = solver.coefficients(penalty, tolerance)
             converged[at] = solver.reached(tolerance)
     elif isinstance(problem, System):
-        coef = ridge.spectrum(problem, scale).coefficients(strengths)
+        coef = ridge.spectrum(problem.with_ridge(penalties[0].smoothing), scale).coefficients(
+            strengths
+        )
     elif suits_dual(problem):
         kernel = dual.Dual(problem, scale)
         coef = np.array([kernel.coefficients(l2) for l2 in strengths]).T

@@ -1,7 +1,8 @@
-"""Newton's method with step-halving: the one loop behind every model that is fitted by it.
+"""Newton's method with step-halving, for any convex function.
 
-The loop knows nothing of rows or penalties. An `Objective` says what a point is worth and where
-its quadratic approximation is least. The loop goes there or, if that is worse, part of the way.
+The method knows nothing of rows or penalties. An `Objective` says what a point is worth and where
+its quadratic approximation is least. Each iteration goes there or, if that is worse, part of the
+way. `fitting.loop` has the objective of a model.
 """
 
 import math
@@ -28,7 +29,7 @@ class Step(Generic[Move]):
 
 @dataclass(frozen=True)
 class Run(Generic[Point, Move]):
-    """Where the loop stopped, with the step from there that it did not take."""
+    """The point at which the method stopped, with the step from there that it did not take."""
 
     point: Point
     step: Step[Move]
@@ -56,14 +57,15 @@ class Objective(ABC, Generic[Point, Move]):
         return False
 
     def arrived(self, iteration: int, point: Point) -> None:
-        """Hears of each point that the loop accepts."""
+        """A notice of each point that the method accepts."""
 
 
 def minimise(
     objective: Objective[Point, Move], start: Point, tolerance: float, most_steps: int = MOST_STEPS
 ) -> Run[Point, Move]:
-    """Step from `start` until the distance left is within the tolerance."""
-    point, last_distance = start, math.inf
+    """The steps from `start`, until the distance that is left is within the tolerance."""
+    point = start
+    last_distance = math.inf
     for iteration in range(1, most_steps + 1):
         step = objective.step(point)
         # Close to the minimum, distances shrink quadratically; once they do not, rounding is left.
@@ -72,7 +74,8 @@ def minimise(
             return Run(point, step, iteration, converged=True)
         if objective.runs_away(point, step) or (better := _halve(objective, point, step)) is None:
             break
-        point, last_distance = better, step.distance
+        point = better
+        last_distance = step.distance
         objective.arrived(iteration, point)
     return Run(point, step, iteration, converged=False)
 

@@ -23,7 +23,9 @@ Smooth: TypeAlias = Callable[[Array], Local]
 
 class _Search(newton.Objective[Local, Array]):
     def __init__(self, function: Smooth, directions: Array, longest: float) -> None:
-        self.function, self.directions, self.longest = function, directions, longest
+        self.function = function
+        self.directions = directions
+        self.longest = longest
 
     def value(self, point: Local) -> float:
         return point.value
@@ -46,6 +48,6 @@ def minimise(
     directions: Array | None = None,
     most_steps: int = newton.MOST_STEPS,
 ) -> newton.Run[Local, Array]:
-    """No step is longer than `longest`, and the `tolerance` is a share of that."""
+    """Newton's steps from `start`. None is longer than `longest`; `tolerance` is a share of it."""
     search = _Search(function, np.eye(len(start)) if directions is None else directions, longest)
     return newton.minimise(search, function(start), tolerance, most_steps)

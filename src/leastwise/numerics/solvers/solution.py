@@ -1,5 +1,6 @@
 """What every solver takes and gives."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
@@ -13,39 +14,58 @@ from leastwise.numerics.system import System
 Problem: TypeAlias = System | Operator
 
 
+class Box(NamedTuple):
+    """The least and greatest value of each slope and of the intercept. They may be infinite."""
+
+    lower: Array
+    upper: Array
+    intercept: tuple[float, float] = (-math.inf, math.inf)
+
+    @property
+    def bounded(self) -> Array:
+        """A mask of the slopes that have a finite bound."""
+        return np.asarray(np.isfinite(self.lower) | np.isfinite(self.upper))
+
+
 @dataclass(frozen=True)
 class Penalty:
-    """Added to half the sum of squares: l1 |s * coef|_1 + l2 / 2 |s * coef|^2, for s = scale.
+    """What is added to half the sum of squares, for slopes b that lie within `bounds`:
 
-    `smoothing` adds a ridge of its own for each term. It is part of the model's terms, so a fit
-    that has no other penalty still counts as unpenalised, and has standard errors.
+        l1 |s * b|_1 + l2 / 2 |s * b|^2 + sum(smoothing * b^2) / 2,  where s = scale.
+
+    Smoothing and bounds are part of the model's terms. A fit with neither l1 nor l2 therefore
+    counts as unpenalised, and has standard errors.
     """
 
     scale: Array
     l1: float = 0.0
     l2: float = 0.0
-    positive: bool = False
     smoothing: Array | None = None
+    bounds: Box | None = None
 
     @property
-    def smooth(self) -> bool:
-        return not self.l1 and not self.positive
+    def shrinks(self) -> bool:
+        """Whether there is an l1 or an l2 term."""
+        return bool(self.l1 or self.l2)
 
     @property
-    def absent(self) -> bool:
-        return self.smooth and not self.l2
+    def is_quadratic(self) -> bool:
+        """Whether the penalty is only a ridge, so that one linear solve finds the minimum."""
+        return not self.l1 and self.bounds is None
 
     @property
     def ridge(self) -> Array | None:
-        """What it adds to the diagonal of X'X."""
-        return self.l2 * self.scale**2 if self.l2 else self.smoothing
+        """The vector that l2 and the smoothing add to the diagonal of X'X, if they add any."""
+        if not self.l2:
+            return self.smoothing
+        ridge: Array = self.l2 * self.scale**2
+        return ridge if self.smoothing is None else ridge + self.smoothing
 
     def value(self, coef: Array) -> float:
-        """What it adds to the objective at these coefficients."""
-        if self.smoothing is not None:
-            return float(self.smoothing @ coef**2 / 2)
+        """The amount that the penalty adds to the objective at these slopes."""
         scaled = self.scale * coef
-        return float(self.l1 * np.abs(scaled).sum() + self.l2 / 2 * scaled @ scaled)
+        smoothing = 0.0 if self.smoothing is None else self.smoothing @ coef**2 / 2
+        return float(self.l1 * np.abs(scaled).sum() + self.l2 / 2 * scaled @ scaled + smoothing)
 
 
 @dataclass(frozen=True)
@@ -55,23 +75,26 @@ class Solution:
     name: str
     coef: Doubled
     anchor: Doubled
-    kept: Array  # mask of the terms that have a coefficient
-    error: float  # bounds the error of coef * spread; NaN if unknown
-    root: Array | None = None  # root @ root.T is the inverse of X'X
-    dependencies: dict[int, Array] = field(default_factory=dict)  # as in Cholesky
+    kept: Array  # a mask of the terms that have a coefficient
+    error: float  # a bound on the error of coef * spread; NaN if unknown
+    root: Array | None = None  # root @ root.T is the inverse of X'X, over the slopes that are free
+    dependencies: dict[int, Array] = field(default_factory=dict)  # as in `factor.Cholesky`
     converged: bool = True
     iterations: int | None = None
     history: list[float] = field(default_factory=list)
+    # The bound of each slope that lies at one, by its position. The intercept's position is -1.
+    at_bounds: dict[int, float] = field(default_factory=dict)
 
     def equations(self) -> list["Solution"]:
-        """Each equation by itself."""
+        """A solution for each equation."""
         if self.coef.hi.ndim == 1:
             return [self]
         count = self.coef.shape[1]
         return [replace(self, coef=self.coef[:, k], anchor=self.anchor[k]) for k in range(count)]
 
 
-class Path(NamedTuple):
+@dataclass(frozen=True)
+class Path:
     """Fits for several penalties: a column of `coef`, and an entry of the others, for each."""
 
     coef: Array
@@ -96,7 +119,7 @@ class Path(NamedTuple):
 
 
 class SingularError(Exception):
-    """These terms depend on each other, and the solver needs them not to."""
+    """An error that lists terms which depend on each other, for a solver that cannot bear that."""
 
     def __init__(self, terms: list[int]) -> None:
         self.terms = terms

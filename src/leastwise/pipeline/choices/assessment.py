@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.fitting.estimate import Bread
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.covariances.hac import MOST_PERIODS, OverTime
 from leastwise.inference.covariances.kinds import over_time, watched_terms
 from leastwise.inference.diagnostics.assumptions import association, clipped, neighbour_correlation
@@ -59,7 +59,7 @@ class Assessment:
         self.frame = fitted.sample.matrix.frame
         self.time = time
         self.is_whole = is_small(fitted.sample.rows, fitted.totals.rows)
-        estimate, rows = fitted.scoring or (fitted.estimate, fitted.sample.rows)
+        estimate, rows = fitted.scoring
         excerpt = excerpt_of(fitted, self.time)
         self.batch = rows.reader.batch_of(excerpt.block)
         scores = estimate.scores(self.batch)

@@ -86,17 +86,22 @@ def family_choices(spec: ModelSpec, design: Design) -> list[Choice]:
     """The lines that report a chosen family, and which of two classes is modelled."""
     name = design.target.name
     classes = design.target.classes
+    message: str
+    if classes is not None and spec.family.has_order and spec.classes is None:
+        order = " < ".join(classes if len(classes) <= 12 else [*classes[:3], "...", classes[-1]])
+        message = f"The classes are in the order {order}; " + option("classes") + " gives another"
+        return [Choice("classes", [name], message)]
     if classes is None or spec.family.by_class or spec.positive_class is not None:
         return []
-    found = []
+    found: list[Choice] = []
     other, modelled = classes
     if modelled.casefold() not in _AFFIRMATIVE:
-        message: str = (
+        message = (
             f"This models the chance of {modelled}; for that of {other}, name it with "
             + option("positive_class")
         )
         found.append(Choice("positive_class", [name], message))
-    if spec.family_open and spec.family.method == Logistic.method:
+    if spec.family_open and spec.family.optimiser == Logistic.optimiser:
         message = f"The family is logistic, since {name} has two classes"
         if {other.casefold(), modelled.casefold()} in ({"0", "1"}, {"false", "true"}):
             message += "; " + option("family", "linear") + " gives least squares"

@@ -7,7 +7,7 @@ absorbed effects are corrected for bias (`fitting.effects.short_groups`).
 
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import listing
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.results.record import Choice
 from leastwise.messages import option
 from leastwise.passes.model_frame import ModelFrame
@@ -70,7 +70,7 @@ def _has_namibia(frame: ModelFrame, name: str) -> bool:
 
 def effect_choices(fitted: Fitted) -> list[Choice]:
     """The line that reports a correction of the slopes for incidental-parameter bias, if any."""
-    absorption = fitted.optimum.absorption
+    absorption = fitted.absorption
     design = fitted.sample.design
     if absorption is None or absorption.correction is None or design.effects is None:
         return []

@@ -20,7 +20,7 @@ from leastwise.design.expression import (
     of_predictor,
 )
 from leastwise.design.spec.model_spec import ModelSpec
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.automatic.scale import duan_factor
 from leastwise.inference.results.record import Choice
 from leastwise.messages import option

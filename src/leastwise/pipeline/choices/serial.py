@@ -14,7 +14,7 @@ import numpy as np
 from leastwise.design.design import Design
 from leastwise.errors import DataError
 from leastwise.fitting.estimate import Scores
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.diagnostics.assumptions import (
     Correlation,
     clipped,

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.design.spec.model_spec import ModelSpec, SplitSpec
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.diagnostics.assumptions import clipped
 from leastwise.inference.results.record import Choice
 from leastwise.messages import option

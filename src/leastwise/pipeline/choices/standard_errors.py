@@ -17,8 +17,9 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.families.properties import Property
 from leastwise.fitting.estimate import Bread
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.inference.coefficients import COVERAGE
 from leastwise.inference.covariances.clustered import FEW_CLUSTERS
 from leastwise.inference.covariances.covariance import Classical, Covariance, Vcov
@@ -102,7 +103,7 @@ def _of_named_clusters(fitted: Fitted, columns: tuple[str, ...], kind: str) -> E
 def _left_open(fitted: Fitted, bread: Bread) -> Errors:
     family = fitted.estimate.family
     classical = _computed(fitted, Classical())
-    if "hc1" in family.undefined_errors:
+    if not family.has(Property.ZERO_SCORES):
         return _because(classical, "this model has no other kind")
     if not _can_be_judged(fitted, bread):
         return _because(classical, "the residuals are too few or too small to show anything else")
@@ -146,7 +147,7 @@ def _from_the_rows(views: list[Assessment], classical: Errors) -> Errors:
         classical = classical._replace(choice=told)
     reason = _dispersion(fitted, rows.bread)
     # The variance of a class follows from its chance, and a quantile's errors allow for spread.
-    if reason is None and not (family.has_classes or "quantile" in family.parameters):
+    if reason is None and not (family.has_classes or family.quantile):
         reason = None if classical.choice else rows.uneven_spread()
     if reason is not None:
         return _robust(rows, reason)
@@ -213,7 +214,7 @@ def _clustered(
     elif effective < _FEW_EFFECTIVE_CLUSTERS:
         weakness = f"the {count:,} clusters of {name} weigh as unevenly as {effective:.0f} would"
     room = min(_MOST_JACKKNIFED, most_clusters(bread))
-    possible = count <= room and not fitted.estimate.family.by_class
+    possible = count <= room and fitted.family.has(Property.ONE_PREDICTOR)
     if not (insists or (weakness and possible)):
         return usual, None
     errors = _computed(fitted, replace(jackknife(fitted, columns), clusters=count))
@@ -229,7 +230,7 @@ def _robust(rows: Assessment, reason: str) -> Errors:
     freedom.
     """
     fitted = rows.fitted
-    unknown = len(rows.frame.plan.effects) > 1 or "hc3" in fitted.estimate.family.undefined_errors
+    unknown = len(rows.frame.plan.effects) > 1 or not fitted.family.has(Property.LEVERAGE)
     ample = not rows.is_whole and rows.effective_rows() > _AMPLE_ROWS
     kind = "hc1" if unknown or ample else "hc3"
     errors = _floored(_computed(fitted, Robust(kind)), rows)

@@ -15,7 +15,7 @@ from leastwise.design.spec.making import make_spec
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.spec.options import Names, Options
 from leastwise.errors import UsageError, counted
-from leastwise.fitting.methods import method_for
+from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.model_matrix import Layout, ModelMatrix, draw_sample
 from leastwise.fitting.sample.recoding import recoded
 from leastwise.fitting.selection.cross_validation import fit_candidate
@@ -90,8 +90,8 @@ def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: N
     matrix = replace(_among_earlier_rows(matrix, fit), layout=layout, summaries={0: moments})
     check_stops(spec, matrix)
     sample = draw_sample(matrix)
-    method = method_for(spec, frame.plan)
-    new = concluded(spec, fit_candidate(method, sample, spec.split, fit.result.degree)).fit
+    fitter = Fitter.of(spec, frame.plan)
+    new = concluded(spec, fit_candidate(fitter, sample, spec.split, fit.result.degree)).fit
     kept = saved(frame, full, total, spec, [*summary.additions, checksum(added)])
     kept = with_beginnings(kept, summary.beginnings, files)
     return _with_history(structs.replace(new, summary=kept, legacy=fit.legacy), fit, repeats)
@@ -134,6 +134,7 @@ def _spec(fit: Fit, summary: RowSummary, skip_bad_rows: bool, allow: Names) -> M
         penalty=penalty,
         alpha=None if penalty == "none" else fit.result.alpha,
         l1_ratio=fit.result.l1_ratio,
+        bounds=fit.result.bounds or None,
         standardize=summary.standardize,
         missing=summary.missing,
         where=summary.where,

@@ -33,14 +33,12 @@ def _coefficients(fit: Fit) -> Any:
     coefficient depends on which level is the reference.
     """
     design = fit.design
-    per_equation = len(fit.design.names) + fit.design.intercept
-    large = [False] * design.intercept + [
+    columns = fit.listing.columns
+    large = [False] + [
         width_of(term) > _MOST_LEVELS or has_spline(term) for term in design.column_terms
     ]
     usable = [(at, term) for at, term in enumerate(fit.result.terms) if term.std_coef and term.coef]
-    terms = [term for at, term in usable if not large[at % per_equation]] or [
-        term for _, term in usable
-    ]
+    terms = [term for at, term in usable if not large[columns[at]]] or [term for _, term in usable]
     shown = sorted(terms, key=lambda term: abs(term.std_coef or 0))[-_MOST_TERMS:]
     if not shown:
         return None

@@ -32,11 +32,12 @@ from leastwise.design.expression import PREDICTOR
 from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
 from leastwise.errors import UsageError, quoted
+from leastwise.families.classes import ClassLink
+from leastwise.families.links import Link
 from leastwise.fitting.estimate import LinearPredictor
 from leastwise.inference.results.record import Fit
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
-from leastwise.present.sql import links
 from leastwise.present.sql.columns import gap_words, label, spellings
 from leastwise.present.sql.dialects import DIALECTS
 from leastwise.present.sql.dialects.dialect import Dialect, literal
@@ -71,23 +72,36 @@ class _Writer:
         """The predicted mean or class, or the probability of the class `probability_of`."""
         target = self.fit.design.target
         predictor = self.fit.estimate.predictor
-        if target.classes and self.fit.family.by_class:
-            equations = zip(np.ravel(predictor.anchor), predictor.coef.T, strict=True)
-            etas = [self.eta(LinearPredictor(predictor.shift, c, a)) for a, c in equations]
+        link = self.fit.family.link
+        if target.classes and isinstance(link, ClassLink):
+            etas = self.equations(predictor)
             if probability_of is None:
-                return links.likeliest_class(etas, target.classes, self.dialect)
+                return likeliest(
+                    link.scores_in_sql(self.dialect, etas), target.classes, self.dialect
+                )
             wanted = target.classes.index(find_level(probability_of, target.classes, target.name))
-            return links.class_probability(etas, wanted, self.dialect)
+            return link.probability_in_sql(self.dialect, etas, wanted)
         if probability_of is not None:
-            raise UsageError(option("probability_of") + " is for a multinomial model.")
-        link = self.fit.family.link.name
+            raise UsageError(option("probability_of") + " is for a model of several classes.")
         undo = undoing(target)
         if (pulls := self.pulls()) is None:
-            mean = links.mean(link, self.eta(predictor), self.dialect, undo != PREDICTOR)
+            mean = link.mean_in_sql(self.dialect, self.eta(predictor), undo != PREDICTOR)
         else:
             eta = _sum(self.summands(predictor))
             mean = mean_or_limit(link, eta, _sum(["0e0", *self.guards()]), pulls, self.dialect)
         return self.dialect.double(mean) if undo == PREDICTOR else self.values.value(undo, mean)
+
+    def equations(self, predictor: LinearPredictor) -> list[str]:
+        """The linear predictor of each equation. Where all have the same slopes, one sum serves."""
+        anchors = np.ravel(predictor.anchor).tolist()
+        each = [
+            LinearPredictor(predictor.shift, coef, anchor)
+            for anchor, coef in zip(anchors, predictor.coef.T, strict=True)
+        ]
+        if len(each) == 1 or np.any(predictor.coef != predictor.coef[:, :1]):
+            return list(map(self.eta, each))
+        first = self.dialect.shared(self.eta(each[0]))
+        return [first, *(f"({first} + {literal(anchor - anchors[0])})" for anchor in anchors[1:])]
 
     def eta(self, predictor: LinearPredictor) -> str:
         """The linear predictor, which is NULL for a row that gets no prediction."""
@@ -229,7 +243,7 @@ class _Writer:
         bounded = _sum(
             [anchor, *(each for each, is_free in zip(terms, free, strict=True) if not is_free)]
         )
-        held = links.clipped(bounded, bounds.low, bounds.high, self.dialect)
+        held = clipped(bounded, bounds.low, bounds.high, self.dialect)
         return [held, *itertools.compress(terms, free)]
 
     def guard(self, crossing: Crossing) -> str:
@@ -359,7 +373,7 @@ def to_sql(fit: Fit, dialect: str, probability_of: object = None) -> str:
     return sql.whole(_Writer(fit, sql).prediction(probability_of))
 
 
-def mean_or_limit(link: str, eta: str, guards: str, pulls: Pulls, dialect: Dialect) -> str:
+def mean_or_limit(link: Link, eta: str, guards: str, pulls: Pulls, dialect: Dialect) -> str:
     """The limit on the side of the strongest pull, and the ordinary mean where nothing pulls.
 
     `eta` is NULL for a row that cannot be read. `guards` is 0, or NULL for a row that has no
@@ -373,5 +387,20 @@ def mean_or_limit(link: str, eta: str, guards: str, pulls: Pulls, dialect: Diale
     cases = [f"WHEN {down} > {up} THEN 0e0 + 0e0 * {predictor}"]
     if pulls.reaches_one:
         cases.append(f"WHEN {up} > {down} THEN 1e0 + 0e0 * {predictor}")
-    mean = links.mean(link, f"({predictor} + {guards})", dialect)
+    mean = link.mean_in_sql(dialect, f"({predictor} + {guards})")
     return f"CASE {' '.join(cases)} WHEN {down} + {up} = 0 THEN {mean} END"
+
+
+def clipped(value: str, low: float, high: float, dialect: Dialect) -> str:
+    """The value, held between bounds. NULL stays NULL."""
+    x = dialect.shared(value)
+    least = literal(low)
+    most = literal(high)
+    return f"CASE WHEN {x} < {least} THEN {least} WHEN {x} > {most} THEN {most} ELSE {x} END"
+
+
+def likeliest(scores: list[str], classes: tuple[str, ...], dialect: Dialect) -> str:
+    """The class with the highest score. A tie goes to the first."""
+    cases = (f"WHEN {s} THEN {dialect.string(c)}" for s, c in zip(scores, classes, strict=True))
+    best = f"({dialect.greatest}({', '.join(scores)}) + 0e0 * {scores[1]})"  # NULL stays NULL
+    return f"CASE {dialect.subject(best)} {' '.join(cases)} END"

@@ -87,18 +87,11 @@ def _facts(fit: Fit, models: list[Fit]) -> dict[str, str]:
     )
     absorbed = result.absorbed.levels if result.absorbed else {}
     stages = result.instruments.first_stage if result.instruments else []
-    if stages:
-        kind = "2SLS"
-    elif fit.family.quadratic:
-        kind = "OLS"
-    else:
-        kind = fit.family.name.capitalize()
+    kind = "2SLS" if stages else fit.family.short_title
     if result.penalty != "none" or result.auto:
         kind = f"{'Linear' if kind == 'OLS' else kind}, {'auto' if result.auto else result.penalty}"
     elif kind == "OLS" and fit.design.weights:
         kind = "WLS"
-    elif fit.family.parameters.get("firth"):
-        kind = f"{kind}, Firth"
     weights = fit.design.weights or ""
     trials = fit.family.weights_are_trials
     shares = {"R²": result.metrics.train["r2"] if fit.family.quadratic else None}

@@ -88,7 +88,11 @@ def _converted(values: Any, name: str) -> Any:
             return mixed_column(map(_python_time, values), spelt)
     if pa.types.is_dictionary(array.type):  # pandas lists its categories in the order to use
         array = whole(array)
-        return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True)
+        labels = array.dictionary.to_pylist()
+        # Text that is merely sorted, as astype("category") leaves it, declares no order.
+        is_default = all(isinstance(each, str) for each in labels) and labels == sorted(labels)
+        ordered = array.type.ordered or not is_default
+        return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=ordered)
     return array
 
 

@@ -17,7 +17,7 @@ from leastwise.design.design import Design, Factor, Term, width_of
 from leastwise.design.encode import factor_columns
 from leastwise.design.priors import pair_weights
 from leastwise.fitting.estimate import Estimate
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments, summarise
 from leastwise.numerics.system import System
@@ -131,7 +131,7 @@ def _beside_the_model(fitted: Fitted, pairs: list[Term]) -> tuple[Array, Array]:
     """
     design = fitted.sample.design
     estimate = fitted.estimate
-    root = fitted.optimum.solution.root
+    root = fitted.solution.root
     assert root is not None
     wider = structs.replace(design, terms=(*design.terms, *pairs))
     current = estimate.predictor
@@ -148,7 +148,7 @@ def _beside_the_model(fitted: Fitted, pairs: list[Term]) -> tuple[Array, Array]:
     units = np.sqrt(np.concatenate(list(map(pair_weights, pairs))))
     scale = 1.0
     if estimate.family.estimates_dispersion:  # with the degrees of freedom that the fit has spent
-        ridge = fitted.method.penalty.smoothing
+        ridge = fitted.penalty.smoothing
         spent = root.shape[1] - (0.0 if ridge is None else ridge @ np.square(root).sum(axis=1))
         scale = np.sqrt(fitted.totals.pearson / max(moments.rows - spent - 1, 1)) or 1.0
     return gram * np.outer(units, units), system.xty[width:] * units / scale

@@ -11,7 +11,7 @@ from leastwise.design.design import Design
 from leastwise.design.expression import Call
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.fitting.estimate import Estimate
-from leastwise.fitting.method import Fitted
+from leastwise.fitting.optimum import Fitted
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -88,7 +88,7 @@ def _totals(estimate: Estimate, batch: Batch) -> Array:
 
 def _left_out(fitted: Fitted, factor: float) -> Array:
     """The two sums of `_squares` over the training rows, from leave-one-out residuals."""
-    solution = fitted.optimum.solution
+    solution = fitted.solution
     columns = fitted.sample.columns
     assert solution.root is not None
     # With many rows for each column, every row's leverage is as good as zero.

@@ -10,7 +10,8 @@ from msgspec import structs
 
 from leastwise.design.design import Design, Factor, Term, columns_of_factor
 from leastwise.fitting.estimate import Limits, LinearPredictor
-from leastwise.fitting.method import Fitted, Method
+from leastwise.fitting.fitter import Fitter
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.automatic.pairs import promising_pairs
 from leastwise.fitting.selection.automatic.scale import has_a_log, in_logs, prefers_log, smearing
 from leastwise.fitting.selection.automatic.terms import additive
@@ -32,7 +33,7 @@ class Chosen(NamedTuple):
     edf: Array
 
 
-def search(method: Method, frame: ModelFrame, design: Design, modest: bool = False) -> Chosen:
+def search(fitter: Fitter, frame: ModelFrame, design: Design, modest: bool = False) -> Chosen:
     """The model that the search chooses.
 
     1. Fit the additive model, with a curve for each number.
@@ -43,9 +44,9 @@ def search(method: Method, frame: ModelFrame, design: Design, modest: bool = Fal
     A `modest` search skips steps 2 and 3.
     """
     design, partners, trends = additive(frame, design)
-    best = _fit(method, frame, design, None)
+    best = _fit(fitter, frame, design, None)
     if not modest and has_a_log(best.fitted):
-        logged = _fit(method, frame, in_logs(design), None)
+        logged = _fit(fitter, frame, in_logs(design), None)
         if prefers_log(best.fitted, logged.fitted, smearing(logged.fitted)):
             best = logged
     is_logged = best.fitted.sample.design.target != design.target
@@ -56,22 +57,22 @@ def search(method: Method, frame: ModelFrame, design: Design, modest: bool = Fal
         strongest = _strongest(best, partners)
         if not (pairs := promising_pairs(fitted, strongest, most)):
             break
-        best = _fit(method, frame, structs.replace(design, terms=(*design.terms, *pairs)), best)
+        best = _fit(fitter, frame, structs.replace(design, terms=(*design.terms, *pairs)), best)
     fitted = _limited(best.fitted, trends)
     return best._replace(fitted=fitted.smeared(smearing(fitted)) if is_logged else fitted)
 
 
-def _fit(method: Method, frame: ModelFrame, design: Design, last: Chosen | None) -> Chosen:
+def _fit(fitter: Fitter, frame: ModelFrame, design: Design, last: Chosen | None) -> Chosen:
     """The fit of a design, with its smoothness chosen. It starts from the `last` fit, if given."""
-    sample = method.read(frame, design)
-    if last is not None and not method.family.quadratic:
+    sample = fitter.read(frame, design)
+    if last is not None and not fitter.family.quadratic:
         old = last.fitted.estimate.predictor
         coef = np.pad(old.coef, (0, sample.columns.width - len(old.coef)))
-        method = replace(method, start=LinearPredictor(sample.layout.shift[:-1], coef, old.anchor))
-    method, found = smoothed(method, sample, None if last is None else last.variances)
+        fitter = replace(fitter, start=LinearPredictor(sample.layout.shift[:-1], coef, old.anchor))
+    fitter, found = smoothed(fitter, sample, None if last is None else last.variances)
     if found is None:
-        return Chosen(method.fit(sample, None), None, np.zeros(0))
-    return Chosen(method.fit(sample, None), found.variances, found.freedom)
+        return Chosen(fitter.fit(sample, None), None, np.zeros(0))
+    return Chosen(fitter.fit(sample, None), found.variances, found.freedom)
 
 
 def _strongest(best: Chosen, partners: list[Factor]) -> list[Factor]:

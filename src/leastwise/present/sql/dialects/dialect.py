@@ -122,6 +122,10 @@ class Dialect(ABC):
         """A column's value, made safe to multiply."""
         return value
 
+    def literal(self, value: float) -> str:
+        """A number that keeps every bit of this value."""
+        return literal(value)
+
     def double(self, value: str) -> str:
         """A number as a double, where the database would leave it a decimal."""
         return value

@@ -1,4 +1,4 @@
-"""Regressions among combinations of a model's terms and instruments, all from one summary."""
+"""Regressions among combinations of a model's terms and instruments, all from one Gram matrix."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -20,19 +20,22 @@ from leastwise.passes.dataset import Dataset
 
 @dataclass(frozen=True, kw_only=True)
 class _Residuals(Estimate):
-    """The residual is `of_y` times y, less the linear predictor."""
+    """An estimate whose residual is `of_y` times y, less the linear predictor."""
 
     of_y: float
     effects: State | None
 
     def scores(self, batch: Batch) -> Scores:
-        x, y, weights = batch.x, batch.y, batch.weights_or_ones
+        x = batch.x
+        y = batch.y
+        weights = batch.weights_or_ones
         if self.effects is not None:
             z = self.effects.within(x)
-            x, y = Matrix.of(z[:, :-1]), y - z[:, -1]
-        own = self.predictor
+            x = Matrix.of(z[:, :-1])
+            y = y - z[:, -1]
+        fit = self.predictor
         return Scores(
-            x, weights * (self.of_y * y - own.anchor - x.dot(own.coef, own.shift)), weights
+            x, weights * (self.of_y * y - fit.anchor - x.dot(fit.coef, fit.shift)), weights
         )
 
 
@@ -47,7 +50,7 @@ class Regression(NamedTuple):
 
 @dataclass(frozen=True)
 class Stages:
-    """The summary of the terms, then the instruments, then y; within the effects, if any."""
+    """The Gram matrix of the terms, then the instruments, then y; within the effects, if any."""
 
     system: System
     rows: Dataset
@@ -65,28 +68,30 @@ class Stages:
         return picks
 
     def regress(self, target: Array, *regressors: Array) -> Regression:
-        """One combination on others, of which any that earlier ones explain is left out."""
+        """The fit of one combination to others, without any that earlier ones explain."""
         x = np.column_stack(regressors)
         system = self.system.combined(np.column_stack([x, target]))
         solution = cholesky.solve(system, Penalty(system.columns.scale))
         return Regression(x, system, solution, target - x @ solution.coef.hi)
 
     def first_stage(self, target: Array) -> Regression:
-        """On the exogenous terms, and then the instruments."""
+        """The fit of a combination to the exogenous terms, and then the instruments."""
         return self.regress(target, self.columns(self.exogenous + self.instruments))
 
     def predicted(self) -> Array:
         """Each endogenous term as its first stage fits it."""
-        fits = (self.first_stage(own) for own in self.columns(self.endogenous).T)
+        fits = (self.first_stage(term) for term in self.columns(self.endogenous).T)
         return np.column_stack([fit.regressors @ fit.solution.coef.hi for fit in fits])
 
     def squares(self, combination: Array) -> float:
-        """Its sum of squares."""
+        """The sum of squares of a combination."""
         return self.system.combined(combination[:, None]).total_squares
 
     def estimate(self, fit: Regression, like: Bread) -> Estimate:
         """A regression as the covariances take it. `like` gives the rank of any effects."""
-        columns, root, of_y = self.system.columns, fit.solution.root, float(fit.residual[-1])
+        columns = self.system.columns
+        root = fit.solution.root
+        of_y = float(fit.residual[-1])
         assert root is not None
         bread = like._replace(
             root=fit.system.columns.basis(root),

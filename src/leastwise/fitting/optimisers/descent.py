@@ -1,6 +1,7 @@
-"""Runs a gradient solver on a sample, and refuses to return a run that diverged.
+"""The gradient solvers on a sample: their loss, its gradient, and a refusal of a run that diverged.
 
-The loss and its gradient, for the gradient solvers.
+`numerics.solvers.descent` has the update rules. The exact answer is found first, but only so that
+the digits of the descent can be measured against it.
 """
 
 import math
@@ -16,10 +17,11 @@ import numpy as np
 from leastwise.design.spec.model_spec import SolverSpec
 from leastwise.errors import FitError, UsageError
 from leastwise.families import Family
-from leastwise.fitting.direct import beside
 from leastwise.fitting.estimate import LinearPredictor
-from leastwise.fitting.optimum import Optimum
+from leastwise.fitting.optimum import Descent, Optimum
 from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.solve import Solver, beside
+from leastwise.messages import option
 from leastwise.numerics.arrays import EPSILON, Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.solvers import svd
@@ -40,9 +42,15 @@ from leastwise.numerics.solvers.solution import Penalty
 from leastwise.passes.batches import Batch
 from leastwise.passes.gather import shuffling
 
+_FULL_BATCH_TOLERANCE = 1e-8
+_STOCHASTIC_TOLERANCE = 1e-3
+_FULL_BATCH_ITERATIONS = 20_000
+_STOCHASTIC_ROWS = 20_000_000  # visited in all, which sets the default number of epochs
+_ROWS_A_CALL = 1 << 18  # Ctrl-C is heard between calls of the kernel
+
 
 class LossFunction(ABC):
-    """Of the weights w of z = (x - centre) * unit, with the intercept as the last of them.
+    """The loss as a function of the weights w of z = (x - centre) * unit, with the intercept last.
 
     With `scaling`, z is a z-score. Without, it is x.
     """
@@ -52,8 +60,10 @@ class LossFunction(ABC):
     def __init__(self, family: Family, sample: Sample, penalty: Penalty, scaling: bool) -> None:
         columns = sample.columns
         assert family.steepest is not None
-        self.family, self.steepest = family, family.steepest
-        self.sample, self.intercept = sample, columns.intercept
+        self.family = family
+        self.steepest = family.steepest
+        self.sample = sample
+        self.intercept = columns.intercept
         mean = columns.mean[:-1] * columns.intercept
         self.centre = mean * scaling
         self.unit = columns.usable / (columns.sample_scale if scaling else 1.0)
@@ -71,7 +81,7 @@ class LossFunction(ABC):
         """The mean loss at w, and the gradient of the objective."""
 
     def curvature(self, stochastic: bool) -> Curvature:
-        """What a safe learning rate rests on. For a stochastic solver it takes a pass."""
+        """The curvatures that a safe rate rests on. For a stochastic solver they take a pass."""
         columns = self.sample.columns
         hessian = self.hessian + np.outer(self.means, self.means)
         values = np.linalg.eigvalsh(self.steepest * hessian + np.diag(self.ridge))
@@ -90,14 +100,15 @@ class LossFunction(ABC):
         )
 
 
-class FromSummary(LossFunction):
+class FromGram(LossFunction):
     """A squared error, whose cost at each step does not depend on the rows."""
 
     constant_curvature = True
 
     def __init__(self, family: Family, sample: Sample, penalty: Penalty, scaling: bool) -> None:
         super().__init__(family, sample, penalty, scaling)
-        system, columns = sample.system, sample.columns
+        system = sample.system
+        columns = sample.columns
         self.products = np.append(system.xty * self.unit / columns.weight, 0.0)
         self.variation = system.total_squares / columns.weight
         self.mean = float(columns.mean[-1]) if columns.intercept else 0.0
@@ -114,7 +125,7 @@ class FromSummary(LossFunction):
         return Evaluation(float(loss), gradient, residual * self.strictness)
 
     def curvature(self, stochastic: bool) -> Curvature:
-        """Here the weights are in the target's units."""
+        """The curvatures, with distances in the target's units."""
         columns = self.sample.columns
         distance = float(columns.magnitude[-1]) or 1.0
         spread = float(columns.spread[-1]) or distance
@@ -135,7 +146,7 @@ class FromRows(LossFunction):
         return Evaluation(float(sums[-1]), gradient, math.sqrt(self.steepest) * self.strictness)
 
     def curvature(self, stochastic: bool) -> Curvature:
-        """The curvature is below its bound nearly everywhere."""
+        """The bounds on the curvature, which it is below nearly everywhere."""
         bound = super().curvature(stochastic)
         return replace(bound, flattest=bound.flattest / 2)
 
@@ -143,34 +154,36 @@ class FromRows(LossFunction):
 def _gradient_and_loss(family: Family, predictor: LinearPredictor, batch: Batch) -> Array:
     deviance, score, _ = family.derivatives(predictor(batch.x, family.link.tolerance), batch.y)
     weights = batch.weights_or_ones
-    gradients, loss = -weights * score, deviance @ weights * family.loss_per_deviance
+    gradients = -weights * score
+    loss = deviance @ weights * family.loss_per_deviance
     return np.append(batch.x.transposed_dot(gradients, predictor.shift), [gradients.sum(), loss])
 
 
 def _longest_row(centre: Array, unit: Array, batch: Batch) -> float:
-    x, lengths = batch.x, np.zeros(batch.x.rows)
+    x = batch.x
+    lengths = np.zeros(batch.x.rows)
     for rows, tile in x.tiles(centre):
         lengths[rows] = np.square(tile) @ unit[x.dense_at] ** 2
     if x.sparse is not None:
-        squares, middle = unit[x.sparse_at] ** 2, centre[x.sparse_at]
+        squares = unit[x.sparse_at] ** 2
+        middle = centre[x.sparse_at]
         lengths += x.sparse.power(2) @ squares - 2 * (x.sparse @ (middle * squares))
         lengths += middle**2 @ squares
     return float(((lengths + 1) * batch.weights_or_ones).max())
 
 
-_FULL_BATCH_TOLERANCE, _STOCHASTIC_TOLERANCE = 1e-8, 1e-3
-_FULL_BATCH_ITERATIONS = 20_000
-_STOCHASTIC_ROWS = 20_000_000  # visited in all, which sets the default number of epochs
-_ROWS_A_CALL = 1 << 18  # Ctrl-C is heard between calls of the kernel
-
-
-def descend_from_zero(solver: SolverSpec, loss: LossFunction, exact: Optimum) -> Optimum:
-    """`exact` is the answer to measure this one against; the descent never sees it."""
-    sample, columns = loss.sample, loss.sample.columns
+def descend_from_zero(of_step: Solver, exact: Optimum) -> Optimum:
+    """The end of a descent, measured against the `exact` answer, which the descent never sees."""
+    solver = of_step.spec
+    sample = exact.sample
+    columns = sample.columns
+    kind = FromGram if exact.family.quadratic else FromRows
+    loss = kind(exact.family, sample, of_step.penalty, solver.scaling)
     batch = 1 if solver.name == "sgd" else solver.batch_size
     batch = None if batch is None else min(int(batch), columns.rows)
     schedule, safe = _schedules(solver, loss, batch)
-    state, stopping = State.zero(columns.width + 1), _stopping(solver, batch, columns.rows)
+    state = State.zero(columns.width + 1)
+    stopping = _stopping(solver, batch, columns.rows)
     with _stepper(solver, loss, batch) as advance:
         watch = sample.rows.runner.monitor.descending
         trace = descend(loss.evaluate, advance, state, schedule, stopping, watch)
@@ -189,9 +202,7 @@ def descend_from_zero(solver: SolverSpec, loss: LossFunction, exact: Optimum) ->
         iterations=len(history) - 1,
         history=history,
     )
-    return replace(
-        exact, solution=solution, learning_rate=schedule.rate, batch_size=batch, points=trace.points
-    )
+    return replace(exact, solution=solution, descent=Descent(schedule.rate, batch, trace.points))
 
 
 def _schedules(
@@ -211,9 +222,11 @@ def _schedules(
 
 def _stopping(solver: SolverSpec, batch: int | None, rows: int) -> Stopping:
     if batch is None:
-        tolerance, most = _FULL_BATCH_TOLERANCE, _FULL_BATCH_ITERATIONS
+        tolerance = _FULL_BATCH_TOLERANCE
+        most = _FULL_BATCH_ITERATIONS
     else:
-        tolerance, most = _STOCHASTIC_TOLERANCE, int(np.clip(_STOCHASTIC_ROWS // rows, 30, 5000))
+        tolerance = _STOCHASTIC_TOLERANCE
+        most = int(np.clip(_STOCHASTIC_ROWS // rows, 30, 5000))
     return Stopping(solver.tol or tolerance, solver.max_iter or most, early=solver.tol != 0)
 
 
@@ -224,7 +237,9 @@ def _stepper(solver: SolverSpec, loss: LossFunction, batch: int | None) -> Itera
         yield full_batch(rule)
         return
     if loss.sample.design.offsets and not loss.family.link.additive:
-        raise UsageError("Steps on batches of rows take no offset. Use --solver auto.")
+        raise UsageError(
+            "Steps on batches of rows take no offset. Use " + option("solver", "auto") + "."
+        )
     from leastwise.numerics.solvers.stochastic import epoch_kernel
 
     kernel = epoch_kernel(rule, loss.family.row_gradient)
@@ -246,7 +261,9 @@ def _stepper(solver: SolverSpec, loss: LossFunction, batch: int | None) -> Itera
 def _diverged(solver: str, used: Schedule, safe: Schedule) -> FitError:
     rate = safe.rate if safe.rate < used.rate else used.rate / 10
     return FitError(
-        f"--solver {solver} diverged: at a learning rate of {used.rate:g} the loss grows. "
-        f"Use --learning-rate {0.9 * rate:.2g}, or leave the option out to have a safe rate "
+        option("solver", solver)
+        + f" diverged: at a learning rate of {used.rate:g} the loss grows. Use "
+        + option("learning_rate", float(f"{0.9 * rate:.2g}"))
+        + ", or leave the option out to have a safe rate "
         "and schedule computed."
     )

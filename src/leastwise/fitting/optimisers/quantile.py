@@ -7,32 +7,35 @@ has changed sides, which a pass checks.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise import limits
+from leastwise.design.spec.model_spec import SolverSpec
 from leastwise.errors import FitError
-from leastwise.fitting.estimate import Estimate, LinearPredictor
-from leastwise.fitting.method import Method
-from leastwise.fitting.optimum import Optimum
-from leastwise.fitting.residual_spread import all_residuals, quantiles_of
+from leastwise.families import Family
+from leastwise.families.robust import quantiles_of
+from leastwise.fitting.accumulate import weighted_gram
+from leastwise.fitting.estimate import LinearPredictor
+from leastwise.fitting.loop import RowsAtFit
+from leastwise.fitting.optimisers.whitening import Whitening
+from leastwise.fitting.optimum import Information, Optimum, Ties
 from leastwise.fitting.sample.model_matrix import Sample
-from leastwise.fitting.totals import Totals
-from leastwise.fitting.whitening import Whitening
+from leastwise.messages import option
 from leastwise.numerics.arrays import EPSILON, Array, inverse_root
 from leastwise.numerics.distributions import normal_quantiles
-from leastwise.numerics.moments import Moments, summarise
 from leastwise.numerics.solvers import simplex
-from leastwise.numerics.solvers.solution import Penalty
 from leastwise.passes.batches import Batch
 
 _LEAST_ROWS = 4000  # in a draw, and near the fit
 _NEWTON_STEPS = 3
 _FEW_STEPS = 4  # between the target's distinct values
-_TIED_ERRORS, _LEAST_TIED = 2.5, 6  # standard errors of the quantile's rank, and rows
+_TIED_ERRORS = 2.5  # standard errors of the quantile's rank
+_LEAST_TIED = 6  # rows
 
 
 class _Rows(NamedTuple):
@@ -52,7 +55,7 @@ class _Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class _Search:
-    """Finds any quantile's fit to a sample. The fit is z @ w."""
+    """The search for any quantile's fit to a sample. The fit is z @ w."""
 
     sample: Sample
     white: Whitening
@@ -61,7 +64,8 @@ class _Search:
     @classmethod
     def of(cls, sample: Sample) -> "_Search":
         white = Whitening.of(sample)
-        rows, rank = sample.columns.rows, white.basis.shape[1]
+        rows = sample.columns.rows
+        rank = white.basis.shape[1]
         task = partial(_draw, white, _band_rows(rows, rank) / rows)
         return cls(sample, white, sample.rows_for_iterating.reduce(task, _Rows.merge, "Sampling"))
 
@@ -77,8 +81,11 @@ class _Search:
 
     def solve(self, quantile: float, w: Array, check_unique: bool = False) -> simplex.Vertex:
         """The minimum, from a `w` that is near. It is `flat` if others were sought and found."""
-        rows, total = self.sample.rows_for_iterating, self.sample.columns.rows
-        size, tried, pivots = _band_rows(total, len(w)), list[LinearPredictor](), 0
+        rows = self.sample.rows_for_iterating
+        total = self.sample.columns.rows
+        size = _band_rows(total, len(w))
+        tried: list[LinearPredictor] = []
+        pivots = 0
         w = self._improved(quantile, w) if size < total else w
         while True:
             band = _Band(self.white, self.white.predictor(w), self._reach(w, size), tuple(tried))
@@ -87,10 +94,15 @@ class _Search:
             problem = np.asfortranarray(table[:, :-1]), table[:, -1].copy(), quantile
             found = simplex.solve(*problem)
             if found is None and size >= total:
-                raise FitError("The columns are too nearly dependent. Leave one out with --drop.")
+                raise FitError(
+                    "The columns are too nearly dependent. Leave one out with "
+                    + option("drop")
+                    + "."
+                )
             crossed = total
             if found is not None:
-                answer, pivots = self.white.predictor(w + found.coef), pivots + found.pivots
+                answer = self.white.predictor(w + found.coef)
+                pivots += found.pivots
                 task = partial(band.count_crossed, answer)
                 if size >= total or not (crossed := rows.reduce(task, int.__add__, "Checking")):
                     flat = check_unique and simplex.has_other_minima(*problem, found)
@@ -98,7 +110,8 @@ class _Search:
             if crossed < size / 2 and len(tried) < 8:
                 tried.append(answer)
             else:
-                size, tried = 3 * size, []
+                size *= 3
+                tried = []
 
     def _reach(self, w: Array, size: int) -> float:
         """The |residual| / |z| within which about `size` rows lie."""
@@ -114,7 +127,8 @@ class _Search:
     def _improved(self, quantile: float, w: Array) -> Array:
         """Newton's steps, with the gradient of all the rows and the density of the draw."""
         z, y, weights, count = self.draw
-        best, least = w, math.inf
+        best = w
+        least = math.inf
         for _ in range(_NEWTON_STEPS):
             task = partial(_sum_scores, self.white.predictor(w), quantile)
             gradient = self.sample.rows_for_iterating.sum(task, "Newton step") @ self.white.basis
@@ -122,7 +136,8 @@ class _Search:
             width = np.quantile(distance, min(quantile, 1 - quantile, 0.25) * 0.8)
             if np.linalg.norm(gradient) >= least or not width > 1e-9 * np.median(distance):
                 return best
-            best, least = w, float(np.linalg.norm(gradient))
+            best = w
+            least = float(np.linalg.norm(gradient))
             density = weights * count * (distance < width) / (2 * width)
             even = np.eye(len(w)) * density.sum() / self.sample.columns.weight
             w = w + np.linalg.solve(0.8 * (z.T * density) @ z + 0.2 * even, gradient)
@@ -135,8 +150,9 @@ def _band_rows(rows: int, rank: int) -> int:
 
 
 def _draw(white: Whitening, share: float, batch: Batch) -> _Rows:
-    """A row's chance grows with its leverage, so that a rare level is not missed."""
-    weights, columns = batch.weights_or_ones, white.columns
+    """A draw of rows whose chances grow with their leverage, so that no rare level is missed."""
+    weights = batch.weights_or_ones
+    columns = white.columns
     leverage = weights * batch.x.variances(white.basis, columns.shift)
     chance = share * np.maximum(leverage * columns.rows / white.basis.shape[1], 1.0)
     rows = np.flatnonzero(batch.lots(seed=0) / 2.0**64 <= chance)
@@ -166,9 +182,11 @@ class _Band:
         return np.asarray(near)
 
     def gather(self, batch: Batch) -> tuple[_Rows, Array]:
-        """These rows with their residuals, and the sums of the others on each side."""
-        residual, weights = batch.y - self.centre(batch.x), batch.weights_or_ones
-        near, sums = self._holds(batch, residual), []
+        """The band's rows with their residuals, and the sums of the others on each side."""
+        residual = batch.y - self.centre(batch.x)
+        weights = batch.weights_or_ones
+        near = self._holds(batch, residual)
+        sums = []
         for side in (weights * (~near & (residual > 0)), weights * (~near & (residual < 0))):
             total = batch.x.sums_with(side, self.centre.shift)
             sums.append(np.append(total @ self.white.basis, side @ residual))
@@ -187,69 +205,60 @@ def _merge_gathered(left: tuple[_Rows, Array], right: tuple[_Rows, Array]) -> tu
     return left[0].merge(right[0]), left[1] + right[1]
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Found(Optimum):
-    """With what it takes to fit the neighbouring quantiles."""
+def minimise(family: Family, sample: Sample, solver: SolverSpec) -> Optimum:
+    """The exact fit of the family's quantile."""
+    quantile = family.parameters["quantile"]
+    search = _Search.of(sample)
+    w, pivots, exact, flat = search.solve(quantile, search.start(quantile), check_unique=True)
+    predictor = search.white.predictor(w)
+    residuals = RowsAtFit(sample, predictor).residuals(weighted=False)
+    sizes = np.abs(residuals)
+    rank = len(w)
+    scale = max(float(np.median(sizes)), float(np.median(np.abs(search.draw.y))) * 1e-5)
+    tied = _tied_share(search.draw, w, sizes, quantile)
+    if len(residuals) > rank:  # the rows of the basis are zero by construction
+        residuals = residuals[np.argpartition(sizes, rank)[rank:]]
+    solution = search.white.solution(
+        "simplex", predictor, 0 * predictor.coef, 100 * scale, converged=exact, iterations=pivots
+    )
+    return Optimum(
+        sample=sample,
+        family=family.changed(scale=scale, residuals=quantiles_of(residuals)),
+        solution=solution,
+        problem=sample.problem,
+        precise=sample.layout.precise,
+        information=lambda _: None if tied else _information(search, quantile, w, scale),
+        ties=Ties(tied, unique=not flat),
+    )
 
-    search: _Search
-    w: Array
 
+def _information(search: _Search, quantile: float, w: Array, scale: float) -> Information | None:
+    """The information as in quantreg's "nid", from two more fits, a little to each side.
 
-class QuantileMethod(Method):
-    """Its standard errors take two more fits, a little to each side of the quantile."""
+    The gap between those fits gives each row's density (Hendricks and Koenker, 1992).
+    """
+    sample = search.sample
+    basis = search.white.basis
+    width = _bandwidth(quantile, sample.columns.rows)
+    high, low = (search.solve(quantile + each, w).coef for each in (width, -width))
+    gap = search.white.predictor(high - low)
+    least_gap = math.sqrt(EPSILON) * min(1.0, 100 * scale)
 
-    def minimise(self, sample: Sample, penalty: Penalty) -> Optimum:
-        quantile, search = self.family.parameters["quantile"], _Search.of(sample)
-        w, pivots, exact, flat = search.solve(quantile, search.start(quantile), check_unique=True)
-        predictor = search.white.predictor(w)
-        residuals = all_residuals(sample, predictor, weighted=False)
-        sizes, rank = np.abs(residuals), len(w)
-        scale = max(float(np.median(sizes)), float(np.median(np.abs(search.draw.y))) * 1e-5)
-        tied = _tied_share(search.draw, w, sizes, quantile)
-        if len(residuals) > rank:  # the rows of the basis are zero by construction
-            residuals = residuals[np.argpartition(sizes, rank)[rank:]]
-        solution = search.white.solution(
-            "simplex",
-            predictor,
-            0 * predictor.coef,
-            100 * scale,
-            converged=exact,
-            iterations=pivots,
-        )
-        family = self.family.changed(scale=scale, residuals=quantiles_of(residuals))
-        return _Found(
-            solution,
-            sample.problem,
-            sample.layout.precise,
-            family=family,
-            tied=tied,
-            unique=not flat,
-            search=search,
-            w=w,
-        )
+    def gram(weigh: Callable[[Batch], Array]) -> Array:
+        rows = sample.rows_for_iterating
+        moments = weighted_gram(rows, weigh, gap.shift, sample.layout.precise, "Standard errors")
+        return moments.in_basis(basis)
 
-    def estimate(self, sample: Sample, optimum: Optimum, totals: Totals) -> Estimate:
-        """As quantreg's "nid": the gap between the neighbouring fits gives each row's density."""
-        plain, quantile = (
-            super().estimate(sample, optimum, totals),
-            self.family.parameters["quantile"],
-        )
-        assert isinstance(optimum, _Found) and plain.bread is not None
-        if optimum.tied:
-            return replace(plain, bread=None)
-        search, width, bread = optimum.search, _bandwidth(quantile, totals.rows), plain.bread
-        high, low = (search.solve(quantile + each, optimum.w).coef for each in (width, -width))
-        least_gap = math.sqrt(EPSILON) * min(1.0, 100 * self.family.parameters["scale"])
-        task = partial(_sum_density, search.white.predictor(high - low), least_gap, optimum.precise)
-        sums = sample.rows_for_iterating.reduce(task, _merge_moments, "Standard errors")
-        density, *squares = (each.in_basis(bread.root) for each in sums)
-        values = np.linalg.eigvalsh(density)
-        if not values[0] > 1e-13 * values[-1] > 1e-190:  # the neighbouring fits meet, as among ties
-            return replace(plain, bread=None)
-        root = inverse_root(2 * width * density)
-        middle = np.linalg.cholesky(squares[0]) if squares else np.eye(len(root))
-        classical = bread.root @ root @ root.T @ middle * math.sqrt(quantile * (1 - quantile))
-        return replace(plain, bread=bread._replace(root=bread.root @ root, classical=classical))
+    density = gram(partial(_densities, gap, least_gap))
+    values = np.linalg.eigvalsh(density)
+    if not values[0] > 1e-13 * values[-1] > 1e-190:  # the neighbouring fits meet, as among ties
+        return None
+    root = inverse_root(2 * width * density)
+    middle = np.eye(len(root))
+    if sample.design.weights is not None:
+        middle = np.linalg.cholesky(gram(_squared_weights))
+    classical = basis @ root @ root.T @ middle * math.sqrt(quantile * (1 - quantile))
+    return Information(basis @ root, classical)
 
 
 def _tied_share(draw: _Rows, w: Array, sizes: Array, quantile: float) -> float:
@@ -260,12 +269,14 @@ def _tied_share(draw: _Rows, w: Array, sizes: Array, quantile: float) -> float:
     heap is the rows with a residual of zero beyond those of the basis, where `sizes` are the
     |residuals|; or the target's nearest value, if the fit crosses only a few such values.
     """
-    rows, fitted = len(sizes), draw.z @ w
+    rows = len(sizes)
+    fitted = draw.z @ w
     noise = 1e-9 * np.median(sizes) + 1e-14 * np.abs(fitted).max()
     on_fit = int(np.count_nonzero(sizes <= noise))
     values, places = np.unique(draw.y, return_inverse=True)
     low, middle, high = np.quantile(fitted, [0.1, 0.5, 0.9])
-    nearest, beside = int(np.argmin(np.abs(values - middle))), 0.0
+    nearest = int(np.argmin(np.abs(values - middle)))
+    beside = 0.0
     if high - low < _FEW_STEPS * np.diff(values[max(nearest - 1, 0) : nearest + 2]).max(
         initial=0.0
     ):
@@ -275,7 +286,7 @@ def _tied_share(draw: _Rows, w: Array, sizes: Array, quantile: float) -> float:
 
 
 def _bandwidth(quantile: float, rows: int) -> float:
-    """Hall and Sheather's, for a 95% interval."""
+    """Hall and Sheather's (1988) bandwidth, for a 95% interval."""
     score, critical = normal_quantiles(np.array([quantile, 0.975]))
     density = math.exp(-score * score / 2) / math.sqrt(2 * math.pi)
     width = float((critical**2 / rows * 1.5 * density**2 / (2 * score**2 + 1)) ** (1 / 3))
@@ -284,14 +295,12 @@ def _bandwidth(quantile: float, rows: int) -> float:
     return width
 
 
-def _sum_density(gap: LinearPredictor, least: float, precise: bool, batch: Batch) -> list[Moments]:
-    """Of each row over its gap, where that is positive; and, with weights, times their square."""
-    weights, shift, zeros = batch.weights_or_ones, np.append(gap.shift, 0.0), np.zeros(batch.x.rows)
+def _densities(gap: LinearPredictor, least: float, batch: Batch) -> Array:
+    """Each row's weight over its gap, where that is positive."""
+    weights = batch.weights_or_ones
     gaps = weights * gap(batch.x) - least
-    factors = [weights**2 * (gaps > 0) / np.where(gaps > 0, gaps, 1.0)]
-    factors += [] if batch.weights is None else [weights**2]
-    return [summarise(batch.x, zeros, np.maximum(each, 1e-200), shift, precise) for each in factors]
+    return np.asarray(np.maximum(weights**2 * (gaps > 0) / np.where(gaps > 0, gaps, 1.0), 1e-200))
 
 
-def _merge_moments(left: list[Moments], right: list[Moments]) -> list[Moments]:
-    return list(map(Moments.merge, left, right))
+def _squared_weights(batch: Batch) -> Array:
+    return np.asarray(np.maximum(batch.weights_or_ones**2, 1e-200))

@@ -12,12 +12,13 @@ from leastwise.passes.batches import Batch
 
 
 def rough_null_anchor(family: Family, sample: Sample) -> float:
-    """Exact unless there is an offset, whose size is then judged from the leading rows."""
-    columns, link = sample.columns, family.link
+    """The null model's intercept, with the size of any offset judged from the leading rows."""
+    columns = sample.columns
+    link = family.link
     if not columns.intercept:
         return 0.0
     anchor = link.eta(float(columns.mean[-1]))
-    if not sample.design.offsets or (first := sample.rows.first()) is None:
+    if not sample.design.offsets or link.additive or (first := sample.rows.first()) is None:
         return anchor
     assert first.x.offset is not None
     middle = float(np.median(first.x.offset))
@@ -25,9 +26,9 @@ def rough_null_anchor(family: Family, sample: Sample) -> float:
 
 
 def null_anchor(family: Family, sample: Sample) -> float:
-    """With an offset it takes a few passes."""
+    """The null model's exact intercept, which takes a few passes if there is an offset."""
     rough = rough_null_anchor(family, sample)
-    if not (sample.design.offsets and sample.design.has_constant):
+    if not (sample.design.offsets and sample.design.has_constant) or family.link.additive:
         return rough
 
     def half_deviance(at: Array) -> smooth.Local:

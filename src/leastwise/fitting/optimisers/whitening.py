@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.errors import DataError, counted
-from leastwise.fitting.direct import underdetermined
 from leastwise.fitting.estimate import LinearPredictor
 from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.fitting.solve import underdetermined
 from leastwise.messages import option
 from leastwise.numerics.arrays import EPSILON, Array, row_lengths
 from leastwise.numerics.doubled import Doubled

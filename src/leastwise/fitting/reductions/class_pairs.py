@@ -48,7 +48,7 @@ class PairGrams(ABC, Generic[Sums]):
 
 
 class PairByPair(PairGrams[list[Moments]]):
-    """One summary of the rows for each pair in turn, which suits many terms and few classes."""
+    """One Gram matrix for each pair in turn, which suits many terms and few classes."""
 
     def sums(self, x: Matrix, left: Array, right: Array) -> list[Moments]:
         zeros = np.zeros(x.rows)

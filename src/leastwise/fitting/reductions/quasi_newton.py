@@ -1,7 +1,8 @@
-"""Steps that need only the gradient of all the rows, which costs a fraction of their summary.
+"""Steps that need only the gradient of all the rows, which costs a fraction of their Gram matrix.
 
 The curvature of some leading rows stands in for that of all, and BFGS updates improve it. These
-steps only propose a point. Newton's method checks it, and usually finds nothing left to do.
+steps only propose a point. Newton's method checks it, and usually finds nothing left to do. See
+Nocedal and Wright (2006), Numerical Optimization, section 6.1.
 """
 
 import math
@@ -23,9 +24,11 @@ _SETTLED = 3e-10  # the root mean square change of eta that may be left
 def improved(
     family: Family, rows: Dataset, start: LinearPredictor, root: Array, weight: float
 ) -> LinearPredictor:
-    """root @ root.T is near the inverse curvature, whose rows weigh `weight` in all."""
-    here, best, least = start, start, math.inf
-    inverse, step, last = np.eye(root.shape[1]), np.zeros(0), np.zeros(0)
+    """A point nearer the minimum. `root` is about that of (X'WX)^-1, and `weight` is sum(W)."""
+    here = best = start
+    least = math.inf
+    inverse = np.eye(root.shape[1])
+    step = last = np.zeros(0)
     for _ in range(_MOST_STEPS):
         score = rows.sum(partial(_sum_scores, family, here), "Gradient") @ root
         if not (length := float(np.linalg.norm(score))) < least / 2:
@@ -33,7 +36,10 @@ def improved(
         if len(step):
             inverse = _updated(inverse, step, last - score)
         left = length * min(length / least, 1.0) if len(step) else length  # at the same rate
-        best, least, last, step = here, length, score, inverse @ score
+        best = here
+        least = length
+        last = score
+        step = inverse @ score
         move = root @ step
         here = replace(here, coef=here.coef + move[1:], anchor=here.anchor + move[0])
         if left < _SETTLED * math.sqrt(weight):
@@ -43,7 +49,8 @@ def improved(
 
 def _updated(inverse: Array, step: Array, change: Array) -> Array:
     """The nearest inverse curvature under which this step gives this change of gradient."""
-    seen, bend = inverse @ change, step @ change
+    seen = inverse @ change
+    bend = step @ change
     both = np.outer(step * (1 + change @ seen / bend) / 2 - seen, step / bend)
     return np.asarray(inverse + both + both.T)
 
