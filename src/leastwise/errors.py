@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-from leastwise.messages import Mention, Message, joined
+from leastwise.messages import Message, joined
 
 
 class LeastwiseError(Exception):
@@ -31,39 +31,19 @@ class MissingExtraError(LeastwiseError, ImportError):
 
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
-            f"{feature} needs the extra {extra!r}. In the leastwise source folder, run: "
+            feature + f" needs the extra {extra!r}. In the leastwise source folder, run: "
             f'pip install ".[{extra}]"'
         )
 
 
+def shortened(text: str, longest: int = 60) -> str:
+    """A user's text, cut to at most `longest` characters, with "..." at any cut."""
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
 def quoted(text: str, longest: int = 60) -> str:
     """A user's text for a message: shortened, in quotes, with control characters escaped."""
-    return repr(text if len(text) <= longest else text[: longest - 3] + "...")
-
-
-class _QuotedMention(Mention):
-    """An option whose value is shown in quotes, whether or not a shell needs them."""
-
-    __slots__ = ()
-
-    @property
-    def flag(self) -> str:
-        return f"{Mention(self.name).flag} {self.value!r}"
-
-    @property
-    def keyword(self) -> str:
-        return f"{self.name}={self.value!r}"
-
-
-def quoted_option(name: str, value: str) -> Message:
-    """An option with its value in quotes, as in --decimal ',', where a bare mark is hard to see."""
-    return Message(_QuotedMention(name, value))
-
-
-def as_argument(values: Sequence[str]) -> str:
-    """Values joined by commas as an option takes them, in quotes if a shell needs those."""
-    text = ",".join(values)
-    return text if all(char.isalnum() or char in "_.," for char in text) else repr(text)
+    return repr(shortened(text, longest))
 
 
 def listing(items: Sequence[str], most: int = 8) -> str:

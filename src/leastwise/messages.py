@@ -20,6 +20,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 _SHORT_FLAGS = {"target": "-y", "features": "-x"}
+# The options whose values are our own words with hyphens, such as elastic-net, which stay bare.
+_HYPHENATED_CHOICES = ("allow", "family", "penalty", "solver")
 
 Value = bool | int | float | str | tuple[str, ...] | None
 
@@ -32,6 +34,7 @@ class Mention(NamedTuple):
 
     name: str  # the Python keyword
     value: Value = None
+    quoted: bool = False  # whether text is shown in quotes even where a shell needs none
 
     @property
     def flag(self) -> str:
@@ -42,34 +45,44 @@ class Mention(NamedTuple):
         flag = _SHORT_FLAGS.get(self.name, f"--{dashed}")
         if self.value is None:
             return flag
-        return f"{flag} {_alternatives([_for_shell(each) for each in self._values])}"
+        return f"{flag} {_alternatives([self._for_shell(each) for each in self._values])}"
 
     @property
     def keyword(self) -> str:
         """Python's spelling, such as missing="drop"."""
         if self.value is None:
             return f"{self.name}="
-        return f"{self.name}={_alternatives([_as_literal(each) for each in self._values])}"
+        return f"{self.name}={_alternatives([self._as_literal(each) for each in self._values])}"
 
     @property
     def _values(self) -> tuple[object, ...]:
         return self.value if isinstance(self.value, tuple) else (self.value,)
 
+    def _needs_quotes(self, text: str) -> bool:
+        marks = "_.,-" if self.name in _HYPHENATED_CHOICES else "_.,"
+        is_plain = bool(text) and all(char.isalnum() or char in marks for char in text)
+        return self.quoted or not is_plain
 
-def _for_shell(value: object) -> str:
-    text = f"{value:g}" if isinstance(value, float) else str(value)
-    needs_no_quotes = text and all(char.isalnum() or char in "_.,-+" for char in text)
-    return text if needs_no_quotes else repr(text)
+    def _for_shell(self, value: object) -> str:
+        if not isinstance(value, str):
+            return _numeral(value)
+        return repr(str(value)) if self._needs_quotes(value) else value
+
+    def _as_literal(self, value: object) -> str:
+        if not isinstance(value, str):
+            return _numeral(value)
+        return repr(str(value)) if self._needs_quotes(value) else f'"{value}"'
 
 
-def _as_literal(value: object) -> str:
-    if not isinstance(value, str):
-        return f"{value:g}" if isinstance(value, float) else str(value)
-    return f'"{value}"' if _for_shell(value) == value else repr(value)
+def _numeral(value: object) -> str:
+    """A number in the fewest digits that read back as the same number."""
+    return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _alternatives(values: list[str]) -> str:
-    return values[0] if len(values) == 1 else f"{', '.join(values[:-1])} or {values[-1]}"
+    if len(values) <= 1:
+        return "".join(values)
+    return f"{', '.join(values[:-1])} or {values[-1]}"
 
 
 class Message(str):
@@ -98,9 +111,13 @@ def _spelt(part: str | Mention, python: bool) -> str:
     return part.keyword if python else part.flag
 
 
-def option(name: str, value: Value = None) -> Message:
-    """A message that is just one option: its Python keyword, and any value for it."""
-    return Message(Mention(name, value))
+def option(name: str, value: Value = None, *, quoted: bool = False) -> Message:
+    """A message that is just one option: its Python keyword, and any value for it.
+
+    With `quoted`, text is always shown in quotes, as in --decimal ',', where a bare mark would be
+    hard to see.
+    """
+    return Message(Mention(name, value, quoted))
 
 
 def joined(separator: str, texts: Iterable[str]) -> Message:

@@ -11,6 +11,7 @@ from leastwise.design.spec.making import make_spec
 from leastwise.design.spec.options import Options
 from leastwise.errors import DataError, counted, quoted
 from leastwise.inference.results.record import Finding
+from leastwise.messages import Mention, Message
 from leastwise.passes.execution.running import running
 from leastwise.pipeline.fit import fit_table
 from leastwise.present.cautions import as_items
@@ -88,8 +89,15 @@ def run(given: Given) -> None:
         say(laid_out(working(fit.result.steps)) + "\n")
     say(equations(fit, most_terms=None)[0])
     # Most remedies are options of fit, which this command does not have.
-    findings = [
-        Finding(f.code, f.columns, f.message.partition(" Use --")[0]) for f in fit.result.findings
-    ]
+    findings = [Finding(f.code, f.columns, _without_remedy(f.message)) for f in fit.result.findings]
     if findings:
         print(laid_out([as_items("Findings", findings)]), file=sys.stderr)
+
+
+def _without_remedy(message: str) -> str:
+    """A finding's message up to the first sentence that says to use an option."""
+    parts = Message(message).parts
+    for at, part in enumerate(parts):
+        if isinstance(part, Mention) and (before := Message(*parts[:at])).endswith(" Use "):
+            return before.removesuffix(" Use ")
+    return message

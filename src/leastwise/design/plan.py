@@ -22,8 +22,7 @@ from leastwise.design.parsing.arithmetic import Columns
 from leastwise.design.parsing.formula import Atom, Product, category_name
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.unfit import fit_to_use
-from leastwise.design.verbatim import verbatim_option
-from leastwise.errors import DataError, UsageError, listing, quoted
+from leastwise.errors import DataError, UsageError, listing, quoted, shortened
 from leastwise.messages import option
 from leastwise.tables.names import Names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Table
@@ -462,7 +461,7 @@ def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:
         start = f"{table.name}: column {quoted(name)} holds labelled values."
         remedy = (
             "To use the numbers behind the labels, add "
-            + verbatim_option("numeric", quoted(name))
+            + option("numeric", shortened(name), quoted=True)
             + "."
         )
         if plan.target != Variable(name):

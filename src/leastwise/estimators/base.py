@@ -13,7 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from leastwise.design.spec.bounds import EVERY_SLOPE, Bound
-from leastwise.design.spec.keywords import as_keywords
 from leastwise.design.spec.making import make_spec
 from leastwise.design.spec.model_spec import ModelSpec, SplitSpec
 from leastwise.design.spec.options import STOPS, Options
@@ -22,6 +21,7 @@ from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.magnitudes import SMALLEST
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.inference.results.record import Fit
+from leastwise.messages import for_python
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments
 from leastwise.passes.dealing import dealt
@@ -29,6 +29,7 @@ from leastwise.passes.execution.running import running
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, open_frame, with_given_folds, with_levels
 from leastwise.pipeline.fit import Outcome, fit_table
+from leastwise.present.coefficients import SUMMARY_ALL
 from leastwise.present.python import with_keywords
 from leastwise.present.summary import summary
 from leastwise.tables.names import array_names
@@ -80,7 +81,7 @@ class Data:
             outcome = fit_table(table, spec, runner, prior)
         for finding in outcome.fit.result.findings:
             if finding.code in ("not-converged", "separation"):
-                warnings.warn(as_keywords(finding.message), ConvergenceWarning, stacklevel=3)
+                warnings.warn(for_python(finding.message), ConvergenceWarning, stacklevel=3)
         return outcome
 
     @contextmanager
@@ -169,10 +170,13 @@ class Estimator(BaseEstimator):
         x = validate_data(self, X, reset=False, **_INPUT)
         return np.asarray(x @ self.coef_.T + self.intercept_)
 
-    def summary(self) -> str:
-        """The text that `leastwise fit` would print, findings included; one for each target."""
+    def summary(self, *, all: bool = False) -> str:
+        """The text that `leastwise fit` would print, findings included; one for each target.
+
+        With `all`, every term is listed, and similar findings are not merged.
+        """
         check_is_fitted(self)
-        return "\n\n".join(summary(with_keywords(fit)) for fit in self._fits)
+        return "\n\n".join(summary(with_keywords(fit), all, SUMMARY_ALL) for fit in self._fits)
 
 
 def _without_vanishing(x: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from sklearn.utils import check_random_state
 
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.errors import UsageError
 from leastwise.estimators.base import Regressor
+from leastwise.messages import speaking_python
 from leastwise.numerics.solvers.descent import RULES
 
 

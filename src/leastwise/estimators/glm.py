@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.metrics import d2_tweedie_score
 
 from leastwise.checks import check_choice, check_number
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.errors import UsageError
 from leastwise.estimators.base import Regressor, given
+from leastwise.messages import speaking_python
 from leastwise.numerics.arrays import Array
 
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.estimators.base import Data, Regressor, coefficients, given
 from leastwise.inference.results.record import Fit
+from leastwise.messages import speaking_python
 
 
 def dual_gap(fit: Fit, data: Data, positive: bool) -> float:

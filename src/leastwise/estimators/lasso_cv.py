@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from leastwise.checks import check_number
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.errors import UsageError
 from leastwise.estimators.base import Regressor, given
 from leastwise.estimators.folds import fit_splits, partition
 from leastwise.estimators.lasso import dual_gap
 from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.model_matrix import Sample
+from leastwise.messages import speaking_python
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers.solution import Path
 

@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn import linear_model
 
 from leastwise.checks import check_number
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
+from leastwise.messages import speaking_python
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise
 from leastwise.numerics.moments import Moments

@@ -14,10 +14,10 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from leastwise.checks import check_number
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Estimator, coefficients
 from leastwise.inference.results.record import Fit
+from leastwise.messages import speaking_python
 from leastwise.numerics.arrays import Array
 
 _NEVER = -1000.0  # a score whose probability is 0

@@ -10,7 +10,6 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from leastwise.checks import check_number
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
 from leastwise.estimators.folds import Splits, fit_splits, partition
@@ -18,6 +17,7 @@ from leastwise.estimators.least_squares import Ridge
 from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.selection.leave_one_out import left_out_errors
+from leastwise.messages import speaking_python
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers.solution import Path
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.design.spec.making import make_spec
 from leastwise.design.spec.options import (
     ErrorsName,
@@ -17,6 +16,7 @@ from leastwise.design.spec.options import (
     SplitName,
     checked,
 )
+from leastwise.messages import speaking_python
 from leastwise.model.beside import column_name, displaced, is_list_of_names
 from leastwise.model.model import Model
 from leastwise.model.overwriting import Origin, absolute_paths

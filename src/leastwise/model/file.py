@@ -17,6 +17,7 @@ from leastwise._version import __version__
 from leastwise.errors import DataError
 from leastwise.families import FAMILIES, Family
 from leastwise.inference.results.record import Fit
+from leastwise.inference.results.texts import with_restored_messages, with_saved_messages
 from leastwise.messages import Message
 from leastwise.model.consistency import check_consistency
 from leastwise.model.migration import VERSION, migrated
@@ -28,7 +29,17 @@ from leastwise.tables.source import cannot_read
 LEAST_CELLS = 10_000  # a matrix with at least this many cells is saved as `Packed`
 FORMAT = "leastwise-model"
 _HEADER = ("format", "version", "written_by", "checksum")
-_CONTENT = ("design", "family", "predictor", "result", "ranges", "centres", "summary", "legacy")
+_CONTENT = (
+    "design",
+    "family",
+    "predictor",
+    "result",
+    "ranges",
+    "centres",
+    "summary",
+    "legacy",
+    "messages",
+)
 
 
 class Packed(msgspec.Struct, forbid_unknown_fields=True):
@@ -90,7 +101,7 @@ def _abridged(part: Any) -> Any:
 
 def to_bytes(fit: Fit) -> bytes:
     """The model as a file of the current format."""
-    content = to_plain(fit)
+    content = to_plain(with_saved_messages(fit))
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     return msgspec.json.encode({**header, "checksum": checksum(content), **content}) + b"\n"
 
@@ -129,7 +140,7 @@ def from_bytes(data: bytes, name: str) -> Fit:
                 f"change its predictions ({error}). Upgrade leastwise, or fit the model again."
             ) from None
         raise DataError(f"{name} is damaged or was edited: {error}. Fit the model again.") from None
-    return fit
+    return with_restored_messages(fit)
 
 
 def _document(data: bytes, name: str) -> dict[str, Any]:

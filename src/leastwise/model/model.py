@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from leastwise.checks import check_number
-from leastwise.design.spec.keywords import speaking_python
 from leastwise.design.spec.options import Names
 from leastwise.errors import UsageError
 from leastwise.inference.questions.evaluation import evaluate
@@ -17,6 +16,8 @@ from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.intervals import Interval, check_interval
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import given_rows
+from leastwise.inference.results.texts import with_texts
+from leastwise.messages import for_python, speaking_python
 from leastwise.model import file
 from leastwise.model.answer import Answer, ReadOnly, Text
 from leastwise.model.atomic import replacing
@@ -200,6 +201,7 @@ class Model:
             rows = given_rows(self._fit, table, runner, labelled=True)
             found = evaluate(self._fit, rows, threshold)
         warn_of(found.findings)
+        found = with_texts(found, for_python)
         return Answer(found, answers.of_evaluation(self._fit, found))
 
     def update(
@@ -247,6 +249,7 @@ class Model:
         **reading: Unpack[Reading],
     ) -> "Figure": ...
 
+    @speaking_python()
     def plot(
         self,
         kind: PlotKind | None = None,
@@ -319,7 +322,9 @@ class Model:
         if data is not None:
             with opened(self._fit, data, weights, reading) as (table, runner):
                 story = of_later_rows(self._fit, table, runner)
-        page = report(story._replace(fit=with_keywords(story.fit)))
+        if story.evaluation is not None:
+            story = story._replace(evaluation=with_texts(story.evaluation, for_python))
+        page = report(story._replace(fit=with_keywords(story.fit)), SUMMARY_ALL)
         with replacing(path) as output:
             output.write(page.encode())
 

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.design.expression import columns_in
-from leastwise.design.spec.keywords import as_keywords, speaking_python
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.inference.results.intervals import Interval
 from leastwise.inference.results.prediction import Prediction
 from leastwise.inference.results.record import Fit
-from leastwise.messages import joined
+from leastwise.messages import for_python, joined, speaking_python
 from leastwise.model.beside import column_name
 from leastwise.model.warning import warn
 from leastwise.passes.execution.runner import Runner
@@ -167,7 +166,7 @@ def predictions(
             tally.add(scored)
             blocks.append(scored.values)
     if notes := tally.notes():
-        warn(as_keywords(joined(" ", notes), list(fit.design.columns)))
+        warn(for_python(joined(" ", notes)))
     classes = fit.result.classes
     none = np.zeros((0, len(classes)) if classes else 0)
     count = 1 if interval is None else 3

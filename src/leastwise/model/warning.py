@@ -3,16 +3,16 @@
 import inspect
 import warnings
 
-from leastwise.design.spec.keywords import as_keywords
 from leastwise.errors import LeastwiseWarning
 from leastwise.inference.results.record import Finding, Result
+from leastwise.messages import for_python
 from leastwise.present.cautions import ranked
 
 
 def warn_of(findings: list[Finding], result: Result | None = None) -> None:
     """A step that issues a warning for each kind of finding that may change the conclusion."""
     for finding in ranked(findings, result).grave:
-        warn(f"{finding.code}: {as_keywords(finding.message, finding.columns)}")
+        warn(f"{finding.code}: {for_python(finding.message)}")
 
 
 def warn(message: str) -> None:

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from leastwise.design.spec.model_spec import SplitSpec
-from leastwise.design.verbatim import verbatim_option
 from leastwise.errors import DataError, counted
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
@@ -98,7 +97,7 @@ class Split:
         training = int(rows * (1 - Fraction(str(spec.test_size))))
         if spec.test_size and training < 2:
             raise DataError(
-                verbatim_option("test_size", str(spec.test_size))
+                option("test_size", spec.test_size)
                 + f" leaves {counted(training, 'row')} to train on."
             )
         most = training - 1 if spec.ordered else training  # a chain starts with a segment more

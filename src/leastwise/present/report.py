@@ -18,7 +18,7 @@ from leastwise.pipeline.compare import Trial
 from leastwise.pipeline.story import Story
 from leastwise.present import answers, comparison, quality, wording
 from leastwise.present.cautions import GRAVE, ranked
-from leastwise.present.coefficients import coefficient_tables, per_deviation
+from leastwise.present.coefficients import SHOW_ALL, coefficient_tables, per_deviation
 from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
 from leastwise.present.equation import equation_pieces, equations
 from leastwise.present.html import render
@@ -127,10 +127,11 @@ def _drivers(story: Story) -> dict[str, Any]:
     }
 
 
-def report(story: Story, **more: Any) -> str:
+def report(story: Story, see_all: str = SHOW_ALL, **more: Any) -> str:
     """The HTML of the report, with `more` as further variables for the template.
 
     The first screen can be read with no knowledge of statistics. The details follow it.
+    `see_all` is the command or call that lists every term.
     """
     fit = story.fit
     later = story.evaluation
@@ -147,13 +148,14 @@ def report(story: Story, **more: Any) -> str:
     drawn = figures(fit, story.points, "rows given" if later else "training rows")
     captions = _captions(fit)
     plots = {name: _plot(name, figure, captions[name]) for name, figure in drawn.items()}
-    tables = coefficient_tables(fit)
+    tables = coefficient_tables(fit, see_all=see_all)
     choices = _choices(fit)
     return render(
         "report.html",
         fit,
         heading=f"What predicts {outcome(fit)}",
         verdict=verdict,
+        coefficients=tables,
         choices=choices,
         setting=[line for line in wording.setting(fit) if line not in choices],
         cautions=[(_HEADLINES[f.code], f.message) for f in grave[:_CAUTIONS]],

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterable, Sequence
 
 from leastwise.checks import check_number
-from leastwise.errors import UsageError, quoted_option
+from leastwise.errors import UsageError
 from leastwise.messages import option
 from leastwise.tables.table import ReadOptions
 
@@ -50,7 +50,7 @@ def read_options(
         "".encode(codecs.lookup(encoding or "utf-8").name)
     except LookupError:
         raise UsageError(
-            quoted_option("encoding", encoding or "")
+            option("encoding", encoding or "", quoted=True)
             + " is not known. Common ones are cp1252, gbk and utf-16."
         ) from None
     if na_values is not None:

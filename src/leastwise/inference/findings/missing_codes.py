@@ -11,10 +11,10 @@ import numpy as np
 
 from leastwise.design.expression import COMPARISONS, Arithmetic, Call, Expression, columns_in
 from leastwise.design.parsing.tokens import in_formula
-from leastwise.errors import counted, listing, quoted
+from leastwise.errors import counted, listing, quoted, shortened
 from leastwise.fitting.sample.model_matrix import ModelMatrix
 from leastwise.inference.results.record import Finding
-from leastwise.messages import Mention, Message
+from leastwise.messages import option
 from leastwise.passes.extremes import MARKED_CODES, NEGATIVE_CODES, Extremes
 from leastwise.tables.cells.formats import SAMPLE_ROWS, Markers
 from leastwise.tables.table import ReadOptions
@@ -31,18 +31,6 @@ class _Suspect(NamedTuple):
     rows: dict[float, int]  # the number of rows that have each code
     low: float
     high: float
-
-
-class _QuotedMention(Mention):
-    """An option whose value is the text of a quoted string, so both spellings show the quotes."""
-
-    @property
-    def flag(self) -> str:
-        return f"{Mention(self.name).flag} {self.value}"
-
-    @property
-    def keyword(self) -> str:
-        return f"{self.name}={self.value}"
 
 
 def missing_code_finding(matrix: ModelMatrix, only_certain: bool = False) -> Finding | None:
@@ -76,9 +64,8 @@ def markers_option(matrix: ModelMatrix, new: Sequence[str]) -> str:
     if (markers := matrix.layout.design.na_values) is None:
         words = (table.info(name).gap_word for name in plan.categories if name in plan.request)
         markers = tuple(word for word in words if word)
-    return Message(
-        _QuotedMention("na_values", quoted(",".join(dict.fromkeys([*markers, *new])), 200))
-    )
+    values = ",".join(dict.fromkeys([*markers, *new]))
+    return option("na_values", shortened(values, 200), quoted=True)
 
 
 def _labelled_finding(matrix: ModelMatrix) -> Finding | None:
@@ -128,7 +115,7 @@ def _remedy(found: dict[str, list[float]], matrix: ModelMatrix) -> str:
     )
     return (
         "If that means 'missing', empty those cells, or leave out their rows with "
-        + Message(_QuotedMention("where", quoted(kept, 400)))
+        + option("where", shortened(kept, 400), quoted=True)
         + ". You could add "
         + add_markers
         + f", but that also drops any row where {listing(shared, 3)} really is such a value."

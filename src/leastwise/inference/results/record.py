@@ -10,7 +10,7 @@ from leastwise.errors import UsageError
 from leastwise.families import Family
 from leastwise.families.links import Listing
 from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
-from leastwise.messages import option
+from leastwise.messages import Mention, option
 from leastwise.records import Record
 
 
@@ -346,6 +346,8 @@ class Fit(Record, frozen=True):
     centres: Centres | None = None  # None in a model of format 1
     summary: RowSummary | UnsetType = UNSET  # under --updatable
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
+    # The parts of each message in `result` that names an option. It is set only in a model file.
+    messages: list[tuple[str | Mention, ...]] | UnsetType = UNSET
 
     @property
     def listing(self) -> Listing:

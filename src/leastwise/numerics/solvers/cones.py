@@ -3,6 +3,7 @@
 import numpy as np
 
 from leastwise.errors import FitError
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.blas import scipy_module
 
@@ -38,7 +39,9 @@ def narrowed(rows: Array) -> tuple[Array, Array, Array]:
         bounds=[(-_LONGEST, _LONGEST)] * width + [(0, 1)] * count,
     )
     if found.status != 0:
-        raise FitError("The search for separated rows failed. Use --penalty ridge.")
+        raise FitError(
+            "The search for separated rows failed. Use " + option("penalty", "ridge") + "."
+        )
     w = found.x[:width]
     positive = rows @ w > CLEAR
     basis = np.eye(width) if positive.all() else linalg.null_space(rows[~positive], rcond=1e-9)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
-from leastwise.errors import quoted, quoted_option
+from leastwise.errors import quoted
 from leastwise.messages import option
 from leastwise.tables.table import Notation, ReadOptions
 
@@ -220,7 +220,7 @@ def _mark_caveat(evidence: Evidence, mark: str, file_marks: set[str], separator:
             return None
         return (
             f"{quoted(example)} was read as a whole number with a thousands separator. "
-            "If it has decimals, add " + quoted_option("decimal", _other(mark)) + "."
+            "If it has decimals, add " + option("decimal", _other(mark), quoted=True) + "."
         )
     if not (example := evidence.either_way.get(mark)) or mark in file_marks:
         return None
@@ -230,7 +230,7 @@ def _mark_caveat(evidence: Evidence, mark: str, file_marks: set[str], separator:
         return (
             f"{quoted(example)} was read as a number with decimals, beside whole numbers such as "
             f"{max(whole)}. If the mark sets off thousands, add "
-            + quoted_option("thousands", mark)
+            + option("thousands", mark, quoted=True)
             + "."
         )
     return None
@@ -275,9 +275,9 @@ def _either_way_message(examples: list[str]) -> str:
     return (
         f"holds {shown}, which is ambiguous: the mark may set off decimals or thousands. "
         "Settle it with "
-        + quoted_option("decimal", ".")
+        + option("decimal", ".", quoted=True)
         + " or "
-        + quoted_option("decimal", ",")
+        + option("decimal", ",", quoted=True)
         + " (and "
         + option("thousands")
         + ")."

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 
 from msgspec import structs
 
-from leastwise.errors import DataError, listing, quoted
+from leastwise.errors import DataError, listing, quoted, shortened
 from leastwise.messages import option
 from leastwise.tables.files import packed
 from leastwise.tables.files.feather import open_feather
@@ -291,5 +291,7 @@ def _check_all_labelled(name: str, tables: list[Table]) -> None:
         if info.lacks_labels(labels):
             raise DataError(
                 f"Column {quoted(name)} has labels in {first} that it lacks in {source}. Label "
-                "them alike, or use the numbers with " + option("numeric") + f" {quoted(name)}."
+                "them alike, or use the numbers with "
+                + option("numeric", shortened(name), quoted=True)
+                + "."
             )
