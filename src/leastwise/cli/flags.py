@@ -46,7 +46,7 @@ def of_option(name: str) -> Flag:
             settings["help"] += f": {', '.join(CHOICES[name])}"
     else:
         settings |= {"metavar": option.metavar, "type": option.parse or from_system}
-        if option.metavar == "A,B":
+        if option.metavar == "A,B" or name == "bounds":
             settings["action"] = _Joined
     return Flag(option.topic, names, settings)
 

@@ -115,7 +115,8 @@ class Huber(Robust):
 
     def updated(self, rows: FittedRows, tolerance: float) -> Self:
         scale = max(_median_scale(rows.residuals()), rows.rounding)
-        if abs(scale - self.scale) <= max(tolerance * scale, rows.rounding):
+        is_known = math.isfinite(self.scale)
+        if is_known and abs(scale - self.scale) <= max(tolerance * scale, rows.rounding):
             return self
         return self.changed(scale=scale)
 

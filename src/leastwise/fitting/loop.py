@@ -168,7 +168,8 @@ class Loop(newton.Objective[Point, Step]):
 
     def run(self, start: Point, tolerance: float, most_steps: int = newton.MOST_STEPS) -> Run:
         """Newton's steps from a point, with the family's parameters held."""
-        if self._breaks_bounds(start):  # no step that halves from there would be within them
+        # No step that is halved from outside the bounds would be within them. A lone step is whole.
+        if most_steps > 1 and self._breaks_bounds(start):
             start = self.moved(start, self.step(start).move, 1.0)
         self._history = []
         self._recent.clear()
@@ -248,7 +249,9 @@ class Loop(newton.Objective[Point, Step]):
     def fitted_rows(self, run: Run) -> "RowsAtFit":
         """The training rows, at the end of a run's last step."""
         sample = self.reduction.sample
-        rank = int(np.sum(run.step.solution.kept & sample.columns.usable)) + sample.design.intercept
+        solution = run.step.solution
+        rank = int(np.sum(solution.kept & sample.columns.usable)) + sample.design.intercept
+        rank -= len(solution.at_bounds)
         return RowsAtFit(sample, self.reduction.predictor(run.step.state(1.0)), rank)
 
 

@@ -63,15 +63,16 @@ def in_words(fit: Fit, driver: Driver) -> str:
     shared = ""
     if repeats:
         shared = f" It shares its importance with {repeats}, which it repeats in part."
+    is_held = any(driver.name in f.columns for f in fit.result.findings if f.code == "at-bound")
     if not any(claim.amount for claim in driver.claims) and not driver.importance:
-        is_held = any(driver.name in f.columns for f in fit.result.findings if f.code == "at-bound")
         return "Its bound holds it at no effect." if is_held else "No effect."
     if _is_negligible(fit, driver):
         return "Next to no effect."
     if others := twins(fit, driver):
         return f"It moves so nearly with {listing(others, 2)} that its own effect is unclear."
     claims = [claim for claim in driver.claims if claim.kind != "gap"] or driver.claims
-    return f"{'; '.join(_of_claim(fit, driver, claim) for claim in claims)}.{shared}"
+    held = " A bound holds it, so this does not come from the rows alone." if is_held else ""
+    return f"{'; '.join(_of_claim(fit, driver, claim) for claim in claims)}.{held}{shared}"
 
 
 def _of_claim(fit: Fit, driver: Driver, claim: Claim) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,9 @@ from leastwise.messages import option
 from leastwise.numerics.solvers.solution import Box
 
 EVERY_SLOPE = "."
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_SIGN = r"(?:[<>=]=?|≤|≥)"
-# A name may hold a comma or a sign within brackets, as in I(a > 0), or within backticks.
-_BOUND = re.compile(
-    rf"\s*(?:(?P<left>{_NUMBER})\s*(?P<before>{_SIGN})\s*)?"
-    r"(?P<name>(?:`(?:[^`]|``)*`|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)|[^,`\[(<>=≤≥])+?)"
-    rf"\s*(?:(?P<after>{_SIGN})\s*(?P<right>{_NUMBER}))?\s*(?:,|$)"
-)
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
+_MARKS = re.compile(r"`[^`]*`|[<>=]=?|[≤≥,()\[\]]")
+_QUOTED = re.compile(r"`[^`]*`(?:`[^`]*`)*")
 
 
 class Bound(NamedTuple):
@@ -41,8 +36,9 @@ class Bound(NamedTuple):
 
 
 def _is_read_back(name: str) -> bool:
-    match = _BOUND.fullmatch(f"{name} >= 0")
-    return match is not None and match["name"] == name and "`" not in name
+    """Whether a name needs no backticks."""
+    parts = next(_comparisons(f"{name} >= 0"))
+    return "`" not in name and [part.strip() for part in parts] == [name, ">=", "0"]
 
 
 def parse_bounds(given: str | Sequence[str] | None) -> tuple[Bound, ...]:
@@ -52,42 +48,61 @@ def parse_bounds(given: str | Sequence[str] | None) -> tuple[Bound, ...]:
     texts = [given] if isinstance(given, str) else given
     if not isinstance(texts, Sequence) or not texts or not all(isinstance(t, str) for t in texts):
         raise UsageError(option("bounds") + " takes text, such as 'tv >= 0, price <= 0'.")
-    bounds = []
-    for text in texts:
-        rest = text.strip()
-        while True:
-            match = _BOUND.match(rest)
-            if match is None or not (match["before"] or match["after"]):
-                raise UsageError(
-                    option("bounds") + f" cannot read {quoted(rest)}. Each bound compares one "
-                    "term with a number, as in 'tv >= 0, 0 <= share <= 1', or '. >= 0' for every "
-                    "slope."
-                )
-            bounds.append(_bound(match))
-            if not (rest := rest[match.end() :].strip()):
-                break
-    return tuple(bounds)
+    return tuple(_bound(parts) for text in texts for parts in _comparisons(text))
 
 
-def _bound(match: re.Match[str]) -> Bound:
-    name = match["name"].strip()
-    if len(name) > 1 and name[0] == name[-1] == "`":
-        name = name[1:-1].replace("``", "`")
+def _comparisons(text: str) -> Iterator[list[str]]:
+    """The operands and signs, in turn, of each stretch between commas. Spare commas are ignored.
+
+    A name may hold a comma or a sign within brackets, as in I(a > 0), or within backticks. Any
+    bracket closes any other, for a level such as age[(20, 30]].
+    """
+    parts: list[str] = []
+    start = depth = 0
+    is_first = True
+    for mark in _MARKS.finditer(text):
+        if mark[0] in "([":
+            depth += 1
+        elif mark[0] in ")]":
+            depth = max(depth - 1, 0)
+        elif not depth and mark[0][0] != "`":
+            parts += [text[start : mark.start()], mark[0]]
+            start = mark.end()
+            if mark[0] == ",":
+                if "".join(parts[:-1]).strip():
+                    is_first = False
+                    yield parts[:-1]
+                parts = []
+    if is_first or parts or text[start:].strip():
+        yield [*parts, text[start:]]
+
+
+def _bound(parts: list[str]) -> Bound:
+    """The bound that a name states with a number on one side of it, or on both."""
+    words = [part.strip() for part in parts]
+    at = 0 if len(words) < 3 or (len(words) == 3 and _NUMBER.fullmatch(words[2])) else 2
+    name = words[at]
+    # Each number and its sign, with the signs that make it an upper bound, and a lower one.
+    sides = [(words[0], words[1], ">≥=", "<≤=")] if at else []
+    if len(words) > at + 1:
+        sides.append((words[-1], words[-2], "<≤=", ">≥="))
+    if not (name and len(words) in (3, 5) and all(_NUMBER.fullmatch(each[0]) for each in sides)):
+        raise UsageError(
+            option("bounds") + f" cannot read {quoted(''.join(parts).strip())}. Each bound "
+            "compares one term with a number, as in 'tv >= 0, 0 <= share <= 1', or '. >= 0' for "
+            "every slope. Put backticks around a name that has a comma or a sign."
+        )
     lower = -math.inf
     upper = math.inf
-    # The signs that put an upper bound on the term, and those that put a lower one.
-    sides = ("before", "left", ">≥=", "<≤="), ("after", "right", "<≤=", ">≥=")
-    for sign, number, from_above, from_below in sides:
-        if not match[sign]:
-            continue
-        value = float(match[number])
+    for number, sign, from_above, from_below in sides:
+        value = float(number)
         if not math.isfinite(value):
-            raise UsageError(f"The bound {match[number]} is too large to compute with.")
-        if match[sign][0] in from_above:
+            raise UsageError(f"The bound {quoted(number)} is too large to compute with.")
+        if sign[0] in from_above:
             upper = min(upper, value)
-        if match[sign][0] in from_below:
+        if sign[0] in from_below:
             lower = max(lower, value)
-    return Bound(name, lower, upper)
+    return Bound(name[1:-1].replace("``", "`") if _QUOTED.fullmatch(name) else name, lower, upper)
 
 
 def box_of(bounds: tuple[Bound, ...], design: Design) -> Box:
@@ -122,7 +137,10 @@ def _places(name: str, design: Design) -> list[int]:
 
 
 def _named(name: str, design: Design) -> list[int]:
-    """The columns of one coefficient or one term. Spaces and case count only between twins."""
+    """The columns of one coefficient or one term.
+
+    Spaces, backticks and case count only between twins.
+    """
     known: dict[str, list[int]] = {
         name_of(term): list(range(span.start, span.stop)) for term, span in design.spans
     }
@@ -141,7 +159,7 @@ def _named(name: str, design: Design) -> list[int]:
 
 
 def _folded(name: str) -> str:
-    return "".join(name.split()).casefold()
+    return "".join(name.split()).replace("`", "").casefold()
 
 
 def check_identified(

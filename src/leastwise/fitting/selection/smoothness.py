@@ -3,6 +3,7 @@
 REML chooses a ridge for each column of a least-squares problem. Any other model is fitted in turns
 with REML on the problem of its last Newton step, as in Breslow and Clayton (1993), "Approximate
 inference in generalized linear mixed models". A penalty of the user's is added afterwards.
+A coefficient at its bound is taken as known.
 """
 
 from dataclasses import replace
@@ -41,9 +42,10 @@ def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoo
         variances[: len(known)] = np.maximum(known, variances[: len(known)] / 1e3)
     fitter = _holding(fitter, ridge_of(variances, weights))
     tolerance = 0.05 if fitter.penalty.shrinks_all else 0.002
+    is_one_problem = fitter.family.quadratic and not fitter.penalty.bounds
     for _ in range(_MOST_TURNS):
         dispersion = None
-        if fitter.family.quadratic and sample.design.effects is None:  # which needs no pass
+        if is_one_problem and sample.design.effects is None:  # which needs no pass
             system = sample.system
             ridge = fitter.penalty.smoothing
             is_settled = ridge is not None and ridge.all()
@@ -51,11 +53,10 @@ def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoo
             spare = system.columns.rows - sample.design.intercept
         else:
             optimum = _rough_fit(fitter, sample)
-            assert isinstance(optimum.problem, System)
-            system = optimum.problem
-            among = optimum.solution.kept & sample.columns.usable
+            system, free = _with_held_terms_known(optimum)
+            among = free & sample.columns.usable
             constants = optimum.absorption.rank if optimum.absorption else sample.design.intercept
-            spare = system.columns.rows - constants
+            spare = system.columns.rows - constants + (-1 in optimum.solution.at_bounds)
             dispersion = _dispersion(optimum, spare - edf.sum())
             fitter = replace(
                 fitter, start=optimum.predictor if optimum.solution.converged else None
@@ -73,7 +74,7 @@ def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoo
         fitter = _holding(fitter, found.ridge)
         variances = found.variances
         edf = found.freedom
-        if fitter.family.quadratic or moved < 10 * tolerance:
+        if is_one_problem or moved < 10 * tolerance:
             break
     return Smoothed(fitter, found)
 
@@ -83,10 +84,23 @@ def _holding(fitter: Fitter, ridge: Array) -> Fitter:
 
 
 def _rough_fit(fitter: Fitter, sample: Sample) -> Optimum:
-    """The fit under the smoothing alone."""
-    penalty = replace(fitter.penalty, kind="none", bounds=())
+    """The fit under the smoothing and the bounds alone."""
+    penalty = replace(fitter.penalty, kind="none")
     solver = replace(fitter.solver, tol=1e-3)
     return replace(fitter, penalty=penalty, solver=solver).solve(sample, None)
+
+
+def _with_held_terms_known(optimum: Optimum) -> tuple[System, Array]:
+    """The last step's problem, less the terms that bounds hold, and a mask of the other slopes."""
+    system = optimum.problem
+    assert isinstance(system, System)
+    solution = optimum.solution
+    if not solution.at_bounds:
+        return system, solution.kept
+    held = np.isin(np.arange(len(solution.kept)), list(solution.at_bounds))
+    if -1 in solution.at_bounds:
+        system = system.through(solution.at_bounds[-1])
+    return system.about(-solution.coef.hi * held, 0.0), solution.kept & ~held
 
 
 def _dispersion(optimum: Optimum, spare: float) -> float | None:

@@ -119,7 +119,7 @@ def auxiliary_regressions(
     squares = {term: test([at]) for at, term in enumerate(probe.squared, 2)}
     breusch_pagan, spread_terms = _breusch_pagan(spread)
     return Auxiliary(
-        hat=Hat(basis, basis.shape[1]) if smoothing is None else _smooth_hat(system, smoothing),
+        hat=_hat(design, estimate, system, smoothing) or Hat(basis, basis.shape[1]),
         inflation=system.inflation(root)[:width],
         reset=test([0, 1]),
         squares=squares,
@@ -128,14 +128,28 @@ def auxiliary_regressions(
     )
 
 
-def _smooth_hat(system: System, smoothing: Array) -> Hat:
-    """The hat matrix X (X'WX + S)^-1 X'W, where S has each term's smoothing on its diagonal."""
-    width = len(smoothing)
+def _hat(design: Design, estimate: Estimate, system: System, smoothing: Array | None) -> Hat | None:
+    """The hat matrix X (X'WX + S)^-1 X'W; None if it is that of least squares on every term.
+
+    S has each term's smoothing on its diagonal. X has only the coefficients that were estimated,
+    since no row pulls on one that a bound holds.
+    """
+    width = len(design.names)
     columns = system.columns
-    ridge = np.pad(smoothing, (0, columns.width - width))
-    root = factorise(system, ridge, (np.arange(columns.width) < width) & columns.usable).root
-    basis = columns.basis(root)[: width + 1]
-    return Hat(basis, basis.shape[1] - float(ridge @ np.square(root).sum(axis=1)))
+    free = np.ones(width, bool)
+    holds_intercept = False
+    if (bread := estimate.bread) is not None and len(bread.root) == width + 1:
+        free = np.asarray(bread.root[1:].any(axis=1))
+        has_intercept = design.intercept and design.effects is None
+        holds_intercept = has_intercept and bread.root.shape[1] == free.sum()
+    if smoothing is None and free.all() and not holds_intercept:
+        return None
+    added = (0, columns.width - width)
+    ridge = np.pad(np.zeros(width) if smoothing is None else smoothing, added)
+    system = system.through(0.0) if holds_intercept else system
+    root = factorise(system, ridge, np.pad(free, added) & columns.usable).root
+    basis = np.vstack([columns.shift[:-1] @ root, root]) if holds_intercept else columns.basis(root)
+    return Hat(basis[: width + 1], basis.shape[1] - float(ridge @ np.square(root).sum(axis=1)))
 
 
 def _added_columns(rest: Array, diagonal: Array, df: int, added: list[int]) -> Figures:
