@@ -127,5 +127,7 @@ EXPORT = [
         choices=("duckdb", "sqlite", "postgres"),
         type=str.lower,
     ),
-    _output("--probability-of", "for a multinomial model (default: the class)", metavar="CLASS"),
+    _output(
+        "--probability-of", "for a model of several classes (default: the class)", metavar="CLASS"
+    ),
 ]

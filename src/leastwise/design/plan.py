@@ -27,7 +27,9 @@ from leastwise.messages import option
 from leastwise.tables.names import Names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Table
 
-_FOR_CLASSES = "For a target of classes, add " + option("family", ("logistic", "multinomial")) + "."
+_FOR_CLASSES = (
+    "For a target of classes, add " + option("family", ("logistic", "multinomial", "ordinal")) + "."
+)
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,10 @@ class ClassLink(Logit):
         """The log of each class's probability, from the equations along the last axis."""
 
     @abstractmethod
+    def equations_for(self, shares: Array) -> Array:
+        """The equations at which the classes' probabilities are in these positive proportions."""
+
+    @abstractmethod
     def log_odds_slopes(self, eta: Array) -> Array:
         """The derivatives in eta of each class's log-odds against all the others.
 
@@ -111,9 +115,9 @@ class Classes(Family):
     def outcomes(self, y: Array) -> Array:
         return np.asarray(y.reshape(-1, 1) == np.arange(self.classes), np.float64)
 
-    @abstractmethod
     def null_intercepts(self, weights: Array) -> Array:
         """The best intercepts of a model with no slopes, from the weight of each class."""
+        return self.link.equations_for(floored(weights))
 
     def _logs(self, eta: Array) -> Array:
         """The log-probabilities, as rows x fits x classes."""

@@ -128,6 +128,8 @@ class Family(ABC):
     ordinary_influence = 25.0
     # The advice for more variance than the family allows. None where that cannot arise.
     overdispersion: str | None = None
+    # The advice for equations that should not share their slopes. None where they do not.
+    unequal_slopes: str | None = None
 
     @property
     def lacks(self) -> Reasons:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.families.classes import RULED_OUT, Classes, ClassLink, floored
+from leastwise.families.classes import RULED_OUT, Classes, ClassLink
 from leastwise.families.family import Derivatives, Separable
 from leastwise.families.links import Sql
 from leastwise.families.properties import Property, Reasons
@@ -22,6 +22,10 @@ class Softmax(ClassLink):
         scores = np.concatenate([np.zeros((*eta.shape[:-1], 1)), eta], axis=-1)
         scores -= scores.max(axis=-1, keepdims=True)
         return np.asarray(scores - np.log(np.exp(scores).sum(axis=-1, keepdims=True)))
+
+    def equations_for(self, shares: Array) -> Array:
+        logs = np.log(shares)
+        return np.asarray(logs[1:] - logs[0])
 
     def jacobians(self, eta: Array, along: Array) -> tuple[Jacobian, Jacobian]:
         """dp_k / d eta_j = p_k 1[k = j] - p_k p_j, and the product rule on that."""
@@ -77,10 +81,6 @@ class Multinomial(Classes):
     def lacks(self) -> Reasons:
         reason = "each term has a slope for every class, which changes with the reference class"
         return super().lacks | {Property.ONE_SLOPE: reason}
-
-    def null_intercepts(self, weights: Array) -> Array:
-        logs = np.log(floored(weights))
-        return np.asarray(logs[1:] - logs[0])
 
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
         """The scores, with only the diagonal of the curvature. The fit sums the whole of it."""

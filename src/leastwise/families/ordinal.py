@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.families.classes import RULED_OUT, Classes, ClassLink, floored
+from leastwise.families.classes import RULED_OUT, Classes, ClassLink
 from leastwise.families.family import Derivatives, Separable
 from leastwise.families.links import Listing, Logit, Sql
 from leastwise.messages import option
@@ -42,6 +42,9 @@ class Cumulative(ClassLink):
         logs[..., :-1] += np.minimum(-eta, 0.0) - tails
         logs[..., 1:-1] += np.log(np.maximum(-np.expm1(np.diff(eta, axis=-1)), 1e-300))
         return logs
+
+    def equations_for(self, shares: Array) -> Array:
+        return np.asarray(np.log(np.cumsum(shares[::-1])[-2::-1] / np.cumsum(shares)[:-1]))
 
     def jacobians(self, eta: Array, along: Array) -> tuple[Jacobian, Jacobian]:
         """As eta_k grows, class k + 1 gains the logistic density there, and class k loses it."""
@@ -118,10 +121,7 @@ class Ordinal(Classes):
         "The higher or the lower classes are ruled out for {rows}, without error, by {terms}",
         remedy="For finite ones to predict by, use " + option("penalty", "ridge") + ".",
     )
-
-    def null_intercepts(self, weights: Array) -> Array:
-        weights = floored(weights)
-        return np.asarray(np.log(np.cumsum(weights[::-1])[-2::-1] / np.cumsum(weights)[:-1]))
+    unequal_slopes = "For slopes of each class's own, use " + option("family", "multinomial") + "."
 
     def cut_derivatives(self, eta: Array, y: Array) -> CutDerivatives:
         """The score and the whole curvature. A row has them only in its two nearest equations."""

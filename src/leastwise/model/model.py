@@ -111,8 +111,8 @@ class Model:
     ) -> Floats:
         """One prediction for each row, in the target's own units; NaN where there is none.
 
-        A logistic model gives probabilities, and a multinomial one a column of them for each of
-        `to_dict()["classes"]`. A table's columns are matched by name, and a bare array's by
+        A logistic model gives probabilities, and a multinomial or ordinal one a column of them for
+        each of `to_dict()["classes"]`. A table's columns are matched by name, and a bare array's by
         position. With `within_range`, a row whose numbers lie well outside those of the training
         rows gets none. One `LeastwiseWarning` tells of the rows whose status is not "ok".
 
@@ -337,8 +337,8 @@ class Model:
     ) -> str:
         """The prediction as one SQL expression, for "duckdb", "sqlite" or "postgres".
 
-        A multinomial model gives the likeliest class, or the probability of the class that
-        `probability_of` names.
+        A multinomial or ordinal model gives the likeliest class, or the probability of the class
+        that `probability_of` names.
         """
         from leastwise.present.sql.prediction import to_sql
 

@@ -27,6 +27,7 @@ GRAVE = {
     "influential": "A few rows sway the result.",
     "seasonal": "The model misses a seasonal pattern.",
     "nonlinear": "The model misses a bend.",
+    "proportional-odds": "A column acts differently on the low and the high classes.",
     "autocorrelated": "The margins of error may be too narrow.",
     "overdispersed": "The margins of error are too narrow.",
     "few-clusters": "The margins of error rest on few groups.",

@@ -11,7 +11,7 @@ from leastwise.families.family import Ratio
 from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.record import Fit, TermRow
 from leastwise.messages import option
-from leastwise.present.terms import interactions_of, reading_order, where_alone
+from leastwise.present.terms import interactions_of, terms_in_order, where_alone
 from leastwise.present.text import Cells, number, p_value
 from leastwise.present.wording import kind_of_errors
 
@@ -70,15 +70,7 @@ def coefficient_tables(
     if result.auto and not whole:
         return Tables([], [], [f"explain ranks the columns; {see_all} lists the coefficients"])
     spans = [] if whole else [design.spans[at] for at in _to_fold(fit)]
-    hidden = {at + design.intercept for _, span in spans for at in range(span.start, span.stop)}
-    order = [at for at in reading_order(design) if at not in hidden]
-    rank = np.full(design.width + 1, -1)  # of each column in that order, with the intercept first
-    rank[np.array(order, int) + 1 - design.intercept] = np.arange(len(order))
-    listed = fit.listing
-    ranks = rank[listed.columns]
-    # A run is one equation's coefficients, or one of the intercepts that are listed together.
-    runs = np.cumsum(np.diff(listed.columns, prepend=0) <= 0)
-    terms = [result.terms[at] for at in np.lexsort((ranks, runs)).tolist() if ranks[at] >= 0]
+    terms = terms_in_order(fit, hidden=[span for _, span in spans])
     notes = _references(design, {name_of(term) for term, _ in spans})
     if not whole:
         terms = _fewer(fit, terms, notes, see_all)

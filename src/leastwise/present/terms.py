@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from leastwise.design.design import MISSING, OTHER, Category, Design, Term, name_of
 from leastwise.errors import UsageError, did_you_mean, listing, quoted
 from leastwise.inference.questions.contribution import columns_of
 from leastwise.inference.questions.hypotheses import TermNames
-from leastwise.inference.results.record import Fit
+from leastwise.inference.results.record import Fit, TermRow
 
 # A minus sign counts only at the start of a level, so that 2020-01 comes before 2020-02.
 _NUMBER = re.compile(r"((?:(?<![^\[])-)?\d+(?:\.\d+)?)")
@@ -84,3 +86,18 @@ def reading_order(design: Design) -> list[int]:
         if levels and all(each == sorted(each) for each in levels):
             order[span] = sorted(order[span], key=lambda at: natural(design.names[at]))
     return [0] * design.intercept + [at + design.intercept for at in order]
+
+
+def terms_in_order(fit: Fit, hidden: Sequence[slice] = ()) -> list[TermRow]:
+    """Every equation's coefficients in reading order, without the `hidden` spans of the matrix."""
+    design = fit.design
+    order = np.array(reading_order(design), int) + 1 - design.intercept
+    rank = np.full(design.width + 1, -1)  # of each column in that order, with the intercept first
+    rank[order] = np.arange(len(order))
+    for span in hidden:
+        rank[1:][span] = -1
+    columns = fit.listing.columns
+    ranks = rank[columns]
+    # A run is one equation's coefficients, or one of the intercepts that are listed together.
+    runs = np.cumsum(np.diff(columns, prepend=0) <= 0)
+    return [fit.result.terms[at] for at in np.lexsort((ranks, runs)).tolist() if ranks[at] >= 0]

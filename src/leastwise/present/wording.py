@@ -8,6 +8,7 @@ from leastwise.present.text import Cells, number, p_value, share
 _TESTS = {
     "breusch_pagan": "Even spread (Breusch-Pagan)",
     "reset": "No curvature (RESET)",
+    "proportional_odds": "Proportional odds (Brant)",
     "durbin_watson": "Independence (Durbin-Watson)",
     "jarque_bera": "Normality (Jarque-Bera)",
 }

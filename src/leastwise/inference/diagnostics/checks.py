@@ -20,6 +20,7 @@ from leastwise.inference.diagnostics.order import (
     seasonal_tests,
 )
 from leastwise.inference.diagnostics.residuals import Hat, Points, Residuals, TargetValues, examine
+from leastwise.inference.diagnostics.shared_slopes import SharedSlopes
 from leastwise.inference.results.record import Diagnostics, Figures, InfluentialRow
 from leastwise.numerics.arrays import Array, finite
 from leastwise.numerics.distributions import chi_square_tail
@@ -50,6 +51,7 @@ class Checked:
     logged_twin: str | None  # a predictor that is the target's log, or whose log is the target
     errors_move: float  # the largest share by which a slope's robust error differs from classical
     influential: Points  # the most influential rows, which `with_influential_rows` locates
+    slopes: SharedSlopes | None = None  # for equations that share theirs
 
 
 def check_residuals(

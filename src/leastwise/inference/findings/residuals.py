@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.design.design import Design, Number
+from leastwise.design.design import Design, Number, has_spline, name_of
 from leastwise.design.expression import Variable
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.priors import is_smooth
@@ -39,7 +39,17 @@ _COOK = 0.5
 _OUTLIER_COOK = 0.25
 # A spline's ends rest on a few rows by design: a Cook's distance over 0.5 is common there.
 _SPLINE_COOK = 10.0
-CODES = ("heteroskedastic", "nonlinear", "seasonal", "autocorrelated", "non-normal", "influential")
+_SLOPE_GAP = 0.25  # in log-odds, for one standard deviation of the term
+_CLEAR_IN_CLUSTERS = 15.0  # the chi-square that must be left if each cluster counts as one row
+CODES = (
+    "heteroskedastic",
+    "nonlinear",
+    "seasonal",
+    "autocorrelated",
+    "non-normal",
+    "influential",
+    "proportional-odds",
+)
 
 
 def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Finding]:
@@ -73,6 +83,8 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
     if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits or swayed):
         bends = list(_curvature(fit, checked.auxiliary, remedies))
     yield from bends
+    if not bends:  # a bend that the model misses would account for it
+        yield from _unequal_slopes(fit, checked)
     # Few of the usual remedies can be combined with effects, instruments or --auto.
     special = bool(result.absorbed or result.instruments or fit.predictor.limits)
     spread = list(_uneven_spread(fit, checked, special, remedies))
@@ -287,6 +299,30 @@ def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[F
             + (remedies.log or remedies.search or " An interaction or a curve may be missing.")
         )
         yield Finding("nonlinear", [], message)
+
+
+def _unequal_slopes(fit: Fit, checked: Checked) -> Iterator[Finding]:
+    """The finding that equations which share their slopes should not."""
+    found = checked.slopes
+    advice = fit.family.unequal_slopes
+    if not (found and advice and _is_notable(found.test, _SLOPE_GAP, threshold=_P_VALUE / 5)):
+        return
+    errors = fit.result.standard_errors
+    if errors is not None and errors.clusters:
+        share = errors.clusters / fit.result.rows.used
+        if (found.test["statistic"] or 0.0) * share < _CLEAR_IN_CLUSTERS:
+            return
+    labels = fit.family.link.equation_labels(fit.result.target, fit.design.target.classes or ())
+    first, second = (labels[at] for at in found.equations)
+    term = fit.design.column_terms[found.term]
+    name = name_of(term) if has_spline(term) else fit.design.names[found.term]
+    yield Finding(
+        "proportional-odds",
+        fit.design.sources([found.term]),
+        f"The effect of {name} clearly differs between {first} and {second}, but the model gives "
+        "both the same. So that effect is a compromise, and the classes' probabilities are off. "
+        + advice,
+    )
 
 
 def _as_typed(design: Design, term: int) -> str:

@@ -31,7 +31,7 @@ def support_findings(fitted: Fitted) -> Iterator[Finding]:
     intercept = sample.design.intercept
     sets_of_slopes = np.count_nonzero(fitted.family.link.listing(equations, 1, intercept).columns)
     slopes = (bread.rank - bread.absorbed - equations * intercept) // int(sets_of_slopes)
-    yield from _few_rows(fitted, slopes + intercept, sets_of_slopes < equations)
+    yield from _few_rows(fitted, slopes + intercept, bool(sets_of_slopes < equations))
     for name, reference in sample.design.references.items():
         if reference in (levels := sample.matrix.frame.training.levels[name]):
             yield from _rare_reference(name, reference, levels)

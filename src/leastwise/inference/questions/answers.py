@@ -52,7 +52,7 @@ class Claim(Record, frozen=True):
     ci_low: float | None
     ci_high: float | None
     share: float  # the weighted share of the rows that have both predictions
-    of_class: str | None = None  # in a multinomial model, the class whose chance moves most
+    of_class: str | None = None  # of several classes, the one whose chance moves most
     high: str | None = None
     low: str | None = None
     compared: int | None = None  # the number of levels that were ranked, if others could not be

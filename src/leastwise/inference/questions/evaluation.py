@@ -13,6 +13,7 @@ from msgspec import structs
 
 from leastwise.design.encode import target_values
 from leastwise.errors import counted, listing
+from leastwise.families.classes import ClassLink
 from leastwise.fitting.totals import EXACT_RANKS, Totals, ranks_of
 from leastwise.inference.questions import classes, drift
 from leastwise.inference.questions.answers import Evaluation
@@ -91,8 +92,9 @@ def _errors(fit: Fit, found: Predicted, threshold: float) -> _Errors:
 def _always(fit: Fit, found: Predicted, mean: float | list[float]) -> Predicted:
     """The predictions of the baseline, which gives every one of these rows the same mean."""
     if isinstance(mean, list):
-        logs = np.log(np.maximum(mean, 1e-300))
-        eta = logs[1:] - logs[0]
+        link = fit.family.link
+        assert isinstance(link, ClassLink)
+        eta = link.equations_for(np.maximum(mean, 1e-300))
     else:
         eta = np.array([own_family(fit).link.eta(mean)])
     return found._replace(mean=0 * found.mean + mean, eta=np.tile(eta, (len(found.y), 1)))

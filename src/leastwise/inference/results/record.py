@@ -264,7 +264,7 @@ class Result(Record, frozen=True, kw_only=True):
     choices: list[Choice] = field(default_factory=list)
     family: str
     positive_class: str | None
-    classes: tuple[str, ...] | UnsetType = UNSET  # of a multinomial model, the reference first
+    classes: tuple[str, ...] | UnsetType = UNSET  # the reference or the lowest first
     smearing: float | UnsetType = UNSET  # the factor by which a logged target gives its mean
     penalty: str
     l1_ratio: float | None

@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from leastwise.design.design import INTERCEPT
+import numpy as np
+
 from leastwise.errors import UsageError, did_you_mean, quoted
 from leastwise.inference.results.record import Fit, TermRow
-from leastwise.present.terms import names_for, reading_order, split_names
+from leastwise.present.terms import names_for, split_names, terms_in_order
 from leastwise.present.text import Cells, number, share
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
@@ -31,9 +32,10 @@ def content(fits: Mapping[str, Fit], keep: str | Sequence[str] | None) -> Conten
     """
     models = list(fits.values())
     known = [{term.name: term for term in fit.result.terms} for fit in models]
-    names = list(dict.fromkeys(name for fit in models for name in _in_order(fit)))
+    names = list(dict.fromkeys(term.name for fit in models for term in terms_in_order(fit)))
     if keep is None:
-        names = sorted(names, key=lambda name: name == INTERCEPT)
+        last = {name for fit in models for name in _intercepts(fit)}
+        names = sorted(names, key=last.__contains__)
     else:
         names = _kept(models, names, keep)
     facts = [_facts(fit, models) for fit in models]
@@ -54,12 +56,12 @@ def _target(fit: Fit) -> str:
     return f"{result.target} = {result.positive_class}"
 
 
-def _in_order(fit: Fit) -> list[str]:
-    terms = fit.result.terms
-    order = reading_order(fit.design)
-    return [
-        terms[start + at].name for start in range(0, len(terms), len(order) or 1) for at in order
-    ]
+def _intercepts(fit: Fit) -> list[str]:
+    """The names of the intercept or the cut points, unless each class has slopes beside its own."""
+    columns = fit.listing.columns
+    if np.count_nonzero(columns == 1) > 1:
+        return []
+    return [fit.result.terms[at].name for at in np.flatnonzero(columns == 0)]
 
 
 def _kept(models: list[Fit], names: list[str], keep: str | Sequence[str]) -> list[str]:
