@@ -137,7 +137,7 @@ class Family(ABC):
         reasons = {}
         if not self.quadratic:
             reasons[Property.SQUARED_ERROR] = "its loss is not the squared error of a linear mean"
-            reasons[Property.FIXED_SUMS] = "each row's working weight changes with the coefficients"
+            reasons[Property.FIXED_SUMS] = "what each row adds to the fit changes with the slopes"
         if self.steepest is None:
             reasons[Property.BOUNDED_CURVATURE] = "its loss has no bound on its curvature"
         return reasons

@@ -20,6 +20,7 @@ class Property(Enum):
     PLAIN_MATRIX = auto()  # the fit is a solve of the model matrix, with nothing around it
     BOUNDED_CURVATURE = auto()  # no row's curvature passes a known number
     MINIMISED_LOSS = auto()  # the coefficients minimise the loss of the model's residuals
+    UNCORRECTED = auto()  # the slopes are reported as they were found, with no bias taken off
     ZERO_SCORES = auto()  # at the true coefficients, each row's score has a mean of zero
     LEVERAGE = auto()  # each row's residual is its error times about 1 - leverage
     NAMED_TERMS = auto()  # the terms, and how they are shrunk, are those that the user gave

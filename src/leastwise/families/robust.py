@@ -63,8 +63,8 @@ class Robust(Family):
     def lacks(self) -> Reasons:
         return super().lacks | {
             Property.LIKELIHOOD: "it assumes no distribution for the target",
-            Property.LEVERAGE: "it bounds each row's pull, which leverage then does not measure",
-            Property.PLAIN_MATRIX: "its loss has a corner, whose place depends on the residuals",
+            Property.LEVERAGE: "it caps each residual's pull, so that no hat matrix gives its fit",
+            Property.PLAIN_MATRIX: "its loss is in pieces, and the fit decides which a row is on",
         }
 
     def information(self, eta: Array) -> Array:

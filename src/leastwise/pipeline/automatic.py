@@ -180,6 +180,8 @@ def _error_of(
 ) -> float | None:
     """The error of another kind of model on the rows that `beside` holds out. None if it fails."""
     spec = replace(beside.spec, split=replace(beside.spec.split, is_trial=True))
+    if spec.family.pilot() is not None:  # deviances compare only at one theta
+        spec = replace(spec, family=beside.fitted.family)
     try:
         model = _fit(table, spec, runner, kind, beside.frame.policy)
     except (DataError, FitError):

@@ -111,10 +111,9 @@ def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
     if fit.design.effects:
         notes.append("Each row keeps its own absorbed effects.")
     if fit.design.effects and predicts_chances(fit):
-        notes.append(
-            "Effects that rest on few rows each make a change in chance come out too small. The "
-            "intervals allow for that."
-        )
+        note = "Effects that rest on few rows each make a change in chance come out too small."
+        has_intervals = fit.predictor.vcov_root is not None
+        notes.append(note + " The intervals allow for that." * has_intervals)
     if fit.design.effects and fit.design.effects.dropped:
         notes.append("The rows of separated groups count, and no column moves them.")
     if fit.design.effects and (shortfall := fit.design.effects.shortfall) >= 0.05:

@@ -38,6 +38,11 @@ def _has_clusters(spec: ModelSpec) -> bool:
     return spec.roles.cluster is not None
 
 
+def _corrects_bias(spec: ModelSpec, plan: Plan | None) -> bool:
+    has_effects = plan is not None and bool(plan.effects)
+    return has_effects and spec.family.has_conditional_likelihood and not spec.penalty.present
+
+
 _KEEP_TO_AUTO = "Use fit with " + option("solver", "auto") + "."
 _NOT_A_MATRIX = "the effects are eliminated by their sums, and never become columns of the matrix"
 _FROM_ALL_ROWS = "that is chosen from all the rows, and would change with new ones"
@@ -51,7 +56,7 @@ EFFECTS = Stage(
     remedy="Give the effects as terms, with C(...).",
     lacks={
         P.PLAIN_MATRIX: _NOT_A_MATRIX,
-        P.FIXED_SUMS: "new rows change each level's mean, about which the earlier were summed",
+        P.FIXED_SUMS: "new rows change each level's mean, about which the others were summed",
         P.CLOSED_FORM: "each row's leverage has a part from its levels, which is not computed",
     },
 )
@@ -64,10 +69,12 @@ INSTRUMENTS = Stage(
     "instruments",
     lambda spec, plan: plan and plan.endogenous,
     needs=(P.SQUARED_ERROR, P.NAMED_TERMS),
-    purpose="Only in a linear mean can a term be replaced by its prediction without bias.",
-    remedy="Use " + option("family", "linear") + ", for two-stage least squares.",
+    purpose="Only in least squares can a term be replaced by its prediction without bias.",
+    remedy="Two-stage least squares takes "
+    + option("family", "linear")
+    + ", and a numeric target.",
     lacks={
-        P.MINIMISED_LOSS: "two stages accept larger errors of prediction to be rid of a bias",
+        P.MINIMISED_LOSS: "its slopes do not minimise the errors, which would bias them",
         P.PLAIN_MATRIX: "its matrix is itself the result of a first stage",
         P.FIXED_SUMS: "the tests of the instruments need every row's residual",
         P.CLOSED_FORM: "leaving out a row changes the first stage too",
@@ -77,8 +84,8 @@ SMOOTHING = Stage(
     "spline(x)",
     _is_smooth,
     needs=(P.NEWTON_STEPS, P.ONE_SLOPE, P.MINIMISED_LOSS, P.NAMED_TERMS),
-    purpose="It chooses one smoothness for each curve, by weighing its bends against the loss.",
-    remedy="Give it degrees of freedom, as in spline(x, 4).",
+    purpose="A curve has one smoothness, chosen by weighing its bends against the loss.",
+    remedy="Give the curve degrees of freedom, as in spline(x, 4).",
     lacks={
         P.PLAIN_MATRIX: "its smoothness is chosen in turns with the solves",
         P.FIXED_SUMS: f"it has a smoothness {_FROM_ALL_ROWS}",
@@ -108,17 +115,15 @@ _AT_A_BOUND = "which bounds hold depends on the target, so that no one solve giv
 BOUNDS = Stage(
     option("bounds"),
     lambda spec, plan: spec.penalty.bounds,
-    needs=(P.NEWTON_STEPS, P.ONE_SLOPE, P.MINIMISED_LOSS, P.NAMED_TERMS),
+    needs=(P.NEWTON_STEPS, P.ONE_SLOPE, P.MINIMISED_LOSS, P.UNCORRECTED, P.NAMED_TERMS),
     purpose="A bounded fit is the least loss among the slopes that are allowed, one for each term.",
     remedy="Leave out " + option("bounds") + ".",
     lacks={P.PLAIN_MATRIX: _AT_A_BOUND, P.CLOSED_FORM: _AT_A_BOUND},
 )
 BIAS_CORRECTION = Stage(
-    "the effects of a logistic model",
-    lambda spec, plan: (
-        plan and plan.effects and spec.family.has_conditional_likelihood and spec.penalty.bounds
-    ),
-    lacks={P.MINIMISED_LOSS: "their slopes are corrected for bias, as if every one were free"},
+    "absorbed effects on the log-odds",
+    _corrects_bias,
+    lacks={P.UNCORRECTED: "its slopes are corrected for bias, which could take them past a bound"},
 )
 CHOSEN_ALPHA = Stage(
     "a penalty without " + option("alpha"),
@@ -148,7 +153,7 @@ LEAVE_ONE_OUT = Stage(
     option("cv", "loo"),
     lambda spec, plan: spec.split.leave_one_out,
     needs=(P.SQUARED_ERROR, P.CLOSED_FORM),
-    purpose="It rests on a closed form, which only least squares and ridge have.",
+    purpose="Leave-one-out rests on a closed form, which only least squares and ridge have.",
     remedy="Use " + option("cv", 10) + ".",
 )
 FILLED_GAPS = Stage(
@@ -175,16 +180,16 @@ LEVERAGE = Stage(
     "hc2 or hc3 standard errors",
     lambda spec, plan: spec.errors.kind in ("hc2", "hc3"),
     needs=(P.ZERO_SCORES, P.ALL_ROWS, P.LEVERAGE),
-    purpose="They correct each residual by the leverage of its row or its cluster.",
+    purpose="Such errors correct each residual by the leverage of its row or its cluster.",
     remedy="Use " + option("se", "hc1") + ".",
 )
 DESCENT = Stage(
-    "the gradient solvers",
+    "a gradient solver",
     lambda spec, plan: spec.solver.by_gradient,
     needs=(P.PLAIN_MATRIX, P.BOUNDED_CURVATURE),
-    purpose="They follow the gradient of one smooth loss, at a rate that its curvature makes safe.",
+    purpose="Descent takes plain steps on one matrix, at a rate that the curvature makes safe.",
     remedy=_KEEP_TO_AUTO,
-    lacks={P.FIXED_SUMS: "they stop short of the exact answer"},
+    lacks={P.FIXED_SUMS: "descent stops short of the exact answer"},
 )
 NAMED_SOLVER = Stage(
     "another solver",
@@ -198,14 +203,14 @@ STEPS = Stage(
     option("steps", True),
     lambda spec, plan: spec.steps,
     needs=(P.PLAIN_MATRIX,),
-    purpose="It shows the working of one solve of the normal equations, or of a descent.",
+    purpose="The working shown is that of one solve of the normal equations, or of a descent.",
     remedy="Leave out " + option("steps", True) + ".",
 )
 DIRECT_STEPS = Stage(
     option("steps", True),
     lambda spec, plan: spec.steps and not spec.solver.by_gradient,
     needs=(P.SQUARED_ERROR,),
-    purpose="It is for least squares and ridge, and for a logistic model with "
+    purpose="The working is shown for least squares and ridge, and for a logistic model with "
     + option("solver", "gd")
     + ".",
 )
@@ -214,15 +219,15 @@ OFFSETS = Stage(
     lambda spec, plan: plan and plan.offsets,
     needs=(P.ONE_SLOPE,),
     purpose="An offset is a term whose one slope is 1.",
-    remedy="Give it as a term.",
+    remedy="Give its column as a term.",
 )
 _SEARCHED = "it chooses the terms and their shrinkage itself, and tests its choice on other rows"
 AUTO = Stage(
     option("auto", True),
     lambda spec, plan: spec.auto,
     needs=(P.NEWTON_STEPS, P.ONE_PREDICTOR, P.LIKELIHOOD),
-    purpose="It compares terms and scales by the likelihood of one residual for each row.",
-    remedy="Write the terms in a formula.",
+    purpose="The search compares terms by the curvature of a likelihood with one equation a row.",
+    remedy="Leave out " + option("auto", True) + ", and write the terms in a formula.",
     lacks={
         P.NAMED_TERMS: _SEARCHED,
         P.PLAIN_MATRIX: _SEARCHED,
@@ -235,7 +240,7 @@ UPDATABLE = Stage(
     lambda spec, plan: spec.updatable,
     needs=(P.FIXED_SUMS,),
     purpose="Only a fit that rests on sums alone can be updated exactly without its earlier rows.",
-    remedy="It is for least squares, and for a penalty at a fixed " + option("alpha") + ".",
+    remedy="Leave out " + option("updatable", True) + ", and fit all the rows again as they grow.",
     lacks={P.ALL_ROWS: "it keeps only the sums of the earlier rows"},
 )
 

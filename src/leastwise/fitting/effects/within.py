@@ -8,7 +8,7 @@ another pass. Repeating that refines the answer, and at new weights it is a Newt
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -49,6 +49,16 @@ class State:
     def effects(self) -> Array:
         """Each level's value beside (x - shift) @ coef."""
         return np.asarray(self.shares[:, -1] - self.shares[:, :-1] @ self.coef)
+
+    def centred(self, sizes: Sequence[int]) -> State:
+        """The same eta, with the median of each effect but the first moved into the first."""
+        shares = self.shares.copy()
+        first, *others = np.split(shares[:, -1], np.cumsum(sizes)[:-1])
+        for values in others:
+            middle = np.median(values)
+            values -= middle
+            first += middle
+        return replace(self, shares=shares)
 
     def within(self, x: Matrix) -> Array:
         """The columns z, and in one more column the effects' part of eta."""

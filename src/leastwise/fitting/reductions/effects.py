@@ -172,6 +172,8 @@ class AbsorbedEffects(Reduction):
         return point if math.isfinite(point.deviance) else self.accumulate(family, state)
 
     def accumulate(self, family: Family, state: State) -> Point:
+        if family.is_m_estimator:  # a wild outlier leaves huge effects that cancel, but not exactly
+            state = state.centred(self.within.sizes)
         sums = self.within.sum(state, partial(_step_rows, family))
         sums = sums._replace(totals=sums.totals.for_scores_of(family))
         return Point(state, sums.totals.deviance if sums.totals.moments.finite else math.inf, sums)

@@ -141,9 +141,12 @@ def _by_folds(fitter: Fitter, whole: Sample, alphas: list[float]) -> Validated:
         totals.append(fold.totals)
         stalled += ~fold.fits.converged
     if len(totals) < 2:
+        groups = whole.matrix.frame.plan.groups
+        remedy = "Leave out " + option("groups") if groups else "Use " + option("split", "random")
         raise DataError(
-            "Cross-validation can score no rows, since the levels of each fold are in no other. "
-            "Use " + option("split", "random") + ", or leave out " + option("groups") + "."
+            "Cross-validation can score too few rows, since the levels of a fold are in no other. "
+            + (remedy if groups or split.scheme != "random" else "Absorb coarser effects")
+            + "."
         )
     pooled = reduce(Totals.merge, totals)
     path = known.get(whole.segments)

@@ -115,4 +115,4 @@ def _dispersion(optimum: Optimum, spare: float) -> float | None:
     dispersion = totals.pearson / max(spare, 1.0)
     if family.is_m_estimator:  # whose curvature is below its information by this share
         dispersion /= optimum.problem.columns.weight / sample.columns.weight
-    return max(dispersion, 1e-12)
+    return max(dispersion, 1e-12 * family.unit**2)

@@ -98,8 +98,9 @@ def _uncorrected(fitted: Fitted, found: Absorption, names: str) -> Iterator[Find
             + " has no such bias."
         )
     else:
+        slopes = "Before the penalty shrinks them, the slopes" if fitted.alpha else "The slopes"
         bias = (
-            f"The slopes then come out about {1 / max(each - 1, 1):.0%} too far from zero. "
+            f"{slopes} then come out about {1 / max(each - 1, 1):.0%} too far from zero. "
             + option("family", "logistic")
             + ", without a penalty, corrects for that."
         )

@@ -81,12 +81,14 @@ class Response:
         slopes = known.names.of_columns(list(range(width)))[:width]  # in the first equation
         marks = np.sqrt(np.arange(2.0, width + 2))  # unequal, so that two terms cannot cancel
         # A left-out term needs no flag if saved relations say which rows it makes inestimable, or
-        # if a penalty determines every term.
-        settled = design.relations or design.unbounded or fit.result.auto or fit.result.alpha
+        # if a penalty determines every term, which it does not beside absorbed effects.
+        shrunken = fit.result.auto or (fit.result.alpha and not design.effects)
+        settled = design.relations or design.unbounded or shrunken
         flags = (mask[slopes] * marks for mask in (known.left_out & (not settled), known.loose))
         # Side by side, so that one product gives the part of eta that the limits clip, the part
         # that they leave free, and the flags of `Total`.
         self.weights = np.column_stack([self.coef * ~free, self.coef * free, *flags])
+        self.left_out = known.left_out[slopes] * marks
         self._undoing = [undoing(design.target)]
         for _ in range(2):
             self._undoing.append(derivative(self._undoing[-1], PREDICTOR.name))
@@ -289,6 +291,10 @@ class Varying:
             sides = judged.sides
             for mask in (*judged.unscored.values(), *unseen_levels(fit.design, block).values()):
                 estimable &= ~mask
+            if sides.any() and not estimable[sides == 0].any():
+                # Separated rows alone would say that a term which was left out has no effect.
+                now, was = (self._part.dot(x, response.left_out) for x in (after, self._before))
+                estimable &= now == was
         return Setting(after, *response.at(eta, np.ones_like(eta), sides), flags, estimable)
 
     def total(self, setting: Setting, mask: Array) -> Total:

@@ -156,13 +156,15 @@ class Assessment:
     def serial(self) -> Iterator[Serial]:
         """The orders in which residuals are serially correlated.
 
-        Neighbours in the same absorbed level do not count, since clustering covers them.
+        Neighbours in the same absorbed level do not count, since clustering covers them. Nor does
+        a negative correlation where the basis is left out, since many terms cause one themselves.
         """
         apart = np.ones(self.batch.x.rows - 1, bool)
         for columns, codes, _ in self._levels:
             if self._can_cluster(columns):
                 apart &= (np.diff(codes) != 0) & (not self._is_matched(codes))
-        return serial_orders(self.residuals, self.time, apart)
+        orders = serial_orders(self.residuals, self.time, apart)
+        return (each for each in orders if each.alike or self.bread.width <= _MOST_BASIS)
 
     def interleaved(self) -> tuple[str, str] | None:
         """A category whose levels are interleaved series in a small table, and the evidence."""
