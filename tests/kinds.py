@@ -17,6 +17,8 @@ KINDS = {
     "firth": dict(formula="won ~ a", family="logistic", firth=True),
     "probit": dict(formula="hits ~ a + g", family="probit", trials="n"),
     "multinomial": dict(formula="grade ~ a + g", family="multinomial"),
+    "ordinal": dict(formula="grade ~ a + g", classes="low,mid,top", diagnose=True),
+    "bounded": dict(formula="y ~ a + z + g", bounds="z >= 0, a <= 1"),
     "poisson": dict(formula="claims ~ a + g", family="poisson", exposure="n"),
     "separated": dict(formula="rare ~ a + g", family="poisson"),
     "negative-binomial": dict(formula="claims ~ a + g", family="negative-binomial"),

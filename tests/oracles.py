@@ -111,6 +111,7 @@ def table_for(family, rng, rows=400):
         "logistic": eta > rng.logistic(size=rows),
         "probit": eta > rng.normal(size=rows),
         "multinomial": np.array(["high", "low", "mid"])[scores.argmax(axis=1)],
+        "ordinal": np.digitize(1.5 * eta + scores[:, 2], [0, 1.2]),
         "poisson": rng.poisson(mean),
         "negative-binomial": rng.poisson(rng.gamma(3, mean / 3)),
         "gamma": rng.gamma(3, mean / 3),

@@ -136,4 +136,4 @@ def test_the_advice_for_a_curve_works(rng):
     assert "spline(x)" in findings(lw.fit(rows, diagnose=True))["nonlinear"]["message"]
     assert not lw.fit(rows, formula="y ~ spline(x)", diagnose=True).findings
     with pytest.raises(lw.UsageError, match=r"spline\(x, 4\)"):
-        lw.fit(rows, formula="y ~ spline(x)", penalty="lasso")
+        lw.fit(rows, formula="y ~ spline(x)", family="quantile")

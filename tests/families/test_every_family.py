@@ -12,6 +12,7 @@ from oracles import coefs, findings, stderrs, table_for
 
 import leastwise as lw
 from leastwise.families import FAMILIES
+from leastwise.families.properties import Property
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
@@ -42,14 +43,14 @@ def test_a_saved_model_predicts_draws_and_writes_sql(family, rng, tmp_path):
     predicted, (lower, upper) = loaded.predict(new), loaded.interval(new, kind="confidence")
     assert np.isnan(predicted[3:5]).all() and np.all(lower[1:3] < predicted[1:3])
     assert np.all(predicted[1:3] < upper[1:3])
-    options = {"probability_of": "mid"} if family == "multinomial" else {}
+    options = {"probability_of": result["classes"][2]} if "classes" in result else {}
     for found in in_each_database(loaded, new, **options):
         assert_allclose(found, predicted[:, 2] if options else predicted, rtol=1e-10, atol=1e-300)
     loaded.report(tmp_path / "report.html", frame)
     assert (tmp_path / "report.html").read_text().count("<figure") >= 3
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "multinomial"])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if not FAMILIES[name].by_class])
 def test_an_offset_is_a_term_with_a_coefficient_of_one(family, rng):
     frame = table_for(family, rng).assign(part=lambda rows: 0.03 * rows.a + 2)
     plain = lw.fit(frame, family=family, formula="y ~ a + g")
@@ -60,7 +61,9 @@ def test_an_offset_is_a_term_with_a_coefficient_of_one(family, rng):
         assert_allclose(found, plain.predict(frame), rtol=1e-7)
 
 
-@pytest.mark.parametrize("family", [name for name, kind in FAMILIES.items() if kind.takes_penalty])
+@pytest.mark.parametrize(
+    "family", [name for name, kind in FAMILIES.items() if kind().has(Property.NEWTON_STEPS)]
+)
 def test_the_lasso_chooses_its_alpha_and_finds_the_term_that_matters(family, rng):
     frame = table_for(family, rng)
     frame[[f"noise{at}" for at in range(5)]] = rng.normal(size=(len(frame), 5))

@@ -28,7 +28,7 @@ def simulated(family, rng, rows=300, size=8.0):
     return frame.assign(y=DRAWS[family](rng, mean)), mean.to_numpy()
 
 
-SMOOTH = [name for name in FAMILIES if name not in ("multinomial", "huber", "quantile")]
+SMOOTH = [name for name in FAMILIES if name not in ("multinomial", "ordinal", "huber", "quantile")]
 
 
 @pytest.mark.parametrize("name", SMOOTH)
@@ -153,7 +153,7 @@ def test_the_gradient_solvers_are_refused(rng):
 def test_the_head_start_of_a_large_table_changes_no_digit(family, rng, monkeypatch):
     frame = simulated(family, rng, 20_000)[0]
     plain = lw.fit(frame, family=family)
-    monkeypatch.setattr("leastwise.fitting.deviance._HEAD_START_ROWS", 0)
+    monkeypatch.setattr("leastwise.fitting.reductions.intercept._HEAD_START_ROWS", 0)
     monkeypatch.setattr("leastwise.tables.memory.frames.PART_ROWS", (2500, 2500))
     started = lw.fit(frame, family=family)
     assert_allclose(coefs(started), coefs(plain), rtol=1e-9, atol=1e-11)

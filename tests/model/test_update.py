@@ -72,7 +72,7 @@ def test_arrays_far_from_zero_against_exact_arithmetic(form, rng):
 @pytest.mark.parametrize(
     ("options", "name"),
     [
-        ({"family": "gamma"}, "gamma"),
+        ({"family": "gamma"}, "Gamma"),
         ({"penalty": "lasso"}, "without alpha"),
         ({"se": "hc1"}, "hc1"),
         ({"cluster": "city"}, "cluster"),

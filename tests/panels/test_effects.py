@@ -231,10 +231,8 @@ def test_dummies_name_the_column_that_does_not_vary_within_them(wages):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"penalty": "ridge"}, "penalty"),
-        ({"cv": 5}, "test_size"),
         ({"formula": "y ~ x | a + b", "se": "hc3"}, "hc1"),
-        ({"family": "huber"}, "as terms"),
+        ({"family": "quantile"}, "as terms"),
         ({"absorb": "w"}, "nothing is left"),
         ({"absorb": "y"}, "is the target"),
         ({"formula": "y ~ x | log(b)"}, "no column 'log'"),

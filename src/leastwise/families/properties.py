@@ -24,7 +24,6 @@ class Property(Enum):
     ZERO_SCORES = auto()  # at the true coefficients, each row's score has a mean of zero
     LEVERAGE = auto()  # each row's residual is its error times about 1 - leverage
     NAMED_TERMS = auto()  # the terms, and how they are shrunk, are those that the user gave
-    ALL_ROWS = auto()  # every row can be read again after the fit
     CLOSED_FORM = auto()  # the coefficients are a fixed linear function of the target
 
 

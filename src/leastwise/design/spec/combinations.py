@@ -6,7 +6,7 @@ lacks. The refusals, and the table in the manual, both come from these declarati
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from leastwise.design.plan import Plan
 from leastwise.design.spec.model_spec import ModelSpec
@@ -28,6 +28,7 @@ class Stage:
     purpose: str = ""  # why it needs them, as a sentence
     remedy: str = ""  # the way on without it
     lacks: Reasons = field(default_factory=dict)
+    typed: Callable[[ModelSpec], str] | None = None  # a name with the value that the user gave
 
 
 def _is_smooth(spec: ModelSpec, plan: Plan | None) -> bool:
@@ -38,6 +39,10 @@ def _has_clusters(spec: ModelSpec) -> bool:
     return spec.roles.cluster is not None
 
 
+def _errors_as_typed(spec: ModelSpec) -> str:
+    return option("cluster") if _has_clusters(spec) else option("se", spec.errors.kind)
+
+
 def _corrects_bias(spec: ModelSpec, plan: Plan | None) -> bool:
     has_effects = plan is not None and bool(plan.effects)
     return has_effects and spec.family.has_conditional_likelihood and not spec.penalty.present
@@ -46,7 +51,8 @@ def _corrects_bias(spec: ModelSpec, plan: Plan | None) -> bool:
 _KEEP_TO_AUTO = "Use fit with " + option("solver", "auto") + "."
 _NOT_A_MATRIX = "the effects are eliminated by their sums, and never become columns of the matrix"
 _FROM_ALL_ROWS = "that is chosen from all the rows, and would change with new ones"
-_SHRUNKEN = "shrinkage biases the coefficients on purpose, which no standard error allows for"
+_SHRUNKEN = "shrinkage biases the coefficients on purpose, and so leaves no standard errors"
+_READS_AGAIN = "the errors of every earlier row change with the coefficients"
 
 EFFECTS = Stage(
     "absorbed effects",
@@ -105,11 +111,13 @@ PENALTY = Stage(
     remedy="Leave out " + option("penalty") + ".",
     lacks={P.ZERO_SCORES: _SHRUNKEN},
 )
-_AT_A_KINK = "which terms are zero depends on the target, so that no one solve gives the fit"
 LASSO = Stage(
     "a lasso or an elastic net",
     lambda spec, plan: spec.penalty.l1_ratio > 0,
-    lacks={P.PLAIN_MATRIX: _AT_A_KINK, P.CLOSED_FORM: _AT_A_KINK},
+    lacks={
+        P.PLAIN_MATRIX: "its loss has kinks, and the named solvers take the ridge penalty only",
+        P.CLOSED_FORM: "which terms are zero depends on the target",
+    },
 )
 _AT_A_BOUND = "which bounds hold depends on the target, so that no one solve gives the fit"
 BOUNDS = Stage(
@@ -138,16 +146,15 @@ CHOSEN_DEGREE = Stage(
 CROSS_VALIDATION = Stage(
     option("cv"),
     lambda spec, plan: spec.split.cross_validates,
-    needs=(P.ALL_ROWS, P.NAMED_TERMS),
+    needs=(P.NAMED_TERMS,),
+    lacks={P.FIXED_SUMS: _READS_AGAIN},
     purpose="Each fold's error is measured with the same terms, fitted to the other folds.",
     remedy="Leave out " + option("cv") + ".",
 )
 HOLD_OUT = Stage(
     option("test_size"),
     lambda spec, plan: spec.split.test_size,
-    needs=(P.ALL_ROWS,),
-    purpose="The held-out rows would have to be scored again after each update.",
-    remedy="Leave it out, and test the model with evaluate.",
+    lacks={P.FIXED_SUMS: _READS_AGAIN},
 )
 LEAVE_ONE_OUT = Stage(
     option("cv", "loo"),
@@ -159,6 +166,7 @@ LEAVE_ONE_OUT = Stage(
 FILLED_GAPS = Stage(
     "gaps that are imputed or marked",
     lambda spec, plan: spec.rows.fills,
+    typed=lambda spec: option("missing", spec.rows.missing),
     lacks={
         P.FIXED_SUMS: "the imputation is learned from all the rows, and would change with new ones",
         P.CLOSED_FORM: "the imputation would have to be learned anew without each row",
@@ -172,14 +180,18 @@ POOLED_LEVELS = Stage(
 SANDWICH = Stage(
     "robust, clustered or HAC standard errors",
     lambda spec, plan: _has_clusters(spec) or spec.errors.kind not in ("auto", "classical"),
-    needs=(P.ZERO_SCORES, P.ALL_ROWS),
-    purpose="Such errors are the spread of the rows' scores about zero.",
+    needs=(P.ZERO_SCORES,),
+    lacks={P.FIXED_SUMS: _READS_AGAIN},
+    typed=_errors_as_typed,
+    purpose="Robust, clustered and HAC errors are the spread of the rows' scores about zero.",
     remedy="Leave out " + option("se") + " and " + option("cluster") + ".",
 )
 LEVERAGE = Stage(
     "hc2 or hc3 standard errors",
     lambda spec, plan: spec.errors.kind in ("hc2", "hc3"),
-    needs=(P.ZERO_SCORES, P.ALL_ROWS, P.LEVERAGE),
+    needs=(P.ZERO_SCORES, P.LEVERAGE),
+    lacks={P.FIXED_SUMS: _READS_AGAIN},
+    typed=lambda spec: option("se", spec.errors.kind),
     purpose="Such errors correct each residual by the leverage of its row or its cluster.",
     remedy="Use " + option("se", "hc1") + ".",
 )
@@ -239,9 +251,8 @@ UPDATABLE = Stage(
     option("updatable", True),
     lambda spec, plan: spec.updatable,
     needs=(P.FIXED_SUMS,),
-    purpose="Only a fit that rests on sums alone can be updated exactly without its earlier rows.",
+    purpose="Such a fit cannot be updated exactly without its earlier rows.",
     remedy="Leave out " + option("updatable", True) + ", and fit all the rows again as they grow.",
-    lacks={P.ALL_ROWS: "it keeps only the sums of the earlier rows"},
 )
 
 # Where several conflict, the first stage's refusal is given.
@@ -274,8 +285,12 @@ STAGES = (
 )
 
 
+def _always(spec: ModelSpec, plan: Plan | None) -> bool:
+    return True
+
+
 def _as_stage(family: Family) -> Stage:
-    return Stage(family.title, lambda spec, plan: True, lacks=family.lacks)
+    return Stage(family.title, _always, lacks=family.lacks)
 
 
 def _refusals(parts: list[Stage]) -> Iterator[str]:
@@ -283,14 +298,20 @@ def _refusals(parts: list[Stage]) -> Iterator[str]:
         for other in parts:
             for need in stage.needs if other is not stage else ():
                 if (reason := other.lacks.get(need)) is not None:
-                    sentence = "A model with " + other.name if other in STAGES else other.name
+                    sentence = (
+                        other.name if other.is_in is _always else "A model with " + other.name
+                    )
                     sentence += " does not take " + stage.name + f", since {reason}. "
                     yield sentence + stage.purpose + (" " + stage.remedy if stage.remedy else "")
 
 
 def check_combination(spec: ModelSpec, plan: Plan | None = None) -> None:
     """A check that no part of a model needs what another lacks."""
-    present = [stage for stage in STAGES if stage.is_in(spec, plan)]
+    present = [
+        replace(stage, name=stage.typed(spec)) if stage.typed else stage
+        for stage in STAGES
+        if stage.is_in(spec, plan)
+    ]
     for refusal in _refusals([_as_stage(spec.family), *present]):
         raise UsageError(refusal)
     if plan is not None and spec.family.has_order and not plan.intercept:
