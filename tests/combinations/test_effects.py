@@ -43,12 +43,13 @@ def test_effects_are_dummies_on_the_rows_that_inform(family, effects):
         assert_allclose(model.predict(book.rows), predict(book.rows), rtol=1e-6, atol=1e-9)
 
 
+@pytest.mark.parametrize("far", [1e12, 1e100])
 @pytest.mark.parametrize("effects", [("e",), ("e", "f")], ids="+".join)
-def test_the_size_of_an_outlier_does_not_move_hubers_slopes(effects):
+def test_the_size_of_an_outlier_does_not_move_hubers_slopes(effects, far):
     case, frame = Case("huber", effects=effects), table("huber", 0)
     frame.loc[5, "y"] = 100
     slope = Textbook(case, frame).solve()[0]
-    frame.loc[5, "y"] = 1e12
+    frame.loc[5, "y"] = far
     assert lw.fit(frame, **case.options).coef["a"] == pytest.approx(slope, rel=1e-8)
 
 

@@ -133,7 +133,7 @@ def assert_as_in_the_textbook(case, model, frame):
             assert_allclose(score @ book.x[:, :2], [0, resisted], atol=1e-3)
         return
     if case.curve == "spline(b)":
-        plain = replace(case, penalty="none", bounds=False)
+        plain = replace(case, penalty="none")
         if plain.corrected:
             return
         first = model if plain == case else lw.fit(frame, **plain.options)

@@ -213,7 +213,6 @@ class Family(ABC):
 
     unit = 1.0  # the change of eta against which a step's length is judged
     largest_score = np.inf  # a bound on a row's score times the root of its weight
-    always_descends = False  # whether no step can raise the loss, so that a turn needs only one
 
     def pilot(self) -> Self | None:
         """The family for the first turn. None if there is no parameter to estimate."""
@@ -222,6 +221,13 @@ class Family(ABC):
     def updated(self, rows: FittedRows, tolerance: float) -> Self:
         """The family with the best parameters for these rows; itself once they have settled."""
         return self
+
+    def with_exact_curvature(self) -> Self | None:
+        """The family for steps near the minimum, if `derivatives` has a stand-in for its curvature.
+
+        A stand-in must be so large that no step can raise the loss. A turn is then one whole step.
+        """
+        return None
 
     def concluded(self, rows: FittedRows) -> Self:
         """The family to save, after the last turn."""

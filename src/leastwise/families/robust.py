@@ -23,6 +23,10 @@ _NORMAL_MEDIAN = 0.6745  # of |z|, to the digits that R uses
 # An outlier's working weight, as a share of that in reweighted least squares. Any share over a half
 # keeps that method's promise that no step raises the loss, and a small one converges sooner.
 _OUTLIER_SHARE = 0.55
+# Beyond this many corners it gets the whole weight. A small share would overshoot while most rows
+# are that far out, as they are after a start that a wild target has spoilt.
+_FAR = 10
+_TRACE_SHARE = 1e-4  # as good as none, but a level whose rows are all outliers stays solvable
 
 
 def quantiles_of(residuals: Array) -> list[float]:
@@ -98,12 +102,13 @@ class Huber(Robust):
     title = "Huber regression"
     weights_are_precisions = True
     parameter_names = ("scale", "residuals")
-    is_m_estimator = always_descends = True
+    is_m_estimator = True
     loss_name = "huber_loss"
     loss_per_deviance = 0.5
     metrics = ("huber_loss", "mae", "rmse")
     statistics = ("scale",)
     _root_weights: Any = 1.0
+    _shares = (_OUTLIER_SHARE, 1.0)  # of a near outlier and of a far one
 
     def __init__(self, scale: float = math.inf, residuals: list[float] | None = None) -> None:
         super().__init__(scale, residuals)
@@ -119,6 +124,11 @@ class Huber(Robust):
         if is_known and abs(scale - self.scale) <= max(tolerance * scale, rows.rounding):
             return self
         return self.changed(scale=scale)
+
+    def with_exact_curvature(self) -> Self:
+        family = copy(self)
+        family._shares = (_TRACE_SHARE, _TRACE_SHARE)
+        return family
 
     def concluded(self, rows: FittedRows) -> Self:
         """The family with the residuals' quantiles, and a scale of 0 if most rows fit exactly."""
@@ -154,7 +164,8 @@ class Huber(Robust):
         residual = y - eta
         score = np.clip(residual, -self.corner, self.corner)
         inside = score == residual
-        stand_in = _OUTLIER_SHARE * score / np.where(inside, 1.0, residual)
+        weight = score / np.where(inside, 1.0, residual)
+        stand_in = weight * np.where(weight > 1 / _FAR, *self._shares)
         return Derivatives(self.deviance(eta, y), score, np.where(inside, 1.0, stand_in))
 
     def observed_curvature(self, eta: Array, y: Array) -> Array:

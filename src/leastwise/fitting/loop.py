@@ -39,10 +39,13 @@ from leastwise.passes.batches import Batch
 PATH_SOLVE_TOLERANCE = 1e-7  # of each step's own solve, along a path of penalties
 _WATCHED_STEPS = 3  # whose combined move shows where a separated fit is going
 _MOST_TURNS = 100
-# For turns of one step, which converge linearly. An outlier of 1e100 spoils the start by as much,
+# For turns of one step. An outlier of 1e100 spoils the start by as much,
 # and each turn undoes a little.
 _MOST_SHORT_TURNS = 1000
-_SHORT_TURN_TOLERANCE = 1e-12
+# After a step with a stand-in for the curvature, a share of its length is still to go. After one
+# with the exact curvature, next to nothing is.
+_STAND_IN_TOLERANCE, _EXACT_TOLERANCE = 1e-12, 1e-10
+_NEAR_MINIMUM = 0.1  # the length of step, in the family's unit, under which exact ones are tried
 
 
 def minimise(
@@ -201,33 +204,53 @@ class Loop(newton.Objective[Point, Step]):
 
     def in_turns(self, point: Point, tolerance: float | None, most: int | None) -> Run:
         """Newton's steps and updates of the family's parameters in turn, until both settle."""
-        is_short = self.family.always_descends
-        if is_short:
-            tolerance = _SHORT_TURN_TOLERANCE if tolerance is None else tolerance
-            turns = most or _MOST_SHORT_TURNS
-            stopping = (math.inf, 1)
-        else:
-            tolerance = self.reduction.tolerance if tolerance is None else tolerance
-            turns = _MOST_TURNS
-            stopping = (tolerance, most or newton.MOST_STEPS)
+        if self.family.with_exact_curvature() is not None:
+            return self._in_short_turns(point, tolerance, most or _MOST_SHORT_TURNS)
+        tolerance = self.reduction.tolerance if tolerance is None else tolerance
         iterations = 0
-        last_length = math.inf
-        for _ in range(turns):
-            run = self.run(point, *stopping)
+        for _ in range(_MOST_TURNS):
+            run = self.run(point, tolerance, most or newton.MOST_STEPS)
             iterations += run.iterations
             if not run.converged or run.separation is not None:
                 break
-            rows = self.fitted_rows(run)
-            length = run.step.length
-            is_rounding = length <= rows.rounding or last_length <= length <= 1000 * rows.rounding
-            at_rest = not is_short or length <= tolerance * self.family.unit or is_rounding
-            updated = self.family.updated(rows, math.inf if is_rounding else tolerance)
-            if at_rest and updated is self.family:
+            updated = self.family.updated(self.fitted_rows(run), tolerance)
+            if updated is self.family:
                 return replace(run, iterations=iterations)
             self.family = updated
-            last_length = length
             point = self.moved(run.point, run.step, 1.0)
         return replace(run, iterations=iterations, converged=False)
+
+    def _in_short_turns(self, point: Point, asked: float | None, most: int) -> Run:
+        """Turns of one whole step, for a family that has a stand-in for its curvature.
+
+        Such steps are safe, and converge linearly. Near the minimum the exact curvature is far
+        quicker, so it is used for as long as each step is shorter than the last.
+        """
+        family = self.family
+        last_length = math.inf
+        may_be_exact = True
+        for turn in range(1, most + 1):
+            is_exact = self.family is not family
+            run = replace(self.run(point, math.inf, 1), family=family, iterations=turn)
+            length = run.step.length
+            if is_exact and length > 0.9 * last_length:
+                may_be_exact = False
+                self.family = family
+                point = self.moved(run.point, run.step, 0.0)
+                continue
+            usual = _EXACT_TOLERANCE if is_exact else _STAND_IN_TOLERANCE
+            tolerance = usual if asked is None else asked
+            rows = self.fitted_rows(run)
+            is_rounding = length <= rows.rounding or last_length <= length <= 1000 * rows.rounding
+            updated = family.updated(rows, math.inf if is_rounding else tolerance)
+            if updated is family and (is_rounding or length <= tolerance * family.unit):
+                return run
+            self.family = family = updated
+            if may_be_exact and length < _NEAR_MINIMUM * family.unit:
+                self.family = family.with_exact_curvature() or family
+            last_length = length
+            point = self.moved(run.point, run.step, 1.0)
+        return replace(run, converged=False)
 
     def null_point(self) -> Point:
         """The best point with no slopes. A family that has no scale yet gets that of this point."""

@@ -65,6 +65,10 @@ class Intercept(Reduction):
         self._leave_out_redundant_terms(solver)
         if near is not None:
             return self.accumulate(family, near)
+        if math.isinf(family.unit):  # an M-estimator with no scale yet is least squares
+            columns = self.sample.columns
+            deviance = columns.weight * columns.spread[-1] ** 2
+            return Point(self._without_slopes(columns.mean[-1]), deviance, self.sample.problem)
         null = self._without_slopes(rough_null_anchor(family, self.sample))
         is_long = not self.sample.layout.wide and self.sample.columns.rows >= _HEAD_START_ROWS
         if is_long and solver.penalty.is_quadratic and not family.is_m_estimator:

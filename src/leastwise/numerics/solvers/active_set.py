@@ -28,9 +28,10 @@ def descend(
     for _ in range(4 * len(w) + 4):
         gradient = products - hessian @ w
         if settled:
-            pull = np.where(signs == 0, violations(gradient, w, l1, box), 0.0)
+            rates = violations(gradient, w, l1, box)
+            pull = np.where(signs == 0, rates, 0.0)
             if pull.max(initial=0.0) <= tolerance / 2:
-                break
+                return float(rates.max(initial=0.0))
             joins = pull.argmax()
             signs[joins] = np.sign(w[joins] or gradient[joins])
         free = np.flatnonzero(signs)
@@ -62,15 +63,16 @@ def _solve(hessian: Array, slopes: Array) -> Array | None:
 
 def _advance(w: Array, signs: Array, free: Array, step: Array, box: Array) -> bool:
     """Whether the whole step was taken. It stops where a coordinate meets zero or a bound."""
-    positive = signs[free] > 0
-    lowest = np.where(positive, np.maximum(box[0, free], 0.0), box[0, free])
-    highest = np.where(positive, box[1, free], np.minimum(box[1, free], 0.0))
     goal = w[free] + step
-    ends = np.clip(goal, lowest, highest)
-    crossing = np.flatnonzero(ends != goal)
-    if not len(crossing):
+    lowest, highest = box[:, free]
+    sides = signs[free]
+    if not ((goal * sides < 0) | (goal < lowest) | (goal > highest)).any():
         w[free] = goal
         return True
+    lowest = np.where(sides > 0, np.maximum(lowest, 0.0), lowest)
+    highest = np.where(sides > 0, highest, np.minimum(highest, 0.0))
+    ends = np.clip(goal, lowest, highest)
+    crossing = np.flatnonzero(ends != goal)
     shares = (ends - w[free])[crossing] / step[crossing]
     w[free] = np.clip(w[free] + shares.min() * step, lowest, highest)
     first = crossing[shares.argmin()]

@@ -177,7 +177,11 @@ class _OnMatrix(Descent):
     def _descend(self, l1: Array, l2: Array, box: Array, tolerance: float) -> None:
         budget = self.iterations + self.most_iterations
         while True:
-            pull = active_set.violations(self.gradient - l2 * self.w, self.w, l1, box)
+            pull = np.abs(self.gradient) - l1  # which holds for the many that are free at zero
+            rest = np.flatnonzero((self.w != 0) | (box[0] == 0) | (box[1] == 0))
+            w = self.w[rest]
+            gradient = self.gradient[rest] - l2[rest] * w
+            pull[rest] = active_set.violations(gradient, w, l1[rest], box[:, rest])
             self.worst = float(pull.max(initial=0.0))
             if self.worst <= _reachable(tolerance, self.w) or self.iterations >= budget:
                 return
