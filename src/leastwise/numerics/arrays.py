@@ -100,11 +100,6 @@ def column_bounds(matrix: Array) -> tuple[Array, Array]:
     return np.fmin.reduce(np.concatenate(lows)), np.fmax.reduce(np.concatenate(highs))
 
 
-def take_rows(matrix: Array, rows: Array) -> Array:
-    """The rows matrix[rows], by a method that is several times faster for a C-contiguous matrix."""
-    return matrix.take(rows, axis=0) if matrix.flags.c_contiguous else matrix[rows]
-
-
 def sum_in_pairs(values: Array) -> Array:
     """The pairwise sum along the first axis, whose error grows only as the log of the length.
 

@@ -15,7 +15,7 @@ import numpy as np
 from leastwise.numerics.arrays import Array, Sparse
 
 # Rows take turns in up to this many lanes, which are copies of a small table of sums. That keeps
-# each sum short, which bounds its rounding error, and spares the processor waiting on one cell.
+# each sum short, which bounds its rounding error.
 _LANES = 64
 _LANE_CELLS = 4096  # the most cells in all the lanes together
 _MOST_CELLS = 1 << 20  # in the cross-table of two categories

@@ -13,7 +13,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array, Sparse, aligned_empty, take_rows
+from leastwise.numerics.arrays import EPSILON, Array, Sparse, aligned_empty
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.groups import Group, Members
 from leastwise.numerics.slices import with_values
@@ -104,9 +104,7 @@ class Matrix:
 
     def take(self, rows: Array) -> Matrix:
         """A copy of these rows."""
-        pieces = tuple(
-            take_rows(p, rows) if isinstance(p, np.ndarray) else p[rows] for p in self.pieces
-        )
+        pieces = tuple(piece[rows] for piece in self.pieces)
         csr = None if self.csr is None else self.csr[rows]
         groups = tuple(group.take(rows) for group in self.groups)
         offset = None if self.offset is None else self.offset[rows]
