@@ -25,6 +25,7 @@ GLMS = {  # the link, and the variance from the mean and theta
     "gamma": ("log", lambda mu, _: mu**2),
     "tweedie": ("log", lambda mu, _: mu**1.5),
 }
+WITH_DISPERSION = ("linear", "gamma", "tweedie")
 
 
 def natural_spline(x, training, df):

@@ -229,7 +229,7 @@ class Textbook:
         prior = np.zeros(len(bread))
         prior[: len(self.bends)] = self.smoothness * self.bends
         rank = len(bread) - np.diag(bread) @ prior
-        if case.family in ("linear", "gamma", "tweedie"):
+        if case.family in by_hand.WITH_DISPERSION:
             dispersion = pearson.sum() / (self.n - rank)
         spread = pearson.sum() / (self.n - rank) if case.family == "huber" else dispersion
         bias = spread * (bread * prior @ bread)[1, 1]  # of smoothing, which a sandwich adds

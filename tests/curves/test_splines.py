@@ -137,3 +137,14 @@ def test_the_advice_for_a_curve_works(rng):
     assert not lw.fit(rows, formula="y ~ spline(x)", diagnose=True).findings
     with pytest.raises(lw.UsageError, match=r"spline\(x, 4\)"):
         lw.fit(rows, formula="y ~ spline(x)", family="quantile")
+
+
+@pytest.mark.parametrize("auto", [False, True])
+@pytest.mark.parametrize(("power", "unit"), [(3, 1e6), (3, 1e15), (3, 1e-9), (1.1, 1e9)])
+def test_a_curve_is_found_in_any_units_of_the_target(rng, power, unit, auto):
+    x, grid = rng.uniform(0, 1, 600), np.linspace(0.05, 0.95, 19)
+    y = unit * rng.gamma(30, np.exp(0.5 * CURVES["wave"](x)) / 30)
+    terms = {"target": "y", "auto": True} if auto else {"formula": "y ~ spline(x)"}
+    model = lw.fit({"x": x, "y": y}, family="tweedie", power=power, **terms)
+    found = np.log(model.predict({"x": grid}) / unit)
+    assert np.std(found - 0.5 * CURVES["wave"](grid)) < 0.03

@@ -39,7 +39,10 @@ def test_the_derivatives_are_those_of_the_deviance(name, rng):
     deviance, score, curvature = family.derivatives(eta, y)
     assert_allclose(deviance, 2 * here, rtol=1e-12)
     assert_allclose(score, (below - above) / (2 * step), rtol=1e-6)
-    assert_allclose(curvature, (below - 2 * here + above) / step**2, rtol=1e-4)
+    exact = (below - 2 * here + above) / step**2
+    curved = exact > family.information(eta) / 10  # below which it may be raised to a floor
+    assert_allclose(curvature[curved], exact[curved], rtol=1e-4)
+    assert (curvature > 0).all() and curved.mean() > 0.5
     # The curvature is linear in y, so its expectation is its value at the mean.
     at_mean = family.derivatives(eta, family.link.mean(eta)).curvature
     assert_allclose(family.information(eta), at_mean, rtol=1e-9)

@@ -1,7 +1,8 @@
 """The base of every family: what it says about a row, given its linear predictor eta and target y.
 
 A fit minimises half the weighted deviance. The rest of leastwise knows a family only through this
-class, so a family that fills in its four abstract methods gets every stage, check and output.
+class. A family that fills in its four abstract methods gets every stage and check. One that also
+gives its likelihood gets AIC and BIC.
 """
 
 from abc import ABC, abstractmethod
@@ -21,7 +22,7 @@ class Derivatives(NamedTuple):
 
     deviance: Array
     score: Array  # minus the first derivative; y - mean under a canonical link
-    curvature: Array  # the second derivative, or a stand-in for it, which must be positive
+    curvature: Array  # the second derivative, raised to a positive floor where it has none
 
 
 class LikelihoodSums(NamedTuple):
@@ -99,7 +100,7 @@ class Family(ABC):
     weights_are_trials = False  # a row then stands for that many cases, and not for a copy of each
     weights_are_precisions = False  # whether a row of weight w has 1 / w of the variance
 
-    # The fit. `fitting.fitter` maps the two names to their code.
+    # The fit. `fitting.fitter` maps the names of the optimiser and the reduction to their code.
     optimiser: Literal["newton", "quantile", "firth"] = "newton"
     reduction: Literal["intercept", "cut-points", "classes"] = "intercept"
     quadratic = False  # whether the deviance is (y - eta)^2, so that one step finds its minimum
@@ -114,13 +115,15 @@ class Family(ABC):
     has_conditional_likelihood = False  # which frees the slopes of that bias
 
     # What is reported.
-    loss_name = "mean_deviance"
-    loss_per_deviance = 1.0
+    loss_name = "mean_deviance"  # the metric that cross-validation and the loss curve use
+    loss_per_deviance = 1.0  # that metric over the mean deviance
     metrics: tuple[str, ...] = ("mean_deviance", "rmse", "r2")  # shown in the summary
-    statistics: tuple[str, ...] = ("likelihood", "deviance", "dispersion")  # inference.statistics
+    # Groups in `inference.statistics`. "likelihood" needs `likelihood_constant` and, with a
+    # dispersion, `log_likelihood`.
+    statistics: tuple[str, ...] = ("deviance", "dispersion")
     checks: tuple[str, ...] = ("reset",)  # see inference.diagnostics.checks
     plots: tuple[str, ...] = ("curve", "predicted", "residuals", "influence")
-    ratio: Ratio | None = None
+    ratio: Ratio | None = None  # None where exp(coef) has no meaning
     has_profile_tests = False  # whether each term's test and interval profile the likelihood
     quantile: float | None = None  # of the target that is predicted, if that is not its mean
     notes: tuple[str, ...] = ()  # about the parameters that were estimated
@@ -206,13 +209,18 @@ class Family(ABC):
 
     @staticmethod
     def row_gradient(eta: float, y: float) -> float:
-        """Minus one row's score, in Python that Numba can compile. A `steepest` calls for it."""
+        """Minus one row's score, in Python that Numba can compile. Required with `steepest`."""
         raise NotImplementedError
 
     # Parameters that are estimated in turns with the coefficients, such as theta or a scale.
 
-    unit = 1.0  # the change of eta against which a step's length is judged
+    unit = 1.0  # the change of eta against which a step's length is judged: 1, or a scale
     largest_score = np.inf  # a bound on a row's score times the root of its weight
+
+    @property
+    def awaits_scale(self) -> bool:
+        """Whether its unit is a scale that is not yet known. Until then it is least squares."""
+        return self.unit == np.inf
 
     def pilot(self) -> Self | None:
         """The family for the first turn. None if there is no parameter to estimate."""
@@ -223,9 +231,10 @@ class Family(ABC):
         return self
 
     def with_exact_curvature(self) -> Self | None:
-        """The family for steps near the minimum, if `derivatives` has a stand-in for its curvature.
+        """The family for steps near the minimum, if `derivatives` overstates the curvature.
 
-        A stand-in must be so large that no step can raise the loss. A turn is then one whole step.
+        That is for a loss with straight pieces, whose curvature is then made so large that no step
+        can raise the loss. A turn is then one whole step. None for a loss that curves everywhere.
         """
         return None
 

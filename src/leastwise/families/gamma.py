@@ -26,6 +26,7 @@ class Gamma(Family):
     estimates_dispersion = True
     weights_are_precisions = True
     extra_parameters = 1
+    statistics = ("likelihood", *Family.statistics)
     ratio = Ratio("rate_ratio", "Mean ratio")
 
     def out_of_range(self, y: Array) -> Array:

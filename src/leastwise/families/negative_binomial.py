@@ -36,7 +36,7 @@ class NegativeBinomial(FromZero):
     )
     incidental_bias = "dispersion"
     extra_parameters = 1
-    statistics = (*FromZero.statistics, "events", "theta")
+    statistics = ("likelihood", *FromZero.statistics, "events", "theta")
 
     def __init__(self, theta: float | None = None) -> None:
         check_number("theta", theta, 0, kind="open")

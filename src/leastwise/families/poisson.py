@@ -20,7 +20,7 @@ class Poisson(FromZero):
         "family", "linear"
     )
     canonical = True
-    statistics = (*FromZero.statistics, "events")
+    statistics = ("likelihood", *FromZero.statistics, "events")
     overdispersion = (
         "For counts, " + option("family", "negative-binomial") + " allows for the extra spread."
     )

@@ -1,7 +1,7 @@
-"""The properties that one part of a model can need of the others.
+"""The properties that one piece of a model can need of the others.
 
-A part is a family, or a stage such as absorbed effects, a penalty or a kind of standard errors.
-Each part declares the properties that it lacks, with a reason, and a stage also those that it
+A piece is a family, or a stage such as absorbed effects, a penalty or a kind of standard errors.
+Each piece declares the properties that it lacks, with a reason, and a stage also those that it
 needs. `design.spec.combinations` makes the refusals, and the manual's table, from these.
 """
 

@@ -17,14 +17,13 @@ class Tweedie(FromZero):
     """The variance is the dispersion times mean^power.
 
     A power between 1 and 2 is that of a Poisson number of gamma amounts. 1 is Poisson's variance, 2
-    the gamma's, 3 the inverse Gaussian's, and 0 is constant.
+    the gamma's, 3 the inverse Gaussian's, and 0 is constant. The likelihood has no closed form.
     """
 
     name = "tweedie"
     parameter_names = ("power",)
     estimates_dispersion = True
     weights_are_precisions = True
-    statistics = ("deviance", "dispersion")  # the likelihood has no closed form
     ratio = Ratio("rate_ratio", "Mean ratio")
 
     def __init__(self, power: float = 1.5) -> None:

@@ -1,7 +1,7 @@
 """From a design and its rows to an estimate. Start at `fitter`, and then read `loop`.
 
 - `sample` sums the rows once, and chooses how the matrix is worked on.
-- `loop` repeats three stages: `accumulate`, one of the `reductions`, and `solve`.
+- `loop` repeats three things: `accumulate`, one of the `reductions`, and `solve`.
 - `optimisers` has the fits that go outside that loop: quantile, Firth and gradient descent.
 - `precision` and `refinement` see that least squares keeps its digits.
 - `information` and `totals` turn the `optimum` into an `estimate`, which is what later layers use.

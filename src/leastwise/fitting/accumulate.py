@@ -36,7 +36,7 @@ class Working(NamedTuple):
     target: Array
     weights: Array | None
     deviance: Array | None = None  # of each row, times its weight
-    beside: Any = None  # further sums of the whole batch: an array, or an object with `merge`
+    extra: Any = None  # further sums of the whole batch: an array, or an object with `merge`
 
 
 Local = Callable[[Batch], Working]
@@ -71,14 +71,14 @@ class Accumulated(NamedTuple):
     """The result of a pass. Rows that have no keys are all under the key 0."""
 
     by_key: dict[Any, Sums]
-    beside: Any = None
+    extra: Any = None
 
     def merge(self, other: Accumulated) -> Accumulated:
         """The sums of both sets of rows."""
         by_key = dict(self.by_key)
         for key, sums in other.by_key.items():
             by_key[key] = by_key[key].merge(sums) if key in by_key else sums
-        return Accumulated(by_key, either(_merge_beside, self.beside, other.beside))
+        return Accumulated(by_key, either(_merge_extra, self.extra, other.extra))
 
     def total(self, keys: tuple[Hashable, ...] | None = None) -> Sums:
         """The sums of the rows with these keys, or of all the rows."""
@@ -86,7 +86,7 @@ class Accumulated(NamedTuple):
         return reduce(Sums.merge, (self.by_key[key] for key in wanted))
 
 
-def _merge_beside(left: Any, right: Any) -> Any:
+def _merge_extra(left: Any, right: Any) -> Any:
     return left + right if isinstance(left, np.ndarray) else left.merge(right)
 
 
@@ -100,14 +100,14 @@ class Accumulator:
     keys: Keys | None = None
 
     def __call__(self, batch: Batch) -> Accumulated:
-        x, target, weights, deviance, beside = self.local(batch)
+        x, target, weights, deviance, extra = self.local(batch)
         precise = self.precision != "float64"
         if not x.rows:
-            return Accumulated({}, beside)
+            return Accumulated({}, extra)
         if self.keys is None and self.precision != "split":
             moments = summarise(x, target, weights, self.shift, precise)
             total = 0.0 if deviance is None else float(deviance.sum())
-            return Accumulated({0: Sums(moments, total)}, beside)
+            return Accumulated({0: Sums(moments, total)}, extra)
         groups = {0: np.arange(x.rows)} if self.keys is None else self.keys(batch)
         subsets = list(groups.values())
         if self.precision == "split":
@@ -118,7 +118,7 @@ class Accumulator:
         else:
             each = summarise_each(x, target, weights, self.shift, precise, subsets)
         totals = (0.0 if deviance is None else float(deviance[rows].sum()) for rows in subsets)
-        return Accumulated(dict(zip(groups, map(Sums, each, totals), strict=True)), beside)
+        return Accumulated(dict(zip(groups, map(Sums, each, totals), strict=True)), extra)
 
 
 def accumulate(

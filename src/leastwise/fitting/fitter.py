@@ -1,4 +1,4 @@
-"""`Fitter`, which takes a model from its design to a finished fit. Read this file first."""
+"""`Fitter`, which takes a model from its design to a finished fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -70,7 +70,10 @@ class Fitter:
     # The first pass.
 
     def needs(self, design: Design | None = None) -> Needs:
-        """The demands on the layout. REML works on the Gram matrix, whose ridge conditions it."""
+        """The demands on the layout of the matrix.
+
+        A model that REML shrinks needs a Gram matrix, and plain float64 sums are enough for it.
+        """
         if design is not None and self.penalty.shrinks_all:
             remedy = (
                 "Use fewer columns, or "

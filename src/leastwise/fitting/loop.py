@@ -261,7 +261,7 @@ class Loop(newton.Objective[Point, Step]):
         among = reduction.among
         reduction.among = np.zeros_like(among)
         held = Loop(self.family, reduction, self.solver.unpenalised, seeks_separation=False)
-        if math.isinf(self.family.unit):
+        if self.family.awaits_scale:
             run = held.in_turns(point, 1e-6, None)
         else:
             run = held.run(point, reduction.tolerance)

@@ -11,7 +11,7 @@ from leastwise.design.effects import Combination
 from leastwise.design.spec.model_spec import PenaltySpec, SolverSpec
 from leastwise.families import Family
 from leastwise.fitting.estimate import Bread, Estimate, LinearPredictor
-from leastwise.fitting.reductions.stages import Regression, Stages
+from leastwise.fitting.reductions.two_stages import Regression, Stages
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.totals import AbsorbedPath, Totals
 from leastwise.numerics.arrays import Array

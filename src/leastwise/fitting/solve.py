@@ -1,4 +1,4 @@
-"""The last stage of a step: the slopes of one least-squares problem, under the whole penalty.
+"""The end of a step: the slopes of one least-squares problem, under the whole penalty.
 
 Every fit solves through `Solver`, which chooses the algorithm from the penalty. So no part of a
 penalty can be passed over.
@@ -84,7 +84,7 @@ class Solver:
                 + option("solver", "auto")
                 + "."
             ) from None
-        return beside(svd.shortest(system, penalty, exact), system.columns, name, coef)
+        return measured_against(svd.shortest(system, penalty, exact), system.columns, name, coef)
 
 
 def solve_along(problem: Problem, solvers: list[Solver]) -> Path:
@@ -109,7 +109,7 @@ def check_determined(columns: Columns) -> None:
         )
 
 
-def beside(exact: Solution, columns: Columns, name: str, coef: Array) -> Solution:
+def measured_against(exact: Solution, columns: Columns, name: str, coef: Array) -> Solution:
     """Another algorithm's coefficients, with their error measured against the exact ones."""
     standardised = np.abs([(exact.coef - coef).hi, EPSILON * coef]) * columns.scale
     error = exact.error + float(standardised.max(initial=0.0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.fitting.estimate import Bread
 from leastwise.fitting.optimum import Fitted
-from leastwise.fitting.reductions.stages import Regression, Stages
+from leastwise.fitting.reductions.two_stages import Regression, Stages
 from leastwise.inference.coefficients import COVERAGE
 from leastwise.inference.covariances.covariance import Covariance, wald
 from leastwise.inference.results.record import (

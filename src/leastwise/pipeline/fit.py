@@ -1,4 +1,4 @@
-"""The path from a table and a specification to a Fit record. Read this file first."""
+"""The path from a table and a specification to a Fit record."""
 
 from dataclasses import replace
 from functools import partial

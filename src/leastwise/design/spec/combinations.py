@@ -1,7 +1,7 @@
 """What goes with what: the stages that a model can have, and the refusal of those that conflict.
 
-Each stage declares the properties that it needs of the model's other parts, and those that it
-lacks itself. A family declares only what it lacks. Two parts conflict if one needs what the other
+Each stage declares the properties that it needs of the model's other pieces, and those that it
+lacks itself. A family declares only what it lacks. Two pieces conflict if one needs what the other
 lacks. The refusals, and the table in the manual, both come from these declarations.
 """
 
@@ -19,7 +19,7 @@ from leastwise.messages import option
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """An optional part of a model."""
+    """An optional piece of a model."""
 
     name: str  # as it stands in the middle of a sentence
     # Whether a model has it. The plan is None until the formula has been read against a table.
@@ -293,9 +293,9 @@ def _as_stage(family: Family) -> Stage:
     return Stage(family.title, _always, lacks=family.lacks)
 
 
-def _refusals(parts: list[Stage]) -> Iterator[str]:
-    for stage in parts:
-        for other in parts:
+def _refusals(pieces: list[Stage]) -> Iterator[str]:
+    for stage in pieces:
+        for other in pieces:
             for need in stage.needs if other is not stage else ():
                 if (reason := other.lacks.get(need)) is not None:
                     sentence = (
@@ -306,7 +306,7 @@ def _refusals(parts: list[Stage]) -> Iterator[str]:
 
 
 def check_combination(spec: ModelSpec, plan: Plan | None = None) -> None:
-    """A check that no part of a model needs what another lacks."""
+    """A check that no piece of a model needs what another lacks."""
     present = [
         replace(stage, name=stage.typed(spec)) if stage.typed else stage
         for stage in STAGES
@@ -330,6 +330,6 @@ def check_combination(spec: ModelSpec, plan: Plan | None = None) -> None:
 
 
 def go_together(first: Family | Stage, *others: Stage) -> bool:
-    """Whether a model can have all of these parts."""
+    """Whether a model can have all of these pieces."""
     first = _as_stage(first) if isinstance(first, Family) else first
     return next(_refusals([first, *others]), None) is None

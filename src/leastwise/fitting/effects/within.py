@@ -105,7 +105,7 @@ def _within_rows(state: State, local: Local, with_cells: bool, batch: Batch) -> 
     if with_cells:
         weights = np.broadcast_to(1.0, len(z)) if rows.weights is None else rows.weights
         cells = Cells([members.numbers().T], [weights[:, None]])
-    return rows._replace(x=Matrix.of(z[:, :-1]), beside=ByLevel(sums, cells))
+    return rows._replace(x=Matrix.of(z[:, :-1]), extra=ByLevel(sums, cells))
 
 
 class Slopes(NamedTuple):
@@ -163,7 +163,7 @@ class Within:
         task = partial(_within_rows, state, local, with_cells)
         rows = self.sample.rows_for_iterating
         found = accumulate(rows, task, 0 * state.shift, self.precise, "Absorbing effects")
-        return WithinSums(found.total(), found.beside)
+        return WithinSums(found.total(), found.extra)
 
     def equations(self, sums: WithinSums) -> Schur:
         """The normal equations D'WD a = D'Wz of the effects, for the working weights of a pass."""

@@ -20,7 +20,7 @@ from leastwise.families import Family
 from leastwise.fitting.estimate import LinearPredictor
 from leastwise.fitting.optimum import Descent, Optimum
 from leastwise.fitting.sample.model_matrix import Sample
-from leastwise.fitting.solve import Solver, beside
+from leastwise.fitting.solve import Solver, measured_against
 from leastwise.messages import option
 from leastwise.numerics.arrays import EPSILON, Array
 from leastwise.numerics.doubled import Doubled
@@ -196,7 +196,7 @@ def descend_from_zero(of_step: Solver, exact: Optimum) -> Optimum:
     target = svd.shortest(sample.system, Penalty(columns.scale), exact.solution)
     centre = columns.offset.hi[:-1] if solver.scaling else -columns.shift[:-1]  # less the shift
     solution = replace(
-        beside(target, columns, solver.name, coef),
+        measured_against(target, columns, solver.name, coef),
         anchor=Doubled(state.w[-1]) - float(centre @ coef),
         converged=trace.converged,
         iterations=len(history) - 1,

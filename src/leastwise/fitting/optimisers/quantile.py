@@ -276,13 +276,13 @@ def _tied_share(draw: _Rows, w: Array, sizes: Array, quantile: float) -> float:
     values, places = np.unique(draw.y, return_inverse=True)
     low, middle, high = np.quantile(fitted, [0.1, 0.5, 0.9])
     nearest = int(np.argmin(np.abs(values - middle)))
-    beside = 0.0
+    at_nearest = 0.0
     if high - low < _FEW_STEPS * np.diff(values[max(nearest - 1, 0) : nearest + 2]).max(
         initial=0.0
     ):
-        beside = rows * float(draw.copies[places == nearest].sum() / draw.copies.sum())
+        at_nearest = rows * float(draw.copies[places == nearest].sum() / draw.copies.sum())
     most = max(_TIED_ERRORS * math.sqrt(rows * quantile * (1 - quantile)), _LEAST_TIED)
-    return max(on_fit, beside) / rows if max(on_fit - len(w), beside) > most else 0.0
+    return max(on_fit, at_nearest) / rows if max(on_fit - len(w), at_nearest) > most else 0.0
 
 
 def _bandwidth(quantile: float, rows: int) -> float:

@@ -2,6 +2,6 @@
 
 `reduction` has the base class. The others eliminate an `intercept`, the `cut_points` of an ordinal
 model, the intercepts of several `classes`, absorbed `effects`, or all that `instruments` do not
-explain. `null` and `quasi_newton` find starting points, and `class_pairs` and `stages` are the
+explain. `null` and `quasi_newton` find starting points, and `class_pairs` and `two_stages` are the
 sums of classes and of instruments.
 """

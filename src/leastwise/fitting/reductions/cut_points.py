@@ -118,7 +118,7 @@ class CutPoints(Intercept):
         local = partial(_step_rows, self._family, state)
         found = accumulate(self.rows, local, state.shift, self.precise, "Newton step")
         sums = found.total()
-        return Point(state, sums.deviance, (sums.moments, found.beside))
+        return Point(state, sums.deviance, (sums.moments, found.extra))
 
     def _eliminated(self, point: Point) -> _Eliminated:
         moments, by_equation = point.sums
@@ -170,8 +170,8 @@ class CutPoints(Intercept):
         local = partial(_margin_rows, suspects)
         found = accumulate(self.rows, local, move.shift, True, "Checking for separation")
         unit = columns.weight**-0.5
-        counts = found.beside[:, 0]
-        cross = found.beside @ basis * unit
+        counts = found.extra[:, 0]
+        cross = found.extra @ basis * unit
         slopes = found.total().moments.in_basis(basis)
         gram = np.block([[np.diag(counts) * unit**2, cross], [cross.T, slopes]])
         equations = len(counts)
@@ -205,9 +205,9 @@ def _step_rows(family: Ordinal, state: LinearPredictor, batch: Batch) -> Working
     target = score.sum(axis=1) / curvature
     products = density.T @ batch.x.scaled_rows(state.shift, weights)
     gaps = np.append(weights @ gap_curvature, 0.0)
-    beside = np.column_stack([products[:, 0], gaps, products[:, 1:], weights @ score])
+    extra = np.column_stack([products[:, 0], gaps, products[:, 1:], weights @ score])
     deviance = family.deviance(eta, batch.y) * weights
-    return Working(batch.x, target, curvature * weights, deviance, beside)
+    return Working(batch.x, target, curvature * weights, deviance, extra)
 
 
 def _margin_rows(suspects: Suspects, batch: Batch) -> Working:
@@ -216,5 +216,5 @@ def _margin_rows(suspects: Suspects, batch: Batch) -> Working:
     above, below = ~suspects(batch).T
     counts = outcomes[:, 1:] * above[:, None] + outcomes[:, :-1] * below[:, None]
     weights = batch.weights_or_ones
-    beside = counts.T @ batch.x.scaled_rows(suspects.now.shift, weights)
-    return Working(batch.x, batch.y, np.maximum(counts.sum(axis=1) * weights, 1e-200), None, beside)
+    extra = counts.T @ batch.x.scaled_rows(suspects.now.shift, weights)
+    return Working(batch.x, batch.y, np.maximum(counts.sum(axis=1) * weights, 1e-200), None, extra)

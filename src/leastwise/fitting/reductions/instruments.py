@@ -21,7 +21,7 @@ from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.optimum import Information, Optimum, Scoring, TwoStages, Weigh
 from leastwise.fitting.reductions.effects import AbsorbedEffects
 from leastwise.fitting.reductions.intercept import Intercept
-from leastwise.fitting.reductions.stages import Regression, Stages
+from leastwise.fitting.reductions.two_stages import Regression, Stages
 from leastwise.fitting.sample.model_matrix import Sample, draw_sample, read_matrix
 from leastwise.fitting.sample.planner import Needs, check_layout, plan_layout
 from leastwise.fitting.solve import Solver

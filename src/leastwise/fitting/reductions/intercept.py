@@ -65,7 +65,7 @@ class Intercept(Reduction):
         self._leave_out_redundant_terms(solver)
         if near is not None:
             return self.accumulate(family, near)
-        if math.isinf(family.unit):  # an M-estimator with no scale yet is least squares
+        if family.awaits_scale:  # so the first pass has summed its problem
             columns = self.sample.columns
             deviance = columns.weight * columns.spread[-1] ** 2
             return Point(self._without_slopes(columns.mean[-1]), deviance, self.sample.problem)
@@ -88,9 +88,9 @@ class Intercept(Reduction):
         penalty = solver.penalty
         batch = self.sample.rows.first()
         assert batch is not None
-        part = batch.block.size / columns.rows
-        smoothing = None if penalty.smoothing is None else penalty.smoothing * part
-        share = replace(penalty, l2=penalty.l2 * part, smoothing=smoothing)
+        fraction = batch.block.size / columns.rows
+        smoothing = None if penalty.smoothing is None else penalty.smoothing * fraction
+        share = replace(penalty, l2=penalty.l2 * fraction, smoothing=smoothing)
         predictor = null
         for _ in range(4):
             local = partial(step_rows, family, predictor)
@@ -100,7 +100,7 @@ class Intercept(Reduction):
             system = self.point_of(family, predictor, sums).sums
             step = cholesky.solve(system, share, self.among & system.columns.usable)
             predictor = LinearPredictor.of(null.shift, step)
-        # From a file, the more passes would cost more than their lighter arithmetic saves.
+        # From a file, the extra passes would cost more than their lighter arithmetic saves.
         if penalty.ridge is None and self.rows.table.in_memory and step.root is not None:
             if step.root.shape[1] == self.among.sum():
                 times = columns.weight / batch.weights_or_ones.sum()
@@ -111,7 +111,7 @@ class Intercept(Reduction):
         found = accumulate(self.rows, local, null.shift, self.precise, "Newton step")
         point = self.point_of(family, predictor, found.total())
         value = point.deviance / 2 + penalty.value(predictor.coef)
-        return point if value < found.beside[0] / 2 else None
+        return point if value < found.extra[0] / 2 else None
 
     def accumulate(self, family: Family, state: LinearPredictor) -> Point:
         matrix = self.sample.problem
@@ -267,7 +267,7 @@ def _with_null_deviance(
     family: Family, predictor: LinearPredictor, anchor: float, batch: Batch
 ) -> Working:
     null = np.array([null_deviance(family, anchor, batch)])
-    return step_rows(family, predictor, batch)._replace(beside=null)
+    return step_rows(family, predictor, batch)._replace(extra=null)
 
 
 def _not_suspect(suspects: Suspects, batch: Batch) -> Working:

@@ -41,7 +41,9 @@ class Step:
     problem: Problem  # the reduced problem that it solves
     length: float  # the root mean square change of eta
     state: Callable[[float], Any]  # the coefficients after a share of the step
-    gain: float = np.inf  # the fall in deviance that the quadratic promises
+    gain: float = (
+        np.inf
+    )  # the fall in deviance that the quadratic promises, if the reduction needs it
     details: Any = None  # for the reduction's own use
 
 
@@ -77,7 +79,8 @@ class Reduction(ABC):
     tolerance = 1e-9
     path_tolerance = 1e-3
     close = 1e-6  # a step this short may gain less than the deviance's rounding
-    chooses_precision: ClassVar[bool] = False  # whether it sums the rows again when it needs to
+    # Whether it sees to the digits of its first sums too. If not, `fitting.precision` does.
+    chooses_precision: ClassVar[bool] = False
     # Whether `unseen` finds every direction. If not, it proposes the one that the steps take.
     finds_every_direction: ClassVar[bool] = True
 
@@ -96,9 +99,9 @@ class Reduction(ABC):
     def needs(cls, family: Family, penalty: PenaltySpec, solver: SolverSpec) -> Needs:
         """The demands on the layout of the matrix."""
         has_bounds = bool(penalty.bounds) and not solver.minimum_norm
-        named = solver.name != "auto" or not family.has(Property.PLAIN_MATRIX)
+        only_on_gram = solver.name != "auto" or not family.has(Property.PLAIN_MATRIX)
         return Needs(
-            gram=named or has_bounds or solver.sandwich or solver.continuable,
+            gram=only_on_gram or has_bounds or solver.sandwich or solver.continuable,
             centred_powers=solver.by_cholesky and not (penalty.present or penalty.bounds),
             precision=solver.continuable,
             forecast_precision=family.quadratic and not penalty.present,

@@ -22,6 +22,7 @@ from leastwise.numerics.solvers.reml import Shrinkage, first_variances, reml, ri
 from leastwise.numerics.system import System
 
 _MOST_TURNS = 12
+_FAR_START = 50  # the factor by which a first variance may be off, and REML still find its way
 
 
 class Smoothed(NamedTuple):
@@ -36,14 +37,12 @@ def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoo
     weights = variance_weights(sample.design, fitter.penalty.shrinks_all)
     if not weights.size:
         return Smoothed(fitter, None)
-    variances = first_variances(sample.system, weights)
+    variances = _start(sample, weights, known, 1.0)
     edf = np.zeros(weights.shape[1])
-    if known is not None:
-        variances[: len(known)] = np.maximum(known, variances[: len(known)] / 1e3)
     fitter = _holding(fitter, ridge_of(variances, weights))
     tolerance = 0.05 if fitter.penalty.shrinks_all else 0.002
     is_one_problem = fitter.family.quadratic and not fitter.penalty.bounds
-    for _ in range(_MOST_TURNS):
+    for turn in range(_MOST_TURNS):
         dispersion = None
         if is_one_problem and sample.design.effects is None:  # which needs no pass
             system = sample.system
@@ -53,6 +52,10 @@ def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoo
             spare = system.columns.rows - sample.design.intercept
         else:
             optimum = _rough_fit(fitter, sample)
+            curvature = _mean_curvature(optimum)
+            if not turn and not 1 / _FAR_START < curvature < _FAR_START:
+                variances = _start(sample, weights, known, curvature)
+                optimum = _rough_fit(_holding(fitter, ridge_of(variances, weights)), sample)
             system, free = _with_held_terms_known(optimum)
             among = free & sample.columns.usable
             constants = optimum.absorption.rank if optimum.absorption else sample.design.intercept
@@ -77,6 +80,23 @@ def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoo
         if is_one_problem or moved < 10 * tolerance:
             break
     return Smoothed(fitter, found)
+
+
+def _start(sample: Sample, weights: Array, known: Array | None, curvature: float) -> Array:
+    """The first variances, for rows of this mean curvature.
+
+    From a ridge that is far too strong or too weak, an update hardly changes the degrees of
+    freedom, and REML would take that for convergence.
+    """
+    variances = first_variances(sample.system, weights) / curvature
+    if known is not None:
+        variances[: len(known)] = np.maximum(known, variances[: len(known)] / 1e3)
+    return variances
+
+
+def _mean_curvature(optimum: Optimum) -> float:
+    """The mean over the rows of the last step's working weight, for each unit of their own."""
+    return float(optimum.problem.columns.weight / optimum.sample.columns.weight)
 
 
 def _holding(fitter: Fitter, ridge: Array) -> Fitter:
@@ -114,5 +134,5 @@ def _dispersion(optimum: Optimum, spare: float) -> float | None:
     totals = training_totals(family, sample, optimum.solution, optimum.predictor, None, None)
     dispersion = totals.pearson / max(spare, 1.0)
     if family.is_m_estimator:  # whose curvature is below its information by this share
-        dispersion /= optimum.problem.columns.weight / sample.columns.weight
-    return max(dispersion, 1e-12 * family.unit**2)
+        dispersion /= _mean_curvature(optimum)
+    return max(dispersion, 1e-12 * family.unit**2 * _mean_curvature(optimum))
