@@ -94,6 +94,7 @@ def test_no_string_outside_the_command_line_holds_a_flag():
     [commands] = (a.choices for a in build_parser()._actions if isinstance(a.choices, dict))
     flags = {flag for c in commands.values() for a in c._actions for flag in a.option_strings}
     flags.remove("-o")  # it has no keyword, and is named only in advice about the command itself
+    flags -= {"-x", "-y"}  # which the table of options declares, with their help
     pattern = re.compile(rf"(?<![\w-])(?:{'|'.join(flags)})(?![\w-])")
     assert not [
         f"{name}:{node.lineno}"

@@ -116,3 +116,17 @@ def test_logistic_effects_take_bounds_only_beside_a_penalty():
     book = Textbook(case, frame)
     found = lw.fit(frame, **case.options).predict(book.rows)
     assert_allclose(found, book.solve()[2](book.rows), atol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "unit"}], ids=["open", "clustered"])
+def test_default_errors_of_a_gamma_panel_allow_for_short_groups(rng, options):
+    """With shape k and T rows a unit, the slope's variance is (1 + 1 / kT) / (k x'x within)."""
+    units, periods = 3000, 3
+    level = rng.normal(0, 0.7, (units, 1))
+    x = rng.normal(size=(units, periods)) + level
+    y = rng.exponential(np.exp(0.5 * x + level))
+    rows = {"x": x.ravel(), "y": y.ravel(), "unit": np.repeat(np.arange(units), periods)}
+    model = lw.fit(rows, formula="y ~ x | unit", family="gamma", **options)
+    within = np.square(x - x.mean(axis=1, keepdims=True)).sum()
+    assert model.stderr["x"] == pytest.approx(np.sqrt((1 + 1 / periods) / within), rel=0.06)
+    assert "widened" in model.summary()

@@ -561,3 +561,64 @@ def test_a_row_of_a_rare_class_does_not_pass_for_influential(rng):
     inverse = np.linalg.inv(information(coefs(model), matrix_of(frame), codes, np.ones(200)))
     assert ((parts @ inverse) * parts).sum(axis=1).max() / 7 < 0.5
     assert "influential" not in findings(model)
+
+
+def ratings(rng, cuts=(-2, -0.7, 0.7, 2), rows=400):
+    a = rng.normal(size=rows)
+    return pd.DataFrame({"a": a, "y": np.digitize(a + rng.logistic(size=rows), cuts) + 1})
+
+
+@pytest.mark.parametrize("code", [99, -99, -9, 999])
+def test_a_code_for_no_answer_is_not_ranked(rng, code):
+    frame = ratings(rng)
+    frame.loc[:29, "y"] = code
+    with pytest.raises(lw.DataError, match=f"y is {code} in 30 rows.*na_values"):
+        lw.fit(frame, "y", family="ordinal")
+    without = lw.fit(frame, "y", family="ordinal", na_values=str(code))
+    assert without.coef["a"] == pytest.approx(lw.fit(frame[30:], "y", family="ordinal").coef["a"])
+
+
+def test_a_nine_after_a_short_scale_is_pointed_out_but_not_within_a_long_one(rng):
+    short = ratings(rng, cuts=(-1, 0, 1))
+    short.loc[:29, "y"] = 9
+    assert "missing-code" in findings(lw.fit(short, "y", family="ordinal"))
+    long = ratings(rng, cuts=np.linspace(-2, 2, 8))
+    assert long.y.max() == 9 and "missing-code" not in findings(lw.fit(long, "y", family="ordinal"))
+
+
+def test_a_label_for_no_answer_is_not_ranked(rng, tmp_path):
+    frame, path = ratings(rng, cuts=(-1, 1)), tmp_path / "survey.dta"
+    frame.loc[:29, "y"] = 4
+    labels = {1: "Bad", 2: "Fair", 3: "Good", 4: "Don't know"}
+    frame.to_stata(path, write_index=False, value_labels={"y": labels})
+    with pytest.raises(lw.DataError, match=r'4 in y is "Don.*na_values=.4'):
+        lw.fit(path, "y", family="ordinal")
+    without = lw.fit(path, "y", family="ordinal", na_values="4")
+    assert without.coef["a"] == pytest.approx(lw.fit(frame[30:], "y", family="ordinal").coef["a"])
+
+
+def test_a_class_may_hold_a_comma(rng):
+    frame = ratings(rng, cuts=(-1, 1)).replace({"y": {1: "No, never", 2: "Some", 3: "Yes, often"}})
+    with pytest.raises(lw.DataError, match="double quotes"):
+        lw.fit(frame, "y", classes="No, never,Some,Yes, often")
+    model = lw.fit(frame, "y", classes='"No, never", Some, "Yes, often"')
+    assert list(model.coef) == ["No, never|Some", "Some|Yes, often", "a"]
+
+
+def test_a_rare_lowest_class_does_not_make_rows_look_serial(rng):
+    models = (lw.fit(ratings(rng, (-6, -0.7, 0.7, 2)), "y", family="ordinal") for _ in range(40))
+    assert sum(each.to_dict()["standard_errors"]["kind"] != "classical" for each in models) <= 3
+
+
+def test_a_class_of_one_row_is_named_under_cross_validation(rng):
+    frame = ratings(rng, cuts=(-1, 1))
+    frame.loc[7, "y"] = 0
+    message = findings(lw.fit(frame, "y", family="ordinal", cv=5))["few-rows"]["message"]
+    assert "Only one row has the class '0'" in message
+
+
+def test_dummies_of_short_groups_are_said_to_inflate_the_slopes(rng):
+    frame = ratings(rng).assign(unit=np.arange(400) // 4, region=np.arange(400) % 8)
+    model = lw.fit(frame, formula="y ~ a + C(unit)", family="ordinal")
+    assert any("too far from zero" in each["message"] for each in model.to_dict()["findings"])
+    assert "few-rows" not in findings(lw.fit(frame, formula="y ~ a + C(region)", family="ordinal"))

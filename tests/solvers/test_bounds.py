@@ -526,7 +526,7 @@ def test_awkward_names_of_columns(rng, name):
         *((text, "cannot read") for text in ("tv >= 0,5", "tv => 0", "tv >= nan", "tv >= 0; a<0")),
         *((text, "cannot read") for text in ("tv, web >= 0", ",", "(tv >= 0", "0 < tv < 1 < 2")),
         ("tv >= 1e999", "too large"),
-        ("tv >= 1, . <= 0", "No coefficient of tv is at least 1 and at most 0"),
+        ("tv >= 1, tv <= 0", "No coefficient of tv is at least 1 and at most 0"),
         ("raido >= 0", "Did you mean 'radio'"),
         ("tv + web <= 1", "no term of the model"),
         ("tv != 0", "no term of the model"),
@@ -645,3 +645,22 @@ def test_positive_cross_validation_equals_scikit_learn(rng, name):
     expected = getattr(linear_model, name)(positive=True, tol=1e-10, max_iter=10_000).fit(x, y)
     assert found.alpha_ == pytest.approx(expected.alpha_)
     assert_allclose(found.coef_, expected.coef_, atol=1e-5)
+
+
+def three_slopes(rng):
+    frame = pd.DataFrame(rng.normal(size=(300, 3)), columns=["up", "down", "idle"])
+    return frame.assign(y=2 * frame.up - frame.down + rng.normal(0, 0.1, 300))
+
+
+@pytest.mark.parametrize("exception", ["down <= 0", "down >= -5", "down <= -0.5"])
+def test_a_named_bound_is_an_exception_to_those_on_every_slope(rng, exception):
+    model = lw.fit(three_slopes(rng), "y", bounds=f". >= 0, {exception}, up <= 1.5")
+    assert model.coef["down"] == pytest.approx(-1, abs=0.1) and model.coef["up"] == 1.5
+    assert lw.fit(three_slopes(rng), "y", bounds=". >= 0, down <= 5").coef["down"] == 0
+
+
+def test_a_zero_of_the_bounds_is_told_from_one_of_the_lasso(rng):
+    model = lw.fit(three_slopes(rng), "y", bounds=". >= 0", penalty="lasso", alpha=0.3)
+    assert model.coef["down"] == model.coef["idle"] == 0
+    assert findings(model)["at-bound"]["columns"] == ["down"]
+    assert ". >= 0" in str(lw.tabulate([model]))

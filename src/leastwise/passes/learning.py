@@ -230,9 +230,12 @@ def _as_given(given: tuple[object, ...], seen: tuple[str, ...], name: str) -> tu
         raise DataError(option("classes") + f" lists {quoted(repeated[0])} twice.")
     if unlisted := [quoted(level) for level in seen if level not in found]:
         hint = f" No row has {listing(list(map(quoted, absent)))}." if absent else ""
+        if absent and any("," in level for level in unlisted):
+            hint += " Put double quotes around a class that has a comma."
         raise DataError(
             option("classes")
-            + f" must list every class of {quoted(name)}, but lacks {listing(unlisted)}.{hint}"
+            + f" must list every class of {quoted(name)}, but lacks {listing(unlisted)}.{hint} "
+            "If a class means 'no answer', leave out its rows with " + option("na_values") + "."
         )
     return tuple(found)
 

@@ -8,7 +8,7 @@ from leastwise.present.text import Cells, number, p_value, share
 _TESTS = {
     "breusch_pagan": "Even spread (Breusch-Pagan)",
     "reset": "No curvature (RESET)",
-    "proportional_odds": "Proportional odds (Brant)",
+    "proportional_odds": "Proportional odds (widest gap)",
     "durbin_watson": "Independence (Durbin-Watson)",
     "jarque_bera": "Normality (Jarque-Bera)",
 }
@@ -186,7 +186,8 @@ def diagnostic_tables(fit: Fit, whole: bool = True) -> list[Cells]:
     for key, label in _TESTS.items():
         if test := found.tests.get(key):
             checks.append([label, number(test["statistic"], 4), p_value(test["p_value"])])
-    checks.append(["Mean absolute error", number(found.mae, 4)])
+    if found.mae is not None:
+        checks.append(["Mean absolute error", number(found.mae, 4)])
     overlapping = result.auto or result.curves  # a curve's columns are collinear by design
     left_out = {term.name for term in result.terms if term.coef is None}
     factors = {name: value for name, value in found.vif.items() if value and name not in left_out}

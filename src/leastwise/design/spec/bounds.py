@@ -106,12 +106,20 @@ def _bound(parts: list[str]) -> Bound:
 
 
 def box_of(bounds: tuple[Bound, ...], design: Design) -> Box:
-    """The bounds on each coefficient. Where several name one, all of them hold."""
+    """The bounds on each coefficient. Where several name one, all of them hold.
+
+    A named bound is an exception to those on every slope. It replaces the one on its own side, and
+    the one on the other side too if that would leave no room, as in '. >= 0, price <= 0'.
+    """
     ends = np.repeat([[-np.inf], [np.inf]], design.width + 1, axis=1)  # with the intercept last
+    general = ends.copy()
     for bound in bounds:
         places = _places(bound.name, design)
-        ends[0, places] = np.maximum(ends[0, places], bound.lower)
-        ends[1, places] = np.minimum(ends[1, places], bound.upper)
+        table = general if bound.name == EVERY_SLOPE else ends
+        table[0, places] = np.maximum(table[0, places], bound.lower)
+        table[1, places] = np.minimum(table[1, places], bound.upper)
+    has_room = [general[0] < ends[1], general[1] > ends[0]]
+    ends = np.where(np.isinf(ends) & has_room, general, ends)
     if (empty := np.flatnonzero(ends[0] > ends[1])).size:
         name = [*design.names, INTERCEPT][empty[0]]
         lower, upper = ends[:, empty[0]]

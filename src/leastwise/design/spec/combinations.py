@@ -63,7 +63,7 @@ EFFECTS = Stage(
     lacks={
         P.PLAIN_MATRIX: _NOT_A_MATRIX,
         P.FIXED_SUMS: "new rows change each level's mean, about which the others were summed",
-        P.CLOSED_FORM: "each row's leverage has a part from its levels, which is not computed",
+        P.CLOSED_FORM: "leaving out a row changes its levels' effects too, or drops a level",
     },
 )
 SEVERAL_EFFECTS = Stage(

@@ -1,5 +1,6 @@
 """The making of a specification from options, with a refusal of any that would go unused."""
 
+import csv
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -88,7 +89,12 @@ def names_classes(options: Options) -> bool:
 def _classes(options: Options) -> tuple[object, ...] | None:
     given = options.classes
     if isinstance(given, str):
-        given = [each.strip() for each in given.split(",")]
+        given = [
+            each.strip()
+            for each in next(
+                csv.reader([given.replace("\n", " ").replace("\r", " ")], skipinitialspace=True), []
+            )
+        ]
     if given is not None and (not isinstance(given, list) or len(given) < 2):
         raise UsageError(
             option("classes") + " lists two classes or more, lowest first, as in low,mid,high."

@@ -122,7 +122,7 @@ class Options:
         None, MODEL, "of the mean in Tweedie's variance (default: 1.5)", "P", Range(0, 10)
     )
     quantile: float | None = _number(
-        None, MODEL, "for --family quantile (default: 0.5)", "Q", Range(0, 1, "open")
+        None, MODEL, "for the quantile family (default: 0.5)", "Q", Range(0, 1, "open")
     )
     classes: str | Sequence[object] | None = _option(
         None, MODEL, "the classes of an ordinal target, lowest first", "A,B"

@@ -1,4 +1,4 @@
-"""Brant's test that the equations of ordered classes share their slopes, in one pass.
+"""A test that the equations of ordered classes share their slopes, in one pass.
 
 Each equation is a logistic regression of its own dichotomy. One Newton step from the shared fit
 gives each its own slopes, and their differences are set against their standard errors. See Brant

@@ -12,11 +12,13 @@ import numpy as np
 from leastwise.design.expression import COMPARISONS, Arithmetic, Call, Expression, columns_in
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import counted, listing, quoted, shortened
+from leastwise.families import Family
 from leastwise.fitting.sample.model_matrix import ModelMatrix
 from leastwise.inference.results.record import Finding
 from leastwise.messages import option
 from leastwise.passes.extremes import MARKED_CODES, NEGATIVE_CODES, Extremes
 from leastwise.tables.cells.formats import SAMPLE_ROWS, Markers
+from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.table import ReadOptions
 
 _LEAST_OTHER_ROWS = 5  # fewer rows than this do not show a column's range
@@ -33,7 +35,9 @@ class _Suspect(NamedTuple):
     high: float
 
 
-def missing_code_finding(matrix: ModelMatrix, only_certain: bool = False) -> Finding | None:
+def missing_code_finding(
+    matrix: ModelMatrix, family: Family, only_certain: bool = False
+) -> Finding | None:
     """The finding about every column that holds a code, or None if none does."""
     extremes = matrix.extremes
     request = matrix.frame.plan.request
@@ -47,11 +51,30 @@ def missing_code_finding(matrix: ModelMatrix, only_certain: bool = False) -> Fin
         if certain or _is_likely(suspect, matrix):
             found.append(suspect)
             stops |= certain
-    if labelled := _labelled_finding(matrix):
+    # A stray class would be ranked among the others, if their order matters.
+    classes = (matrix.layout.design.target.classes or ()) if family.has_order else ()
+    if ranked := _among_ordered_classes(matrix, classes):
+        found.append(ranked)
+        stops |= any(code == -9 or abs(code) >= 77 for code in ranked.rows)
+    if labelled := _labelled_finding(matrix, classes):
         return labelled
     if not (stops if only_certain else found):
         return None
     return Finding("missing-code", [each.name for each in found], _message(found, matrix))
+
+
+def _among_ordered_classes(matrix: ModelMatrix, classes: Sequence[str]) -> _Suspect | None:
+    """The codes at the ends of a target's scale, such as 99 after ratings of 1 to 5."""
+    if not classes or not all(map(is_plain, classes)):
+        return None
+    name = matrix.frame.plan.required[0]
+    rows = {float(each): matrix.frame.training.levels[name][each] for each in classes}
+    others = [value for value in rows if value not in MARKED_CODES | NEGATIVE_CODES]
+    if len(others) < 2:
+        return None
+    low, high = min(others), max(others)
+    codes = {code: rows[code] for code in sorted(rows) if _is_apart(code, low, high)}
+    return _Suspect(name, codes, low, high) if codes else None
 
 
 def markers_option(matrix: ModelMatrix, new: Sequence[str]) -> str:
@@ -68,7 +91,7 @@ def markers_option(matrix: ModelMatrix, new: Sequence[str]) -> str:
     return option("na_values", shortened(values, 200), quoted=True)
 
 
-def _labelled_finding(matrix: ModelMatrix) -> Finding | None:
+def _labelled_finding(matrix: ModelMatrix, classes: Sequence[str]) -> Finding | None:
     """The finding about values that a file's own labels call missing, however near they lie."""
     table = matrix.frame.dataset.table
     extremes = matrix.extremes
@@ -80,6 +103,12 @@ def _labelled_finding(matrix: ModelMatrix) -> Finding | None:
     for name, low, high in zip(extremes.names, extremes.low, extremes.high, strict=True):
         for code, label in table.info(name).labelled_gaps.items():
             if low <= code <= high and code not in markers and name not in _compared(matrix):
+                found.setdefault(name, []).append(code)
+                places.append(f"{_written(code)} in {name} is {quoted(label)}")
+    if classes:
+        name = matrix.frame.plan.required[0]
+        for code, label in table.info(name).labelled_gaps.items():
+            if label in classes:
                 found.setdefault(name, []).append(code)
                 places.append(f"{_written(code)} in {name} is {quoted(label)}")
     if not found:

@@ -75,8 +75,6 @@ def _at_bounds(fitted: Fitted) -> Iterator[Finding]:
     """The finding about the coefficients that a bound holds back."""
     design = fitted.sample.design
     held = fitted.solution.at_bounds
-    if fitted.alpha and fitted.penalty.l1_ratio:  # a lasso leaves terms at zero of its own accord
-        held = {at: bound for at, bound in held.items() if bound or at < 0}
     if not held or fitted.solver.minimum_norm:
         return
     names = [f"{design.names[at] if at >= 0 else INTERCEPT} at {held[at] + 0.0:g}" for at in held]

@@ -16,6 +16,8 @@ from leastwise.messages import option
 _ROWS_A_TERM = 2
 _EVENTS_A_TERM = 3
 _LEAST_TERMS = 4  # with fewer, the intervals say plainly enough how little is known
+_SHORT_GROUPS = 10  # rows for each level
+_MANY_LEVELS = 30  # with fewer, a bias of that size is small beside the standard errors
 _HANDFUL = 5  # the most rows of a rare reference level
 _COMMONER = 5  # the commonest level must have this many times the rows of the reference
 
@@ -32,6 +34,12 @@ def support_findings(fitted: Fitted) -> Iterator[Finding]:
     sets_of_slopes = np.count_nonzero(fitted.family.link.listing(equations, 1, intercept).columns)
     slopes = (bread.rank - bread.absorbed - equations * intercept) // int(sets_of_slopes)
     yield from _few_rows(fitted, slopes + intercept, bool(sets_of_slopes < equations))
+    if (
+        fitted.family.has_classes
+        and fitted.absorption is None
+        and not fitted.family.has_profile_tests
+    ):
+        yield from _short_groups(fitted)
     for name, reference in sample.design.references.items():
         if reference in (levels := sample.matrix.frame.training.levels[name]):
             yield from _rare_reference(name, reference, levels)
@@ -83,6 +91,22 @@ def _few_rows(fitted: Fitted, terms: int, pools_classes: bool) -> Iterator[Findi
         f"There are {terms:,} terms for only {have}, so the model can fit noise, and its "
         "training error flatters it. " + remedy,
     )
+
+
+def _short_groups(fitted: Fitted) -> Iterator[Finding]:
+    """The finding about levels of T rows each, which inflate the other log-odds by about 1 / T."""
+    design = fitted.sample.design
+    for name in design.references:
+        levels = len(fitted.sample.matrix.frame.training.levels[name])
+        each = max(fitted.totals.rows, fitted.totals.weight) / levels
+        if levels >= _MANY_LEVELS and each < _SHORT_GROUPS and len(design.terms) > 1:
+            yield Finding(
+                "few-rows",
+                [name],
+                f"There are only {each:.3g} rows for each level of {name}. The other slopes then "
+                f"come out too far from zero, by roughly {1 / each:.0%} or more. A logistic model "
+                f"of two classes corrects for that, if its formula ends in | {in_formula(name)}.",
+            )
 
 
 def _rare_reference(name: str, reference: str, levels: Counter[str]) -> Iterator[Finding]:

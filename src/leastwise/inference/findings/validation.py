@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.errors import counted
+from leastwise.errors import counted, listing, quoted
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.cross_validation import Validated, rank_of
 from leastwise.inference.results.record import Finding
@@ -72,10 +72,25 @@ def validation_findings(
         yield Finding("influential", [], message)
 
 
+def _classes_of_one_row(fitted: Fitted) -> list[str]:
+    """The quoted classes that have a single training row, in a model of several classes."""
+    if not fitted.family.by_class:
+        return []
+    frame = fitted.sample.matrix.frame
+    rows = frame.training.levels[frame.plan.required[0]]
+    return [quoted(each) for each in fitted.sample.design.target.classes or () if rows[each] == 1]
+
+
 def _fold_findings(fitted: Fitted, validated: Validated) -> Iterator[Finding]:
     """The findings about folds whose fit did not converge, or lost rank."""
     solution = fitted.solution
-    if (stalled := int(validated.stalled[validated.chosen])) and solution.converged:
+    if lone := _classes_of_one_row(fitted):
+        message = (
+            f"Only one row has the class {listing(lone)}. Its fold was fitted without that class, "
+            "so the CV error is unreliable. Join the class to another."
+        )
+        yield Finding("few-rows", [], message)
+    elif (stalled := int(validated.stalled[validated.chosen])) and solution.converged:
         cause = ", as when its rows are separated" if fitted.estimate.family.separation else ""
         message = (
             f"The fit reached no minimum in {counted(stalled, 'fold')}{cause}, so the CV error is "

@@ -37,7 +37,9 @@ def value_findings(spec: ModelSpec, matrix: ModelMatrix) -> Iterator[Finding]:
     They cover faults that would stop a fit but were allowed, numbers taken for levels, dates in the
     future, and rows that run from newest to oldest.
     """
-    yield from filter(None, [missing_code_finding(matrix), endogenous_finding(matrix.frame)])
+    yield from filter(
+        None, [missing_code_finding(matrix, spec.family), endogenous_finding(matrix.frame)]
+    )
     if "repeated-rows" in spec.allowed:
         yield from filter(None, [repeated_files_finding(matrix)])
     yield from _second_tables(matrix)

@@ -53,8 +53,12 @@ def _solve_slopes(
 ) -> Solution:
     if penalty.l1:
         found = least_squares.solve(system, penalty, start, *limits, among)
-        held = among & ((found.coef.hi == box.lower) | (found.coef.hi == box.upper))
-        return replace(found, at_bounds=_by_position(found.coef.hi, held))
+        coef = found.coef.hi
+        held = among & ((coef == box.lower) | (coef == box.upper))
+        # A zero is the bound's doing only if the rows pull harder than the lasso resists.
+        pull = np.abs(system.xty - system.gram.hi[:-1, :-1] @ coef)
+        held &= (coef != 0) | (pull > (1 + 1e-6) * penalty.l1 * penalty.scale)
+        return replace(found, at_bounds=_by_position(coef, held))
     unbounded = cholesky.solve(system, penalty, among)
     kept = unbounded.kept
     if not _outside(unbounded.coef.hi, box)[kept].any():

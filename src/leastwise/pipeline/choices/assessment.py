@@ -64,14 +64,14 @@ class Assessment:
         self.batch = rows.reader.batch_of(excerpt.block)
         scores = estimate.scores(self.batch)
         shift = estimate.predictor.shift
-        first = np.s_[: len(shift) + 1]
-        self.pearson, root_weights = pearson_residuals(scores)
+        self.pearson, root_weights, equation = pearson_residuals(scores, estimate.family)
+        own = np.s_[equation * (len(shift) + 1) : (equation + 1) * (len(shift) + 1)]
         count = len(root_weights)
-        self.eta = scores.x.dot(estimate.predictor.coef, shift).reshape(count, -1)[:, 0]
+        self.eta = scores.x.dot(estimate.predictor.coef, shift).reshape(count, -1)[:, equation]
         self.terms = self._terms()
-        targets = bread.root[first][[0, *(1 + at for at in self.terms)]]
-        picks = bread.inner[first] @ (targets / or_one(row_lengths(targets))[:, None]).T
-        spanning = bread.inner[first] if bread.width <= _MOST_BASIS else picks[:, :1]
+        targets = bread.root[own][[0, *(1 + at for at in self.terms)]]
+        picks = bread.inner[own] @ (targets / or_one(row_lengths(targets))[:, None]).T
+        spanning = bread.inner[own] if bread.width <= _MOST_BASIS else picks[:, :1]
         both = np.hstack([picks, spanning])
         both = (scores.x.dot(both[1:], shift) + both[0]) * root_weights[:, None]
         self.residuals = Residuals(

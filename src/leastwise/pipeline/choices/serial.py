@@ -13,6 +13,7 @@ import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.errors import DataError
+from leastwise.families import Family
 from leastwise.fitting.estimate import Scores
 from leastwise.fitting.optimum import Fitted
 from leastwise.inference.diagnostics.assumptions import (
@@ -106,7 +107,7 @@ def plain_residuals(fitted: Fitted, time: str | None) -> Residuals:
     """The residuals of any fit, penalised or not, with the leverage of a constant alone."""
     excerpt = excerpt_of(fitted, time)
     batch = fitted.sample.rows.reader.batch_of(excerpt.block)
-    pearson = pearson_residuals(fitted.estimate.scores(batch))[0]
+    pearson = pearson_residuals(fitted.estimate.scores(batch), fitted.family)[0]
     rows = len(pearson)
     constant = np.full((rows, 1), rows**-0.5)
     return Residuals(
@@ -120,15 +121,18 @@ def plain_residuals(fitted: Fitted, time: str | None) -> Residuals:
     )
 
 
-def pearson_residuals(scores: Scores) -> tuple[Array, Array]:
-    """The Pearson residuals, scaled to at most 1 in size, and the roots of the working weights.
+def pearson_residuals(scores: Scores, family: Family) -> tuple[Array, Array, int]:
+    """The Pearson residuals, scaled to at most 1, their working weights' roots, and their equation.
 
-    With several classes, the first equation stands for all.
+    With several equations, the one with the most information stands for all, since that of a rare
+    class has next to no residuals. Equations that share their slopes also sum their scores.
     """
-    rows = scores.x.rows
-    roots = np.sqrt(np.maximum(scores.information.reshape(rows, -1)[:, 0], 1e-300))
-    pearson = scores.residual.reshape(rows, -1)[:, 0] / roots
-    return pearson / (np.abs(pearson).max() or 1.0), roots
+    information = np.maximum(scores.information.reshape(scores.x.rows, -1), 1e-300)
+    residuals = scores.residual.reshape(information.shape)
+    equation = int(np.argmax(information.sum(axis=0)))
+    used = np.s_[:] if family.unequal_slopes else np.s_[equation : equation + 1]
+    pearson = residuals[:, used].sum(axis=1) / np.sqrt(information[:, used].sum(axis=1))
+    return pearson / (np.abs(pearson).max() or 1.0), np.sqrt(information[:, equation]), equation
 
 
 def serial_orders(

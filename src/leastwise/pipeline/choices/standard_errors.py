@@ -6,6 +6,8 @@ The residuals are tested in this order:
 2. Does the variance differ from the model's: by weights that are not counts, by dispersion, or by
    uneven spread? Then the errors are robust.
 3. Otherwise they are classical.
+
+Errors that were left open are then widened if absorbed effects rest on too few rows for them.
 """
 
 import math
@@ -52,6 +54,7 @@ _AMPLE_DF = 60  # from here up, the residual degrees of freedom are used instead
 _CHANCE_OF_DISPERSION = 0.02
 _WIDER = 1.1
 _NARROWER = 0.8
+_LEAST_WIDENING = 1.04  # which gains a 95% interval one point of coverage
 _NAMED = "it was asked for"
 
 
@@ -71,9 +74,10 @@ def choose_errors(fitted: Fitted, spec: ModelSpec) -> Errors:
     if bread is None:
         return Errors(Classical(), None)
     if plan.clusters:
-        return _of_named_clusters(fitted, plan.clusters, kind)
+        errors = _of_named_clusters(fitted, plan.clusters, kind)
+        return _for_short_groups(errors, fitted, "hc1") if kind == "auto" else errors
     if kind == "auto":
-        return _left_open(fitted, bread)
+        return _for_short_groups(_left_open(fitted, bread), fitted, "classical")
     if kind == "hac":
         column = time_column(fitted.sample.matrix.frame)
         errors = _serial(fitted, over_time(fitted, column, spec.errors.lags))
@@ -114,6 +118,42 @@ def _left_open(fitted: Fitted, bread: Bread) -> Errors:
         # Dates that the model does not use are read for the leading rows alone.
         views.append(Assessment(fitted, bread, None))
     return _changed(_from_the_rows(views, classical), chosen=True)
+
+
+def _for_short_groups(errors: Errors, fitted: Fitted, usual: str) -> Errors:
+    """The errors, widened where effects of few rows take curvature from the slopes.
+
+    Errors rest on the expected information I, but a slope moves by its score over the observed
+    information H. Under a link that is not canonical, each effect leaves H short of I: for a gamma
+    model with T rows for each effect, by the share dispersion / T. So the errors are multiplied by
+    I / H, which is taken as its median over the slopes.
+    """
+    family = fitted.estimate.family
+    bread = fitted.estimate.bread
+    observed = fitted.solution.root
+    if fitted.absorption is None or errors.vcov is None or bread is None or observed is None:
+        return errors
+    if family.canonical or family.is_m_estimator or not family.estimates_dispersion:
+        return errors
+    lost = fitted.estimate.scale**2 * fitted.absorption.rank / fitted.problem.columns.weight
+    expected = row_lengths(bread.root[1:])
+    if lost < _LEAST_WIDENING - 1 or not (kept := expected > 0).any():
+        return errors
+    factor = float(np.median(row_lengths(observed)[kept] / expected[kept])) ** 2
+    if factor < _LEAST_WIDENING:
+        return errors
+    each = fitted.totals.rows / fitted.absorption.rank
+    widened = f"widened by {factor - 1:.0%}, since there are only {each:.3g} rows for each effect"
+    way_back = f"{widened}; " + option("se", usual) + " gives the usual ones"
+    if errors.choice is None:
+        choice = Choice("se", [], "Standard errors are " + way_back)
+    else:
+        choice = structs.replace(
+            errors.choice, message=errors.choice.message + f". They are also {widened}"
+        )
+    reason = f"{errors.vcov.errors.reason}; they were {widened}"
+    vcov = replace(errors.vcov, root=errors.vcov.root * factor)
+    return _because(Errors(errors.covariance, vcov, choice), reason)
 
 
 def _can_be_judged(fitted: Fitted, bread: Bread) -> bool:

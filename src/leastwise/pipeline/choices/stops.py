@@ -27,7 +27,7 @@ def check_stops(spec: ModelSpec, matrix: ModelMatrix) -> None:
     if "repeated-rows" not in spec.allowed:
         stop_at(repeated_files_finding(matrix))
     if "missing-code" not in spec.allowed:
-        stop_at(missing_code_finding(matrix, only_certain=True))
+        stop_at(missing_code_finding(matrix, spec.family, only_certain=True))
 
 
 def stop_at(finding: Finding | None) -> None:

@@ -104,6 +104,7 @@ def _facts(fit: Fit, models: list[Fit]) -> dict[str, str]:
         "Standard errors": _errors(fit),
         "Offset": ", ".join(offset.name for offset in fit.design.offsets),
         **{f"{name} reference": fit.design.references.get(name, "") for name in _disputed(models)},
+        "Bounds": ", ".join(result.bounds or ()),
         "Only rows where": result.where or "",
         "Rows": f"{result.rows.used:,}",
         "Weights of the rows": "" if trials else weights,
