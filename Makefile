@@ -10,7 +10,7 @@ demo: .venv/.core
 test: .venv/.test
 	$(BIN)/python -m compileall -q src
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check src tests benchmarks examples/*.py
+	$(BIN)/ruff format --check src tests benchmarks examples/*.py hatch_build.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
@@ -26,8 +26,8 @@ bench: .venv/.bench
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
-# Dependency groups need pip 25.1.
-.venv/.core: pyproject.toml
+# Installing compiles the core. Dependency groups need pip 25.1.
+.venv/.core: pyproject.toml hatch_build.py $(wildcard src/leastwise/numerics/core/source/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q "pip>=25.1"
 	$(BIN)/python -m pip install -q -e .

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 import leastwise as lw
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+FIT = partial(lw.fit, se="classical")
 
 
 def peers():
@@ -20,7 +21,7 @@ def peers():
     for rows, width in ((2_000_000, 13), (1_000_000, 100), (100_000, 1000)):
         x, y = regression(rows, width)
         ridge = Ridge(alpha=1e-10, solver="cholesky")
-        times, (ours, peer) = race(partial(lw.fit, x, y), partial(ridge.fit, x, y))
+        times, (ours, peer) = race(partial(FIT, x, y), partial(ridge.fit, x, y))
         assert_allclose(slopes(ours), peer.coef_, atol=1e-9)
         row(f"OLS, {rows:,} x {width:,}", times[0], "Ridge, cholesky", times[1])
 
@@ -42,13 +43,13 @@ def limits():
     hard = x.copy()
     hard[:, 1] = hard[:, 0] + 1e-6 * hard[:, 1]
     times, _ = race(
-        partial(lw.fit, x, y),
+        partial(FIT, x, y),
         partial(on_every_core, syrk, range(20)),
         partial(on_every_core, lambda block: block @ np.ones(100), np.split(x, 20)),
-        partial(lw.fit, fortran, y),
-        partial(lw.fit, single, y),
-        partial(lw.fit, x, y, threads=2),
-        partial(lw.fit, x, y, threads=1),
+        partial(FIT, fortran, y),
+        partial(FIT, single, y),
+        partial(FIT, x, y, threads=2),
+        partial(FIT, x, y, threads=1),
         repeats=7,
     )
     ours, work = times[0], "OLS, 1,000,000 x 100"
@@ -57,14 +58,17 @@ def limits():
     row("The same, Fortran order", times[3], "C order", ours)
     row("The same, float32", times[4], "float64", ours)
     row("The same, two threads", times[5], "one thread", times[6])
-    [precise], _ = race(partial(lw.fit, hard, y), repeats=2)
+    [precise], _ = race(partial(FIT, hard, y), repeats=2)
     row("The same, condition 1e6", precise, "condition 1", ours)
+    x, y = regression(8_000_000, 13)
+    times, _ = race(partial(FIT, x, y), partial(on_every_core, np.sum, np.split(x, 20)))
+    row("OLS, 8,000,000 x 13", times[0], f"reading memory, {0.832 / times[1]:.0f} GB/s", times[1])
 
 
 def threads():
     x, y = regression(4_000_000, 100)
     counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= CORES]
-    times, models = race(*(partial(lw.fit, x, y, threads=count) for count in counts), repeats=3)
+    times, models = race(*(partial(FIT, x, y, threads=count) for count in counts), repeats=3)
     assert all(model.coef == models[0].coef for model in models)
     for count, seconds in zip(counts[1:], times[1:], strict=True):
         row(f"OLS, 4,000,000 x 100, {count} threads", seconds, "one thread", times[0])

@@ -1,7 +1,5 @@
 """Shapes of data at which the time could jump: many levels, clusters, folds or files."""
 
-import subprocess
-import tempfile
 from functools import partial
 
 import numpy as np
@@ -78,20 +76,11 @@ def saving():
     row(work, times[0], "fitting them, 200,000 rows", times[1])
 
 
-def first_lasso():
+def small_lasso():
     command = [*COMMAND, "fit", csv_file(500, 13), "-y", "y"]
 
-    def fresh(*options):
-        with tempfile.TemporaryDirectory() as empty:
-            subprocess.run(
-                [*command, *options],
-                env={"NUMBA_CACHE_DIR": empty},
-                capture_output=True,
-                check=True,
-            )
-
-    times, _ = race(partial(fresh, "--penalty", "lasso"), fresh, repeats=3)
-    row("A first lasso, 500 x 13, nothing compiled", times[0], "a plain fit", times[1])
+    times, _ = race(partial(process, *command, "--penalty", "lasso"), partial(process, *command))
+    row("A lasso on the command line, 500 x 13", times[0], "a plain fit", times[1])
 
 
 def two_classes(rows):

@@ -23,7 +23,9 @@ def _poisson(work, x, y, *encoders):
         "scikit-learn lbfgs": make_pipeline(*encoders, lbfgs),
     }
     jobs = [partial(peer.fit, x, y) for peer in peers.values()]
-    (ours, *times), (model, *_) = race(partial(lw.fit, x, y, family="poisson"), *jobs, repeats=3)
+    (ours, *times), (model, *_) = race(
+        partial(lw.fit, x, y, family="poisson", se="classical"), *jobs, repeats=3
+    )
     for peer in peers.values():
         assert_allclose(model.predict(x[:1000]), peer.predict(x[:1000]), rtol=1e-2)
     row(work, ours, list(peers)[np.argmin(times)], min(times))

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 COMMAND = [sys.executable, "-m", "leastwise"]
 FOLDER = Path(tempfile.gettempdir()) / "leastwise-benchmarks"
@@ -22,16 +23,20 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
 
 
 def race(*jobs, repeats=5):
-    """Each job's best time and last result. They take turns, so that noise hits them alike."""
+    """Each job's best time and last result. They take turns, so that noise hits them alike.
+
+    BLAS has every core in one turn and a single core in the next, since either may suit a peer.
+    """
     times, results = [np.inf] * len(jobs), [None] * len(jobs)
-    for turn in range(repeats):
-        for at, job in enumerate(jobs):
-            if turn and times[at] > 10:
-                continue
-            time.sleep(0.15)  # lets the last job's BLAS threads stop spinning
-            start = time.perf_counter()
-            results[at] = job()
-            times[at] = min(times[at], time.perf_counter() - start)
+    for turn in range(repeats + repeats % 2):
+        with threadpool_limits(1 if turn % 2 else None, "blas"):
+            for at, job in enumerate(jobs):
+                if turn > 1 and times[at] > 10:
+                    continue
+                time.sleep(0.15)  # lets the last job's BLAS threads stop spinning
+                start = time.perf_counter()
+                results[at] = job()
+                times[at] = min(times[at], time.perf_counter() - start)
     return times, results
 
 
@@ -72,6 +77,8 @@ def as_frame(x, y):
 def row(work, ours, other_name, other, unit="s"):
     words = ("faster", "slower") if unit == "s" else ("less", "more")
     ratio = f"{max(other / ours, ours / other):.2f}x {words[int(ours > other)]}"
+    if unit == "s" and max(ours, other) < 0.01:
+        ours, other, unit = 1000 * ours, 1000 * other, "ms"
     figures = [f"{value:.{3 if value < 1000 else 5}g} {unit}" for value in (ours, other)]
     print(f"| {work} | {figures[0]} | {other_name} | {figures[1]} | {ratio} |", flush=True)
 

@@ -59,7 +59,9 @@ def logistic():
         "glum": GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=1e-8),
     }
     jobs = [partial(peer.fit, x, y) for peer in peers.values()]
-    times, (ours, *_) = race(partial(lw.fit, x, y, family="logistic"), *jobs, repeats=3)
+    times, (ours, *_) = race(
+        partial(lw.fit, x, y, family="logistic", se="classical"), *jobs, repeats=3
+    )
     loss = log_loss(y, ours.predict(x))
     for (name, peer), seconds in zip(peers.items(), times[1:], strict=True):
         assert loss <= log_loss(y, expit(x @ peer.coef_.ravel() + peer.intercept_)) * (1 + 1e-13)

@@ -1,4 +1,4 @@
-"""Absorbed effects against fixest and pyfixest, with clustered errors and all our checks."""
+"""Absorbed effects against fixest and pyfixest, with all our checks."""
 
 from functools import partial
 
@@ -28,18 +28,21 @@ def panel(design, rows=1_000_000):
 
 
 def _against_fixest(work, frame, family, call):
-    [ours], _ = race(partial(lw.fit, frame, formula=FORMULA, family=family, cluster="worker"))
+    fit = partial(lw.fit, frame, formula=FORMULA, family=family)
+    times, _ = race(partial(fit, se="classical"), partial(fit, cluster="worker"))
     setup = "library(fixest); setFixest_nthreads(0); setFixest_notes(FALSE); "
     setup += "for (id in c('worker', 'firm', 'year')) d[[id]] <- as.integer(d[[id]])"
-    if theirs := in_r(setup, f"se({call}({FORMULA}, d, cluster = ~worker))", frame):
-        row(work, ours, f"fixest's {call}", theirs)
+    kinds = (work, "vcov = 'iid'"), ("The same, clustered", "cluster = ~worker")
+    for ours, (label, errors) in zip(times, kinds, strict=True):
+        if theirs := in_r(setup, f"se({call}({FORMULA}, d, {errors}))", frame):
+            row(label, ours, f"fixest's {call}", theirs)
 
 
 def simple():
     frame = panel("simple")
     _against_fixest("Three effects, 1,000,000 x 10", frame, "linear", "feols")
     frame["y"] = np.random.default_rng(1).poisson(np.exp(frame.y / 10 + 0.5))
-    _against_fixest("The same for Poisson", frame, "poisson", "fepois")
+    _against_fixest("Three effects, Poisson", frame, "poisson", "fepois")
 
 
 def difficult():

@@ -59,6 +59,21 @@ def numeric():
     against_ridge("modeldata", "meats", "fat")
 
 
+def frames():
+    import polars as pl
+    import polars_ds
+
+    for table in (TABLES[4], TABLES[0], TABLES[1]):
+        x, y, _ = resampled(*table)
+        frame = pl.from_numpy(np.asfortranarray(x)).with_columns(y=y).rechunk()
+        peer = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
+        jobs = partial(lw.fit, frame, "y", se="classical"), partial(frame.select, peer)
+        times, (ours, coef) = race(*jobs, repeats=10)
+        assert_allclose(slopes(ours), coef.item().to_numpy()[:-1], rtol=1e-4)
+        work = f"{table[1]} as a Polars frame, 1,000,000 x {x.shape[1]}"
+        row(work, times[0], "polars-ds, without errors", times[1])
+
+
 def flights_file():
     """Four numbers and three categories, ten times over."""
     path = FOLDER / "flights.csv"

@@ -5,7 +5,8 @@ from importlib import import_module
 from importlib.metadata import distributions
 
 BENCHMARKS = [
-    *("real.numeric", "real.flights"),
+    *("real.numeric", "real.frames", "real.flights"),
+    "small.calls",
     *("arrays.peers", "arrays.limits"),
     *("files.peers", "files.limits", "files.predict", "files.growth", "files.categories"),
     *("sources.stream", "sources.folders"),
@@ -16,12 +17,12 @@ BENCHMARKS = [
     "defaults.cost",
     *("sql.numeric", "sql.automatic"),
     *("cliffs.logistic_lasso", "cliffs.sparse_ridge", "cliffs.nested", "cliffs.clusters"),
-    *("cliffs.folds", "cliffs.saving", "cliffs.first_lasso", "cliffs.row_group"),
+    *("cliffs.folds", "cliffs.saving", "cliffs.small_lasso", "cliffs.row_group"),
     *("cliffs.many_classes", "cliffs.long_lags", "cliffs.refusals"),
 ]
 ON_REQUEST = ["automatic.accuracy", "arrays.threads", "files.threads"]
-PACKAGES = """numpy scipy pyarrow numba scikit-learn statsmodels pandas polars polars-ols glum celer
-pyfixest"""
+PACKAGES = """numpy scipy pyarrow scikit-learn statsmodels pandas polars polars-ds polars-ols glum
+celer pyfixest"""
 
 
 def main(wanted):

@@ -240,24 +240,3 @@ with threadpoolctl.threadpool_limits(2), one_blas_thread():
     print({each["num_threads"] for each in threadpoolctl.threadpool_info()})
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).stdout == b"{1}\n"
-
-
-@pytest.mark.parametrize("fault", ["emptied", "unwritable"])
-def test_a_broken_cache_of_compiled_code_only_costs_time(fault, tmp_path, monkeypatch):
-    from leastwise.numerics.solvers.compiled import compiled
-
-    def double(x):
-        return 2 * x
-
-    def full_disk(*arguments):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr("numba.core.config.CACHE_DIR", str(tmp_path))
-    if fault == "unwritable":
-        monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", full_disk)
-    assert compiled(double)(2) == 4
-    indexes = list(tmp_path.rglob("*.nbi"))
-    assert bool(indexes) == (fault == "emptied")
-    for index in indexes:
-        index.write_bytes(b"")
-    assert compiled(double)(3) == 6

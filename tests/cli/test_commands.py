@@ -187,7 +187,7 @@ def test_an_ascii_terminal(write):
 def test_a_small_fit_loads_nothing_heavy_and_prints_nothing(options):
     code = f"import sys, leastwise; leastwise.fit({str(HOUSES)!r}, {options}); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    heavy = {"pandas", "numba", "sklearn", "matplotlib", "dask", "rich", "jinja2", "scipy.stats"}
+    heavy = {"pandas", "sklearn", "matplotlib", "dask", "rich", "jinja2", "scipy.stats"}
     assert not heavy & set(done.stdout.split())
     assert (done.stdout.count("\n"), done.stderr) == (1, "")
 

@@ -9,7 +9,7 @@ from sklearn import linear_model
 
 import leastwise as lw
 from leastwise import estimators, limits
-from leastwise.numerics.solvers import active_set, coordinate, dual
+from leastwise.numerics.solvers import coordinate, dual
 
 
 @pytest.fixture
@@ -90,12 +90,13 @@ def test_a_penalised_fit_keeps_every_level(rng):
 
 @pytest.mark.parametrize("positive", [False, True])
 @pytest.mark.parametrize("seed", range(8))
-def test_the_active_set_and_coordinate_descent_agree(seed, positive, monkeypatch):
+def test_coordinate_descent_agrees_with_a_peer_run_to_rounding(seed, positive):
+    from sklearn.linear_model import ElasticNet
+
     rng = np.random.default_rng(seed)
     x, y = correlated(rng, 80, int(rng.integers(2, 40)))
     options = {"alpha": 10 ** rng.uniform(-4, -1), "l1_ratio": rng.choice([0.3, 1.0])}
     estimator = estimators.ElasticNet(positive=positive, **options)
-    small = estimator.fit(x, y).coef_
-    monkeypatch.setattr(active_set, "MOST_TERMS", 0)
-    assert_allclose(small, estimator.fit(x, y).coef_, atol=1e-10)
+    small = ElasticNet(positive=positive, tol=1e-15, max_iter=10**6, **options).fit(x, y).coef_
+    assert_allclose(small, estimator.fit(x, y).coef_, atol=1e-9)
     assert np.array_equal(small == 0, estimator.coef_ == 0)

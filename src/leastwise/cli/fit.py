@@ -44,7 +44,8 @@ def run(given: Given) -> None:
             FileTable(files, spec.reading) as whole,
         ):
             table = rows_where(whole, options.where, options.numeric)
-            fit, points, _ = fit_any(table, spec, runner)
+            outcome = fit_any(table, spec, runner)
+            fit, points = outcome.fit, outcome.points
             if page is not None:
                 from leastwise.pipeline.story import of_training
                 from leastwise.present.report import report

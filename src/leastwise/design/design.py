@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise, product
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.design.effects import Effects
@@ -26,7 +28,7 @@ from leastwise.errors import DataError
 from leastwise.families.links import INTERCEPT as INTERCEPT
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
-from leastwise.records import Record
+from leastwise.records import Record, deferred
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.names import array_names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
@@ -198,6 +200,37 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     unbounded: tuple[Relation, ...] = ()
     noise: Noise | None = None
 
+    def of_matrix(self, columns: Mapping[str, int]) -> Design:
+        """The design with an array's columns as its terms, and as its first inputs.
+
+        What a walk over the terms would find is known at once, which matters if they are many.
+        """
+        names = list(columns)
+        others = self.inputs
+        inputs = deferred(
+            len(names) + len(others), lambda: (*(Input(n, "number") for n in names), *others)
+        )
+        terms = deferred(len(names), lambda: tuple((Number(n, Variable(n)),) for n in names))
+        design = replace(self, inputs=inputs, terms=terms)
+        vars(design).update(
+            width=len(names),
+            names=names,
+            plain_columns=columns,
+            column_terms=terms,
+            has_splines=False,
+            numeric_inputs=names + self.numeric_inputs,
+            categories=self.categories,
+            fills=self.fills,
+            transforms=self.transforms,
+        )
+        return design
+
+    def alike(self, **fields: Any) -> Design:
+        """A design with other values of some fields, on which nothing that is cached may rest."""
+        design = replace(self, **fields)
+        vars(design).update(vars(self))
+        return design
+
     @property
     def has_constant(self) -> bool:
         return self.intercept or self.effects is not None
@@ -218,12 +251,12 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
         return [name for term in self.terms for name in names_of(term)]
 
     @cached_property
-    def column_terms(self) -> list[Term]:
+    def column_terms(self) -> Sequence[Term]:
         """The term behind each of the matrix's columns."""
         return [term for term in self.terms for _ in range(1 if is_plain(term) else width_of(term))]
 
     @cached_property
-    def plain_columns(self) -> dict[str, int] | None:
+    def plain_columns(self) -> Mapping[str, int] | None:
         """The position of each column, if the model matrix is just columns of the table."""
         factors: list[Any] = [term[0] for term in self.terms if is_plain(term)]
         if len(factors) < len(self.terms):
@@ -265,7 +298,8 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def references(self) -> dict[str, str]:
         """The reference level of each category that has one."""
-        known = {each.name: set(each.levels or ()) for each in self.categories}
+        if not (known := {each.name: set(each.levels or ()) for each in self.categories}):
+            return {}
         factors = dict.fromkeys(f for term in self.terms for f in term if isinstance(f, Category))
         return {f.column: level for f in factors for level in known[f.column].difference(f.levels)}
 
@@ -273,7 +307,23 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     def numeric_columns(self) -> list[str]:
         """The numeric inputs, and then the columns of a numeric target."""
         target = [] if self.target.classes else numbers_in(self.target.expression)
-        return list(dict.fromkeys([*self.numeric_inputs, *target]))
+        inputs = self.numeric_inputs
+        return inputs + [name for name in dict.fromkeys(target) if name not in inputs]
+
+    @cached_property
+    def numeric_places(self) -> Array:
+        """The place in the model matrix of each of the `numeric_columns` that is a term as it is.
+
+        A column that is the target as it is has the place -2, and any other has -1.
+        """
+        if self.plain_columns is None:
+            plain: list[Any] = [(term[0], span) for term, span in self.spans if is_plain(term)]
+            places = {factor.expression.name: span.start for factor, span in plain}
+        else:
+            places = dict(self.plain_columns)
+        if isinstance(self.target.expression, Variable) and not self.target.classes:
+            places.setdefault(self.target.expression.name, -2)
+        return np.array([places.get(name, -1) for name in self.numeric_columns], np.intp)
 
     @cached_property
     def offset_inputs(self) -> set[str]:
@@ -295,12 +345,19 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
             if not isinstance(factor, Category) and not isinstance(factor.expression, Variable)
         }
 
-    @property
+    @cached_property
     def notations(self) -> dict[str, Notation]:
         """The notation of each training column, as `ReadOptions.remembered` takes it."""
         pairs = [(each.name, each.notation) for each in self.inputs]
         pairs.append((columns_in(self.target.expression)[0], self.target.notation))
         return {name.casefold(): notation or Notation() for name, notation in pairs}
+
+    @cached_property
+    def array_columns(self) -> Mapping[str, int] | None:
+        """The position of each column of the array that was fitted, if all are plain inputs."""
+        columns = {name: at for at, name in enumerate(array_names(self.array_width or 0))}
+        is_plain_input = (each.form == "number" and not each.notation for each in self.inputs)
+        return columns if self.columns.keys() == columns.keys() and all(is_plain_input) else None
 
     def array_names(self, width: int) -> list[str]:
         """The names to give the columns of a bare array that is `width` columns wide."""
@@ -320,10 +377,17 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
             )
         return names
 
+    @cached_property
+    def _plain_names(self) -> list[str]:
+        return list(self.plain_columns or ())
+
     def sources(self, positions: list[int]) -> list[str]:
         """The table's columns behind these columns of the matrix."""
-        terms = (self.column_terms[position] for position in positions)
-        names = (name for term in terms for f in term for name in columns_of_factor(f))
+        if self.plain_columns is not None and len(self.plain_columns) == self.width:
+            names: Iterable[str] = map(self._plain_names.__getitem__, positions)
+        else:
+            terms = (self.column_terms[position] for position in positions)
+            names = (name for term in terms for f in term for name in columns_of_factor(f))
         made_from = {each.name: each.derived[1] for each in self.derived if each.derived}
         return list(dict.fromkeys(made_from.get(name, name) for name in names))
 

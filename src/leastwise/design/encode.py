@@ -55,19 +55,23 @@ def _terms(design: Design, block: Block, exact: bool) -> Matrix:
     """The model matrix of a block without offsets. A block that already is one is not copied."""
     slab = block.slab
     if slab is not None and not block.columns.keys() & block.slab_names.keys():
-        if design.plain_columns == block.slab_names:
+        if design.plain_columns is block.slab_names or design.plain_columns == block.slab_names:
             dense = isinstance(slab, np.ndarray)
             order = np.arange(slab.shape[1])
             return Matrix(block.size, (slab,) if dense else (), None if dense else slab, order)
+    if design.plain_columns is not None:
+        columns = tuple([block.numbers(name)[:, None] for name in design.plain_columns])
+        if len(columns) == len(design.terms):
+            return Matrix(block.size, columns, None, np.arange(len(columns)))
     pieces = list[Any]()
     groups = list[Any]()
     dense_at = list[int]()
     sparse_at = list[int]()
     powers = _Powers(block, exact)
     for term, span in design.spans:
-        columns = _columns(design, term, block, powers.product(term))
-        dense = isinstance(columns, np.ndarray | Doubled)
-        (pieces if dense else groups).append(columns)
+        found = _columns(design, term, block, powers.product(term))
+        dense = isinstance(found, np.ndarray | Doubled)
+        (pieces if dense else groups).append(found)
         (dense_at if dense else sparse_at).extend(range(span.start, span.stop))
     order = np.array(dense_at + sparse_at, dtype=np.intp)
     if all(isinstance(group, Group) for group in groups):

@@ -45,6 +45,8 @@ def judge(design: Design, block: Block, x: Matrix) -> Judged:
         sides[marked & (design.separated.vanishing.of(x) > 0)] = -1.0
         separated = _with_a_cause(separated, design.separated.vanishing.name, marked)
         unscored = {f"not estimable: {n}": mask & (sides == 0) for n, mask in separated.items()}
+    if not design.relations:
+        return Judged(x, unscored, separated, sides)
     inestimable = {f"not estimable: {n}": mask for n, mask in broken(design.relations, x).items()}
     return Judged(x, _joined(unscored, inestimable, sides == 0), separated, sides)
 

@@ -24,6 +24,7 @@ from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.unfit import fit_to_use
 from leastwise.errors import DataError, UsageError, listing, quoted, shortened
 from leastwise.messages import option
+from leastwise.records import deferred
 from leastwise.tables.names import Names
 from leastwise.tables.table import NUMERIC_FORMS, Form, Table
 
@@ -90,6 +91,16 @@ class Plan:
     digits: dict[str, str] = field(default_factory=dict)
     guessed: list[str] = field(default_factory=list)  # the categories that nobody declared
     unnamed: list[str] = field(default_factory=list)  # the predictors that nobody named
+    # An array's columns by position, if they are the terms. There may be a million, and all are
+    # plain numbers, so no step has to walk over them.
+    matrix: Mapping[str, int] | None = None
+
+    @property
+    def atoms(self) -> list[Atom]:
+        """The atoms of the terms and the instruments, other than an array's columns."""
+        return (
+            [] if self.matrix else [atom for term in self.terms + self.instruments for atom in term]
+        )
 
     def name_of(self, atom: Atom) -> str:
         """The name of an atom, as the user wrote it."""
@@ -112,8 +123,7 @@ class Plan:
 
     @property
     def splines(self) -> list[Atom]:
-        atoms = (atom for term in self.terms + self.instruments for atom in term)
-        return list(dict.fromkeys(atom for atom in atoms if atom.spline is not None))
+        return list(dict.fromkeys(atom for atom in self.atoms if atom.spline is not None))
 
     @property
     def absorbed(self) -> list[str]:
@@ -123,22 +133,25 @@ class Plan:
     @property
     def inputs(self) -> list[str]:
         """The columns that prediction needs. A column that is only an instrument is not one."""
-        return list(dict.fromkeys([*self.predictors, *self.absorbed]))
+        return (
+            list(dict.fromkeys([*self.predictors, *self.absorbed]))
+            if self.effects
+            else self.predictors
+        )
 
     @property
     def derived_inputs(self) -> list[str]:
         """The parts of dates that prediction needs, which leaves out mere instruments."""
+        if not self.derived:
+            return []
         used = {category_name(atom) for term in self.terms for atom in term if atom.categorical}
         return [name for name in self.derived if name in used or not self.instruments]
 
     @property
     def on_clock(self) -> set[str]:
         """The columns of dates whose local time matters, for a date part or a comparison."""
-        atoms = (atom for term in self.terms + self.instruments for atom in term)
-        dated = {name for name, form in self.request.items() if form == "date"}
-        if not dated:  # which spares a wide model the walk over its terms
-            return set()
-        return dated & {name for atom in atoms for name in clocks_in(atom.expression)}
+        clocks = (name for atom in self.atoms for name in clocks_in(atom.expression))
+        return {name for name in clocks if self.request.get(name) == "date"}
 
     @property
     def never_filled(self) -> list[str]:
@@ -149,9 +162,7 @@ class Plan:
     def required(self) -> list[str]:
         """The columns that every row must have, the target's first. They are never imputed."""
         roles = (self.weights, *self.clusters, self.time, self.groups, *self.never_filled)
-        instruments = (
-            name for name in _columns_of(self.instruments) if name not in self.predictors
-        )
+        instruments = [n for n in _columns_of(self.instruments) if n not in self.predictors]
         names = dict.fromkeys([*columns_in(self.target), *roles, *instruments])
         return [name for name in names if name]
 
@@ -177,7 +188,8 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     clusters = names.find_all(asked.cluster)
     if asked.cluster is not None and not clusters:
         raise UsageError(option("cluster") + " needs a column.")
-    limits.CLUSTER_WAYS.check(len(clusters), option("cluster"))
+    if clusters:
+        limits.CLUSTER_WAYS.check(len(clusters), option("cluster"))
     effects = _effects(names, asked.absorb)
     roles += [*clusters, *(name for effect in effects for name in effect)]
     forced = names.find_all(asked.categorical)
@@ -239,14 +251,21 @@ def make_plan(table: Table, asked: Roles) -> Plan:
             )
         else:
             target = names.find(asked.target)
-        chosen = others({target}) if features is None else [n for n in features if n not in dropped]
+        taken = {target, *dropped, *asked.empty, *roles}
+        if features is not None:
+            chosen = [name for name in features if name not in dropped]
+        elif not (forced or numbers) and _leaves_the_matrix(table, taken):
+            plan.matrix = table.matrix_columns
+            chosen = []
+        else:
+            chosen = others({target})
         plan.target = Variable(target)
         plan.terms = [(Atom(Variable(name)),) for name in chosen]
         for name in (n for n in chosen if asked.seasons and n not in forced):
             if columns.form(name) == "date":
                 parts: Any = expression.CYCLE_DAYS
                 plan.terms += [(Atom(Call(part, Variable(name)), 1, True),) for part in parts]
-        if not chosen and features is None and not effects:
+        if not chosen and features is None and not (effects or plan.matrix):
             raise _no_predictors(table, plan)
     plan.effects = list({frozenset(effect): effect for effect in effects}.values())
     plan.intercept = plan.intercept or bool(effects)  # for the coding: effects span a constant
@@ -261,8 +280,22 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     _check_case_weight(table, plan, dropped)
     _choose_forms(table, plan, set(forced), numbers)
     _check_clocks(table, plan)
+    if matrix := plan.matrix:
+        plan.unnamed = list(matrix)
+        plan.terms = deferred(len(matrix), lambda: [(Atom(Variable(name)),) for name in matrix])
+        plan.predictors = plan.unnamed + plan.predictors
+        request: dict[str, Form] = dict.fromkeys(matrix, "number")
+        request.update(plan.request)
+        plan.request = request
     table.prepare(plan.request)
     return plan
+
+
+def _leaves_the_matrix(table: Table, taken: set[str | None]) -> bool:
+    """Whether the columns that have no role are just those of the table's array."""
+    matrix = table.matrix_columns
+    beside = table.names[len(matrix) :]
+    return bool(matrix) and taken.issuperset(beside) and not any(name in matrix for name in taken)
 
 
 def _check_clocks(table: Table, plan: Plan) -> None:
@@ -360,7 +393,8 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     numeric = set[str]()
     undeclared = set[str]()
     # Repeated months are levels, unless the model takes parts of them as dates.
-    calls = (atom.expression for term in plan.terms + plan.instruments for atom in term)
+    atoms = plan.atoms
+    calls = (atom.expression for atom in atoms)
     dated = {
         n
         for c in calls
@@ -369,7 +403,6 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     }
 
     # A code is a category only where nothing in the model does arithmetic on it.
-    atoms = [atom for term in plan.terms + plan.instruments for atom in term]
     computed = {plan.weights, plan.time}.union(
         *(_computed_on(atom.expression) for atom in atoms if not _is_bare(atom)),
         *map(numbers_in, plan.offsets),
@@ -408,7 +441,7 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
     numeric.update(name for offset in plan.offsets for name in numbers_in(offset))
     predictors.update(offsets)
     plan.terms = terms
-    plan.predictors = [name for name in table.names if name in predictors]
+    plan.predictors = [name for name in table.names if name in predictors] if predictors else []
     undeclared -= plan.digits.keys()
     plan.guessed = [n for n in plan.categories if n in undeclared and table.info(n).guessed]
     targets = columns_in(plan.target)
@@ -417,7 +450,7 @@ def _choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset
             raise UsageError("A target of classes is a column, with no transform.")
     elif targets[0] in (*plan.inputs, *_columns_of(plan.instruments)):
         raise UsageError(f"{quoted(targets[0])} is the target, so it cannot be a predictor too.")
-    if not plan.terms and not plan.intercept:
+    if not (plan.terms or plan.matrix or plan.intercept):
         raise UsageError("The model has no terms at all.")
     numeric.update(
         () if plan.class_target else numbers_in(plan.target), [plan.weights or "", plan.time or ""]

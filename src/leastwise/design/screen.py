@@ -10,7 +10,7 @@ from leastwise.design.expression import Expression, columns_in, evaluate, number
 from leastwise.design.levels import is_marked_gap, with_derived
 from leastwise.errors import quoted
 from leastwise.messages import option
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, all_finite
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.table import Block, Column, Fault, Labels
@@ -30,7 +30,7 @@ def inspect(
             missing = column.codes < 0
         else:
             values = block.numbers(name) if column is None else column
-            if np.isfinite(values).all():
+            if all_finite(values):
                 continue
             missing = np.isnan(values)
             if len(infinite := np.flatnonzero(np.isinf(values))):
@@ -50,7 +50,8 @@ def _suspects(block: Block) -> list[str]:
     if slab is None or slab.dtype.kind != "f":
         return []
     if isinstance(slab, np.ndarray):
-        positions = np.flatnonzero(~np.isfinite(np.ones(block.size, slab.dtype) @ slab))
+        sums = slab[0] if block.size == 1 else np.ones(block.size, slab.dtype) @ slab
+        positions = (~np.isfinite(sums)).nonzero()[0]
     else:
         positions = np.unique(slab.indices[~np.isfinite(slab.data)])
     names = list(block.slab_names) if len(positions) else []
@@ -147,6 +148,8 @@ def ready(
 ) -> Block:
     """The block with the design's derived columns, and with its gaps filled."""
     block = with_derived(block, design.derived)
+    if not gaps:
+        return block
     of_derived = (each.name for each in design.derived if each.derived and each.derived[1] in gaps)
     return filled(block, design.fills if fills is None else fills, [*gaps, *of_derived])
 

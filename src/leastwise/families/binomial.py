@@ -4,7 +4,6 @@ Logistic regression has P(y = 1) = 1 / (1 + exp(-eta)). Probit regression has P(
 where Phi is the standard normal distribution function.
 """
 
-import math
 from collections.abc import Collection
 from typing import Self
 
@@ -15,6 +14,7 @@ from leastwise.families.links import Logit, NormalQuantile
 from leastwise.families.properties import Property, Reasons
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.core.residuals import derivatives
 from leastwise.numerics.distributions import (
     inverse_mills_ratio,
     log_gamma,
@@ -23,8 +23,7 @@ from leastwise.numerics.distributions import (
     x_log_x,
 )
 
-# Past these values of eta the tail is held fixed, so that score / curvature stays finite.
-_FARTHEST = 100.0
+# Past this value of eta the tail is held fixed, so that score / curvature stays finite.
 _FARTHEST_PROBIT = 20.0
 
 
@@ -108,11 +107,6 @@ def _is_share(level: str) -> bool:
         return False
 
 
-def _lesser_odds(eta: Array) -> Array:
-    """The odds of the less likely class."""
-    return np.asarray(np.exp(-np.minimum(np.abs(eta), _FARTHEST)))
-
-
 class Logistic(Binomial):
     """The deviance of two classes is twice the log-loss. `firth` has an optimiser of its own."""
 
@@ -122,6 +116,7 @@ class Logistic(Binomial):
     parameter_names = ("shares", "firth")
     canonical = has_conditional_likelihood = True
     steepest = 0.25
+    core_loss = "logistic"
     certain_eta = 14.0
     ratio = Ratio("odds_ratio", "Odds ratio")
 
@@ -151,27 +146,16 @@ class Logistic(Binomial):
         return "Logistic, Firth" if self.firth else super().short_title
 
     def deviance(self, eta: Array, y: Array) -> Array:
-        log_loss = np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta
-        return np.asarray(2 * (log_loss + self.perfect_log_likelihood(y)))
+        return self.derivatives(eta, y).deviance
 
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
-        odds = _lesser_odds(eta)
-        likelier = 1 / (1 + odds)
-        lesser = odds * likelier  # a probability is taken where it is small
-        miss: Array = (eta > 0) - y
-        deviance = 2 * (np.log1p(odds) + miss * eta + self.perfect_log_likelihood(y))
-        return Derivatives(deviance, np.where(eta > 0, lesser, -lesser) - miss, lesser * likelier)
+        return Derivatives(*derivatives("logistic", eta, y))
 
     def information(self, eta: Array) -> Array:
-        odds = _lesser_odds(eta)
-        return np.asarray(odds * (1 / (1 + odds)) ** 2)
+        return self.derivatives(eta, np.zeros(np.shape(eta))).curvature
 
     def first_guess(self, y: Array, mean: float) -> Array:
         return np.asarray(np.log((y + mean) / (2 - y - mean)))
-
-    @staticmethod
-    def row_gradient(eta: float, y: float) -> float:
-        return 0.5 + 0.5 * math.tanh(0.5 * eta) - y
 
 
 def _of_success(eta: Array) -> tuple[Array, Array]:
@@ -188,6 +172,7 @@ class Probit(Binomial):
     title = "Probit regression"
     link = NormalQuantile()
     steepest = 1.0
+    core_loss = "probit"
     certain_eta = 4.75
 
     def deviance(self, eta: Array, y: Array) -> Array:
@@ -207,10 +192,3 @@ class Probit(Binomial):
 
     def first_guess(self, y: Array, mean: float) -> Array:
         return normal_quantiles((y + mean) / 2)
-
-    @staticmethod
-    def row_gradient(eta: float, y: float) -> float:
-        eta = min(max(eta, -20.0), 20.0)
-        density = math.sqrt(2 / math.pi) * math.exp(-eta * eta / 2)
-        scaled = eta / math.sqrt(2)
-        return density * ((1 - y) / math.erfc(scaled) - y / math.erfc(-scaled))

@@ -14,6 +14,7 @@ import numpy as np
 from leastwise.families.links import Link
 from leastwise.families.properties import Property, Reasons
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.core.residuals import Loss
 from leastwise.numerics.distributions import critical_value
 
 
@@ -109,6 +110,8 @@ class Family(ABC):
     estimates_dispersion = False  # by Pearson's statistic; tests then use t, not z
     extra_parameters = 0  # that AIC and BIC count beside the coefficients
     steepest: float | None = None  # the largest curvature of a row, for a safe learning rate
+    # Its loss in the compiled core, if it is there, for quicker passes. `steepest` requires it.
+    core_loss: Loss | None = None
     separation: Separable | None = None  # None where rows cannot be separated
     # The bias that effects of a few rows each leave in the fit, if they leave any.
     incidental_bias: Literal["slopes", "dispersion"] | None = None
@@ -164,7 +167,7 @@ class Family(ABC):
         return {name: getattr(self, name) for name in self.parameter_names}
 
     def changed(self, **parameters: Any) -> Self:
-        """The same family with other values of these parameters."""
+        """A copy of the family with other values of these parameters."""
         return type(self)(**self.parameters | parameters)
 
     # The target.
@@ -206,11 +209,6 @@ class Family(ABC):
     def first_guess(self, y: Array, mean: float) -> Array:
         """Each row's eta from its target alone, kept finite. Absorbed effects start from it."""
         return np.full(len(y), self.link.eta(mean))
-
-    @staticmethod
-    def row_gradient(eta: float, y: float) -> float:
-        """Minus one row's score, in Python that Numba can compile. Required with `steepest`."""
-        raise NotImplementedError
 
     # Parameters that are estimated in turns with the coefficients, such as theta or a scale.
 
@@ -275,7 +273,8 @@ class Family(ABC):
 
     def pearson(self, eta: Array, y: Array) -> Array:
         """Each row's squared residual over the variance that it should have."""
-        return np.asarray(self.derivatives(eta, y).score ** 2 / self.information(eta))
+        _, score, curvature = self.derivatives(eta, y)
+        return np.asarray(score**2 / (curvature if self.canonical else self.information(eta)))
 
     def dichotomy(self, y: Array, equation: int) -> Array:
         """The target of 0 or 1 for which one of several equations is a logistic regression.

@@ -17,6 +17,7 @@ class Linear(Family):
     estimates_dispersion = True
     weights_are_precisions = True
     steepest = 1.0
+    core_loss = "squared"
     loss_name = "mse"
     metrics = ("mse", "rmse", "r2")
     statistics = ("variance", "likelihood")
@@ -36,10 +37,6 @@ class Linear(Family):
 
     def information(self, eta: Array) -> Array:
         return np.ones_like(eta)
-
-    @staticmethod
-    def row_gradient(eta: float, y: float) -> float:
-        return eta - y
 
     def likelihood_constant(self, y: Array, weights: Array) -> float:
         return float(np.log(weights).sum())

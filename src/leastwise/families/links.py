@@ -97,9 +97,10 @@ class Link(ABC):
 
     def listing(self, equations: int, terms: int, intercept: bool) -> Listing:
         """The order of the coefficients: each equation's intercept and slopes in turn."""
-        columns = np.arange(0 if intercept else 1, terms + 1)
-        owners = np.repeat(np.arange(equations), len(columns))
-        return Listing(owners, np.tile(columns, equations), np.ones(len(owners)))
+        owners, columns = np.divmod(
+            np.arange(equations * (terms + intercept)), terms + intercept or 1
+        )
+        return Listing(owners, columns + (not intercept), np.ones(len(owners)))
 
     def coefficient_names(
         self, terms: list[str], intercept: bool, classes: Sequence[str]

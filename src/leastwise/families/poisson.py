@@ -6,6 +6,7 @@ from leastwise.families.family import Derivatives, Uncertainty
 from leastwise.families.from_zero import FromZero
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.core.residuals import derivatives
 from leastwise.numerics.distributions import count_interval, log_gamma, x_log_x
 
 _LEAST_ETA = -320.0  # below this the mean is held fixed, so that score / curvature stays finite
@@ -20,20 +21,17 @@ class Poisson(FromZero):
         "family", "linear"
     )
     canonical = True
+    core_loss = "poisson"
     statistics = ("likelihood", *FromZero.statistics, "events")
     overdispersion = (
         "For counts, " + option("family", "negative-binomial") + " allows for the extra spread."
     )
 
     def deviance(self, eta: Array, y: Array) -> Array:
-        """2 (y log(y / mean) - y + mean), in a form that does not cancel for huge counts."""
-        zero = y == 0
-        gap = eta - np.log(y + zero)
-        return np.asarray(2 * (y * (np.expm1(gap) - gap) + np.exp(gap * zero) * zero))
+        return self.derivatives(eta, y).deviance
 
     def derivatives(self, eta: Array, y: Array) -> Derivatives:
-        mean = self.information(eta)
-        return Derivatives(self.deviance(eta, y), y - mean, mean)
+        return Derivatives(*derivatives("poisson", eta, y))
 
     def information(self, eta: Array) -> Array:
         return self.link.mean(np.maximum(eta, _LEAST_ETA))

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.families import Family
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.core.residuals import FUSED_LOSSES, Point, ScoreSums, sum_scores
 from leastwise.numerics.matrix import Matrix
 from leastwise.numerics.solvers.solution import Solution
 from leastwise.passes.batches import Batch
@@ -38,7 +39,7 @@ class LinearPredictor:
     def of(cls, shift: Array, solution: Solution) -> "LinearPredictor":
         """The linear predictor of a solution."""
         anchor = solution.anchor.hi
-        return cls(shift, solution.coef.hi, anchor if np.ndim(anchor) else float(anchor))
+        return cls(shift, solution.coef.hi, anchor if solution.anchor.shape else float(anchor))
 
     def __call__(self, x: Matrix, tolerance: float = 0.0) -> Array:
         """Each row's eta. A `tolerance` allows that much error where it saves time."""
@@ -49,6 +50,15 @@ class LinearPredictor:
         if self.effects is not None and x.members is not None:
             eta = (eta.T + x.members.total(self.effects).T).T
         return eta if x.offset is None else (eta.T + x.offset).T
+
+    def fused(self, family: Family) -> Point | None:
+        """The point at which the core finds each row's terms within a pass; None if it cannot."""
+        loss = family.core_loss
+        if loss is None or loss not in FUSED_LOSSES:
+            return None
+        if self.limits is not None or self.effects is not None:
+            return None
+        return Point(loss, self.coef, float(self.anchor))
 
     def less(self, other: "LinearPredictor") -> "LinearPredictor":
         """The move from another predictor to this one."""
@@ -69,6 +79,18 @@ class LinearPredictor:
         if self.limits is None or not self.limits.trends:
             return 0.0
         return x.dot(self.coef * np.isin(np.arange(x.width), self.limits.trends), self.shift)
+
+
+def summed_scores(
+    family: Family, predictor: LinearPredictor, batch: Batch, with_deviance: bool
+) -> ScoreSums:
+    """The weighted sums of a batch's scores, which are minus the gradient, and of its deviance."""
+    if (point := predictor.fused(family)) is not None:
+        point = point._replace(with_deviance=with_deviance)
+        return sum_scores(batch.x, predictor.shift, batch.y, batch.weights, point)
+    deviance, score, _ = family.derivatives(predictor(batch.x), batch.y)
+    sums = sum_scores(batch.x, predictor.shift, score, batch.weights)
+    return sums._replace(deviance=float(deviance @ batch.weights_or_ones))
 
 
 class Scores(NamedTuple):

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pkgutil import resolve_name
-
-from msgspec import structs
+from typing import Any
 
 from leastwise.design.design import Design
 from leastwise.design.plan import Plan
@@ -17,7 +16,7 @@ from leastwise.families.properties import Property
 from leastwise.fitting import loop
 from leastwise.fitting.estimate import LinearPredictor
 from leastwise.fitting.identification.noise import noise_of
-from leastwise.fitting.identification.relations import with_relations
+from leastwise.fitting.identification.relations import may_have_relations, with_relations
 from leastwise.fitting.information import estimate_of
 from leastwise.fitting.optimum import Fitted, Optimum
 from leastwise.fitting.precision import solve_accurately
@@ -48,6 +47,11 @@ _OPTIMISERS = {
 }
 
 
+@cache
+def _loaded(name: str) -> Any:
+    return resolve_name(f"leastwise.fitting.{name}")
+
+
 @dataclass(frozen=True)
 class Fitter:
     """A family, a penalty, a solver and a reduction. `read` and then `fit` give a `Fitted`."""
@@ -64,8 +68,7 @@ class Fitter:
         name: str = spec.family.reduction
         if plan is not None and (plan.effects or plan.endogenous):
             name = "instruments" if plan.endogenous else "effects"
-        reduction = resolve_name(f"leastwise.fitting.{_REDUCTIONS[name]}")
-        return cls(spec.family, spec.penalty, spec.solver, reduction)
+        return cls(spec.family, spec.penalty, spec.solver, _loaded(_REDUCTIONS[name]))
 
     # The first pass.
 
@@ -135,7 +138,8 @@ class Fitter:
             solver=self.solver,
             reduced_scoring=scoring,
         )
-        return replace(fitted, sample=self._for_new_rows(fitted))
+        sample = self._for_new_rows(fitted)
+        return fitted if sample is fitted.sample else replace(fitted, sample=sample)
 
     def _for_new_rows(self, fitted: Fitted) -> Sample:
         """The sample, with a design that holds what predictions, statuses and intervals need.
@@ -147,9 +151,11 @@ class Fitter:
             return before.redesigned(fitted.absorption.design)
         if fitted.alpha or self.penalty.shrinks_all or self.solver.minimum_norm:
             return before
-        design = with_relations(before, fitted, self.solver_for(before, None).penalty)
         noise = noise_of(before, fitted.estimate, fitted.totals)
-        sample = before.redesigned(structs.replace(design, noise=noise))
+        if noise is None and not may_have_relations(before, fitted):
+            return before
+        design = with_relations(before, fitted, self.solver_for(before, None).penalty)
+        sample = before.redesigned(design.alike(noise=noise))
         # The encoded rows are the same, so those that earlier passes kept still serve.
         vars(sample)["rows_for_iterating"] = before.rows_for_iterating
         return sample
@@ -160,7 +166,7 @@ class Fitter:
         if not alpha and not family.has(Property.PLAIN_MATRIX) and not sample.layout.wide:
             check_determined(sample.columns)
         if family.optimiser in _OPTIMISERS:
-            minimise = resolve_name(f"leastwise.fitting.{_OPTIMISERS[family.optimiser]}")
+            minimise = _loaded(_OPTIMISERS[family.optimiser])
             optimum: Optimum = minimise(family, sample, self.solver)
             return optimum
         solver_for = partial(self.solver_for, alpha=alpha)

@@ -59,7 +59,7 @@ def minimise(
         solver = solver_for(reduction.sample)
         spec = solver.spec
         if family.quadratic:
-            solver = replace(solver, tolerance=spec.tol, most_iterations=spec.max_iter)
+            solver = Solver(spec, solver.design, solver.penalty, spec.tol, spec.max_iter)
             return reduction.least_squares(family, solver)
         if spec.by_gradient:  # the user's limits are those of the descent that follows
             spec = replace(spec, tol=None, max_iter=None)

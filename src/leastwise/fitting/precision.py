@@ -84,7 +84,7 @@ class _Search:
             if not trial.dependencies or self.penalty.present:
                 return False
             return solver.spec.minimum_norm or not dependencies_hold(sample, trial)
-        if trial.dependencies:
+        if trial.dependencies or (_has_high_powers(sample) and not self.penalty.present):
             return True
         # The choice of a smoothness is far less sure than float64.
         if trial.root is not None and self.penalty.smoothing is None:
@@ -101,25 +101,36 @@ def _refined(optimum: Optimum, solver: Solver) -> Optimum | None:
         return None
     if solution.dependencies and solution.kept.all():
         return None  # a minimum-norm answer needs the dependencies themselves to 12 digits
-    if any(len(each.positions) > 3 for each in powers.polynomials(sample.design)):
-        return None  # mapping high powers back to raw ones costs digits of its own
+    if _has_high_powers(sample):
+        return None
     # A sandwich sums its meat as coarsely as the Gram matrix, and the pass cannot measure that.
     worst = SOUND_INVERSE if solver.spec.sandwich else WORST_INVERSE
-    if inverse_errors(sample.system, solution.root).max(initial=0.0) > worst:
+    if (inverse_error := inverse_errors(sample.system, solution.root).max(initial=0.0)) > worst:
         return None
     is_split = sample.matrix.frame.split is not None
     if is_split and _is_nearly_perfect(sample.system, solution.coef.hi):
         return None  # the errors of folds and of held-out rows come from their Gram matrices
+    coef = solution.coef.hi
+    is_exact = not too_coarse(sample.columns, coef, solution.error) and not _is_nearly_perfect(
+        sample.system, coef
+    )
+    if is_exact and inverse_error <= SOUND_INVERSE:  # only the dependencies are in doubt
+        return optimum if dependencies_hold(sample, solution) else None
     refined = refine(sample, solution, solver.penalty)
     if refined is None or too_coarse(sample.columns, solution.coef.hi, refined.solution.error):
         return None
     return replace(optimum, solution=refined.solution, residual_squares=refined.residual_squares)
 
 
+def _has_high_powers(sample: Sample) -> bool:
+    """Whether mapping centred powers back to raw ones will cost digits of its own."""
+    return any(len(each.positions) > 3 for each in powers.polynomials(sample.design))
+
+
 def _is_nearly_perfect(system: System, coef: Array) -> bool:
     """Whether the sums' rounding spoils the eighth digit of the residual sum of squares."""
-    rounding = np.linalg.norm(np.append(coef, 1.0) * system.noise) ** 2
-    return bool(rounding > 2e-8 * system.residual_squares(coef)) and system.total_squares > 0
+    rounding = np.square(coef * system.noise[:-1]).sum() + system.noise[-1] ** 2
+    return bool(rounding > 5e-9 * system.residual_squares(coef)) and system.total_squares > 0
 
 
 def _needs_raw_powers(sample: Sample, solution: Solution) -> bool:

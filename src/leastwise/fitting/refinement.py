@@ -10,30 +10,24 @@ inverse itself, which gives the standard errors, is off.
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.fitting.sample.model_matrix import Sample
-from leastwise.numerics.arrays import EPSILON, Array
-from leastwise.numerics.doubled import Doubled
+from leastwise.numerics.arrays import EPSILON, Array, or_one
+from leastwise.numerics.core.normal_equations import inner
+from leastwise.numerics.core.residuals import sum_residuals
+from leastwise.numerics.doubled import DOUBLED_EPSILON, Doubled
 from leastwise.numerics.factor import INPUT_ROUNDING, inverse_errors
 from leastwise.numerics.solvers.solution import Penalty, Solution
-from leastwise.numerics.split import (
-    LENGTH_SHARE,
-    PRODUCT_NOISE,
-    ExactFit,
-    exact_fit,
-    length_grid,
-    residual_products,
-    rounded_products,
-)
 from leastwise.numerics.system import Columns
 from leastwise.passes.batches import Batch
 
-# Bounds on the relative error of a variance. They are cautious, usually by a factor of 30.
-SOUND_INVERSE = 1e-8  # needs no check
-WORST_INVERSE = 1e-6  # not worth one
-_MEASURED_INVERSE = 6e-9  # leaves a standard error 8 digits and a half
+# Bounds on the relative error of a variance. They are cautious, usually by a factor of 8.
+SOUND_INVERSE = 2.5e-9  # needs no check
+WORST_INVERSE = 2.5e-7  # not worth one
+_MEASURED_INVERSE = 2e-9  # leaves a standard error 9 digits
 _PROBES = 4
 
 
@@ -45,6 +39,14 @@ class Refined:
     residual_squares: float
 
 
+class _Fit(NamedTuple):
+    """The residual y - intercept - x @ coef or, without y, that of terms that should cancel."""
+
+    coef: Array
+    intercept: Doubled
+    of_y: bool
+
+
 def refine(sample: Sample, solution: Solution, penalty: Penalty) -> Refined | None:
     """The corrected solution; None if a dependency is false, or the inverse is too coarse."""
     root = solution.root
@@ -54,8 +56,7 @@ def refine(sample: Sample, solution: Solution, penalty: Penalty) -> Refined | No
     worst = np.argsort(-errors)[:_PROBES]
     worst = worst[errors[worst] > SOUND_INVERSE]
     probes = root @ (root[worst].T / np.linalg.norm(root[worst], axis=1))
-    exact = not _is_mild(sample, solution)
-    checked = _check_on_rows(sample, solution, solution.coef.hi, probes, exact)
+    checked = _check_on_rows(sample, solution, solution.coef.hi, probes)
     if checked is None:
         return None
     gradient, residual_mean, squares, lengths = checked
@@ -66,7 +67,7 @@ def refine(sample: Sample, solution: Solution, penalty: Penalty) -> Refined | No
     anchor = solution.anchor + (residual_mean - float(columns.offset.hi[:-1] @ step))
     squares = max(squares - 2 * step @ gradient + sample.system.explained(step), 0.0)
     of_step = 10 * errors.max(initial=0.0) * np.linalg.norm(step * columns.scale)
-    error = float(of_step + _rounding(sample, solution, squares, exact))
+    error = float(of_step + _rounding(sample, solution, squares))
     corrected = replace(solution, coef=Doubled(solution.coef.hi) + step, anchor=anchor, error=error)
     return Refined(corrected, float(squares))
 
@@ -74,45 +75,20 @@ def refine(sample: Sample, solution: Solution, penalty: Penalty) -> Refined | No
 def dependencies_hold(sample: Sample, solution: Solution) -> bool:
     """Whether the terms that a solve of the Gram matrix left out are redundant on the rows too."""
     no_probes = np.zeros((sample.columns.width, 0))
-    return _check_on_rows(sample, solution, None, no_probes, exact=True) is not None
-
-
-def _is_mild(sample: Sample, solution: Solution) -> bool:
-    """Whether residuals in plain float64 will leave 12 digits, and 8 of their own sum."""
-    system = sample.system
-    columns = sample.columns
-    coef = solution.coef.hi
-    squares = system.residual_squares(coef)
-    if sample.design.plain_columns is None or (sample.moments and sample.moments.mixed):
-        return False  # powers need their low digits, and sums by group are exact at no cost
-    if squares < 1e-10 * np.linalg.norm(np.append(coef, 1.0) * _lengths(sample)) ** 2:
-        return False
-    return not too_coarse(columns, coef, 2 * _rounding(sample, solution, squares, exact=False))
+    return _check_on_rows(sample, solution, None, no_probes) is not None
 
 
 def _check_on_rows(
-    sample: Sample, solution: Solution, coef: Array | None, probes: Array, exact: bool
+    sample: Sample, solution: Solution, coef: Array | None, probes: Array
 ) -> tuple[Array, float, float, Array] | None:
     """X'Wr, r's mean, r'Wr and each |X probe|^2, from one pass; None if a dependency fails."""
-    system = sample.system
     columns = sample.columns
-    mean_weight = columns.weight / columns.rows
-    grid = length_grid(_lengths(sample)[:-1] / math.sqrt(mean_weight), columns.shift[:-1])
-    fits = []
-    offset = columns.offset.hi[:-1]
-    if coef is not None:
-        length = (
-            math.sqrt(system.residual_squares(coef)) + np.append(np.abs(coef), 1.0) @ system.noise
-        )
-        fits.append(exact_fit(coef, solution.anchor, 1.0, grid, length * math.sqrt(mean_weight)))
+    shift = Doubled(columns.shift[:-1])
+    fits = [] if coef is None else [_Fit(coef, solution.anchor - inner(shift, coef), True)]
     if solution.dependencies:
         mix = _combination(sample, solution)
-        anchor = -(columns.offset[:-1] * mix).sum()
-        length = np.abs(mix) @ system.noise[:-1]
-        fits.append(exact_fit(mix, anchor, 0.0, grid, length * math.sqrt(mean_weight)))
-    task = partial(
-        _sum_batch, columns.shift[:-1], grid if exact else None, fits, probes, offset @ probes
-    )
+        fits.append(_Fit(mix, -inner(columns.offset[:-1] + shift, mix), False))
+    task = partial(_sum_batch, columns.shift[:-1], fits, probes, columns.offset.hi[:-1] @ probes)
     products, lengths = sample.rows.changed(exact=True).reduce(task, _merge, "Refining")
     gradient, mean, squares = _centred(sample, products[-1])
     if solution.dependencies:
@@ -143,17 +119,12 @@ def _combination(sample: Sample, solution: Solution) -> Array:
 
 
 def _sum_batch(
-    shift: Array,
-    grid: Array | None,
-    fits: list[ExactFit],
-    probes: Array,
-    centres: Array,
-    batch: Batch,
+    shift: Array, fits: list[_Fit], probes: Array, centres: Array, batch: Batch
 ) -> tuple[Doubled, Array]:
-    if grid is None:
-        products = rounded_products(batch.x, batch.y, batch.weights, shift, fits)
-    else:
-        products = residual_products(batch.x, batch.y, batch.weights, shift, grid, fits)
+    products = Doubled.zeros(len(fits), len(shift) + 2)
+    for at, (coef, intercept, of_y) in enumerate(fits):
+        y = batch.y if of_y else None
+        products[at] = sum_residuals(batch.x, y, batch.weights, coef, intercept)
     if not probes.size:
         return products, np.zeros(probes.shape[1])
     return products, batch.weights_or_ones @ np.square(batch.x.dot(probes, shift) - centres)
@@ -164,18 +135,19 @@ def _merge(left: tuple[Doubled, Array], right: tuple[Doubled, Array]) -> tuple[D
 
 
 def _centred(sample: Sample, products: Doubled) -> tuple[Array, float, float]:
-    """The products about the point that the fit passes through, from those about the shift."""
+    """The products about the point that the fit passes through, from those about zero."""
     columns = sample.columns
     total = products[-2]
-    gradient = (products[:-2] - columns.offset[:-1] * total).hi
+    gradient = (products[:-2] - (columns.offset + columns.shift)[:-1] * total).hi
     mean = float(total.hi) / columns.weight if columns.intercept else 0.0
     return gradient, mean, float(products.hi[-1] - mean * total.hi)
 
 
-def _rounding(sample: Sample, solution: Solution, squares: float, exact: bool) -> float:
+def _rounding(sample: Sample, solution: Solution, squares: float) -> float:
     """The error that the pass's rounding can leave in the standardised coefficients.
 
     An error in r is magnified as the square root of the inverse, and one in X'r as the inverse.
+    Each residual is rounded once to float64. The sums have no shift, but are in double-double.
     """
     columns = sample.columns
     root = solution.root
@@ -188,10 +160,9 @@ def _rounding(sample: Sample, solution: Solution, squares: float, exact: bool) -
     longest_row = np.linalg.norm(scaled[worst] @ scaled.T, axis=1).max(initial=0.0)
     deviation = math.sqrt(squares / columns.weight)
     size = float(np.linalg.norm(np.append(solution.coef.hi, 1.0) * sizes))
-    # Only the tails are rounded in an exact pass, but in sums as long as a tile.
-    share = min(16 * LENGTH_SHARE * math.sqrt(columns.rows), 16.0) if exact else 1.0
-    in_residual = EPSILON * (deviation + share * size)
-    in_products = PRODUCT_NOISE * share * deviation
+    unshifted = 256 * DOUBLED_EPSILON * max((columns.magnitude / or_one(sizes)).max(), 1.0)
+    in_residual = 2 * EPSILON * deviation + unshifted * size
+    in_products = unshifted * deviation
     return float(math.sqrt(longest_row) * in_residual + longest_row * in_products + EPSILON * size)
 
 

@@ -97,7 +97,8 @@ def solve_along(problem: Problem, solvers: list[Solver]) -> Path:
 
 def underdetermined(columns: Columns) -> bool:
     """Whether there are more coefficients to find than rows."""
-    return int(columns.usable.sum()) + columns.intercept > columns.rows
+    room = columns.rows - columns.intercept
+    return columns.width > room and int(np.count_nonzero(columns.usable)) > room
 
 
 def check_determined(columns: Columns) -> None:

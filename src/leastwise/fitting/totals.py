@@ -24,7 +24,7 @@ from leastwise.passes.dataset import Dataset
 
 # Up to this many rows the AUC is exact; past it, scores within 1 part in 4,000 count as ties.
 EXACT_RANKS = 200_000
-_BIN_SHIFT = np.uint64(40)
+_ROW_BITS = np.uint64((1 << 40) - 1)
 _ETA_CELLS = 1 << 19
 
 
@@ -52,7 +52,8 @@ class Totals:
         ranks = None
         if self.ranks is not None and other.ranks is not None:
             score, no, yes = np.hstack([self.ranks, other.ranks])
-            ranks = _ranked(score, no, yes)
+            order = score.argsort(kind="stable")  # which is quick for two sorted runs
+            ranks = _ranked(score, order, no, yes)
         return Totals(
             rows=self.rows + other.rows,
             weight=weight,
@@ -214,7 +215,13 @@ def _measure(
 
 def ranks_of(score: Array, y: Array, weights: Array, binned: bool) -> Array:
     """The `Totals.ranks` of some rows of two classes."""
-    return _ranked(_binned(score) if binned else score, weights * (1 - y), weights * y)
+    if binned:  # the cleared bits carry each row's number through a plain sort, which is quick
+        score = _binned(score)
+        numbered = (score.view(np.uint64) | np.arange(len(y), dtype=np.uint64)).view(float)
+        order = (np.sort(numbered).view(np.uint64) & _ROW_BITS).view(np.int64)
+    else:
+        order = score.argsort()
+    return _ranked(score, order, weights * (1 - y), weights * y)
 
 
 def totals_at(family: Family, eta: Array, y: Array, weights: Array | None) -> Totals:
@@ -235,6 +242,10 @@ def totals_at(family: Family, eta: Array, y: Array, weights: Array | None) -> To
 
 def null_deviance(family: Family, anchor: float | Array, batch: Batch) -> float:
     """The deviance of a batch under the model with no slopes."""
+    if family.has_classes and batch.x.offset is None:  # the rows of a class then lose alike
+        totals = np.bincount(batch.y.astype(np.intp), batch.weights)
+        eta = np.broadcast_to(anchor, (len(totals), *np.shape(anchor)))
+        return float(family.deviance(eta, np.arange(len(totals), dtype=np.float64)) @ totals)
     eta = np.broadcast_to(anchor, (len(batch.y), *np.shape(anchor)))
     eta = eta if batch.x.offset is None else (eta.T + batch.x.offset).T
     return float(family.deviance(eta, batch.y) @ batch.weights_or_ones)
@@ -242,9 +253,13 @@ def null_deviance(family: Family, anchor: float | Array, batch: Batch) -> float:
 
 def _binned(values: Array) -> Array:
     """Each value with all but 12 bits of its fraction cleared."""
-    return np.asarray((values.view(np.uint64) >> _BIN_SHIFT << _BIN_SHIFT).view(float))
+    bits = np.clip(values, -1e300, 1e300).view(np.uint64)
+    return np.asarray((bits & ~_ROW_BITS).view(float))
 
 
-def _ranked(score: Array, no: Array, yes: Array) -> Array:
-    distinct, places = np.unique(score, return_inverse=True)
-    return np.array([distinct, np.bincount(places, no), np.bincount(places, yes)])
+def _ranked(score: Array, order: Array, no: Array, yes: Array) -> Array:
+    """The distinct scores, with the weight of each class there. `order` sorts the scores."""
+    score = score.take(order)
+    is_new = np.concatenate(([True], score[1:] != score[:-1]))
+    places = np.cumsum(is_new) - 1
+    return np.array([score[is_new], *(np.bincount(places, each.take(order)) for each in (no, yes))])

@@ -1,6 +1,8 @@
 """The table of coefficients in the data's own units, and the digits of them that can be trusted."""
 
 import math
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,11 @@ from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.inference.covariances.covariance import Vcov
 from leastwise.inference.results.record import TermRow
 from leastwise.numerics.arrays import EPSILON, Array, or_one, row_lengths
+from leastwise.numerics.core.normal_equations import inner
 from leastwise.numerics.distributions import critical_value, two_sided_p
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.solvers.solution import Solution, involved
+from leastwise.records import deferred
 from leastwise.tables.table import NUMERIC_FORMS
 
 COVERAGE = 0.95
@@ -35,25 +39,26 @@ def raw_spread(sample: Sample) -> Array:
 
 def raw_coefficients(sample: Sample, solution: Solution) -> Array:
     """The intercept, then the slopes, with the shift and the powers' centres undone."""
-    constant = solution.anchor - (solution.coef * sample.layout.shift[:-1]).sum()
+    constant = solution.anchor - inner(solution.coef, sample.layout.shift[:-1])
     slopes, constant = powers.to_raw(sample.design, solution.coef, constant)
-    return np.append(constant.hi, slopes.hi)
+    return np.concatenate(([constant.hi], slopes.hi))
 
 
 def in_raw_terms(design: Design, shift: Array, root: Array) -> Array:
     """A root over [anchor, coef], converted to one over the intercept and the reported slopes."""
-    slopes = root[1:]
-    constant = root[0] - shift @ root[1:]
+    raw = root.copy()
+    raw[0] -= shift @ root[1:]
     if powers.polynomials(design):
-        raw = powers.to_raw(design, Doubled(slopes), Doubled(constant))
-        slopes = raw[0].hi
-        constant = raw[1].hi
-    return np.vstack([constant, slopes])
+        slopes, constant = powers.to_raw(design, Doubled(raw[1:]), Doubled(raw[0]))
+        raw[0], raw[1:] = constant.hi, slopes.hi
+    return raw
 
 
 def _raw_errors(sample: Sample, root: Array) -> Array:
     """The standard errors of the intercept and the reported slopes, a row for each equation."""
-    equations = np.split(root, len(root) // (sample.columns.width + 1))
+    equations = root.reshape(
+        len(root) // (sample.columns.width + 1), sample.columns.width + 1, root.shape[1]
+    )
     shift = sample.layout.shift[:-1]
     return np.array(
         [row_lengths(in_raw_terms(sample.design, shift, equation)) for equation in equations]
@@ -77,7 +82,7 @@ def _unidentified(fitted: Fitted) -> Array:
     """A mask of the terms, intercept first, whose coefficients the data does not determine."""
     solution = fitted.solution
     columns = fitted.sample.columns
-    unidentified = np.append(False, ~columns.usable)
+    unidentified = np.concatenate(([False], ~columns.usable))
     for term, weights in solution.dependencies.items():
         if solution.kept[term]:  # a minimum-norm answer
             unidentified[1:][involved(weights * columns.scale)] = True
@@ -112,7 +117,9 @@ def term_rows(fitted: Fitted, vcov: Vcov | None) -> list[TermRow]:
         coef[:, position + 1] = bound
         at_bounds[position + 1] = True
     coef[:, 1:][:, ~solution.kept] = np.nan
-    deviation = np.append(np.nan, raw_spread(sample) * np.sqrt(rows / np.float64(rows - 1)))
+    deviation = np.concatenate(
+        ([np.nan], raw_spread(sample) * np.sqrt(rows / np.float64(rows - 1)))
+    )
     unidentified = _unidentified(fitted)
     family = fitted.estimate.family
     design = sample.design
@@ -122,23 +129,33 @@ def term_rows(fitted: Fitted, vcov: Vcov | None) -> list[TermRow]:
     )
     unsigned = listed._replace(signs=np.abs(listed.signs))
     values = listed.of(coef) + 0.0  # which turns -0.0 into 0.0
-    tests = [np.full(len(values), np.nan)] * 5
+    tests = []
     if vcov is not None:
         undefined = unidentified | np.isnan(coef) | vanished_errors(sample, vcov) | at_bounds
         if (smoothing := fitted.penalty.smoothing) is not None:
             undefined[:, 1:] |= smoothing > 0  # a bend means nothing by itself
         stderr = np.where(undefined, np.nan, _raw_errors(sample, vcov.root))
         tests = _tests(values, unsigned.of(stderr), vcov, listed.columns)
-    # In the order of TermRow's fields. By position, since a model may have a million terms.
-    terms = list(map(TermRow, names, *_cells([values, values * deviation[listed.columns], *tests])))
-    if family.ratio is None:
+    figures = [values, values * deviation[listed.columns], *tests]
+    ratios = {}
+    if family.ratio is not None:
+        keys = family.ratio.key, "ratio_low", "ratio_high"
+        is_loose = unsigned.of(np.broadcast_to(unidentified, coef.shape))
+        for key, each in zip(keys, (values, *(tests[-2:] or [values * np.nan] * 2)), strict=True):
+            ratios[key] = np.where(is_loose, np.nan, np.exp(each))
+    terms: list[TermRow] = deferred(len(names), partial(_rows, names, figures, ratios))
+    return terms
+
+
+def _rows(names: list[str], figures: list[Array], ratios: dict[str, Array]) -> list[TermRow]:
+    """The rows, from `figures` in the order of TermRow's fields. Those not given are None."""
+    cells = _cells(figures)
+    terms = list(map(TermRow, names, *cells, *[repeat(None)] * (7 - len(cells))))
+    if not ratios:
         return terms
-    keys = family.ratio.key, "ratio_low", "ratio_high"
-    is_loose = unsigned.of(np.broadcast_to(unidentified, coef.shape))
-    ratios = _cells([np.where(is_loose, np.nan, np.exp(each)) for each in (values, *tests[-2:])])
     return [
-        replace(term, **dict(zip(keys, cells, strict=True)))
-        for term, *cells in zip(terms, *ratios, strict=True)
+        replace(term, **dict(zip(ratios, cells, strict=True)))
+        for term, *cells in zip(terms, *_cells(list(ratios.values())), strict=True)
     ]
 
 
@@ -155,7 +172,11 @@ def _tests(coef: Array, stderr: Array, vcov: Vcov, columns: Array) -> list[Array
 
 def _cells(columns: list[Array]) -> Any:
     """Lists of floats, with None for what is not finite."""
-    return np.where(np.isfinite(columns), columns, None).tolist()  # type: ignore[call-overload]
+    table = np.array(columns)
+    cells = table.tolist()
+    for row, column in zip(*(~np.isfinite(table)).nonzero(), strict=True):
+        cells[row][column] = None
+    return cells
 
 
 def solver_digits(fitted: Fitted) -> int | None:
@@ -180,10 +201,12 @@ def _digits(fitted: Fitted, error: float) -> int | None:
     sample = fitted.sample
     columns = fitted.sample.columns
     spread = np.where(columns.varies[:-1], or_one(raw_spread(sample)), columns.scale)
-    slopes = np.array([raw_coefficients(sample, e)[1:] for e in fitted.solution.equations()])
+    slopes = fitted.solution.coef.hi.T
+    if polynomials := powers.polynomials(sample.design):
+        slopes = np.array([raw_coefficients(sample, e)[1:] for e in fitted.solution.equations()])
     largest = np.abs(slopes * spread).max(initial=0.0)
     errors = error / columns.scale
-    for positions, centre in powers.polynomials(sample.design):
+    for positions, centre in polynomials:
         of_powers = errors[positions]
         for j, position in enumerate(positions, 1):  # |c|^(k-j) C(k, j) carries k's error to j
             reach = [math.comb(k, j) * abs(centre) ** (k - j) for k in range(j, len(of_powers) + 1)]
@@ -194,7 +217,7 @@ def _digits(fitted: Fitted, error: float) -> int | None:
         largest = of_target
     if worst == 0 or largest == 0:
         return _MOST_DIGITS if worst <= 1e-14 * columns.spread[-1] else 0
-    return int(np.clip(np.floor(-np.log10(worst / largest)), 0, _MOST_DIGITS))
+    return int(min(max(-np.log10(worst / largest), 0), _MOST_DIGITS))
 
 
 def _input_error(fitted: Fitted) -> float:

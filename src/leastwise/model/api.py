@@ -128,15 +128,16 @@ def fit(
     del given["data"]
     beside: dict[str, Any] = {}
     for role in ("target", "weights", "exposure", "trials", "cluster", "time", "groups"):
-        if role != "cluster" or not is_list_of_names(data, cluster):
+        if given[role] is not None and (role != "cluster" or not is_list_of_names(data, cluster)):
             given[role] = column_name(data, given[role], role, beside)
     options = checked(Options(**given))
     spec = make_spec(options)
-    spec = replace(spec, roles=replace(spec.roles, doubts=displaced(data, options.target, beside)))
+    if doubts := displaced(data, options.target, beside):
+        spec = replace(spec, roles=replace(spec.roles, doubts=doubts))
     with (
         running(options.threads, options.scheduler) as runner,
         open_table(data, spec.reading, beside, client=runner.client) as table,
     ):
-        found = fit_any(rows_where(table, options.where, options.numeric), spec, runner).fit
+        found = fit_any(rows_where(table, options.where, options.numeric), spec, runner).draft
     warn_of(found.result.findings, found.result)
     return Model(found, Origin(absolute_paths(data)))

@@ -56,8 +56,12 @@ class Model:
     """A fitted model, from `fit` or `load`. It holds none of the rows that it was fitted to."""
 
     def __init__(self, fit: Fit, origin: Origin | None = None) -> None:
-        self._fit = fit
+        self._draft = fit
         self._origin = origin or Origin()
+
+    @cached_property
+    def _fit(self) -> Fit:
+        return self._draft.whole()
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Fit]]:
         return Model, (self._fit,)

@@ -1,7 +1,7 @@
 """The opening and scoring of new rows that are given to a fitted model."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypedDict
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.inference.results.intervals import Interval
-from leastwise.inference.results.prediction import Prediction
+from leastwise.inference.results.prediction import Outside, Prediction, Scored, score
 from leastwise.inference.results.record import Fit
 from leastwise.messages import for_python, joined, speaking_python
 from leastwise.model.beside import column_name
@@ -24,9 +24,10 @@ from leastwise.present.scored.notes import Tally
 from leastwise.tables.names import Names
 from leastwise.tables.opening import open_table
 from leastwise.tables.reading import read_options
-from leastwise.tables.table import ReadOptions, Table, Wanted
+from leastwise.tables.table import Block, ReadOptions, Table, Wanted
 
 Floats = NDArray[np.float64]
+_FEW_ROWS = 64
 _SHUFFLED = (
     "This Dask frame is merged or shuffled, so its rows may come in another order each time that "
     "it is computed, and these predictions cannot be matched to them. Call .persist() or "
@@ -140,6 +141,31 @@ def opened(
             yield rows_for_model(fit, table, where), runner
 
 
+def _as_block(fit: Fit, data: Any) -> Block | None:
+    """A few rows like those of the array that was fitted, which need no reading and no threads."""
+    design = fit.design
+    if type(data) is not np.ndarray or data.dtype != np.float64 or design.na_values:
+        return None
+    if data.shape[1:] != (design.array_width,) or not 0 < len(data) <= _FEW_ROWS:
+        return None
+    names = design.array_columns
+    return None if names is None else Block(len(data), {}, slab=data, slab_names=names)
+
+
+def _scores(
+    fit: Fit, data: Any, interval: Interval | None, outside: Outside, weights: Any, reading: Reading
+) -> Iterator[Scored]:
+    """The predictions for each block of a table."""
+    if _is_one_row(data, fit):
+        data = data.to_dict()
+    options = reading_for(fit, read_options(**reading))
+    beside = _given_weights(fit, data, weights)
+    with open_table(data, options, beside, fit.design.array_names) as table, running() as runner:
+        if table.order_may_change:
+            warn(_SHUFFLED)
+        yield from Prediction(fit, table, interval, outside).run(runner, lambda _, scored: scored)
+
+
 def predictions(
     fit: Fit,
     data: Any,
@@ -152,21 +178,21 @@ def predictions(
 
     One warning tells of all the rows whose status is not "ok".
     """
-    if _is_one_row(data, fit):
-        data = data.to_dict()
-    options = reading_for(fit, read_options(**reading))
-    beside = _given_weights(fit, data, weights)
     tally = Tally(fit, interval)
+    outside: Outside = "withhold" if within_range else "count"
+    if interval is None and not (reading or within_range) and (block := _as_block(fit, data)):
+        with np.errstate(all="ignore"):
+            scores: Iterable[Scored] = [score(fit, block, None, outside)]
+    else:
+        scores = _scores(fit, data, interval, outside, weights, reading)
     blocks = []
-    with open_table(data, options, beside, fit.design.array_names) as table, running() as runner:
-        if table.order_may_change:
-            warn(_SHUFFLED)
-        job = Prediction(fit, table, interval, "withhold" if within_range else "count")
-        for scored in job.run(runner, lambda _, scored: scored):
-            tally.add(scored)
-            blocks.append(scored.values)
+    for scored in scores:
+        tally.add(scored)
+        blocks.append(scored.values)
     if notes := tally.notes():
         warn(for_python(joined(" ", notes)))
+    if len(blocks) == 1:
+        return blocks[0]
     classes = fit.result.classes
     none = np.zeros((0, len(classes)) if classes else 0)
     count = 1 if interval is None else 3

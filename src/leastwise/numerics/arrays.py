@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,27 @@ Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # a scipy.sparse array; SciPy is imported only where one is made
 
 EPSILON = float(np.finfo(np.float64).eps)
-_TILE_CELLS = 1 << 17  # the values in one tile of `column_bounds`
-_LONG_ROW = 2048  # the length of the row that `column_bounds` makes of many short ones
 
 
 def or_one(scale: Array) -> Array:
     """A scale that is safe to divide by: 1 wherever the given one is not positive."""
     return np.where(scale > 0, scale, 1.0)
+
+
+def frozen(values: Array) -> Array:
+    """The array, made read-only because it is cached and shared."""
+    values.setflags(write=False)
+    return values
+
+
+def appended(values: Array, last: Any) -> Array:
+    """A vector with one more value at its end. `np.append` takes several times as long."""
+    return np.concatenate((values, (last,)))
+
+
+def all_finite(values: Array) -> bool:
+    """Whether an array has no NaN and no infinity."""
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)
 
 
 def finite(value: Any) -> float | None:
@@ -41,7 +55,7 @@ def effective_count(weights: Array) -> Array:
 def row_lengths(rows: Array) -> Array:
     """The Euclidean length of each row, also where its squares would overflow or vanish."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    for at in np.flatnonzero(~((lengths > 1e-140) & (lengths < 1e140))):
+    for at in (~((lengths > 1e-140) & (lengths < 1e140))).nonzero()[0]:
         lengths[at] = math.hypot(*rows[at])  # slower, but safe
     return np.asarray(lengths)
 
@@ -75,47 +89,16 @@ def power_of_two(values: Array) -> Array:
     return np.asarray(np.ldexp(1.0, np.frexp(values)[1]))
 
 
-def column_bounds(matrix: Array) -> tuple[Array, Array]:
-    """The least and the greatest value of each column, ignoring NaN.
-
-    The matrix is read in tiles that stay in the cache for both reductions. Many short rows are
-    viewed as one long row, which saves NumPy a loop for each.
-    """
-    rows, width = matrix.shape
-    if not matrix.flags.c_contiguous:
-        step = max(_TILE_CELLS // rows, 1) if matrix.strides[0] < matrix.strides[1] else width
-        tiles = (matrix[:, at : at + step] for at in range(0, width, step))
-        low, high = np.hstack([(np.fmin.reduce(tile), np.fmax.reduce(tile)) for tile in tiles])
-        return low, high
-    fold = max(_LONG_ROW // width, 1)
-    whole = rows - rows % fold
-    folded = matrix[:whole].reshape(-1, fold * width)
-    height = max(_TILE_CELLS // (fold * width), 16)
-    lows = [matrix[whole:]]
-    highs = [matrix[whole:]]
-    for start in range(0, len(folded), height):
-        tile = folded[start : start + height]
-        lows.append(np.fmin.reduce(tile).reshape(fold, width))
-        highs.append(np.fmax.reduce(tile).reshape(fold, width))
-    return np.fmin.reduce(np.concatenate(lows)), np.fmax.reduce(np.concatenate(highs))
+def run_of(matrix: Sparse, start: int, stop: int) -> Sparse:
+    """A run of the rows of a CSR array, as a view. SciPy's own slice would copy them."""
+    starts = matrix.indptr[start : stop + 1]
+    view = type(matrix)((len(starts) - 1, matrix.shape[1]))
+    view.data = matrix.data[starts[0] : starts[-1]]
+    view.indices = matrix.indices[starts[0] : starts[-1]]
+    view.indptr = starts - starts[0]
+    return view
 
 
-def sum_in_pairs(values: Array) -> Array:
-    """The pairwise sum along the first axis, whose error grows only as the log of the length.
-
-    It works in place, and so overwrites `values`.
-    """
-    count = len(values)
-    while count > 1:
-        half = count // 2
-        values[:half] += values[count - half : count]
-        count -= half
-    return np.asarray(values[0])
-
-
-def aligned_empty(shape: tuple[int, int], order: Literal["C", "F"]) -> Array:
-    """An empty array that starts on a cache line, which vector instructions fill much faster."""
-    size = shape[0] * shape[1]
-    memory = np.empty(size + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + size].reshape(shape, order=order)
+def with_values(pattern: Sparse, values: Array) -> Sparse:
+    """A sparse matrix that holds these values at the positions where `pattern` has entries."""
+    return type(pattern)((values, pattern.indices, pattern.indptr), shape=pattern.shape)

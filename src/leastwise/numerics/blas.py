@@ -11,19 +11,17 @@ import numpy as np
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
-@contextmanager
-def _from_any_thread() -> Iterator[None]:
-    """A context in which this thread may change OpenBLAS's limit, and after which any other may.
+def _set_threads(libraries: list[Any], counts: list[int]) -> None:
+    """A step that sets each library's threads from this thread, after which any other thread may.
 
-    Recent versions of threadpoolctl obey the first thread that sets the limit, and silently ignore
-    the rest. But a library may be loaded on any thread, and a fit may run on any.
+    Recent versions of threadpoolctl obey the first thread that sets OpenBLAS's limit, and silently
+    ignore the rest. But a library may be loaded on any thread, and a fit may run on any.
     """
     release = getattr(OpenBLASController, "clear_controlling_thread", lambda force: None)
     release(force=True)
-    try:
-        yield
-    finally:
-        release(force=True)
+    for library, count in zip(libraries, counts, strict=True):
+        library.set_num_threads(count)
+    release(force=True)
 
 
 class _BlasHold:
@@ -36,31 +34,28 @@ class _BlasHold:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._controller: Any = None
-        self._had_scipy = False
-        self._limits: list[Any] = []
+        self._libraries: list[Any] = []
+        self._had_scipy: bool | None = None
+        self._before: list[tuple[list[Any], list[int]]] = []  # libraries, with their own threads
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         with self._lock:
             # SciPy brings a BLAS of its own, and may have been imported since the last search.
             has_scipy = "scipy.linalg" in sys.modules
-            search = self._controller is None or has_scipy != self._had_scipy
-            if search:
-                self._controller = ThreadpoolController()
+            if search := has_scipy != self._had_scipy:
+                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
                 self._had_scipy = has_scipy
             if search or self._users == 0:
-                with _from_any_thread():
-                    self._limits.append(self._controller.limit(limits=1, user_api="blas"))
+                libraries = self._libraries
+                self._before.append((libraries, [each.get_num_threads() for each in libraries]))
+                _set_threads(libraries, [1] * len(libraries))
             self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                while self._users == 0 and self._limits:
-                    with _from_any_thread():
-                        self._limits.pop().restore_original_limits()
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            while self._users == 0 and self._before:
+                _set_threads(*self._before.pop())
 
 
 _hold = _BlasHold()
@@ -69,7 +64,7 @@ _hold = _BlasHold()
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """The context in which all arithmetic runs: one BLAS thread, and no floating-point warnings."""
-    with _hold(), np.errstate(all="ignore"):
+    with _hold, np.errstate(all="ignore"):
         yield
 
 
@@ -80,5 +75,5 @@ def scipy_module(name: str) -> Any:
     other import of these modules.
     """
     module = import_module(f"scipy.{name}")
-    with _hold():
+    with _hold:
         return module

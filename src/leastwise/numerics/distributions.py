@@ -5,7 +5,7 @@ functions wrap `scipy.special`. SciPy has no Tweedie distribution, so the quanti
 computed here.
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ _COUNTS = np.geomspace(1e-4, 400, 300)
 _HALVINGS = 36  # steps of the bisection for each quantile
 
 
+@cache
 def _special() -> Any:
     from scipy import special  # half the import time of scipy.stats, and only paid when needed
 
@@ -30,6 +31,7 @@ def two_sided_p(statistic: Array, df: int | None) -> Array:
     return np.asarray(2 * (_special().ndtr(tail) if df is None else _special().stdtr(df, tail)))
 
 
+@lru_cache(maxsize=64)
 def critical_value(coverage: float, df: int | None) -> float:
     """The half-width, in standard errors, of an interval that covers with this probability."""
     tail = (1 - coverage) / 2

@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.numerics.arrays import Array
 
 DOUBLED_EPSILON = 2.0**-104
+_STRIP = 1 << 14  # values
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
@@ -40,17 +41,18 @@ def _normalised(hi: Any, lo: Any) -> Doubled:
 
 
 class Doubled:
-    """An array of double-double numbers. `hi` alone is the value rounded to float64.
-
-    Addition uses only + and -, so it also serves pairs of sparse arrays.
-    """
+    """An array of double-double numbers. `hi` alone is the value rounded to float64."""
 
     __slots__ = ("hi", "lo")
     __array_ufunc__ = None  # so that `array * doubled` is left to this class
 
     def __init__(self, hi: Any, lo: Any = None) -> None:
+        if lo is None and isinstance(hi, float):
+            hi, lo = np.float64(hi), np.float64(0.0)
+        elif lo is None:
+            lo = np.zeros(np.shape(hi))
         self.hi = hi
-        self.lo = np.zeros(np.shape(hi)) if lo is None else lo
+        self.lo = lo
 
     @classmethod
     def zeros(cls, *shape: int) -> Doubled:
@@ -59,7 +61,7 @@ class Doubled:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(np.shape(self.hi))
+        return getattr(self.hi, "shape", ())
 
     @property
     def T(self) -> Doubled:
@@ -90,10 +92,12 @@ class Doubled:
         total, error = two_sum(self.hi, other)
         return _normalised(total, error + self.lo)
 
-    def plus_by_rows(self, other: Doubled) -> Doubled:
-        """The sum of two large matrices, made in strips so that the temporaries stay in cache."""
+    def plus(self, other: Doubled) -> Doubled:
+        """The sum of two arrays of one shape, made in strips so that temporaries stay in cache."""
+        if self.hi.size <= _STRIP:
+            return self + other
         total = Doubled(np.empty(self.shape), np.empty(self.shape))
-        height = max((1 << 14) // self.shape[1], 1)
+        height = max(_STRIP * self.shape[0] // self.hi.size, 1)
         for start in range(0, self.shape[0], height):
             rows = slice(start, start + height)
             total[rows] = self[rows] + other[rows]

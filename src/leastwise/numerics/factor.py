@@ -1,8 +1,8 @@
 """Cholesky factors of the normal equations, and the columns that depend on earlier ones.
 
-`factorise` tries LAPACK in float64 first, and falls back on an elimination in double-double. The
-private functions work on the Gram matrix of [X, y], with each column divided by `size`, a power of
-two near its length. Two vectors, in those units, say how small a pivot can be trusted:
+`factorise` uses LAPACK in float64 where that is enough, and else an elimination in double-double.
+The private functions work on the Gram matrix of [X, y], with each column divided by `size`, a power
+of two near its length. Two vectors, in those units, say how small a pivot can be trusted:
 
     noise:    entry (i, j) of the Gram matrix may be wrong by noise[i] * noise[j]
     rounding: the length of the error in each column from the rounding of the input itself
@@ -10,12 +10,13 @@ two near its length. Two vectors, in those units, say how small a pivot can be t
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.numerics import slices
-from leastwise.numerics.arrays import EPSILON, Array, or_one, power_of_two
+from leastwise.numerics.arrays import EPSILON, Array, appended, or_one, power_of_two
+from leastwise.numerics.core.normal_equations import eliminate, inner
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.system import System
 
@@ -23,12 +24,9 @@ from leastwise.numerics.system import System
 INPUT_ROUNDING = 32 * EPSILON
 # However coarse a column's rounding, it is redundant only if the others explain nearly all of it.
 _UNEXPLAINED_SHARE = 1e-4
-# Up to this variance inflation, float64 inverts the matrix to 13 digits.
-_MILD_INFLATION = 200.0
 # Refinement gains five digits a step at this inflation; big systems settle for a 10-digit inverse.
 _REFINABLE_INFLATION = 1e5
 _BIG_SYSTEM = 400  # terms
-_PANEL = 32  # the columns that `_by_elimination` takes between two updates of the rest
 _SUSPECT_PIVOT = 1e-9  # relative to the column's sum of squares
 
 
@@ -50,22 +48,24 @@ def factorise(system: System, ridge: Array | None = None, among: Array | None = 
     `among` is a mask of the terms to consider. By default they are all the usable ones.
     """
     width = system.columns.width
-    used = np.append(np.flatnonzero(system.columns.usable if among is None else among), width)
+    used = appended((system.columns.usable if among is None else among).nonzero()[0], width)
     gram = system.gram if len(used) == width + 1 else system.gram[np.ix_(used, used)]
     if ridge is not None:
         gram = gram.copy()
         diagonal = (np.arange(len(used) - 1),) * 2
         gram[diagonal] = gram[diagonal] + ridge[used[:-1]]
-    size = power_of_two(np.sqrt(np.maximum(np.diag(gram.hi), 0.0)))
+    size = power_of_two(np.sqrt(np.maximum(gram.hi.diagonal(), 0.0)))
     noise = system.noise[used] / size
-    rounding = INPUT_ROUNDING * np.sqrt(system.columns.weight) * system.magnitude[used] / size
+    rounding = INPUT_ROUNDING * math.sqrt(system.columns.weight) * system.magnitude[used] / size
     if ridge is not None:
         rounding[np.append(ridge > 0, True)[used]] = 0.0  # a penalty decides between equal columns
-    scaled = _in_float64(gram, size, noise, rounding, system.precise)
+    scaled = None
+    if not system.precise or len(used) > _BIG_SYSTEM:
+        scaled = _in_float64(gram, size, noise, rounding, system.precise)
     if scaled is None and not system.precise:
         scaled = _without_suspects(gram, size, noise, rounding)
     if scaled is None:
-        scaled = _by_elimination(gram.scaled(1 / np.outer(size, size)), noise, rounding)
+        scaled = _by_elimination(gram.scaled(1 / (size[:, None] * size)), noise, rounding)
     return _in_own_units(scaled, used[:-1], size, width)
 
 
@@ -102,11 +102,15 @@ def _error(root: Array, coef: Array, noise: Array) -> float:
     """A first-order bound on the solution's error: |inverse| |perturbation| |[coef, 1]|."""
     if root.size == 0:
         return 0.0
-    root = root * np.sqrt(noise[:-1, None] / noise[:-1].max())
-    # The longest row of an inverse is, within a small factor, one with a large diagonal entry.
-    worst = np.argsort(np.einsum("ij,ij->i", root, root))[-16:]
-    longest_row = np.linalg.norm(root[worst] @ root.T, axis=1).max()
-    return float(longest_row * noise[:-1].max() * np.linalg.norm(np.append(coef, 1.0) * noise))
+    weighted = root * np.sqrt(noise[:-1, None])
+    worst = weighted
+    if len(root) > 16:  # the longest row of an inverse is about one with a large diagonal entry
+        worst = weighted[np.einsum("ij,ij->i", weighted, weighted).argsort()[-16:]]
+    rows = worst @ weighted.T
+    moved = coef * noise[:-1]
+    return math.sqrt(max((rows * rows).sum(axis=1).tolist())) * math.sqrt(
+        moved @ moved + noise[-1] ** 2
+    )
 
 
 def _in_float64(
@@ -125,7 +129,7 @@ def _in_float64(
     coef = Doubled(root @ (root.T @ scaled[:-1, -1]))
     if precise:
         inflation = np.einsum("ij,ij->i", root, root).max(initial=0.0)
-        if not inflation < (_REFINABLE_INFLATION if len(root) > _BIG_SYSTEM else _MILD_INFLATION):
+        if not inflation < _REFINABLE_INFLATION:
             return None
         coef = _refined(gram.scaled(1 / np.outer(size, size)), root, coef)
     return Cholesky(np.ones(len(root), bool), root, coef, {}, _error(root, coef.hi, noise))
@@ -192,9 +196,8 @@ def _suspects_by_halves(gram: Array, least: Array) -> Array:
 
 def _refined(gram: Doubled, root: Array, coef: Doubled) -> Doubled:
     """The coefficients after three steps of iterative refinement, with double-double residuals."""
-    matrix = slices.dense_slices(gram[:-1, :-1])
     for _ in range(3):
-        residual = gram[:-1, -1] - slices.cross(matrix, slices.dense_slices(coef[:, None]))[:, 0]
+        residual = gram[:-1, -1] - inner(gram[:-1, :-1], coef)
         coef = coef + root @ (root.T @ residual.hi)
     return coef
 
@@ -218,38 +221,15 @@ def _inverse_of_upper(upper: Array) -> Array:
 def _by_elimination(gram: Doubled, noise: Array, rounding: Array) -> Cholesky:
     """The square-root-free Cholesky factor in double-double, which skips redundant columns.
 
-    It is Gaussian elimination on [G | I], held in one matrix, for the Gram matrix G. When row j's
-    turn comes, its left part holds the weights v for which X v is column j less its fit on the
-    earlier columns, and its diagonal holds |X v|^2. The last row, that of y, ends as minus the
-    coefficients.
+    Row j of the elimination has the weights v for which X v is column j less its fit on the earlier
+    columns. So the last row, that of y, has minus the coefficients.
     """
-    count = gram.shape[0] - 1
-    work = gram.copy()
-    diagonal = np.diag(gram.hi)
-    pivots = np.ones(count)
-    kept = np.zeros(count, bool)
-    for start in range(0, count, _PANEL):
-        stop = min(start + _PANEL, count)
-        scaled_rows = Doubled.zeros(stop - start, count + 1)
-        reach = count + 1 if stop == count else stop  # the last panel takes y along
-        for j in range(start, stop):
-            pivot = work[j, j]
-            work[j, j] = Doubled(1.0)
-            weights = np.abs(work.hi[j, : j + 1])
-            by_rounding = min((weights @ rounding[: j + 1]) ** 2, _UNEXPLAINED_SHARE * diagonal[j])
-            kept[j] = pivot.hi > max(by_rounding, (weights @ noise[: j + 1]) ** 2)
-            work[j + 1 :, j] = Doubled(0.0)
-            if kept[j]:
-                pivots[j] = pivot.hi
-                scaled_rows[j - start] = row = work[j] / pivot
-                work[j + 1 : reach] = work[j + 1 : reach] - work[j, j + 1 : reach, None] * row
-                scaled_rows[j - start, j + 1 : stop] = Doubled(0.0)  # these now belong to I
-        if reach <= count:
-            balance = power_of_two(np.sqrt(pivots[start:stop, None]))
-            multipliers = work[start:stop, stop:].scaled(1 / balance)
-            work[stop:] = work[stop:] - slices.product(multipliers, scaled_rows.scaled(balance))
-    combinations = np.tril(work.hi[:-1, :-1])
-    root = combinations[kept].T / np.sqrt(pivots[kept])
+    work, pivots = eliminate(
+        gram, np.array([noise, rounding, _UNEXPLAINED_SHARE * gram.hi.diagonal()])
+    )
+    kept = pivots[:-1] > 0
+    combinations = work.hi[:-1, :-1]
+    root = combinations[kept].T / np.sqrt(pivots[:-1][kept])
     coef = -work[-1, :-1]
-    dependencies = {int(j): combinations[j] for j in np.flatnonzero(~kept)}
+    dependencies = {int(j): combinations[j] for j in (~kept).nonzero()[0]}
     return Cholesky(kept, root, coef, dependencies, _error(root, coef.hi, noise))

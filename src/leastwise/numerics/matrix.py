@@ -13,47 +13,23 @@ from itertools import accumulate
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array, Sparse, aligned_empty
+from leastwise.numerics.arrays import EPSILON, Array, Sparse, with_values
+from leastwise.numerics.core.matrices import shifted_tiles
+from leastwise.numerics.core.residuals import predict, sum_scores
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.groups import Group, Members
-from leastwise.numerics.slices import with_values
 
-# Sums run over this many rows before they are added to others, which bounds their rounding error.
-RUN_ROWS = 256
-_FOLD = 256  # the number of short rows that are viewed as one long row
-_CACHED_CELLS = 1 << 16  # the values in a tile that stays in the processor's cache
-
-
-def cached_height(width: int) -> int:
-    """The number of rows in a tile that fits in the processor's cache together with its source."""
-    return min(max(_CACHED_CELLS // max(width, 1) // RUN_ROWS, 4), 64) * RUN_ROWS
-
-
-def _tile_rows(rows: int, width: int, height: int | None) -> Iterator[slice]:
-    """The rows of each tile: multiples of `RUN_ROWS`, then any rows that are left over.
-
-    Without a `height`, the tiles are tall, so that less time is spent in Python.
-    """
-    if not height:
-        if width <= 32:
-            height = 8192
-        elif width <= 2048:
-            height = 4096
-        else:
-            height = RUN_ROWS
-    whole = rows - rows % RUN_ROWS
-    for start in range(0, whole, height):
-        yield slice(start, min(start + height, whole))
-    if whole < rows:
-        yield slice(whole, rows)
+_TILE_CELLS = 1 << 16  # the values in a tile that stays in the processor's cache
+_LEAST_TILE_ROWS = 256
 
 
 @dataclass(frozen=True)
 class Matrix:
     """Dense pieces side by side, then sparse columns: a CSR array, or categories' codes.
 
-    `order[i]` is the place in the model of the i-th of those columns. A piece is a 2-D array of
-    any real type, often a view of the user's own, or a Doubled when a power was kept exact.
+    `order[i]` is the place in the model of the i-th of those columns. Dense columns alone are in
+    model order. A piece is a 2-D array of any real type, often a view of the user's own, or a
+    Doubled when a power was kept exact.
     """
 
     rows: int
@@ -73,9 +49,11 @@ class Matrix:
     def width(self) -> int:
         return len(self.order)
 
-    @cached_property
+    @property
     def dense_width(self) -> int:
-        return sum(piece.shape[1] for piece in self.pieces)
+        if self.csr is not None:
+            return len(self.order) - int(self.csr.shape[1])
+        return len(self.order) - sum([group.width for group in self.groups])
 
     @property
     def is_dense(self) -> bool:
@@ -115,7 +93,7 @@ class Matrix:
         """The matrix with its dense pieces copied into one float64 array, for repeated use."""
         if len(self.pieces) < 2:
             return self
-        slab = np.empty((self.rows, self.dense_width))
+        slab = np.empty((self.rows, self.dense_width), order="F")
         for rows, tile in self.tiles(np.zeros(self.width)):
             slab[rows] = tile
         return replace(self, pieces=(slab,))
@@ -126,84 +104,54 @@ class Matrix:
         order = np.concatenate([self.dense_at, added, self.sparse_at])
         return replace(self, pieces=(*self.pieces, extra), order=order)
 
-    def tiles(
-        self, shift: Array, factor: Array | None = None, height: int | None = None
-    ) -> Iterator[tuple[slice, Array]]:
+    def tiles(self, shift: Array, factor: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """The dense columns less `shift`, times each row's `factor`, as pairs of rows and tile.
 
-        A tile is a buffer that the next tile overwrites. Where nothing has to change, it is a view
-        of the original array.
+        A tile is a buffer that the next tile overwrites.
         """
-        pieces = self.rounded_pieces()
-        width = self.dense_width
-        only = pieces[0] if len(pieces) == 1 and width > 1 else None
-        by_rows = only is not None and abs(only.strides[1]) < abs(only.strides[0])
-        usable = only is not None and only.dtype == np.float64 and 8 in only.strides
-        runs = list(_tile_rows(self.rows, width, height))
-        tallest = max((run.stop - run.start for run in runs), default=0)
-        buffer = aligned_empty((tallest, width), "C" if by_rows else "F")
-        dense_shift = shift[self.dense_at]
-        shifted = dense_shift.any()
-        # Taking many short rows as one long one spares NumPy a loop for each.
-        packed = by_rows and pieces[0].flags.c_contiguous
-        long_shift = np.tile(dense_shift, _FOLD) if packed else None
-        for rows in runs:
-            tile = scratch = buffer[: rows.stop - rows.start]
-            if only is not None and (usable or shifted):
-                tile = only[rows]
-            elif pieces:
-                np.concatenate([piece[rows] for piece in pieces], axis=1, out=scratch)
-            if shifted and long_shift is not None and len(scratch) % _FOLD == 0:
-                shape = -1, len(long_shift)
-                np.subtract(tile.reshape(shape), long_shift, out=scratch.reshape(shape))
-                tile = scratch
-            elif shifted:
-                tile = np.subtract(tile, dense_shift, out=scratch)
-            yield (
-                rows,
-                tile if factor is None else np.multiply(tile, factor[rows, None], out=scratch),
-            )
+        height = max(_TILE_CELLS // max(self.dense_width, 1), _LEAST_TILE_ROWS)
+        return shifted_tiles(self.rows, self.rounded_pieces(), shift[self.dense_at], factor, height)
 
     def dot(self, coef: Array, shift: Array, tolerance: float = 0.0) -> Array:
         """The product (X - shift) @ coef, for a vector or a matrix of coefficients.
 
-        X @ coef - shift @ coef is faster but can cancel. That form is used if its rounding error is
-        below `tolerance`, and always for the sparse columns.
+        X @ coef - shift @ coef can cancel. That form is always used for the sparse columns, and for
+        several fits at once if its rounding error is below `tolerance`.
         """
-        shift = shift[: self.width]
-        early = shift.copy()
-        early[self.sparse_at] = 0.0
-        if EPSILON * np.max(np.abs(shift) @ np.abs(coef), initial=0.0) < tolerance:
-            early[:] = 0.0
-        result = np.empty((self.rows, *coef.shape[1:]))
-        dense_coef = coef[self.dense_at]
-        for rows, tile in self.tiles(early):
-            np.matmul(tile, dense_coef, out=result[rows])
-        if not self.is_dense:
-            result += self.sparse_dot(coef[self.sparse_at])
-        if (late := shift - early).any():
-            result -= late @ coef
+        if coef.ndim == 2 and coef.shape[1] == 1:
+            return self.dot(coef[:, 0], shift)[:, None]
+        if coef.ndim == 1:
+            result = predict(self, shift[self.dense_at], coef[self.order])
+        else:
+            result = self._dense_dot(coef[self.dense_at], shift, tolerance)
+            if not self.is_dense:
+                result += self._sparse_dot(coef[self.sparse_at])
+        if not self.is_dense and (late := shift[self.sparse_at]).any():
+            result -= late @ coef[self.sparse_at]
         return result
 
-    def transposed_dot(self, values: Array, shift: Array) -> Array:
-        """The product (X - shift)' @ values, for a vector with an entry for each row."""
-        result = np.zeros(self.width)
-        result[self.dense_at] = sum(values[rows] @ tile for rows, tile in self.tiles(shift))
-        if not self.is_dense:
-            result[self.sparse_at] = self.sparse_sums(values) - shift[self.sparse_at] * values.sum()
+    def _dense_dot(self, coef: Array, shift: Array, tolerance: float) -> Array:
+        """The product of the dense columns with a matrix of their coefficients, by BLAS."""
+        pieces = self.rounded_pieces()
+        if len(pieces) == 1 and pieces[0].dtype == np.float64 and 8 in pieces[0].strides:
+            late = shift[self.dense_at]
+            if not late.any():
+                return np.asarray(pieces[0] @ coef)
+            if EPSILON * np.max(np.abs(late) @ np.abs(coef), initial=0.0) < tolerance:
+                product: Array = pieces[0] @ coef
+                product -= late @ coef
+                return product
+        result = np.empty((self.rows, coef.shape[1]))
+        for rows, tile in self.tiles(shift):
+            np.matmul(tile, coef, out=result[rows])
         return result
 
-    def sums_with(self, values: Array, shift: Array, rough: bool = False) -> Array:
-        """The product [1, X - shift]' @ values.
+    def sums_with(self, values: Array, shift: Array) -> Array:
+        """The product [1, X - shift]' @ values, for a vector with an entry for each row."""
+        sums = sum_scores(self, shift, values)
+        return np.append(sums.total, sums.by_column)
 
-        If `rough`, the shift is subtracted after multiplying, which is faster but can cancel.
-        """
-        if rough:
-            late = np.append(0.0, shift) * values.sum()
-            return np.asarray(self.sums_with(values, 0 * shift) - late)
-        return np.append(values.sum(), self.transposed_dot(values, shift))
-
-    def sparse_dot(self, coef: Array) -> Array:
+    def _sparse_dot(self, coef: Array) -> Array:
         """The product of the sparse columns alone with their coefficients."""
         if self.csr is not None:
             return np.asarray(self.csr @ coef)
@@ -212,12 +160,6 @@ class Matrix:
         for other in others:
             first += other
         return first
-
-    def sparse_sums(self, values: Array) -> Array:
-        """The product S' @ values of the sparse columns S with one vector."""
-        if self.csr is not None:
-            return np.asarray(self.csr.T @ values)
-        return np.concatenate([group.sums(values) for group in self.groups])
 
     def runs(self, columns: int) -> Iterator[tuple[Array, Matrix]]:
         """Runs of rows so short that a dense result with that many columns stays small."""
@@ -264,6 +206,8 @@ class Matrix:
         """All columns in model order as a CSR array, with the dense ones minus `shift`."""
         from scipy import sparse
 
+        if not self.pieces and (self.order[1:] > self.order[:-1]).all():
+            return self.sparse
         blocks = [] if self.sparse is None else [self.sparse]
         if self.pieces:
             dense = np.hstack(self.rounded_pieces()) - shift[self.dense_at]

@@ -5,15 +5,18 @@ It takes the place of a `System` where the Gram matrix would be too large to hol
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.arrays import EPSILON, Array, Sparse, run_of, with_values
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.system import Columns
+
+_SHARED_ENTRIES = 500_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Operator:
     shift: Array
     intercept: bool
     offset: Array | float = 0.0  # of each row's linear predictor, for a caller with a link
+    threads: Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]] = map  # as `map`
 
     @property
     def is_sparse(self) -> bool:
@@ -47,7 +51,7 @@ class Operator:
         y = self.y - self.shift[-1]
         offset = np.append(self.x.T @ self.weights, y @ self.weights) / weight
         if self.is_sparse:
-            squares = self.x.multiply(self.x).T @ self.weights
+            squares = with_values(self.x, self.x.data**2).T @ self.weights
         else:
             squares = np.einsum("ij,ij,i->j", self.x, self.x, self.weights)
         squares = np.append(squares, y**2 @ self.weights) / weight
@@ -75,14 +79,40 @@ class Operator:
             self.sqrt_weights * (self.y - self.shift[-1] - self.columns.offset.hi[-1])
         )
 
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.x.T
+
+    @cached_property
+    def _halves(self) -> list[tuple[slice, Sparse, Sparse]]:
+        """The terms, X' and X of each half of a large sparse matrix, which two threads share."""
+        if not self.is_sparse or self.x.nnz < _SHARED_ENTRIES:
+            return []
+        middle = int(np.searchsorted(self.x.indptr, self.x.nnz // 2))
+        runs = slice(0, middle), slice(middle, self.x.shape[1])
+        halves = [run_of(self._transposed, run.start, run.stop) for run in runs]
+        return [(run, half, half.T) for run, half in zip(runs, halves, strict=True)]
+
     def times(self, coef: Array) -> Array:
         """The product A @ coef."""
-        return np.asarray(self.sqrt_weights * (self.x @ coef - self.centre @ coef))
+        if self._halves:
+            product, other = self.threads(lambda half: half[2] @ coef[half[0]], self._halves)
+            product += other
+        else:
+            product = self.x @ coef
+        product -= self.centre @ coef
+        product *= self.sqrt_weights
+        return np.asarray(product)
 
     def transposed_times(self, values: Array) -> Array:
         """The product A' @ values."""
         weighted = self.sqrt_weights * values
-        return np.asarray(self.x.T @ weighted - self.centre * weighted.sum())
+        if self._halves:
+            product = np.concatenate([*self.threads(lambda half: half[1] @ weighted, self._halves)])
+        else:
+            product = self._transposed @ weighted
+        product -= self.centre * weighted.sum()
+        return np.asarray(product)
 
     def explained(self, coef: Array) -> float:
         """The explained sum of squares, |A coef|^2."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from leastwise.numerics import slices
-from leastwise.numerics.arrays import EPSILON, Array, or_one, power_of_two
+from leastwise.numerics.arrays import EPSILON, Array, frozen, or_one, power_of_two
+from leastwise.numerics.core.normal_equations import centred, inner
+from leastwise.numerics.core.products import exact_product
 from leastwise.numerics.doubled import DOUBLED_EPSILON, Doubled
 from leastwise.numerics.moments import Moments
 
@@ -28,24 +30,24 @@ class Columns:
     def width(self) -> int:
         return len(self.shift) - 1
 
-    @property
+    @cached_property
     def magnitude(self) -> Array:
         """The root mean square about zero, which sets the size of a column's rounding errors."""
-        return np.asarray(np.hypot(self.mean, self.spread))
+        return frozen(np.hypot(self.mean, self.spread))
 
-    @property
+    @cached_property
     def varies(self) -> Array:
-        return self.spread > EPSILON * np.abs(self.mean)
+        return frozen(self.spread > EPSILON * np.abs(self.mean))
 
-    @property
+    @cached_property
     def usable(self) -> Array:
         """The terms that can have a coefficient: not constant beside an intercept, never zero."""
-        return (self.varies if self.intercept else self.magnitude > 0)[:-1]
+        return frozen((self.varies if self.intercept else self.magnitude > 0)[:-1])
 
-    @property
+    @cached_property
     def scale(self) -> Array:
         """The unit of each standardised term: its spread, or the size of a constant one."""
-        return or_one(np.where(self.varies, self.spread, self.magnitude))[:-1]
+        return frozen(or_one(np.where(self.varies, self.spread, self.magnitude))[:-1])
 
     @property
     def sample_scale(self) -> Array:
@@ -54,7 +56,7 @@ class Columns:
 
     def anchor(self, coef: Doubled) -> Doubled:
         """The prediction at x = shift of the best fit with these slopes."""
-        return self.offset[-1] - (self.offset[:-1] * coef).sum() + float(self.shift[-1])
+        return self.offset[-1] - inner(self.offset[:-1], coef) + float(self.shift[-1])
 
     def basis(self, root: Array) -> Array:
         """A root of the inverse Gram matrix of [1, x - shift], from that of the centred terms."""
@@ -86,20 +88,16 @@ class System:
         products = moments.products()
         shift = moments.shift
         weight = products[-1, -1]
-        sums = products[-1, :-1]
-        about_shift = products[:-1, :-1]
-        offset = sums / weight
-        squares = Doubled(np.diag(about_shift.hi), np.diag(about_shift.lo))
-        variation = (squares - sums * offset).hi
-        variation = np.where(variation > moments.noise * squares.hi, variation, 0.0)
-        mean = (offset + shift).hi
-        spread = np.sqrt(variation / weight.hi)
-        gram = _plus_outer(about_shift, -sums, offset, moments.precise)
+        gram, offset, mean = centred(products, shift)
+        squares = products.hi.diagonal()[:-1]
+        variation = gram.hi.diagonal()
+        spread = np.sqrt(np.where(variation > moments.noise * squares, variation, 0.0) / weight.hi)
         if not intercept:
             gram = _plus_outer(gram, (offset + shift) * weight, offset + shift, moments.precise)
             offset = Doubled(-shift)
+            squares = np.maximum(squares, gram.hi.diagonal())
         columns = Columns(moments.rows, float(weight.hi), intercept, shift, offset, mean, spread)
-        noise = np.sqrt(moments.noise * np.maximum(squares.hi, np.diag(gram.hi)))
+        noise = np.sqrt(moments.noise * squares)
         return cls(columns, gram, noise, moments.precise, columns.magnitude)
 
     @classmethod
@@ -133,14 +131,14 @@ class System:
 
     def inflation(self, root: Array) -> Array:
         """Each term's variance inflation factor, 1 / (1 - R^2 on the other terms)."""
-        return np.asarray(np.einsum("ij,ij->i", root, root) * np.diag(self.gram.hi)[:-1])
+        return np.asarray(np.einsum("ij,ij->i", root, root) * self.gram.hi.diagonal()[:-1])
 
     def combined(self, weights: Array) -> System:
         """The system of the columns [X, y] @ weights, of which the last is its target."""
         size = power_of_two(np.sqrt(np.abs(np.diag(self.gram.hi))))[:, None]
         scaled = Doubled(weights * size)
         balanced = self.gram.scaled(1 / (size * size.T))
-        gram = slices.product(scaled, slices.product(balanced, scaled))
+        gram = exact_product(scaled, exact_product(balanced, scaled))
         old = self.columns
         sizes = np.abs(weights)
         zeros = np.zeros(weights.shape[1])
@@ -157,15 +155,12 @@ class System:
         """
         gram = self.gram.copy()
         offset = self.columns.offset.copy()
-        if self.precise:
-            moved = (gram[:-1, :-1] * coef[:, None]).sum()
-        else:
-            moved = Doubled(coef @ gram.hi[:-1, :-1])
+        moved = inner(gram[:-1, :-1], coef) if self.precise else Doubled(coef @ gram.hi[:-1, :-1])
         target = gram[-1, :-1] + moved
-        gram[-1, -1] = gram[-1, -1] + ((gram[-1, :-1] + target) * coef).sum()
+        gram[-1, -1] = gram[-1, -1] + inner(gram[-1, :-1] + target, coef)
         gram[-1, :-1] = gram[:-1, -1] = target
         if self.columns.intercept:
-            offset[-1] = offset[-1] + (offset[:-1] * coef).sum() + anchor
+            offset[-1] = offset[-1] + inner(offset[:-1], coef) + anchor
         return replace(self, gram=gram, columns=replace(self.columns, offset=offset))
 
     def through(self, intercept: float) -> System:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from leastwise.design.design import Design
 from leastwise.design.encode import encode, target_values, with_effects
@@ -101,8 +102,7 @@ def less_offset(batch: Batch) -> Batch:
     return replace(batch, x=replace(batch.x, offset=None), y=batch.y - batch.x.offset)
 
 
-@dataclass(frozen=True)
-class BatchReader:
+class BatchReader(Struct, frozen=True):
     """The way to read, filter, split and encode rows: all that a worker needs besides a part."""
 
     row_filter: RowFilter

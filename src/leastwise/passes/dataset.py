@@ -6,9 +6,11 @@ import operator
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
+
+from msgspec import Struct, structs
 
 from leastwise.design.design import Design
 from leastwise.errors import DataError
@@ -24,8 +26,7 @@ Merge = Callable[[T, T], T]
 _ReadPart = tuple[FilterCounts, list[Batch]]
 
 
-@dataclass(frozen=True)
-class Dataset:
+class Dataset(Struct, frozen=True):
     """Some rows of a table, and the way to read them. Making one reads nothing.
 
     Each call of `reduce`, `sum`, `reduce_and_count` or `by_part` is one pass over the rows.
@@ -44,7 +45,9 @@ class Dataset:
 
     def changed(self, **changes: Any) -> Dataset:
         """A dataset of the same table, with these fields of its `BatchReader` changed."""
-        return Dataset(self.table, self.runner, replace(self.reader, kept_as=None, **changes))
+        return Dataset(
+            self.table, self.runner, structs.replace(self.reader, kept_as=None, **changes)
+        )
 
     def subset(self, segments: tuple[int, ...]) -> Dataset:
         """A dataset of only the rows in these segments."""
@@ -70,11 +73,12 @@ class Dataset:
         """A dataset whose encoded batches, without the table's columns, are cached for reuse."""
         if self.table.in_memory:
             return self
-        return replace(self, reader=replace(self.reader, kept_as=secrets.token_hex(8)))
+        reader = structs.replace(self.reader, kept_as=secrets.token_hex(8))
+        return structs.replace(self, reader=reader)
 
     def remembering(self) -> Dataset:
         """A dataset whose first pass keeps the batches in memory for later passes."""
-        return replace(self, memory={})
+        return structs.replace(self, memory={})
 
     def reduce(self, task: Task[T], merge: Merge[T], label: str) -> T:
         """The merged results of `task` on every batch. There must be at least one row."""
@@ -119,7 +123,7 @@ class Dataset:
 
     def leading(self, rows: int) -> list[Batch]:
         """The first batches that together hold this many rows, or all if there are fewer rows."""
-        reader = replace(self.reader, end_parts=frozenset())
+        reader = structs.replace(self.reader, end_parts=frozenset())
         batches = []
         wanted = rows
         try:

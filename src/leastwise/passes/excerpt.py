@@ -118,6 +118,11 @@ def is_small(rows: Dataset, count: int) -> bool:
     return count <= _rows_that_fit(columns)
 
 
+def is_surely_small(rows: Dataset) -> bool:
+    """Whether a table is known to be its own excerpt before its rows are counted."""
+    return rows.table.row_count is not None and is_small(rows, rows.table.row_count)
+
+
 def _rows_that_fit(columns: int) -> int:
     return min(max(_WHOLE_CELLS // columns, _RUNS * _RUN_ROWS), WHOLE_ROWS)
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.numerics.arrays import Array, column_bounds
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.core.matrices import column_bounds
 from leastwise.tables.table import Block
 
 # The values that people write for 'missing'. Only an extreme that is one of these is looked into.
@@ -66,14 +67,22 @@ class Extremes:
         return float(self.low[at]), float(self.high[at])
 
 
-def find_extremes(block: Block, names: Sequence[str], fills: Mapping[str, object]) -> Extremes:
-    """The extremes of these columns in one block. The inner bounds ignore imputed values."""
-    low, high = bounds_of(block, names)
+def find_extremes(
+    block: Block, names: Sequence[str], fills: Mapping[str, object], measured: Array | None = None
+) -> Extremes:
+    """The extremes of these columns in one block. The inner bounds ignore imputed values.
+
+    `measured` has the bounds that are already known, as two rows with NaN for the others.
+    """
+    low, high = bounds_of(block, names) if measured is None else measured
+    if measured is not None and len(rest := np.isnan(low).nonzero()[0]):
+        low[rest], high[rest] = bounds_of(block, [names[at] for at in rest.tolist()])
     inner_low = low.copy()
     inner_high = high.copy()
     codes = Counter[tuple[str, float]]()
-    searched = zip(names, low.tolist(), high.tolist(), strict=True)
-    for at, (name, least, most) in enumerate(searched if len(names) <= _MOST_SEARCHED else ()):
+    if len(names) > _MOST_SEARCHED:
+        return Extremes(names, low, high, inner_low, inner_high, codes)
+    for at, (name, least, most) in enumerate(zip(names, low.tolist(), high.tolist(), strict=True)):
         kind = block.float_types.get(name)
         if _as_typed(least, kind) in _CODES or _as_typed(most, kind) in _CODES or name in fills:
             values = block.numbers(name)
@@ -92,39 +101,51 @@ def _peeled(
     values: Array, kind: Any, name: str, codes: Counter[tuple[str, float]]
 ) -> tuple[float, float]:
     """The bounds of the values without the codes at each end, which are counted in `codes`."""
-    for end in (np.min, np.max):
+    values = np.array(values)  # a column of a matrix, gathered once
+    bounds = []
+    for end, never in ((np.fmin.reduce, np.inf), (np.fmax.reduce, -np.inf)):
+        bound = float(end(values, initial=never))
         for _ in range(_CODES_AT_AN_END):
-            if not len(values) or (code := _as_typed(float(end(values)), kind)) not in _CODES:
+            if (code := _as_typed(bound, kind)) not in _CODES:
                 break
-            rest = values[values != end(values)]
-            codes[name, code] += len(values) - len(rest)
-            values = rest
-    return (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+            rows = (values == bound).nonzero()[0]
+            codes[name, code] += len(rows)
+            values[rows] = np.nan
+            bound = float(end(values, initial=never))
+        bounds.append(bound)
+    return (bounds[0], bounds[1]) if bounds[0] <= bounds[1] else (np.nan, np.nan)
 
 
-def bounds_of(block: Block, names: Sequence[str]) -> tuple[Array, Array]:
-    """The least and the greatest value of each of these columns, gaps aside."""
-    low = np.empty(len(names))
-    high = np.empty(len(names))
-    if block.slab is not None and block.slab.shape[1]:
-        places = np.array([block.slab_names.get(name, 0) for name in names], np.intp)
-        dense = isinstance(block.slab, np.ndarray)
-        least, most = column_bounds(block.slab) if dense else _of_sparse(block.slab)
-        low[:] = least[places]
-        high[:] = most[places]
-    for at, name in enumerate(names):
-        if name in block.columns:
-            values = block.numbers(name)
-            low[at] = np.fmin.reduce(values)
-            high[at] = np.fmax.reduce(values)
-    return low, high
+def bounds_of(block: Block, names: Sequence[str]) -> Array:
+    """The least value of each of these columns, gaps aside, and in a second row the greatest."""
+    bounds = np.empty((2, len(names)))
+    rest = range(len(names))
+    if block.slab is not None and not block.slab_names.keys().isdisjoint(names):
+        found = _of_slab(block.slab)
+        width = found.shape[1]
+        if names[:width] == list(block.slab_names) and block.slab_names.keys().isdisjoint(
+            block.columns
+        ):
+            bounds[:, :width] = found
+            rest = rest[width:]
+        else:
+            bounds[:] = found[:, [block.slab_names.get(name, 0) for name in names]]
+    if apart := [at for at in rest if names[at] in block.columns]:
+        bounds[:, apart] = column_bounds(*(block.numbers(names[at])[:, None] for at in apart))
+    return bounds
 
 
-def _of_sparse(slab: Any) -> tuple[Array, Array]:
-    """The least and the greatest value in each column of a CSR matrix, with its implicit zeros."""
+def _of_slab(slab: Any) -> Array:
+    """The bounds of each column of a dense matrix, or of a CSR one with its implicit zeros."""
+    if isinstance(slab, np.ndarray):
+        return column_bounds(slab) if len(slab) > 1 else slab.repeat(2, axis=0)
     full = np.bincount(slab.indices, minlength=slab.shape[1]) == slab.shape[0]
     low = np.where(full, np.inf, 0.0)
     high = np.where(full, -np.inf, 0.0)
-    np.fmin.at(low, slab.indices, slab.data)
-    np.fmax.at(high, slab.indices, slab.data)
-    return low, high
+    known = slab.data == slab.data
+    columns, values = (
+        (slab.indices, slab.data) if known.all() else (slab.indices[known], slab.data[known])
+    )
+    np.minimum.at(low, columns, values)
+    np.maximum.at(high, columns, values)
+    return np.array([low, high])

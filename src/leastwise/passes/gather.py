@@ -67,10 +67,12 @@ def as_operator(rows: Dataset, shift: Array, intercept: bool) -> Operator:
     else:
         from scipy import sparse
 
-        x = sparse.vstack([batch.x.compressed(shift) for batch in batches], format="csr").tocsc()
+        blocks = [batch.x.compressed(shift) for batch in batches]
+        x = (sparse.vstack(blocks, format="csr") if len(blocks) > 1 else blocks[0]).tocsc()
     y, weights = _targets(batches)
     offsets = [batch.x.offset for batch in batches if batch.x.offset is not None]
-    return Operator(x, y, weights, shift, intercept, np.concatenate(offsets) if offsets else 0.0)
+    offset = np.concatenate(offsets) if offsets else 0.0
+    return Operator(x, y, weights, shift, intercept, offset, rows.runner.map)
 
 
 class ShuffledRows:
@@ -90,7 +92,7 @@ class ShuffledRows:
         self._mean_weight = columns.weight / columns.rows
         if file is None:
             x, y, weights = as_arrays(dataset)
-            self._whole = _read_only(x, y, weights / self._mean_weight)
+            self._whole = _pile(x, y, weights / self._mean_weight)
             return
         piles = 1 + _bytes(columns) // PILE_BYTES
         self._heights = np.zeros(piles, np.int64)
@@ -121,7 +123,7 @@ class ShuffledRows:
         for pile in self._random.permutation(np.flatnonzero(self._heights)).tolist():
             table = np.empty((self._heights[pile], self._width))
             self._file.read_into(self._offset(pile, 0), table)
-            yield _read_only(table[:, :-2], table[:, -2], table[:, -1])
+            yield _pile(table[:, :-2], table[:, -2], table[:, -1])
 
     def epoch(self) -> Iterator[tuple[Pile, Array]]:
         """The piles of one epoch, each with the order in which to take its rows."""
@@ -129,12 +131,10 @@ class ShuffledRows:
             yield pile, self._random.permutation(len(pile[1]))
 
 
-def _read_only(x: Array, y: Array, weights: Array) -> Pile:
-    """A pile of contiguous, read-only float64 arrays, so that the kernel is compiled only once."""
-    views = [np.ascontiguousarray(values, np.float64).view() for values in (x, y, weights)]
-    for view in views:
-        view.flags.writeable = False
-    return views[0], views[1], views[2]
+def _pile(x: Array, y: Array, weights: Array) -> Pile:
+    """A pile of contiguous float64 arrays, which the core then need not copy at each call."""
+    x, y, weights = (np.ascontiguousarray(values, np.float64) for values in (x, y, weights))
+    return x, y, weights
 
 
 def _bytes(columns: Columns) -> int:

@@ -8,7 +8,17 @@ from dataclasses import replace
 from msgspec import structs
 
 from leastwise.design.coding import find_level, make_terms, ordered_levels, with_distinct_names
-from leastwise.design.design import MISSING, OTHER, Crossing, Design, Input, Number, Target, Term
+from leastwise.design.design import (
+    INTERCEPT,
+    MISSING,
+    OTHER,
+    Crossing,
+    Design,
+    Input,
+    Number,
+    Target,
+    Term,
+)
 from leastwise.design.effects import Effect, Effects
 from leastwise.design.expression import Variable
 from leastwise.design.parsing.formula import Atom
@@ -37,7 +47,10 @@ def learn_design(
     `check_size` sees the design as soon as its widths are known, before its columns are named.
     """
     plan = frame.plan
-    columns = learn_columns(frame)
+    stay_as_they_are = degree == 1 and not frame.imputes and INTERCEPT not in (plan.matrix or ())
+    matrix = plan.matrix if stay_as_they_are else None
+    others = plan.inputs[len(matrix or ()) :]
+    columns = learn_columns(frame, others)
     penalised = spec.penalty.present
     target = Target(
         name=plan.name_of(Atom(plan.target)),
@@ -50,7 +63,7 @@ def learn_design(
     flags = list(_gap_flags(frame))
     design = Design(
         target=target,
-        inputs=tuple(columns[name] for name in plan.inputs),
+        inputs=tuple(columns[name] for name in others),
         terms=(),
         intercept=plan.intercept and not effects,
         weights=plan.weights,
@@ -60,6 +73,11 @@ def learn_design(
         effects=Effects(tuple(effects)) if effects else None,
         derived=(*(columns[name] for name in plan.derived_inputs), *flags),
     )
+    if matrix:
+        design = design.of_matrix(matrix)
+        if check_size is not None:
+            check_size(frame, design)
+        return design
     splines = learn_splines(frame, design, plan.splines)
     terms = make_terms(plan, _levels(columns), splines, degree, every_level=penalised)
     marks = tuple((Number(each.name, Variable(each.name)),) for each in flags)
@@ -75,7 +93,7 @@ def with_instruments(
 ) -> tuple[Design, tuple[Term, ...]]:
     """The design with the instruments as more terms, and the terms of a first stage."""
     plan = frame.plan
-    columns = learn_columns(frame)
+    columns = learn_columns(frame, plan.inputs)
     terms = [term for term in plan.terms if term not in plan.endogenous]
     terms += [term for term in plan.instruments if set(term) not in map(set, terms)]
     splines: dict[Atom, Spline] = learn_splines(frame, design, plan.splines)
@@ -97,12 +115,12 @@ def with_instruments(
     return wide, first
 
 
-def learn_columns(frame: ModelFrame) -> dict[str, Input]:
-    """Every column that a term may use, by name."""
+def learn_columns(frame: ModelFrame, inputs: list[str]) -> dict[str, Input]:
+    """These inputs and every category, by name."""
     plan = frame.plan
     fills = frame.training.fills(frame.plan, frame.policy)
     columns = {}
-    for name in dict.fromkeys([*plan.inputs, *plan.categories]):
+    for name in dict.fromkeys([*inputs, *plan.categories]):
         column = plan.derived.get(name) or Input(
             name, plan.request[name], notation=_notation(frame, name)
         )

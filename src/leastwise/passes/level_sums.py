@@ -18,6 +18,7 @@ from leastwise.errors import quoted
 from leastwise.limits import LEVELS, Limit
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.core.levels import sum_by_level
 from leastwise.tables.buffers import from_numpy, to_numpy
 from leastwise.tables.table import Labels
 
@@ -43,6 +44,8 @@ class KeyedSums:
         counts = np.bincount(labels.codes + 1, minlength=count + 1)[1:]
         used = np.flatnonzero(counts)
         sums = counts[:, None] if values is None else sum_by(labels.codes, count, values)
+        if len(used) == count:
+            return cls([labels.dictionary], [sums], limit, column)
         return cls([labels.dictionary.take(from_numpy(used))], [sums[used]], limit, column)
 
     def merge(self, other: KeyedSums) -> KeyedSums:
@@ -68,7 +71,9 @@ class KeyedSums:
                 + "."
             )
         self.limit.check(count, f"Column {quoted(self.column)}", remedy)
-        sums = sum_by(to_numpy(encoded.indices, -1), count, _stacked(self.sums))
+        sums = _stacked(self.sums)
+        if count < sums.shape[0]:
+            sums = sum_by(to_numpy(encoded.indices, -1), count, sums)
         return replace(self, names=[encoded.dictionary], sums=[sums], distinct=count)
 
     def counts(self) -> Counter[str]:
@@ -88,13 +93,13 @@ def _stacked(pieces: list[Any]) -> Any:
 
 def sum_by(codes: Array, count: int, values: Any) -> Any:
     """The sums of the rows of a dense or CSR matrix by code, of shape (count, columns)."""
-    if isinstance(values, np.ndarray) and values.shape[1] == 1:
-        return np.bincount(codes, values[:, 0], count)[:, None]
+    if isinstance(values, np.ndarray):
+        return sum_by_level(codes, count, values)
     from scipy import sparse
 
     rows = len(codes)
     members = sparse.csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows))
-    return members @ values if isinstance(values, np.ndarray) else members.tocsr() @ values
+    return members.tocsr() @ values
 
 
 @dataclass(frozen=True)
@@ -160,7 +165,10 @@ class LevelSums:
 
     def whole(self) -> Array:
         """The sums as one array, of shape (levels, columns)."""
-        total = np.zeros((self.count + 1, self.pieces[0][1].shape[1]))
+        total = np.full((self.count + 1, self.pieces[0][1].shape[1]), 0.0)
         for levels, sums in self.pieces:
-            total[levels] += sums
+            if isinstance(levels, slice):
+                total[levels] += sums
+            else:
+                sum_by_level(levels % len(total), len(total), sums, onto=total)
         return total[:-1]

@@ -64,7 +64,7 @@ def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
     If bad rows are to be skipped, a row of totals is marked instead. The frame then still has no
     counts, and the pass has to run again.
     """
-    dataset = frame.dataset.changed(end_parts=frozenset())
+    dataset = frame.dataset
     rules = frame.dataset.reader.row_filter
     if frame.check_counts is not None:
         frame.check_counts(frame.plan, counts)
@@ -74,15 +74,18 @@ def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
         totals_rows(dataset.table, dataset.runner, rules.request, counts.ends, counts.read)
     )
     if not totals:
-        return replace(frame, counts=counts, dataset=dataset.changed(filters=not counts.clean))
+        return replace(
+            frame,
+            counts=counts,
+            dataset=dataset.changed(end_parts=frozenset(), filters=not counts.clean),
+        )
     if not rules.policy.skip_bad_rows:
         part, row = totals[0]
         raise DataError(
             f"{dataset.locate(part, row)}: {TOTALS}, or add " + option("skip_bad_rows", True) + "."
         )
-    return replace(
-        frame, dataset=dataset.changed(row_filter=replace(rules, totals=frozenset(totals)))
-    )
+    rules = replace(rules, totals=frozenset(totals))
+    return replace(frame, dataset=dataset.changed(end_parts=frozenset(), row_filter=rules))
 
 
 def open_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
@@ -141,7 +144,7 @@ def with_given_folds(frame: ModelFrame, folds: Array) -> ModelFrame:
 
 
 def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
-    atoms = [Atom(plan.target), *(atom for term in plan.terms + plan.instruments for atom in term)]
+    atoms = [Atom(plan.target), *plan.atoms]
     transforms: dict[Expression, str] = {
         atom.expression: plan.name_of(atom)
         for atom in reversed(atoms)

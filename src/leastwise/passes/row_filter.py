@@ -62,9 +62,10 @@ class FilterCounts:
 
     def merge(self, other: FilterCounts) -> FilterCounts:
         """The counts of both sets of rows. Every field adds: numbers, counters and lists alike."""
-        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        pairs = zip(vars(self).items(), vars(other).values(), strict=True)
+        sums = {name: own + added if added else own for (name, own), added in pairs}
         merged = FilterCounts(**sums)
-        del merged.bad_examples[_BAD_ROWS_SHOWN:]
+        merged.bad_examples = merged.bad_examples[:_BAD_ROWS_SHOWN]
         return merged
 
     @property

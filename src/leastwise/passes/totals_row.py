@@ -47,7 +47,8 @@ class Ends(NamedTuple):
         `among` is the number of parts whose ends are kept.
         """
         count = _END_ROWS if among <= _MANY_PARTS else _FEWER_END_ROWS
-        head, tail = (_numbers(block, request, rows) for rows in (np.s_[:count], np.s_[-count:]))
+        head = _numbers(block, request, np.s_[:count])
+        tail = head if block.size <= count else _numbers(block, request, np.s_[-count:])
         used = (True, True) if kept is None else (bool(kept[0]), bool(kept[-1]))
         return cls(part, first, block.size, head, tail, used)
 
@@ -70,7 +71,8 @@ def totals_rows(
         first = file_ends[0]
         last = file_ends[-1]
         whole = len(section) == 1 and len(file_ends) == 1 and first.size <= len(first.head)
-        sample = first.head if whole else np.vstack([first.head, last.tail])
+        sample = first.head if whole else np.concatenate([first.head, last.tail])
+        found = [_Sums.of(sample)] if whole else []
         for used, values, place in (
             (last.used[1], last.tail[-1], (last.part, last.first_row + last.size - 1)),
             (first.used[0], first.head[0], (first.part, 0)),
@@ -81,9 +83,7 @@ def totals_rows(
             if not whole and not by_part:
                 task = partial(_sum_part, request)
                 by_part = runner.reduce(table, task, operator.or_, "Checking for totals")
-            found = (
-                [_Sums.of(sample)] if whole else [by_part[at] for at in section if at in by_part]
-            )
+            found = found or [by_part[at] for at in section if at in by_part]
             if _is_total(values, reduce(_Sums.merge, found), sample):
                 yield place
                 break
@@ -97,7 +97,9 @@ def _numbers(block: Block, request: Request, rows: slice) -> Array:
         pieces.append(block.slab[rows])
     if not pieces:
         return np.zeros((1, 0))
-    return np.nan_to_num(np.hstack(pieces, dtype=np.float64), posinf=0.0, neginf=0.0)
+    values: Array = np.concatenate(pieces, axis=1, dtype=np.float64)
+    values[~np.isfinite(values)] = 0.0
+    return values
 
 
 def _stands_out(values: Array, others: Array, rows: float) -> bool:
@@ -105,9 +107,9 @@ def _stands_out(values: Array, others: Array, rows: float) -> bool:
 
     Even a sum of values of both signs is about sqrt(rows) times the size of one of them.
     """
-    typical = np.sqrt(np.mean(others**2, axis=0))
+    typical = np.sqrt(np.einsum("ij,ij->j", others, others) / len(others))
     large = np.abs(values) > 0.2 * math.sqrt(rows) * typical
-    return bool(large.mean() >= _LEAST_SHARE)
+    return bool(np.count_nonzero(large) / len(large) >= _LEAST_SHARE)
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,8 @@ class _Sums:
 
     @classmethod
     def of(cls, values: Array) -> _Sums:
-        return cls(len(values), values.sum(0), np.abs(values).sum(0), np.square(values).sum(0))
+        ones = np.ones(len(values))
+        return cls(len(values), ones @ values, ones @ np.abs(values), ones @ np.square(values))
 
     def merge(self, other: _Sums) -> _Sums:
         return _Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
@@ -141,7 +144,8 @@ def _is_total(values: Array, sums: _Sums, sample: Array) -> bool:
     width = len(values)
     size = sums.absolute - np.abs(values)
     miss = np.abs(sums.total - 2 * values)
-    if np.mean(miss <= np.maximum(1e-9 * size, 0.05 * math.sqrt(others))) < _LEAST_SHARE:
+    near = miss <= np.maximum(1e-9 * size, 0.05 * math.sqrt(others))
+    if np.count_nonzero(near) / width < _LEAST_SHARE:
         return False  # not even within the rounding of one decimal
     step, rounded = _steps(sample)
     tolerance = np.maximum(1e-9 * size, rounded * step * math.sqrt(others) / 2)

@@ -220,7 +220,7 @@ def _reported(model: _Model, kind: _Kind, trial: _Trial, metric: str, lines: lis
         baseline_error=trial.baseline,
     )
     result = structs.replace(fit.result, auto=report, findings=_findings(fit, report))
-    return model.outcome._replace(fit=structs.replace(fit, result=result))
+    return model.outcome._replace(draft=structs.replace(fit, result=result))
 
 
 def _findings(fit: Fit, report: Automatic) -> list[Finding]:

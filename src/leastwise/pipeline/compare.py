@@ -65,7 +65,8 @@ def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]
         _warm_up(spec, runner)
         start = time.perf_counter()
         try:
-            fit, _, moments = fit_table(table, spec, runner)
+            outcome = fit_table(table, spec, runner)
+            fit, moments = outcome.fit, outcome.moments
         except LeastwiseError as error:
             if not trials:
                 raise

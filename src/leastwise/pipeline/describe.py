@@ -55,7 +55,7 @@ from leastwise.inference.results.record import (
 )
 from leastwise.inference.statistics import model_statistics
 from leastwise.messages import option
-from leastwise.numerics.arrays import Array, finite
+from leastwise.numerics.arrays import Array, all_finite, finite
 from leastwise.numerics.solvers.solution import Path
 from leastwise.passes.split import HELD_OUT
 from leastwise.pipeline.choices.lines import choices_made
@@ -84,6 +84,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
     rows = _row_counts(fitted)
     statistics = model_statistics(fitted, vcov)
     classes = design.target.classes
+    solver = _solver_report(fitted)
     result = Result(
         target=design.target.name,
         rows=rows,
@@ -94,8 +95,8 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         residual_sd=statistics.pop("residual_sd", None),
         df_residual=estimate.bread.df_residual if estimate.bread else None,
         alpha=finite(fitted.alpha),
-        solver=_solver_report(fitted),
-        findings=list(_findings(spec, best, evidence, rows)),
+        solver=solver,
+        findings=list(_findings(spec, best, evidence, rows, solver)),
         choices=[*choices_made(spec, fitted), *evidence.choices],
         family=estimate.family.name,
         positive_class=classes[1] if classes and not estimate.family.by_class else None,
@@ -136,19 +137,19 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
 
 
 def _findings(
-    spec: ModelSpec, best: Candidate, evidence: Evidence, rows: RowCounts
+    spec: ModelSpec, best: Candidate, evidence: Evidence, rows: RowCounts, solver: SolverReport
 ) -> Iterator[Finding]:
     fitted = best.fitted
     vcov = evidence.vcov
     matrix = best.fitted.sample.matrix
-    yield from solver_findings(fitted, spec.solver)
+    yield from solver_findings(fitted, spec.solver, solver.digits)
     yield from data_findings(spec, matrix.frame, matrix.counts)
     yield from value_findings(spec, matrix)
     yield from effect_findings(fitted)
     yield from instrument_findings(fitted, evidence.instruments)
     yield from support_findings(fitted)
     yield from collinearity_findings(fitted, spec.diagnose)
-    yield from leak_findings(fitted.sample)
+    yield from leak_findings(fitted)
     yield from error_findings(fitted, vcov, spec.penalty.present)
     yield from hold_out_findings(rows.held_out, evidence.held_out.rows if evidence.held_out else 0)
     if best.validated is not None:
@@ -220,7 +221,7 @@ def _notes(family: Family, matrix: ModelMatrix) -> list[str]:
     if plan.offsets and family.link.additive:
         notes.append("R² is that of the target less its offset")
     notes += family.notes
-    if dates := [name for name in plan.predictors if plan.request[name] == "date"]:
+    if dates := [] if plan.matrix else [n for n in plan.predictors if plan.request[n] == "date"]:
         notes.append(f"Dates count days since 1970-01-01: {', '.join(dates)}")
     if split is not None and split.held_out and split.scheme in ("auto", "random", "ordered"):
         which = "the last rows" if split.scheme == "ordered" else "rows at random"
@@ -278,7 +279,7 @@ def with_baseline(fit: Fit, fitted: Fitted, test: Totals | None) -> Fit:
             return fit
         train = errors_on(fit, fitted.sample.rows)
         test = errors_on(fit, matrix.rows((HELD_OUT,))) if test else None
-    if train is None or not np.isfinite(train.mean).all():
+    if train is None or not all_finite(np.asarray(train.mean)):
         return fit
     if is_transformed(fit):
         untransformed = Metrics(train.metrics(family), test.metrics(family) if test else {}, {})
@@ -291,7 +292,7 @@ def with_baseline(fit: Fit, fitted: Fitted, test: Totals | None) -> Fit:
 def _of_constant(family: Family, rows: Totals, mean: Array) -> Figures:
     """The metrics of predicting `mean` for every row, from the rows' own mean and variation."""
     variance = np.float64(rows.variation / rows.weight)
-    mse = variance + np.sum(np.square(rows.mean - mean))
+    mse = variance + np.square(rows.mean - mean).sum()
     figures = {"mse": mse, "rmse": np.sqrt(mse), "r2": 1 - mse / variance if variance else None}
     if family.has_classes:
         seen, guess = (np.array(p if family.by_class else [1 - p, p]) for p in (rows.mean, mean))

@@ -38,9 +38,14 @@ _MOST_DIAGNOSED_TERMS = 1000
 class Outcome(NamedTuple):
     """The record, and two things that a caller may want but that are not saved with it."""
 
-    fit: Fit
+    draft: Fit  # whose long lists may still be `Deferred`
     points: Points | None  # a sample of rows to plot, if the fit was diagnosed
     moments: Moments | None  # of the training rows, to continue from; None for a wide model
+
+    @property
+    def fit(self) -> Fit:
+        """The whole record."""
+        return self.draft.whole()
 
 
 def fit_table(
@@ -79,7 +84,8 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
 
     Those passes give the standard errors, the held-out error and the residual checks.
     """
-    best = replace(best, fitted=with_smearing(best.fitted, spec))
+    if (fitted := with_smearing(best.fitted, spec)) is not best.fitted:
+        best = replace(best, fitted=fitted)
     errors = choose_errors(best.fitted, spec)
     evidence = Evidence(
         choices=[errors.choice] if errors.choice else [],
@@ -92,9 +98,9 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     points = evidence.checked.points if evidence.checked else None
     fit = with_baseline(describe(spec, best, evidence), best.fitted, evidence.held_out)
     if spec.steps:
-        fit = with_steps(fit, best.fitted)
+        fit = with_steps(fit.whole(), best.fitted)
     if spec.updatable:
-        fit = with_summary(fit, best.fitted.sample.matrix.frame, spec)
+        fit = with_summary(fit.whole(), best.fitted.sample.matrix.frame, spec)
     return Outcome(fit, points, best.fitted.sample.moments)
 
 

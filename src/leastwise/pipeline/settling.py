@@ -62,7 +62,8 @@ def _frame_and_family(
     The target's levels show how many classes there are, or that it holds proportions instead.
     """
     frame, spec = _prepared(*choose_family(table, spec, runner))
-    spec = replace(spec, family=suited_family(frame, spec))
+    if (family := suited_family(frame, spec)) is not spec.family:
+        spec = replace(spec, family=family)
     if spec.roles.class_target and not spec.family.has_classes:
         spec = replace(spec, roles=replace(spec.roles, class_target=False))
         frame, spec = _prepared(open_frame(table, spec, runner), spec)
@@ -74,7 +75,8 @@ def _ceilings(frame: ModelFrame, spec: ModelSpec) -> Ceilings:
 
     The limit on terms is left out if rare levels are pooled, since pooling may meet it.
     """
-    terms = limits.SUMMARY_TERMS if Fitter.of(spec, frame.plan).needs().gram else limits.TERMS
+    needs_gram = frame.plan.crossed and Fitter.of(spec, frame.plan).needs().gram
+    terms = limits.SUMMARY_TERMS if needs_gram else limits.TERMS
     return Ceilings(
         terms=terms if spec.rows.min_count is None else None,
         classes=limits.PENALISED_CLASSES if spec.family.by_class else None,
@@ -84,8 +86,8 @@ def _ceilings(frame: ModelFrame, spec: ModelSpec) -> Ceilings:
 def _prepared(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSpec]:
     """The frame with its levels counted and its rows split, and the specification to match."""
     frame, spec = with_groups(frame, spec)
-    frame = replace(frame, ceilings=_ceilings(frame, spec))
-    frame = with_levels(replace(frame, check_counts=partial(check_gaps, spec)), spec)
+    frame = replace(frame, ceilings=_ceilings(frame, spec), check_counts=partial(check_gaps, spec))
+    frame = with_levels(frame, spec)
     split = dealt(frame, spec.split)
     if spec.split.scheme == "groups" and cannot_score_held_out(split):
         frame, spec = without_whole_groups(frame, spec)

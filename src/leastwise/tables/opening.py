@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,11 @@ def _matrix(data: Any) -> Any:
 
         if data.dtype.kind == "c":
             raise DataError("The predictors are complex numbers; they must be real.")
+        try:  # SciPy builds a matrix without checking its indices, and then follows them
+            if hasattr(data, "check_format"):
+                copy(data).check_format(full_check=True)
+        except ValueError as error:
+            raise DataError(f"The sparse matrix is damaged: {error}.") from None
         matrix = sparse.csr_array(data, dtype=np.float64)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()

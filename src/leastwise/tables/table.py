@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -145,8 +146,11 @@ class Labels:
     def names(self) -> list[str]:
         return list(self.dictionary.to_pylist())
 
-    def __getitem__(self, rows: Array) -> Labels:
+    def take(self, rows: Array) -> Labels:
+        """The labels of these rows."""
         return Labels(self.codes.take(rows), self.dictionary)
+
+    __getitem__ = take
 
     def places(self, levels: Any, unknown: int = -1, missing: int = -1) -> Array:
         """The position of each row's name in an Arrow array of levels.
@@ -154,7 +158,7 @@ class Labels:
         A name that is no level gives `unknown`, and a missing value gives `missing`.
         """
         found = to_numpy(pc.index_in(self.dictionary, value_set=levels), unknown)
-        return np.append(found, missing).astype(np.intp).take(self.codes)
+        return np.append(found, missing).astype(np.int32).take(self.codes)
 
     def counts(self) -> dict[str, int]:
         """The number of rows of each level that occurs."""
@@ -229,7 +233,9 @@ class Block:
 
     def take(self, rows: Array) -> Block:
         """A copy of these rows, without the faults."""
-        columns: dict[str, Column] = {name: values[rows] for name, values in self.columns.items()}
+        columns: dict[str, Column] = {
+            name: values.take(rows) for name, values in self.columns.items()
+        }
         slab = self.slab
         if slab is not None:
             slab = slab.take(rows, axis=0) if _by_rows(slab) else slab[rows]
@@ -335,7 +341,10 @@ class Table(ABC):
     name: str
     names: Sequence[str]
     array_width: int | None = None  # the width of a bare array, whose columns go by position
+    # The columns of an array of numbers, by position. Nothing about one of them needs a look.
+    matrix_columns: Mapping[str, int] = MappingProxyType({})
     in_memory = False
+    row_count: int | None = None  # if it is known without reading
     order_may_change = False  # whether the caller may find the rows in another order than we did
     case_weight: tuple[str, str] | None = None  # an SPSS file's name, and its column of weights
 

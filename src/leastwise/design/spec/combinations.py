@@ -312,7 +312,7 @@ def check_combination(spec: ModelSpec, plan: Plan | None = None) -> None:
         for stage in STAGES
         if stage.is_in(spec, plan)
     ]
-    for refusal in _refusals([_as_stage(spec.family), *present]):
+    for refusal in _refusals([_as_stage(spec.family), *present]) if present else ():
         raise UsageError(refusal)
     if plan is not None and spec.family.has_order and not plan.intercept:
         raise UsageError(

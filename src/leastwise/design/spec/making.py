@@ -4,6 +4,8 @@ import csv
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 from leastwise import limits
 from leastwise.checks import check_choice, check_number
@@ -19,6 +21,7 @@ from leastwise.design.spec.model_spec import (
     SplitSpec,
 )
 from leastwise.design.spec.options import (
+    DEFAULTS,
     READING_KEYWORDS,
     STOPS,
     SWITCHES,
@@ -47,6 +50,19 @@ _NAMING_OPTIONS = (
 
 def make_spec(options: Options) -> ModelSpec:
     """The options, checked before any data is read, and sorted into the parts of a model."""
+    given = [(name, value) for name, value in vars(options).items() if value is not DEFAULTS[name]]
+    if all(type(value) in (str, int, float, bool) for _, value in given):
+        return _remembered(**dict(given))
+    return _made(options)
+
+
+@lru_cache(maxsize=32, typed=True)
+def _remembered(**given: Any) -> ModelSpec:
+    """The specification of plain options, kept because a loop of small fits repeats them."""
+    return _made(Options(**given))
+
+
+def _made(options: Options) -> ModelSpec:
     options = checked(options)
     family = _family(options)
     degrees = _degrees(options)
@@ -146,7 +162,7 @@ def _reading(options: Options) -> ReadOptions:
 
 
 def _wanted(options: Options) -> Wanted:
-    given = [getattr(options, role) for role in _NAMING_OPTIONS]
+    given = [each for role in _NAMING_OPTIONS if (each := getattr(options, role)) is not None]
     words = (w for each in given for w in (each if isinstance(each, list | tuple) else [each]))
     text = tidy("\n".join(str(word) for word in words if word is not None)).casefold()
     if options.formula is None:
@@ -183,7 +199,8 @@ def _degrees(options: Options) -> tuple[int, ...]:
     given = options.degree if isinstance(options.degree, Sequence) else [options.degree]
     for degree in given or [0]:
         check_number("degree", degree or 0, 1, kind="whole")
-        limits.DEGREE.check(degree, option("degree", degree))
+        if degree > 1:
+            limits.DEGREE.check(degree, option("degree", degree))
     return tuple(sorted(set(given)))
 
 
@@ -354,25 +371,22 @@ def _check_solver(spec: ModelSpec) -> None:
         )
     if solver.by_gradient:
         return
-    unused = [
-        (option("learning_rate"), solver.learning_rate),
-        (option("batch_size"), solver.batch_size),
-        (option("scaling", False), None if solver.scaling else True),
-    ]
-    limits = [(option("max_iter"), solver.max_iter), (option("tol"), solver.tol)]
+    unused = {"learning_rate": solver.learning_rate, "batch_size": solver.batch_size}
+    unused["scaling"] = None if solver.scaling else True
+    limits = {"max_iter": solver.max_iter, "tol": solver.tol}
     if spec.family.quadratic and spec.penalty.l1_ratio == 0:  # which is solved in one step
-        unused += limits
-    for name, value in unused:
+        unused |= limits
+    for name, value in unused.items():
         if value is not None:
             raise UsageError(
-                name
+                option(name, False if name in SWITCHES else None)
                 + " is for the gradient solvers. Add "
                 + option("solver", ("gd", "momentum", "adam"))
                 + "."
             )
-    for name, value in limits if spec.updatable or spec.family.optimiser == "quantile" else ():
-        if value is not None:
-            raise UsageError("This fit is always exact, so leave out " + name + ".")
+    for name, value in limits.items():
+        if value is not None and (spec.updatable or spec.family.optimiser == "quantile"):
+            raise UsageError("This fit is always exact, so leave out " + option(name) + ".")
 
 
 def _check_errors(options: Options, spec: ModelSpec) -> None:

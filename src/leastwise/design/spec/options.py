@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
@@ -227,6 +227,7 @@ class Options:
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)}
+DEFAULTS = vars(Options())
 CHOICES: dict[str, tuple[str, ...]] = {
     each.name: get_args(each.type) for each in fields(Options) if get_origin(each.type) is Literal
 }
@@ -241,19 +242,19 @@ READING_KEYWORDS = tuple(
 
 def checked(options: Options) -> Options:
     """The options in Python's own types, each checked by itself."""
-    values = dict(vars(options))
-    if values["penalty"] is None:
-        values["penalty"] = "none"
-    for name, option in OPTIONS.items():
-        if name in READING_KEYWORDS:
+    changed: dict[str, Any] = {}
+    for name, given in vars(options).items():
+        if given is DEFAULTS[name] or name in READING_KEYWORDS:
             continue
-        value = values[name] = _plain(name, values[name])
+        value = "none" if name == "penalty" and given is None else _plain(name, given)
         if name in CHOICES:
             check_choice(name, value, CHOICES[name])
         holds_nothing_out = name == "test_size" and not value
-        if (allowed := option.range) is not None and not holds_nothing_out:
+        if (allowed := OPTIONS[name].range) is not None and not holds_nothing_out:
             check_number(name, value, allowed.low, allowed.high, kind=allowed.kind)
-    return Options(**values)
+        if value is not given:
+            changed[name] = value
+    return replace(options, **changed) if changed else options
 
 
 def _plain(name: str, value: Any) -> Any:

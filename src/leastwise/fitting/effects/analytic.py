@@ -46,7 +46,7 @@ class AdjustedEstimate(Estimate):
         bend = information * (self.family.link.mean(eta) - 0.5)
         residual = weights * self.family.derivatives(eta, batch.y).score
         residual -= bend * batch.x.members.total(self.variances)
-        return Scores(Matrix.of(self.state.within(batch.x)[:, :-1]), residual, information)
+        return Scores(Matrix.of(self.state.columns(batch.x)), residual, information)
 
     def summed_score(self, batch: Batch) -> Array:
         """A batch's part of the slopes' adjusted score."""

@@ -68,7 +68,7 @@ class Strata:
 
     def columns(self, state: State, batch: Batch) -> Array:
         """The terms in the `basis`, then the dummies."""
-        terms = state.within(batch.x)[:, :-1] @ self.basis
+        terms = state.columns(batch.x) @ self.basis
         dummies = (
             levels_of(batch, at, self.sizes)[:, None] == np.arange(self.sizes[at])
             for at in sorted(self.others)
@@ -84,7 +84,7 @@ def tamed(steps: Array) -> Array:
 
 def eta_at(state: State, batch: Batch) -> Array:
     """Each row's linear predictor, with any offset."""
-    eta: Array = state.within(batch.x) @ np.append(state.coef, 1.0)
+    _, eta = state.within(batch.x)
     return eta if batch.x.offset is None else eta + batch.x.offset
 
 

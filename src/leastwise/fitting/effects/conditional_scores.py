@@ -44,7 +44,7 @@ class ConditionalEstimate(Estimate):
         if self.is_by_row:
             residual *= np.sqrt(self.row_factors[levels])
         information = weights * trials * _variance(chance) * self.trial_factors[levels]
-        return Scores(Matrix.of(self.centred.within(batch.x)[:, :-1]), residual, information)
+        return Scores(Matrix.of(self.centred.columns(batch.x)), residual, information)
 
     def by_row(self, bread: Bread) -> tuple[Estimate, Bread]:
         return replace(self, is_by_row=True), bread._replace(absorbed=0)
@@ -80,7 +80,7 @@ def _sum(given: Given, centred: State, batch: Batch) -> LevelSums:
     """For each level: the sums of d, of d^2 over trials and over rows, and of d z."""
     variance = _variance(given.chances(batch))
     of_row = given.strata.weighting.trials(batch)[0] * variance
-    z = centred.within(batch.x)[:, :-1]
+    z = centred.columns(batch.x)
     values = np.column_stack([of_row, of_row * variance, of_row**2, z * of_row[:, None]])
     present, places = np.unique(given.strata.levels(batch), return_inverse=True)
     return LevelSums(given.strata.count, [(present, sum_by(places, len(present), values))])

@@ -16,11 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.effects import Combination
-from leastwise.fitting.accumulate import Sums, Working, accumulate
+from leastwise.fitting.accumulate import Working, accumulate
 from leastwise.fitting.refinement import too_coarse
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.solve import Solver
 from leastwise.numerics.arrays import EPSILON, Array, row_lengths
+from leastwise.numerics.core.levels import sum_by_level, within_levels
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.factor import INPUT_ROUNDING
 from leastwise.numerics.matrix import Matrix
@@ -51,7 +52,7 @@ class State:
         return np.asarray(self.shares[:, -1] - self.shares[:, :-1] @ self.coef)
 
     def centred(self, sizes: Sequence[int]) -> State:
-        """The same eta, with the median of each effect but the first moved into the first."""
+        """A state of equal eta, with the median of each later effect moved into the first."""
         shares = self.shares.copy()
         first, *others = np.split(shares[:, -1], np.cumsum(sizes)[:-1])
         for values in others:
@@ -60,14 +61,15 @@ class State:
             first += middle
         return replace(self, shares=shares)
 
-    def within(self, x: Matrix) -> Array:
-        """The columns z, and in one more column the effects' part of eta."""
+    def within(self, x: Matrix) -> tuple[Array, Array]:
+        """The columns z, with the effects' part of eta as one more, and eta itself."""
         assert x.members is not None
-        z: Array = x.members.dummies() @ self.shares.take(x.members.levels, axis=0)
-        tiles = x.tiles(self.shift) if x.is_dense else [(slice(None), x.dense() - self.shift)]
-        for rows, tile in tiles:
-            np.subtract(tile, z[rows, :-1], out=z[rows, :-1])
-        return z
+        pieces = tuple(x.rounded_pieces()) if x.is_dense else (x.dense(),)
+        return within_levels(pieces, self.shift, x.members, self.shares, self.coef)
+
+    def columns(self, x: Matrix) -> Array:
+        """The columns z alone."""
+        return self.within(x)[0][:, :-1]
 
     @property
     def combination(self) -> Combination:
@@ -90,17 +92,18 @@ class ByLevel(NamedTuple):
 class WithinSums(NamedTuple):
     """The result of a pass: the Gram matrix of Z and the target, and their sums by level."""
 
-    totals: Sums
+    totals: Moments
     by_level: ByLevel
 
 
 def _within_rows(state: State, local: Local, with_cells: bool, batch: Batch) -> Working:
     members = batch.x.members
     assert members is not None
-    z = state.within(batch.x)
-    rows = local(batch, z @ np.append(state.coef, 1.0))
+    z, eta = state.within(batch.x)
+    rows = local(batch, eta)
     z[:, -1] = rows.target
-    sums = LevelSums(len(state.shares), [(members.levels, members.dummies(rows.weights).T @ z)])
+    by_code = sum_by_level(members.codes, len(members.levels), z, rows.weights)
+    sums = LevelSums(len(state.shares), [(members.levels, by_code)])
     cells = None
     if with_cells:
         weights = np.broadcast_to(1.0, len(z)) if rows.weights is None else rows.weights
@@ -171,7 +174,7 @@ class Within:
         self.cells, weights = sums.by_level.cells.listed()
         self.cells -= np.cumsum([0, *self.sizes[:-1]], dtype=np.int32)[:, None]
         equations = Schur(self.cells, weights[:, 0], self.sizes, self.sample.rows.runner.map)
-        moments = sums.totals.moments
+        moments = sums.totals
         self.unweighted = equations if moments.weight == moments.rows else None
         return equations
 
@@ -179,7 +182,7 @@ class Within:
         self, state: State, sums: WithinSums, equations: Schur, slopes: Slopes, gain: float = 0.0
     ) -> Solve:
         """One solve. With a `gain`, the effects' residual need only fall by that factor."""
-        moments = sums.totals.moments
+        moments = sums.totals
         squares = np.diag(moments.dense.hi)[:-1]
         goal = squares * _TOLERANCE**2
         if gain:
@@ -254,7 +257,7 @@ def _is_settled(last: Solve, penalty: Penalty) -> bool:
         return last.cancelled < 1 + 1e-9
     coarse = too_coarse(system.columns, solution.coef.hi, solution.error / 4)
     coarse = coarse and penalty.smoothing is None and not penalty.l1
-    perfect = last.residual_squares < 1e9 * system.noise[-1] ** 2
+    perfect = last.residual_squares < 2e9 * system.noise[-1] ** 2
     return last.cancelled < 100 and not (coarse or perfect or solution.dependencies)
 
 

@@ -58,6 +58,12 @@ def relation_of(name: str, combination: Array, shift: Array, tolerance: float) -
     )
 
 
+def may_have_relations(sample: Sample, optimum: Optimum) -> bool:
+    """Whether a fit has constant or redundant terms, separated rows, or no Gram matrix to tell."""
+    is_plain = not (optimum.solution.dependencies or optimum.separation or optimum.left_out)
+    return sample.layout.wide or not (is_plain and sample.columns.usable.all())
+
+
 def with_relations(sample: Sample, optimum: Optimum, penalty: Penalty) -> Design:
     """The design of an unpenalised fit, with the relations that a new row must satisfy."""
     zeros = _among_terms(sample, optimum.solution)
@@ -65,7 +71,7 @@ def with_relations(sample: Sample, optimum: Optimum, penalty: Penalty) -> Design
         zeros += _beyond_rows(sample, matrix, penalty)
     separation = optimum.separation or optimum.left_out
     unbounded = () if separation is None else _unbounded(sample, separation)
-    return structs.replace(sample.design, relations=_mixed(sample, zeros), unbounded=unbounded)
+    return sample.design.alike(relations=_mixed(sample, zeros), unbounded=unbounded)
 
 
 def relations_beside_effects(

@@ -1,6 +1,6 @@
 """The gradient solvers on a sample: their loss, its gradient, and a refusal of a run that diverged.
 
-`numerics.solvers.descent` has the update rules. The exact answer is found first, but only so that
+`numerics.solvers.descent` has the loop. The exact answer is found first, but only so that
 the digits of the descent can be measured against it.
 """
 
@@ -17,12 +17,13 @@ import numpy as np
 from leastwise.design.spec.model_spec import SolverSpec
 from leastwise.errors import FitError, UsageError
 from leastwise.families import Family
-from leastwise.fitting.estimate import LinearPredictor
+from leastwise.fitting.estimate import LinearPredictor, summed_scores
 from leastwise.fitting.optimum import Descent, Optimum
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.solve import Solver, measured_against
 from leastwise.messages import option
 from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.core.steps import Standardising, Stepper
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.solvers import svd
 from leastwise.numerics.solvers.descent import (
@@ -31,10 +32,8 @@ from leastwise.numerics.solvers.descent import (
     Curvature,
     Evaluation,
     Schedule,
-    State,
     Stopping,
     descend,
-    full_batch,
     safe_schedule,
     stable_limit,
 )
@@ -46,7 +45,7 @@ _FULL_BATCH_TOLERANCE = 1e-8
 _STOCHASTIC_TOLERANCE = 1e-3
 _FULL_BATCH_ITERATIONS = 20_000
 _STOCHASTIC_ROWS = 20_000_000  # visited in all, which sets the default number of epochs
-_ROWS_A_CALL = 1 << 18  # Ctrl-C is heard between calls of the kernel
+_ROWS_A_CALL = 1 << 18  # Ctrl-C is heard between calls of the core
 
 
 class LossFunction(ABC):
@@ -152,11 +151,8 @@ class FromRows(LossFunction):
 
 
 def _gradient_and_loss(family: Family, predictor: LinearPredictor, batch: Batch) -> Array:
-    deviance, score, _ = family.derivatives(predictor(batch.x, family.link.tolerance), batch.y)
-    weights = batch.weights_or_ones
-    gradients = -weights * score
-    loss = deviance @ weights * family.loss_per_deviance
-    return np.append(batch.x.transposed_dot(gradients, predictor.shift), [gradients.sum(), loss])
+    sums = summed_scores(family, predictor, batch, with_deviance=True)
+    return np.append(-sums.by_column, [-sums.total, sums.deviance * family.loss_per_deviance])
 
 
 def _longest_row(centre: Array, unit: Array, batch: Batch) -> float:
@@ -182,22 +178,22 @@ def descend_from_zero(of_step: Solver, exact: Optimum) -> Optimum:
     batch = 1 if solver.name == "sgd" else solver.batch_size
     batch = None if batch is None else min(int(batch), columns.rows)
     schedule, safe = _schedules(solver, loss, batch)
-    state = State.zero(columns.width + 1)
+    stepper = Stepper(RULES[solver.name], columns.width + 1)
     stopping = _stopping(solver, batch, columns.rows)
-    with _stepper(solver, loss, batch) as advance:
+    with _advancing(stepper, loss, batch, solver.seed) as advance:
         watch = sample.rows.runner.monitor.descending
-        trace = descend(loss.evaluate, advance, state, schedule, stopping, watch)
+        trace = descend(loss.evaluate, advance, stepper, schedule, stopping, watch)
     history = trace.history
     worse = history[-1] > history[0] * (1 + 1e-9 if batch is None else 2)
     if trace.diverged or (worse and solver.learning_rate is not None):
         raise _diverged(solver.name, schedule, safe)
-    coef = state.w[:-1] * loss.unit
+    coef = stepper.coefficients[:-1] * loss.unit
     # Descent from zero never moves along a dependency, so it finds the shortest answer.
     target = svd.shortest(sample.system, Penalty(columns.scale), exact.solution)
     centre = columns.offset.hi[:-1] if solver.scaling else -columns.shift[:-1]  # less the shift
     solution = replace(
         measured_against(target, columns, solver.name, coef),
-        anchor=Doubled(state.w[-1]) - float(centre @ coef),
+        anchor=Doubled(stepper.coefficients[-1]) - float(centre @ coef),
         converged=trace.converged,
         iterations=len(history) - 1,
         history=history,
@@ -231,29 +227,27 @@ def _stopping(solver: SolverSpec, batch: int | None, rows: int) -> Stopping:
 
 
 @contextmanager
-def _stepper(solver: SolverSpec, loss: LossFunction, batch: int | None) -> Iterator[Advance]:
-    rule = RULES[solver.name]
+def _advancing(
+    stepper: Stepper, loss: LossFunction, batch: int | None, seed: int
+) -> Iterator[Advance]:
+    """A context with the way to take an iteration: one step, or an epoch of steps on batches."""
     if batch is None:
-        yield full_batch(rule)
+        yield stepper.step
         return
     if loss.sample.design.offsets and not loss.family.link.additive:
         raise UsageError(
             "Steps on batches of rows take no offset. Use " + option("solver", "auto") + "."
         )
-    from leastwise.numerics.solvers.stochastic import epoch_kernel
-
-    kernel = epoch_kernel(rule, loss.family.row_gradient)
-    scaling = loss.centre, loss.unit, loss.ridge, float(loss.intercept)
+    name = loss.family.core_loss
+    assert name is not None
+    scaling = Standardising(loss.centre, loss.unit, float(loss.intercept), loss.ridge)
     stride = batch * max(_ROWS_A_CALL // batch, 1)
-    with shuffling(loss.sample.rows, loss.sample.columns, solver.seed) as shuffled:
+    with shuffling(loss.sample.rows, loss.sample.columns, seed) as shuffled:
 
-        def advance(state: State, gradient: Array, plan: Schedule) -> None:
-            memory = state.w, state.first, state.second
-            rates = float(plan.rate), plan.decay, plan.hold, plan.momentum, plan.guard
+        def advance(gradient: Array) -> None:
             for pile, order in shuffled.epoch():
                 for start in range(0, len(order), stride):
-                    rows = order[start : start + stride]
-                    state.steps = kernel(pile, rows, scaling, memory, state.steps, batch, rates)
+                    stepper.epoch(name, pile, order[start : start + stride], batch, scaling)
 
         yield advance
 

@@ -14,8 +14,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from leastwise.numerics import slices
 from leastwise.numerics.arrays import Array, power_of_two
+from leastwise.numerics.core.products import exact_product
 from leastwise.numerics.doubled import Doubled, two_sum
 from leastwise.numerics.kronecker import kronecker_sums, products_within_rows
 from leastwise.numerics.matrix import Matrix
@@ -99,7 +99,7 @@ class AllPairs(PairGrams[Array]):
         values = np.column_stack([np.ones(x.rows), x.dense()])
         shifted = Doubled(*two_sum(values, -np.append(0.0, self.shift)))
         size = power_of_two(np.abs(shifted.hi).max(axis=0))[:, None]
-        z = slices.product(shifted.T.scaled(1 / size), Doubled(self.basis * size))
+        z = exact_product(shifted.T.scaled(1 / size), Doubled(self.basis * size))
         return np.asarray(z.hi)
 
     def merge(self, one: Array, other: Array) -> Array:

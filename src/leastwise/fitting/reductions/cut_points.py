@@ -118,7 +118,7 @@ class CutPoints(Intercept):
         local = partial(_step_rows, self._family, state)
         found = accumulate(self.rows, local, state.shift, self.precise, "Newton step")
         sums = found.total()
-        return Point(state, sums.deviance, (sums.moments, found.extra))
+        return Point(state, sums.deviance, (sums, found.extra))
 
     def _eliminated(self, point: Point) -> _Eliminated:
         moments, by_equation = point.sums
@@ -172,7 +172,7 @@ class CutPoints(Intercept):
         unit = columns.weight**-0.5
         counts = found.extra[:, 0]
         cross = found.extra @ basis * unit
-        slopes = found.total().moments.in_basis(basis)
+        slopes = found.total().in_basis(basis)
         gram = np.block([[np.diag(counts) * unit**2, cross], [cross.T, slopes]])
         equations = len(counts)
         to_terms = np.zeros((equations, len(basis), len(gram)))
@@ -197,7 +197,7 @@ class CutPoints(Intercept):
 
 def _step_rows(family: Ordinal, state: LinearPredictor, batch: Batch) -> Working:
     """The working rows, with these sums for each equation: u, the gap's curvature, u x, score."""
-    eta = replace(state, anchor=0.0)(batch.x, family.link.tolerance)[:, None] + state.anchor
+    eta = replace(state, anchor=0.0)(batch.x)[:, None] + state.anchor
     weights = batch.weights_or_ones
     score, density, gap_curvature = family.cut_derivatives(eta, batch.y)
     curvature = density.sum(axis=1)

@@ -20,7 +20,7 @@ from leastwise.design.effects import MARKED, Effects
 from leastwise.design.spec.model_spec import PenaltySpec, SolverSpec
 from leastwise.errors import DataError, listing
 from leastwise.families import Family
-from leastwise.fitting.accumulate import Working, newton_rows
+from leastwise.fitting.accumulate import Working, for_scores_of, newton_rows
 from leastwise.fitting.effects.conditional import tamed
 from leastwise.fitting.effects.pruning import History, prune
 from leastwise.fitting.effects.rank import Graph, nested_effects
@@ -64,7 +64,7 @@ class WithinEstimate(Estimate):
     state: State
 
     def scores(self, batch: Batch) -> Scores:
-        z = self.state.within(batch.x)
+        z, _ = self.state.within(batch.x)
         offset = z[:, -1] if batch.x.offset is None else z[:, -1] + batch.x.offset
         return super().scores(replace(batch, x=Matrix.of(z[:, :-1], offset)))
 
@@ -175,8 +175,8 @@ class AbsorbedEffects(Reduction):
         if family.is_m_estimator:  # a wild outlier leaves huge effects that cancel, but not exactly
             state = state.centred(self.within.sizes)
         sums = self.within.sum(state, partial(_step_rows, family))
-        sums = sums._replace(totals=sums.totals.for_scores_of(family))
-        return Point(state, sums.totals.deviance if sums.totals.moments.finite else math.inf, sums)
+        sums = sums._replace(totals=for_scores_of(family, sums.totals))
+        return Point(state, sums.totals.deviance if sums.totals.finite else math.inf, sums)
 
     def _slopes(self, solver: Solver, among: Array | None = None) -> Slopes:
         return Slopes(solver, self.among if among is None else among, self._holds_slopes)

@@ -11,9 +11,9 @@ from leastwise.families import Family
 from leastwise.fitting.accumulate import (
     Accumulated,
     Accumulator,
-    Sums,
     Working,
     accumulate,
+    for_scores_of,
     newton_rows,
     weighted_gram,
 )
@@ -28,6 +28,7 @@ from leastwise.fitting.solve import Solver, solve_along
 from leastwise.fitting.totals import null_deviance
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise
+from leastwise.numerics.moments import Moments, can_fuse
 from leastwise.numerics.operator import Operator
 from leastwise.numerics.solvers import cholesky
 from leastwise.numerics.solvers.solution import Path, Problem, Solution
@@ -37,7 +38,7 @@ from leastwise.passes.batches import Batch
 _ROUGH_STEP = 1e-3  # after a longer step, a wide ridge is solved no better than the step is good
 _HEAD_START_ROWS = 200_000
 # Past this relative error in the inverse, float64 sums would spoil the standard errors.
-_COARSEST_INVERSE = 1e-9
+_COARSEST_INVERSE = 2.5e-10
 
 
 class Intercept(Reduction):
@@ -93,9 +94,9 @@ class Intercept(Reduction):
         share = replace(penalty, l2=penalty.l2 * fraction, smoothing=smoothing)
         predictor = null
         for _ in range(4):
-            local = partial(step_rows, family, predictor)
-            sums = Accumulator(local, np.append(null.shift, 0.0), "float64")(batch).total()
-            if not sums.moments.finite:
+            local = partial(step_rows, family, predictor, False)
+            sums = Accumulator(local, np.append(null.shift, 0.0), precise=False)(batch).total()
+            if not sums.finite:
                 return None
             system = self.point_of(family, predictor, sums).sums
             step = cholesky.solve(system, share, self.among & system.columns.usable)
@@ -107,7 +108,7 @@ class Intercept(Reduction):
                 root = system.columns.basis(step.root) / math.sqrt(times)
                 weight = system.columns.weight * times
                 predictor = quasi_newton.improved(family, self.rows, predictor, root, weight)
-        local = partial(_with_null_deviance, family, predictor, float(null.anchor))
+        local = partial(_with_null_deviance, family, predictor, self.precise, float(null.anchor))
         found = accumulate(self.rows, local, null.shift, self.precise, "Newton step")
         point = self.point_of(family, predictor, found.total())
         value = point.deviance / 2 + penalty.value(predictor.coef)
@@ -129,12 +130,12 @@ class Intercept(Reduction):
 
     def sum_rows(self, family: Family, predictor: LinearPredictor) -> Accumulated:
         """The sums of a step, from one pass."""
-        local = partial(step_rows, family, predictor)
+        local = partial(step_rows, family, predictor, self.precise)
         return accumulate(self.rows, local, predictor.shift, self.precise, "Newton step")
 
-    def point_of(self, family: Family, predictor: LinearPredictor, sums: Sums) -> Point:
+    def point_of(self, family: Family, predictor: LinearPredictor, sums: Moments) -> Point:
         """The point with these sums. Its problem's solution is the next point, not the change."""
-        system = System.of(sums.for_scores_of(family).moments, self.sample.design.intercept)
+        system = System.of(for_scores_of(family, sums), self.sample.design.intercept)
         return Point(
             predictor, sums.deviance, system.about(predictor.coef, float(predictor.anchor))
         )
@@ -190,7 +191,7 @@ class Intercept(Reduction):
         found = accumulate(self.rows, local, move.shift, precise, "Checking for separation")
         if not found.by_key:
             return None
-        system = System.of(found.total().moments, columns.intercept)
+        system = System.of(found.total(), columns.intercept)
         dependencies = factorise(system, among=free & system.columns.usable).dependencies
         constant = np.eye(columns.width)[free & ~system.columns.usable]
         slopes = np.vstack([constant, *dependencies.values()]).T
@@ -258,16 +259,19 @@ class Intercept(Reduction):
         return Information(problem.columns.basis(root))
 
 
-def step_rows(family: Family, predictor: LinearPredictor, batch: Batch) -> Working:
-    """The working rows of a Newton step from this predictor."""
-    return newton_rows(family, batch, predictor(batch.x, family.link.tolerance))
+def step_rows(family: Family, predictor: LinearPredictor, precise: bool, batch: Batch) -> Working:
+    """The working rows of a Newton step from this predictor, for sums that are `precise` or not."""
+    point = predictor.fused(family)
+    if point is not None and can_fuse(batch.x, precise):
+        return Working(batch.x, batch.y, batch.weights, point=point)
+    return newton_rows(family, batch, predictor(batch.x))
 
 
 def _with_null_deviance(
-    family: Family, predictor: LinearPredictor, anchor: float, batch: Batch
+    family: Family, predictor: LinearPredictor, precise: bool, anchor: float, batch: Batch
 ) -> Working:
     null = np.array([null_deviance(family, anchor, batch)])
-    return step_rows(family, predictor, batch)._replace(extra=null)
+    return step_rows(family, predictor, precise, batch)._replace(extra=null)
 
 
 def _not_suspect(suspects: Suspects, batch: Batch) -> Working:

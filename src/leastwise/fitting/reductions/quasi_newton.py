@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.families import Family
-from leastwise.fitting.estimate import LinearPredictor
+from leastwise.fitting.estimate import LinearPredictor, summed_scores
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -56,11 +56,5 @@ def _updated(inverse: Array, step: Array, change: Array) -> Array:
 
 
 def _sum_scores(family: Family, predictor: LinearPredictor, batch: Batch) -> Array:
-    eta = predictor(batch.x, family.link.tolerance)
-    score = (
-        batch.y - family.link.mean(eta)
-        if family.canonical
-        else family.derivatives(eta, batch.y).score
-    )
-    score = score if batch.weights is None else score * batch.weights
-    return batch.x.sums_with(score, predictor.shift, rough=True)
+    sums = summed_scores(family, predictor, batch, with_deviance=False)
+    return np.append(sums.total, sums.by_column)

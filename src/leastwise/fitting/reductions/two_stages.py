@@ -30,7 +30,7 @@ class _Residuals(Estimate):
         y = batch.y
         weights = batch.weights_or_ones
         if self.effects is not None:
-            z = self.effects.within(x)
+            z, _ = self.effects.within(x)
             x = Matrix.of(z[:, :-1])
             y = y - z[:, -1]
         fit = self.predictor

@@ -5,11 +5,11 @@ import numpy as np
 from leastwise.design.design import Design
 from leastwise.errors import DataError, FitError, quoted
 from leastwise.messages import option
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, all_finite
+from leastwise.numerics.matrix import Matrix
 from leastwise.numerics.moments import Moments
 from leastwise.numerics.solvers.solution import Solution
 from leastwise.numerics.system import Columns
-from leastwise.passes.batches import Batch
 
 _LARGEST = 1e130
 SMALLEST = 1e-130
@@ -33,20 +33,22 @@ def _check(design: Design, size: Array, nonzero: Array) -> None:
             )
 
 
-def check_batch(design: Design, batch: Batch) -> None:
-    """A check of the magnitudes in a batch's leading rows, before a pass is spent on the table."""
-    x = batch.x
-    size = np.zeros(batch.x.width + 2)
-    columns = [*x.rounded_pieces(), batch.y[:, None], batch.weights_or_ones[:, None]]
-    head = np.hstack([piece[:512] for piece in columns])
-    size[np.append(x.dense_at, [-2, -1])] = np.abs(head).max(axis=0)
+def check_head(design: Design, x: Matrix, head: Array) -> None:
+    """A check of the `leading_values` of the terms, y and the weights, before a pass is spent."""
+    found = np.abs(head).max(axis=1)
+    if found.min() >= SMALLEST and found.max() < _LARGEST:
+        return
+    size = np.zeros(x.width + 2)
+    size[x.dense_at], size[-2:] = found[:-2], found[-2:]
     _check(design, size, size > 0)
 
 
 def check_moments(design: Design, moments: Moments) -> None:
     """A check of the magnitudes in all the rows, from their Gram matrix."""
     products = moments.products().hi
-    size = np.sqrt(np.diag(products)[:-1] / min(moments.weight, 1.0) / moments.rows)
+    size = np.sqrt(products.diagonal()[:-1] / min(moments.weight, 1.0) / moments.rows)
+    if size.min() >= SMALLEST and size.max() < _LARGEST:
+        return
     # Squares of tiny values vanish; their sums, and their products with y, do not.
     _check(design, size, products[-2:, :-1].any(axis=0) & (size < SMALLEST))
 
@@ -58,7 +60,7 @@ def check_columns(design: Design, columns: Columns) -> None:
 
 def check_solution(solution: Solution) -> None:
     """A check that the coefficients are finite, as the last guard before they are reported."""
-    if not (np.isfinite(solution.coef.hi).all() and np.isfinite(solution.anchor.hi).all()):
+    if not (all_finite(solution.coef.hi) and all_finite(solution.anchor.hi)):
         raise FitError(
             f"{solution.name} found no finite coefficients. Rescale the largest and smallest "
             "columns, or use a larger " + option("alpha") + "."

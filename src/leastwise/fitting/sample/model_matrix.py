@@ -13,15 +13,15 @@ from leastwise import limits
 from leastwise.design import powers
 from leastwise.design.design import Design
 from leastwise.design.encode import stored_width
-from leastwise.fitting.accumulate import Accumulator, Precision, Working
 from leastwise.fitting.sample.magnitudes import check_columns, check_moments
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.moments import Moments
+from leastwise.numerics.core.matrices import no_bounds
+from leastwise.numerics.moments import Moments, summarise
 from leastwise.numerics.solvers.solution import Problem
 from leastwise.numerics.system import Columns, System
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset, either
-from leastwise.passes.excerpt import Drawing, Drawn
+from leastwise.passes.excerpt import Drawing, Drawn, is_surely_small
 from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.gather import as_operator
 from leastwise.passes.model_frame import ModelFrame, with_counts
@@ -40,14 +40,9 @@ class Layout:
     design: Design
     shift: Array  # for each term, then for y
     wide: bool  # whether to work on the matrix itself, and not on its p x p Gram matrix
-    precision: Precision
+    precise: bool  # whether the Gram matrix is summed, held and solved in double-double
     fills: dict[str, float | str] | None = None  # a fold's own, in place of the design's
     prior: Moments | None = None  # of rows from earlier calls, when a fit is being continued
-
-    @property
-    def precise(self) -> bool:
-        """Whether the Gram matrix is held, and solved, in double-double."""
-        return self.precision != "float64"
 
     @property
     def route(self) -> str:
@@ -80,8 +75,8 @@ class ModelMatrix:
 
     def moments(self, segments: tuple[int, ...]) -> Moments | None:
         """The Gram matrix of these segments; None if they have no row that can be encoded."""
-        if segments == (HELD_OUT,):
-            return self.summaries.get(HELD_OUT)
+        if len(segments) == 1:
+            return self.summaries.get(segments[0])
         numbers = np.array(segments)
         runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
         spans = (span for run in runs for span in _aligned_spans(int(run[0]), int(run[-1]) + 1))
@@ -140,7 +135,7 @@ class Sample:
         assert isinstance(self.problem, System)
         return self.problem
 
-    @property
+    @cached_property
     def rows(self) -> Dataset:
         return self.matrix.rows(self.segments).unsplit()
 
@@ -150,23 +145,23 @@ class Sample:
         return self.remembered(self.rows)
 
     def redesigned(self, design: Design) -> Sample:
-        """The same rows and sums, under a design that has learned more from them."""
+        """A sample of these rows and sums, under a design that has learned more from them."""
         return replace(
             self, matrix=replace(self.matrix, layout=replace(self.layout, design=design))
         )
 
     def summed_again(self, layout: Layout) -> Sample:
-        """The same segments under another layout, from another pass."""
+        """A sample of these segments under another layout, from another pass."""
         return draw_sample(read_matrix(self.matrix.frame, layout), self.segments)
 
     @property
     def can_be_more_precise(self) -> bool:
         """Whether double-double is still open. A continued fit keeps its earlier precision."""
-        return self.layout.precision != "double-double" and self.layout.prior is None
+        return not self.layout.precise and self.layout.prior is None
 
     def in_double_double(self) -> Sample:
         """The sample at full precision, from another pass."""
-        return self.summed_again(replace(self.layout, precision="double-double"))
+        return self.summed_again(replace(self.layout, precise=True))
 
     def remembered(self, rows: Dataset) -> Dataset:
         """The sample's rows, which the first pass keeps: in memory if that is cheap."""
@@ -216,7 +211,8 @@ def draw_sample(matrix: ModelMatrix, segments: tuple[int, ...] | None = None) ->
     assert moments is not None
     check_moments(design, moments)
     system = System.of(moments, design.has_constant)
-    system = replace(system, magnitude=powers.magnitudes(design, system.magnitude))
+    if powers.polynomials(design):
+        system = replace(system, magnitude=powers.magnitudes(design, system.magnitude))
     return Sample(matrix, segments, system, moments)
 
 
@@ -241,9 +237,9 @@ def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sum
     gaps = frame.counts.filled if frame.counts else ()
     fills = {name: fill for name, fill in (layout.fills or design.fills).items() if name in gaps}
     drawing = None
-    if frame.draws_excerpt and not layout.wide:
+    if frame.draws_excerpt and not layout.wide and not is_surely_small(rows):
         drawing = Drawing.of(rows, sum(frame.counts.kept) if frame.counts else None)
-    task = partial(_sum_batch, layout, design.numeric_columns, fills, drawing)
+    task = partial(_sum_batch, layout, not rows.reader.steps, fills, drawing)
     unchecked = rows.table.in_memory and not rows.reader.row_filter.checks_values
     unchecked = unchecked and not design.offsets  # which, under a link, are in no sum
     if frame.counts is None and unchecked and not layout.wide:
@@ -256,31 +252,46 @@ def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sum
 
 def _sum_batch(
     layout: Layout,
-    names: list[str],
+    has_own_target: bool,
     fills: Mapping[str, object],
     drawing: Drawing | None,
     batch: Batch,
 ) -> _Sums:
-    summaries = {} if layout.wide else _grams(layout, batch)
+    """A batch's sums. The core measures the columns that are terms, or y, while it has them."""
+    design = layout.design
+    summaries = {}
+    measured = None
+    if not layout.wide:
+        bounds = no_bounds(batch.x.dense_width + 1)
+        summaries = _grams(layout, batch, bounds)
+        measured = np.empty((2, batch.x.width + 2))
+        measured.fill(np.nan)  # the last is for any other column
+        measured[:, batch.x.dense_at] = bounds[:, :-1]
+        measured[:, -2] = bounds[:, -1] if has_own_target else np.nan
+        measured = measured[:, design.numeric_places]
     training = batch.block
     if batch.segments is not None and HELD_OUT in batch.segments:
         training = training.take(np.flatnonzero(batch.segments != HELD_OUT))
-    extremes = find_extremes(training, names, fills) if training.size else None
+    extremes = None
+    if training.size:
+        extremes = find_extremes(training, design.numeric_columns, fills, measured)
     return _Sums(summaries, extremes, drawing.draw(batch) if drawing else None)
 
 
-def _data_rows(batch: Batch) -> Working:
-    return Working(batch.x, batch.y, batch.weights)
+def _grams(layout: Layout, batch: Batch, bounds: Array) -> Grams:
+    """The Gram matrix of each segment's rows, with the sum of their log-weights.
 
-
-def _grams(layout: Layout, batch: Batch) -> Grams:
-    """The Gram matrix of each segment's rows, with the sum of their log-weights."""
-    by_segment = batch.rows_by_segment()
-    found = Accumulator(_data_rows, layout.shift, layout.precision, lambda _: by_segment)(batch)
-    grams = {segment: sums.moments for segment, sums in found.by_key.items()}
-    if batch.weights is not None:
-        for segment, rows in by_segment.items():
-            logs = float(np.log(batch.weights[rows]).sum())
+    `bounds` is widened to hold the training rows.
+    """
+    grams = {}
+    data = batch.x, batch.y, batch.weights, layout.shift, layout.precise
+    segments: Mapping[int, Array | None] = (
+        {0: None} if batch.segments is None else batch.rows_by_segment()
+    )
+    for segment, rows in segments.items():
+        grams[segment] = summarise(*data, rows=rows, bounds=None if segment == HELD_OUT else bounds)
+        if batch.weights is not None:
+            logs = float(np.log(batch.weights if rows is None else batch.weights[rows]).sum())
             grams[segment] = replace(grams[segment], log_weights=logs)
     return grams
 

@@ -7,23 +7,25 @@ import numpy as np
 from leastwise import limits
 from leastwise.design import powers
 from leastwise.design.design import Design
-from leastwise.fitting.accumulate import Precision
-from leastwise.fitting.refinement import WORST_INVERSE
-from leastwise.fitting.sample.magnitudes import check_batch
+from leastwise.fitting.refinement import WORST_INVERSE, too_coarse
+from leastwise.fitting.sample.magnitudes import check_head
 from leastwise.fitting.sample.model_matrix import Layout, check_wide_matrix
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.factor import factorise, inverse_errors
-from leastwise.numerics.moments import Moments, choose_shift, summarise, summarise_split
+from leastwise.numerics.factor import inverse_errors
+from leastwise.numerics.moments import Moments, choose_shift, leading_values, summarise
+from leastwise.numerics.solvers import cholesky
+from leastwise.numerics.solvers.solution import Penalty
 from leastwise.numerics.system import System
 from leastwise.passes.batches import Batch
 from leastwise.passes.model_frame import ModelFrame, count_rows
 
 # Up to this many multiplications, double-double sums cost too little to think about.
-_SMALL_WORK = 20_000_000
+_SMALL_WORK = 3_000_000
 # Up to this many terms the Gram matrix is quick even when it is larger than the table.
 _NARROW = 500
 _FORECAST_TERMS = 300
+_CHEAP_EXACT_TERMS = 24  # dense ones, whose exact products cost about as much as reading them
 _NEEDS_NO_GRAM = (
     "Without "
     + option("solver")
@@ -80,19 +82,17 @@ def plan_layout(
         if (centred := powers.centred(design, first.block)) is not design:
             design = centred
             first = _first_batch(frame, centred)
-    check_batch(design, first)
+    head = leading_values(first.x, first.y, first.weights_or_ones)
+    check_head(design, first.x, head)
     if prior is not None:
-        precision: Precision = "double-double" if prior.precise else "float64"
-        return frame, Layout(design, prior.shift, False, precision, prior=prior)
-    shift = choose_shift(first.x, first.y)
+        return frame, Layout(design, prior.shift, False, prior.precise, prior=prior)
+    shift = choose_shift(first.x, head[:-1])
     if wide:
-        return frame, Layout(design, shift if design.intercept else 0 * shift, wide, "float64")
-    precision = "float64"
-    if needs.precision or _is_small(frame, first):
-        precision = "double-double"
-    elif needs.forecast_precision:
-        precision = _forecast(first, shift, design.intercept)
-    return frame, Layout(design, shift, wide, precision)
+        return frame, Layout(design, shift if design.intercept else 0 * shift, wide, False)
+    precise = needs.precision or _is_small(frame, first)
+    if needs.forecast_precision and not precise:
+        precise = _foretells_loss(frame, design, first, shift)
+    return frame, Layout(design, shift, wide, precise)
 
 
 def _first_batch(frame: ModelFrame, design: Design) -> Batch:
@@ -122,23 +122,29 @@ def _is_small(frame: ModelFrame, first: Batch) -> bool:
     return table.in_memory or frame.counts is None or frame.counts.read == rows
 
 
-def _forecast(first: Batch, shift: Array, intercept: bool) -> Precision:
-    """The precision that the leading rows call for, which saves a pass in too low a one."""
-    width = first.x.width
-    if not first.x.is_dense or not 10 * width <= first.block.size or width > _FORECAST_TERMS:
-        return "float64"
-    rows = np.arange(0, first.block.size, max(first.block.size // max(20 * width, 1024), 1))
-    x = first.x.take(rows)
-    y = first.y[rows]
-    if _inverse_error(summarise(x, y, None, shift, precise=False), intercept) < WORST_INVERSE:
-        return "float64"
-    split = summarise_split(x, y, shift)
-    sound = first.weights is None and _inverse_error(split, intercept) < WORST_INVERSE
-    return "split" if sound else "double-double"
+def _foretells_loss(frame: ModelFrame, design: Design, first: Batch, shift: Array) -> bool:
+    """Whether the leading rows call for double-double from the start, which saves a pass.
 
-
-def _inverse_error(moments: Moments, intercept: bool) -> float:
+    They do if a correction from the rows would not be enough. They also do if one would be needed,
+    and reading the rows again would cost more than the exact products.
+    """
+    x = first.x
+    if frame.dataset.table.row_count == first.source.size:  # a trial of it all is no saving
+        return False
+    if x.csr is not None or not 10 * x.width <= x.rows or x.width > _FORECAST_TERMS:
+        return False
+    rows = np.arange(0, x.rows, max(x.rows // max(20 * x.width, 1024), 1))
+    moments = summarise(x, first.y, None, shift, precise=False, rows=rows)
     if not moments.finite:
-        return 0.0  # a later check names the column
-    system = System.of(moments, intercept)
-    return float(inverse_errors(system, factorise(system).root).max(initial=0.0))
+        return False  # a later check names the column
+    system = System.of(moments, design.intercept)
+    found = cholesky.solve(system, Penalty(system.columns.scale))
+    assert found.root is not None
+    if not inverse_errors(system, found.root).max(initial=0.0) < WORST_INVERSE:
+        return True
+    if x.dense_width > _CHEAP_EXACT_TERMS:
+        return False
+    if found.dependencies:  # whose check is a second correction. Rare levels only seem dependent.
+        return x.is_dense or too_coarse(system.columns, found.coef.hi, found.error)
+    is_read_freely = frame.dataset.encoded(design).is_own_matrix
+    return not is_read_freely and too_coarse(system.columns, found.coef.hi, found.error)

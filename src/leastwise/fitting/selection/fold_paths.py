@@ -85,7 +85,7 @@ class _Leader(_Walker):
         super().__init__(fitter, sample, sample.remembered(sample.matrix.rows(sample.segments)))
 
     def sum_rows(self, family: Family, predictor: LinearPredictor) -> Accumulated:
-        local = partial(step_rows, family, predictor)
+        local = partial(step_rows, family, predictor, self.precise)
         keys = Batch.rows_by_segment
         self.latest = predictor
         self.sums = accumulate(

@@ -89,7 +89,9 @@ class Clustered(Covariance):
         """
         watched_root = bread.root[1:][list(self.watched)]
         picks = bread.inner @ (watched_root / np.linalg.norm(watched_root, axis=1, keepdims=True)).T
-        shares = scores.x.dot(picks[1:], shift) + picks[0]
+        shares = scores.x.dot(picks[1:], shift)
+        if picks[0].any():
+            shares += picks[0]
         shares *= shares
         shares *= scores.information[:, None]
         return np.asarray(shares)

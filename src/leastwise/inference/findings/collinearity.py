@@ -37,8 +37,11 @@ def collinearity_findings(fitted: Fitted, diagnosed: bool) -> Iterator[Finding]:
     explained = fitted.left_out.culprits if fitted.left_out else []  # in another finding
     if fitted.penalty.shrinks_all:
         explained = list(range(columns.width))  # --auto says which columns it could not use
-    if len(constant := np.setdiff1d(np.flatnonzero(~columns.usable), np.array(explained, int))):
-        names = listing([design.names[term] for term in constant])
+    constant = (~columns.usable).nonzero()[0]
+    if explained and len(constant):
+        constant = np.setdiff1d(constant, explained)
+    if len(constant):
+        names = listing([design.names[term] for term in constant.tolist()])
         one = len(constant) == 1
         fate = "left out" if not solution.kept[constant[0]] else "given a coefficient of 0"
         message = (
@@ -142,6 +145,8 @@ def _near_dependencies(
     Columns in `named` have a finding already. Those that are reported here are added to it.
     """
     factors = system.inflation(root)
+    if factors.max(initial=0.0) < limit:
+        return
     size = np.sqrt(np.abs(np.diag(system.gram.hi)[:-1]))
     reported = 0
     for term in np.argsort(-factors)[:50].tolist():

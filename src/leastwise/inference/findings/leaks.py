@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.design.design import is_plain
 from leastwise.errors import with_term
+from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.inference.results.record import Finding
 from leastwise.messages import option
@@ -19,10 +20,13 @@ _SPARE_ROWS = 5
 _MOST_TERMS = 200  # past this, the search would cost as much as the fit
 
 
-def leak_findings(sample: Sample) -> Iterator[Finding]:
+def leak_findings(fitted: Fitted) -> Iterator[Finding]:
     """The finding that the target is a signed sum of predictors, or one of them in other units."""
+    sample = fitted.sample
     design = sample.design
     if sample.layout.wide or not sample.columns.varies[-1] or len(design.inputs) < 2:
+        return
+    if _leaves_a_residual(fitted):
         return
     if signs := _exact_sum(sample):
         text = ""
@@ -44,6 +48,18 @@ def leak_findings(sample: Sample) -> Iterator[Finding]:
             + option("drop")
             + ".",
         )
+
+
+def _leaves_a_residual(fitted: Fitted) -> bool:
+    """Whether least squares on all the terms leaves too much for some of them to be a leak."""
+    solution = fitted.solution
+    sample = fitted.sample
+    is_least = (
+        fitted.family.quadratic and fitted.problem is sample.problem and solution.name == "cholesky"
+    )
+    if not is_least or fitted.alpha or solution.at_bounds or fitted.penalty.smoothing is not None:
+        return False
+    return bool(fitted.totals.loss[0] > 2 * (1 - _CORRELATION) * sample.system.total_squares)
 
 
 def _exact_sum(sample: Sample) -> dict[int, float]:

@@ -14,8 +14,11 @@ from leastwise.messages import option
 _FEW_DIGITS = 6
 
 
-def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
-    """The findings that the minimum is at infinity, was not reached, or has few correct digits."""
+def solver_findings(fitted: Fitted, solver: SolverSpec, reported: int | None) -> Iterator[Finding]:
+    """The findings that the minimum is at infinity, was not reached, or has few correct digits.
+
+    The solver's own digits are at least the `reported` ones, which also count the input's rounding.
+    """
     solution = fitted.solution
     yield from (offsets := list(offset_findings(fitted)))
     yield from _ties(fitted)
@@ -56,7 +59,7 @@ def solver_findings(fitted: Fitted, solver: SolverSpec) -> Iterator[Finding]:
         yield Finding("not-converged", [], message)
     elif offsets:
         return  # a suspect offset is the cause of any lost digits
-    elif (digits := solver_digits(fitted)) is not None:
+    elif (reported or 0) < _FEW_DIGITS and (digits := solver_digits(fitted)) is not None:
         if digits < (1 if solver.by_gradient else _FEW_DIGITS):
             remedy = "Use " + option("solver", "auto") + "."
             if solver.by_cholesky:

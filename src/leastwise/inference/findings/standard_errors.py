@@ -184,6 +184,8 @@ def _overdispersed(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
 def _vanished(fitted: Fitted, vcov: Vcov) -> Iterator[Finding]:
     """The finding about terms whose robust errors are zero, since their rows are fitted exactly."""
     design = fitted.sample.design
+    if vcov.noise is None:
+        return
     if len(terms := np.flatnonzero(vanished_errors(fitted.sample, vcov).any(axis=0))):
         names = [INTERCEPT, *design.names]
         unit = "row" if vcov.errors.cluster is None else "cluster"

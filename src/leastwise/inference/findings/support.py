@@ -28,6 +28,9 @@ def support_findings(fitted: Fitted) -> Iterator[Finding]:
     sample = fitted.sample
     if bread is None or underdetermined(sample.columns):
         return  # a penalty is the remedy, and more terms than rows has a finding of its own
+    is_ample = fitted.totals.rows >= _ROWS_A_TERM * bread.rank
+    if is_ample and not (sample.design.target.classes or sample.design.references):
+        return
     # The coefficients of one equation: its intercept, and slopes that it has alone or shares.
     equations = len(fitted.solution.equations())
     intercept = sample.design.intercept
@@ -52,10 +55,10 @@ def _few_rows(fitted: Fitted, terms: int, pools_classes: bool) -> Iterator[Findi
     """
     design = fitted.sample.design
     totals = fitted.totals
-    # A weight may count the rows that it stands for.
     rarest = float(np.min([totals.mean, 1 - totals.mean]))
     if pools_classes:
         rarest = 1 - float(np.max(totals.mean))
+    # A weight may count the rows that it stands for.
     events = round(rarest * max(totals.rows, totals.weight))
     # Where the family fixes the variance, a row of many trials or of a large count says much.
     family = fitted.estimate.family

@@ -83,7 +83,7 @@ def _numbers_as_levels(matrix: ModelMatrix) -> Iterator[Finding]:
 def _next_century(matrix: ModelMatrix) -> Iterator[Finding]:
     """A finding for each column whose two-digit years were read as dates in the future."""
     today = time.time() / 86_400
-    for each in matrix.layout.design.inputs:
+    for each in () if matrix.frame.plan.matrix else matrix.layout.design.inputs:
         if each.notation and "%y" in each.notation.date_format:
             if (latest := matrix.extremes.of(each.name)[1]) > today + 1:
                 yield Finding(

@@ -53,9 +53,8 @@ class Survey(NamedTuple):
         )
         values = map(rows.given.numbers, names)
         inside = [((v > a) & (v < b)).any() for v, a, b in zip(values, *ends, strict=True)]
-        return cls(
-            Drawn.of(fit.design, rows), *bounds_of(rows.block, names), np.array(inside, bool)
-        )
+        low, high = bounds_of(rows.block, names)
+        return cls(Drawn.of(fit.design, rows), low, high, np.array(inside, bool))
 
     def merge(self, other: "Survey") -> "Survey":
         """The survey of both sets of rows."""

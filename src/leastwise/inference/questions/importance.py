@@ -58,7 +58,7 @@ class Averaging:
     def sums(self, rows: Scorable) -> Array:
         """The weighted sums over rows of each term's product of the averaged column's factors."""
         x = encode(self._averaged_factors, rows.block)
-        return x.transposed_dot(rows.weights, np.zeros(x.width))
+        return x.sums_with(rows.weights, np.zeros(x.width))[1:]
 
     def averaged(self, coef: Array, means: Array, sample: Scorable) -> "Averaged":
         """The terms with the column averaged out.

@@ -35,7 +35,7 @@ def outside_range(fit: Fit, block: Block, margin: float = MARGIN) -> dict[str, A
     ceiling = fit.ranges.high + room
     low, high = bounds_of(block, names)
     masks = {}
-    for at in np.flatnonzero((low < floor) | (high > ceiling)):
+    for at in ((low < floor) | (high > ceiling)).nonzero()[0]:
         source = fit.design.columns[names[at]]
         if source.name in fit.design.offset_inputs or _is_only_a_season(fit, source):
             continue

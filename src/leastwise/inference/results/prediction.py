@@ -19,7 +19,7 @@ from leastwise.inference.results.extrapolation import held_back, outside_range
 from leastwise.inference.results.intervals import Interval, bounds, weights_column
 from leastwise.inference.results.record import Fit
 from leastwise.messages import option
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, all_finite
 from leastwise.passes.batches import most_rows
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.row_filter import ONE_TABLE
@@ -67,8 +67,8 @@ def in_own_units(fit: Fit, values: Array) -> Array:
 class Screened:
     """A block as the model's matrix, and for each row that cannot be scored, the reason.
 
-    A row can be scored if its `status` is 0. Some of those are `separated`: their prediction is
-    `limit`, 0 or 1, whatever the coefficients give. `separated_by` has a mask for each column that
+    A row can be scored if its `status` is 0. Some of those are `separated`: their mean is
+    0 or 1, whatever the coefficients give. `separated_by` has a mask for each column that
     separates. It also holds the rows of a fit that kept its separated rows, whose predictions
     come from coefficients that have no finite best value.
     """
@@ -92,10 +92,6 @@ class Screened:
         self.sides = judged.sides
         self.separated_by = judged.separated
         self.separated: Array = (judged.sides != 0) & (self.status == 0)
-        self.limit: Array = np.full(block.size, np.nan)
-        if self.separated.any():
-            ends = 1.0 * (judged.sides[self.separated] > 0)
-            self.limit[self.separated] = of_predictor(undoing(design.target), ends)
 
     def mark(self, rows: Array, reason: str) -> None:
         """A step that gives these rows a reason for having no prediction, unless they have one.
@@ -124,16 +120,21 @@ def score(
     """
     rows = block if isinstance(block, Screened) else Screened(fit.design, block)
     eta = fit.estimate.linear_predictor(rows.x)
-    eta[rows.separated] = 0.0  # what the coefficients give there may overflow
+    if has_separated := np.count_nonzero(rows.separated):
+        eta[rows.separated] = 0.0  # what the coefficients give there may overflow
     values = [in_own_units(fit, fit.family.link.mean(eta))]
     if interval is not None:
         values += bounds(fit, rows.x, eta, interval, weights)
-    if rows.separated.any():
-        eta[rows.separated] = LIMIT_ETA * rows.sides[rows.separated]
-        values[0][rows.separated] = rows.limit[rows.separated]
-    finite = np.isfinite(np.column_stack([values[0], eta])).all(axis=1)
-    rows.mark(np.flatnonzero(~finite), "no finite value")
+    if has_separated:
+        sides = rows.sides[rows.separated]
+        eta[rows.separated] = LIMIT_ETA * sides
+        values[0][rows.separated] = in_own_units(fit, 1.0 * (sides > 0))
+    if not (all_finite(values[0]) and all_finite(eta)):
+        finite = np.isfinite(np.column_stack([values[0], eta])).all(axis=1)
+        rows.mark(np.flatnonzero(~finite), "no finite value")
     past, held = ({}, False) if outside == "ignore" else _extrapolated(fit, rows, eta)
+    if len(rows.reasons) == 1 and not (past or rows.separated_by):
+        return Scored(values, rows.status == 0, rows.status, [OK], Counter(), eta, 0, weights)
     if outside == "withhold":
         for name, mask in past.items():
             rows.mark(np.flatnonzero(mask), f"outside range: {name}")
@@ -249,7 +250,7 @@ class Prediction:
         A gap or a fault in that column costs a row only its interval.
         """
         weights = None
-        if name in self.fit.design.numeric_inputs:
+        if name is not None and name in self.fit.design.numeric_inputs:
             weights = block.numbers(name)
         elif name in block.columns and name not in self.fit.design.columns:
             weights = block.numbers(name)

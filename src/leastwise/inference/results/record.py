@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import UNSET, Meta, UnsetType, field
+from msgspec.structs import replace
 
 from leastwise.design.design import Design, Term
 from leastwise.errors import UsageError
@@ -11,7 +12,7 @@ from leastwise.families import Family
 from leastwise.families.links import Listing
 from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
 from leastwise.messages import Mention, option
-from leastwise.records import Record
+from leastwise.records import Record, made
 
 
 class Finding(Record, frozen=True):
@@ -348,6 +349,13 @@ class Fit(Record, frozen=True):
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
     # The parts of each message in `result` that names an option. It is set only in a model file.
     messages: list[tuple[str | Mention, ...]] | UnsetType = UNSET
+
+    def whole(self) -> "Fit":
+        """The fit with nothing `Deferred`, as everything outside the pipeline needs it."""
+        design = self.design.alike(inputs=made(self.design.inputs), terms=made(self.design.terms))
+        return replace(
+            self, design=design, result=replace(self.result, terms=made(self.result.terms))
+        )
 
     @property
     def listing(self) -> Listing:

@@ -13,8 +13,9 @@ import math
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array
+from leastwise.numerics.arrays import EPSILON, Array, with_values
 from leastwise.numerics.blas import scipy_module
+from leastwise.numerics.core.levels import SparseSquare
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
 from leastwise.numerics.solvers.solution import Penalty, Solution
@@ -41,28 +42,40 @@ def solve(
     factor = columns.usable / penalty.scale
     squared = factor**2
 
+    # A F^2 A' = V (X F^2 X' - u 1' - 1 u' + c'F^2 c 1 1') V, for u = X F^2 c and V = sqrt(W).
+    square = SparseSquare([matrix.x.T], squared)
+    cross = matrix.x @ (squared * matrix.centre)
+    corner = squared @ matrix.centre**2
+
     def kernel_times(weights: Array) -> Array:
-        return matrix.times(matrix.transposed_times(weights) * squared) + l2 * weights
+        weighted = matrix.sqrt_weights * weights
+        total = weighted.sum()
+        product = square.product(weighted[:, None])[:, 0] - cross * total
+        product += corner * total - cross @ weighted
+        return np.asarray(matrix.sqrt_weights * product + l2 * weights)
 
     # Dividing by the kernel's diagonal evens out rows of unlike length or weight.
-    diagonal = matrix.weights * (matrix.x.power(2) @ squared) + l2
-    guess = None if start is None or not start.any() else (matrix.target - matrix.times(start)) / l2
-    weights, _ = iterative.cg(
-        iterative.LinearOperator((rows, rows), kernel_times, dtype=np.float64),
-        matrix.target,
-        x0=guess,
-        rtol=tolerance / 100,
-        maxiter=_MOST_STEPS,
-        M=iterative.LinearOperator(
-            (rows, rows), lambda values: values / diagonal, dtype=np.float64
-        ),
-    )
-    coef = Doubled(matrix.transposed_times(weights) * squared)
-    residual = np.linalg.norm(matrix.target - kernel_times(weights))
-    residual += 4 * EPSILON * np.linalg.norm(matrix.target)
-    size = np.abs(coef.hi * columns.scale).max()
-    error = residual / (2 * math.sqrt(l2)) * (factor * columns.scale).max() + 100 * EPSILON * size
-    if not error <= max(tolerance, _LEAST_ACCURACY) * size:
-        return None
-    kept = np.ones(columns.width, bool)
-    return Solution("dual", coef, columns.anchor(coef), kept, float(error))
+    diagonal = matrix.weights * (with_values(matrix.x, matrix.x.data**2) @ squared) + l2
+    shape = rows, rows
+    kernel = iterative.LinearOperator(shape, kernel_times, dtype=np.float64)
+    evening = iterative.LinearOperator(shape, lambda values: values / diagonal, dtype=np.float64)
+    target = matrix.target
+    weights = None if start is None or not start.any() else (target - matrix.times(start)) / l2
+    for goal in (tolerance, tolerance / 100):  # the first is usually enough
+        weights, stalled = iterative.cg(
+            kernel, target, weights, rtol=goal, maxiter=_MOST_STEPS, M=evening
+        )
+        coef = matrix.transposed_times(weights) * squared
+        residual = np.linalg.norm(target - matrix.times(coef) - l2 * weights)
+        residual += 4 * EPSILON * np.linalg.norm(target)
+        size = np.abs(coef * columns.scale).max()
+        error = residual / (2 * math.sqrt(l2)) * (factor * columns.scale).max()
+        error += 100 * EPSILON * size
+        if error <= max(tolerance, _LEAST_ACCURACY) * size:
+            kept = np.ones(columns.width, bool)
+            return Solution(
+                "dual", Doubled(coef), columns.anchor(Doubled(coef)), kept, float(error)
+            )
+        if stalled:
+            break
+    return None

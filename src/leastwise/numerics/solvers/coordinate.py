@@ -2,8 +2,7 @@
 
 Each fit starts from the last, and stops on the optimality conditions. A Gram matrix is worked on
 directly. A wide matrix is worked on through a small set of terms, which grows until no term
-outside it violates its condition. The compiled loops are imported only when they are needed: a
-small Gram matrix goes to `active_set` first.
+outside it violates its condition. The steps themselves are in `core/source/coordinate.cpp`.
 """
 
 import math
@@ -12,9 +11,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from leastwise.numerics.arrays import EPSILON, Array, or_one
+from leastwise.numerics.core.steps import GramDescent, Shrinkage, SparseDescent
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
-from leastwise.numerics.solvers import active_set
 from leastwise.numerics.solvers.solution import Penalty, Problem, Solution
 from leastwise.numerics.system import System
 
@@ -25,38 +24,40 @@ _GRAM_TERMS = 1000
 
 
 class _GramSolver:
-    """The compiled descent, with the Cholesky factor that it keeps from one penalty to the next."""
+    """Rounds of descent on a Gram matrix, whose Cholesky factor serves from penalty to penalty."""
 
     def __init__(self, gram: Array, products: Array) -> None:
-        self.gram = np.ascontiguousarray(gram)
-        self.products = np.ascontiguousarray(products)
-        self.lower = np.zeros(gram.shape)
-        self.members = np.zeros(len(gram), np.int64)
-        self.count = 0
+        self.gram = gram
+        self.steps = GramDescent(gram, products)
         self.l2 = np.zeros(len(gram))
 
     def solve(
         self, w: Array, l1: Array, l2: Array, box: Array, tolerance: float, most: int
     ) -> tuple[float, int]:
         """The worst violation, and the rounds taken, once `w` has been moved in place."""
-        from leastwise.numerics.solvers import coordinate_kernels as kernels
-
         if not np.array_equal(l2, self.l2):
-            self.count = 0
+            self.steps.forget()
             self.l2 = l2
         rounds = 0
         worst = math.inf
         while worst > _reachable(tolerance, w) and rounds < min(most, _MOST_ROUNDS):
-            state = w, self.lower, self.members, self.count
-            worst, self.count = kernels.descend_on_gram(
-                self.gram, self.products, l1, l2, box, tolerance, *state
-            )
+            worst = self.steps.round(w, Shrinkage(l1, l2, box), tolerance)
             rounds += 1
         return worst, rounds
 
 
 def _reachable(tolerance: float, w: Array) -> float:
     return tolerance + 8 * EPSILON * float(np.abs(w).sum())
+
+
+def _violations(gradient: Array, w: Array, l1: Array, box: Array) -> Array:
+    """The rate at which the objective falls as each coordinate moves; negative if it rises.
+
+    `gradient` is minus the derivative of all but the l1 term.
+    """
+    up = np.where(w < box[1], gradient - np.where(w >= 0, l1, -l1), -np.inf)
+    down = np.where(w > box[0], -gradient - np.where(w <= 0, l1, -l1), -np.inf)
+    return np.asarray(np.maximum(up, down))
 
 
 class Descent(ABC):
@@ -74,7 +75,6 @@ class Descent(ABC):
         self.worst = 0.0
         self.iterations = 0
         self.most_iterations = _MOST_SWEEPS
-        self.counts_sweeps = False  # whether the user set a limit, which exact solves would dodge
         self._unbounded = np.repeat([[-np.inf], [np.inf]], len(squares), axis=1)
 
     @abstractmethod
@@ -141,12 +141,6 @@ class _OnGram(Descent):
         return np.asarray(self.solver.gram[np.ix_(terms, terms)])
 
     def _descend(self, l1: Array, l2: Array, box: Array, tolerance: float) -> None:
-        if len(self.w) <= active_set.MOST_TERMS and not self.counts_sweeps:
-            problem = self.solver.gram, self.products, l1, l2
-            self.worst = active_set.descend(*problem, box, tolerance, self.w)
-            self.iterations += 1
-            if self.worst <= _reachable(tolerance, self.w):
-                return
         self.worst, rounds = self.solver.solve(self.w, l1, l2, box, tolerance, self.most_iterations)
         self.iterations += rounds
 
@@ -181,7 +175,7 @@ class _OnMatrix(Descent):
             rest = np.flatnonzero((self.w != 0) | (box[0] == 0) | (box[1] == 0))
             w = self.w[rest]
             gradient = self.gradient[rest] - l2[rest] * w
-            pull[rest] = active_set.violations(gradient, w, l1[rest], box[:, rest])
+            pull[rest] = _violations(gradient, w, l1[rest], box[:, rest])
             self.worst = float(pull.max(initial=0.0))
             if self.worst <= _reachable(tolerance, self.w) or self.iterations >= budget:
                 return
@@ -208,18 +202,14 @@ class _OnMatrix(Descent):
     def _by_residuals(self, terms: Array, l1: Array, l2: Array, box: Array) -> Array:
         from scipy import sparse
 
-        from leastwise.numerics.solvers import coordinate_kernels as kernels
-
         matrix = self.matrix
         w = self.w[terms]
         block = sparse.csc_array(matrix.x[:, terms])
-        csc = block.data, block.indices.astype(np.int64), block.indptr.astype(np.int64)
-        fixed = csc, matrix.weights, matrix.centre[terms], self.length[terms]
+        steps = SparseDescent(block, matrix.weights, matrix.centre[terms], self.length[terms])
         residual = self._residual() / matrix.sqrt_weights
         for _ in range(200):
             self.iterations += 1
-            change = kernels.descend_on_residuals(*fixed, residual, l1, l2, box, w)
-            if change < self.worst / 100:
+            if steps.sweep(w, residual, Shrinkage(l1, l2, box)) < self.worst / 100:
                 break
         return np.asarray(w)
 

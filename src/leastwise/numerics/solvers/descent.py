@@ -1,54 +1,24 @@
-"""Gradient descent: its update rules, safe learning rates, and the loop that runs them.
-
-An update rule is a pure function of numbers or of arrays. It takes the gradient g, its running
-averages m and v, the step's number t from 1, the learning rate, the momentum b, and a small guard
-against division by zero. It returns the amount to subtract from the coefficients w, then the new m
-and v.
+"""Gradient descent: safe learning rates, and the loop that takes the steps.
 
 `safe_schedule` chooses the learning rate from the curvature of the loss. `descend` takes the steps,
-records the loss, and stops once the gradient is small.
+records the loss, and stops once the gradient is small. The update rules, with their formulas, are
+in `core/source/stochastic.cpp`.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.core.steps import Rule, Stepper
 
 _PATIENCE = 10  # epochs without progress, after which a stochastic solver halves its rate
 _FIRST_POINTS = 21  # the leading iterations whose coefficients and gradient are kept
 
-Update = tuple[Any, Any, Any]
-Rule = Callable[[Any, Any, Any, int, float, float, float], Update]
-
-
-def plain(g: Any, m: Any, v: Any, t: int, rate: float, b: float, guard: float) -> Update:
-    """The step of plain gradient descent: w <- w - rate g."""
-    return rate * g, m, v
-
-
-def momentum(g: Any, m: Any, v: Any, t: int, rate: float, b: float, guard: float) -> Update:
-    """The step of Polyak's heavy ball: m <- b m + g, then w <- w - rate m."""
-    m = b * m + g
-    return rate * m, m, v
-
-
-def adam(g: Any, m: Any, v: Any, t: int, rate: float, b: float, guard: float) -> Update:
-    """The step of Adam (Kingma and Ba, 2015).
-
-    m <- b m + (1 - b) g
-    v <- 0.999 v + 0.001 g^2
-    w <- w - rate m / (1 - b^t) / (sqrt(v / (1 - 0.999^t)) + guard)
-    """
-    m = b * m + (1 - b) * g
-    v = 0.999 * v + 0.001 * g * g
-    return rate / (1 - b ** float(t)) * m / ((v / (1 - 0.999 ** float(t))) ** 0.5 + guard), m, v
-
-
-RULES: dict[str, Rule] = {"gd": plain, "momentum": momentum, "adam": adam, "sgd": plain}
+RULES: dict[str, Rule] = {"gd": "plain", "momentum": "momentum", "adam": "adam", "sgd": "plain"}
 
 
 @dataclass(frozen=True)
@@ -74,9 +44,10 @@ class Schedule:
     guard: float = 1e-8
     patience: int | None = None  # iterations without progress, after which the rate halves
 
-    def halved(self) -> "Schedule":
-        """The same schedule at half the learning rate."""
-        return replace(self, rate=self.rate / 2)
+    def apply_to(self, stepper: Stepper) -> None:
+        """A step that makes a stepper follow this schedule."""
+        for name in ("rate", "decay", "hold", "momentum", "guard"):
+            setattr(stepper, name, getattr(self, name))
 
 
 def safe_schedule(solver: str, curvature: Curvature, batch: int | None) -> Schedule:
@@ -130,21 +101,6 @@ class Evaluation(NamedTuple):
     unit: float  # the size of a residual, against which the gradient is judged
 
 
-@dataclass
-class State:
-    """The standardised coefficients, intercept last, and the update rule's averages m and v."""
-
-    w: Array
-    first: Array
-    second: Array
-    steps: int = 0
-
-    @classmethod
-    def zero(cls, size: int) -> "State":
-        """The state in which every descent starts: all zeros."""
-        return cls(np.zeros(size), np.zeros(size), np.zeros(size))
-
-
 class Point(NamedTuple):
     """The coefficients and the gradient at one iteration."""
 
@@ -163,31 +119,18 @@ class Trace:
     diverged: bool = False
 
 
-Advance = Callable[[State, Array, Schedule], None]
-
-
-def full_batch(rule: Rule) -> Advance:
-    """An `Advance` that takes one step of the rule, on the gradient of all the rows."""
-
-    def advance(state: State, gradient: Array, plan: Schedule) -> None:
-        state.steps += 1
-        change, state.first, state.second = rule(
-            gradient, state.first, state.second, state.steps, plan.rate, plan.momentum, plan.guard
-        )
-        state.w -= change
-
-    return advance
+Advance = Callable[[Array], None]  # one iteration, given the gradient of all the rows
 
 
 def descend(
     evaluate: Callable[[Array], Evaluation],
     advance: Advance,
-    state: State,
+    stepper: Stepper,
     schedule: Schedule,
     stopping: Stopping,
     watch: Callable[[int, float], None],
 ) -> Trace:
-    """The trace of a descent, which changes `state` in place.
+    """The trace of a descent, whose steps `advance` takes with `stepper`.
 
     It ends once the gradient is small, the loss diverges or the iterations run out. `watch` is told
     the loss at each iteration.
@@ -195,10 +138,12 @@ def descend(
     trace = Trace()
     best_loss = best_slope = math.inf
     waited = 0
+    w = stepper.coefficients
+    schedule.apply_to(stepper)
     for iteration in range(stopping.most_iterations + 1):
-        loss, gradient, unit = evaluate(state.w)
+        loss, gradient, unit = evaluate(w)
         trace.history.append(loss)
-        trace.points[_FIRST_POINTS:] = [Point(iteration, state.w.copy(), gradient)]
+        trace.points[_FIRST_POINTS:] = [Point(iteration, w.copy(), gradient)]
         watch(iteration, loss)
         slope = float(np.abs(gradient).max())
         trace.diverged = not loss <= 1e12 * trace.history[0]
@@ -209,10 +154,10 @@ def descend(
         best_loss = min(best_loss, loss)
         best_slope = min(best_slope, slope)
         if waited == schedule.patience:
-            schedule = schedule.halved()
+            stepper.rate /= 2
             waited = 0
             best_loss = loss
             best_slope = slope
         if iteration < stopping.most_iterations:
-            advance(state, gradient, schedule)
+            advance(gradient)
     return trace

@@ -44,7 +44,6 @@ def solve(
         solver = descent(problem, start, among)
         if most_iterations is not None:
             solver.most_iterations = most_iterations
-            solver.counts_sweeps = True
         elif start is None and penalty.l1:  # warm starts from a large l1 keep the support small
             top = largest_l1(problem, penalty.scale)
             for l1 in top / 2.0 ** np.arange(1, 14):

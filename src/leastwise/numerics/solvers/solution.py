@@ -104,8 +104,8 @@ class Path:
     @classmethod
     def of(cls, solutions: list[Solution]) -> "Path":
         """The path of these solutions, in this order."""
-        halves = [(each.anchor.hi, each.anchor.lo) for each in solutions]
-        anchor = Doubled(*map(np.hstack, zip(*halves, strict=True)))
+        hi = np.array([each.anchor.hi for each in solutions]).ravel()
+        anchor = Doubled(hi, np.array([each.anchor.lo for each in solutions]).ravel())
         coef = np.column_stack([each.coef.hi for each in solutions])
         return cls(coef, anchor, np.array([each.converged for each in solutions]))
 

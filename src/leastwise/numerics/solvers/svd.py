@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.numerics import slices
 from leastwise.numerics.arrays import Array, power_of_two
+from leastwise.numerics.core.products import exact_product
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.solvers.solution import Penalty, Solution
 from leastwise.numerics.system import Columns, System
@@ -37,7 +37,7 @@ def reduced(gram: Doubled, root: Array) -> Array:
     `root` is the inverse Cholesky factor F. Then Q = X F, so the result is F' gram.
     """
     size = power_of_two(np.sqrt(np.abs(np.diag(gram.hi))))[:, None]
-    return np.asarray(slices.product(Doubled(root * size), gram.scaled(1 / size)).hi)
+    return np.asarray(exact_product(Doubled(root * size), gram.scaled(1 / size)).hi)
 
 
 def _shortened(coef: Array, exact: Solution, scale: Array) -> Array:

@@ -41,12 +41,18 @@ class BlockCache:
 
     def __init__(self, spills: bool, token: str | None = None) -> None:
         self.spills = spills
-        self.token = token or secrets.token_hex(8)
+        self._token = token
         self._parts: dict[Hashable, list[Any]] = {}
         self._files: dict[int, TemporaryFile] = {}  # one a thread, so that none waits to write
         self._lock = threading.Lock()
         self._memory_left = MEMORY_BYTES
         self._disk_left: int | None = None
+
+    @property
+    def token(self) -> str:
+        with self._lock:
+            self._token = self._token or secrets.token_hex(8)
+            return self._token
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_this_worker, (self.spills, self.token)

@@ -13,6 +13,8 @@ from leastwise.tables.table import MisalignedError, Part, Table
 
 T = TypeVar("T")
 
+_REUSED_BYTES = 16 << 20
+
 
 class Monitor:
     """A listener to the progress of a long job. This base class shows nothing."""
@@ -43,6 +45,16 @@ def quietly(function: Callable[..., T], *arguments: Any) -> T:
         return function(*arguments)
 
 
+def _new_pool(threads: int) -> ThreadPoolExecutor:
+    """A pool of threads, in a process whose allocator reuses the memory of a batch for the next.
+
+    glibc returns freed arrays to the system, which then has to clear each page again, until it has
+    seen a larger array freed. This one is never touched, and so takes no memory.
+    """
+    np.empty(_REUSED_BYTES, np.uint8)
+    return ThreadPoolExecutor(threads, "leastwise")
+
+
 class Runner:
     """A pool of threads that maps over parts. `DaskRunner` does the same on a cluster."""
 
@@ -55,7 +67,7 @@ class Runner:
         )
         self.threads = threads or usable or 1
         self.monitor = monitor
-        self._pool = ThreadPoolExecutor(self.threads, "leastwise")
+        self._pool: ThreadPoolExecutor | None = None  # a table of one part needs none
         self._cache: BlockCache | None = None
 
     def new_cache(self, spills: bool) -> BlockCache:
@@ -71,7 +83,8 @@ class Runner:
 
     def close(self) -> None:
         """A step that releases the threads and the cache, without waiting for pending work."""
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        if self._pool is not None:
+            self._pool.shutdown(wait=False, cancel_futures=True)
         self._release_cache()
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
@@ -79,10 +92,11 @@ class Runner:
         if self.threads == 1 or (isinstance(items, Sized) and len(items) == 1):
             yield from (quietly(function, item) for item in items)
             return
+        pool = self._pool = self._pool or _new_pool(self.threads)
         waiting: deque[Future[T]] = deque()
         try:
             for item in items:
-                waiting.append(self._pool.submit(quietly, function, item))
+                waiting.append(pool.submit(quietly, function, item))
                 if len(waiting) > 2 * self.threads:
                     yield waiting.popleft().result()
             while waiting:

@@ -64,8 +64,8 @@ def _holds_zeros_and_ones(frame: ModelFrame) -> bool:
         if frame.policy.where is None:
             # The target's column alone settles nearly every table, at next to no cost.
             for block in table.leading_blocks({name: frame.plan.request[name]}, 1):
-                leading = block.numbers(name)[:64]
-                if not np.all((leading == 0) | (leading == 1) | np.isnan(leading)):
+                leading = block.numbers(name)[:64].tolist()
+                if any(value == value and value not in (0, 1) for value in leading):
                     return False
         first = frame.dataset.first()
     except DataError:

@@ -14,7 +14,7 @@ from leastwise.fitting.sample.model_matrix import Layout, ModelMatrix, read_matr
 from leastwise.inference.results.record import Fit, RowSummary
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
-from leastwise.numerics.moments import Moments, choose_shift
+from leastwise.numerics.moments import Moments, choose_shift, leading_values
 from leastwise.passes.beginnings import Beginning, beginnings
 from leastwise.passes.model_frame import ModelFrame
 
@@ -47,12 +47,12 @@ def sum_rows(frame: ModelFrame, full: Design, shift: Array | None = None) -> Mod
     first = frame.dataset.encoded(full).first()
     assert first is not None
     if shift is None:
-        shift = choose_shift(first.x, first.y)
+        shift = choose_shift(first.x, leading_values(first.x, first.y))
         for term, span in full.spans:  # a level's column must be zero in the rows that lack it
             shift[span] *= all(isinstance(factor, Number) for factor in term)
     elif not first.x.is_dense and shift[first.x.sparse_at].any():
         raise DataError("This model was fitted to a dense array, so give the new rows as one too.")
-    return read_matrix(frame, Layout(full, shift, False, "double-double"))
+    return read_matrix(frame, Layout(full, shift, wide=False, precise=True))
 
 
 def checksum(moments: Moments) -> float:

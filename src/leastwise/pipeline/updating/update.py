@@ -86,7 +86,7 @@ def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: N
     total = earlier.merge(recoded(added, full.terms, full.terms))
 
     moments = recoded(total, full.terms, design.terms)
-    layout = Layout(design, moments.shift, False, "double-double", prior=moments)
+    layout = Layout(design, moments.shift, wide=False, precise=True, prior=moments)
     matrix = replace(_among_earlier_rows(matrix, fit), layout=layout, summaries={0: moments})
     check_stops(spec, matrix)
     sample = draw_sample(matrix)

@@ -29,13 +29,14 @@ class Tally:
     def add(self, scored: Scored) -> None:
         """A step that adds one block's rows to the counts."""
         self.rows += len(scored.status)
-        counts = np.bincount(scored.status[~scored.predicted]).tolist()
-        for reason, count in zip(scored.reasons, counts, strict=False):
-            if count:
-                self.unscored[reason] += count
-        self.separated.update(scored.separated)
-        self.outside.update(scored.outside)
-        self.held += scored.held
+        if len(scored.reasons) > 1:
+            counts = np.bincount(scored.status[~scored.predicted]).tolist()
+            for reason, count in zip(scored.reasons, counts, strict=False):
+                if count:
+                    self.unscored[reason] += count
+            self.separated.update(scored.separated)
+            self.outside.update(scored.outside)
+            self.held += scored.held
         if scored.weights is not None:
             self.has_weights = True
             usable = np.isfinite(scored.weights) & (scored.weights > 0)
@@ -94,9 +95,9 @@ class Tally:
         )
 
     def _none(self) -> str | None:
-        reasons = [f"{why} ({count:,})" for why, count in self.unscored.most_common()]
-        if not reasons:
+        if not self.unscored:
             return None
+        reasons = [f"{why} ({count:,})" for why, count in self.unscored.most_common()]
         note = f"No prediction for {self._share(self.unscored.total())}: {listing(reasons)}."
         if any(why.startswith("not estimable") for why in self.unscored):
             note += (

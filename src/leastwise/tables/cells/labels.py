@@ -65,6 +65,8 @@ def labels_of(
     gaps = markers.in_text if form == "text" else (*markers.in_text, *MISSING)
     present = np.flatnonzero(~to_numpy(pc.is_in(names, value_set=_as_arrow(gaps)), True))
     merged = names.take(from_numpy(present)).dictionary_encode()
+    if len(merged.dictionary) == len(names):  # no level is merged or missing
+        return Labels(codes.astype(np.int32, copy=False), merged.dictionary)
     recoded = np.full(len(names) + 1, -1, np.int32)
     recoded[present] = to_numpy(merged.indices, -1)
     return Labels(recoded.take(codes), merged.dictionary)

@@ -35,6 +35,9 @@ from leastwise.tables.table import (
     refuse_problems,
 )
 
+_FLOAT64 = np.dtype(np.float64)
+_NUMBER = ColumnInfo("number")
+_LEAST_DATE = 190_001  # in digits that nothing else marks as a date
 _AS_TEXT = (
     "It holds numbers stored as text, so it was taken as categories. If it is a quantity, name it "
     "with " + option("numeric") + "."
@@ -117,7 +120,10 @@ class TypedReader:
         if self.options.na_values:
             values = values[~np.isin(values, Markers.of(self.options).numbers)]
         if not len(values) or values[0] < 1000 or np.any(values % 1) or values.max() > 1e14:
-            return ColumnInfo("number")
+            return _NUMBER
+        has_pattern = self.options.date_format or self.options.notation_of(name).date_format
+        if not has_pattern and values.max() < _LEAST_DATE:
+            return _NUMBER
         cells = [str(value) for value in values.astype(np.int64).tolist()]
         found = whole_numbers(CellFormat(), cells, name, self.options)
         if found.form == "date":
@@ -173,8 +179,13 @@ class TypedReader:
         """The requested columns, each in its form."""
         markers = Markers.of(self.options, typed=self.has_nulls)
         block = Block(size, {})
+        needs_nothing = not (self.options.remembered or markers.given)
         for name, form in request.items():
             values = columns[name]
+            if needs_nothing and form == "number" and getattr(values, "dtype", None) is _FLOAT64:
+                block.columns[name] = values
+                block.borrowed += 1
+                continue
             cells = self.formats.get(name) or _plain_format(
                 self.options.notation_of(name), self.options.legacy
             )

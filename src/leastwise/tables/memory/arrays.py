@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import countOf
 from typing import Any
 
 import numpy as np
 
 from leastwise.tables.cells.convert import is_narrow
 from leastwise.tables.cells.labels import labels_in
-from leastwise.tables.memory.frames import SOURCE, FrameTable, row_runs
+from leastwise.tables.memory.frames import SOURCE, FrameRows, FrameTable, row_runs
 from leastwise.tables.table import (
     NUMERIC_FORMS,
     Block,
@@ -29,25 +31,26 @@ class MatrixRows(Part):
 
     matrix: Any
     positions: Mapping[str, int]
-    beside: Part
+    beside: FrameRows
     start: int
     stop: int
     float_types: dict[str, Any]  # as in `Block.float_types`
 
+    @cached_property
     def _rows(self) -> Any:
         whole = self.stop - self.start == self.matrix.shape[0]
         return self.matrix if whole else self.matrix[self.start : self.stop]
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        others = {name: form for name, form in request.items() if name not in self.positions}
+        others = {name: request[name] for name in self.beside.columns if name in request}
         [block] = self.beside.blocks(others)
-        rows = self._rows()
+        rows = self._rows
         if self.float_types:
             block.float_types = (
                 self.float_types | block.float_types if block.float_types else self.float_types
             )
-        numbers = sum(form == "number" for form in request.values())
-        if numbers - sum(form == "number" for form in others.values()) == len(self.positions):
+        numbers = countOf(request.values(), "number") - countOf(others.values(), "number")
+        if numbers == len(self.positions):
             block.slab = rows
             block.slab_names = self.positions
         else:
@@ -64,7 +67,7 @@ class MatrixRows(Part):
         size = self.stop - self.start
         beside = self.beside.for_cluster()
         # Pickling would change a slice's layout, and with it the rounding of its sums.
-        rows = self._rows()
+        rows = self._rows
         rows = np.copy(rows, order="K") if isinstance(rows, np.ndarray) else rows
         return replace(self, matrix=rows, beside=beside, start=0, stop=size)
 
@@ -78,13 +81,14 @@ class MatrixTable(Table):
     def __init__(self, matrix: Any, names: Sequence[str], beside: FrameTable, legacy: bool) -> None:
         self._matrix = matrix
         self._beside = beside
-        self._positions = {name: position for position, name in enumerate(names)}
+        self.row_count = matrix.shape[0]
+        self.matrix_columns = dict(zip(names, range(len(names)), strict=True))
         self.names = [*names, *beside.names]
         narrow = is_narrow(matrix.dtype) and not legacy
         self._float_types = dict.fromkeys(names, matrix.dtype) if narrow else {}
 
     def info(self, name: str) -> ColumnInfo:
-        return _NUMBER if name in self._positions else self._beside.info(name)
+        return _NUMBER if name in self.matrix_columns else self._beside.info(name)
 
     def prepare(self, request: Request) -> None:
         self._beside.prepare(
@@ -92,12 +96,16 @@ class MatrixTable(Table):
         )
 
     def parts(self) -> Sequence[Part]:
+        return self._parts
+
+    @cached_property
+    def _parts(self) -> list[Part]:
         rows, width = self._matrix.shape
         if not isinstance(self._matrix, np.ndarray):
             width = self._matrix.nnz // max(rows, 1)
         return [
             MatrixRows(
-                self._matrix, self._positions, self._beside.rows(*run), *run, self._float_types
+                self._matrix, self.matrix_columns, self._beside.rows(*run), *run, self._float_types
             )
             for run in row_runs(rows, width)
         ]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from leastwise.errors import DataError, UsageError, quoted
-from leastwise.tables.buffers import whole
+from leastwise.tables.buffers import to_numpy, whole
 from leastwise.tables.cells.convert import days_of_months
 from leastwise.tables.cells.declared import plain, plain_table
 from leastwise.tables.cells.labels import level_name
@@ -59,6 +59,15 @@ def column_of(values: Any, name: str) -> Any:
             f"Column {name!a} holds half of a character (a lone surrogate), as when text was cut "
             "short or decoded wrongly. Mend it where the table was made."
         ) from None
+
+
+def _viewed(column: Any) -> Any:
+    """A column as a NumPy view if it is one run of float64, whose slices cost far less."""
+    if isinstance(column, np.ndarray) or column.type != pa.float64():
+        return column
+    if column.null_count or getattr(column, "num_chunks", 1) != 1:
+        return column
+    return to_numpy(whole(column), np.nan)
 
 
 def _converted(values: Any, name: str) -> Any:
@@ -166,7 +175,7 @@ class FrameRows(Part):
     def locate(self, row: int) -> Place:
         return Place(SOURCE, "row index", self.first_row + self.start + row)
 
-    def for_cluster(self) -> Part:
+    def for_cluster(self) -> "FrameRows":
         columns = {name: compacted(values) for name, values in self._sliced(self.columns).items()}
         size = self.stop - self.start
         return replace(self, columns=columns, start=0, stop=size, first_row=self.start)
@@ -183,15 +192,21 @@ class FrameTable(Table):
         if len(lengths) > 1:
             raise DataError(f"The columns differ in length: {sorted(lengths)} rows.")
         self.names = list(columns)
-        self._columns = columns
-        self._rows = max(lengths, default=0)
+        self._columns = {name: _viewed(values) for name, values in columns.items()}
+        self._rows = self.row_count = max(lengths, default=0)
         self._reader = TypedReader(SOURCE, options)
+        self._infos: dict[str, ColumnInfo] = {}
 
     def info(self, name: str) -> ColumnInfo:
+        if name not in self._infos:
+            self._infos[name] = self._judged(name)
+        return self._infos[name]
+
+    def _judged(self, name: str) -> ColumnInfo:
         values = self._columns[name]
         info = self._reader.info(name, values)
         if isinstance(values, np.ndarray):
-            empty = np.isnan(values[:16]).all() and np.isnan(values).all()
+            empty = not (len(values) and values[0] == values[0]) and np.isnan(values).all()
         else:
             empty = values.null_count == len(values)
         return replace(info, unfit="empty") if empty else info
@@ -199,7 +214,7 @@ class FrameTable(Table):
     def prepare(self, request: Request) -> None:
         self._reader.check(self.info, request)
 
-    def rows(self, start: int, stop: int) -> Part:
+    def rows(self, start: int, stop: int) -> FrameRows:
         """Any run of rows, as a part."""
         return FrameRows(self._columns, self._reader, start, stop)
 

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.numerics.arrays import Array, Sparse
+from leastwise.numerics.core.levels import SparseSquare
 from leastwise.numerics.solvers.effects.elimination import Elimination, conjugate_gradients, dots
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -78,8 +79,8 @@ class Schur:
         )
         self._inverse = _reciprocal(big_weights)[:, None]
         count = _SHARES if len(weights) >= _SHARED_CELLS else 1
-        runs = (slice(*ends) for ends in pairwise(np.linspace(0, sizes[big], count + 1, dtype=int)))
-        self._shares = [([_rows(b, run) for b in self._b], self._inverse[run]) for run in runs]
+        ends = (sizes[big] * share // count for share in range(count + 1))
+        self._shares = [slice(*each) for each in pairwise(ends)]
         self._threads = threads
 
     def solve(self, target: Array, goal: Array, gain: float = 0.0, hard: bool = False) -> Solved:
@@ -96,7 +97,9 @@ class Schur:
             goal = np.maximum(goal, gain * self._size(reduced))
             x, residual, hard = self._solve_rest(reduced, goal, hard)
             converged = bool(np.all(self._size(residual) <= 100 * goal))
-            means -= self._spread(self._b, x) * self._inverse
+            spread = self._spread(x)
+            spread *= self._inverse
+            means -= spread
         values = self._stacked(x, means)
         explained = target.T @ values + x.T @ residual
         return Solved(values, (explained + explained.T) / 2, converged, hard)
@@ -110,7 +113,7 @@ class Schur:
         goal = np.array([1e-20 * self._weights.sum()])
         fit, residual, _ = self._solve_rest(self._product(drawn), goal, hard)
         x = (drawn - fit) * (self._size(residual) <= 100 * goal)
-        return self._stacked(x, -self._spread(self._b, x) * self._inverse)[:, 0]
+        return self._stacked(x, -self._spread(x) * self._inverse)[:, 0]
 
     def _stacked(self, rest: Array, largest: Array) -> Array:
         """The values of the largest effect and of the others, in the order of the effects."""
@@ -139,9 +142,9 @@ class Schur:
         """The squared length of each residual, with each level divided by its weight."""
         return dots(residual, residual * _reciprocal(self._weights)[:, None])
 
-    def _spread(self, tables: list[Any], x: Array) -> Array:
-        """The product B x, for the rows of B that `tables` hold."""
-        first, *others = (b @ x[span] for b, span in zip(tables, self._spans, strict=True))
+    def _spread(self, x: Array) -> Array:
+        """The product B x."""
+        first, *others = (b @ x[span] for b, span in zip(self._b, self._spans, strict=True))
         for other in others:
             first += other
         return np.asarray(first)
@@ -152,16 +155,13 @@ class Schur:
         for (a, b), table in self._e.items():
             result[self._spans[a]] += table @ x[self._spans[b]]
             result[self._spans[b]] += table.T @ x[self._spans[a]]
-        for share in self._threads(partial(self._through_largest, x), self._shares):
+        for share in self._threads(partial(self._linked.product, x), self._shares):
             result -= share
         return np.asarray(result)
 
-    def _through_largest(self, x: Array, share: tuple[list[Any], Array]) -> Array:
-        """The part of B' N^-1 B x that comes from one run of the largest effect's levels."""
-        tables, inverse = share
-        means = self._spread(tables, x)
-        means *= inverse
-        return np.vstack([b.T @ means for b in tables])
+    @cached_property
+    def _linked(self) -> SparseSquare:
+        return SparseSquare([_as_csr(b) for b in self._b], self._inverse[:, 0])
 
     def _entries(self) -> float:
         """An estimate from above of the number of nonzero entries in S."""
@@ -188,16 +188,16 @@ class Schur:
         return Elimination(sparse.block_array(blocks, format="csr"), self._weights)
 
 
-def _rows(table: Any, run: slice) -> Any:
-    """A run of a table's rows, as a view. SciPy's own slice would copy them."""
-    if isinstance(table, np.ndarray):
-        return table[run]
-    starts = table.indptr[run.start : run.stop + 1]
-    view = type(table)((len(starts) - 1, table.shape[1]))
-    view.data = table.data[starts[0] : starts[-1]]
-    view.indices = table.indices[starts[0] : starts[-1]]
-    view.indptr = starts - starts[0]
-    return view
+def _as_csr(table: Any) -> Sparse:
+    """A table as CSR. A dense one keeps its zeros, since SciPy's search for them is slow."""
+    if not isinstance(table, np.ndarray):
+        return table
+    from scipy import sparse
+
+    rows, width = table.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    starts = np.arange(rows + 1, dtype=np.int32 if table.size < 1 << 31 else np.int64) * width
+    return sparse.csr_array((table.ravel(), columns, starts), table.shape)
 
 
 def _reciprocal(weights: Array) -> Array:
