@@ -66,7 +66,8 @@ def frames():
     for table in (TABLES[4], TABLES[0], TABLES[1]):
         x, y, _ = resampled(*table)
         frame = pl.from_numpy(np.asfortranarray(x)).with_columns(y=y).rechunk()
-        peer = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
+        # Its default tolerance takes these tables for singular, and gives no coefficients.
+        peer = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True, singular_x_tol=0.0)
         jobs = partial(lw.fit, frame, "y", se="classical"), partial(frame.select, peer)
         times, (ours, coef) = race(*jobs, repeats=10)
         assert_allclose(slopes(ours), coef.item().to_numpy()[:-1], rtol=1e-4)

@@ -24,7 +24,7 @@ from leastwise.numerics.moments import summarise
 pytestmark = pytest.mark.usefixtures("core")
 
 # Around the edges of a vector, a block of products and a tile.
-SHAPES = [(1, 1), (2, 5), (7, 3), (9, 0), (31, 4), (127, 7), (128, 2), (129, 6), (300, 13)]
+SHAPES = [(1, 1), (2, 5), (7, 3), (9, 0), (31, 4), (127, 7), (128, 2), (129, 6), (300, 27)]
 exactly = np.vectorize(Fraction, otypes=[object])
 
 
@@ -172,7 +172,7 @@ def test_exact_products_of_double_double_matrices(shape, rng, any_job):
 
 @pytest.mark.parametrize("columns", ["none", "groups", "csr"])
 @pytest.mark.parametrize(
-    ("shape", "layout"), list(zip([*SHAPES, (5, 5), (9, 4)], LAYOUTS, strict=True))
+    ("shape", "layout"), list(zip([(133, 30), *SHAPES[:-1], (5, 5), (9, 4)], LAYOUTS, strict=True))
 )
 def test_predictors_and_sums_of_scores(shape, layout, columns, rng):
     x, true_x = matrix_of(rng, *shape, layout, columns)

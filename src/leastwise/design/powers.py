@@ -51,6 +51,11 @@ def polynomials(design: Design) -> list[Polynomial]:
     return [polynomial for polynomial in _complete(design).values() if polynomial.centre]
 
 
+def has_high_powers(design: Design) -> bool:
+    """Whether mapping the centred powers back to raw ones costs several digits of its own."""
+    return any(len(each.positions) > 3 for each in polynomials(design))
+
+
 def centred(design: Design, block: Block) -> Design:
     """The design with each complete polynomial centred near its mean in a block of rows."""
     centres = {}

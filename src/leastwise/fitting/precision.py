@@ -84,7 +84,7 @@ class _Search:
             if not trial.dependencies or self.penalty.present:
                 return False
             return solver.spec.minimum_norm or not dependencies_hold(sample, trial)
-        if trial.dependencies or (_has_high_powers(sample) and not self.penalty.present):
+        if trial.dependencies:
             return True
         # The choice of a smoothness is far less sure than float64.
         if trial.root is not None and self.penalty.smoothing is None:
@@ -101,8 +101,6 @@ def _refined(optimum: Optimum, solver: Solver) -> Optimum | None:
         return None
     if solution.dependencies and solution.kept.all():
         return None  # a minimum-norm answer needs the dependencies themselves to 12 digits
-    if _has_high_powers(sample):
-        return None
     # A sandwich sums its meat as coarsely as the Gram matrix, and the pass cannot measure that.
     worst = SOUND_INVERSE if solver.spec.sandwich else WORST_INVERSE
     if (inverse_error := inverse_errors(sample.system, solution.root).max(initial=0.0)) > worst:
@@ -120,11 +118,6 @@ def _refined(optimum: Optimum, solver: Solver) -> Optimum | None:
     if refined is None or too_coarse(sample.columns, solution.coef.hi, refined.solution.error):
         return None
     return replace(optimum, solution=refined.solution, residual_squares=refined.residual_squares)
-
-
-def _has_high_powers(sample: Sample) -> bool:
-    """Whether mapping centred powers back to raw ones will cost digits of its own."""
-    return any(len(each.positions) > 3 for each in powers.polynomials(sample.design))
 
 
 def _is_nearly_perfect(system: System, coef: Array) -> bool:

@@ -155,7 +155,7 @@ class BatchReader(Struct, frozen=True):
                 counts.ends[1:] = [ends]  # only a part's first and last blocks matter
             counts.read += block.size
             segments = None
-            admitted = block.size if mask is None else int(mask.sum())
+            admitted = block.size if mask is None else int(np.count_nonzero(mask))
             if self.split is not None:
                 mask = np.ones(block.size, bool) if mask is None else mask
                 segments = self._segments(self.split, block, mask, self.before[index] + kept)

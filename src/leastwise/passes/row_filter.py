@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
@@ -155,7 +156,7 @@ class RowFilter:
         if not gaps and not faults and self.weights is None and block.chosen is None:
             return None, gaps
         keep = np.ones(block.size, bool) if block.chosen is None else block.chosen.copy()
-        counts.excluded += block.size - int(keep.sum())
+        counts.excluded += block.size - int(np.count_nonzero(keep))
         self._join_tables(faults, keep, counts, part)
         keep = self._weighted(block, keep, counts, part)
         self._pass_over(faults, keep, counts, part)
@@ -207,26 +208,28 @@ class RowFilter:
 
     def _without_gaps(self, gaps: dict[str, Array], keep: Array, counts: FilterCounts) -> Array:
         """The mask `keep` without the rows that have a missing value which is not imputed."""
+        if not gaps:
+            return keep
         imputes = self.policy.fills
-        complete = keep.copy()
-        has_required = keep.copy()
-        for name, mask in gaps.items():
-            complete &= ~mask
-            if name in self.required:
-                has_required &= ~mask
-        kept = has_required if imputes else complete
-        answered = keep & ~kept
+        rows = np.flatnonzero(reduce(np.logical_or, gaps.values()) & keep)  # usually few
+        gaps = {name: mask[rows] for name, mask in gaps.items()}
+        has_required = np.ones(len(rows), bool)
+        for name in self.required & gaps.keys():
+            has_required &= ~gaps[name]
+        kept = has_required & imputes
+        answered = ~kept
         for name in self.targets & gaps.keys():
             answered &= ~gaps[name]
         counts.answered += int(answered.sum())
-        counts.incomplete += int(keep.sum() - kept.sum())
+        counts.incomplete += len(rows) - int(kept.sum())
         counts.imputable += int(has_required.sum() - kept.sum())
-        for name, mask in gaps.items():
-            if not imputes or name in self.required:
-                counts.missing += Counter({name: int((mask & keep).sum())})
-            counts.filled += Counter({name: int((mask & kept).sum())})
-            counts.answered_gaps += Counter({name: int((mask & answered).sum())})
-        return kept
+        dropping = {n: mask for n, mask in gaps.items() if not imputes or n in self.required}
+        counts.missing += Counter({name: int(mask.sum()) for name, mask in dropping.items()})
+        counts.filled += Counter({name: int((m & kept).sum()) for name, m in gaps.items()})
+        counts.answered_gaps += Counter({n: int((m & answered).sum()) for n, m in gaps.items()})
+        keep = keep.copy()
+        keep[rows[~kept]] = False
+        return keep
 
 
 def _refuse_gaps(gaps: dict[str, Array], keep: Array, part: int, first: int) -> None:

@@ -37,6 +37,7 @@ from leastwise.passes.batches import Batch
 
 _ROUGH_STEP = 1e-3  # after a longer step, a wide ridge is solved no better than the step is good
 _HEAD_START_ROWS = 200_000
+_NEAR_STEP = 0.1  # after a shorter step, a head start is as near as its rows can bring it
 # Past this relative error in the inverse, float64 sums would spoil the standard errors.
 _COARSEST_INVERSE = 2.5e-10
 
@@ -100,7 +101,10 @@ class Intercept(Reduction):
                 return None
             system = self.point_of(family, predictor, sums).sums
             step = cholesky.solve(system, share, self.among & system.columns.usable)
+            move = LinearPredictor.of(null.shift, step).less(predictor)
             predictor = LinearPredictor.of(null.shift, step)
+            if _squares(system, move) < _NEAR_STEP**2 * system.columns.weight:
+                break
         # From a file, the extra passes would cost more than their lighter arithmetic saves.
         if penalty.ridge is None and self.rows.table.in_memory and step.root is not None:
             if step.root.shape[1] == self.among.sum():

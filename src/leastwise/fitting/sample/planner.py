@@ -91,7 +91,7 @@ def plan_layout(
         return frame, Layout(design, shift if design.intercept else 0 * shift, wide, False)
     precise = needs.precision or _is_small(frame, first)
     if needs.forecast_precision and not precise:
-        precise = _foretells_loss(frame, design, first, shift)
+        precise = powers.has_high_powers(design) or _foretells_loss(frame, design, first, shift)
     return frame, Layout(design, shift, wide, precise)
 
 

@@ -28,10 +28,11 @@ def solve(
     # A unique answer leaves the scaling free, and columns of equal length converge fastest.
     length = or_one(np.sqrt(matrix.squares + extra**2)) if penalty.l2 else penalty.scale
     unit = columns.usable / length
+    damping = extra * unit
     operator = iterative.LinearOperator(
         (rows + columns.width, columns.width),
-        matvec=lambda w: np.append(matrix.times(w * unit), extra * unit * w),
-        rmatvec=lambda r: (matrix.transposed_times(r[:rows]) + extra * r[rows:]) * unit,
+        matvec=lambda w: np.concatenate([matrix.times(w * unit), damping * w]),
+        rmatvec=lambda r: matrix.transposed_times(r[:rows]) * unit + damping * r[rows:],
         dtype=np.float64,
     )
     w, stop, steps, *_ = iterative.lsmr(

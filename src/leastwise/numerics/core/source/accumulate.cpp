@@ -136,8 +136,10 @@ EXPORT Status accumulate(const Matrix *matrix, Pass *arguments) {
             tile.subtract(x.dense + 1, pass.shift);
         }
         if (pass.point) {
-            deviance = deviance +
-                       Doubled<double>{evaluate(tile, *pass.point, weights, target, curvature), 0};
+            alignas(64) double eta[TILE] = {};
+            tile.add_product(pass.point->coef, eta);
+            double added = evaluate(tile, *pass.point, eta, weights, target, curvature);
+            deviance = deviance + Doubled<double>{added, 0};
             for (Index i = 0; i < tile.height; i++) {
                 target[i] /= curvature[i];
                 weights[i] *= curvature[i];

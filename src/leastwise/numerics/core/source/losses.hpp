@@ -98,11 +98,11 @@ struct Point {
     const double *coef, *offset;
 };
 
-// The weighted deviance of a shifted tile. `y` becomes each row's score, and `curvature` is filled.
-inline double evaluate(Tile &tile, const Point &point, const double *weights, double *y,
-                       double *curvature) {
-    alignas(64) double eta[TILE] = {};
-    tile.add_product(point.coef, eta, false);
+// The weighted deviance of a tile's rows, where `eta` has the product of its dense columns.
+// `y` becomes each row's score, and `curvature` is filled.
+inline double evaluate(Tile &tile, const Point &point, double *eta, const double *weights,
+                       double *y, double *curvature) {
+    tile.add_sparse_product(point.coef, eta);
     for (Index i = 0; i < tile.height; i++) eta[i] += point.anchor;
     for (Index i = 0; point.offset && i < tile.count; i++) eta[i] += point.offset[tile.rows[i]];
     for (Index i = tile.count; i < tile.height; i++) eta[i] = eta[tile.count - 1];

@@ -5,6 +5,85 @@
 #include "losses.hpp"
 #include "products.hpp"
 
+namespace {
+
+// The dense columns less the shift, for passes that multiply them only with vectors.
+//
+// Such a pass waits for memory. So long rows of float64 are used where they lie, since to lay them
+// out as columns would take as long again.
+struct Shifted {
+    Tile &tile;
+    const double *shift;
+    const Piece *pieces = tile.x.pieces;
+    const Index width = tile.x.dense;
+    const bool by_rows = tile.x.piece_count == 1 && pieces->size == 8 &&
+                         pieces->column_stride == 8 && width >= 3 * LANES;
+
+    const char *row(Index i) const { return pieces->values + tile.rows[i] * pieces->row_stride; }
+    template <class T> INLINE T at(const char *row, Index j) const {
+        return load<T>(row + 8 * j) - load<T>(shift + j);
+    }
+
+    bool next() {
+        if (!tile.move_on()) return false;
+        if (by_rows) {
+            tile.look_ahead(*pieces);
+        } else {
+            tile.read_dense();
+            tile.subtract(width, shift);
+        }
+        return true;
+    }
+
+    // A step that adds the product of the rows with `coef` to `eta`.
+    void add_product(const double *coef, double *eta) {
+        if (!by_rows) return tile.add_product(coef, eta);
+        for (Index i = 0; i < tile.height; i += 4) {
+            const char *rows[4] = {row(i), row(i + 1), row(i + 2), row(i + 3)};
+            Vector sums[4] = {};
+            tile.fetch(width / 5);
+            Index j = 0;
+            for (; j + LANES <= width; j += LANES) {
+                for (int k = 0; k < 4; k++)
+                    sums[k] = multiply_add(at<Vector>(rows[k], j), load(coef + j), sums[k]);
+            }
+            store(eta + i, load<Quad>(eta + i) + sum_lanes(sums));
+            for (; j < width; j++) {
+                for (int k = 0; k < 4; k++) eta[i + k] += at<double>(rows[k], j) * coef[j];
+            }
+        }
+    }
+
+    // A step that adds the product of the columns with `scores` to `sums`.
+    void add_sums(const double *scores, double *sums) {
+        if (!by_rows) {
+            for (Index j = 0; j < width; j++) {
+                tile.fetch(TILE / 12);
+                sums[j] += dot(tile.column(j), scores, tile.count);
+            }
+            return;
+        }
+        double *partial = (double *)memset(tile.column(0), 0, 8 * width);
+        for (Index i = 0; i < tile.height; i += 4) {
+            const char *rows[4] = {row(i), row(i + 1), row(i + 2), row(i + 3)};
+            const Quad factors = load<Quad>(scores + i);
+            auto add = [&](auto sum, Index j) __attribute__((always_inline)) {
+                using T = decltype(sum);
+                for (int k = 0; k < 4; k++)
+                    sum = multiply_add(at<T>(rows[k], j), filled<T>(factors[k]), sum);
+                store(partial + j, load<T>(partial + j) + sum);
+            };
+            Index j = 0;
+            tile.fetch((width + 3) / 4);
+            for (; j + LANES <= width; j += LANES) add(Vector{}, j);
+            for (; j < width; j++) add(0.0, j);
+        }
+        add_multiple(sums, 1, partial, width);
+    }
+};
+
+}  // namespace
+
 // The dense columns less the shift, each row times its factor. `result` is column by column.
 EXPORT Status shift_columns(const Matrix *x, const double *shift, const double *factor,
                             double *result) {
@@ -37,10 +116,10 @@ EXPORT Status measure_columns(const Matrix *x, double *bounds) {
 EXPORT Status predict(const Matrix *x, const double *shift, const double *coef, double *result) {
     Tile tile(*x, 0, false);
     if (tile.failed()) return OUT_OF_MEMORY;
-    while (tile.next()) {
+    for (Shifted dense{tile, shift}; dense.next();) {
         alignas(64) double eta[TILE] = {};
-        tile.subtract(x->dense, shift);
-        tile.add_product(coef, eta, true);
+        dense.add_product(coef, eta);
+        tile.add_sparse_product(coef, eta);
         add_multiple(result + tile.first, 1, eta, tile.count);
     }
     return DONE;
@@ -72,18 +151,18 @@ EXPORT Status sum_scores(const Matrix *x, const double *shift, const double *y,
     if (tile.failed()) return OUT_OF_MEMORY;
     alignas(64) double scores[TILE], weight[TILE], curvature[TILE];
     double *sparse_sums = sums + x->dense, *totals = sparse_sums + x->sparse + 1;
-    while (tile.next()) {
-        tile.subtract(x->dense, shift);
+    for (Shifted dense{tile, shift}; dense.next();) {
         tile.read(y, 0, scores);
         tile.read(weights, 1, weight);
         for (Index i = tile.count; i < tile.height; i++) weight[i] = 0;
-        if (point) totals[1] += evaluate(tile, *point, weight, scores, curvature);
+        if (point) {
+            alignas(64) double eta[TILE] = {};
+            dense.add_product(point->coef, eta);
+            totals[1] += evaluate(tile, *point, eta, weight, scores, curvature);
+        }
         totals[0] += dot(scores, weight, tile.count);
         for (Index i = 0; i < tile.height; i++) scores[i] *= weight[i];
-        for (Index j = 0; j < x->dense; j++) {
-            tile.fetch(TILE / 12);
-            sums[j] += dot(tile.column(j), scores, tile.count);
-        }
+        dense.add_sums(scores, sums);
         tile.for_each_entry(
             [&](Index i, Index j, double value) { sparse_sums[j] += value * scores[i]; });
     }

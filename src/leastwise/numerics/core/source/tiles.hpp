@@ -59,6 +59,13 @@ struct Tile {
 
     // Whether there are more rows. If so, the tile now has their dense columns.
     bool next() {
+        if (!move_on()) return false;
+        read_dense();
+        return true;
+    }
+
+    // Whether there are more rows. If so, the tile now stands for them, but has read nothing.
+    bool move_on() {
         first = count ? first + count : x.first;
         if (first >= x.stop) return false;
         count = lesser(TILE, x.stop - first);
@@ -67,16 +74,35 @@ struct Tile {
         for (Index i = count; i < height; i++) rows[i] = first + count - 1;
         for (Index i = 0; x.chosen && i < height; i++) rows[i] = x.chosen[rows[i]];
         lines = fetched = 0;
+        return true;
+    }
+
+    void read_dense() {
         for (Index p = 0, j = 0; p < x.piece_count; j += x.pieces[p++].columns) {
             read(x.pieces[p], column(j));
         }
-        return true;
     }
 
     // A step that reads the tile's rows of a vector, or else fills them with one value.
     void read(const double *values, double otherwise, double *to) {
         if (values) return read({(const char *)values, nullptr, 1, 8, 8, 8}, to);
         for (Index i = 0; i < height; i++) to[i] = otherwise;
+    }
+
+    // A step that lists the lines of a piece in the next tile, if it is packed by rows or by
+    // columns.
+    void look_ahead(const Piece piece) {
+        if (x.chosen || first + 2 * TILE > x.stop) return;
+        bool by_columns = piece.row_stride == piece.size;
+        if (!by_columns && piece.row_stride != piece.size * piece.columns) return;
+        if (!by_columns && piece.column_stride != piece.size) return;
+        const char **to = ahead.at + lines;
+        for (Index j = 0; j < (by_columns ? piece.columns : 1); j++) {
+            const char *from =
+                piece.values + j * piece.column_stride + (first + TILE) * piece.row_stride;
+            for (Index at = 0; at < TILE * piece.row_stride; at += 64) *to++ = from + at;
+        }
+        lines = to - ahead.at;
     }
 
     // A step that asks for some lines of the next tile, so that memory works while we multiply.
@@ -131,11 +157,12 @@ struct Tile {
     template <class Visit> INLINE void for_each_entry(Visit visit) const {
         for (Index g = 0, start = 0; g < x.group_count; start += x.groups[g++].width) {
             const Group group = x.groups[g];
-            for (Index i = 0; i < count; i++) {
-                Index code = group.codes[rows[i]];
-                double value = group.values ? group.values[rows[i]] : 1.0;
-                visit(i, code == group.width ? x.sparse : start + code, value);
-            }
+            const Index spare = x.sparse, stop = count;
+            auto place = [&](Index code) { return code == group.width ? spare : start + code; };
+            for (Index i = 0; !group.values && i < stop; i++)
+                visit(i, place(group.codes[rows[i]]), 1.0);
+            for (Index i = 0; group.values && i < stop; i++)
+                visit(i, place(group.codes[rows[i]]), group.values[rows[i]]);
         }
         for (Index i = 0; x.starts && i < count; i++) {
             for (Index k = x.starts[rows[i]]; k < x.starts[rows[i] + 1]; k++) {
@@ -144,23 +171,24 @@ struct Tile {
         }
     }
 
-    // A step that adds the product of the tile with `coef` to `eta`.
-    void add_product(const double *coef, double *eta, bool prefetches) {
-        constexpr Index RUN = 8 * LANES;  // rows whose sums stay in registers
-        for (Index i = 0; i < height; i += RUN) {
+    // A step that adds the product of the dense columns with `coef` to `eta`.
+    void add_product(const double *coef, double *eta) const {
+        for (Index i = 0; i < height; i += 8 * LANES) {
             Vector sums[8] = {};
-            if (prefetches) fetch(x.dense * LANES);
             for (Index j = 0; j < x.dense; j++) {
-                for (int k = 0; k < 8; k++) {
+                for (int k = 0; k < 8; k++)
                     sums[k] =
                         multiply_add(load(column(j) + i + k * LANES), filled(coef[j]), sums[k]);
-                }
             }
             for (int k = 0; k < 8; k++)
                 store(eta + i + k * LANES, load(eta + i + k * LANES) + sums[k]);
         }
-        const double *sparse_coef = coef + x.dense;
-        for_each_entry([&](Index i, Index j, double value) { eta[i] += value * sparse_coef[j]; });
+    }
+
+    // A step that adds the product of the sparse columns with their part of `coef` to `eta`.
+    void add_sparse_product(const double *coef, double *eta) const {
+        for_each_entry(
+            [&](Index i, Index j, double value) { eta[i] += value * coef[x.dense + j]; });
     }
 
     // A step that lays columns out as rows, `pitch` apart. It writes whole groups of four.
@@ -187,7 +215,7 @@ struct Tile {
         } else {
             read_columns<uint8_t>(piece, is_run, to);
         }
-        if (is_run && first + 2 * TILE <= x.stop) look_ahead(piece);
+        look_ahead(piece);
     }
 
     // Float64 stored row by row is transposed four by four. The last four columns may overlap.
@@ -220,19 +248,6 @@ struct Tile {
                     to[i] = load<T>(from + rows[i] * piece.row_stride);
             }
         }
-    }
-
-    void look_ahead(const Piece piece) {
-        bool by_columns = piece.row_stride == piece.size;
-        if (!by_columns && piece.row_stride != piece.size * piece.columns) return;
-        if (!by_columns && piece.column_stride != piece.size) return;
-        const char **to = ahead.at + lines;
-        for (Index j = 0; j < (by_columns ? piece.columns : 1); j++) {
-            const char *from =
-                piece.values + j * piece.column_stride + (first + TILE) * piece.row_stride;
-            for (Index at = 0; at < TILE * piece.row_stride; at += 64) *to++ = from + at;
-        }
-        lines = to - ahead.at;
     }
 };
 
