@@ -5,6 +5,7 @@ Python. On x86-64 the same source is compiled once for each instruction set.
 """
 
 import os
+import platform
 import subprocess
 import sys
 import sysconfig
@@ -37,13 +38,23 @@ def compile_core(library: Path, instructions: str, cache: Path, *flags: str) -> 
         os.replace(built, library)  # a running program keeps the file that it loaded
 
 
+def platform_tag() -> str:
+    """The wheel's name for this machine, which the compiler builds for.
+
+    On macOS that is the release and the processor in use, and not those that Python was built for.
+    """
+    if sys.platform == "darwin":
+        major, minor, *_ = map(int, platform.mac_ver()[0].split("."))
+        return f"macosx_{major}_{minor if major < 11 else 0}_{platform.machine()}"
+    return sysconfig.get_platform().replace("-", "_").replace(".", "_")
+
+
 class CoreHook(BuildHookInterface):
     """The hook that compiles the core beside its Python files, and adds it to the wheel."""
 
     def initialize(self, version, build_data):
-        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        machine = os.uname().machine if platform.endswith("universal2") else platform
-        names = list(PROCESSORS) if machine.endswith(("x86_64", "amd64")) else ["baseline"]
+        system = platform_tag()
+        names = list(PROCESSORS) if system.endswith(("x86_64", "amd64")) else ["baseline"]
         suffix = ".dll" if sys.platform == "win32" else ".so"
         libraries = [CORE / f"core_{name}{suffix}" for name in names]
         with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor() as pool:
@@ -52,4 +63,4 @@ class CoreHook(BuildHookInterface):
             f"/{path.relative_to(self.root).as_posix()}" for path in libraries
         ]
         build_data["pure_python"] = False
-        build_data["tag"] = f"py3-none-{platform.replace('universal2', machine)}"
+        build_data["tag"] = f"py3-none-{system}"

@@ -20,7 +20,7 @@ class Deferred(Sequence[Any]):
     """A stand-in for a tuple or a list, which is made when one of its items is first wanted.
 
     A model of an array may have a million columns, and a record for each would cost more than the
-    fit. `make` must not hold any of the table's rows. `Fit.whole` replaces every stand-in.
+    fit. `make` must not hold any of the table's rows. `Fit.whole` leaves none in a record's fields.
     """
 
     def __init__(self, length: int, make: Callable[[], Any]) -> None:

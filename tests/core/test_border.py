@@ -9,6 +9,7 @@ from scipy import sparse
 
 import leastwise as lw
 from leastwise.numerics.core import levels, library, normal_equations, products, residuals, steps
+from leastwise.numerics.core.sparse import SparseSquare
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.groups import Group, Members
 from leastwise.numerics.matrix import Matrix
@@ -91,9 +92,7 @@ BAD_CALLS = {
     "a code past a block's levels": lambda: within(codes=(0, 0, 0, 1)),
     "a level past the shares": lambda: within(numbers=(1,)),
     "narrow shares": lambda: within(shares=(1, 2)),
-    "a short x for sparse tables": lambda: levels.SparseSquare([damaged()], Y).product(
-        np.ones((1, 1))
-    ),
+    "a short x for sparse tables": lambda: SparseSquare([damaged()], Y).product(np.ones((1, 1))),
     "a short w": lambda: steps.GramDescent(np.eye(2), Y[:2]).round(np.zeros(1), BOX, 0.1),
     "a w with gaps": lambda: steps.GramDescent(np.eye(2), Y[:2]).round(np.zeros(4)[::2], BOX, 0.1),
     "a short gradient": lambda: steps.Stepper("adam", 3).step(np.ones(2)),
@@ -140,3 +139,9 @@ def test_another_thread_runs_during_a_call():
         is_half_written = result[0] > result[-1]
     worker.join()
     assert is_half_written and (result == 400).all()
+
+
+def test_a_sparse_matrix_of_no_entries_whose_columns_overlap_is_an_error_of_the_data():
+    matrix = sparse.csc_array((np.zeros(0), np.zeros(0, int), [0, 10**8, 0]), shape=(5, 2))
+    with pytest.raises(lw.DataError, match="sparse matrix is damaged"):
+        lw.fit(matrix, np.arange(5.0))

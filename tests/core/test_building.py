@@ -1,14 +1,16 @@
 """Builds of the core for other systems, and under the sanitizers."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.tags import mac_platforms
 
-from hatch_build import FLAGS, SOURCES, compile_core
+from hatch_build import FLAGS, SOURCES, compile_core, platform_tag
 from leastwise.numerics.core import library
 
 # Linking for Windows first builds that system's C library, which takes a minute or two.
@@ -70,3 +72,11 @@ def test_the_loops_pass_under_the_address_and_undefined_behaviour_sanitizers(tmp
     command = [sys.executable, "-m", "pytest", "-qsx", "-p", "no:cacheprovider", *tests]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[:3000]
+
+
+@pytest.mark.parametrize(("release", "machine"), [("15.3.1", "arm64"), ("10.15.7", "x86_64")])
+def test_a_wheel_that_is_built_on_macos_can_be_installed_there(release, machine, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(platform, "mac_ver", lambda: (release, (), machine))
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    assert platform_tag() in mac_platforms(tuple(map(int, release.split(".")[:2])), machine)

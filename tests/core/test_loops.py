@@ -16,6 +16,7 @@ import leastwise as lw
 from leastwise.numerics import moments as moments_module
 from leastwise.numerics.core import levels, normal_equations, products, residuals, steps
 from leastwise.numerics.core.matrices import column_bounds, no_bounds
+from leastwise.numerics.core.sparse import SparseSquare
 from leastwise.numerics.doubled import Doubled, two_sum
 from leastwise.numerics.groups import Group, Members
 from leastwise.numerics.matrix import Matrix
@@ -44,6 +45,7 @@ LAYOUTS = {
     "swapped bytes": lambda x: (x.astype(">f8"),),
     "float32": lambda x: (x.astype(np.float32),),
     "one row, repeated": lambda x: (np.broadcast_to(x[:1], x.shape),),
+    "true as any byte": lambda x: ((x * 9).astype(np.int8).clip(0).view(bool),),
     "mixed types": lambda x: (x[:, :1] > 0, x[:, 1:2].astype(np.int16), x[:, 2:]),
     "double-double": lambda x: (Doubled(*two_sum(x, x / 2**54 / 3)),),
 }
@@ -172,7 +174,8 @@ def test_exact_products_of_double_double_matrices(shape, rng, any_job):
 
 @pytest.mark.parametrize("columns", ["none", "groups", "csr"])
 @pytest.mark.parametrize(
-    ("shape", "layout"), list(zip([(133, 30), *SHAPES[:-1], (5, 5), (9, 4)], LAYOUTS, strict=True))
+    ("shape", "layout"),
+    list(zip([(133, 30), *SHAPES[:-1], (5, 5), (130, 2), (9, 4)], LAYOUTS, strict=True)),
 )
 def test_predictors_and_sums_of_scores(shape, layout, columns, rng):
     x, true_x = matrix_of(rng, *shape, layout, columns)
@@ -306,7 +309,7 @@ def test_sums_by_level_and_what_effects_leave(shape, effects, rng):
 def test_a_product_with_the_square_of_sparse_tables(columns, rng):
     tables = [rng.normal(size=(17, width)) * (rng.random((17, width)) < 0.4) for width in (5, 1, 8)]
     inverse, x, b = rng.random(17), rng.normal(size=(14, columns)), np.hstack(tables)
-    square = levels.SparseSquare(list(map(sparse.csr_array, tables)), inverse)
+    square = SparseSquare(list(map(sparse.csr_array, tables)), inverse)
     halves = square.product(x, slice(9)) + square.product(x, slice(9, None))
     assert_allclose(halves, b.T * inverse @ b @ x, atol=1e-12)
 

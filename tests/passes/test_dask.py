@@ -162,3 +162,11 @@ def test_effects_and_instruments_give_the_same_bits(client, frame, write, small_
     rows = frame.assign(k=frame.index % 40, n=(frame.y % 3).round())
     path = write(rows.to_csv(index=False))
     assert lw.fit(path, scheduler=client, **options).to_dict() == lw.fit(path, **options).to_dict()
+
+
+@pytest.mark.parametrize("columns", [np.s_[::2], np.s_[30:0:-1], np.s_[:30]])
+def test_the_bits_of_a_view_with_gaps_are_the_same_on_a_cluster(columns, client, rng, small_parts):
+    x = rng.normal(size=(400, 60))[:, columns]
+    y = 1.0 * (x[:, 0] + 3 * rng.normal(size=400) > 0)
+    y[7] = np.nan
+    assert lw.fit(x, y, scheduler=client).coef == lw.fit(x, y).coef

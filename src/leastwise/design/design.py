@@ -35,6 +35,7 @@ from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
 
 OTHER = "(other)"
 MISSING = "(missing)"
+TARGET_PLACE, NO_PLACE = -2, -1  # two places after those of the matrix's columns
 
 
 class Input(Record, frozen=True, gc=False, omit_defaults=True):
@@ -226,7 +227,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
         return design
 
     def alike(self, **fields: Any) -> Design:
-        """A design with other values of some fields, on which nothing that is cached may rest."""
+        """A copy with these fields changed, which keeps the cached values. They must still hold."""
         design = replace(self, **fields)
         vars(design).update(vars(self))
         return design
@@ -314,7 +315,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     def numeric_places(self) -> Array:
         """The place in the model matrix of each of the `numeric_columns` that is a term as it is.
 
-        A column that is the target as it is has the place -2, and any other has -1.
+        A column that is the target as it is has the place `TARGET_PLACE`, and any other `NO_PLACE`.
         """
         if self.plain_columns is None:
             plain: list[Any] = [(term[0], span) for term, span in self.spans if is_plain(term)]
@@ -322,8 +323,8 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
         else:
             places = dict(self.plain_columns)
         if isinstance(self.target.expression, Variable) and not self.target.classes:
-            places.setdefault(self.target.expression.name, -2)
-        return np.array([places.get(name, -1) for name in self.numeric_columns], np.intp)
+            places.setdefault(self.target.expression.name, TARGET_PLACE)
+        return np.array([places.get(name, NO_PLACE) for name in self.numeric_columns], np.intp)
 
     @cached_property
     def offset_inputs(self) -> set[str]:

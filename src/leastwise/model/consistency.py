@@ -62,7 +62,8 @@ def _check_design(design: Design) -> None:
         _require(count and categories.issuperset(crossing.columns), "a crossing is wrong")
         _require(all(len(each) == count for each in crossing.seen), "a crossing is wrong")
     if design.array_width is not None:
-        _require(len(design.inputs) <= design.array_width, "its array's width is wrong")
+        most = design.array_width + len(design.offsets)  # an exposure may have come beside it
+        _require(len(design.inputs) <= most, "its array's width is wrong")
     if (marker := design.separated) is not None:
         shapes = {np.shape(marker.shift), np.shape(marker.direction), (len(design.names),)}
         _require(len(shapes) == 1, "its separated rows are wrong")

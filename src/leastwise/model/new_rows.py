@@ -148,6 +148,8 @@ def _as_block(fit: Fit, data: Any) -> Block | None:
         return None
     if data.shape[1:] != (design.array_width,) or not 0 < len(data) <= _FEW_ROWS:
         return None
+    if fit.family.by_class or data.itemsize not in data.strides:  # which need BLAS, or a copy
+        return None
     names = design.array_columns
     return None if names is None else Block(len(data), {}, slab=data, slab_names=names)
 

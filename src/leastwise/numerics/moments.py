@@ -18,10 +18,10 @@ from leastwise.numerics.core.products import (
     accumulate,
     exact_product,
     is_small_job,
-    sparse_product,
     table_cells,
 )
 from leastwise.numerics.core.residuals import Point
+from leastwise.numerics.core.sparse import sparse_product
 from leastwise.numerics.doubled import DOUBLED_EPSILON, Doubled
 from leastwise.numerics.matrix import Matrix
 from leastwise.numerics.sparse_gram import CrossTables, Entries, SparseGram

@@ -51,8 +51,9 @@ class CrossTables:
     def entries(self) -> Entries:
         """The cells that are not zero, as entries of the whole matrix."""
         *starts, width = accumulate(self.widths, initial=0)
+        spare = -(width**2)  # a column so far out that the key of any cell with it is negative
         columns = [
-            np.append(np.arange(at, at + n), -(width**2))
+            np.append(np.arange(at, at + n), spare)
             for at, n in zip(starts, self.widths, strict=True)
         ]
         keys = np.concatenate(

@@ -86,11 +86,8 @@ def _matrix(data: Any) -> Any:
 
         if data.dtype.kind == "c":
             raise DataError("The predictors are complex numbers; they must be real.")
-        try:  # SciPy builds a matrix without checking its indices, and then follows them
-            if hasattr(data, "check_format"):
-                copy(data).check_format(full_check=True)
-        except ValueError as error:
-            raise DataError(f"The sparse matrix is damaged: {error}.") from None
+        if hasattr(data, "indptr"):
+            _check_indices(data)
         matrix = sparse.csr_array(data, dtype=np.float64)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
@@ -110,6 +107,16 @@ def _matrix(data: Any) -> Any:
     if matrix.dtype.kind in "US" and not isinstance(data, np.ndarray):
         matrix = np.array(data, dtype=object)  # or NumPy would make text of the numbers too
     return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _check_indices(matrix: Any) -> None:
+    """A check of a compressed matrix's indices, which SciPy would follow without one."""
+    try:
+        copy(matrix).check_format(full_check=True)
+        if (np.diff(matrix.indptr) < 0).any():  # which SciPy passes over if there is no entry
+            raise ValueError("indptr must not fall")
+    except ValueError as error:
+        raise DataError(f"The sparse matrix is damaged: {error}.") from None
 
 
 def _unmasked(data: Any) -> Any:

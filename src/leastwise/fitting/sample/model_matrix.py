@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.design import powers
-from leastwise.design.design import Design
+from leastwise.design.design import TARGET_PLACE, Design
 from leastwise.design.encode import stored_width
 from leastwise.fitting.sample.magnitudes import check_columns, check_moments
 from leastwise.numerics.arrays import Array
@@ -265,9 +265,9 @@ def _sum_batch(
         bounds = no_bounds(batch.x.dense_width + 1)
         summaries = _grams(layout, batch, bounds)
         measured = np.empty((2, batch.x.width + 2))
-        measured.fill(np.nan)  # the last is for any other column
+        measured.fill(np.nan)
         measured[:, batch.x.dense_at] = bounds[:, :-1]
-        measured[:, -2] = bounds[:, -1] if has_own_target else np.nan
+        measured[:, TARGET_PLACE] = bounds[:, -1] if has_own_target else np.nan
         measured = measured[:, design.numeric_places]
     training = batch.block
     if batch.segments is not None and HELD_OUT in batch.segments:

@@ -65,6 +65,8 @@ def sandwich(bread: Bread, meat: Array, unit: float, errors: StandardErrors) -> 
     values, vectors = np.linalg.eigh(meat)
     repaired = bool(values[0] < -1e-10 * abs(values[-1]))
     values = np.where(values > 1e-15 * values[-1], values, 0.0)
+    if not bread.deviance:  # every row is fitted exactly, so every error is below the noise
+        return Vcov(np.zeros_like(bread.root), errors, bread.root)
     noise = bread.root * (_NOISE * math.sqrt(bread.deviance / bread.df_residual))
     root = bread.root @ (vectors * np.sqrt(values)) * unit
     return Vcov(root, errors, noise, repaired=repaired)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leastwise.numerics.arrays import Array, Sparse
+from leastwise.numerics.arrays import Array
 from leastwise.numerics.core.library import (
-    aligned_zeros,
     call,
     floats,
     floats_or_none,
@@ -68,25 +66,3 @@ def within_levels(
         eta,
     )
     return z, eta
-
-
-class SparseSquare:
-    """The matrix B' diag(inverse) B, which is never formed, for some CSR tables B side by side."""
-
-    def __init__(self, tables: list[Sparse], inverse: Array) -> None:
-        self._levels = len(inverse)
-        self._inverse = floats(inverse, self._levels)
-        self._tables = [Described(self._levels).with_csr(table) for table in tables]
-        self._addresses = np.array([ctypes.addressof(each) for each in self._tables], np.uint64)
-
-    def product(self, x: Array, levels: slice = slice(None)) -> Array:
-        """The part of B' diag(inverse) B x that comes from a run of the rows of B, or from all."""
-        height = sum(table.sparse for table in self._tables)
-        columns = x.shape[1]
-        pitch = (columns + 3) // 4 * 4 if columns > 1 else 1
-        padded, result = aligned_zeros(2, height, pitch)
-        padded[:, :columns] = floats(x, height, columns)
-        first, stop, _ = levels.indices(self._levels)
-        tables = self._addresses, len(self._tables)
-        call("apply_square", *tables, first, stop, self._inverse, padded, pitch, result)
-        return np.asarray(result[:, :columns])

@@ -22,6 +22,8 @@ Address = ctypes.c_void_p
 Index = ctypes.c_int64
 Real = ctypes.c_double
 
+_INDEX_STOPS = {np.int32: 1 << 31, np.int64: 1 << 63}
+
 # The arguments of each function: p is a pointer, i an integer, and r a real number.
 _SIGNATURES = {
     "accumulate": "pp",
@@ -157,6 +159,8 @@ def indices(values: Array, stop: int, *shape: int, dtype: Any = np.int32) -> Arr
     if values.dtype != dtype:
         values = values.astype(np.int64, copy=False)
     unsigned = values.view(f"u{values.itemsize}")  # in which a negative index is huge
-    require(not values.size or unsigned.max() < min(stop, 1 << 31), "an index out of range")
+    require(
+        not values.size or unsigned.max() < min(stop, _INDEX_STOPS[dtype]), "an index out of range"
+    )
     array = np.asarray(values, dtype, order="C")
     return array if array.flags.aligned else array.copy()

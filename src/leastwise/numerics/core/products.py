@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leastwise.numerics.arrays import Array, Sparse, appended
+from leastwise.numerics.arrays import Array, appended
 from leastwise.numerics.core.library import (
     WORK_A_CALL,
     Address,
@@ -84,7 +85,8 @@ def accumulate(
     """
     matrix = described(x).choosing(rows)
     width = matrix.dense + 2
-    size = (width + 9) // 8 * 8  # whole vectors, and room for a block of products at the edge
+    # A block of products may reach two rows past the edge, and a row is read in whole vectors.
+    size = math.ceil((width + 2) / 8) * 8
     at = None if point is None else DescribedPoint(point, x, matrix, shift)
     require(point is None or not (exact or shift[-1]), "a Newton step that is exact or shifted")
     cells = table_cells([group.width for group in x.groups]) if with_tables else 0
@@ -141,18 +143,3 @@ def exact_product(a: Doubled, b: Doubled) -> Doubled:
     for _ in matrix.runs(step):
         call("multiply_exactly", matrix, height, is_small, no_shift, product, height, pitch)
     return Doubled(*two_sum(*product[:, :, :width]))
-
-
-def sparse_product(csr: Sparse, weights: Array | None) -> tuple[Array, Doubled]:
-    """The upper triangle of S'WS in double-double, with the key a * columns + b for (a, b)."""
-    rows, width = csr.shape
-    by_row = Described(rows).with_csr(csr)
-    by_column = Described(width).with_csr(csr.tocsc().T)
-    lengths = np.diff(csr.indptr).astype(np.float64)
-    room = int(min(lengths @ lengths, width * (width + 1) / 2))
-    keys = np.empty(room, np.int64)
-    values = np.empty((2, room))
-    count = np.zeros(1, np.int64)
-    weights = floats_or_none(weights, rows)
-    call("multiply_sparse", by_row, by_column, weights, keys, values, room, count)
-    return keys[: count[0]].copy(), Doubled(*values[:, : count[0]].copy())

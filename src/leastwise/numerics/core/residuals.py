@@ -1,8 +1,4 @@
-"""The border of `source/residuals.cpp`: linear predictors, a family's terms, and sums of scores.
-
-Vectors with an entry for each column list the dense columns first, as `Matrix.order` does. A shift
-is that of the dense columns alone.
-"""
+"""The border of `source/residuals.cpp`: linear predictors, a family's terms and sums of scores."""
 
 from __future__ import annotations
 
@@ -74,7 +70,7 @@ def _with_spare(matrix: Described, coef: Array) -> Array:
 
 
 def predict(x: Matrix, shift: Array, coef: Array) -> Array:
-    """The product (X - shift) @ coef."""
+    """The product (X - shift) @ coef, with the dense columns first. Only they have a shift."""
     result = zeros(x.rows)
     width = x.dense_width
     shift, coef = floats(shift, width), floats(coef, x.width)

@@ -15,7 +15,7 @@ import numpy as np
 
 from leastwise.numerics.arrays import EPSILON, Array, with_values
 from leastwise.numerics.blas import scipy_module
-from leastwise.numerics.core.levels import SparseSquare
+from leastwise.numerics.core.sparse import SparseSquare
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.operator import Operator
 from leastwise.numerics.solvers.solution import Penalty, Solution

@@ -37,7 +37,7 @@ from leastwise.tables.table import (
 
 _FLOAT64 = np.dtype(np.float64)
 _NUMBER = ColumnInfo("number")
-_LEAST_DATE = 190_001  # in digits that nothing else marks as a date
+_LEAST_DATE = 190_001  # January 1900, the least number that is read as a date without a pattern
 _AS_TEXT = (
     "It holds numbers stored as text, so it was taken as categories. If it is a quantity, name it "
     "with " + option("numeric") + "."

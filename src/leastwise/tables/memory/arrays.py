@@ -36,10 +36,19 @@ class MatrixRows(Part):
     stop: int
     float_types: dict[str, Any]  # as in `Block.float_types`
 
-    @cached_property
+    @property
     def _rows(self) -> Any:
-        whole = self.stop - self.start == self.matrix.shape[0]
-        return self.matrix if whole else self.matrix[self.start : self.stop]
+        """The run of rows, as a view unless neither its rows nor its columns are packed."""
+        matrix = self.matrix
+        if isinstance(matrix, np.ndarray):
+            rows = matrix[self.start : self.stop]
+            # The order of a sum follows the layout, which has to be the one that a cluster gets.
+            return rows if rows.itemsize in rows.strides else np.copy(rows, order="K")
+        view = type(matrix)((self.stop - self.start, matrix.shape[1]))  # SciPy's slice would copy
+        first, last = matrix.indptr[[self.start, self.stop]]
+        view.data, view.indices = matrix.data[first:last], matrix.indices[first:last]
+        view.indptr = matrix.indptr[self.start : self.stop + 1] - first
+        return view
 
     def blocks(self, request: Request) -> Iterator[Block]:
         others = {name: request[name] for name in self.beside.columns if name in request}

@@ -6,7 +6,7 @@
 #include "losses.hpp"
 #include "products.hpp"
 
-// The arguments, as `Pass` in sums.py fills them in. Every result is added to what it holds.
+// The arguments, as `_Pass` in products.py fills them in. Sums are added to what their arrays hold.
 struct Pass {
     const double *y, *weights, *shift;
     const Point *point;  // if given, the pass is that of a Newton step from it
@@ -181,35 +181,5 @@ EXPORT Status multiply_exactly(const Matrix *x, Index split, Index is_small_job,
         }
         exact.add(split, {{product, height * pitch}, pitch});
     }
-    return DONE;
-}
-
-// The upper triangle of S'WS in double-double, for the CSR columns S of the matrix, by the method
-// of Gustavson (1978). `by_column` has the same entries as CSC. Entry (a, b) gets the key a *
-// sparse + b. `keys` and `values` have `room` for as many as there can be.
-EXPORT Status multiply_sparse(const Matrix *x, const Matrix *by_column, const double *weights,
-                              int64_t *keys, double *values, Index room, int64_t *count) {
-    Scratch<Index> places(x->sparse);  // where each column's latest sum is, plus one
-    if (!places.memory) return OUT_OF_MEMORY;
-    const DoubledArray sums(values, room);
-    Index used = 0;
-    for (Index a = 0; a < x->sparse; a++) {
-        const Index first = used;
-        for (Index k = by_column->starts[a]; k < by_column->starts[a + 1]; k++) {
-            Index row = by_column->columns[k];
-            Doubled<double> factor = two_product(by_column->values[k], weights ? weights[row] : 1);
-            for (Index other = x->starts[row]; other < x->starts[row + 1]; other++) {
-                Index b = x->columns[other];
-                if (b < a) continue;
-                if (places.at[b] <= first) {
-                    keys[used] = a * x->sparse + b;
-                    sums.set<double>(used, {0, 0});
-                    places.at[b] = ++used;
-                }
-                sums.add(places.at[b] - 1, factor * Doubled<double>{x->values[other], 0});
-            }
-        }
-    }
-    *count = used;
     return DONE;
 }

@@ -54,6 +54,9 @@ INLINE Vector logarithm(Vector x, Vector small = Vector{}) {
 
 INLINE Vector log_one_plus(Vector x) { return logarithm(1 + x, x - ((1 + x) - 1)); }
 
+constexpr double LEAST_ODDS = 3.720075976020836e-44;    // exp(-100)
+constexpr double LEAST_MEAN = 1.0611231537463512e-139;  // exp(-320), as in poisson.py
+
 struct Terms {
     Vector deviance, score, curvature;
 };
@@ -68,7 +71,7 @@ INLINE Terms logistic(Vector eta, Vector y, bool with_deviance) {
         log_loss +=
             (y > 0 ? y * logarithm(y) : Vector{}) + (y < 1 ? (1 - y) * logarithm(1 - y) : Vector{});
     }
-    odds = greater(filled(3.720075976020836e-44), odds);
+    odds = greater(filled(LEAST_ODDS), odds);
     Vector likelier = 1 / (1 + odds), rarer = odds * likelier;
     return {2 * log_loss, (eta > 0 ? rarer : -rarer) - miss, rarer * likelier};
 }
@@ -81,7 +84,7 @@ INLINE Terms poisson(Vector eta, Vector y, bool with_deviance) {
         Vector gap = eta - logarithm(y == 0 ? filled(1) : y);
         deviance = y == 0 ? mean : y * (exponential(gap).less_one - gap);
     }
-    mean = greater(filled(1.0611231537463512e-139), mean);
+    mean = greater(filled(LEAST_MEAN), mean);
     return {2 * deviance, y - mean, mean};
 }
 

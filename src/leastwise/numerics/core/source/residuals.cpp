@@ -143,8 +143,8 @@ EXPORT Status derivatives(Index loss, const double *eta, const double *y, Index 
     return DONE;
 }
 
-// The sums [X - shift]'Wr, and after the spare 1'Wr and the weighted deviance. Here r is each row's
-// score at the point or, without a point, y itself.
+// The sums [X - shift]'Wr, then one spare entry, then 1'Wr and the weighted deviance. Here r is
+// each row's score at the point or, without a point, y itself.
 EXPORT Status sum_scores(const Matrix *x, const double *shift, const double *y,
                          const double *weights, const Point *point, double *sums) {
     Tile tile(*x, 0, false);
@@ -169,7 +169,7 @@ EXPORT Status sum_scores(const Matrix *x, const double *shift, const double *y,
     return DONE;
 }
 
-// The sums X'Wr, and after the spare 1'Wr and r'Wr, in double-double, for the residuals
+// The sums X'Wr, then one spare entry, then 1'Wr and r'Wr, in double-double, for the residuals
 // r = y - intercept - X @ coef. However much cancels in r, it is rounded only once. So X needs no
 // shift. Without y, the target is zero.
 EXPORT Status sum_residuals(const Matrix *x, const double *y, const double *weights,

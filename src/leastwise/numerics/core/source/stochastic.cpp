@@ -40,12 +40,14 @@ EXPORT Status take_step(Stepper *stepper, const double *__restrict g) {
 
 // The derivative of half of one row's deviance with respect to eta.
 static double slope_of(Index loss, double eta, double y) {
-    if (loss == SQUARED) return eta - y;
+    if (loss == PROBIT) {  // phi(eta) ((1 - y) / Phi(-eta) - y / Phi(eta)), held past 20
+        constexpr double ROOT_HALF = 0.7071067811865476, ROOT_TWO_OVER_PI = 0.7978845608028654;
+        double scaled = lesser(20.0, greater(-20.0, eta)) * ROOT_HALF;
+        return ROOT_TWO_OVER_PI * exp(-scaled * scaled) *
+               ((1 - y) / erfc(scaled) - y / erfc(-scaled));
+    }
     if (loss == LOGISTIC) return 1 / (1 + exp(-eta)) - y;
-    if (loss == POISSON) return exp(eta) - y;
-    double scaled = lesser(20.0, greater(-20.0, eta)) * 0.7071067811865476;
-    return 0.7978845608028654 * exp(-scaled * scaled) *
-           ((1 - y) / erfc(scaled) - y / erfc(-scaled));
+    return (loss == POISSON ? exp(eta) : eta) - y;
 }
 
 // Steps on batches of the rows in `order`. Row i of `x` has size - 1 values, and is standardised as

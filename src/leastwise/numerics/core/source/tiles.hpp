@@ -9,7 +9,7 @@
 constexpr Index TILE = 128;        // rows
 constexpr Index PITCH = TILE + 8;  // from one column to the next. A power of two would collide.
 
-// These three are filled in by `described` in matrices.py.
+// These three are filled in by `Described` in matrices.py.
 
 // Some dense columns, in any layout. The strides are in bytes.
 struct Piece {
@@ -106,6 +106,7 @@ struct Tile {
     }
 
     // A step that asks for some lines of the next tile, so that memory works while we multiply.
+    // The callers' counts only spread the requests over their work, and change no result.
     INLINE void fetch(Index each) {
         Index stop = lesser(fetched + each, lines);
         for (Index line = fetched; line < stop; line++) __builtin_prefetch(ahead.at[line], 0, 2);
@@ -204,6 +205,12 @@ struct Tile {
     }
 
   private:
+    // NumPy takes any byte but 0 for true.
+    struct Boolean {
+        uint8_t byte;
+        operator double() const { return byte != 0; }
+    };
+
     void read(const Piece piece, double *to) {
         bool is_run = !x.chosen && count == TILE;
         if (piece.size == 8 && piece.column_stride == 8 && piece.columns >= 4) {
@@ -213,7 +220,7 @@ struct Tile {
         } else if (piece.size == 4) {
             read_columns<float>(piece, is_run, to);
         } else {
-            read_columns<uint8_t>(piece, is_run, to);
+            read_columns<Boolean>(piece, is_run, to);
         }
         look_ahead(piece);
     }

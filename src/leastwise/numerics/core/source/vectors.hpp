@@ -1,7 +1,8 @@
 // Vectors of float64 as wide as the instruction set has, and double-double arithmetic.
 //
-// This is the only file that differs by processor. The core is compiled with contraction off, so
-// a * b + c is always rounded twice, as the error-free sums need. `multiply_add` asks for once.
+// The loops in the other files are written with these, and so serve every processor. The core is
+// compiled with contraction off, so a * b + c is always rounded twice, as the error-free sums need.
+// `multiply_add` asks for once.
 #pragma once
 
 #include <math.h>

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.numerics.arrays import Array, Sparse
-from leastwise.numerics.core.levels import SparseSquare
+from leastwise.numerics.core.sparse import SparseSquare
 from leastwise.numerics.solvers.effects.elimination import Elimination, conjugate_gradients, dots
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
