@@ -105,17 +105,15 @@ def _refined(optimum: Optimum, solver: Solver) -> Optimum | None:
     worst = SOUND_INVERSE if solver.spec.sandwich else WORST_INVERSE
     if (inverse_error := inverse_errors(sample.system, solution.root).max(initial=0.0)) > worst:
         return None
-    is_split = sample.matrix.frame.split is not None
-    if is_split and _is_nearly_perfect(sample.system, solution.coef.hi):
-        return None  # the errors of folds and of held-out rows come from their Gram matrices
     coef = solution.coef.hi
-    is_exact = not too_coarse(sample.columns, coef, solution.error) and not _is_nearly_perfect(
-        sample.system, coef
-    )
+    is_nearly_perfect = _is_nearly_perfect(sample.system, coef)
+    if is_nearly_perfect and sample.matrix.frame.split is not None:
+        return None  # the errors of folds and of held-out rows come from their Gram matrices
+    is_exact = not (is_nearly_perfect or too_coarse(sample.columns, coef, solution.error))
     if is_exact and inverse_error <= SOUND_INVERSE:  # only the dependencies are in doubt
         return optimum if dependencies_hold(sample, solution) else None
     refined = refine(sample, solution, solver.penalty)
-    if refined is None or too_coarse(sample.columns, solution.coef.hi, refined.solution.error):
+    if refined is None or too_coarse(sample.columns, coef, refined.solution.error):
         return None
     return replace(optimum, solution=refined.solution, residual_squares=refined.residual_squares)
 

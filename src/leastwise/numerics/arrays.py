@@ -87,18 +87,3 @@ def positive_definite(matrix: Array) -> Array:
 def power_of_two(values: Array) -> Array:
     """The next power of two above each value; 1 for zero."""
     return np.asarray(np.ldexp(1.0, np.frexp(values)[1]))
-
-
-def run_of(matrix: Sparse, start: int, stop: int) -> Sparse:
-    """A run of the rows of a CSR array, as a view. SciPy's own slice would copy them."""
-    starts = matrix.indptr[start : stop + 1]
-    view = type(matrix)((len(starts) - 1, matrix.shape[1]))
-    view.data = matrix.data[starts[0] : starts[-1]]
-    view.indices = matrix.indices[starts[0] : starts[-1]]
-    view.indptr = starts - starts[0]
-    return view
-
-
-def with_values(pattern: Sparse, values: Array) -> Sparse:
-    """A sparse matrix that holds these values at the positions where `pattern` has entries."""
-    return type(pattern)((values, pattern.indices, pattern.indptr), shape=pattern.shape)

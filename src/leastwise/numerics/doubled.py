@@ -117,11 +117,6 @@ class Doubled:
         first = self.hi / other.hi
         return _normalised(first, (self - other * first).hi / other.hi)
 
-    def sqrt(self) -> Doubled:
-        """The square root of positive values, by one Newton step from the float64 root."""
-        root = np.sqrt(self.hi)
-        return _normalised(root, (self - Doubled(*two_product(root, root))).hi / (2 * root))
-
     def sum(self) -> Doubled:
         """The sum along the first axis, by pairwise addition."""
         if self.shape[0] == 0:

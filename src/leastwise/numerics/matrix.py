@@ -13,7 +13,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array, Sparse, with_values
+from leastwise.csr import with_values
+from leastwise.numerics.arrays import EPSILON, Array, Sparse
 from leastwise.numerics.core.matrices import shifted_tiles
 from leastwise.numerics.core.residuals import predict, sum_scores
 from leastwise.numerics.doubled import Doubled

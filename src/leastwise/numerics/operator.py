@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array, Sparse, run_of, with_values
+from leastwise.csr import run_of, with_values
+from leastwise.numerics.arrays import EPSILON, Array, Sparse
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.system import Columns
 

@@ -116,7 +116,7 @@ def with_instruments(
 
 
 def learn_columns(frame: ModelFrame, inputs: list[str]) -> dict[str, Input]:
-    """These inputs and every category, by name."""
+    """The `Input` record of each column in `inputs` and of each category, by name."""
     plan = frame.plan
     fills = frame.training.fills(frame.plan, frame.policy)
     columns = {}

@@ -13,7 +13,8 @@ import math
 
 import numpy as np
 
-from leastwise.numerics.arrays import EPSILON, Array, with_values
+from leastwise.csr import with_values
+from leastwise.numerics.arrays import EPSILON, Array
 from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.core.sparse import SparseSquare
 from leastwise.numerics.doubled import Doubled

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.csr import run_of
 from leastwise.tables.cells.convert import is_narrow
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.memory.frames import SOURCE, FrameRows, FrameTable, row_runs
@@ -44,11 +45,7 @@ class MatrixRows(Part):
             rows = matrix[self.start : self.stop]
             # The order of a sum follows the layout, which has to be the one that a cluster gets.
             return rows if rows.itemsize in rows.strides else np.copy(rows, order="K")
-        view = type(matrix)((self.stop - self.start, matrix.shape[1]))  # SciPy's slice would copy
-        first, last = matrix.indptr[[self.start, self.stop]]
-        view.data, view.indices = matrix.data[first:last], matrix.indices[first:last]
-        view.indptr = matrix.indptr[self.start : self.stop + 1] - first
-        return view
+        return run_of(matrix, self.start, self.stop)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         others = {name: request[name] for name in self.beside.columns if name in request}
