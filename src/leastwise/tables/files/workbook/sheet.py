@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import Any, BinaryIO, NamedTuple
 from xml.etree import ElementTree
@@ -55,7 +56,9 @@ def read_sheet(source: Source, options: ReadOptions) -> Sheet:
     note = f"sheet {quoted(sheet.name)}"
     if len(book.sheet_names) > 1 and wanted is None:
         note += f" of {len(book.sheet_names)} (choose with " + option("sheet") + ")"
-    ranges = sheet.merged_cell_ranges or []
+    ranges: list[tuple[tuple[int, int], tuple[int, int]]] = []
+    with suppress(python_calamine.CalamineError):  # it cannot list those of OpenDocument
+        ranges = sheet.merged_cell_ranges or []
     merged = [(first, last, column - left) for (first, column), (last, _) in ranges]
     return Sheet(grid, merged, uncomputed, note)
 
