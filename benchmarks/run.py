@@ -13,6 +13,7 @@ BENCHMARKS = [
     *("models.descent", "models.lasso", "models.logistic", "models.wide", "models.huge_sparse"),
     *("families.poisson", "families.robust"),
     *("panels.simple", "panels.difficult", "panels.memory"),
+    *("many.groups", "many.windows", "many.targets", "many.memory"),
     "automatic.speed",
     "defaults.cost",
     *("sql.numeric", "sql.automatic"),

@@ -41,3 +41,21 @@ driver, area = random.choice(["older", "young"], 300), random.choice(["rural", "
 years = random.uniform(2, 40, 300).round(1)
 rate = 0.08 * 1.8 ** (driver == "young") * 1.3 ** (area == "town")
 write("claims.csv", driver=driver, area=area, years=years, claims=random.poisson(rate * years))
+
+# Each product has its own price elasticity, which is -1.5 on average. The last is too new to fit.
+product = np.append(np.repeat(np.arange(200), 26), 200)
+elasticity, usual = random.normal(-1.5, 0.5, 201), random.uniform(2, 20, 201)
+price = (usual[product] * random.uniform(0.7, 1.2, len(product))).round(2)
+demand = 200 * (price / usual[product]) ** elasticity[product]
+write(
+    "products.csv",
+    product=[f"P{each + 1:03}" for each in product],
+    price=price,
+    units=(demand * random.lognormal(0, 0.12, len(product))).round().astype(int),
+)
+
+# The stock's beta rises from 0.8 to 1.4 during the second of three years.
+days = np.busday_offset("2022-01-03", np.arange(780))
+market = random.normal(0.03, 1, 780)
+stock = np.interp(np.arange(780), [260, 520], [0.8, 1.4]) * market + random.normal(0, 0.9, 780)
+write("returns.csv", day=days, market=market.round(3), stock=stock.round(3))

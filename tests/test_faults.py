@@ -83,7 +83,7 @@ def test_a_disk_that_fills_under_the_block_cache_only_costs_time(cli):
 
 @linux_only
 def test_a_hard_kill_leaves_no_block_behind(tmp_path):
-    die = "cache._read = lambda stored: __import__('os').abort()"
+    die = "cache.Pickled.load = lambda stored: __import__('os').abort()"
     folder = f"import tempfile; tempfile.tempdir = {str(tmp_path)!r}"
     first = f"{SPILLING}; {folder}; {die}"
     assert limited("RLIMIT_CORE", 0, "fit", HOUSES, "--se", "hc3", first=first).returncode < 0

@@ -120,7 +120,7 @@ def test_no_option_is_flattened_into_a_plain_string():
 
 def test_every_option_that_is_named_is_a_keyword():
     methods = [each for _, each in inspect.getmembers(lw.Model, inspect.isfunction)]
-    functions = [lw.fit, lw.tabulate, *methods]
+    functions = [lw.fit, lw.fit_each, lw.tabulate, *methods]
     keywords = {name for each in functions for name in inspect.signature(each).parameters}
     named = {
         node.args[0].value

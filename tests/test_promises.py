@@ -70,6 +70,8 @@ def keys_of_each_kind():
         answers = model.to_dict(), model.explain(table), model.evaluate(table)
         for own, answer in zip(found.values(), answers, strict=True):
             own.append(answer)
+    series = lw.fit(HOUSES.with_name("sales.csv"), formula="sales ~ lag(sales)", time="month")
+    found["json"].append(series.to_dict())
     return found | {"json test": [lw.fit(table, formula="y ~ a").test("a = 1")]}
 
 
@@ -87,11 +89,22 @@ def offered(cli):
     answers = keys_of_each_kind()
     answers["json"] += printed
     classes = {name: getattr(estimators, name) for name in estimators.__all__}
-    functions = {"fit": lw.fit, "load": lw.load, "tabulate": lw.tabulate, **classes}
-    for name, cls in {"Model": lw.Model, **classes}.items():
+    functions = {
+        "fit": lw.fit,
+        "fit_each": lw.fit_each,
+        "load": lw.load,
+        "tabulate": lw.tabulate,
+        **classes,
+    }
+    for name, cls in {"Model": lw.Model, "Models": lw.Models, **classes}.items():
         functions |= {f"{name}.{method}": each for method, each in own_methods(cls).items()}
     return {
-        "names": [*public(lw), "__version__", *(f"Model.{name}" for name in public(lw.Model))],
+        "names": [
+            *public(lw),
+            "__version__",
+            *(f"Model.{name}" for name in public(lw.Model)),
+            *(f"Models.{name}" for name in public(lw.Models)),
+        ],
         "parameters": {name: parameters(each) for name, each in functions.items()},
         "flags": flags(),
         **{name: sorted(keys(each) - {""}) for name, each in answers.items()},
@@ -121,7 +134,7 @@ def test_all_that_was_offered_still_is_and_all_that_is_offered_is_listed(
 def test_public_names_have_docstrings():
     classes = [getattr(estimators, name) for name in estimators.__all__]
     things = [*(getattr(lw, name) for name in public(lw)), *classes]
-    things += [getattr(lw.Model, name) for name in public(lw.Model)]
+    things += [getattr(cls, name) for cls in (lw.Model, lw.Models) for name in public(cls)]
     things += [method for cls in classes for method in own_methods(cls).values()]
     assert [thing for thing in things if not thing.__doc__] == []
 

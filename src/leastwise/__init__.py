@@ -11,8 +11,9 @@ from leastwise._version import __version__
 from leastwise.errors import DataError, FitError, LeastwiseError, LeastwiseWarning, UsageError
 
 if TYPE_CHECKING:
-    from leastwise.model.api import fit
-    from leastwise.model.model import Model, load, tabulate
+    from leastwise.model.api import fit, fit_each
+    from leastwise.model.model import Model, tabulate
+    from leastwise.model.models import Models, load
 
 __all__ = [
     "DataError",
@@ -20,9 +21,11 @@ __all__ = [
     "LeastwiseError",
     "LeastwiseWarning",
     "Model",
+    "Models",
     "UsageError",
     "__version__",
     "fit",
+    "fit_each",
     "load",
     "tabulate",
 ]
@@ -35,9 +38,9 @@ if not TYPE_CHECKING:
         """NumPy and Arrow load on first use, so the command line can catch Ctrl-C at once."""
         if name not in __all__:
             raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
-        from leastwise.model import api, model
+        from leastwise.model import api, model, models
 
-        return getattr(api if name == "fit" else model, name)
+        return next(getattr(each, name) for each in (model, models, api) if hasattr(each, name))
 
 
 def __dir__() -> list[str]:

@@ -1,11 +1,14 @@
 """Temporary files for users' rows. They have no name, so no kill can leave one behind."""
 
 import os
+import pickle
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
 
 from leastwise.errors import DataError
 
@@ -91,6 +94,32 @@ class TemporaryFile:
             self._closed = True
             if self._file is not None:
                 self._file.close()
+
+
+class Pickled(NamedTuple):
+    """The place of an object in a temporary file."""
+
+    file: TemporaryFile
+    offset: int
+    sizes: list[int]  # of the pickle, and then of each of its arrays
+
+    def load(self) -> Any:
+        """The object. Its pickle is safe: only this process ever had the file."""
+        pieces = [np.empty(size, np.uint8) for size in self.sizes]
+        offset = self.offset
+        for piece in pieces:
+            self.file.read_into(offset, piece)
+            offset += len(piece)
+        return pickle.loads(pieces[0].data, buffers=pieces[1:])
+
+
+def pickled(item: Any, file: TemporaryFile, subject: str) -> Pickled:
+    """The place of an object, once added to a file that no other thread is writing."""
+    arrays: list[pickle.PickleBuffer] = []
+    skeleton = pickle.dumps(item, protocol=5, buffer_callback=arrays.append)
+    pieces = [memoryview(skeleton), *(each.raw() for each in arrays)]
+    offsets = [file.append(piece, subject) for piece in pieces]
+    return Pickled(file, offsets[0], [len(piece) for piece in pieces])
 
 
 @contextmanager

@@ -13,12 +13,14 @@ from leastwise.design.spec.options import READING_KEYWORDS, Options, checked
 from leastwise.errors import DataError, UsageError
 from leastwise.inference.results.record import Fit
 from leastwise.model.atomic import replacing
-from leastwise.model.file import read, to_plain
+from leastwise.model.file import any_from_bytes, content_of, read, to_plain
 from leastwise.model.new_rows import reading_for, rows_for_model
 from leastwise.model.overwriting import check_no_input, input_files, is_open_as, is_same_file
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
+from leastwise.pipeline.many.result import Many
 from leastwise.present.summary import summary
+from leastwise.present.text import laid_out, paragraph
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.files.folders import is_named_as_table
 from leastwise.tables.reading import read_options
@@ -76,11 +78,21 @@ def outputs(paths: list[str | None], inputs: list[str]) -> Iterator[list[BinaryI
 
 def read_model(given: Given) -> Fit:
     """The saved model that a command was given."""
-    model = given["model"]
-    files = given.get("files", [""])
+    return read(_model_path(given))
+
+
+def read_models(given: Given) -> Fit | Many:
+    """The saved model that a command was given, or the models of many groups or targets."""
+    path = _model_path(given)
+    return any_from_bytes(content_of(path), path)
+
+
+def _model_path(given: Given) -> str:
+    model: str = given["model"]
+    files = given.get("files") or [""]
     if files[0].lower().endswith(".json") and not model.lower().endswith(".json"):
         raise UsageError("The model comes first, and then the file of rows.")
-    return read(model)
+    return model
 
 
 def check_model_name(path: str | None) -> None:
@@ -113,14 +125,32 @@ def say(text: str) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
+def tell(message: str) -> None:
+    """A step that prints a note on standard error, wrapped for a terminal."""
+    print("\n".join(paragraph(message)), file=sys.stderr)
+
+
 def say_json(value: Any) -> None:
     """A step that prints a record as JSON, with all its digits."""
     print(json.dumps(to_plain(value), indent=1))
 
 
-def say_fit(fit: Fit, as_json: bool, whole: bool = False) -> None:
-    """A step that prints a model's summary, or its JSON object."""
-    if as_json:
-        say_json(fit.result)
+def say_fit(found: Fit | Many, as_json: bool, whole: bool = False) -> None:
+    """A step that prints the summary of one model or many, or their JSON object."""
+    if isinstance(found, Many):
+        _say_many(found, as_json, whole)
+    elif as_json:
+        say_json(found.result)
     else:
-        say(summary(fit, whole))
+        say(summary(found, whole))
+
+
+def _say_many(many: Many, as_json: bool, whole: bool) -> None:
+    from leastwise.present.many.keys import Keys
+    from leastwise.present.many.summary import sections
+    from leastwise.present.many.table import table_of
+
+    if as_json:
+        say_json(table_of(many, Keys(many), 0, len(many)))
+    else:
+        say(laid_out(sections(many, str, whole, "fit --table FILE writes them all")))

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import BinaryIO
 
 from leastwise.cli.common import (
     Given,
@@ -13,29 +14,39 @@ from leastwise.cli.common import (
 )
 from leastwise.cli.progress import progress
 from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.spec.options import Options
 from leastwise.errors import UsageError
+from leastwise.inference.results.record import Fit
 from leastwise.model.file import to_bytes
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
-from leastwise.pipeline.automatic import fit_any
+from leastwise.pipeline.entry import fit_any
+from leastwise.pipeline.many.planning import Each
+from leastwise.pipeline.many.result import Many
+from leastwise.present.table_files import format_of, write_table
 from leastwise.tables.files.file_table import FileTable
+from leastwise.tables.table import Table
 
 _DIAGNOSED_ROWS = 100_000  # up to this many rows, diagnostics run without being asked for
 
 
 def run(given: Given) -> None:
-    """The command that fits a model, writes the outputs asked for, and prints the result."""
+    """The command that fits one model or many, writes the outputs, and prints the result."""
     files = given.pop("files")
     as_json = given.pop("json", False)
-    paths = [given.pop("output", None), take_report(given)]
-    if paths[1] is not None:
-        given["diagnose"] = True
+    paths = [given.pop("output", None), take_report(given), given.pop("table", None)]
+    written = format_of(paths[2], "fit", "--table")
+    by = given.pop("by", None)
+    window = given.pop("window", None)
+    if window is not None and paths[0] is not None:
+        raise UsageError("Windows cannot be saved as a model. To keep their figures, use --table.")
     options = Options(**given)
-    spec = make_spec(options)
+    spec = make_spec(options, by)
     if "diagnose" not in given:
         spec = replace(spec, diagnosed_rows=_DIAGNOSED_ROWS)
-    with outputs(paths, files) as (model, page):
+    with outputs(paths, files) as (model, page, figures):
         check_report_name(paths[1])
         _check_names(files, paths[0], options.target or options.formula)
         with (
@@ -44,16 +55,52 @@ def run(given: Given) -> None:
             FileTable(files, spec.reading) as whole,
         ):
             table = rows_where(whole, options.where, options.numeric)
-            outcome = fit_any(table, spec, runner)
-            fit, points = outcome.fit, outcome.points
-            if page is not None:
-                from leastwise.pipeline.story import of_training
-                from leastwise.present.report import report
-
-                page.write(report(of_training(fit, points, table, runner)).encode())
+            each = Each.of(table, by, window, options.target)
+            found: Fit | Many
+            if each.is_many:
+                found = _fit_many(table, spec, each, runner, page)
+            else:
+                found = _fit_one(table, spec, runner, page)
         if model is not None:
-            model.write(to_bytes(fit))
-    say_fit(fit, as_json)
+            model.write(to_bytes(found))
+        if figures is not None:
+            _write_figures(found, written, figures)
+    say_fit(found, as_json)
+
+
+def _fit_one(table: Table, spec: ModelSpec, runner: Runner, page: BinaryIO | None) -> Fit:
+    outcome = fit_any(table, replace(spec, diagnose=spec.diagnose or page is not None), runner)
+    if page is not None:
+        from leastwise.pipeline.story import of_training
+        from leastwise.present.report import report
+
+        page.write(report(of_training(outcome.fit, outcome.points, table, runner)).encode())
+    return outcome.fit
+
+
+def _fit_many(
+    table: Table, spec: ModelSpec, each: Each, runner: Runner, page: BinaryIO | None
+) -> Many:
+    from leastwise.pipeline.many.fit import fit_many
+
+    many = fit_many(table, spec, each, runner)
+    if page is not None:
+        from leastwise.present.many.report import report_of_many
+
+        page.write(report_of_many(many, str).encode())
+    return many
+
+
+def _write_figures(found: Fit | Many, written: str, output: BinaryIO) -> None:
+    if isinstance(found, Many):
+        from leastwise.present.many.table import table_pieces, table_rows
+
+        write_table(table_pieces(found), table_rows(found), written, output, "coefficients")
+        return
+    names = [term.name for term in found.result.terms]
+    write_table(
+        [{"name": names, **found.coefficient_table}], len(names), written, output, "coefficients"
+    )
 
 
 def _check_names(files: list[str], output: str | None, target: str | None) -> None:

@@ -9,6 +9,7 @@ from leastwise.design.spec.options import CHOICES, OPTIONS, SWITCHES
 from leastwise.tables.names import from_system
 
 _OUTPUT = "output"
+_MANY = "many fits"
 
 
 class Flag(NamedTuple):
@@ -74,6 +75,11 @@ def add(parser: argparse.ArgumentParser, flags: Iterable[Flag]) -> None:
         groups[topic].add_argument(*names, **settings)
 
 
+def window(text: str) -> int | str:
+    """The rows of a window, or "all". argparse names this function when it complains."""
+    return "all" if text.lower() == "all" else int(text)
+
+
 def _output(names: str, help: str, **settings: Any) -> Flag:
     return Flag(_OUTPUT, names.split(), {"help": help, **settings})
 
@@ -82,6 +88,28 @@ def _output(names: str, help: str, **settings: Any) -> Flag:
 JSON = _output("--json", "print JSON in place of the summary", action="store_true")
 REPORT = _output("--report", "write a page with plots", metavar="FILE.html")
 SAVE = _output("-o --output", "save the model", metavar="MODEL")
+TABLE = _output("--table", "write the coefficients, as .csv, .xlsx or .parquet", metavar="FILE")
+MANY = [
+    Flag(
+        _MANY,
+        ["--by"],
+        {
+            "help": "a fit for each group of these columns",
+            "metavar": "A,B",
+            "action": _Joined,
+            "type": from_system,
+        },
+    ),
+    Flag(
+        _MANY,
+        ["--window"],
+        {
+            "help": "a fit for each run of N rows, or of all rows so far",
+            "metavar": "N|all",
+            "type": window,
+        },
+    ),
+]
 ALL = _output("--all", "fold no category, and merge no findings", action="store_true")
 THRESHOLD = _output(
     "--threshold",
@@ -106,6 +134,9 @@ TABULATE = [
 ]
 PREDICT = [
     _output("-o --output", "a .csv, .tsv, .xlsx or .parquet file (default: print)", metavar="OUT"),
+    _output(
+        "--ahead", "forecast the next N periods; FILE may give their columns", metavar="N", type=int
+    ),
     _output("--interval", "add bounds at this level, such as 0.95", metavar="LEVEL", type=float),
     _output(
         "--interval-kind",

@@ -15,8 +15,11 @@ _EXAMPLES = {
     "fit": """\
   leastwise fit houses.csv -y price -o model.json
   leastwise fit houses.csv --formula 'log(price) ~ area + district' --se hc3
-  leastwise fit houses.csv -y price --penalty lasso --report report.html""",
-    "predict": "  leastwise predict model.json new.csv --interval 0.95 -o scored.csv",
+  leastwise fit houses.csv -y price --penalty lasso --report report.html
+  leastwise fit houses.csv -y price --by district --table slopes.xlsx""",
+    "predict": """\
+  leastwise predict model.json new.csv --interval 0.95 -o scored.csv
+  leastwise predict model.json --ahead 12""",
     "explain": "  leastwise explain model.json houses.csv",
     "evaluate": "  leastwise evaluate model.json later.csv",
     "test": """\
@@ -48,6 +51,10 @@ class _Parser(argparse.ArgumentParser):
         Each command refuses such words itself, so that the hint is drawn from that command's flags.
         """
         given, extra = super().parse_known_args(self._with_values_attached(args), namespace)
+        # Before Python 3.12, argparse gives up on an optional operand at the first flag.
+        if len(extra) == 1 and "[FILE]" in (self.usage or "") and not getattr(given, "files", None):
+            if extra[0] == "-" or not extra[0].startswith("-"):
+                given.files = [extra.pop()]
         if extra:
             hint = self._hint(extra[0].partition("=")[0])
             raise UsageError(
@@ -125,16 +132,20 @@ def build_parser() -> argparse.ArgumentParser:
             subparser.add_argument("model", metavar="MODEL", help="a model saved by fit -o")
         if "FILE" in operands:
             about_files = "CSV, Excel, Parquet and others, or a folder; - is standard input"
-            subparser.add_argument("files", metavar="FILE", nargs="+", help=about_files)
+            count = "*" if "[FILE]" in operands else "+"
+            subparser.add_argument("files", metavar="FILE", nargs=count, help=about_files)
         return subparser
 
     subparser = command("fit", "FILE... [options]", "fit a model and print its summary", "fit:run")
     of_fit = flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, TRUST, READING, MACHINES)
     flags.add(
-        subparser, flags.common_first([*of_fit, flags.SAVE, flags.REPORT, flags.JSON], *_COMMON)
+        subparser,
+        flags.common_first(
+            [*flags.MANY, *of_fit, flags.SAVE, flags.REPORT, flags.JSON, flags.TABLE], *_COMMON
+        ),
     )
     subparser = command(
-        "predict", "MODEL FILE [options]", "score each row of a file", "predict:run"
+        "predict", "MODEL [FILE] [options]", "score each row of a file, or forecast", "predict:run"
     )
     flags.add(subparser, [*flags.PREDICT, *flags.of_topics(READING), flags.of_option("threads")])
     of_rows = [flags.JSON, *flags.of_topics(READING), flags.of_option("threads")]

@@ -4,7 +4,17 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from leastwise.cli.common import Given, read_model, rows_for, say, say_fit, say_json
+from leastwise.cli.common import (
+    Given,
+    read_model,
+    read_models,
+    rows_for,
+    say,
+    say_fit,
+    say_json,
+    tell,
+)
+from leastwise.errors import listing
 from leastwise.inference.questions.evaluation import evaluate
 from leastwise.inference.questions.explanation import explain
 from leastwise.inference.questions.wald import Coefficients
@@ -17,7 +27,7 @@ from leastwise.present.text import Section, laid_out, safe
 
 def run_show(given: Given) -> None:
     """The command that prints a saved model's summary, as its fit printed it."""
-    say_fit(file.read(given["model"]), given.get("json", False), given.get("all", False))
+    say_fit(read_models(given), given.get("json", False), given.get("all", False))
 
 
 def run_test(given: Given) -> None:
@@ -73,3 +83,6 @@ def run_export(given: Given) -> None:
     sql = to_sql(fit, given.get("dialect", "duckdb"), given.get("probability_of"))
     shown = safe(sql, keep="\n") if sys.stdout.isatty() else sql
     sys.stdout.buffer.write(f"{shown}\n".encode())  # SQL files are UTF-8, whatever the locale
+    if fit.series and fit.series.lags:
+        names = listing([f'"{lag.name}"' for lag in fit.series.lags])
+        tell(f"The SQL reads each lag from a column that the query has to make: {names}.")

@@ -8,12 +8,14 @@ expressions, spells them and inverts them. A date enters as its days since 1970,
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
+from msgspec import Meta
 
+from leastwise import limits
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
 from leastwise.records import Record
@@ -114,6 +116,18 @@ class HasLevel(Record, frozen=True, tag="level"):
 
 Expression: TypeAlias = Variable | Constant | Call | Arithmetic | HasLevel
 
+
+class Lag(Record, frozen=True):
+    """A column some periods earlier. An expression reads it as the column called `name`."""
+
+    column: str
+    periods: Annotated[int, Meta(ge=1, le=limits.LAG.most)]
+
+    @property
+    def name(self) -> str:
+        return f"lag({self.column}, {self.periods})"
+
+
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "log": np.log,
     "log1p": np.log1p,
@@ -149,6 +163,20 @@ def numbers_in(node: Expression) -> list[str]:
 def levels_in(node: Expression) -> list[HasLevel]:
     """The comparisons of a column with a level that an expression contains."""
     return [leaf for leaf in _leaves(node) if isinstance(leaf, HasLevel)]
+
+
+def renamed(node: Expression, new_name: Callable[[str], str]) -> Expression:
+    """The expression with another column in place of each."""
+    if isinstance(node, Variable):
+        return Variable(new_name(node.name))
+    if isinstance(node, HasLevel):
+        return HasLevel(new_name(node.column), node.level)
+    if isinstance(node, Call):
+        return Call(node.function, renamed(node.argument, new_name))
+    if isinstance(node, Arithmetic):
+        left = renamed(node.left, new_name)
+        return Arithmetic(node.operator, left, renamed(node.right, new_name))
+    return node
 
 
 def depth(node: Expression) -> int:
@@ -236,9 +264,12 @@ def _operated(symbol: str, left: Any, right: Any) -> Any:
     return (np.power if symbol == "^" else COMPARISONS[symbol])(left, right) + unknown
 
 
-def of_predictor(node: Expression, values: Array) -> Array:
-    """The value of an expression from `inverse`, at these values of the linear predictor."""
-    return np.array(evaluate(node, Block(len(values), {PREDICTOR.name: values})))
+def of_predictor(node: Expression, values: Array, known: Mapping[str, Any] | None = None) -> Array:
+    """The value of an expression from `inverse`, at these values of the linear predictor.
+
+    `known` has the columns that were known to `inverse`.
+    """
+    return np.array(evaluate(node, Block(len(values), {**(known or {}), PREDICTOR.name: values})))
 
 
 def evaluate_exactly(node: Expression, block: Block) -> Doubled:
@@ -266,19 +297,22 @@ def spelt(node: Expression, nested: bool = False) -> str:
     return f"({text})" if nested else text
 
 
-def inverse(node: Expression) -> tuple[Expression, Expression]:
+def inverse(node: Expression, known: Collection[str] = ()) -> tuple[Expression, Expression]:
     """The inverse of a target's transforms, undone from the outside in as far as they can be.
 
     The result is a pair: the expression that is left of the target, and the expression that
-    computes it from PREDICTOR. So log(y) gives y and exp(PREDICTOR).
+    computes it from PREDICTOR. So log(y) gives y and exp(PREDICTOR). The columns in `known` are
+    undone as constants are.
     """
     value: Expression = PREDICTOR
-    while (step := _undo(node, value)) is not None:
+    while (step := _undo(node, value, known)) is not None:
         node, value = step
     return node, value
 
 
-def _undo(node: Expression, value: Expression) -> tuple[Expression, Expression] | None:
+def _undo(
+    node: Expression, value: Expression, known: Collection[str]
+) -> tuple[Expression, Expression] | None:
     """The equation node = value with the outermost operation undone; None if it cannot be."""
     if isinstance(node, Call):
         if node.function == "sqrt":
@@ -288,11 +322,11 @@ def _undo(node: Expression, value: Expression) -> tuple[Expression, Expression] 
     if not isinstance(node, Arithmetic) or node.operator not in (*_OPERATORS, "^"):
         return None
     opposite: Any = {"+": "-", "-": "+", "*": "/", "/": "*"}.get(node.operator)
+    if opposite and set(columns_in(node.right)).issubset(known):
+        return node.left, Arithmetic(opposite, value, node.right)
     if not columns_in(node.right):
-        if opposite:
-            return node.left, Arithmetic(opposite, value, node.right)
         return node.left, _root(value, node.right)
-    if columns_in(node.left) or not opposite:
+    if not (opposite and set(columns_in(node.left)).issubset(known)):
         return None
     if node.operator in "+*":
         return node.right, Arithmetic(opposite, value, node.left)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from leastwise.estimators.base import Data, Regressor, coefficients, given
+from leastwise.estimators.targets import fit_targets
 from leastwise.inference.results.record import Fit
 from leastwise.messages import speaking_python
 
@@ -77,10 +78,10 @@ class ElasticNet(Regressor):
 
     @speaking_python()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """The estimator, fitted to each target separately. `check_input` cannot turn checks off."""
+        """The estimator, with a fit for each target. `check_input` cannot turn checks off."""
         data = self._numbers(X, y, sample_weight)
         spec = self._spec(penalty="elastic-net", alpha=self.alpha, l1_ratio=self.l1_ratio)
-        fits = [target.fit(spec).fit for target in data.targets]
+        fits = [each.fit for each in fit_targets(data, [spec] * len(data.targets))]
         gaps = [dual_gap(*each, self.positive) for each in zip(fits, data.targets, strict=True)]
         self.dual_gap_ = gaps[0] if len(gaps) == 1 else np.array(gaps)
         return self._keep(fits, data)

@@ -11,6 +11,7 @@ from leastwise.checks import check_number
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
+from leastwise.estimators.targets import SummedTargets
 from leastwise.messages import speaking_python
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise
@@ -25,17 +26,38 @@ class _Continuable(Regressor):
     """A regressor that keeps each target's Gram matrix, so that `partial_fit` can add rows."""
 
     _moments: list[Moments | None]
+    # The sums and specs of targets that were solved together, until their records are wanted.
+    _waiting: tuple[SummedTargets, list[ModelSpec]] | None = None
     _keeps_column = False
     _continued = False
+    positive: bool
 
-    def _target_spec(self, target: int, targets: int, weight: float) -> ModelSpec:
+    def _alphas(self, targets: int) -> list[float]:
+        """The ridge of each target, beside its sum of squares."""
+        return [0.0] * targets
+
+    def _target_spec(self, alpha: float, weight: float) -> ModelSpec:
         return self._spec()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_fits", "_moments") or self._waiting is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self._fit_summed(*self._waiting)
+        return getattr(self, name)
+
+    def _fit_summed(self, summed: SummedTargets, specs: list[ModelSpec]) -> None:
+        """A step that gives each target its record and its own sums, from the sums of all."""
+        outcomes = [summed.outcome(*each) for each in enumerate(specs)]
+        self._fits = [outcome.fit for outcome in outcomes]
+        self._moments = [outcome.moments for outcome in outcomes]
+        self._waiting = None
 
     def _continue(self, data: Data, priors: list[Moments | None], continuable: bool) -> Self:
         outcomes = []
-        for position, (target, prior) in enumerate(zip(data.targets, priors, strict=True)):
+        alphas = self._alphas(len(priors))
+        for target, prior, alpha in zip(data.targets, priors, alphas, strict=True):
             weight = data.weight + (prior.weight if prior else 0.0)
-            spec = self._target_spec(position, len(priors), weight)
+            spec = self._target_spec(alpha, weight)
             spec = replace(spec, solver=replace(spec.solver, continuable=continuable))
             outcomes.append(target.fit(spec, prior))
         self._moments = [outcome.moments for outcome in outcomes]
@@ -46,7 +68,25 @@ class _Continuable(Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """The estimator, fitted to these rows alone."""
         data = self._numbers(X, y, sample_weight)
-        return self._continue(data, [None] * len(data.targets), continuable=False)
+        intercept = bool(self.fit_intercept)
+        self._waiting = None
+        if (summed := SummedTargets.of(data, intercept)) is None:
+            return self._continue(data, [None] * len(data.targets), continuable=False)
+        self._continued = False
+        alphas = self._alphas(data.y.shape[1])
+        by_alpha = {alpha: self._target_spec(alpha, data.weight) for alpha in set(alphas)}
+        specs = [by_alpha[alpha] for alpha in alphas]
+        is_plain = len(by_alpha) == 1 and not self.positive
+        if (found := summed.solved(intercept, alphas[0]) if is_plain else None) is None:
+            self._fit_summed(summed, specs)
+            return self._keep(self._fits, data)
+        for stale in ("_fits", "_moments"):
+            self.__dict__.pop(stale, None)
+        self._waiting = summed, specs
+        self.coef_ = found.coef[:, 1:] + 0.0
+        self.intercept_ = found.coef[:, 0] + 0.0 if intercept else np.float64(0.0)
+        self.n_iter_ = 1
+        return self
 
     @speaking_python()
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -162,10 +202,13 @@ class Ridge(_Continuable):
             state["_moments"] = [None] * len(self._moments)
         return state
 
-    def _target_spec(self, target: int, targets: int, weight: float) -> ModelSpec:
-        alphas = np.ravel(self.alpha).tolist()
+    def _alphas(self, targets: int) -> list[float]:
+        alphas: list[float] = np.ravel(self.alpha).tolist()
         if len(alphas) not in (1, targets):
             raise UsageError(f"There are {len(alphas)} values of alpha for {targets} targets.")
-        alpha = alphas[target % len(alphas)]
-        check_number("alpha", alpha, 0)
+        for alpha in alphas:
+            check_number("alpha", alpha, 0)
+        return alphas * (targets // len(alphas))
+
+    def _target_spec(self, alpha: float, weight: float) -> ModelSpec:
         return self._spec(penalty="ridge", alpha=alpha / weight)

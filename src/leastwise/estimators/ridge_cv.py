@@ -14,9 +14,10 @@ from leastwise.errors import DataError, UsageError
 from leastwise.estimators.base import Data, Regressor
 from leastwise.estimators.folds import Splits, fit_splits, partition
 from leastwise.estimators.least_squares import Ridge
+from leastwise.estimators.targets import fit_targets
 from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.sample.model_matrix import Sample
-from leastwise.fitting.selection.leave_one_out import left_out_errors
+from leastwise.fitting.selection.leave_one_out import left_out_errors, left_out_errors_of_targets
 from leastwise.messages import speaking_python
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers.solution import Path
@@ -80,11 +81,8 @@ class RidgeCV(Regressor):
         self.alpha_ = alphas[best]
         self.best_score_ = np.fmax.reduce(scores, axis=-1)
         chosen = np.broadcast_to(self.alpha_, len(data.targets)) / data.weight
-        fits = [
-            target.fit(self._spec(penalty="ridge", alpha=alpha)).fit
-            for target, alpha in zip(data.targets, chosen, strict=True)
-        ]
-        return self._keep(fits, data)
+        specs = [self._spec(penalty="ridge", alpha=alpha) for alpha in chosen]
+        return self._keep([each.fit for each in fit_targets(data, specs)], data)
 
     def _score(self, model: Any, x: Any, y: Array, weights: Array | None) -> float:
         scorer = get_scorer(self.scoring or "r2")
@@ -128,13 +126,20 @@ class RidgeCV(Regressor):
     def _left_out(self, data: Data, alphas: Array) -> Array:
         """The leave-one-out score of each alpha; with `alpha_per_target`, a row for each target."""
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
+        y = data.y.reshape(len(data.y), -1)
         errors = np.zeros((len(data.y), len(data.targets), len(alphas)))
         for position, target in enumerate(data.targets):
             with target.sample(self._spec(penalty="ridge", cv="loo")) as (fitter, sample):
                 scale = fitter.penalty.scale(sample.columns)
                 scaled = alphas / data.weight
+                if y.shape[1] > 1 and position == 0:
+                    shared = left_out_errors_of_targets(
+                        sample, scale, scaled.tolist(), y[weights > 0]
+                    )
+                    if shared is not None:
+                        errors[weights > 0] = shared
+                        break
                 errors[weights > 0, position] = left_out_errors(sample, scale, scaled.tolist())
-        y = data.y.reshape(len(data.y), -1)
         root = np.sqrt(np.where(weights > 0, weights, 1.0))[:, None, None]
         results = errors**2 if self.scoring is None else y[:, :, None] - errors / root
         if self.store_cv_results:

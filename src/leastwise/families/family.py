@@ -129,6 +129,7 @@ class Family(ABC):
     ratio: Ratio | None = None  # None where exp(coef) has no meaning
     has_profile_tests = False  # whether each term's test and interval profile the likelihood
     quantile: float | None = None  # of the target that is predicted, if that is not its mean
+    noise_spread: float | None = None  # a new row's, if that is not the root of the dispersion
     notes: tuple[str, ...] = ()  # about the parameters that were estimated
     # A Cook's distance of this many times terms / rows is still ordinary.
     ordinary_influence = 25.0

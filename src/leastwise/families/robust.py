@@ -62,6 +62,8 @@ class Robust(Family):
         self._quantiles = np.array(SCORES if residuals is None else residuals, np.float64)
         if self._quantiles.shape != SCORES.shape:
             raise ValueError("its residuals are wrong")
+        chances = np.exp(-(SCORES**2) / 2)
+        self.noise_spread = math.sqrt(np.average(self._quantiles**2, weights=chances))
 
     @property
     def lacks(self) -> Reasons:

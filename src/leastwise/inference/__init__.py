@@ -3,5 +3,5 @@
 The modules here make the table of coefficients and the statistics of a whole model. `covariances`
 has the kinds of standard errors. `diagnostics` measures the residuals, and `findings` says in words
 what is wrong. `results` has the record of a fit and predicts from it, and `questions` answers what
-a user asks of a fitted model.
+a user asks of a fitted model. `forecasting` continues a series.
 """

@@ -1,1 +1,1 @@
-"""The Python interface (`fit`, `Model` and `load`), and the file in which a model is saved."""
+"""The Python interface (`fit`, `fit_each`, their results and `load`), and the model file."""

@@ -1,14 +1,19 @@
-"""The function `leastwise.fit`."""
+"""The functions `leastwise.fit` and `leastwise.fit_each`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
+
 from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.spec.options import (
+    DEFAULTS,
     ErrorsName,
     FamilyChoice,
     MissingPolicy,
+    Names,
     Options,
     PenaltyName,
     RuleName,
@@ -16,15 +21,31 @@ from leastwise.design.spec.options import (
     SplitName,
     checked,
 )
-from leastwise.messages import speaking_python
-from leastwise.model.beside import column_name, displaced, is_list_of_names
+from leastwise.errors import UsageError, did_you_mean
+from leastwise.messages import for_python, speaking_python
+from leastwise.model.beside import (
+    are_names,
+    column_name,
+    displaced,
+    is_list_of_names,
+    target_columns,
+)
 from leastwise.model.model import Model
+from leastwise.model.models import Models
 from leastwise.model.overwriting import Origin, absolute_paths
-from leastwise.model.warning import warn_of
+from leastwise.model.warning import warn, warn_of
+from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
-from leastwise.pipeline.automatic import fit_any
+from leastwise.pipeline.entry import fit_any
+from leastwise.pipeline.many.fit import fit_many
+from leastwise.pipeline.many.planning import Each
+from leastwise.present.many.keys import Keys
+from leastwise.present.many.summary import cautions
+from leastwise.tables.memory.frames import row_runs
+from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
+from leastwise.tables.table import Table
 
 
 @speaking_python()
@@ -86,6 +107,7 @@ def fit(
     se: ErrorsName = "auto",
     cluster: Any = None,
     time: Any = None,
+    unit: str | Sequence[str] | None = None,
     lags: int | None = None,
     diagnose: bool = False,
     threads: int | None = None,
@@ -127,13 +149,7 @@ def fit(
     given = dict(locals())
     del given["data"]
     beside: dict[str, Any] = {}
-    for role in ("target", "weights", "exposure", "trials", "cluster", "time", "groups"):
-        if given[role] is not None and (role != "cluster" or not is_list_of_names(data, cluster)):
-            given[role] = column_name(data, given[role], role, beside)
-    options = checked(Options(**given))
-    spec = make_spec(options)
-    if doubts := displaced(data, options.target, beside):
-        spec = replace(spec, roles=replace(spec.roles, doubts=doubts))
+    options, spec = _specified(data, given, beside)
     with (
         running(options.threads, options.scheduler) as runner,
         open_table(data, spec.reading, beside, client=runner.client) as table,
@@ -141,3 +157,120 @@ def fit(
         found = fit_any(rows_where(table, options.where, options.numeric), spec, runner).draft
     warn_of(found.result.findings, found.result)
     return Model(found, Origin(absolute_paths(data)))
+
+
+def _specified(
+    data: Any, given: dict[str, Any], beside: dict[str, Any], more: Names = None
+) -> tuple[Options, ModelSpec]:
+    """The keywords as options and as a specification. Columns given as values go into `beside`.
+
+    `more` names further columns that will be read.
+    """
+    for role in ("target", "weights", "exposure", "trials", "cluster", "time", "groups"):
+        column = given.get(role)
+        if column is not None and (role != "cluster" or not is_list_of_names(data, column)):
+            given[role] = column_name(data, column, role, beside)
+    options = checked(Options(**given))
+    spec = make_spec(options, more)
+    if doubts := displaced(data, options.target, beside):
+        spec = replace(spec, roles=replace(spec.roles, doubts=doubts))
+    return options, spec
+
+
+@speaking_python()
+def fit_each(
+    data: Any,
+    target: Any = None,
+    *,
+    by: Any = None,
+    window: int | Literal["all"] | None = None,
+    **options: Any,
+) -> Models:
+    """A model for each group of rows, each window of rows, or each of several targets.
+
+    Parameters
+    ----------
+    data
+        Any table that `fit` takes.
+    target
+        As in `fit` or, for several targets, a list of names, a table or a 2-D array.
+    by
+        The column or columns whose values make the groups or, for data in memory, those values.
+    window
+        The number of successive rows in each window, or "all" for all the rows so far. Rows are in
+        the order of `time` or else of the table, within each group.
+
+    Every other keyword is that of `fit`. With se="classical", many least-squares fits are solved
+    together, which is far quicker than letting each choose its kind of standard errors.
+
+    Warns
+    -----
+    LeastwiseWarning
+        If some fits could not be made, and for each kind of finding that may change a conclusion.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> rows = {"shop": list("aaabbb"), "x": [1, 2, 3] * 2, "y": [2, 4, 6, 3, 6, 9]}
+    >>> models = lw.fit_each(rows, "y", by="shop")
+    >>> models.keys(), models.coef[:, 1].tolist()
+    (['a', 'b'], [2.0, 3.0])
+    """
+    if unknown := options.keys() - DEFAULTS.keys():
+        name = min(unknown)
+        raise TypeError(f"fit_each() has no keyword {name!r}.{did_you_mean(name, DEFAULTS)}")
+    beside: dict[str, Any] = {}
+    if not (by is None or isinstance(by, str | int) or are_names(data, by)):
+        by = column_name(data, by, "group", beside)
+    targets: Names = target if isinstance(target, str) else None
+    columns = target_columns(data, target)
+    if columns is not None or are_names(data, target):
+        targets = list(map(str, target if columns is None else columns))
+    given = options | {"target": targets[0] if isinstance(targets, list) and targets else target}
+    named: list[Any] = [by, targets]
+    more = [str(name) for each in named if each is not None for name in np.ravel(each)]
+    checked_options, spec = _specified(data, given, beside, more)
+    with (
+        running(checked_options.threads, checked_options.scheduler) as runner,
+        _opened(data, target, columns or {}, beside, spec, runner) as whole,
+    ):
+        table = rows_where(whole, checked_options.where, checked_options.numeric)
+        each = Each.of(table, by, window, targets)
+        if not each.is_many:
+            if checked_options.target is None:
+                raise UsageError(
+                    "fit_each needs by=, window= or several targets. For one model, use fit."
+                )
+            each = Each.of(table, by, window, [checked_options.target])
+        many = fit_many(table, spec, each, runner)
+    for finding in cautions(many, Keys(many))[0]:
+        warn(f"{finding.code}: {for_python(finding.message)}")
+    return Models(many, Origin(absolute_paths(data)))
+
+
+def _opened(
+    data: Any,
+    target: Any,
+    columns: dict[str, Any],
+    beside: dict[str, Any],
+    spec: ModelSpec,
+    runner: Runner,
+) -> Table:
+    """The table of the data, with the targets' `columns` and the others that are `beside` it.
+
+    Arrays of predictors and of targets become one, whose rows are read without a stride.
+    """
+    arrays = [each for each in (data, target) if type(each) is np.ndarray and each.ndim == 2]
+    if len(arrays) < 2 or not data.dtype == target.dtype == np.float64 or len(data) != len(target):
+        return open_table(data, spec.reading, columns | beside, client=runner.client)
+    names = [*array_names(data.shape[1]), *columns]
+    both = np.empty((len(data), len(names)))
+
+    def copy(run: tuple[int, int]) -> None:
+        np.concatenate([each[slice(*run)] for each in arrays], axis=1, out=both[slice(*run)])
+
+    list(runner.map(copy, row_runs(*both.shape)))
+    table = open_table(both, spec.reading, beside, lambda _: names)
+    table.array_width = data.shape[1]
+    table.owns_rows = not beside
+    return table

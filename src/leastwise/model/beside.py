@@ -1,6 +1,7 @@
 """A target, weights, clusters or groups that are given as values, and not by a column's name."""
 
 import numbers
+import re
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,18 @@ def is_list_of_names(data: Any, given: Any) -> bool:
     return texts and (not known.isdisjoint(given) or not (known or hasattr(data, "shape")))
 
 
+def are_names(data: Any, given: Any) -> bool:
+    """Whether `given` lists any number of columns by name, rather than the values of one."""
+    if not isinstance(given, list | tuple) and type(given).__name__ != "Index":
+        return False
+    if not all(isinstance(each, str) for each in given) or len(set(given)) < len(given):
+        return False
+    known = _names_in(data)
+    if known or not hasattr(data, "shape"):
+        return not (known and len(given) and known.isdisjoint(given))
+    return all(re.fullmatch(r"x\d+", each) for each in given)
+
+
 def column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> str | None:
     """The name of the column for a role, such as the target, given as a name or as values.
 
@@ -39,14 +52,12 @@ def column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> st
     if column is None or isinstance(column, str | int):
         return None if column is None else str(column)
     if is_list_of_names(data, column):
-        raise UsageError(f"Give one column as the {role}, by its name and not in a list.")
+        several = " For several, use fit_each." if role == "target" else ""
+        raise UsageError(f"Give one column as the {role}, by its name and not in a list.{several}")
     if len(getattr(column, "shape", ())) == 2 and hasattr(column, "columns"):
         column = _only_column(column, role)
     if _misaligned(data, column):
-        raise DataError(
-            f"By their index, the rows of the {role} are in another order than the table's, or are "
-            "other rows. Align them, or pass plain arrays to match rows by position."
-        )
+        raise _other_rows(role)
     taken = _names_in(data)
     name = _name_of_values(data, column, role)
     if not (isinstance(name, str) and name.strip()):
@@ -57,6 +68,32 @@ def column_name(data: Any, column: Any, role: str, beside: dict[str, Any]) -> st
         name += "_"
     beside[name] = column
     return name
+
+
+def target_columns(data: Any, targets: Any) -> dict[str, Any] | None:
+    """Several targets that are given as a table or as a 2-D array, by name; None for any other.
+
+    An array's columns are called y0, y1, and so on.
+    """
+    if isinstance(targets, list | tuple) and targets and np.ndim(targets[0]) == 1:
+        targets = np.asarray(targets)
+    if len(getattr(targets, "shape", ())) != 2:
+        return None
+    if _misaligned(data, targets):
+        raise _other_rows("targets")
+    if _names_in(targets):
+        return {name: _column(targets, name) for name in map(str, _labels(targets))}
+    prefix = "y"
+    while not _names_in(data).isdisjoint(f"{prefix}{at}" for at in range(targets.shape[1])):
+        prefix += "_"
+    return {f"{prefix}{at}": column for at, column in enumerate(targets.T)}
+
+
+def _other_rows(role: str) -> DataError:
+    return DataError(
+        f"By their index, the rows of the {role} are in another order than the table's, or are "
+        "other rows. Align them, or pass plain arrays to match rows by position."
+    )
 
 
 def _only_column(frame: Any, role: str) -> Any:

@@ -16,6 +16,7 @@ from leastwise.design.design import (
 from leastwise.design.effects import Dropped, Effects
 from leastwise.design.expression import DATE_PARTS, columns_in, depth, numbers_in
 from leastwise.design.relations import Relation
+from leastwise.design.series import Series
 from leastwise.design.splines import Spline
 from leastwise.inference.results.record import Fit, Result, RowSummary
 from leastwise.tables.table import NUMERIC_FORMS
@@ -30,6 +31,9 @@ def check_consistency(fit: Fit) -> None:
     _check_result(fit.result)
     if fit.summary:
         _check_summary(fit, fit.summary)
+    if fit.series:
+        _check_series(fit, fit.series)
+    _require(fit.series or not fit.result.backtest, "its series is missing")
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -190,6 +194,23 @@ def _check_summary(fit: Fit, summary: RowSummary) -> None:
     _require(shapes == ((width + 2,) * 2, (width + 2,) * 2, (width + 1,) * 2), "sums are missing")
     _require(summary.level_rows.keys() == summary.orders.keys() == categories, "levels are missing")
     _require(fit.family.quadratic and fit.ranges, "it cannot have a summary of its rows")
+
+
+def _check_series(fit: Fit, series: Series) -> None:
+    """A check that the history has each of the series' columns, with cells of the right kind."""
+    wrong = "its latest rows are wrong"
+    columns = series.columns
+    _require(series.history.keys() == columns.keys() and series.time.form in NUMERIC_FORMS, wrong)
+    _require(len({len(cells) for cells in series.history.values()}) == 1, wrong)
+    for name, cells in series.history.items():
+        kind = float if columns[name].form in NUMERIC_FORMS else str
+        _require(all(cell is None or isinstance(cell, kind) for cell in cells), wrong)
+    lags = {lag.name: lag.column for lag in series.lags}
+    needed = [
+        *lags.values(),
+        *(n for n in columns_in(fit.design.target.expression) if n not in lags),
+    ]
+    _require(columns.keys() >= set(needed), wrong)
 
 
 def _check_result(result: Result) -> None:

@@ -14,20 +14,23 @@ import numpy as np
 
 from leastwise import limits
 from leastwise._version import __version__
-from leastwise.errors import DataError
+from leastwise.errors import DataError, UsageError
 from leastwise.families import FAMILIES, Family
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.texts import with_restored_messages, with_saved_messages
 from leastwise.messages import Message
 from leastwise.model.consistency import check_consistency
+from leastwise.model.many_file import SavedFits, as_saved, from_saved
 from leastwise.model.migration import VERSION, migrated
 from leastwise.numerics.arrays import Array
+from leastwise.pipeline.many.result import Many
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.lookup import Levels
 from leastwise.tables.source import cannot_read
 
 LEAST_CELLS = 10_000  # a matrix with at least this many cells is saved as `Packed`
 FORMAT = "leastwise-model"
+_FIRST_WITH_MANY = 3  # the format
 _HEADER = ("format", "version", "written_by", "checksum")
 _CONTENT = (
     "design",
@@ -37,8 +40,10 @@ _CONTENT = (
     "ranges",
     "centres",
     "summary",
+    "series",
     "legacy",
     "messages",
+    "each",
 )
 
 
@@ -99,9 +104,14 @@ def _abridged(part: Any) -> Any:
     return part
 
 
-def to_bytes(fit: Fit) -> bytes:
-    """The model as a file of the current format."""
-    content = to_plain(with_saved_messages(fit))
+def to_bytes(saved: Fit | Many) -> bytes:
+    """One model, or those of many groups or targets, as a file of the current format."""
+    if isinstance(saved, Many):
+        fits = saved.records("saved")
+        contents = [None if fit is None else to_plain(with_saved_messages(fit)) for fit in fits]
+        content = {"each": to_plain(as_saved(saved, contents))}
+    else:
+        content = to_plain(with_saved_messages(saved))
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     return msgspec.json.encode({**header, "checksum": checksum(content), **content}) + b"\n"
 
@@ -122,17 +132,34 @@ def content_of(path: str) -> bytes:
 
 
 def from_bytes(data: bytes, name: str) -> Fit:
-    """The model in a file's bytes, migrated and checked. `name` is the file's name in messages."""
+    """The one model in a file's bytes. `name` is the file's name in messages."""
+    if isinstance(saved := any_from_bytes(data, name), Many):
+        raise UsageError(
+            f"{name} holds {len(saved):,} models, and this takes one. show and predict take them "
+            "all. For one group or target, fit it by itself or, in Python, use load(path)[key]."
+        )
+    return saved
+
+
+def any_from_bytes(data: bytes, name: str) -> Fit | Many:
+    """The model or the models in a file's bytes, migrated and checked."""
     document = _document(data, name)
     version = document.get("version")
     try:
         if type(version) is not int or version < 1:
             raise ValueError("it has no valid version")
         content = {key: value for key, value in document.items() if key not in _HEADER}
-        fit = msgspec.convert(migrated(content, version), Fit, str_keys=True, dec_hook=_decode)
+        each = None
+        if content.keys() == {"each"} and version >= _FIRST_WITH_MANY:
+            each = msgspec.convert(content["each"], SavedFits)
+        fits = [
+            one if isinstance(one, str) else _converted(one, version)
+            for one in (each.models if each else [content])
+        ]
         if document.get("checksum") != checksum(document):
             raise ValueError("its checksum does not match")
-        check_consistency(fit)
+        fits = [one if isinstance(one, str) else _checked(one) for one in fits]
+        saved = fits[0] if each is None else from_saved(each, fits)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         if "unknown field" in str(error):
             raise DataError(
@@ -140,6 +167,16 @@ def from_bytes(data: bytes, name: str) -> Fit:
                 f"change its predictions ({error}). Upgrade leastwise, or fit the model again."
             ) from None
         raise DataError(f"{name} is damaged or was edited: {error}. Fit the model again.") from None
+    assert not isinstance(saved, str)
+    return saved
+
+
+def _converted(content: dict[str, Any], version: int) -> Fit:
+    return msgspec.convert(migrated(content, version), Fit, str_keys=True, dec_hook=_decode)
+
+
+def _checked(fit: Fit) -> Fit:
+    check_consistency(fit)
     return with_restored_messages(fit)
 
 

@@ -1,4 +1,4 @@
-"""The public class `Model`, and the functions `load` and `tabulate`."""
+"""The public class `Model`, and the function `tabulate`."""
 
 import math
 import os
@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 from leastwise.checks import check_number
 from leastwise.design.spec.options import Names
 from leastwise.errors import UsageError
+from leastwise.inference.forecasting.forecast import given_periods
 from leastwise.inference.questions.evaluation import evaluate
 from leastwise.inference.questions.explanation import explain
 from leastwise.inference.questions.profiles import profiles
 from leastwise.inference.questions.wald import Coefficients
-from leastwise.inference.results.intervals import Interval, check_interval
+from leastwise.inference.results.intervals import Interval
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import given_rows
 from leastwise.inference.results.texts import with_texts
@@ -21,10 +22,18 @@ from leastwise.messages import for_python, speaking_python
 from leastwise.model import file
 from leastwise.model.answer import Answer, ReadOnly, Text
 from leastwise.model.atomic import replacing
-from leastwise.model.new_rows import Floats, Reading, opened, predictions
+from leastwise.model.forecasting import forecasts
+from leastwise.model.new_rows import (
+    Floats,
+    Reading,
+    opened,
+    opened_if_given,
+    scored_rows,
+    scorers_for,
+)
 from leastwise.model.overwriting import Origin, absolute_paths, check_no_input
-from leastwise.model.warning import warn_of
-from leastwise.pipeline.story import Story, of_later_rows, revisit
+from leastwise.model.warning import warn, warn_of
+from leastwise.pipeline.story import Story, of_later_rows, outlook_of, revisit, with_outlook
 from leastwise.pipeline.updating.update import summary_of, update
 from leastwise.present import answers, summary
 from leastwise.present.coefficients import SUMMARY_ALL
@@ -48,8 +57,8 @@ PlotKind = Literal[
     "influence",
     "roc",
     "calibration",
+    "forecast",
 ]
-_TABLE_COLUMNS = ("coef", "std_coef", "stderr", "statistic", "p_value", "ci_low", "ci_high")
 
 
 class Model:
@@ -104,10 +113,8 @@ class Model:
 
     def table(self) -> dict[str, list[Any]]:
         """The coefficient table by columns, for `pandas.DataFrame` or `polars.DataFrame`."""
-        fields = list(_TABLE_COLUMNS)
-        if (ratio := self._fit.family.ratio) is not None:
-            fields += [ratio.key, "ratio_low", "ratio_high"]
-        return {"name": list(self.coef)} | {f: list(self._by_term(f).values()) for f in fields}
+        table: dict[str, list[Any]] = {"name": list(self.coef)}
+        return table | self._fit.coefficient_table
 
     @speaking_python()
     def predict(
@@ -125,7 +132,7 @@ class Model:
         >>> model.predict({"x": [1.5, 2.5]})
         array([4., 6.])
         """
-        return predictions(self._fit, data, None, within_range, None, reading)[0]
+        return scored_rows(scorers_for(self._fit, None, within_range), data, None, reading)[0][0]
 
     @speaking_python()
     def interval(
@@ -145,10 +152,30 @@ class Model:
         weight from its column, or from the values in `weights`; without either it assumes 1.
         """
         check_number("level", level, 0, 1, kind="open")
-        interval = Interval(level, kind)
-        check_interval(self._fit, interval)
-        _, lower, upper = predictions(self._fit, data, interval, within_range, weights, reading)
+        scorers = scorers_for(self._fit, Interval(level, kind), within_range)
+        _, lower, upper = scored_rows(scorers, data, weights, reading)[0]
         return lower, upper
+
+    @speaking_python()
+    def forecast(
+        self, n: int, data: Any = None, level: float = 0.9, **reading: Unpack[Reading]
+    ) -> dict[str, list[Any]]:
+        """The next `n` periods of a series by columns: the time, the forecast and its bounds.
+
+        `data` gives the future values of columns that the model cannot make. Its rows that have a
+        target are history, and the forecast then starts after the last of them.
+
+        >>> import leastwise as lw
+        >>> model = lw.fit({"year": [2021, 2022, 2023, 2024], "y": [3, 5, 7, 9]}, "y")
+        >>> table = model.forecast(2)
+        >>> table["year"], table["prediction"]
+        ([2025, 2026], [11.0, 13.0])
+        """
+        with opened_if_given(self._fit, data, reading) as rows:
+            table, notes = forecasts(self._fit, n, level, rows)
+        if notes:
+            warn(" ".join(notes))
+        return table
 
     @speaking_python()
     def test(self, *hypotheses: str | Sequence[str]) -> dict[str, Any]:
@@ -270,8 +297,9 @@ class Model:
         "residuals", "qq", "influence", "roc" and "calibration" need `data`: a table that holds the
         target, or a tuple (X, y) or (X, y, weights). With `terms`, the names of some terms or
         columns, "coefficients" shows only those, in their order and units, as for an event study.
-        "effect" shows the average prediction over `data` as one `column` changes. `weights` is as
-        in `evaluate`.
+        "effect" shows the average prediction over `data` as one `column` changes, and
+        "forecast" the next season of a series, after its past in `data`. `weights` is as in
+        `evaluate`.
         """
         from leastwise.present.plots.figures import figures
         from leastwise.present.plots.of_model import chosen_terms
@@ -284,6 +312,8 @@ class Model:
             return chosen_terms(self._fit, terms)
         if kind == "effect" or column is not None:
             return self._effect_figure(kind, data, column, weights, reading)
+        if kind == "forecast":
+            return self._forecast_figure(data, reading)
         fit = self._fit
         points = None
         if data is not None:
@@ -294,6 +324,13 @@ class Model:
             hint = " Plots of rows need data=." if data is None else ""
             raise UsageError(f"This model's plots are {', '.join(drawn)}, not {kind!r}.{hint}")
         return drawn if kind is None else drawn[kind]
+
+    def _forecast_figure(self, data: Any, reading: Reading) -> Any:
+        from leastwise.present.plots.forecast import forecast_figure
+
+        with opened_if_given(self._fit, data, reading) as rows:
+            given = given_periods(self._fit, *rows) if rows else None
+        return forecast_figure(self._fit, outlook_of(self._fit, given))
 
     def _effect_figure(
         self, kind: str | None, data: Any, column: Any, weights: Any, reading: Reading
@@ -322,8 +359,9 @@ class Model:
 
         origin = self._origin
         check_no_input(os.fspath(path), [*absolute_paths(data), *origin.tables(), *origin.versions])
-        story = Story(self._fit)
-        if data is not None:
+        if data is None:
+            story = with_outlook(Story(self._fit), None, None)
+        else:
             with opened(self._fit, data, weights, reading) as (table, runner):
                 story = of_later_rows(self._fit, table, runner)
         if story.evaluation is not None:
@@ -363,15 +401,6 @@ class Model:
         from leastwise.present.html import of_model
 
         return of_model(with_keywords(self._fit))
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """The model in a file that `Model.save` or `leastwise fit -o` wrote."""
-    name = os.fspath(path)
-    content = file.content_of(name)
-    origin = Origin()
-    origin.note(name, content)
-    return Model(file.from_bytes(content, name), origin)
 
 
 @speaking_python()

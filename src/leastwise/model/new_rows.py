@@ -1,8 +1,8 @@
 """The opening and scoring of new rows that are given to a fitted model."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, TypedDict
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, quoted
-from leastwise.inference.results.intervals import Interval
-from leastwise.inference.results.prediction import Outside, Prediction, Scored, score
+from leastwise.inference.results.groups import GroupScorer
+from leastwise.inference.results.intervals import Interval, check_interval
+from leastwise.inference.results.prediction import Outside, Prediction, Scored, Scorer, score
 from leastwise.inference.results.record import Fit
 from leastwise.messages import for_python, joined, speaking_python
 from leastwise.model.beside import column_name
@@ -20,11 +21,12 @@ from leastwise.model.warning import warn
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
-from leastwise.present.scored.notes import Tally
+from leastwise.pipeline.many.result import Many
+from leastwise.present.scored.notes import Tally, notes_of
 from leastwise.tables.names import Names
 from leastwise.tables.opening import open_table
 from leastwise.tables.reading import read_options
-from leastwise.tables.table import Block, ReadOptions, Table, Wanted
+from leastwise.tables.table import Block, Notation, ReadOptions, Table, Wanted
 
 Floats = NDArray[np.float64]
 _FEW_ROWS = 64
@@ -56,12 +58,19 @@ def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> Rea
     """
     design = fit.design
     notations = design.notations
+    expected = [each.name for each in design.inputs]
+    if series := fit.series:
+        of_series = {
+            n.casefold(): each.notation or Notation() for n, each in series.columns.items()
+        }
+        notations = of_series | notations
+        expected.append(series.time.name)
     names = [*notations, *columns_in(design.target.expression), design.weights or ""]
     wanted = Wanted(frozenset(map(str.casefold, names)), str(where or "").casefold(), all_but=None)
     return replace(
         options,
         na_values=design.na_values if options.na_values is None else options.na_values,
-        expected=tuple(each.name for each in design.inputs),
+        expected=tuple(expected),
         wanted=wanted,
         remembered=notations,
         legacy=bool(fit.legacy),
@@ -141,6 +150,13 @@ def opened(
             yield rows_for_model(fit, table, where), runner
 
 
+def opened_if_given(
+    fit: Fit, data: Any, reading: Reading
+) -> AbstractContextManager[tuple[Table, Runner] | None]:
+    """The context of `opened`, for rows that may be left out and that need no weights."""
+    return nullcontext() if data is None else opened(fit, data, None, reading, needs_weights=False)
+
+
 def _as_block(fit: Fit, data: Any) -> Block | None:
     """A few rows like those of the array that was fitted, which need no reading and no threads."""
     design = fit.design
@@ -154,10 +170,31 @@ def _as_block(fit: Fit, data: Any) -> Block | None:
     return None if names is None else Block(len(data), {}, slab=data, slab_names=names)
 
 
+def scorers_for(saved: Fit | Many, interval: Interval | None, within_range: bool) -> list[Scorer]:
+    """A scorer for each target of one fit or of many. An interval that none can give is refused."""
+    outside: Outside = "withhold" if within_range else "count"
+    if isinstance(saved, Fit):
+        if interval is not None:
+            check_interval(saved, interval)
+        return [Scorer(saved, interval, outside)]
+    if interval is not None:
+        fits = [fit for each in saved.grouped for fit in each.made]
+        check_interval(max(fits, key=lambda fit: fit.predictor.vcov_root is not None), interval)
+    return [GroupScorer.of(each, interval, outside) for each in saved.grouped]
+
+
 def _scores(
-    fit: Fit, data: Any, interval: Interval | None, outside: Outside, weights: Any, reading: Reading
-) -> Iterator[Scored]:
-    """The predictions for each block of a table."""
+    scorers: list[Scorer], data: Any, weights: Any, reading: Reading
+) -> Iterator[list[Scored]]:
+    """The predictions of each target, for each block of a table."""
+    first = scorers[0]
+    fit = first.fit
+    is_plain = type(first) is Scorer and first.interval is None and first.outside == "count"
+    if is_plain and not reading and (block := _as_block(fit, data)):
+        with np.errstate(all="ignore"):
+            scored = score(fit, block, None, first.outside)
+        yield [scored]
+        return
     if _is_one_row(data, fit):
         data = data.to_dict()
     options = reading_for(fit, read_options(**reading))
@@ -165,37 +202,32 @@ def _scores(
     with open_table(data, options, beside, fit.design.array_names) as table, running() as runner:
         if table.order_may_change:
             warn(_SHUFFLED)
-        yield from Prediction(fit, table, interval, outside).run(runner, lambda _, scored: scored)
+        yield from Prediction(scorers, table).run(runner, lambda _, scored: scored)
 
 
-def predictions(
-    fit: Fit,
-    data: Any,
-    interval: Interval | None,
-    within_range: bool,
-    weights: Any,
-    reading: Reading,
-) -> list[Floats]:
-    """The predictions for the rows, then their lower and upper bounds if there is an interval.
+def scored_rows(
+    scorers: list[Scorer], data: Any, weights: Any, reading: Reading
+) -> list[list[Floats]]:
+    """For each target: the predictions for the rows, then any lower and upper bounds.
 
     One warning tells of all the rows whose status is not "ok".
     """
-    tally = Tally(fit, interval)
-    outside: Outside = "withhold" if within_range else "count"
-    if interval is None and not (reading or within_range) and (block := _as_block(fit, data)):
-        with np.errstate(all="ignore"):
-            scores: Iterable[Scored] = [score(fit, block, None, outside)]
-    else:
-        scores = _scores(fit, data, interval, outside, weights, reading)
+    tallies = [Tally(each.fit, each.interval) for each in scorers]
     blocks = []
-    for scored in scores:
-        tally.add(scored)
-        blocks.append(scored.values)
-    if notes := tally.notes():
+    for by_target in _scores(scorers, data, weights, reading):
+        for tally, scored in zip(tallies, by_target, strict=True):
+            tally.add(scored)
+        blocks.append([scored.values for scored in by_target])
+    if notes := notes_of(tallies):
         warn(for_python(joined(" ", notes)))
     if len(blocks) == 1:
         return blocks[0]
-    classes = fit.result.classes
-    none = np.zeros((0, len(classes)) if classes else 0)
-    count = 1 if interval is None else 3
-    return [np.concatenate([none, *(block[at] for block in blocks)]) for at in range(count)]
+    found = []
+    for target, scorer in enumerate(scorers):
+        classes = scorer.fit.result.classes
+        none = np.zeros((0, len(classes)) if classes else 0)
+        figures = range(1 if scorer.interval is None else 3)
+        found.append(
+            [np.concatenate([none, *(each[target][at] for each in blocks)]) for at in figures]
+        )
+    return found

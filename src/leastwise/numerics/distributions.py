@@ -25,7 +25,7 @@ def _special() -> Any:
     return special
 
 
-def two_sided_p(statistic: Array, df: int | None) -> Array:
+def two_sided_p(statistic: Array, df: Array | int | None) -> Array:
     """The probability of a t or z statistic at least this far from zero."""
     tail = -np.abs(statistic)
     return np.asarray(2 * (_special().ndtr(tail) if df is None else _special().stdtr(df, tail)))

@@ -159,6 +159,7 @@ def summarise(
     rows: Array | None = None,
     point: Point | None = None,
     bounds: Array | None = None,
+    unpaired: int = 0,
 ) -> Moments:
     """The moments of a block's rows: in double-double if `precise`, and otherwise in float64.
 
@@ -178,6 +179,7 @@ def summarise(
         rows=rows,
         point=point,
         bounds=bounds,
+        unpaired=unpaired,
     )
     sparse: SparseGram | None = None
     if found.tables is not None:
@@ -187,7 +189,7 @@ def summarise(
         if rows is not None:
             whole, weights = whole[rows], None if weights is None else weights[rows]
         sparse = Entries(whole.shape[1], *sparse_product(whole, weights))
-    noise = _BLAS_NOISE if matrix.dense_width > BLAS_COLUMNS else _PLAIN_NOISE
+    noise = _BLAS_NOISE if matrix.dense_width > BLAS_COLUMNS + unpaired else _PLAIN_NOISE
     if precise:
         is_small = is_small_job(count, (matrix.dense_width + 2) ** 2)
         noise = _SMALL_JOB_NOISE if is_small else _PRECISE_NOISE

@@ -40,7 +40,7 @@ def _hold_out(frame: ModelFrame, spec: SplitSpec) -> Split:
     assert frame.counts is not None
     split = Split.of(sum(frame.counts.kept), spec)
     if spec.time is not None:
-        return _by_time(frame, spec.time, split)
+        return _by_time(frame, spec.time, split, spec.folds_given)
     groups = frame.plan.groups
     if spec.scheme != "groups" or groups is None:
         return split
@@ -67,17 +67,27 @@ def _training_groups(sizes: Mapping[str, int], wanted: int, seed: int) -> list[s
     return [names[at] for at in order[: 1 + int(np.argmin(np.abs(totals - wanted)))]]
 
 
-def _by_time(frame: ModelFrame, time: str, split: Split) -> Split:
+def _by_time(frame: ModelFrame, time: str, split: Split, folds_given: bool) -> Split:
     """The split with its cuts moved to the nearest boundaries between distinct times.
 
     It takes two passes. The split stays as it is, in the table's order, if some rows have no time
-    or if the distinct times are too few for the folds.
+    or if the distinct times are too few for the folds. A chain of folds refuses too few times.
     """
     nodes: list[Expression] = [Variable(time)]
     [times] = distinct_values(frame.dataset, nodes)
     [(_, up_to)] = rows_up_to(frame.dataset, nodes, [times])
-    folds = max(split.fold_count, 1)
     periods = len(times) - bool(split.held_out)
+    if split.chained and not folds_given:
+        split = replace(split, fold_count=max(min(split.fold_count, periods - 1), 2))
+    folds = len(split.training_segments)
+    if periods < folds and split.scheme == "ordered":
+        raise DataError(
+            f"The rows with lags span {counted(len(times), 'period')} of {quoted(time)}, "
+            "too few to test on later ones. Lower or leave out "
+            + option("cv" if split.fold_count else "test_size")
+            + (", or give " + option("alpha") if split.fold_count else "")
+            + "."
+        )
     if periods < folds or up_to[-1] < split.rows:
         return split
     last = max(int(np.argmin(np.abs(up_to[:periods] - split.training))), folds - 1)

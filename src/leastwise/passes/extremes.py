@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,29 @@ def find_extremes(
                 values = values[values != fills[name]]
             inner_low[at], inner_high[at] = _peeled(values, kind, name, codes)
     return Extremes(names, low, high, inner_low, inner_high, codes)
+
+
+def rows_with_codes(values: Array, kind: Any) -> Array:
+    """The positions of the values that may be missing-value codes, in a column of this type."""
+    codes, could_be = _codes_as(kind)
+    rows = np.flatnonzero(could_be.take(_hashed(values)))
+    return np.asarray(rows[np.isin(values[rows], codes)])
+
+
+@cache
+def _codes_as(kind: Any) -> tuple[Array, Array]:
+    """The codes as this float type stores them, and a mask of their hashes."""
+    with np.errstate(over="ignore"):
+        codes = np.array(sorted(_CODES)).astype(kind or np.float64).astype(np.float64)
+    could_be = np.zeros(1 << 16, bool)
+    could_be[_hashed(codes)] = True
+    return codes, could_be
+
+
+def _hashed(values: Array) -> Array:
+    """Sixteen bits from the upper half of each float64."""
+    words = np.ascontiguousarray(values, np.float64).view(np.uint16)
+    return np.asarray(words[2::4] ^ words[3::4])
 
 
 def _as_typed(value: float, kind: Any) -> float:

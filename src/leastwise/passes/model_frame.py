@@ -6,7 +6,8 @@ from itertools import accumulate
 
 from leastwise.design.expression import Expression, Variable, columns_in
 from leastwise.design.parsing.formula import Atom
-from leastwise.design.plan import Plan, make_plan
+from leastwise.design.plan import Plan
+from leastwise.design.roles import make_plan
 from leastwise.design.spec.combinations import check_combination
 from leastwise.design.spec.model_spec import ModelSpec, RowSpec
 from leastwise.design.unfit import holds_numbers
@@ -157,6 +158,7 @@ def _row_filter(plan: Plan, spec: ModelSpec) -> RowFilter:
         request=plan.request,
         required=frozenset(plan.required),
         targets=frozenset(columns_in(plan.target)),
+        lagged=frozenset(plan.lagged),
         transforms=transforms,
         weights=plan.weights,
         policy=spec.rows,

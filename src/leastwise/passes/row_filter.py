@@ -49,6 +49,7 @@ class FilterCounts:
     kept: list[int] = field(default_factory=list)  # for each part
     excluded: int = 0  # rows that do not meet the `where` condition
     weightless: int = 0
+    unlagged: int = 0  # rows for which a lag has no earlier value
     bad: int = 0
     incomplete: int = 0  # rows dropped for a missing value
     imputable: int = 0  # the incomplete rows that imputing would keep
@@ -79,6 +80,8 @@ class FilterCounts:
         causes = [f"{quoted(name)} is missing in {n:,}" for name, n in self.missing.most_common(5)]
         if self.excluded:
             causes.append(f"{self.excluded:,} do not meet " + option("where"))
+        if self.unlagged:
+            causes.append(f"{self.unlagged:,} have no earlier value for a lag")
         if self.bad:
             causes.append(f"{self.bad:,} are malformed")
         if self.weightless:
@@ -122,6 +125,7 @@ class RowFilter:
     renamed: Mapping[str, str] = field(default_factory=dict)  # from the table's spelling
     totals: frozenset[tuple[int, int]] = frozenset()  # the part and row of each row of totals
     targets: frozenset[str] = frozenset()  # the columns that the target is made of
+    lagged: frozenset[str] = frozenset()  # the columns that are lags
     one_table: bool = False  # whether a second table below the first stops the pass
     for_a_fit: bool = True  # False for a question to a model, which has no `allow` option
     optional: str | None = None  # a column that is read beside the model's, and decides no row
@@ -160,6 +164,9 @@ class RowFilter:
         self._join_tables(faults, keep, counts, part)
         keep = self._weighted(block, keep, counts, part)
         self._pass_over(faults, keep, counts, part)
+        for name in self.lagged & gaps.keys():
+            counts.unlagged += int(np.count_nonzero(keep & gaps[name]))
+            keep &= ~gaps[name]
         if self.policy.missing == "error":
             _refuse_gaps(gaps, keep, part, counts.read)
         keep = self._without_gaps(gaps, keep, counts)

@@ -154,7 +154,7 @@ class Split:
             return np.asarray(self.given[numbers])
         if self.time is not None and self.cuts is not None:
             fold = np.searchsorted(self.cuts, block.numbers(self.time)[rows])
-            return np.where(fold < max(self.fold_count, 1), fold, HELD_OUT)
+            return np.where(fold < len(self.training_segments), fold, HELD_OUT)
         rank = self._ranks(numbers)
         if self.groups is not None and self.group_folds is not None:
             fold = self._folds[labels_in(block, self.groups)[rows].places(self._group_names)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from leastwise.design.expression import (
 )
 from leastwise.design.parsing.arithmetic import ArithmeticParser
 from leastwise.design.parsing.tokens import Tokens
-from leastwise.design.plan import columns_for_parsing
+from leastwise.design.roles import columns_for_parsing
 from leastwise.errors import UsageError, did_you_mean, quoted
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
@@ -115,15 +114,6 @@ class _MarkedPart(WrappedPart):
                 faults.append(fault._replace(rows=rows + start))
             start += block.size
         return np.concatenate(masks), faults
-
-    def for_cluster(self) -> Any:
-        sent = self.inner.for_cluster()
-        if isinstance(sent, Part):
-            return replace(self, inner=sent)
-        import dask
-
-        fields = (dask.delayed(each, traverse=False) for each in (self.condition, self.request))
-        return dask.delayed(_MarkedPart)(sent, *fields)
 
 
 class _Marked(WrappedTable):

@@ -71,8 +71,8 @@ class _Trial(NamedTuple):
     line: str | None = None  # how the held-out rows were picked; None if at random
 
 
-def fit_any(table: Table, spec: ModelSpec, runner: Runner) -> Outcome:
-    """The outcome of any fit: `fit_table`'s or, under --auto, that of the search and its trial."""
+def fit_model(table: Table, spec: ModelSpec, runner: Runner) -> Outcome:
+    """The outcome of `fit_table` or, under --auto, that of the search and its trial."""
     if not spec.auto:
         return fit_table(table, spec, runner)
     model = _fit(table, spec, runner, "search", spec.rows)
@@ -80,7 +80,7 @@ def fit_any(table: Table, spec: ModelSpec, runner: Runner) -> Outcome:
     fit = model.outcome.fit
     metric = "rmse" if own_family(fit).quadratic else fit.family.loss_name
     trial = _Trial({})
-    if fit.result.rows.used >= _LEAST_ROWS:
+    if fit.result.rows.used >= _LEAST_ROWS and not spec.split.is_trial:
         trial = _trial(table, _for_trial(model), runner, metric)
     kind = _winner(trial)
     lines = [trial.line] if trial.line and not spec.split.test_size else []

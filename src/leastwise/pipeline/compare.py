@@ -21,6 +21,7 @@ from leastwise.numerics.solvers.descent import RULES
 from leastwise.numerics.system import System
 from leastwise.passes.execution.runner import Runner
 from leastwise.pipeline.fit import fit_table
+from leastwise.pipeline.series.lags import with_lags
 from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions, Table
 
@@ -60,12 +61,13 @@ def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]
     raised. Any later failure is recorded in its trial.
     """
     trials: list[Trial] = []
-    for spec in specs:
+    for asked in specs:
+        rows, spec = with_lags(table, asked, runner)
         solver = spec.solver.name
         _warm_up(spec, runner)
         start = time.perf_counter()
         try:
-            outcome = fit_table(table, spec, runner)
+            outcome = fit_table(rows, spec, runner)
             fit, moments = outcome.fit, outcome.moments
         except LeastwiseError as error:
             if not trials:

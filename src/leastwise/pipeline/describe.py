@@ -11,8 +11,9 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from leastwise.design.series import Series
 from leastwise.design.spec.model_spec import ModelSpec
-from leastwise.errors import counted
+from leastwise.errors import counted, listing
 from leastwise.families import Family
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import ModelMatrix, Sample
@@ -113,7 +114,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         validation=_validation(best, spec.split.rule),
         path=_penalty_path(fitted.sample, best, evidence.path),
         diagnostics=evidence.checked.diagnostics if evidence.checked else None,
-        notes=_notes(estimate.family, fitted.sample.matrix),
+        notes=_notes(estimate.family, fitted.sample.matrix, spec.series),
     )
     separation = fitted.separation
     predictor = Predictor(
@@ -204,7 +205,7 @@ def _solver_report(fitted: Fitted) -> SolverReport:
     )
 
 
-def _notes(family: Family, matrix: ModelMatrix) -> list[str]:
+def _notes(family: Family, matrix: ModelMatrix, series: Series | None) -> list[str]:
     plan = matrix.frame.plan
     split = matrix.frame.split
     notes = matrix.frame.dataset.table.notes()
@@ -218,12 +219,21 @@ def _notes(family: Family, matrix: ModelMatrix) -> list[str]:
         notes.append(f"{'Trials are counted' if trials else 'Weighted'} by {plan.weights}")
         if matrix.counts.weightless:
             notes[-1] += f"; {counted(matrix.counts.weightless, 'row')} of weight 0 dropped"
+    if series is not None:
+        within = listing([each.name for each in series.units])
+        notes.append(
+            f"Lags count periods of {series.time.name}, each {series.calendar.length}"
+            + (f", within each {within}" if within else "")
+        )
+        if unlagged := matrix.counts.unlagged:
+            notes[-1] += f"; {counted(unlagged, 'row')} with no earlier value dropped"
     if plan.offsets and family.link.additive:
         notes.append("R² is that of the target less its offset")
     notes += family.notes
     if dates := [] if plan.matrix else [n for n in plan.predictors if plan.request[n] == "date"]:
         notes.append(f"Dates count days since 1970-01-01: {', '.join(dates)}")
-    if split is not None and split.held_out and split.scheme in ("auto", "random", "ordered"):
+    is_plain = split is not None and split.scheme in ("auto", "random", "ordered")
+    if is_plain and split is not None and split.held_out and split.time is None:
         which = "the last rows" if split.scheme == "ordered" else "rows at random"
         notes.append(f"Held out {which} for testing")
         if plan.groups is not None:

@@ -9,23 +9,39 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from leastwise.design.priors import is_smooth
+from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics.checks import check_residuals
 from leastwise.inference.diagnostics.classes import check_each_class
 from leastwise.inference.diagnostics.residuals import Points
 from leastwise.inference.findings.remedies import Remedies
 from leastwise.inference.findings.residuals import CODES, residual_findings
+from leastwise.inference.forecasting.forecast import Forecast, forecast, given_periods, past_of
+from leastwise.inference.forecasting.recursion import series_for_forecasts
 from leastwise.inference.questions.answers import Driver, Evaluation, Explanation
 from leastwise.inference.questions.evaluation import evaluate
 from leastwise.inference.questions.explanation import NothingVariesError, explain, twins
 from leastwise.inference.questions.profiles import Profile, profiles
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import encoded_rows, given_rows
+from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Runner
-from leastwise.tables.table import Table
+from leastwise.pipeline.series.backtest import PLAIN_HORIZON
+from leastwise.tables.table import Block, Table
 
 _CURVES = 6
+_COVERAGE = 0.9  # of a forecast's interval
+_PAST = 10  # horizons of the past that go with a forecast
+_PAST_CELLS = 10_000_000
 _LEAST_IMPORTANCE = 1e-6  # relative to the greatest; below it, a curve shows only rounding error
 _MOST_COLUMNS = 1000  # past this, explaining every column would take longer than the fit
+
+
+class Outlook(NamedTuple):
+    """The forecast of a series, and its actual values up to then, as units by periods."""
+
+    forecast: Forecast
+    times: Array
+    past: Array
 
 
 class Story(NamedTuple):
@@ -36,10 +52,34 @@ class Story(NamedTuple):
     explanation: Explanation | None = None
     curves: tuple[tuple[Driver, Profile], ...] = ()
     evaluation: Evaluation | None = None  # of rows that were given later
+    outlook: Outlook | None = None  # of a series
+
+
+def outlook_of(fit: Fit, given: Block | None, ahead: int | None = None) -> Outlook:
+    """The outlook from the end of the given rows, or of the training rows, for one season."""
+    season = series_for_forecasts(fit).calendar.season
+    ahead = ahead or (season if season > 1 else PLAIN_HORIZON)
+    found = forecast(fit, ahead, given, _COVERAGE)
+    return Outlook(found, *past_of(fit, given, min(_PAST * ahead, _PAST_CELLS // len(found.times))))
+
+
+def with_outlook(story: Story, table: Table | None, runner: Runner | None) -> Story:
+    """The story with the forecast of a series, if the model and the rows can make one."""
+    if not story.fit.series:
+        return story
+    try:
+        given = given_periods(story.fit, table, runner) if table and runner else None
+        return story._replace(outlook=outlook_of(story.fit, given))
+    except LeastwiseError:
+        return story
 
 
 def of_training(fit: Fit, points: Points | None, table: Table, runner: Runner) -> Story:
     """The story of a fit that was just made and diagnosed on this table."""
+    return with_outlook(_with_drivers(fit, points, table, runner), table, runner)
+
+
+def _with_drivers(fit: Fit, points: Points | None, table: Table, runner: Runner) -> Story:
     if not fit.design.terms or len(fit.design.inputs) > _MOST_COLUMNS:
         return Story(fit, points)
     rows = given_rows(fit, table, runner, labelled=False)

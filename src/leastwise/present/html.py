@@ -9,6 +9,7 @@ from leastwise.inference.results.record import Fit
 from leastwise.present import quality, wording
 from leastwise.present.cautions import ranked
 from leastwise.present.coefficients import SUMMARY_ALL, coefficient_tables
+from leastwise.present.forecasts import backtest_verdict
 from leastwise.present.summary import working
 from leastwise.present.text import Section, safe
 
@@ -35,13 +36,18 @@ def render(template: str, fit: Fit, **more: Any) -> str:
     shared = {
         "title": wording.title(fit),
         "setting": wording.setting(fit),
-        "verdict": quality.verdict(fit),
+        "verdict": backtest_verdict(fit) or quality.verdict(fit),
         "findings": grave + minor,
         "coefficients": coefficient_tables(fit),
         "metrics": quality.metric_tables(fit),
         "statistics": quality.automatic_lines(fit.result) + wording.statistics(fit),
     }
-    return _templates().get_template(template).render(shared | more)
+    return filled(template, **shared | more)
+
+
+def filled(template: str, **variables: Any) -> str:
+    """The HTML of a template with these variables."""
+    return _templates().get_template(template).render(variables)
 
 
 def of_model(fit: Fit) -> str:
@@ -53,4 +59,4 @@ def of_model(fit: Fit) -> str:
 
 def of_sections(sections: list[Section]) -> str:
     """The HTML that a notebook shows for sections of paragraphs and tables."""
-    return _templates().get_template("sections.html").render(sections=sections)
+    return filled("sections.html", sections=sections)

@@ -21,9 +21,16 @@ from leastwise.present.cautions import GRAVE, ranked
 from leastwise.present.coefficients import SHOW_ALL, coefficient_tables, per_deviation
 from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
 from leastwise.present.equation import equation_pieces, equations
+from leastwise.present.forecasts import (
+    backtest_verdict,
+    forecast_cells,
+    forecast_name,
+    forecast_notes,
+)
 from leastwise.present.html import render
 from leastwise.present.plots.effect import effect_figure
 from leastwise.present.plots.figures import figures
+from leastwise.present.plots.forecast import forecast_figure
 from leastwise.present.plots.of_model import loss_figure
 
 _CAPTIONS = {
@@ -46,10 +53,11 @@ _HEADLINES = GRAVE | {
 _CAUTIONS = 3  # the most findings on the first screen
 _BARS = 8  # the most columns in the bar chart of importance
 _LEVELS = 12  # the most levels in the plot of a category
+_FORECASTS = 60  # the most rows in the table of forecasts
 _SETTINGS = threading.Lock()  # Matplotlib's settings belong to the whole process
 
 
-def _plot(name: str, figure: Figure, caption: str) -> dict[str, str]:
+def embedded(name: str, figure: Figure, caption: str) -> dict[str, str]:
     """A figure as the template takes it: its title, its SVG in base64, and its caption."""
     image = io.BytesIO()
     # Text stays text, so the reader's browser finds fonts for any script.
@@ -117,13 +125,35 @@ def _drivers(story: Story) -> dict[str, Any]:
         caveat += f" Not shown, since other columns nearly repeat them: {listing(unclear)}."
     return {
         "curves": [
-            _plot("effect", effect_figure(fit, profile, _LEVELS), in_words(fit, driver))
+            embedded("effect", effect_figure(fit, profile, _LEVELS), in_words(fit, driver))
             for driver, profile in story.curves
         ],
         "bars": [(d.name, round(100 * d.importance / largest), in_words(fit, d)) for d in clear],
         "table": answers.drivers_table(found.columns),
         "notes": answers.explanation_notes(fit, found),
         "caveat": caveat,
+    }
+
+
+def _forecast(story: Story) -> dict[str, Any]:
+    """The content of the section "The forecast". It is empty if the rows are no series."""
+    fit = story.fit
+    tested = fit.result.backtest or None
+    if (outlook := story.outlook) is None:
+        needs = listing(tested.given) if tested else ""
+        return {"needs": needs} if needs else {}
+    caption = f"The forecast of {forecast_name(fit)}, with a 90% interval for each period to come."
+    return {
+        "plot": embedded("forecast", forecast_figure(fit, outlook), caption),
+        "table": forecast_cells(fit, outlook.forecast, tested, _FORECASTS),
+        "notes": [
+            str(
+                backtest_verdict(fit)
+                or "The series is too short or too long for a trial of forecasts."
+            ),
+            *forecast_notes(fit, outlook.forecast),
+            "A forecast assumes that the pattern of the past goes on.",
+        ],
     }
 
 
@@ -136,10 +166,11 @@ def report(story: Story, see_all: str = SHOW_ALL, **more: Any) -> str:
     fit = story.fit
     later = story.evaluation
     result = story.fit.result
-    verdict = quality.verdict(fit)
+    verdict = backtest_verdict(fit) or quality.verdict(fit)
     if later is not None:
-        verdict = quality.verdict_on(
-            fit, later.metrics, later.baseline, f"the {later.rows:,} rows given"
+        rows = f"the {later.rows:,} rows given"
+        verdict = backtest_verdict(fit) or quality.verdict_on(
+            fit, later.metrics, later.baseline, rows
         )
     leading = story.explanation.columns[:_CAUTIONS] if story.explanation else []
     also = ("near-collinear",) if any(twins(fit, each) for each in leading) else ()
@@ -147,7 +178,7 @@ def report(story: Story, see_all: str = SHOW_ALL, **more: Any) -> str:
     grave, minor = ranked(findings, result, also=also)
     drawn = figures(fit, story.points, "rows given" if later else "training rows")
     captions = _captions(fit)
-    plots = {name: _plot(name, figure, captions[name]) for name, figure in drawn.items()}
+    plots = {name: embedded(name, figure, captions[name]) for name, figure in drawn.items()}
     tables = coefficient_tables(fit, see_all=see_all)
     choices = _choices(fit)
     return render(
@@ -173,6 +204,7 @@ def report(story: Story, see_all: str = SHOW_ALL, **more: Any) -> str:
         else [],
         method=wording.method(result),
         diagnostics=wording.diagnostic_tables(fit),
+        forecast=_forecast(story),
         version=__version__,
         **more,
     )
@@ -186,5 +218,5 @@ def comparison_report(trials: list[Trial]) -> str:
         Story(trials[0].fit),
         comparison=comparison.comparison_table(trials),
         comparison_notes=comparison.comparison_notes(trials),
-        losses=[_plot("loss", loss_figure(curves), _CAPTIONS["loss"])] if curves else [],
+        losses=[embedded("loss", loss_figure(curves), _CAPTIONS["loss"])] if curves else [],
     )

@@ -8,6 +8,7 @@ from leastwise.present import quality, wording
 from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
 from leastwise.present.coefficients import SHOW_ALL, coefficient_tables
 from leastwise.present.equation import equation_lines, equations
+from leastwise.present.forecasts import backtest_verdict
 from leastwise.present.text import Section, laid_out, number, table
 
 _STEP_COLUMNS = 6  # the columns of numbers that fit a terminal's line
@@ -29,7 +30,7 @@ def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
     first, *others = quality.metric_tables(fit)
     opening: list[Section] = [
         [wording.title(fit), *wording.setting(fit)],
-        [str(verdict), first] if verdict else [first],
+        [*(str(each) for each in (backtest_verdict(fit), verdict) if each), first],
         others,
         quality.automatic_lines(result),
         as_items(GRAVE_HEADING, grave),

@@ -344,6 +344,7 @@ class Table(ABC):
     # The columns of an array of numbers, by position. Nothing about one of them needs a look.
     matrix_columns: Mapping[str, int] = MappingProxyType({})
     in_memory = False
+    owns_rows = False  # whether its rows in memory are a copy, which no caller can change
     row_count: int | None = None  # if it is known without reading
     order_may_change = False  # whether the caller may find the rows in another order than we did
     case_weight: tuple[str, str] | None = None  # an SPSS file's name, and its column of weights

@@ -1,7 +1,8 @@
 """Base classes for a table that adds something to another table, and delegates all the rest."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from leastwise.tables.table import ColumnInfo, Form, Part, Place, Request, Table
 
@@ -20,6 +21,15 @@ class WrappedPart(Part):
 
     def check_unchanged(self) -> None:
         self.inner.check_unchanged()
+
+    def for_cluster(self) -> Any:
+        sent = self.inner.for_cluster()
+        if isinstance(sent, Part):
+            return replace(self, inner=sent)
+        import dask
+
+        others = (getattr(self, each.name) for each in fields(self)[1:])
+        return dask.delayed(type(self))(sent, *(dask.delayed(v, traverse=False) for v in others))
 
 
 class WrappedTable(Table):

@@ -192,8 +192,8 @@ class ArithmeticParser:
         if function != "I" and function not in FUNCTIONS:
             raise tokens.error(
                 f"{quoted(function)} cannot be used here. The functions are "
-                f"{', '.join(FUNCTIONS)} and I; and as terms C, factor, poly, spline and offset. A "
-                "column's name with brackets goes in backticks",
+                f"{', '.join(FUNCTIONS)} and I; in a formula lag and diff; and as terms C, factor, "
+                "poly, spline and offset. A column's name with brackets goes in backticks",
                 token,
             )
         if not tokens.accept("("):

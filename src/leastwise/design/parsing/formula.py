@@ -1,6 +1,7 @@
 """The parser of formulas such as `log(price) ~ poly(area, 2) + C(zone, 'B') * age`."""
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import chain
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -14,11 +15,13 @@ from leastwise.design.expression import (
     Call,
     Constant,
     Expression,
+    Lag,
     Variable,
     columns_in,
 )
-from leastwise.design.parsing.arithmetic import ArithmeticParser, Columns
+from leastwise.design.parsing.arithmetic import Columns
 from leastwise.design.parsing.foreign import on_both_sides, slopes_by_effect
+from leastwise.design.parsing.lags import LagParser
 from leastwise.design.parsing.tokens import Token, Tokens, in_formula
 from leastwise.tables.table import NUMERIC_FORMS
 
@@ -51,6 +54,7 @@ class Formula(Struct):
     effects: list[tuple[str, ...]] = []  # to absorb, each of one column or several
     endogenous: list[Product] = []
     instruments: list[Product] = []
+    lags: list[Lag] = []  # the lagged columns that it reads
 
 
 def parse(
@@ -76,7 +80,7 @@ def power_name(name: str, power: int) -> str:
     return name if power == 1 else f"{name}^{power}"
 
 
-class _Parser(ArithmeticParser):
+class _Parser(LagParser):
     """A parser of R's formulas, with fixest's bars for effects and instruments."""
 
     def __init__(
@@ -115,6 +119,11 @@ class _Parser(ArithmeticParser):
             raise tokens.error("expected +, -, * or :, or backticks around an odd name")
         result.intercept = terms.pop(frozenset(), None) is not None
         result.terms = list(terms.values())
+        if self.lags:
+            atoms = chain(*result.terms, *result.endogenous, *result.instruments)
+            nodes = [result.target, *result.offsets, *(atom.expression for atom in atoms)]
+            used = {name for node in nodes for name in columns_in(node)}
+            result.lags = [lag for name, lag in self.lags.items() if name in used]
         return result
 
     def _after_the_bar(self, terms: _Terms) -> None:
@@ -185,7 +194,7 @@ class _Parser(ArithmeticParser):
                 self.tokens.next()
                 sign = "+" if sign == "-" else "-"
                 operand = {frozenset[Atom](): ()}
-            elif outermost and sign == "+" and self._at_call("offset"):
+            elif outermost and sign == "+" and self.at_call("offset"):
                 operand = self._offset()
             else:
                 first = self.tokens.peek()
@@ -200,9 +209,6 @@ class _Parser(ArithmeticParser):
                     terms.pop(key, None)
             sign = self.tokens.accept("+", "-")
         return terms
-
-    def _at_call(self, function: str) -> bool:
-        return self.tokens.peek()[:2] == ("name", function) and self.tokens.at("(", 1)
 
     def _offset(self) -> _Terms:
         """An empty set of terms, after a call of offset has been parsed and recorded."""
@@ -283,12 +289,14 @@ class _Parser(ArithmeticParser):
         if tokens.accept("."):
             rest = self.others({*columns_in(self.result.target), *self._names_after_the_bar()})
             atoms = [Atom(Variable(name)) for name in rest]
-        elif self._at_call("C") or self._at_call("factor"):
+        elif self.at_call("C", "factor"):
             atoms = [self._category()]
-        elif self._at_call("spline"):
+        elif self.at_call("spline"):
             atoms = [self._spline()]
-        elif self._at_call("poly"):
+        elif self.at_call("poly"):
             atoms = self._poly()
+        elif self.at_call("lag", "diff"):
+            atoms = [self._atom(node, name) for name, node in self.lagged().items()]
         else:
             atoms = [self._atom(self.checked(self.operand(), first), tokens.typed_since(first))]
         return {frozenset([atom]): (atom,) for atom in atoms}
@@ -330,7 +338,7 @@ class _Parser(ArithmeticParser):
         tokens.next()  # the opening bracket
         node = self.checked(self.expression(), first)
         if tokens.accept(","):
-            self._keyword("df")
+            self.keyword("df")
             given = tokens.next()
             if given.kind != "number" or not given.text.isdecimal() or not float(given.text):
                 raise tokens.error("the degrees of freedom are a whole number from 1 up", given)
@@ -346,7 +354,7 @@ class _Parser(ArithmeticParser):
         if wrapped:
             tokens.next()  # the function's name
             tokens.next()  # the opening bracket
-        self._keyword("ref", "reference", "base")
+        self.keyword("ref", "reference", "base")
         sign = tokens.accept("-") or ""
         if tokens.peek().kind in ("symbol", "end"):
             raise tokens.error("expected the reference level, as in C(city, 'Paris')")
@@ -354,12 +362,6 @@ class _Parser(ArithmeticParser):
         if wrapped:
             tokens.expect(")")
         return level
-
-    def _keyword(self, *names: str) -> None:
-        """A step that skips `name=` before an argument, if it is one of these names."""
-        if self.tokens.peek().text in names and self.tokens.at("=", 1):
-            self.tokens.next()  # the name
-            self.tokens.next()  # the equals sign
 
     def _poly(self) -> list[Atom]:
         tokens = self.tokens
@@ -371,13 +373,13 @@ class _Parser(ArithmeticParser):
         if isinstance(node, Arithmetic) and not name.startswith("I("):
             name = f"({name})"
         tokens.expect(",")
-        self._keyword("degree")
+        self.keyword("degree")
         degree = tokens.next()
         if degree.kind != "number" or not degree.text.isdecimal() or float(degree.text) < 1:
             raise tokens.error("the degree must be a whole number from 1 up", degree)
         limits.DEGREE.check(int(min(float(degree.text), 1e9)), f"poly({name}, ...)")
         if tokens.accept(","):
-            self._keyword("raw")
+            self.keyword("raw")
             if tokens.next().text.lower() not in ("true", "t"):
                 raise tokens.error("poly gives raw powers only", degree)
         tokens.expect(")")

@@ -233,6 +233,11 @@ OFFSETS = Stage(
     purpose="An offset is a term whose one slope is 1.",
     remedy="Give its column as a term.",
 )
+LAGS = Stage(
+    "lag() or diff()",
+    lambda spec, plan: plan and plan.lagged,
+    lacks={P.FIXED_SUMS: "a new row may be the earlier period of one that was left out"},
+)
 _SEARCHED = "it chooses the terms and their shrinkage itself, and tests its choice on other rows"
 AUTO = Stage(
     option("auto", True),
@@ -269,6 +274,7 @@ STAGES = (
     BOUNDS,
     BIAS_CORRECTION,
     OFFSETS,
+    LAGS,
     CHOSEN_ALPHA,
     CHOSEN_DEGREE,
     LEAVE_ONE_OUT,

@@ -26,6 +26,7 @@ from leastwise.design.spec.options import (
     STOPS,
     SWITCHES,
     MissingPolicy,
+    Names,
     Options,
     checked,
 )
@@ -44,12 +45,22 @@ _CHOSEN_BY_AUTO = (
 )
 _NAMING_OPTIONS = (
     *("target", "features", "formula", "where", "categorical", "numeric", "weights", "exposure"),
-    *("trials", "absorb", "groups", "cluster", "time"),
+    *("trials", "absorb", "groups", "cluster", "time", "unit"),
 )
 
 
-def make_spec(options: Options) -> ModelSpec:
-    """The options, checked before any data is read, and sorted into the parts of a model."""
+def make_spec(options: Options, by: Names = None) -> ModelSpec:
+    """The options, checked before any data is read, and sorted into the parts of a model.
+
+    `by` names further columns that will be read, as groups or as targets.
+    """
+    if by is not None:
+        spec = make_spec(options)
+        names = [by] if isinstance(by, str | int) else list(by)
+        text = tidy("\n".join(map(str, [spec.reading.wanted.text, *names]))).casefold()
+        return replace(
+            spec, reading=replace(spec.reading, wanted=replace(spec.reading.wanted, text=text))
+        )
     given = [(name, value) for name, value in vars(options).items() if value is not DEFAULTS[name]]
     if all(type(value) in (str, int, float, bool) for _, value in given):
         return _remembered(**dict(given))
@@ -157,7 +168,9 @@ def _reading(options: Options) -> ReadOptions:
     """The options of reading, with the names that mark the header and the columns to be used."""
     reading = read_options(**{name: getattr(options, name) for name in READING_KEYWORDS})
     target = options.target or (options.formula or "").partition("~")[0].strip(" `")
-    expected = tuple(name for name in (target, options.weights) if name)
+    expected = tuple(
+        dict.fromkeys(name for name in (target, *target.split(","), options.weights) if name)
+    )
     return replace(reading, expected=expected, wanted=_wanted(options))
 
 
@@ -189,6 +202,7 @@ def _roles(options: Options, class_target: bool) -> Roles:
         trials=options.trials,
         cluster=options.cluster,
         time=options.time,
+        unit=options.unit,
         absorb=options.absorb,
         groups=options.groups,
         class_target=class_target,
@@ -315,6 +329,10 @@ def _check_model(options: Options, spec: ModelSpec) -> None:
                 + option("degree")
                 + "."
             )
+    if options.unit is not None and options.time is None:
+        raise UsageError(
+            option("unit") + " tells series apart, so it needs " + option("time") + "."
+        )
     if options.alpha is not None and not spec.penalty.present:
         raise UsageError(
             option("alpha")

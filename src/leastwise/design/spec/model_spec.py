@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.design.plan import Roles
+from leastwise.design.series import Series
 from leastwise.design.spec.bounds import Bound, box_of
 from leastwise.design.spec.options import (
     ErrorsName,
@@ -170,6 +171,7 @@ class ModelSpec:
     auto: bool = False
     updatable: bool = False
     steps: bool = False
+    series: Series | None = None  # of a formula with lags, once the table has them
     allowed: frozenset[str] = frozenset()  # the codes of the stops that the fit goes past
 
     @property

@@ -84,7 +84,7 @@ class Options:
     """
 
     target: str | None = _option(
-        None, COLUMNS, "the column to predict (default: the last)", "COL", short="-y"
+        None, COLUMNS, "the column to predict, or A,B (default: the last)", "COL", short="-y"
     )
     features: Names = _option(
         None, COLUMNS, "the predictors (default: all others)", "A,B", short="-x"
@@ -182,6 +182,7 @@ class Options:
     )
     cluster: Names = _option(None, TRUST, "allow for dependence within these groups", "A,B")
     time: str | None = _option(None, TRUST, "each row's date or period", "COL")
+    unit: Names = _option(None, TRUST, "tells several series apart, for lag() and forecasts", "COL")
     lags: int | None = _number(
         None,
         TRUST,

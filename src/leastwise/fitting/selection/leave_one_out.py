@@ -82,6 +82,32 @@ def left_out_errors(
     return digest(Dual(problem, scale).left_out_residuals(strengths))
 
 
+def left_out_errors_of_targets(
+    sample: Sample, scale: Array, alphas: list[float], y: Array
+) -> Array | None:
+    """The `left_out_errors` of several targets, rows by targets by alphas, from one pass.
+
+    `y` has the sample's rows by targets. They share the spectrum and the leverages. The result is
+    None for a problem that needs the dual form.
+    """
+    columns = sample.columns
+    if not isinstance(sample.problem, System) or columns.rows <= columns.width + 1:
+        return None
+    spectrum = _spectrum(sample.problem, scale, any(alphas))
+    batches = [batch for part in sample.rows.by_part("Leaving out each row") for batch in part]
+    weights = np.concatenate([batch.weights_or_ones for batch in batches])[:, None]
+    z = np.concatenate([batch.x.dot(spectrum.basis, columns.shift) for batch in batches])
+    z -= columns.offset.hi[:-1] @ spectrum.basis
+    y = y - columns.intercept * np.average(y, axis=0, weights=weights[:, 0])
+    projections = z.T @ (weights * y)
+    errors = []
+    for shrinkage in spectrum.shrinkage(np.array(alphas) * columns.weight).T[:, :, None]:
+        slack = 1 - weights * (z**2 @ shrinkage + columns.intercept / columns.weight)
+        residual = y - z @ (shrinkage * projections)
+        errors.append(residual * (np.sqrt(weights) / np.where(slack > 1e-10, slack, np.nan)))
+    return np.stack(errors, axis=-1)
+
+
 def leave_one_out(sample: Sample, scale: Array, alphas: list[float]) -> tuple[Totals, Array]:
     """The leave-one-out totals for each alpha, and the standard errors of their mean squares."""
     columns = sample.columns

@@ -69,6 +69,12 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
         yield _bad_rows(frame, counts)
     if counts.incomplete:
         yield _dropped(frame, counts)
+    if 2 * counts.unlagged > counts.read - counts.excluded:
+        message = (
+            f"Most rows ({counts.unlagged:,}) were dropped, since a period that their lags need is "
+            "before the first, skipped or empty. Check the length of a period, or use shorter lags."
+        )
+        yield Finding("missing", plan.lagged, message)
     if counts.filled:
         yield _filled(frame, counts, spec.penalty.present or spec.auto)
     yield from _levels(frame, spec.penalty.present)

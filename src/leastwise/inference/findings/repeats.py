@@ -4,26 +4,26 @@ from collections import Counter
 from collections.abc import Sequence
 
 from leastwise.errors import counted, listing
-from leastwise.fitting.sample.model_matrix import ModelMatrix
 from leastwise.inference.results.record import Finding
 from leastwise.passes.beginnings import Beginning, as_hashes, beginnings
+from leastwise.passes.totals_row import Ends
+from leastwise.tables.table import Request, Table
 
 
-def repeated_files_finding(matrix: ModelMatrix) -> Finding | None:
+def repeated_files_finding(table: Table, ends: list[Ends], request: Request) -> Finding | None:
     """The finding about files that repeat another of the same table, or None.
 
-    The first pass kept each file's first numbers. Only files that agree in those are read again.
+    `ends` has each file's first numbers. Only files that agree in those are read again.
     """
-    table = matrix.frame.dataset.table
     if len(sections := table.sections()) < 2:
         return None
-    heads = {each.part: each.head[0].tobytes() for each in reversed(matrix.counts.ends)}
+    heads = {each.part: each.head[0].tobytes() for each in reversed(ends)}
     firsts = {section: heads.get(section[0]) for section in sections if section}
     counts = Counter(firsts.values())
     suspects = [section for section, first in firsts.items() if counts[first] > 1]
     if not suspects:
         return None
-    found = beginnings(table, suspects, matrix.frame.plan.request)
+    found = beginnings(table, suspects, request)
     earlier = dict[int, Beginning]()
     sources = set[str]()
     pairs = list[str]()

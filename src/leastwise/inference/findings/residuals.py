@@ -163,7 +163,8 @@ def _for_errors(
     """
     too_long = (
         "even HAC errors can be too small on so few periods, and series that merely drift can look "
-        "related. See whether the result holds for the changes from one period to the next."
+        "related. See whether the result holds for the changes from one period to the next, as in "
+        "diff(y) ~ diff(x)."
     )
     if time := errors.time:
         if time.prewhitened:

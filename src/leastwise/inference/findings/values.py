@@ -41,7 +41,9 @@ def value_findings(spec: ModelSpec, matrix: ModelMatrix) -> Iterator[Finding]:
         None, [missing_code_finding(matrix, spec.family), endogenous_finding(matrix.frame)]
     )
     if "repeated-rows" in spec.allowed:
-        yield from filter(None, [repeated_files_finding(matrix)])
+        table = matrix.frame.dataset.table
+        found = repeated_files_finding(table, matrix.counts.ends, matrix.frame.plan.request)
+        yield from filter(None, [found])
     yield from _second_tables(matrix)
     yield from _numbers_as_levels(matrix)
     yield from _next_century(matrix)

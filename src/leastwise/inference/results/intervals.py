@@ -1,6 +1,7 @@
 """Bounds for a new row, or for the mean of such rows, in the target's own units."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,29 +45,38 @@ def weights_column(fit: Fit, interval: Interval | None) -> str | None:
     return fit.design.weights if noise.by_weight else None
 
 
+def uncertainty_of(
+    fit: Fit, eta_sd: Array, coverage: float, kind: str = "prediction"
+) -> Uncertainty:
+    """The sources of error for rows of weight 1, whose linear predictors have these errors."""
+    errors = fit.result.standard_errors
+    noise = fit.design.noise or Noise()
+    df = errors.df if errors else None
+    if kind == "prediction" and errors and errors.chosen and errors.kind.startswith("hc"):
+        # A row's own spread is known from all the residuals, however few carry the slopes.
+        df = fit.result.df_residual if fit.family.estimates_dispersion else None
+    return Uncertainty(
+        eta_sd=eta_sd,
+        scale=fit.predictor.scale,
+        df=df,
+        coverage=coverage,
+        rows=fit.result.rows.used,
+        spare_rows=fit.result.df_residual or 1,
+        excess_variance=(noise.linear, noise.quadratic),
+    )
+
+
 def bounds(
     fit: Fit, x: Matrix, eta: Array, interval: Interval, weights: Array | None
 ) -> list[Array]:
     """The lower and upper bounds of each row's interval; NaN where its weight is not positive."""
     predictor = fit.predictor
-    errors = fit.result.standard_errors
-    noise = fit.design.noise or Noise()
     assert predictor.vcov_root is not None
     usable = np.ones(x.rows, bool) if weights is None else np.isfinite(weights) & (weights > 0)
-    df = errors.df if errors else None
-    if interval.kind == "prediction" and errors and errors.chosen and errors.kind.startswith("hc"):
-        # A row's own spread is known from all the residuals, however few carry the slopes.
-        df = fit.result.df_residual if fit.family.estimates_dispersion else None
-    uncertainty = Uncertainty(
-        eta_sd=fit.family.link.eta_sd(eta, x, predictor.shift, predictor.vcov_root),
-        scale=predictor.scale,
-        df=df,
-        coverage=interval.coverage,
-        rows=fit.result.rows.used,
-        spare_rows=fit.result.df_residual or 1,
-        weights=1.0 if weights is None else np.where(usable, weights, 1.0),
-        excess_variance=(noise.linear, noise.quadratic),
-    )
+    eta_sd = fit.family.link.eta_sd(eta, x, predictor.shift, predictor.vcov_root)
+    uncertainty = uncertainty_of(fit, eta_sd, *interval)
+    if weights is not None:
+        uncertainty = uncertainty._replace(weights=np.where(usable, weights, 1.0))
     target = fit.design.target
     if interval.kind == "prediction":
         # Quantiles pass through a transform as they are. Only a mean needs the smearing factor.
@@ -75,22 +85,24 @@ def bounds(
     else:
         undo = undoing(target)
         low, high = fit.family.confidence_interval(eta, uncertainty)
-    found = _in_target_units(undo, low, fit.family.link.mean(eta), high)
+    found = in_target_units(undo, low, fit.family.link.mean(eta), high)
     for each in found:
         each[~usable] = np.nan
     return found
 
 
-def _in_target_units(undo: Expression, low: Array, mean: Array, high: Array) -> list[Array]:
-    """The ends of the intervals, with the target's transform undone.
+def in_target_units(
+    undo: Expression, low: Array, mean: Array, high: Array, known: Mapping[str, Any] | None = None
+) -> list[Array]:
+    """The ends of the intervals, with the target's transform undone as by `of_predictor`.
 
     An end that lies past a pole of the transform, or outside its domain, becomes infinite.
     """
-    lower, centre, upper = (of_predictor(undo, each) for each in (low, mean, high))
+    lower, centre, upper = (of_predictor(undo, each, known) for each in (low, mean, high))
     if isinstance(undo, Variable):
         return [lower, upper]
     nudge = 1e-6 * (high - low)
-    falls = of_predictor(undo, mean + nudge) < of_predictor(undo, mean - nudge)
+    falls = of_predictor(undo, mean + nudge, known) < of_predictor(undo, mean - nudge, known)
     lower, upper = np.where(falls, [upper, lower], [lower, upper])
     lower = np.where((lower <= centre) | (low > mean), lower, -np.inf)
     return [lower, np.where((upper >= centre) | (high < mean), upper, np.inf)]

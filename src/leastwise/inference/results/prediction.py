@@ -1,7 +1,7 @@
 """Prediction: a fit applied to new rows, with a status for each row."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain
@@ -22,6 +22,7 @@ from leastwise.messages import option
 from leastwise.numerics.arrays import Array, all_finite
 from leastwise.passes.batches import most_rows
 from leastwise.passes.execution.runner import Runner
+from leastwise.passes.lagging import with_lags_of
 from leastwise.passes.row_filter import ONE_TABLE
 from leastwise.tables.names import Names
 from leastwise.tables.table import SECOND_TABLE, Block, Form, Part, Table, faults_within
@@ -193,14 +194,12 @@ def _original_rows(original: Callable[[], Any], start: int, stop: int) -> Any:
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """The predictions for a whole table, made block by block."""
+class Scorer:
+    """A fit, with what is asked of its predictions."""
 
     fit: Fit
-    table: Table
     interval: Interval | None = None
     outside: Outside = "ignore"
-    stop_at_ragged_rows: bool = True
 
     def __post_init__(self) -> None:
         if self.outside == "withhold" and self.fit.ranges is None:
@@ -209,20 +208,48 @@ class Prediction:
                 "again to use " + option("within_range", True) + "."
             )
 
-    def run(self, runner: Runner, finish: Callable[[Block, Scored], T]) -> Iterator[T]:
+    @property
+    def weights(self) -> str | None:
+        """The column that sets the width of a row's interval, if the rows have it."""
+        return weights_column(self.fit, self.interval)
+
+    def scored(self, block: Block) -> Scored:
+        """A block's predictions. A gap or a fault in a column of no use to them costs no row."""
+        design = self.fit.design
+        name = self.weights
+        has_weights = name is not None and (name in block.columns or name in block.slab_names)
+        weights = block.numbers(name) if name and has_weights else None
+        if others := {key.casefold() for key in block.columns.keys() - design.columns.keys()}:
+            columns = {key: each for key, each in block.columns.items() if key in design.columns}
+            others -= {key.casefold() for key in columns}
+            faults = [each for each in block.faults if (each.column or "").casefold() not in others]
+            block = replace(block, columns=columns, faults=faults)
+        return score(self.fit, block, self.interval, self.outside, weights)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The predictions for a whole table, made block by block by a scorer for each target."""
+
+    scorers: Sequence[Scorer]
+    table: Table
+    stop_at_ragged_rows: bool = True
+
+    def run(self, runner: Runner, finish: Callable[[Block, list[Scored]], T]) -> Iterator[T]:
         """The result of `finish` for each block and its predictions, in the table's order.
 
         `finish` runs on the thread that scored the block.
         """
-        forms: dict[str, Form] = {each.name: each.form for each in self.fit.design.inputs}
-        names = Names(self.table.names, self.table.name)
-        weights = weights_column(self.fit, self.interval)
-        if weights is not None and names.matches(weights):
+        fits = [each.fit for each in self.scorers]
+        forms: dict[str, Form] = {each.name: each.form for f in fits for each in f.design.inputs}
+        table = with_lags_of(fits[0].series or None, self.table, runner)
+        names = Names(table.names, table.name)
+        if (weights := self.scorers[0].weights) is not None and names.matches(weights):
             forms.setdefault(weights, "number")
         request, renamed = names.request(forms)
-        self.table.prepare(request)
+        table.prepare(request)
 
-        height = most_rows(self.fit.design)
+        height = most_rows(fits[0].design)
 
         def blocks(part: Part) -> Iterator[Block]:
             first = 0
@@ -233,40 +260,24 @@ class Prediction:
                 first += block.size
 
         def finished(block: Block) -> T:
-            return finish(block, self._scored(block.renamed(renamed), weights))
+            rows = block.renamed(renamed)
+            return finish(block, [each.scored(rows) for each in self.scorers])
 
         if height is None:
-            parts = runner.scan(self.table, lambda _, p: [*map(finished, blocks(p))], "Predicting")
+            parts = runner.scan(table, lambda _, p: [*map(finished, blocks(p))], "Predicting")
             yield from chain.from_iterable(parts)
             return
         # The results of a whole part would be too large to keep waiting, so runs take turns.
-        read = runner.scan(self.table, lambda _, part: list(blocks(part)), "Predicting")
+        read = runner.scan(table, lambda _, part: list(blocks(part)), "Predicting")
         runs = (run for block in chain.from_iterable(read) for run in _runs(block, height))
         yield from runner.map(finished, runs)
-
-    def _scored(self, block: Block, name: str | None) -> Scored:
-        """A block's predictions, with `name` as the column of weights for the intervals.
-
-        A gap or a fault in that column costs a row only its interval.
-        """
-        weights = None
-        if name is not None and name in self.fit.design.numeric_inputs:
-            weights = block.numbers(name)
-        elif name in block.columns and name not in self.fit.design.columns:
-            weights = block.numbers(name)
-            columns = {key: column for key, column in block.columns.items() if key != name}
-            faults = [
-                each for each in block.faults if (each.column or "").casefold() != name.casefold()
-            ]
-            block = replace(block, columns=columns, faults=faults)
-        return score(self.fit, block, self.interval, self.outside, weights)
 
     def _check(self, block: Block, part: Part, first: int) -> None:
         """A check that the block starts no second table and, if asked, has no ragged row."""
         for fault in block.faults:
             # Under other names, the cells below may not be those of the model's columns.
             is_foreign = fault.summary == SECOND_TABLE and not fault.advise_skipping
-            if is_foreign and not self.fit.pools_tables:
+            if is_foreign and not self.scorers[0].fit.pools_tables:
                 place = part.locate(first + int(fault.rows[0]))
                 raise DataError(f"{place}: " + fault.detail + ". " + ONE_TABLE)
         for fault in block.faults:

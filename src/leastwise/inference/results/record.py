@@ -1,5 +1,6 @@
 """All that is known of a fitted model, as plain data. `Result` is what --json prints."""
 
+import math
 from typing import Annotated, Literal
 
 import numpy as np
@@ -7,12 +8,15 @@ from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import replace
 
 from leastwise.design.design import Design, Term
+from leastwise.design.series import Series
 from leastwise.errors import UsageError
 from leastwise.families import Family
 from leastwise.families.links import Listing
 from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
 from leastwise.messages import Mention, option
 from leastwise.records import Record, made
+
+TABLE_FIELDS = ("coef", "std_coef", "stderr", "statistic", "p_value", "ci_low", "ci_high")
 
 
 class Finding(Record, frozen=True):
@@ -195,6 +199,19 @@ class Automatic(Record, frozen=True):
     baseline_error: float | None  # of always predicting the mean
 
 
+class Backtest(Record, frozen=True):
+    """The errors of forecasts from past origins, each by a fit to the rows up to its origin."""
+
+    origins: int
+    horizon: int  # the forecasts were of 1 period ahead up to this many
+    forecasts: int
+    rmse: float  # in the target's own units
+    naive_rmse: float  # of repeating the last value that lies whole seasons earlier
+    season: int  # in periods; 1 if the naive forecast is just the last value
+    by_horizon: list[float | None]  # the RMSE at each number of periods ahead
+    given: list[str]  # the columns whose later values the forecasts were told
+
+
 class Validation(Record, frozen=True):
     """The candidates that cross-validation tried, and the loss of each."""
 
@@ -276,6 +293,7 @@ class Result(Record, frozen=True, kw_only=True):
     instruments: Instruments | UnsetType = UNSET
     curves: list[Curve] | UnsetType = UNSET
     auto: Automatic | UnsetType = UNSET
+    backtest: Backtest | UnsetType = UNSET
     validation: Validation | None = None
     path: PenaltyPath | None = None
     diagnostics: Diagnostics | None = None
@@ -346,6 +364,7 @@ class Fit(Record, frozen=True):
     ranges: Ranges | None = None  # None in a model of format 1
     centres: Centres | None = None  # None in a model of format 1
     summary: RowSummary | UnsetType = UNSET  # under --updatable
+    series: Series | UnsetType = UNSET  # if the rows were one for each period and unit
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
     # The parts of each message in `result` that names an option. It is set only in a model file.
     messages: list[tuple[str | Mention, ...]] | UnsetType = UNSET
@@ -369,6 +388,18 @@ class Fit(Record, frozen=True):
         design = self.design
         classes = design.target.classes or ()
         return self.family.link.coefficient_names(design.names, design.intercept, classes)
+
+    @property
+    def coefficient_table(self) -> dict[str, list[float]]:
+        """Each figure of the terms, with NaN where a term has none."""
+        fields = list(TABLE_FIELDS)
+        if (ratio := self.family.ratio) is not None:
+            fields += [ratio.key, "ratio_low", "ratio_high"]
+        figures = {name: [getattr(term, name) for term in self.result.terms] for name in fields}
+        return {
+            n: [v if isinstance(v, float) else math.nan for v in each]
+            for n, each in figures.items()
+        }
 
     @property
     def pools_tables(self) -> bool:

@@ -11,6 +11,7 @@ from leastwise.inference.results.record import Fit
 from leastwise.passes.batches import BatchReader, most_rows
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.execution.runner import Runner
+from leastwise.passes.lagging import with_lags_of
 from leastwise.passes.row_filter import FilterCounts, RowFilter, TargetRange
 from leastwise.tables.names import Names
 from leastwise.tables.table import Form, Table
@@ -26,6 +27,7 @@ def given_rows(fit: Fit, table: Table, runner: Runner, labelled: bool) -> Datase
     """
     design = fit.design
     target = fit.design.target
+    table = with_lags_of(fit.series or None, table, runner)
     names = Names(table.names, table.name)
     roles: dict[str, Form] = {}
     if labelled:

@@ -42,6 +42,7 @@ _SIGNATURES = {
     "sum_by_level": "piipipp",
     "within_levels": "pppippppp",
     "apply_square": "piiippip",
+    "solve_runs": "piipppiipp",
     "descend_on_gram": "ippppprppppp",
     "descend_on_residuals": "pppppppppp",
     "take_step": "pp",
@@ -84,7 +85,15 @@ def chosen() -> ctypes.CDLL:
 
 def call(name: str, *arguments: Any) -> None:
     """A call of the core. Arrays and structures are passed by address, and None as null."""
-    plain = [address(each) if type(each) is np.ndarray else each for each in arguments]
+    # No Python code may run while ctypes converts them, or it would turn Ctrl-C into a traceback.
+    plain = [
+        address(each)
+        if type(each) is np.ndarray
+        else ctypes.addressof(each)
+        if isinstance(each, Arguments)
+        else each
+        for each in arguments
+    ]
     if getattr(chosen(), name)(*plain):
         raise MemoryError(f"There is no memory left for the core's {name}.")
 
@@ -103,11 +112,7 @@ def address(values: Array | None) -> int | None:
 
 
 class Arguments(ctypes.Structure):
-    """A structure of the core's, which ctypes passes by address."""
-
-    @property
-    def _as_parameter_(self) -> int:
-        return ctypes.addressof(self)
+    """A structure of the core's, which `call` passes by address."""
 
 
 def require(condition: object, what: str) -> None:

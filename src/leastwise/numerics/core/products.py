@@ -39,7 +39,7 @@ _BLAS_ROWS = 2048  # in one of its products
 class _Pass(Arguments):
     _fields_ = (
         *((name, Address) for name in ("y", "weights", "shift", "point")),
-        *((name, Index) for name in ("exact", "is_small_job")),
+        *((name, Index) for name in ("exact", "is_small_job", "unpaired")),
         *((name, Address) for name in ("bounds", "dense", "mixed", "tables", "kept")),
         *((name, Index) for name in ("size", "cells")),
         ("deviance", Real),
@@ -77,11 +77,13 @@ def accumulate(
     rows: Array | None = None,
     point: Point | None = None,
     bounds: Array | None = None,
+    unpaired: int = 0,
 ) -> Products:
     """The products of a block's rows, or of the chosen `rows`. `shift` is in model order, then y's.
 
     At a `point`, they are those of a Newton step: W holds the curvature, and score / curvature
-    takes the place of y. `bounds` is widened in place to hold the dense columns and y.
+    takes the place of y. `bounds` is widened in place to hold the dense columns and y. The last
+    `unpaired` of those columns are all targets, and their products with each other are left out.
     """
     matrix = described(x).choosing(rows)
     width = matrix.dense + 2
@@ -90,7 +92,8 @@ def accumulate(
     at = None if point is None else DescribedPoint(point, x, matrix, shift)
     require(point is None or not (exact or shift[-1]), "a Newton step that is exact or shifted")
     cells = table_cells([group.width for group in x.groups]) if with_tables else 0
-    by_blas = matrix.dense > BLAS_COLUMNS and not exact
+    by_blas = matrix.dense > BLAS_COLUMNS + unpaired and not exact
+    require(0 <= unpaired < width, "more targets than columns")
     inputs = (
         floats(y, x.rows),
         floats_or_none(weights, x.rows),
@@ -107,6 +110,7 @@ def accumulate(
         None if at is None else ctypes.addressof(at),
         bool(exact),
         is_small_job(matrix.stop, width**2),
+        unpaired,
         address(None if bounds is None else writable(bounds, 2, width - 1)),
         *map(address, results),
         size,

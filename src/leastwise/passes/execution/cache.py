@@ -6,7 +6,6 @@ be left behind. Where there is no room, a part is simply parsed again.
 
 from __future__ import annotations
 
-import pickle
 import secrets
 import shutil
 import threading
@@ -14,26 +13,18 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
+from typing import Any, TypeVar
 
 from leastwise import limits
 from leastwise.errors import DataError
 from leastwise.tables.table import Block, Labels, Part, Request
-from leastwise.temporary import TemporaryFile, temporary_folder
+from leastwise.temporary import Pickled, TemporaryFile, pickled, temporary_folder
 
 T = TypeVar("T")
 
 MEMORY_BYTES = 24 << 20
 _SHARE_OF_FREE_SPACE = 0.5
 _MOST_ON_A_WORKER = 4  # caches, in case a client went away without releasing its own
-
-
-class _OnDisk(NamedTuple):
-    file: TemporaryFile
-    offset: int
-    sizes: list[int]  # of the pickle, and then of each of its arrays
 
 
 class BlockCache:
@@ -77,7 +68,7 @@ class BlockCache:
         elif (key := (kind, identity)) in self._parts:
             part.check_unchanged()
             for each in self._parts[key]:
-                yield _read(each) if isinstance(each, _OnDisk) else each
+                yield each.load() if isinstance(each, Pickled) else each
         else:
             kept = []
             for item in make():
@@ -117,13 +108,9 @@ class BlockCache:
                 self._disk_left = min(int(_SHARE_OF_FREE_SPACE * free), limits.CACHE_BYTES.most)
         return self._disk_left
 
-    def _write(self, item: Any) -> _OnDisk:
+    def _write(self, item: Any) -> Pickled:
         file = self._files.setdefault(threading.get_ident(), TemporaryFile())
-        arrays: list[pickle.PickleBuffer] = []
-        skeleton = pickle.dumps(item, protocol=5, buffer_callback=arrays.append)
-        pieces = [memoryview(skeleton), *(each.raw() for each in arrays)]
-        offsets = [file.append(piece, "the parsed rows") for piece in pieces]
-        return _OnDisk(file, offsets[0], [len(piece) for piece in pieces])
+        return pickled(item, file, "the parsed rows")
 
 
 def _bare(block: Block) -> tuple[Block, int]:
@@ -132,16 +119,6 @@ def _bare(block: Block) -> tuple[Block, int]:
     row_bytes = 8 * (len(block.columns) - block.borrowed) - 4 * coded
     row_bytes += 8 * len(block.utc_offsets)
     return replace(block, original=None, lines=None), row_bytes * block.size
-
-
-def _read(stored: _OnDisk) -> Any:
-    """An item read back from disk. Its pickle is safe: only this process ever had the file."""
-    pieces = [np.empty(size, np.uint8) for size in stored.sizes]
-    offset = stored.offset
-    for piece in pieces:
-        stored.file.read_into(offset, piece)
-        offset += len(piece)
-    return pickle.loads(pieces[0].data, buffers=pieces[1:])
 
 
 _WORKER_CACHES: OrderedDict[str, BlockCache] = OrderedDict()

@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from leastwise.errors import FitError, MissingExtraError
 from leastwise.messages import option
 from leastwise.numerics.blas import one_blas_thread
 from leastwise.passes.execution.cache import release_on_worker
-from leastwise.passes.execution.runner import Monitor, Runner, merge_tree
+from leastwise.passes.execution.runner import Monitor, Runner, merge_tree, quietly
 from leastwise.tables.table import MisalignedError, Part, Table
 from leastwise.temporary import NotSentError
 
@@ -57,6 +58,11 @@ def _run(function: Any, merge: Any, first: int, *parts: Part) -> Any:
             return merge_tree((function(*pair) for pair in enumerate(parts, first)), merge)
     except Exception as error:
         return _Failure(error)
+
+
+def _called(task: Callable[[], T]) -> T:
+    with one_blas_thread():
+        return quietly(task)
 
 
 class DaskRunner(Runner):
@@ -118,6 +124,19 @@ class DaskRunner(Runner):
             raise result.error
         table.realign()
         return self.reduce(table, function, merge, label)
+
+    def spread(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        remaining = iter(items)
+        try:
+            while True:
+                threads = sum(self.client.nthreads().values())
+                if not (some := list(islice(remaining, 4 * max(threads, 1)))):
+                    return
+                tasks = (dask.delayed(partial(function, item), traverse=False) for item in some)
+                graph = dask.delayed(list)([dask.delayed(_called)(task) for task in tasks])
+                yield from self._compute(graph, "Fitting", set())
+        except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
+            raise FitError(f"The Dask cluster could not finish the job: {error}") from None
 
     def _graph(self, table: Table, function: Any, merge: Any, threads: dict[str, int]) -> Any:
         parts = [part.for_cluster() for part in table.parts()]

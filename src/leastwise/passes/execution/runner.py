@@ -105,6 +105,10 @@ class Runner:
             for future in waiting:
                 future.cancel()
 
+    def spread(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """The results of `map`, which a cluster computes if there is one."""
+        return self.map(function, items)
+
     def scan(self, table: Table, function: Callable[[int, Part], T], label: str) -> Iterator[T]:
         """Each part's result, in order. `function` takes the part's number and the part."""
         done = 0

@@ -13,7 +13,7 @@ from leastwise.messages import joined, option
 from leastwise.passes.row_filter import FilterCounts
 from leastwise.tables.table import Table
 
-_MOST_EMPTY = 1 / 3
+MOST_EMPTY = 1 / 3
 _MOST_LOST = 1 / 2
 _AS_A_LEVEL = (
     "Where a gap in a category means 'none', " + option("missing", "mark") + " makes it a level"
@@ -35,7 +35,7 @@ def check_gaps(spec: ModelSpec, plan: Plan, counts: FilterCounts) -> None:
     rows = sum(counts.kept) + counts.answered
     shares = {name: gaps / rows for name, gaps in counts.answered_gaps.most_common()}
     free = set(plan.unnamed).difference(plan.required)
-    emptiest = {n: share for n, share in shares.items() if n in free and share > _MOST_EMPTY}
+    emptiest = {n: share for n, share in shares.items() if n in free and share > MOST_EMPTY}
     if emptiest and set(plan.predictors).difference(emptiest):
         raise EmptyColumnsError(emptiest)
     if counts.answered > _MOST_LOST * rows:

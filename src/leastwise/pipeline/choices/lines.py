@@ -1,8 +1,8 @@
 """The lines that report what a fit chose, in the order in which the printed summary shows them.
 
 Most come from the module that makes the choice. Two are worded here, because their choices are made
-in other packages: how columns are read (`design.plan`), and how the slopes of a logistic model with
-absorbed effects are corrected for bias (`fitting.effects.short_groups`).
+in other packages: how columns are read (`design.forms`), and how the slopes of a logistic model
+with absorbed effects are corrected for bias (`fitting.effects.short_groups`).
 """
 
 from leastwise.design.spec.model_spec import ModelSpec

@@ -155,6 +155,11 @@ def split_choices(spec: SplitSpec, frame: ModelFrame) -> list[Choice]:
 def split_line(spec: SplitSpec, frame: ModelFrame) -> str | None:
     """A sentence on what was held out or kept together, why, and how to choose otherwise."""
     split = frame.split
+    if split is not None and spec.ordered and spec.time is not None:
+        done = [f"held out the last periods of {spec.time}"] if split.held_out else []
+        done += ["checked each fold by a fit to earlier periods"] if split.fold_count else []
+        line = f"{' and '.join(done)}, since {spec.reason}"
+        return line[0].upper() + line[1:]
     if split is None or spec.scheme not in ("groups", "serial", "runs"):
         return None
     if spec.scheme == "groups":

@@ -25,7 +25,8 @@ def check_stops(spec: ModelSpec, matrix: ModelMatrix) -> None:
     if "endogenous" not in spec.allowed:
         stop_at(endogenous_finding(matrix.frame))
     if "repeated-rows" not in spec.allowed:
-        stop_at(repeated_files_finding(matrix))
+        frame = matrix.frame
+        stop_at(repeated_files_finding(frame.dataset.table, matrix.counts.ends, frame.plan.request))
     if "missing-code" not in spec.allowed:
         stop_at(missing_code_finding(matrix, spec.family, only_certain=True))
 

@@ -42,9 +42,9 @@ def wrapped(text: str, width: int = 40) -> str:
     return "\n".join(lines if len(lines) <= 6 else [*lines[:3], "…", *lines[-2:]])
 
 
-def new_axes(title: str, x: str, y: str, height: float = 3.5) -> Any:
+def new_axes(title: str, x: str, y: str, height: float = 3.5, width: float = 4.8) -> Any:
     """Titled and labelled axes, on a new figure."""
-    axes = _ShownFigure(figsize=(4.8, height), layout="constrained").add_subplot()
+    axes = _ShownFigure(figsize=(width, height), layout="constrained").add_subplot()
     axes.set_title(wrapped(title), loc="left", fontweight="bold", fontsize=11, **text_style())
     axes.set_xlabel(wrapped(x, 60), **text_style())
     axes.set_ylabel(wrapped(y), **text_style())
@@ -60,6 +60,13 @@ def dots(axes: Any, x: Any, y: Any) -> None:
     """A step that draws a dot for each row."""
     size, alpha = (18, 0.7) if len(x) < 300 else (8, 0.4)
     axes.scatter(x, y, s=size, alpha=alpha, color=BLUE, linewidths=0, rasterized=True)
+
+
+def legend(axes: Any, labels: dict[Any, str]) -> None:
+    """A step that adds a legend with a label for each of these artists. Labels stay text."""
+    texts = axes.legend(list(labels), [""] * len(labels), frameon=False, fontsize=9).get_texts()
+    for text, label in zip(texts, labels.values(), strict=True):
+        text.set(text=wrapped(label), **text_style())
 
 
 def diagonal(axes: Any, through: float = 0.0) -> None:

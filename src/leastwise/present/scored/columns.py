@@ -23,8 +23,16 @@ from leastwise.tables.table import Block
 RESERVED = tuple(f"prediction{end}" for end in ("", "_lower", "_upper", "_probability", "_status"))
 
 
-def added_names(fit: Fit, with_interval: bool) -> list[str]:
-    """The names of the columns that `predict` adds for this model."""
+def added_names(fits: Sequence[Fit], with_interval: bool) -> list[str]:
+    """The names of the columns that `predict` adds. With several targets, each ends in its own."""
+    if len(fits) == 1:
+        return _added_names(fits[0], with_interval)
+    return [
+        f"{name}_{fit.result.target}" for fit in fits for name in _added_names(fit, with_interval)
+    ]
+
+
+def _added_names(fit: Fit, with_interval: bool) -> list[str]:
     ends = ["_lower", "_upper"] if with_interval else []
     if fit.design.target.classes is not None:
         ends.append("_probability")
@@ -52,6 +60,13 @@ def _added_columns(fit: Fit, scored: Scored, separator: str | None, threshold: f
     return [*columns, texts(scored.reasons, from_numpy(scored.status))]
 
 
+def _of_targets(
+    fits: Sequence[Fit], scored: list[Scored], separator: str | None, threshold: float
+) -> list[Any]:
+    pairs = zip(fits, scored, strict=True)
+    return [each for pair in pairs for each in _added_columns(*pair, separator, threshold)]
+
+
 def in_order(block: Block, names: Sequence[str]) -> Block:
     """The block with its columns in the order of `names`. Files in a folder may differ in that."""
     assert block.original is not None
@@ -59,12 +74,12 @@ def in_order(block: Block, names: Sequence[str]) -> Block:
     return replace(block, lines=None, original=lambda: table)
 
 
-def as_table(fit: Fit, block: Block, scored: Scored, threshold: float) -> Any:
+def as_table(fits: Sequence[Fit], block: Block, scored: list[Scored], threshold: float) -> Any:
     """The rows as an Arrow table, for Parquet or a workbook."""
     assert block.original is not None
     table = block.original()
-    columns = _added_columns(fit, scored, None, threshold)
-    for name, column in zip(added_names(fit, len(scored.values) > 1), columns, strict=True):
+    columns = _of_targets(fits, scored, None, threshold)
+    for name, column in zip(added_names(fits, len(scored[0].values) > 1), columns, strict=True):
         table = table.append_column(name, column)
     return table
 
@@ -109,7 +124,8 @@ def _spelt(value: Any) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def _as_cells(column: Any, separator: str) -> Any:
+def as_cells(column: Any, separator: str) -> Any:
+    """Any column as the cells of a delimited file, in quotes where they need them."""
     text = as_strings(column)
     needs_quotes = pc.match_substring_regex(text, f'[{separator}"\r\n]')
     if not to_numpy(needs_quotes, False).any():
@@ -135,15 +151,22 @@ def _input_lines(block: Block) -> Any | None:
     return from_offsets(data, starts) if one_each else None
 
 
-def as_text(fit: Fit, block: Block, scored: Scored, separator: str, threshold: float) -> memoryview:
+def as_text(
+    fits: Sequence[Fit], block: Block, scored: list[Scored], separator: str, threshold: float
+) -> memoryview:
     """The scored rows as the bytes of a delimited file, each row led by a line break."""
     lines = _input_lines(block) if separator == "," else None
+    cells = []
     if lines is None:
         assert block.original is not None
-        cells = [_as_cells(column, separator) for column in plain_table(block.original()).columns]
-        lines = _joined([_scalar("\n"), _joined(cells, separator)], "")
-    added = [
-        column.cast(pa.string()) for column in _added_columns(fit, scored, separator, threshold)
-    ]
-    _, offsets, data = _joined([lines, *added], separator).buffers()
-    return memoryview(data)[: np.frombuffer(offsets, np.int32)[block.size]]
+        cells = [as_cells(column, separator) for column in plain_table(block.original()).columns]
+    added = [column.cast(pa.string()) for column in _of_targets(fits, scored, separator, threshold)]
+    return text_of_lines(lines, cells + added, separator)
+
+
+def text_of_lines(starts: Any | None, cells: list[Any], separator: str) -> memoryview:
+    """The bytes of rows of cells, each led by a line break or by its start, which has one."""
+    first = _joined([_scalar("\n"), cells[0]], "") if starts is None else starts
+    lines = whole(_joined([first, *cells[starts is None :]], separator))
+    _, offsets, data = lines.buffers()
+    return memoryview(data)[: np.frombuffer(offsets, np.int32)[len(lines)]]

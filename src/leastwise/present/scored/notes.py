@@ -11,6 +11,8 @@ from leastwise.inference.results.prediction import EXTRAPOLATED, Scored
 from leastwise.inference.results.record import Fit
 from leastwise.messages import option
 
+_MOST_NOTES = 8
+
 
 @dataclass
 class Tally:
@@ -104,4 +106,24 @@ class Tally:
                 " A row is not estimable if it breaks a relation among the columns that every "
                 "training row keeps, since fits that are equally good then disagree on it."
             )
+        lags = (lag.name for lag in (self.fit.series.lags if self.fit.series else ()))
+        if any(f"missing value: {name}" in self.unscored for name in lags):
+            note += (
+                " A lag takes an earlier row of these or of the training rows. To feed forecasts "
+                "forward, use the option ahead of predict or, in Python, forecast()."
+            )
         return note
+
+
+def notes_of(tallies: list[Tally]) -> list[str]:
+    """The notes on the predictions of one target or several. A note that not all have names one."""
+    if len(tallies) == 1:
+        return tallies[0].notes()
+    targets: dict[str, list[str]] = {}
+    for tally in tallies:
+        for note in tally.notes():
+            targets.setdefault(note, []).append(tally.fit.result.target)
+    return [
+        note if len(names) == len(tallies) else f"Of {listing(names, 3)}: " + note
+        for note, names in list(targets.items())[:_MOST_NOTES]
+    ]

@@ -56,7 +56,7 @@ def write_workbook(
                     cells[at] = _typed(cells[at], form, value)
                 yield cells
 
-    write_sheet(names, rows(), output)
+    write_sheet(names, rows(), output, "predictions")
 
 
 def _written_as_text(source: Table) -> dict[str, Form]:

@@ -15,7 +15,7 @@ from xml.sax.saxutils import escape
 from leastwise import limits
 from leastwise.tables.cells.mixed import as_duration
 
-NOT_AS_WORKBOOK = "Give -o a name that ends in .csv or .parquet."
+NOT_AS_WORKBOOK = "Give the file a name that ends in .csv or .parquet."
 DIGITS = 15  # the significant digits that Excel keeps
 _FIRST_DAY = datetime(1900, 3, 1)  # Excel's calendar is wrong before it
 _DAY_ZERO = datetime(1899, 12, 30)
@@ -59,7 +59,7 @@ _FIXED_MEMBERS = {
     "xl/_rels/workbook.xml.rels": _links(worksheet="worksheets/sheet1.xml", styles="styles.xml"),
     "xl/workbook.xml": (
         f'<workbook xmlns="{_MAIN}" xmlns:r="{_LINKS}"><bookViews><workbookView/></bookViews>'
-        '<sheets><sheet name="predictions" sheetId="1" r:id="rId1"/></sheets></workbook>'
+        '<sheets><sheet name="SHEET" sheetId="1" r:id="rId1"/></sheets></workbook>'
     ),
     "xl/styles.xml": (
         f'<styleSheet xmlns="{_MAIN}"><numFmts count="2">'
@@ -77,7 +77,9 @@ _FIXED_MEMBERS = {
 }
 
 
-def write_sheet(names: Sequence[str], rows: Iterable[Sequence[Any]], output: BinaryIO) -> None:
+def write_sheet(
+    names: Sequence[str], rows: Iterable[Sequence[Any]], output: BinaryIO, sheet_name: str
+) -> None:
     """A step that writes a workbook with a frozen header and rows of Python values.
 
     Text is always stored as text, never as a formula.
@@ -85,7 +87,7 @@ def write_sheet(names: Sequence[str], rows: Iterable[Sequence[Any]], output: Bin
     letters = [_letters(column) for column in range(len(names))]
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
         for member, xml in _FIXED_MEMBERS.items():
-            archive.writestr(member, _XML + xml)
+            archive.writestr(member, _XML + xml.replace("SHEET", sheet_name))
         with archive.open("xl/worksheets/sheet1.xml", "w") as sheet:
             size = sheet.write((_XML + _start(names) + _row(1, letters, names)).encode())
             for number, cells in enumerate(rows, 2):

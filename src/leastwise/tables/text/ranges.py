@@ -3,14 +3,23 @@
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cached_property
 
 import numpy as np
 
 from leastwise import limits
 from leastwise.errors import DataError
 from leastwise.tables.source import Copy, Source, undecodable
-from leastwise.tables.table import Block, Fault, Labels, MisalignedError, Part, Place, Request
+from leastwise.tables.table import (
+    Array,
+    Block,
+    Fault,
+    Labels,
+    MisalignedError,
+    Part,
+    Place,
+    Request,
+)
 from leastwise.tables.text.parser import Parser
 from leastwise.tables.text.records import LINE_END, count_lines
 from leastwise.tables.text.second_table import second_tables
@@ -162,8 +171,12 @@ class TextRange(Part):
         return replace(self, start=start, stop=stop, exact=True)
 
     def locate(self, row: int) -> Place:
+        return Place(self.source.name, "line", int(self._line_numbers[row]))
+
+    @cached_property
+    def _line_numbers(self) -> Array:
+        """The line on which each row starts. It is kept, since many fits may each ask for some."""
         start, data = self._load()
-        syntax = self.parser.dialect.syntax
-        readable = syntax.normalised(data).decode(errors="replace").encode()
-        _, record = next(islice(self.parser.rows(readable), row, None))
-        return Place(self.source.name, "line", line_at(self.source, start) + record.line)
+        readable = self.parser.dialect.syntax.normalised(data).decode(errors="replace").encode()
+        lines = np.fromiter((record.line for _, record in self.parser.rows(readable)), np.int64)
+        return line_at(self.source, start) + lines

@@ -11,6 +11,8 @@ struct Pass {
     const double *y, *weights, *shift;
     const Point *point;  // if given, the pass is that of a Newton step from it
     Index exact, is_small_job;
+    Index
+        unpaired;  // the targets at the end of [X, y], whose products with each other may be wrong
     double *bounds;  // if given, of the dense columns and y
     double *dense;   // the products of Z: 2 x size x size
     double *mixed;   // the sparse columns by Z: 2 x (sparse + 1) x size
@@ -158,7 +160,7 @@ EXPORT Status accumulate(const Matrix *matrix, Pass *arguments) {
             exact.add(0, totals);
         } else {
             Columns all{tile.column(0), tile.width};
-            add_products(tile, all, all, true, totals);
+            add_products(tile, all, all, true, totals, pass.unpaired);
         }
     }
     extremes.widen(pass.bounds);

@@ -20,10 +20,16 @@ struct Columns {
 
 // Products in float64, in blocks of 3 x 4 that stay in registers. Each lane sums only the
 // TILE / LANES terms of its own, which bounds the rounding error.
-INLINE void add_products(Tile &tile, Columns left, Columns right, bool upper, Totals totals) {
-    Index each = 1 + tile.lines * (upper ? 24 : 12) / (left.count * right.count + 1);
+//
+// The last `unpaired` columns of a Gram matrix before its ones need no products with each other.
+INLINE void add_products(Tile &tile, Columns left, Columns right, bool upper, Totals totals,
+                         Index unpaired = 0) {
+    const Index paired = left.count - 1 - unpaired;
+    Index each =
+        1 + tile.lines * (upper ? 24 : 12) / (left.count * right.count - unpaired * unpaired + 1);
     for (Index j = 0; j < right.count; j += 4) {
         for (Index i = 0; i < (upper ? lesser(j + 4, left.count) : left.count); i += 3) {
+            if (unpaired && i >= paired && i + 3 <= j && j + 4 < right.count) continue;
             const double *a = left.at + i * PITCH, *b = right.at + j * PITCH;
             Vector sums[3][4] = {};
             tile.fetch(each);
