@@ -118,6 +118,13 @@ def test_own_markers_are_saved_with_the_model(write):
     assert np.isnan(model.predict(write("x,g\n-999,EU\n1,EU\n"))).tolist() == [True, False]
 
 
+def test_a_dropped_column_leaves_the_terms_of_a_formula(rng):
+    frame = pd.DataFrame(rng.normal(size=(30, 4)), columns=list("abcy"))
+    assert list(lw.fit(frame, formula="y ~ a * b + c", drop="b").coef) == ["intercept", "a", "c"]
+    beside_a_dot = lw.fit(frame, formula="y ~ . + I(b^2)", drop="b")
+    assert list(beside_a_dot.coef) == ["intercept", "a", "c", "I(b^2)"]
+
+
 def test_a_late_gap_in_an_array_is_dropped(rng):
     x, y = rng.normal(size=(70_000, 2)), rng.normal(size=70_000)
     x[-1, 1] = np.nan

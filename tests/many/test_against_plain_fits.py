@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from kinds import KINDS, table_of_kinds
 from numpy.testing import assert_allclose
-from oracles import exact_ols
+from oracles import coefs, exact_ols
 
 import leastwise as lw
 from leastwise.passes import piles
@@ -208,3 +208,48 @@ def test_short_groups_constant_columns_and_perfect_fits(formula, rng):
     assert (together.status == "ok").tolist() == (one_by_one.status == "ok").tolist()
     columns = ["g", "name", "coef", "stderr", "rows", "r2"]
     pd.testing.assert_frame_equal(together[columns], one_by_one[columns], rtol=1e-10, atol=1e-11)
+
+
+def test_a_level_that_the_first_target_lacks_is_still_a_term_of_the_others(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=200), "c": ["r"] * 10 + list("pq") * 95})
+    signal = (frame.x + 20 * (frame.c == "r")).to_numpy()
+    targets = pd.DataFrame(signal[:, None] + rng.normal(size=(200, 60))).add_prefix("y")
+    targets.loc[:9, "y0"] = np.nan
+    frame = frame.join(targets)
+    tables = pd.DataFrame(lw.fit_each(frame, list(targets), se="classical").table())
+    for name in ("y0", "y1"):
+        plain = lw.fit(frame[["x", "c", name]], name, se="classical")
+        assert_same(tables[tables.target == name], plain)
+
+
+@pytest.mark.parametrize("column", [1e15 + np.arange(40) % 3, np.tile([0.3, 0.1 + 0.2], 20)])
+def test_a_column_that_barely_varies_is_judged_as_a_plain_fit_judges_it(column, rng):
+    frame = pd.DataFrame(rng.normal(size=(2400, 3)), columns=list("xzy"))
+    frame["g"] = np.arange(2400) // 40
+    frame.loc[:39, "x"] = column
+    models = lw.fit_each(frame, "y", by="g", se="classical")
+    assert_allclose(models.coef[0], coefs(lw.fit(frame[:40], "y", features="x,z")), rtol=1e-10)
+
+
+def test_a_formula_takes_several_targets_and_may_lag_them(rng, tmp_path):
+    frame = pd.DataFrame(rng.lognormal(size=(80, 2)), columns=["a", "b"]).assign(t=np.arange(80))
+    models = lw.fit_each(frame, formula="c(a, log(b)) ~ lag(a) + lag(b)", time="t", se="classical")
+    assert models.keys() == ["a", "log(b)"]
+    models.save(tmp_path / "models.json")
+    predicted = lw.load(tmp_path / "models.json").predict(frame)
+    for place, (name, table) in enumerate(pd.DataFrame(models.table()).groupby("target")):
+        plain = lw.fit(frame, formula=f"{name} ~ lag(a) + lag(b)", time="t", se="classical")
+        assert_same(table, plain)
+        assert_allclose(predicted[:, place], plain.predict(frame), rtol=1e-10)
+    with pytest.raises(lw.UsageError, match="fit_each"):
+        lw.fit(frame, formula="c(a, b) ~ t")
+
+
+def test_the_first_of_all_rows_so_far_is_found_for_each_group_and_any_target(rng):
+    frame = pd.DataFrame(rng.normal(size=(80, 3)), columns=list("xyz"))
+    frame = frame.assign(g=np.arange(80) // 40, c=list("pq") * 20 + list("pqrst") * 8)
+    keys = lw.fit_each(frame, formula="y ~ x + c", by="g", window="all").keys()
+    assert [min(end for g, end in keys if g == group) for group in (0, 1)] == [4, 7]
+    frame.loc[:19, "y"] = np.nan
+    for targets in (["y", "z"], ["z", "y"]):
+        assert lw.fit_each(frame, targets, features="x", window="all").keys()[0][0] == 3

@@ -225,3 +225,36 @@ def test_very_many_windows_take_the_errors_that_a_sample_chooses(rng, monkeypatc
     assert "Every window of y has classical errors" in even.summary()
     assert even[250].stderr["x0"] == pytest.approx(even.stderr[50, 1])
     assert "robust" in lw.fit_each(x, x * rng.normal(size=320), window=200).summary()
+
+
+@pytest.mark.parametrize("se", ["auto", "classical"])
+def test_a_group_without_the_named_reference_level_is_not_fitted(shops, se):
+    shops["c"] = np.where(shops.shop == 4, np.tile(list("qr"), 600), np.tile(list("pqrp"), 300))
+    models = lw.fit_each(shops, formula="y ~ x + C(c, 'p')", by="shop", se=se)
+    assert list(statuses(models)) == [4] and "no level 'p'" in statuses(models)[4]
+
+
+@pytest.mark.parametrize("se", ["auto", "classical"])
+def test_a_value_that_is_usual_in_the_table_is_no_code_in_a_group(shops, rng, se):
+    shops["x"] = np.where(shops.shop == 0, rng.integers(1, 15, 1200), rng.integers(1, 120, 1200))
+    shops.loc[:2, "x"] = 99
+    with pytest.raises(lw.DataError, match="99"):
+        lw.fit(shops[:20], "y", features="x")
+    assert not statuses(lw.fit_each(shops, "y", by="shop", se=se))
+
+
+def test_keys_that_are_one_number_in_two_spellings_stay_apart(shops, write):
+    shops = shops[:60].assign(shop=np.repeat(["3.1", "3.10", "3.2"], 20))
+    models = lw.fit_each(write(shops.to_csv(index=False)), "y", by="shop")
+    assert sorted(map(str, models.keys())) == ["3.1", "3.10", "3.2"]
+    assert_allclose(sorted(models.coef[:, 1]), [0, 1, 2], atol=0.1)
+
+
+def test_groups_and_times_may_be_in_a_frames_index(shops):
+    frame = shops[:40].assign(day=np.tile(pd.date_range("2024-01-01", periods=20), 2))
+    options = {"by": "shop", "window": 19, "time": "day", "features": "x"}
+    indexed = lw.fit_each(frame.set_index(["shop", "day"]), "y", **options)
+    assert indexed.keys()[0] == (0, datetime.date(2024, 1, 19))
+    assert_allclose(indexed.coef[0], np.polyfit(frame.x[:19], frame.y[:19], 1)[::-1])
+    models = lw.fit_each(frame.set_index("shop"), "y", by="shop", features="x")
+    assert_allclose(models.predict(frame.set_index("shop")), frame.y, atol=0.4)

@@ -199,3 +199,69 @@ def test_the_stated_error_is_that_of_fits_to_the_past_beside_the_seasonal_naive(
     lead = page.partition('<p class="lead">')[2].partition("</p>")[0]
     assert f"off by {found['rmse']:.3g} from 8 past origins" in lead and "seasonal naive" in lead
     assert page.rpartition("<h2>")[2].startswith("The forecast") and "2025-12-01" in page
+
+
+def test_each_unit_has_the_mean_of_its_own_logged_forecast(rng):
+    weights = {"a": 0.0, "b": 0.9}
+    logs = {unit: 0.4 * autoregression(rng, [weight], 20_000) for unit, weight in weights.items()}
+    frame = pd.concat(
+        pd.DataFrame({"u": unit, "t": np.arange(20_000), "y": np.exp(z)})
+        for unit, z in logs.items()
+    )
+    model = lw.fit(frame, formula="log(y) ~ u * lag(log(y))", time="t", unit="u")
+    means = [
+        np.exp(w**24 * logs[u][-1] + 0.08 * (1 - w**48) / (1 - w**2)) for u, w in weights.items()
+    ]
+    assert_allclose(model.forecast(24)["prediction"][23::24], means, rtol=0.06)
+
+
+def test_intervals_beside_absorbed_effects_do_not_depend_on_the_origin_of_a_column(priced):
+    options = {"formula": "y ~ t + lag(y) | shop", "time": "t", "unit": "shop"}
+    dummies = lw.fit(priced, **options | {"formula": "y ~ t + lag(y) + shop"}, se="classical")
+    for moved in (priced, priced.assign(t=priced.t + 2000, y=priced.y + 1000)):
+        with pytest.warns(lw.LeastwiseWarning, match="only roughly"):
+            table = lw.fit(moved, **options, se="classical").forecast(6)
+        assert_allclose(widths(table), widths(dummies.forecast(6)), rtol=0.03)
+
+
+def test_a_logged_target_beside_absorbed_effects_is_forecast(priced):
+    rows = priced.assign(y=1e4 * np.exp(0.1 * priced.y))
+    model = lw.fit(rows, formula="log(y) ~ lag(log(y)) | shop", time="t", unit="shop")
+    assert_allclose(model.forecast(12)["prediction"][11::12], rows.groupby("shop").y.mean(), 0.02)
+
+
+def test_the_last_weight_goes_on_unless_another_is_given(priced, rng):
+    rows = priced[:50].assign(w=rng.uniform(50, 200, 50))
+    model = lw.fit(rows, formula="y ~ t", time="t", weights="w", se="classical")
+    for given, weight in ((None, rows.w.iloc[-1]), ({"t": [50], "w": [3.0]}, 3.0)):
+        low, high = model.interval({"t": [50], "w": [weight]}, 0.9)
+        assert_allclose(widths(model.forecast(1, given)), np.subtract(high, low))
+
+
+def test_a_column_that_is_constant_in_each_unit_goes_on(rng):
+    frame = pd.DataFrame({"u": np.repeat(np.arange(6), 10), "t": np.tile(np.arange(10), 6)})
+    frame = frame.assign(area=frame.u**2 + 0.5, y=rng.normal(size=60))
+    model = lw.fit(frame, formula="y ~ area + t", time="t", unit="u")
+    expected = coefs(model) @ [np.ones(6), np.arange(6) ** 2 + 0.5, np.full(6, 10)]
+    assert_allclose(model.forecast(1)["prediction"], expected)
+
+
+def test_one_future_serves_every_unit_or_group(priced):
+    future = pd.DataFrame({"t": [50, 51], "price": [0.5, -2.0]})
+    for_each = pd.concat([future.assign(shop=shop) for shop in "ab"])
+    for model in (
+        lw.fit(priced, formula="y ~ shop + price", time="t", unit="shop"),
+        lw.fit_each(priced, formula="y ~ price", time="t", by="shop"),
+    ):
+        assert_allclose(model.forecast(2, future)["prediction"], model.predict(for_each))
+
+
+def test_forecasts_that_lose_to_repeating_the_past_are_a_finding(rng):
+    steps = np.arange(120)
+    frame = {"t": steps, "y": 50 + 20 * np.sin(steps / 12) + rng.normal(0, 0.3, 120)}
+    model = lw.fit(frame, formula="y ~ t", time="t")
+    assert "worse-than-naive" in [each["code"] for each in model.findings]
+    with pytest.warns(lw.LeastwiseWarning, match="do not rely on them"):
+        model.forecast(3)
+    advised = lw.fit(frame, formula="diff(y) ~ lag(diff(y))", time="t")
+    assert "worse-than-naive" not in [each["code"] for each in advised.findings]

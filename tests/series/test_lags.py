@@ -26,6 +26,11 @@ CALENDARS = {
     "900 seconds": pd.date_range("2024-03-30", periods=60, freq="15min"),
     "a quarter ": [10 * year + part for year in range(2001, 2016) for part in range(1, 5)],
     "a month ": pd.date_range("2019-01-01", periods=60, freq="MS").strftime("%Y-%m"),
+    "a month  ": pd.date_range("2018-06-01", periods=60, freq="MS") + pd.Timedelta(days=27),
+    "a month   ": pd.date_range("2019-01-01", periods=60, freq="BME"),
+    "a half month": pd.date_range("2019-01-01", periods=60, freq="SMS"),
+    **{f"{n} days": pd.date_range("2021-01-15", periods=60, freq=f"{n}D") for n in (30, 45, 91)},
+    "a day ": pd.Categorical(pd.date_range("2024-03-01", periods=60)),
     "a step of 0.083": (2020 + np.arange(60) / 12).round(3),
 }
 
@@ -167,3 +172,12 @@ def test_new_rows_take_lags_from_each_other_and_from_the_training_rows(panel, tm
     assert model.predict({"lag(y, 1)": 1, "lag(x, 2)": 0})[0] == pytest.approx(
         coefs(model)[:2].sum()
     )
+
+
+def test_a_lag_can_be_dropped_and_tested_as_it_was_written(panel):
+    model = lw.fit(panel, formula="y ~ x + lag(x, 1:2)", **PANEL)
+    for written, name in (("lag(x)", "lag(x, 1)"), ("lag(x,2)", "lag(x, 2)")):
+        t = model.coef[name] / model.stderr[name]
+        assert model.test(f"{written} = 0")["statistic"] == pytest.approx(t**2)
+    fewer = lw.fit(panel, formula="y ~ x + lag(x, 1:2)", drop=["lag(x, 2)"], **PANEL)
+    assert fewer.coef == lw.fit(panel, formula="y ~ x + lag(x)", **PANEL).coef

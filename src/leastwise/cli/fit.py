@@ -55,7 +55,7 @@ def run(given: Given) -> None:
             FileTable(files, spec.reading) as whole,
         ):
             table = rows_where(whole, options.where, options.numeric)
-            each = Each.of(table, by, window, options.target)
+            each = Each.of(table, by, window, options.target, options.formula)
             found: Fit | Many
             if each.is_many:
                 found = _fit_many(table, spec, each, runner, page)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from leastwise import limits
 from leastwise.design.effects import Effects
 from leastwise.design.expression import (
+    Constant,
     Expression,
     Variable,
     columns_in,
@@ -139,7 +140,7 @@ class Target(Record, frozen=True, omit_defaults=True):
 def undoing(target: Target) -> Expression:
     """The mean in the target's own units, as a function of the model's prediction."""
     undone = inverse(target.expression)[1]
-    return undone if target.smearing == 1 else smeared(undone, target.smearing)
+    return undone if target.smearing == 1 else smeared(undone, Constant(target.smearing))
 
 
 class Crossing(Record, frozen=True):

@@ -341,17 +341,17 @@ def _root(value: Expression, exponent: Expression) -> Expression:
     return Arithmetic("^", value, Arithmetic("/", Constant(1.0), exponent))
 
 
-def smeared(undone: Expression, factor: float) -> Expression:
+def smeared(undone: Expression, factor: Expression) -> Expression:
     """An expression from `inverse`, with its innermost exponential times a smearing factor s.
 
     If log(y + c) = eta + e, then the mean of y is s exp(eta) - c, where s is the mean of exp(e)
     (Duan, 1983). So the inverse of log1p becomes s exp(eta) - 1.
     """
-    scaled = _with_scaled_exp(undone, Constant(factor))
-    return Arithmetic("*", undone, Constant(factor)) if scaled is None else scaled
+    scaled = _with_scaled_exp(undone, factor)
+    return Arithmetic("*", undone, factor) if scaled is None else scaled
 
 
-def _with_scaled_exp(node: Expression, factor: Constant) -> Expression | None:
+def _with_scaled_exp(node: Expression, factor: Expression) -> Expression | None:
     """The expression with its innermost exponential of PREDICTOR scaled; None if it has none."""
     if isinstance(node, Arithmetic):
         left = _with_scaled_exp(node.left, factor)

@@ -7,6 +7,7 @@ markets close at weekends, and the code 202012 is followed by 202101. A date is 
 from __future__ import annotations
 
 from datetime import datetime, timedelta
+from itertools import product
 from typing import Annotated, Literal
 
 import numpy as np
@@ -18,13 +19,22 @@ from leastwise.records import Record
 
 _SLACK = 0.3  # the share of a period by which a time may be early or late
 _EPOCH = datetime(1970, 1, 1)
+_PLAIN_HORIZON = 6
 _DAY = 86_400  # seconds
 
 # The name of a period, by its length in months, its number in a year, and its length in seconds.
 _OF_MONTHS = {1: "month", 3: "quarter", 12: "year"}
 _OF_A_YEAR = {4: "quarter", 12: "month", 52: "week", 53: "week", 365: "day", 366: "day"}
 _OF_SECONDS = {1: "second", 60: "minute", 3600: "hour", _DAY: "day", 7 * _DAY: "week"}
-_SEASONS = {"month": 12, "quarter": 4, "week": 52, "day": 7, "trading day": 5, "hour": 24}
+_SEASONS = {
+    "half month": 24,
+    "month": 12,
+    "quarter": 4,
+    "week": 52,
+    "day": 7,
+    "trading day": 5,
+    "hour": 24,
+}
 
 
 class YearCode(Record, frozen=True):
@@ -39,12 +49,16 @@ class YearCode(Record, frozen=True):
 class Calendar(Record, frozen=True, omit_defaults=True):
     """A scale of time, and the length of one period on it."""
 
-    scale: Literal["number", "day", "trading day", "month"] | YearCode
+    scale: Literal["number", "day", "trading day", "half month", "month"] | YearCode
     step: Annotated[float, Meta(gt=0)] = 1.0
+    # The day of the month on which each date falls, if they agree; 31 is a month's last. Half
+    # months have two. With `weekdays`, a date on a weekend moves to the month's nearest weekday.
+    days: tuple[Annotated[int, Meta(ge=1, le=31)], ...] = ()
+    weekdays: bool = False
 
     @property
     def dated(self) -> bool:
-        return self.scale in ("day", "trading day", "month")
+        return self.scale in ("day", "trading day", "half month", "month")
 
     @property
     def by_local_clock(self) -> bool:
@@ -60,7 +74,7 @@ class Calendar(Record, frozen=True, omit_defaults=True):
             return _OF_MONTHS.get(round(self.step), "period")
         if self.scale == "day":
             return _OF_SECONDS.get(round(self.step * _DAY), "period")
-        return self.scale if self.scale == "trading day" else "period"
+        return "period" if self.scale == "number" or self.step != 1 else self.scale
 
     @property
     def length(self) -> str:
@@ -81,6 +95,11 @@ class Calendar(Record, frozen=True, omit_defaults=True):
         """The number of periods after which the calendar comes round again; 1 if not known."""
         return _SEASONS.get(self.noun, 1)
 
+    @property
+    def horizon(self) -> int:
+        """The number of periods that a report forecasts: a season, if there is one."""
+        return self.season if self.season > 1 else _PLAIN_HORIZON
+
     def on_scale(self, times: Array) -> Array:
         """The position of each time on the scale. NaN stays, and a weekend has none if trading."""
         if isinstance(code := self.scale, YearCode):
@@ -90,8 +109,11 @@ class Calendar(Record, frozen=True, omit_defaults=True):
             return times
         known = np.abs(times) < 1e7
         dates = _dates(np.where(known, times, 0.0))
-        if self.scale == "month":
-            return np.where(known, dates.astype("datetime64[M]").astype(float), np.nan)
+        if self.scale != "trading day":
+            months = dates.astype("datetime64[M]").astype(float)
+            if self.scale == "half month":
+                months = 2 * months + (_day_of_month(dates) > self.days[0])
+            return np.where(known, months, np.nan)
         counts = np.busday_count(np.datetime64(0, "D"), dates)
         return np.where(known & np.is_busday(dates), counts, np.nan)
 
@@ -112,10 +134,12 @@ class Calendar(Record, frozen=True, omit_defaults=True):
         dates = _dates(times)
         if self.scale == "trading day":
             return np.asarray(np.busday_offset(dates, steps).astype(float) + times % 1)
-        # A month's last day is followed by the next month's last, and any other day by the same.
-        months = dates.astype("datetime64[M]")
-        day = np.where(dates == _last_day(months), np.timedelta64(31, "D"), dates - months)
-        later = np.minimum(months + steps + day, _last_day(months + steps))
+        counts = np.round(moved).astype(np.int64)
+        if self.scale == "half month":
+            counts, day = counts // 2, np.array(self.days)[counts % 2]
+        else:
+            day = np.array(self.days[0]) if self.days else _day_of_month(dates)
+        later = _on_day(counts.astype("datetime64[M]"), day, self.weekdays)
         return np.asarray(later.astype(float) + times % 1)
 
 
@@ -127,8 +151,40 @@ def _dates(days: Array) -> Array:
     return np.floor(days + 1e-9).astype(np.int64).astype("datetime64[D]")
 
 
-def _last_day(months: Array) -> Array:
-    return np.asarray((months + 1).astype("datetime64[D]") - 1)
+def _day_of_month(dates: Array) -> Array:
+    return np.asarray((dates - dates.astype("datetime64[M]")).astype(np.int64) + 1)
+
+
+def _on_day(months: Array, day: Array, weekdays: bool) -> Array:
+    """The date with this day in each month, or the last if the month is shorter."""
+    dates = np.minimum(
+        months.astype("datetime64[D]") + day - 1, (months + 1).astype("datetime64[D]") - 1
+    )
+    return np.asarray(np.busday_offset(dates, 0, "modifiedfollowing") if weekdays else dates)
+
+
+def _by_months(dates: Array) -> Calendar:
+    """The calendar of months, with the day of the month that these dates agree on, if any."""
+    months = dates.astype("datetime64[M]")
+    days = _day_of_month(dates)
+    for day, weekdays in product((31, int(days.max()), int(days.min())), (False, True)):
+        if (_on_day(months, np.array(day), weekdays) == dates).all():
+            return Calendar("month", days=(day,), weekdays=weekdays)
+    return Calendar("month")
+
+
+def _by_half_months(dates: Array) -> Calendar | None:
+    """The calendar of dates that fall on two days of each month, if these do."""
+    days = _day_of_month(dates)
+    first, second = int(days.min()), int(days.max())
+    expected = _on_day(dates.astype("datetime64[M]"), np.where(days > first, second, first), False)
+    is_halved = 13 <= second - first <= 16 and (expected == dates).all()
+    return Calendar("half month", days=(first, second)) if is_halved else None
+
+
+def spelt_date(days: float) -> str:
+    """A number of days since 1970 in ISO 8601, with its time of day if it has one."""
+    return str(as_moment(days)).removesuffix(" 00:00:00")
 
 
 def as_moment(days: float) -> datetime:
@@ -144,11 +200,14 @@ def find_scale(times: Array, follows: Array, dated: bool) -> Calendar:
     if not dated:
         return Calendar(_year_code(np.unique(times)) or "number")
     gaps = np.diff(times)[follows]
-    by_month = Calendar("month")
-    # A month's last trading day is up to three days early. Four weeks are no month.
-    if gaps.min() >= 24.9 and (np.round(gaps) % 28).any():
-        if np.diff(by_month.on_scale(times))[follows].all():
+    if gaps.min() >= 24.9:  # a month's last trading day is up to three days early
+        by_month = _by_months(_dates(times))
+        # Dates that are a fixed number of days apart, as four weeks, drift through the months.
+        drifts = not by_month.days and not (np.round(gaps) % np.round(gaps.min())).any()
+        if not drifts and np.diff(by_month.on_scale(times))[follows].all():
             return by_month
+    elif gaps.min() >= 12.9 and len(gaps) > 3 and (halved := _by_half_months(_dates(times))):
+        return halved
     is_daily = abs(gaps.min() - 1) < 0.1
     if is_daily and gaps.max() > 2.5 and np.is_busday(_dates(times)).all():
         return Calendar("trading day")

@@ -43,6 +43,7 @@ class Roles:
     numbers: frozenset[str] = frozenset()
     # Columns that are left out for their gaps, with the share of the rows in which each is empty.
     empty: dict[str, float] = field(default_factory=dict)
+    aside: frozenset[str] = frozenset()  # the groups and the targets of other fits
     lagged: frozenset[str] = frozenset()  # the columns that were added to the table as lags
 
 

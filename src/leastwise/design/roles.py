@@ -42,6 +42,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         *clusters,
         *names.find_all(asked.unit),
         *asked.lagged,
+        *asked.aside,
         *(name for effect in effects for name in effect),
     ]
     forced = names.find_all(asked.categorical)
@@ -70,7 +71,13 @@ def make_plan(table: Table, asked: Roles) -> Plan:
 
     def others(target: set[str]) -> list[str]:
         """The predictors to use where none are named: all usable columns with no other role."""
-        taken = {*target, *dropped, *asked.empty, *(role for role in roles if role not in forced)}
+        taken = {
+            *target,
+            *dropped,
+            *asked.aside,
+            *asked.empty,
+            *(role for role in roles if role not in forced),
+        }
         free = [name for name in table.names if name not in taken]
         usable = fit_to_use(table, free, [*forced, *numbers], plan.left_out)
         named = {*forced, *names.find_all(asked.numeric)}
@@ -80,13 +87,19 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     if asked.formula is not None:
         parsed = formula.parse(asked.formula, columns, others, forced)
         plan.target = parsed.target
-        plan.terms = parsed.terms
+        # Beside a dot, a term that is written out shows that its column is wanted there.
+        unwanted = set(dropped).intersection(asked.lagged) if parsed.has_dot else set(dropped)
+        plan.terms = [t for t in parsed.terms if unwanted.isdisjoint(columns_of_terms([t]))]
         plan.names = parsed.names
         plan.intercept = parsed.intercept and plan.intercept
         plan.references = parsed.references
         plan.by_value = parsed.by_value
         plan.offsets = parsed.offsets
-        plan.lagged = [lag.name for lag in parsed.lags]
+        plan.lagged = [
+            lag.name
+            for lag in parsed.lags
+            if lag.name not in unwanted.difference(columns_in(parsed.target))
+        ]
         effects = parsed.effects + effects
         plan.terms += parsed.endogenous
         plan.endogenous = parsed.endogenous
@@ -111,7 +124,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
             target = names.find(asked.target)
         taken = {target, *dropped, *asked.empty, *roles}
         if features is not None:
-            chosen = [name for name in features if name not in dropped]
+            chosen = [name for name in features if name not in (*dropped, *asked.aside)]
         elif not (forced or numbers) and _leaves_the_matrix(table, taken):
             plan.matrix = table.matrix_columns
             chosen = []

@@ -15,6 +15,10 @@ from leastwise.tables.buffers import from_strings, to_numpy
 from leastwise.tables.cells.labels import crossed_labels
 from leastwise.tables.table import NUMERIC_FORMS, Block, Column, Labels
 
+# A table with no lags and no units is looked at as a series only up to this many rows.
+MOST_ROWS = 200_000
+LEAST_PERIODS = 4  # of such a table
+
 Cells = list[float | str | None]
 
 
@@ -25,7 +29,11 @@ class Series(Record, frozen=True, omit_defaults=True):
     calendar: Calendar
     units: tuple[Input, ...] = ()
     lags: Annotated[tuple[Lag, ...], Meta(max_length=limits.LAGS.most)] = ()
-    sources: tuple[Input, ...] = ()  # the target's columns, and the columns that are lagged
+    sources: tuple[Input, ...] = ()  # the columns of the target, of the lags and of `carried`
+    # The columns whose last value goes on unless another is given: the weights, and any column
+    # that is constant within each unit.
+    carried: tuple[str, ...] = ()
+    unit_count: Annotated[int, Meta(ge=1)] = 1
     # Of successive residuals, if the standard errors allow for it and the target is not lagged.
     correlation: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     # The last rows of each unit, as far back as the lags reach. Times are on the calendar's clock.

@@ -29,6 +29,7 @@ from leastwise.model.beside import (
     displaced,
     is_list_of_names,
     target_columns,
+    with_index,
 )
 from leastwise.model.model import Model
 from leastwise.model.models import Models
@@ -148,6 +149,7 @@ def fit(
     """
     given = dict(locals())
     del given["data"]
+    data = with_index(data, [time, unit])
     beside: dict[str, Any] = {}
     options, spec = _specified(data, given, beside)
     with (
@@ -219,6 +221,7 @@ def fit_each(
     if unknown := options.keys() - DEFAULTS.keys():
         name = min(unknown)
         raise TypeError(f"fit_each() has no keyword {name!r}.{did_you_mean(name, DEFAULTS)}")
+    data = with_index(data, [by, options.get("time"), options.get("unit")])
     beside: dict[str, Any] = {}
     if not (by is None or isinstance(by, str | int) or are_names(data, by)):
         by = column_name(data, by, "group", beside)
@@ -235,13 +238,13 @@ def fit_each(
         _opened(data, target, columns or {}, beside, spec, runner) as whole,
     ):
         table = rows_where(whole, checked_options.where, checked_options.numeric)
-        each = Each.of(table, by, window, targets)
+        each = Each.of(table, by, window, targets, spec.roles.formula)
         if not each.is_many:
             if checked_options.target is None:
                 raise UsageError(
                     "fit_each needs by=, window= or several targets. For one model, use fit."
                 )
-            each = Each.of(table, by, window, [checked_options.target])
+            each = Each.of(table, by, window, [checked_options.target], None)
         many = fit_many(table, spec, each, runner)
     for finding in cautions(many, Keys(many))[0]:
         warn(f"{finding.code}: {for_python(finding.message)}")

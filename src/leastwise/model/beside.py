@@ -23,6 +23,22 @@ def displaced(data: Any, target: str | None, beside: dict[str, Any]) -> dict[str
     }
 
 
+def with_index(data: Any, wanted: list[Any]) -> Any:
+    """A pandas frame, with any level of its index that `wanted` names as a column too."""
+    if not hasattr(data, "iloc") or hasattr(data, "dask") or data.ndim != 2:
+        return data
+    lists = (each.split(",") if isinstance(each, str) else each for each in wanted)
+    named = {
+        n for each in lists if isinstance(each, list | tuple) for n in each if isinstance(n, str)
+    }
+    levels = [name for name in data.index.names if name in named and name not in data.columns]
+    return (
+        data.assign(**{name: data.index.get_level_values(name) for name in levels})
+        if levels
+        else data
+    )
+
+
 def is_list_of_names(data: Any, given: Any) -> bool:
     """Whether `given` is a short list of column names, rather than a column of text values."""
     if not isinstance(given, list | tuple) or not 0 < len(given) <= limits.CLUSTER_WAYS.most:

@@ -200,6 +200,9 @@ def _check_series(fit: Fit, series: Series) -> None:
     """A check that the history has each of the series' columns, with cells of the right kind."""
     wrong = "its latest rows are wrong"
     columns = series.columns
+    calendar = series.calendar
+    _require(calendar.scale != "half month" or len(calendar.days) == 2, "its calendar is wrong")
+    _require(columns.keys() >= set(series.carried), wrong)
     _require(series.history.keys() == columns.keys() and series.time.form in NUMERIC_FORMS, wrong)
     _require(len({len(cells) for cells in series.history.values()}) == 1, wrong)
     for name, cells in series.history.items():

@@ -53,7 +53,11 @@ def _of_many(many: Many, ahead: int, level: float, rows: tuple[Table, Runner] | 
     failures: dict[int, LeastwiseError] = {}
     for target, grouped in enumerate(many.grouped):
         given = given_periods(grouped.typical, *rows) if rows else None
-        by_group = None if given is None else grouped.rows_by_group(given)
+        by_group = None
+        if given is not None and all(each.name in given.columns for each in grouped.by):
+            by_group = grouped.rows_by_group(given)
+        elif given is not None:  # the same future for every group
+            by_group = dict.fromkeys(range(len(grouped.fits)), np.arange(given.size))
         for group, fit in enumerate(grouped.fits):
             position = group * len(many.targets) + target
             if by_group is not None and group not in by_group:

@@ -16,7 +16,7 @@ from leastwise.inference.results.intervals import Interval, check_interval
 from leastwise.inference.results.prediction import Outside, Prediction, Scored, Scorer, score
 from leastwise.inference.results.record import Fit
 from leastwise.messages import for_python, joined, speaking_python
-from leastwise.model.beside import column_name
+from leastwise.model.beside import column_name, with_index
 from leastwise.model.warning import warn
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
@@ -30,6 +30,7 @@ from leastwise.tables.table import Block, Notation, ReadOptions, Table, Wanted
 
 Floats = NDArray[np.float64]
 _FEW_ROWS = 64
+_INDEX_LEVELS = 8
 _SHUFFLED = (
     "This Dask frame is merged or shuffled, so its rows may come in another order each time that "
     "it is computed, and these predictions cannot be matched to them. Call .persist() or "
@@ -89,6 +90,12 @@ def rows_for_model(fit: Fit, table: Table, where: str | None) -> Table:
     return rows_where(table, where, [name for name in numbers if names.matches(name)])
 
 
+def _keys_of(fit: Fit) -> list[str]:
+    """The columns that may be in a frame's index: any groups, which come first, and a series'."""
+    names = [each.name for each in fit.design.inputs[:_INDEX_LEVELS]]
+    return [*names, *(fit.series.columns if fit.series else ())]
+
+
 def _is_one_row(data: Any, fit: Fit) -> bool:
     """Whether the data is a pandas Series that holds one row, such as frame.iloc[0].
 
@@ -137,6 +144,7 @@ def opened(
         roles = columns_in(design.target.expression)[0], design.weights or ""
         beside = dict(zip(roles, data[1:], strict=False))
         data = data[0]
+    data = with_index(data, _keys_of(fit))
     with speaking_python():
         beside |= _given_weights(fit, data, weights)
         options = reading_for(fit, read_options(**reading), where)
@@ -197,6 +205,7 @@ def _scores(
         return
     if _is_one_row(data, fit):
         data = data.to_dict()
+    data = with_index(data, _keys_of(fit))
     options = reading_for(fit, read_options(**reading))
     beside = _given_weights(fit, data, weights)
     with open_table(data, options, beside, fit.design.array_names) as table, running() as runner:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ _ONE_DIGIT = [int(digit * count) for digit in "123456" for count in range(3, 7)]
 NEGATIVE_CODES = frozenset(
     -float(value) for value in (*MARKED_CODES, *_BELOW_ROUND, *_ONE_DIGIT, 999.25, 327.67, 327.68)
 )
-_CODES = MARKED_CODES | NEGATIVE_CODES | {-float(value) for value in _ROUND}
+CODES = MARKED_CODES | NEGATIVE_CODES | {-float(value) for value in _ROUND}
 _CODES_AT_AN_END = 3  # such as -999, -998 and -997
 _MOST_SEARCHED = 1000  # columns
 
@@ -85,35 +84,12 @@ def find_extremes(
         return Extremes(names, low, high, inner_low, inner_high, codes)
     for at, (name, least, most) in enumerate(zip(names, low.tolist(), high.tolist(), strict=True)):
         kind = block.float_types.get(name)
-        if _as_typed(least, kind) in _CODES or _as_typed(most, kind) in _CODES or name in fills:
+        if _as_typed(least, kind) in CODES or _as_typed(most, kind) in CODES or name in fills:
             values = block.numbers(name)
             if name in fills:
                 values = values[values != fills[name]]
             inner_low[at], inner_high[at] = _peeled(values, kind, name, codes)
     return Extremes(names, low, high, inner_low, inner_high, codes)
-
-
-def rows_with_codes(values: Array, kind: Any) -> Array:
-    """The positions of the values that may be missing-value codes, in a column of this type."""
-    codes, could_be = _codes_as(kind)
-    rows = np.flatnonzero(could_be.take(_hashed(values)))
-    return np.asarray(rows[np.isin(values[rows], codes)])
-
-
-@cache
-def _codes_as(kind: Any) -> tuple[Array, Array]:
-    """The codes as this float type stores them, and a mask of their hashes."""
-    with np.errstate(over="ignore"):
-        codes = np.array(sorted(_CODES)).astype(kind or np.float64).astype(np.float64)
-    could_be = np.zeros(1 << 16, bool)
-    could_be[_hashed(codes)] = True
-    return codes, could_be
-
-
-def _hashed(values: Array) -> Array:
-    """Sixteen bits from the upper half of each float64."""
-    words = np.ascontiguousarray(values, np.float64).view(np.uint16)
-    return np.asarray(words[2::4] ^ words[3::4])
 
 
 def _as_typed(value: float, kind: Any) -> float:
@@ -130,7 +106,7 @@ def _peeled(
     for end, never in ((np.fmin.reduce, np.inf), (np.fmax.reduce, -np.inf)):
         bound = float(end(values, initial=never))
         for _ in range(_CODES_AT_AN_END):
-            if (code := _as_typed(bound, kind)) not in _CODES:
+            if (code := _as_typed(bound, kind)) not in CODES:
                 break
             rows = (values == bound).nonzero()[0]
             codes[name, code] += len(rows)

@@ -15,7 +15,8 @@ from leastwise.errors import DataError, listing, quoted
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Runner
-from leastwise.tables.blocks import gaps, some_rows, stacked, stacked_column
+from leastwise.passes.whole import read_whole
+from leastwise.tables.blocks import gaps, some_rows, stacked_column
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.names import Names
 from leastwise.tables.stored import stored_name
@@ -36,42 +37,22 @@ from leastwise.tables.wrapping import WrappedPart, WrappedTable
 REPEATED = "in a period that another row has too"
 
 
-def read_whole(table: Table, forms: Request, runner: Runner) -> tuple[Block, list[int]]:
-    """Some columns of a whole table as one block, and the number of rows in each part.
-
-    The columns may be spelt as a model spells them.
-    """
-    request, renamed = Names(table.names, table.name).request(forms)
-    table.prepare(request)
-
-    def read(index: int, part: Part) -> list[Block]:
-        found = (block.renamed(renamed) for block in part.blocks(request))
-        return [_without_slab(block, forms) for block in found]
-
-    parts = list(runner.scan(table, read, "Reading the periods"))
-    sizes = [sum(block.size for block in blocks) for blocks in parts]
-    return stacked([block for blocks in parts for block in blocks], forms), sizes
-
-
-def _without_slab(block: Block, forms: Request) -> Block:
-    columns = {n: block.columns[n] if n in block.columns else block.numbers(n) for n in forms}
-    return replace(block, columns=columns, slab=None, slab_names={}, original=None, lines=None)
-
-
 def repeated_slots(slots: Array) -> Array:
     """A mask of the rows whose slot another row has too."""
     _, places, counts = np.unique(slots, return_inverse=True, return_counts=True)
     return np.asarray((counts[places] > 1) & (slots >= 0))
 
 
-def usable_slots(slots: Array, chosen: Array | None) -> Array:
+def usable_slots(units: Array, slots: Array, chosen: Array | None) -> Array:
     """The slots of the rows that may give their values to a lag, and -1 for the others.
 
-    Rows that a condition leaves out may, unless periods clash. That shows them to be other series.
+    A row that a condition leaves out may, unless its unit has some period twice. Such a unit is
+    really several series, of which the condition picks one.
     """
-    if chosen is not None and repeated_slots(slots).any():
-        return np.where(chosen, slots, -1)
-    return slots
+    if chosen is None:
+        return slots
+    is_several = np.isin(units, units[repeated_slots(slots)])
+    return np.where(chosen | ~is_several, slots, -1)
 
 
 @dataclass(frozen=True)
@@ -134,7 +115,7 @@ class LaggedTable(WrappedTable):
         codes = series.unit_codes(Block(history.size + rows.size, units))
         self._slots = series.slots(codes, np.append(series.times(history), series.times(rows)))
         own = self._slots[history.size :]
-        own[:] = usable_slots(own, rows.chosen)
+        own[:] = usable_slots(codes[history.size :], own, rows.chosen)
         if len(repeated := np.flatnonzero(repeated_slots(own))):
             own[repeated] = -1
             fault = Fault(repeated, series.lags[0].name, REPEATED, self._clash(), False)

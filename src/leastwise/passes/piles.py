@@ -10,11 +10,12 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from leastwise import limits
 from leastwise.design.coding import ordered_levels
@@ -23,12 +24,14 @@ from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError
 from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Runner
+from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.level_sums import KeyedSums
 from leastwise.passes.row_filter import TOTALS, FilterCounts, RowError, RowFilter
 from leastwise.passes.totals_row import Ends, end_parts, totals_rows
 from leastwise.tables.blocks import some_rows, stacked
 from leastwise.tables.buffers import from_strings
-from leastwise.tables.cells.labels import JOINT, crossed_labels
+from leastwise.tables.cells.labels import JOINT, crossed_labels, labels_in, level_name
+from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.stored import (
     ROW,
     Piece,
@@ -89,9 +92,14 @@ class Piles:
         self._last: tuple[int, Block] | None = None  # the pile that was sorted last
         self._row_bytes = 8 * (len(self.wanted) + 2)
         pieces, found = self._read(spec, runner)
-        self.labels, sizes = _in_order(found, order, source, sum(self.counts.kept))
+        self.by = order.by  # in the forms that `labels` have
+        self.labels = [""] if sum(self.counts.kept) else []
+        as_read = self.labels
+        sizes = [sum(self.counts.kept) for _ in self.labels]
+        if found is not None:
+            self.by, self.labels, as_read, sizes = _sorted_groups(found, order.by, source)
         self.starts = np.append(0, np.cumsum(sizes))  # each group's first row, among all
-        self.piles = self._dealt(pieces, runner)
+        self.piles = self._dealt(pieces, as_read, runner)
 
     def _read(self, spec: ModelSpec, runner: Runner) -> tuple[list[Piece], KeyedSums | None]:
         """The stored rows of each part, and the number of rows in each group."""
@@ -142,18 +150,16 @@ class Piles:
             return piece
         return replace(block, faults=[*block.faults, Fault(places, None, "totals", TOTALS)])
 
-    def _dealt(self, pieces: list[Piece], runner: Runner) -> list[Pile]:
+    def _dealt(self, pieces: list[Piece], labels: list[str], runner: Runner) -> list[Pile]:
         """The piles, in whose pieces each row's group is a number."""
         groups = len(self.labels)
         if not self.order.by:
             return [Pile(range(groups), pieces)]
-        names = from_strings(self.labels)
+        names = from_strings(labels)
 
         def numbered(some: list[Piece]) -> Block:
             block = stacked(list(map(loaded, some)))
-            labels = block.columns[_GROUP]
-            assert isinstance(labels, Labels)
-            return block.replacing({_GROUP: labels.places(names)})
+            return block.replacing({_GROUP: labels_in(block, _GROUP).places(names)})
 
         if self._fits_in_memory:
             return [Pile(range(groups), [numbered(pieces)] if pieces else [])]
@@ -188,15 +194,30 @@ class Piles:
             by_group = _stable_order(codes if rows is None else codes[rows], len(groups))
             rows = by_group if rows is None else rows[by_group]
         if rows is not None:
-            block = _in_this_order(block, rows, runner)
+            block = _reordered(block, rows, runner)
         if self._fits_in_memory:
             pieces[:] = [block]
         self._last = pile, block
         return block
 
+    def bounds(self, pile: int) -> Array:
+        """The first row of each of a pile's groups, and then its number of rows."""
+        groups = self.piles[pile].groups
+        return np.asarray(self.starts[groups.start : groups.stop + 1] - self.starts[groups.start])
+
     def times_of(self, pile: int) -> Block:
         """The column of times of a pile's rows, in order."""
         return served(self.rows_of(pile), self.order.keys)
+
+    def extremes(self, names: list[str], runner: Runner) -> Extremes:
+        """The extremes of some columns of numbers, over all the rows."""
+        request: Request = dict.fromkeys(names, "number")
+
+        def of_piece(piece: Piece) -> Extremes:
+            return find_extremes(served(loaded(piece), request), names, {})
+
+        pieces = [piece for pile in self.piles for piece in pile.pieces]
+        return reduce(Extremes.merge, runner.map(of_piece, pieces))
 
     def is_in_order(self, pile: int) -> bool:
         """Whether a pile's pieces are one group's rows in order, which need not be in memory."""
@@ -204,8 +225,7 @@ class Piles:
 
     def table(self, pile: int, start: int = 0, stop: int | None = None) -> StoredTable:
         """The table of a run of a pile's rows, or of all of them."""
-        groups = self.piles[pile].groups
-        size = int(self.starts[groups.stop] - self.starts[groups.start])
+        size = int(self.bounds(pile)[-1])
         stop = size if stop is None else stop
         if stop - start == size and self.is_in_order(pile):
             return StoredTable(self.source, self.wanted, self.piles[pile].pieces, size)
@@ -251,25 +271,38 @@ def _read_part(
     return block, counts, replace(counted, remedy="Group by a column with fewer values.")
 
 
-def _in_order(
-    found: KeyedSums | None, order: Order, source: Source, rows: int
-) -> tuple[list[str], list[int]]:
-    """The names of the groups, sorted by each column in turn, and the number of rows in each."""
-    if found is None:
-        return ([""], [rows]) if rows else ([], [])
+def _sorted_groups(
+    found: KeyedSums, by: tuple[Input, ...], source: Source
+) -> tuple[tuple[Input, ...], list[str], list[str], list[int]]:
+    """The columns of the groups; and in order the groups' labels, those as read, and their rows.
+
+    Keys such as 2.50 become plain numbers, unless that would join two, as it would 3.1 and 3.10.
+    """
     sizes = found.counts()
-    names = list(sizes)
-    ranks = []
-    cells = [names] if len(order.by) == 1 else zip(*(n.split(JOINT) for n in names), strict=True)
-    for each, column in zip(order.by, cells, strict=True):
-        levels = ordered_levels(set(column), source.info(each.name).order, each.form != "text")
+    as_read = list(sizes)
+    cells = [as_read] if len(by) == 1 else zip(*(n.split(JOINT) for n in as_read), strict=True)
+    columns, spellings, ranks = [], [], []
+    for each, column in zip(by, cells, strict=True):
+        distinct = set(column)
+        if each.form == "key" and not all(map(str.isdecimal, distinct)):
+            decimal = each.notation.decimal if each.notation else "."
+            plain = {name: level_name(name, "code", decimal) for name in distinct}
+            if len(set(plain.values())) == len(plain) and all(map(is_plain, plain.values())):
+                each = structs.replace(each, form="code")
+                column = [plain[name] for name in column]
+                distinct = set(column)
+        levels = ordered_levels(distinct, source.info(each.name).order, each.form != "text")
         rank = {level: at for at, level in enumerate(levels)}
-        ranks.append([rank[cell] for cell in column])
-    names = [names[at] for at in np.lexsort(ranks[::-1]).tolist()]
-    return names, [sizes[name] for name in names]
+        columns.append(each)
+        spellings.append(column)
+        ranks.append([rank[name] for name in column])
+    order = np.lexsort(ranks[::-1]).tolist()
+    labels = list(map(JOINT.join, zip(*spellings, strict=True)))
+    as_read = [as_read[at] for at in order]
+    return tuple(columns), [labels[at] for at in order], as_read, [sizes[name] for name in as_read]
 
 
-def _in_this_order(block: Block, rows: Array, runner: Runner | None) -> Block:
+def _reordered(block: Block, rows: Array, runner: Runner | None) -> Block:
     if runner is None:
         return some_rows(block, rows)
     taken = runner.map(lambda column: column.take(rows), list(block.columns.values()))

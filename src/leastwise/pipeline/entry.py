@@ -6,7 +6,7 @@ from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.passes.execution.runner import Runner
 from leastwise.pipeline.automatic import fit_model
 from leastwise.pipeline.fit import Outcome
-from leastwise.pipeline.series.backtest import backtest
+from leastwise.pipeline.series.backtest import backtest, backtest_findings
 from leastwise.pipeline.series.history import series_of
 from leastwise.pipeline.series.lags import with_lags
 from leastwise.tables.table import Table
@@ -20,5 +20,6 @@ def fit_any(table: Table, spec: ModelSpec, runner: Runner, backtests: bool = Tru
         return outcome
     fit = structs.replace(outcome.fit, series=series)
     found = backtest(fit, table, spec, runner) if backtests else None
-    result = structs.replace(fit.result, backtest=found or UNSET)
+    findings = [*fit.result.findings, *backtest_findings(found)]
+    result = structs.replace(fit.result, backtest=found or UNSET, findings=findings)
     return outcome._replace(draft=structs.replace(fit, result=result))

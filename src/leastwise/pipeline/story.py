@@ -25,7 +25,6 @@ from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import encoded_rows, given_rows
 from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Runner
-from leastwise.pipeline.series.backtest import PLAIN_HORIZON
 from leastwise.tables.table import Block, Table
 
 _CURVES = 6
@@ -55,10 +54,9 @@ class Story(NamedTuple):
     outlook: Outlook | None = None  # of a series
 
 
-def outlook_of(fit: Fit, given: Block | None, ahead: int | None = None) -> Outlook:
+def outlook_of(fit: Fit, given: Block | None) -> Outlook:
     """The outlook from the end of the given rows, or of the training rows, for one season."""
-    season = series_for_forecasts(fit).calendar.season
-    ahead = ahead or (season if season > 1 else PLAIN_HORIZON)
+    ahead = series_for_forecasts(fit).calendar.horizon
     found = forecast(fit, ahead, given, _COVERAGE)
     return Outlook(found, *past_of(fit, given, min(_PAST * ahead, _PAST_CELLS // len(found.times))))
 

@@ -15,6 +15,7 @@ GRAVE = {
     "ill-conditioned": "The figures may have lost digits.",
     "underdetermined": "There are too few rows for this model.",
     "worse-than-mean": "The model does not beat the mean.",
+    "worse-than-naive": "Its forecasts do not beat repeating the past.",
     "drift": "These rows differ from those that the model learned from.",
     "repeated-rows": "Some rows may count twice.",
     "second-table": "Several tables were fitted as one.",

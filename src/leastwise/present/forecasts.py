@@ -46,13 +46,13 @@ def forecast_notes(fit: Fit, found: Forecast) -> list[str]:
         notes.append(f"No forecast for {share}: {reasons}.")
     if found.unknown:
         notes.append(f"No forecast for {counted(found.unknown, 'unit')} with no history.")
-    if len(found.values) > 1 and fit.predictor.vcov_root is None:
+    notes += [each.message for each in fit.result.findings if each.code == "worse-than-naive"]
+    if len(found.values) > 1 and (fit.predictor.vcov_root is None or fit.result.absorbed):
+        lacking = "Absorbed effects have" if fit.result.absorbed else "This model has"
         notes.append(
-            "This model has no standard errors, so the intervals allow only roughly for the error "
-            "of its coefficients. Judge them by the error of its forecasts from past origins."
+            f"{lacking} no standard errors, so the intervals allow only roughly for the error of "
+            "the fit. Judge them by the error of forecasts from past origins."
         )
-    if len(found.values) > 1 and fit.design.weights is not None:
-        notes.append(f"The intervals are for periods whose {fit.design.weights} is 1.")
     return notes
 
 
@@ -79,9 +79,15 @@ def backtest_verdict(fit: Fit) -> Verdict | None:
     if found.given:
         rows += f", when told the later {listing(found.given, 3)}"
     naive = f"repeating the last {noun}"
+    baseline = found.naive_rmse
     if found.season > 1:
-        naive = f"repeating the {_SEASON_BEFORE.get(noun, 'year')} before (seasonal naive)"
-    return Verdict(claim + " {}", found.rmse, found.naive_rmse, rows, naive, False)
+        seasonal = f"repeating the {_SEASON_BEFORE.get(noun, 'year')} before (seasonal naive)"
+        if found.last_rmse < baseline:
+            naive += f" and {rounded(baseline)} for {seasonal}"
+            baseline = found.last_rmse
+        else:
+            naive = seasonal
+    return Verdict(claim + " {}", found.rmse, baseline, rows, naive, False)
 
 
 def forecast_cells(fit: Fit, found: Forecast, tested: Backtest | None, most: int) -> Cells:

@@ -54,6 +54,7 @@ class Formula(Struct):
     effects: list[tuple[str, ...]] = []  # to absorb, each of one column or several
     endogenous: list[Product] = []
     instruments: list[Product] = []
+    has_dot: bool = False
     lags: list[Lag] = []  # the lagged columns that it reads
 
 
@@ -66,6 +67,25 @@ def parse(
     the columns that the user declared to be categories.
     """
     return _Parser(Tokens(text), columns, others, forced).formula()
+
+
+def for_each_target(text: str) -> list[str]:
+    """A formula for each target of fixest's c(a, b) ~ x; none for a formula of one target."""
+    tokens = Tokens(text)
+    if tokens.next()[:2] != ("name", "c") or not tokens.at("("):
+        return []
+    start = tokens.next().stop
+    targets = []
+    depth = 1
+    while depth:
+        if (token := tokens.next()).kind == "end":
+            raise tokens.error("expected ')'")
+        symbol = token.text if token.kind == "symbol" else ""
+        depth += (symbol == "(") - (symbol == ")")
+        if (symbol, depth) in ((",", 1), (")", 0)):
+            targets.append(text[start : token.start].strip())
+            start = token.stop
+    return [target + text[start:] for target in dict.fromkeys(targets)]
 
 
 def category_name(atom: Atom) -> str:
@@ -103,11 +123,18 @@ class _Parser(LagParser):
         if tokens.at("~") or "~" not in tokens.formula:
             raise tokens.error("write the target, then ~, then the terms, as in 'y ~ a + b'")
         first = tokens.peek()
+        if self.at_call("c"):
+            raise tokens.error(
+                "this takes one target. For several, use fit or, in Python, fit_each"
+            )
         result.target = self.checked(self.operand(), first)
         if not isinstance(result.target, Variable):
             result.names[Atom(result.target)] = tokens.typed_since(first)
         if not tokens.accept("~"):
-            raise tokens.error("expected '~'; arithmetic on the target goes inside I(...)")
+            raise tokens.error(
+                "expected '~'; arithmetic on the target goes inside I(...), and several targets "
+                "in c(a, b)"
+            )
         terms = self._sum({frozenset(): ()}, outermost=True)
         if tokens.accept("|"):
             self._after_the_bar(terms)
@@ -287,6 +314,7 @@ class _Parser(LagParser):
                 raise tokens.error("a column whose name is a number needs backticks", first)
             return {frozenset(): ()}
         if tokens.accept("."):
+            self.result.has_dot = True
             rest = self.others({*columns_in(self.result.target), *self._names_after_the_bar()})
             atoms = [Atom(Variable(name)) for name in rest]
         elif self.at_call("C", "factor"):

@@ -120,6 +120,8 @@ def _token(match: re.Match[str]) -> Token:
 
 
 def in_formula(name: str) -> str:
-    """A column's name as a formula has to write it."""
+    """A column's name as a formula has to write it. That of a lag is a call."""
+    if lag := re.fullmatch(r"lag\((.+), (\d+)\)", name, re.DOTALL):
+        return f"lag({in_formula(lag[1])}, {lag[2]})"
     plain = (match := _TOKEN.fullmatch(name)) and match.lastgroup == "name" and name != "."
     return name if plain else "`" + name.replace("`", "``") + "`"

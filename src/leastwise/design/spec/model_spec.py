@@ -1,7 +1,7 @@
 """A model's specification: what to fit, in parts, so that each layer sees only its own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -34,6 +34,13 @@ class RowSpec:
     seeks_totals: bool = True
     min_count: int | None = None
     where: str | None = None
+    # For some rows of a table: by column, the only values that may be missing-value codes.
+    codes: Mapping[str, frozenset[float]] | None = None
+
+    @property
+    def tolerant(self) -> "RowSpec":
+        """The treatment that passes over every row which this one might refuse."""
+        return replace(self, missing="drop", skip_bad_rows=True, seeks_totals=False)
 
     @property
     def fills(self) -> bool:

@@ -23,6 +23,9 @@ from leastwise.tables.table import ReadOptions
 
 _LEAST_OTHER_ROWS = 5  # fewer rows than this do not show a column's range
 _MANY_VALUES = 10  # a column with fewer may be a list of doses or of prices, such as 9, 29 and 99
+LEAST_GAP = 1 / 5  # of a code's own size, between it and the values of its sign
+LEAST_CERTAIN = 77  # no smaller code above zero stops a fit
+_NINES = [sign * (10.0**digits - 1) for sign in (-1, 1) for digits in range(3, 13)]
 _WIDE_GAP = 5  # times the size of the other values
 
 
@@ -47,6 +50,10 @@ def missing_code_finding(
     for name in sorted(names - _compared(matrix), key=extremes.names.index) if names else ():
         if (suspect := _apart(extremes, name)) is None:
             continue
+        if (codes := matrix.frame.policy.codes) is not None:
+            rows = {code: n for code, n in suspect.rows.items() if code in codes.get(name, ())}
+            if not (suspect := suspect._replace(rows=rows)).rows:
+                continue
         certain = _is_certain(suspect, matrix)
         if certain or _is_likely(suspect, matrix):
             found.append(suspect)
@@ -61,6 +68,22 @@ def missing_code_finding(
     if not (stops if only_certain else found):
         return None
     return Finding("missing-code", [each.name for each in found], _message(found, matrix))
+
+
+def possible_codes(extremes: Extremes) -> dict[str, frozenset[float]]:
+    """By column of a whole table, the values that a fit to some of its rows should look into.
+
+    A few rows say little of a column's range, so a value is real unless it lies apart in the whole
+    column too. But a run of nines may be a code in a group whose values are smaller than others'.
+    """
+    found = {}
+    with_codes = {name for name, _ in extremes.codes}
+    for name, low, high in zip(extremes.names, extremes.low, extremes.high, strict=True):
+        suspect = _apart(extremes, name) if name in with_codes else None
+        nines = (code for code in _NINES if low <= code <= high)
+        if codes := frozenset([*nines, *(suspect.rows if suspect else ())]):
+            found[name] = codes
+    return found
 
 
 def _among_ordered_classes(matrix: ModelMatrix, classes: Sequence[str]) -> _Suspect | None:
@@ -206,7 +229,7 @@ def _is_apart(code: float, low: float, high: float) -> bool:
             return False  # a step of the same grid, as in -100, 0, 100, 200
         wide = span >= (5 if low > 0 else 10)
         return wide and gap >= (0.1 if code <= -100 else 0.25) * span
-    return gap >= max(span, abs(code) / 5) and abs(code) >= 9
+    return gap >= max(span, LEAST_GAP * abs(code)) and abs(code) >= 9
 
 
 def _has_a_range(suspect: _Suspect, matrix: ModelMatrix) -> bool:
@@ -232,7 +255,7 @@ def _is_certain(suspect: _Suspect, matrix: ModelMatrix) -> bool:
         gap = max(low - code, code - high)
         span = high - low
         size = max(abs(low), abs(high))
-        marked = abs(code) >= 77 and (code in MARKED_CODES or code in NEGATIVE_CODES)
+        marked = abs(code) >= LEAST_CERTAIN and (code in MARKED_CODES or code in NEGATIVE_CODES)
         if code < 0 <= low and (
             (marked and (_all_nines(code) or gap >= _WIDE_GAP * size))
             or (rows > 1 and (marked or code == -9))

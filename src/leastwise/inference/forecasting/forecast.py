@@ -8,14 +8,15 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.design.expression import columns_in, evaluate
-from leastwise.design.periods import as_moment
+from leastwise.design.periods import spelt_date
 from leastwise.design.series import Series, last_rows, rows_in_slots, values_in
 from leastwise.errors import DataError, counted, listing, quoted
 from leastwise.inference.forecasting.recursion import Recursion, series_for_forecasts
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Runner
-from leastwise.passes.lagging import read_whole, repeated_slots
+from leastwise.passes.lagging import repeated_slots
+from leastwise.passes.whole import read_whole
 from leastwise.tables.blocks import gaps, some_rows, stacked
 from leastwise.tables.names import Names
 from leastwise.tables.table import Block, Column, Form, Table, missing_in
@@ -45,8 +46,11 @@ def given_periods(fit: Fit, table: Table, runner: Runner) -> Block:
     names = Names(table.names, table.name)
     forms = columns_to_read(fit)
     present = {name: form for name, form in forms.items() if names.matches(name)}
-    units = (each.name for each in series_for_forecasts(fit).units)
-    if absent := [quoted(name) for name in (units if present else forms) if name not in present]:
+    units = [each.name for each in series_for_forecasts(fit).units]
+    # Rows with no target and no unit are the future of every unit.
+    telling = {*units, *Recursion(fit).targets}
+    needed = forms if not present else units if telling & present.keys() else ()
+    if absent := [quoted(name) for name in needed if name not in present]:
         raise DataError(f"{table.name} has no column {listing(absent)}, which a forecast reads.")
     rows, sizes = read_whole(table, present, runner)
     for fault in rows.faults:
@@ -85,10 +89,7 @@ def forecast(
         columns: dict[str, Column] = {}
         for each in fit.design.inputs:
             if each.name in known.rows.columns:
-                is_unit = any(unit.name == each.name for unit in series.units)
-                columns[each.name] = known.values(
-                    each.name, known.origins if is_unit else grid[:, at]
-                )
+                columns[each.name] = known.ahead(each.name, grid[:, at])
         for lag in recursion.lags:
             if lag.column in paths:
                 columns[lag.name] = np.array(paths[lag.column][:, at - lag.periods])
@@ -96,7 +97,10 @@ def forecast(
                 columns[lag.name] = times[:, at - lag.periods]
             else:
                 columns[lag.name] = known.values(lag.column, grid[:, at - lag.periods])
-        step = recursion.step(columns, times[:, at])
+        weights = np.ones(len(times))
+        if (name := fit.design.weights) is not None and name in series.columns and fit.design.noise:
+            weights = np.asarray(known.ahead(name, grid[:, at]))
+        step = recursion.step(columns, times[:, at], weights)
         for path in paths.values():
             path[:, at] = step.fed_back
         steps.append(step.values)
@@ -133,6 +137,8 @@ class _Known:
         blocks = [history]
         if given is not None:
             has_times = series.time.name in given.columns
+            if series.units and series.units[0].name not in given.columns:
+                given = _for_every_unit(series, history, given)
             blocks.append(
                 given.replacing({series.time.name: series.times(given)} if has_times else {})
             )
@@ -147,6 +153,7 @@ class _Known:
             self._number_the_periods()
         self.slots = slots = series.slots(self.units, self.times)
         self._filled: dict[str, Array] = {}  # by column: for each row, the one that has its value
+        self._latest: dict[str, Array] = {}  # by column: each unit's last row with a value
         is_given = np.arange(self.rows.size) >= self.saved
         if len(repeated := np.flatnonzero(repeated_slots(slots[is_given]))):
             period = spelt_time(series, self.times[self.saved + repeated[0]])
@@ -180,6 +187,25 @@ class _Known:
         count = self.rows.size
         return times, rows_in_slots(slots[:count], slots[count:]).reshape(times.shape)
 
+    def ahead(self, name: str, rows: Array) -> Column:
+        """A column in one future row of each unit. One that is carried on fills its own gaps."""
+        series = self.series
+        if name not in series.carried and all(each.name != name for each in series.units):
+            return self.values(name, rows)
+        column = self.rows.columns[name]
+        has_value = ~missing_in(column) & (self.slots >= 0)
+        if name not in self._latest:
+            units = self.units[self.origins]
+            ends = np.full(self.units.max() + 1, -1)
+            ends[units] = self.slots[self.origins]
+            last = last_rows(self.units, self.slots, has_value & (self.slots <= ends[self.units]))
+            latest = np.full(len(ends), -1)
+            latest[self.units[last]] = last
+            self._latest[name] = latest[units]
+        return values_in(
+            column, np.where(np.append(has_value, False)[rows], rows, self._latest[name])
+        )
+
     def values(self, name: str, rows: Array) -> Column:
         """A column's values in these rows. A given row's gap gives way to a saved row's value."""
         column = self.rows.columns[name]
@@ -189,6 +215,14 @@ class _Known:
                 self._filled[name] = np.append(filled, -1)
             rows = self._filled[name][rows]
         return values_in(column, rows)
+
+
+def _for_every_unit(series: Series, history: Block, given: Block) -> Block:
+    """The given rows once for each unit of the history, with the columns that name it."""
+    firsts = np.unique(series.unit_codes(history), return_index=True)[1]
+    rows = np.repeat(firsts, given.size)
+    names = {each.name: history.columns[each.name].take(rows) for each in series.units}
+    return given.take(np.tile(np.arange(given.size), len(firsts))).replacing(names)
 
 
 def _with_columns(block: Block, forms: dict[str, Form]) -> Block:
@@ -223,4 +257,4 @@ def spelt_time(series: Series, time: float) -> str:
     """A time as text: a date as ISO 8601, and a number with its column's name."""
     if not series.calendar.dated:
         return f"{series.time.name} {time:.15g}"
-    return str(as_moment(time)).removesuffix(" 00:00:00")
+    return spelt_date(time)

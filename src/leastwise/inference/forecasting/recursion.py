@@ -11,6 +11,9 @@ the forecast moves with the one l periods before, and s_h is the spread of the p
 Its squared length is the variance. For an autoregression this is the sum of squared psi-weights
 (Box and Jenkins, 1970), plus the coefficients' share by the delta method.
 
+A fit to n periods understates the sum of the a_hl by about 4 / n, and intervals would then be too
+narrow far ahead. So that bias is added to the nearest lag's a_hl.
+
 Where the target is not lagged but its residuals correlate by r, the coefficients have partly fitted
 the noise that is to come. That takes the share 2 r^h / (1 + r) off their variance.
 """
@@ -22,7 +25,7 @@ import numpy as np
 
 from leastwise.design.design import Noise
 from leastwise.design.expression import Variable, columns_in, inverse, of_predictor, smeared
-from leastwise.design.series import Series
+from leastwise.design.series import LEAST_PERIODS, MOST_ROWS, Series
 from leastwise.errors import UsageError, quoted
 from leastwise.inference.results.intervals import in_target_units, uncertainty_of
 from leastwise.inference.results.prediction import Screened
@@ -32,6 +35,7 @@ from leastwise.numerics.arrays import Array, or_one
 from leastwise.tables.cells.zones import in_zone, utc_offsets
 from leastwise.tables.table import NUMERIC_FORMS, Block, Column
 
+_FACTOR = Variable("\0")  # stands for the smearing factor, under a name that no column has
 _NUDGE = 1e-6  # the relative step of a numerical derivative
 
 
@@ -54,10 +58,10 @@ def series_for_forecasts(fit: Fit) -> Series:
             + "."
         )
     raise UsageError(
-        "This model has no periods to continue. Forecasts need one row for each of some evenly "
-        "spaced times, so fit it with "
+        f"This model has no periods to continue. Forecasts need {LEAST_PERIODS} or more evenly "
+        "spaced times, with one row for each. Name their column with "
         + option("time")
-        + " and, if the table holds several series or over 200,000 rows, "
+        + f" and, if the table holds several series or over {MOST_ROWS:,} rows, add "
         + option("unit")
         + "."
     )
@@ -78,7 +82,7 @@ class Recursion:
         reads = [*(each.name for each in design.inputs), *columns_in(target)]
         self.lags = [lag for name, lag in lags.items() if name in reads]
         self.feedback = [lag for lag in self.lags if lag.column in self.targets]
-        made = {series.time.name, *(each.name for each in series.units), *lags}
+        made = {series.time.name, *(each.name for each in series.units), *series.carried, *lags}
         given = [each.name for each in design.inputs if each.name not in made]
         given += [lag.column for lag in self.lags if lag.column not in (*self.targets, *made)]
         self.given = list(dict.fromkeys(given))  # the columns that a forecast cannot make
@@ -86,6 +90,7 @@ class Recursion:
         # For the latest periods: the errors E_h, and the target's derivative in the predictor.
         self._errors: dict[int, tuple[Array, Array]] = {}
         self._horizon = 0
+        self._first: Array | None = None  # the g_h of the first period, beside absorbed effects
 
     def _check(self) -> None:
         fit = self.fit
@@ -113,8 +118,8 @@ class Recursion:
             "rows whose earlier periods are known."
         )
 
-    def step(self, columns: Mapping[str, Column], times: Array) -> Step:
-        """The forecasts of the next period, whose inputs are `columns` and whose times these."""
+    def step(self, columns: Mapping[str, Column], times: Array, weights: Array) -> Step:
+        """The forecasts of the next period, which has these inputs, times and weights."""
         self._horizon += 1
         block = self._block(columns, times)
         rows, eta = self._predictor(block)
@@ -122,10 +127,10 @@ class Recursion:
         fed_back = self._target(eta, known)
         reasons = list(rows.skipped)
         if not (self.feedback or self.coverage):
-            return Step([self._mean(eta, known, 1.0)], fed_back, reasons)
+            return Step([self._mean(eta, known, np.ones(len(eta)))], fed_back, reasons)
         if self.coverage is None and self.fit.design.target.smearing == 1:
             return Step([fed_back], fed_back, reasons)
-        noise = self._noise(eta)
+        noise = self._noise(eta) / np.sqrt(weights)
         errors = self._carried(block, eta, known)
         directions = self._of_coefficients(rows, noise)
         if rho := self.series.correlation:
@@ -139,11 +144,11 @@ class Recursion:
         if self.feedback:
             self._errors[self._horizon] = errors, self._slope(eta, known)
             self._errors.pop(self._horizon - self.series.reach, None)
-        is_known = np.isfinite(growth)
-        values = [self._mean(eta, known, float(growth[is_known].mean()) if is_known.any() else 1.0)]
+        values = [self._mean(eta, known, growth)]
         if self.coverage is not None:
             family = self.fit.family
             uncertainty = uncertainty_of(self.fit, np.nan_to_num(eta_sd), self.coverage)
+            uncertainty = uncertainty._replace(weights=or_one(weights))
             low, high = family.prediction_interval(np.nan_to_num(eta), uncertainty)
             ends = in_target_units(self._undo, low, family.link.mean(eta), high, known)
             values += [np.where(np.isfinite(values[0] + eta_sd), each, np.nan) for each in ends]
@@ -172,11 +177,12 @@ class Recursion:
     def _target(self, eta: Array, known: Mapping[str, Column]) -> Array:
         return of_predictor(self._undo, self.fit.family.link.mean(eta), known)
 
-    def _mean(self, eta: Array, known: Mapping[str, Column], growth: float) -> Array:
+    def _mean(self, eta: Array, known: Mapping[str, Column], growth: Array) -> Array:
         """The forecast. A log's smearing factor, exp(variance / 2), grows with its noise."""
         factor = self.fit.design.target.smearing
-        undo = self._undo if factor == 1 else smeared(self._undo, factor**growth)
-        return of_predictor(undo, self.fit.family.link.mean(eta), known)
+        undo = self._undo if factor == 1 else smeared(self._undo, _FACTOR)
+        columns = {**known, _FACTOR.name: np.power(factor, growth)}
+        return of_predictor(undo, self.fit.family.link.mean(eta), columns)
 
     def _slope(self, eta: Array, known: Mapping[str, Column]) -> Array:
         """The derivative of the target in the linear predictor."""
@@ -198,18 +204,24 @@ class Recursion:
     def _of_coefficients(self, rows: Screened, noise: Array) -> Array:
         """The vectors g_h.
 
-        Coefficients with no standard errors, such as absorbed effects, add the variance that they
-        would to an average row: that of the noise, times their number over the number of rows.
+        Coefficients with no standard errors add the variance that they would to an average row:
+        that of the noise, times their number over the number of rows. Absorbed effects have none,
+        and take up most of the slopes' error. So beside them, only its change over time is added.
         """
         fit = self.fit
         root = fit.predictor.vcov_root
-        unmeasured = fit.result.absorbed.rank if fit.result.absorbed else 0
-        if root is None:
-            unmeasured += 1 + int(np.count_nonzero(fit.predictor.coef))
+        unmeasured = 0
+        if root is None or fit.result.absorbed:
+            unmeasured = int(np.count_nonzero(fit.predictor.coef))
+            unmeasured += fit.result.absorbed.rank if fit.result.absorbed else 1
         average = (noise * np.sqrt(unmeasured / fit.result.rows.used))[:, None]
         if root is None:
             return np.asarray(average)
-        return np.hstack([average, rows.x.dot(root[1:], fit.predictor.shift) + root[0]])
+        directions = rows.x.dot(root[1:], fit.predictor.shift) + root[0]
+        if fit.result.absorbed:
+            self._first = directions if self._first is None else self._first
+            directions = directions - self._first
+        return np.hstack([average, directions])
 
     def _carried(self, block: Block, eta: Array, known: Mapping[str, Column]) -> Array:
         """The sum of a_hl E_(h-l), with each a_hl from a central difference."""
@@ -223,7 +235,8 @@ class Recursion:
             nudged[at] += [nudge, -nudge]
         moved = {name: copies.columns[name] for name in known}
         ends = self._target(self._predictor(copies)[1], moved).reshape(len(lags), 2, -1)
-        slope = or_one(self._slope(eta, known))
+        slope = self._slope(eta, known)
+        slope[slope == 0] = 1.0
         earlier = [self._errors[self._horizon - lag.periods] for lag in lags]
         shares = np.nan_to_num((ends[:, 0] - ends[:, 1]) / (2 * np.array(nudges)))
         shares *= np.array([each for _, each in earlier]) / slope
@@ -241,7 +254,7 @@ class Recursion:
         fit = self.fit
         periods = fit.result.rows.used
         if any(each.name in fit.design.columns for each in self.series.units):
-            periods //= len(np.unique(self.series.unit_codes(self.series.latest_rows())))
+            periods //= self.series.unit_count
         has_trend = self.series.time.name in fit.design.columns
         bias = (1 + has_trend + (3 + has_trend) * persistence) / max(periods, 1)
         return np.asarray(np.clip(bias, 0.0, np.maximum(1 - persistence, 0.0)))

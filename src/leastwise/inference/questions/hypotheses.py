@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +19,7 @@ Sum = dict[int, float]
 CONSTANT = -1
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _BACKTICKED = re.compile(r"`((?:[^`]|``)+)`")
+_LAG = re.compile(r"\blag\(((?:[^(),]|\([^()]*\))+)(?:,\s*(\d+)\s*)?\)")
 _ENDS = r"\s*(?:[-+*/=,)<>!]|$)"
 
 
@@ -73,6 +74,7 @@ class TermNames:
 
 def restrictions(names: TermNames, text: str) -> list[Sum]:
     """The linear combinations of coefficients and a constant that a hypothesis sets to zero."""
+    text = _LAG.sub(partial(_as_named, names), text)
     if (places := names.group(_bare(text))) is not None:
         return [{place: 1.0} for place in places]
     parser = _Parser(names, text)
@@ -83,6 +85,12 @@ def restrictions(names: TermNames, text: str) -> list[Sum]:
         sides = "only = can be tested" if parser.rest[0] in "<>!" else "expected +, -, *, / or ="
         raise parser.error(sides)
     return found
+
+
+def _as_named(names: TermNames, call: re.Match[str]) -> str:
+    """A call such as lag(x) or lag(x,2) as its term is named, unless a name has it as it is."""
+    name = f"lag({call[1].strip()}, {call[2] or 1})"
+    return call[0] if any(call[0] in each for each in names.places) else name
 
 
 def _bare(text: str) -> str:

@@ -207,6 +207,7 @@ class Backtest(Record, frozen=True):
     forecasts: int
     rmse: float  # in the target's own units
     naive_rmse: float  # of repeating the last value that lies whole seasons earlier
+    last_rmse: float  # of repeating the last value
     season: int  # in periods; 1 if the naive forecast is just the last value
     by_horizon: list[float | None]  # the RMSE at each number of periods ahead
     given: list[str]  # the columns whose later values the forecasts were told

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from leastwise.design.spec.model_spec import ErrorsSpec, ModelSpec
 from leastwise.errors import DataError, LeastwiseError, UsageError, counted, listing
+from leastwise.inference.findings.missing_codes import possible_codes
 from leastwise.inference.findings.repeats import repeated_files_finding
 from leastwise.inference.results.record import Fit
 from leastwise.messages import option
@@ -14,13 +16,20 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Monitor, Runner
 from leastwise.passes.piles import Piles
 from leastwise.pipeline.choices.stops import stop_at
-from leastwise.pipeline.many import together
 from leastwise.pipeline.many.notes import cautions_on_rows, notes_on_rows
 from leastwise.pipeline.many.plain import PlainFits, attempts
 from leastwise.pipeline.many.planning import Each, Job, order_of, plan_jobs
 from leastwise.pipeline.many.result import Many
 from leastwise.pipeline.many.runs import Runs, runs_in
-from leastwise.pipeline.many.screening import screen_rows
+from leastwise.pipeline.many.together.runs import solve_groups_or_windows
+from leastwise.pipeline.many.together.screening import screen_rows
+from leastwise.pipeline.many.together.shared import (
+    Outcomes,
+    can_share,
+    is_least_squares,
+    shared_design,
+)
+from leastwise.pipeline.many.together.targets import shares_rows, solve_each_target
 from leastwise.pipeline.series.lags import with_lags
 from leastwise.tables.stored import Source, UnreadError, served
 from leastwise.tables.table import Table
@@ -35,7 +44,7 @@ _MOST_DISSENT = 0.1  # the share of that sample that may need other errors than 
 
 def fit_many(table: Table, spec: ModelSpec, each: Each, runner: Runner) -> Many:
     """The fits that `each` asks for. If none can be made, the first one's error is raised."""
-    table, spec = with_lags(table, spec, runner, each.by)
+    table, spec = with_lags(table, spec, runner, each.by, each.formulas)
     source = Source(table)
     jobs, wanted = plan_jobs(source, spec, each, runner)
     order = order_of(source, spec, each)
@@ -80,9 +89,10 @@ class _Fitter:
         """The fits."""
         try:
             many = self._without_fits()
+            self._judge_codes()
             self._settle(many)
             for pile in range(len(self.piles.piles)):
-                many.add(self._plain_fits(self._left_by_together(many, pile), len(many)))
+                many.add(self._plain_fits(self._solve_together(many, pile), len(many)))
         finally:
             self.local.close()
         if not many.estimates:
@@ -103,16 +113,16 @@ class _Fitter:
         runs = self.fits.runs
         for pile in range(len(piles.piles)):
             self.fits.firsts.append(sum(len(each.groups) for each in runs))
-            runs.append(runs_in(piles, pile, self.each.window, *self._counted(pile)))
+            runs.append(runs_in(piles, pile, self.each.window, self._first_stops(pile)))
         groups = np.concatenate([each.groups for each in runs])
         ends = np.concatenate([each.ends for each in runs])
         first, *others = dict.fromkeys(job.spec.family.title for job in jobs)
         return Many(
             title=listing([first, *(each[0].lower() + each[1:] for each in others)]),
-            by=piles.order.by,
+            by=piles.by,
             labels=piles.labels,
             targets=[job.target for job in jobs],
-            has_target_key=bool(self.each.targets),
+            has_target_key=self.each.has_targets,
             groups=groups,
             window=self.each.window,
             time=piles.order.time,
@@ -122,17 +132,30 @@ class _Fitter:
             refit=self.fits,
         )
 
-    def _counted(self, pile: int) -> tuple[Array | None, int]:
-        """For growing windows: a mask of a pile's usable rows, and the number of terms."""
+    def _first_stops(self, pile: int) -> Array | None:
+        """For growing windows: where each group first has more usable rows than terms.
+
+        With several targets, it is where the first of them has.
+        """
         if self.each.window != "all":
-            return None, 0
-        job = self.fits.jobs[0]
-        shared = together.shared_design(job, self.piles.table(pile), self.local)
-        if shared is None:
-            return None, len(job.plan.terms) + job.plan.intercept
-        block = served(self.piles.rows_of(pile), shared.rules.request)
-        kept = None if job.spec.rows.fills else screen_rows(block, shared.rules).kept
-        return kept, shared.design.width + shared.design.has_constant
+            return None
+        bounds = self.piles.bounds(pile)
+        stops = []
+        for job in self.fits.jobs:
+            shared = shared_design(job, self.piles.table(pile), self.local)
+            terms = np.full(len(bounds) - 1, len(job.plan.terms) + job.plan.intercept)
+            so_far = np.arange(bounds[-1] + 1)
+            if shared is not None:
+                terms[:] = shared.terms
+                block = served(self.piles.rows_of(pile), shared.rules.request)
+                kept = None if job.spec.rows.fills else screen_rows(block, shared.rules).kept
+                so_far = so_far if kept is None else np.append(0, np.cumsum(kept))
+            if job.plan.categories and len(terms) > 1:  # each group has its own levels
+                for at, run in enumerate(pairwise(bounds.tolist())):
+                    own = shared_design(job, self.piles.table(pile, *run), self.local)
+                    terms[at] = terms[at] if own is None else own.terms
+            stops.append(np.searchsorted(so_far, so_far[bounds[:-1]] + terms + 1))
+        return np.asarray(np.min(stops, axis=0))
 
     def _why_none(self, many: Many) -> LeastwiseError:
         """The error for fits of which none was made."""
@@ -150,6 +173,18 @@ class _Fitter:
             + "."
         )
 
+    def _judge_codes(self) -> None:
+        """A step that tells each group or window which values may be missing-value codes."""
+        if not (self.each.by or self.each.window):
+            return
+        jobs = self.fits.jobs
+        names = [name for name, form in sorted(self.piles.wanted) if form == "number"]
+        codes = possible_codes(self.piles.extremes(names, self.local)) if names else {}
+        for at, job in enumerate(jobs):
+            jobs[at] = job._replace(
+                spec=replace(job.spec, rows=replace(job.spec.rows, codes=codes))
+            )
+
     def _settle(self, many: Many) -> None:
         """A step that settles what depends on the number of fits: checks, and kinds of errors."""
         jobs = self.fits.jobs
@@ -159,7 +194,7 @@ class _Fitter:
             if job.spec.diagnosed_rows and (many.window or not is_small):
                 jobs[at] = job._replace(spec=replace(job.spec, diagnosed_rows=0))
             has_many = many.window and len(many.groups) > _MANY_WINDOWS
-            if has_many and job.spec.errors.kind == "auto" and together.is_least_squares(job):
+            if has_many and job.spec.errors.kind == "auto" and is_least_squares(job):
                 self._choose_errors(many, at)
 
     def _choose_errors(self, many: Many, target: int) -> None:
@@ -177,8 +212,8 @@ class _Fitter:
                 f"of a sample of {len(kinds)} chose them; " + option("se") + " names another kind"
             )
 
-    def _left_by_together(self, many: Many, pile: int) -> list[int]:
-        """The positions of a pile's fits that need a plain fit, once the others are solved."""
+    def _solve_together(self, many: Many, pile: int) -> list[int]:
+        """The positions of a pile's fits that are left for plain fits, once it solves the rest."""
         jobs = self.fits.jobs
         runs = self.fits.runs[pile]
         positions = (self.fits.firsts[pile] + np.arange(len(runs.groups))) * len(jobs)
@@ -189,11 +224,11 @@ class _Fitter:
                 many.statuses[position] = _SHORT
             runs, positions = runs.take(~is_short), positions[~is_short]
         by_plan = {id(job.plan): job for job in jobs if len(many) > FEW_FITS and len(positions)}
-        plain = {plan for plan, job in by_plan.items() if together.is_least_squares(job)}
+        suited = {plan for plan, job in by_plan.items() if is_least_squares(job)}
         quick = [
             at
             for at, job in enumerate(jobs)
-            if id(job.plan) in plain and job.spec.errors.kind == "classical"
+            if id(job.plan) in suited and job.spec.errors.kind == "classical"
         ]
         first = self.fits.firsts[pile] * len(jobs)
         for estimates, statuses in self._together(pile, runs, positions, quick):
@@ -206,35 +241,35 @@ class _Fitter:
 
     def _together(
         self, pile: int, runs: Runs, positions: Array, targets: list[int]
-    ) -> Iterator[together.Solved]:
+    ) -> Iterator[Outcomes]:
         """The results of these targets' fits, as far as they can be solved together."""
         jobs = self.fits.jobs
         is_whole = self.each.window is None and self.piles.is_in_order(pile)
         while targets:
             first = jobs[targets[0]]
-            alike = [at for at in targets if is_whole and together.shares_rows(jobs[at], first)]
+            alike = [at for at in targets if is_whole and shares_rows(jobs[at], first)]
             alike = alike or targets[:1]
             targets = sorted(set(targets).difference(alike))
             block = None if is_whole else self.piles.rows_of(pile, self.local)
             table = self.piles.table(pile)
-            shared = together.shared_design(first, table, self.local)
-            if shared is None or not together.can_share(shared, table):
+            shared = shared_design(first, table, self.local)
+            if shared is None or not can_share(shared, table):
                 continue
             if block is not None:
-                yield from together.solve_together(
+                yield from solve_groups_or_windows(
                     shared, block, runs, positions + alike[0], self.runner
                 )
             elif len(alike) > 1:
                 names = {int(positions[0]) + at: jobs[at].target for at in alike}
                 pieces = self.piles.piles[pile].pieces
-                found = together.solve_each_target(shared, pieces, names, self.runner)
-                yield together.Solved(found, {})
+                found = solve_each_target(shared, pieces, names, self.runner)
+                yield Outcomes(found, {})
 
     def _plain_fits(self, positions: list[int], total: int) -> Iterator[tuple[int, Fit | str]]:
         """The plain fits at these positions, or the status of each that fails."""
         label = "Fitting"
         job = self.fits.jobs[0]
-        if total > FEW_FITS and job.spec.errors.kind == "auto" and together.is_least_squares(job):
+        if total > FEW_FITS and job.spec.errors.kind == "auto" and is_least_squares(job):
             label = "Choosing errors; " + option("se", "classical") + " is quicker"
         for plain, result in attempts(map(self.fits.at, positions), self.runner, self.local):
             self.runner.monitor.passing(label, plain.position, total)

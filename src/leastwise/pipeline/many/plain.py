@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.design.parsing.tokens import in_formula
-from leastwise.design.periods import as_moment
+from leastwise.design.periods import spelt_date
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError, LeastwiseError
 from leastwise.inference.results.record import Fit
@@ -22,6 +22,7 @@ from leastwise.pipeline.many.planning import Job
 from leastwise.pipeline.many.result import too_few_rows
 from leastwise.pipeline.many.runs import Runs
 from leastwise.tables.cells.labels import JOINT
+from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.stored import StoredTable, UnreadError
 from leastwise.temporary import NotSentError
 
@@ -47,7 +48,7 @@ class PlainFit(NamedTuple):
         rows = fit.result.rows.used
         terms = fit.design.width + fit.design.intercept
         if rows < terms and not (self.spec.penalty.present or self.spec.auto or fit.result.curves):
-            raise DataError(too_few_rows(rows, terms))
+            raise DataError(too_few_rows(rows, terms, fit.result.rows.lost))
         return fit
 
     def attempt(self, runner: Runner) -> Fit | LeastwiseError:
@@ -103,11 +104,11 @@ class PlainFits:
 
     def _condition(self, group: int) -> Iterator[str]:
         """The comparisons that choose a group's rows, as `where` takes them."""
-        by = self.piles.order.by
+        by = self.piles.by
         for each, label in zip(by, self.piles.labels[group].split(JOINT), strict=bool(by)):
             if each.form == "date":
-                label = str(as_moment(float(label))).removesuffix(" 00:00:00")
-            is_bare = each.form in ("code", "boolean")
+                label = spelt_date(float(label))
+            is_bare = each.form == "boolean" or (each.form != "text" and is_plain(label))
             yield f"{in_formula(each.name)} == {label if is_bare else repr(label)}"
 
     def __call__(self, position: int) -> Fit:

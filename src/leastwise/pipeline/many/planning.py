@@ -8,9 +8,10 @@ import numpy as np
 
 from leastwise.checks import check_number
 from leastwise.design.design import Input
-from leastwise.design.expression import Variable
-from leastwise.design.parsing.formula import Atom
+from leastwise.design.expression import Variable, columns_in
+from leastwise.design.parsing.formula import Atom, for_each_target, parse
 from leastwise.design.plan import Plan
+from leastwise.design.roles import columns_for_parsing
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import UsageError, quoted
 from leastwise.messages import option
@@ -33,6 +34,7 @@ class Each(NamedTuple):
     by: list[str]
     window: Window
     targets: list[str]  # empty for the one target of the specification
+    formulas: list[str]  # one for each target, if a formula has several
 
     @classmethod
     def of(
@@ -41,6 +43,7 @@ class Each(NamedTuple):
         by: str | Sequence[str] | None,
         window: object,
         targets: str | Sequence[str] | None,
+        formula: str | None,
     ) -> "Each":
         """The user's options, checked. A text of targets is one name unless it has commas."""
         names = Names(table.names, table.name)
@@ -53,7 +56,9 @@ class Each(NamedTuple):
             window = int(window)  # type: ignore[call-overload]
         if isinstance(targets, str) and ("," not in targets or names.matches(targets)):
             targets = None
-        found = cls(names.find_all(by), window, names.find_all(targets))
+        found = cls(
+            names.find_all(by), window, names.find_all(targets), for_each_target(formula or "")
+        )
         for name, given, columns in (("by", by, found.by), ("target", targets, found.targets)):
             if given is not None and not columns:
                 raise UsageError(option(name) + " needs a column.")
@@ -61,7 +66,11 @@ class Each(NamedTuple):
 
     @property
     def is_many(self) -> bool:
-        return bool(self.by or self.window or self.targets)
+        return bool(self.by or self.window or self.has_targets)
+
+    @property
+    def has_targets(self) -> bool:
+        return bool(self.targets or self.formulas)
 
 
 class Job(NamedTuple):
@@ -95,7 +104,7 @@ def order_of(source: Source, spec: ModelSpec, each: Each) -> Order:
     by = []
     for name in each.by:
         info = source.info(name)
-        form: Form = "code" if info.form == "number" or name in numbers else info.form
+        form: Form = "code" if name in numbers else "key" if info.form == "number" else info.form
         by.append(Input(name, form, notation=info.notation))
     if each.window is None or spec.roles.time is None:
         return Order(tuple(by))
@@ -111,20 +120,29 @@ def plan_jobs(
     A target's family is chosen on all the rows, so that its fits can be compared.
     """
     names = Names(source.names, source.name)
-    dropped = [*names.find_all(spec.roles.drop), *each.by, *each.targets]
-    spec = replace(spec, roles=replace(spec.roles, drop=dropped))
-    tolerant = replace(spec.rows, skip_bad_rows=True, missing="drop")
+    columns = columns_for_parsing(source, names, names.find_all(spec.roles.numeric))
+    of_formulas = (
+        columns_in(parse(text, columns, lambda _: [], ()).target) for text in each.formulas
+    )
+    aside = frozenset(each.by).union(each.targets, *of_formulas)
+    spec = replace(spec, roles=replace(spec.roles, aside=aside))
+    choices: list[tuple[str | None, str | None]] = [
+        *((None, text) for text in each.formulas),
+        *((name, spec.roles.formula) for name in each.targets),
+    ] or [(spec.roles.target, spec.roles.formula)]
     jobs: list[Job] = []
     wanted: dict[tuple[str, Form], None] = {}
     measures = _measures(source, each.targets) if not spec.family.has_classes else set()
     shared = None  # the job of a target that is a plain measure, which serves the others that are
-    for target in each.targets or [spec.roles.target]:  # type: ignore[list-item]
+    for target, formula in choices:
         if target in measures and shared is not None:
             jobs.append(shared._replace(column=target))
             wanted[target, "number"] = None
             continue
-        roles = replace(spec.roles, target=target)
-        frame, chosen = choose_family(source, replace(spec, roles=roles, rows=tolerant), runner)
+        roles = replace(spec.roles, target=target, formula=formula)
+        frame, chosen = choose_family(
+            source, replace(spec, roles=roles, rows=spec.rows.tolerant), runner
+        )
         plan = frame.plan
         if both := set(each.by).intersection(plan.required[:1]):
             raise UsageError(

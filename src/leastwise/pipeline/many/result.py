@@ -22,9 +22,10 @@ SATURATED = "as many terms as rows"
 _AS_STATUS = ("separation", "not-converged")
 
 
-def too_few_rows(rows: int, terms: int) -> str:
+def too_few_rows(rows: int, terms: int, dropped: int) -> str:
     """The status of a fit that has fewer rows than terms."""
-    return f"Too few rows: {rows:,} for {counted(terms, 'term')}."
+    lost = f", after dropping {dropped:,} with a gap or no weight" if dropped else ""
+    return f"Too few rows: {rows:,} for {counted(terms, 'term')}{lost}."
 
 
 @dataclass

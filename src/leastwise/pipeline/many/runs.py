@@ -24,20 +24,20 @@ class Runs(NamedTuple):
         return Runs(*(each[which] for each in self))
 
 
-def runs_in(piles: Piles, pile: int, window: Window, counted: Array | None, terms: int) -> Runs:
+def runs_in(piles: Piles, pile: int, window: Window, first_stops: Array | None) -> Runs:
     """The runs of a pile's rows.
 
-    A growing window first ends where it has more than `terms` of the rows in the mask `counted`.
+    `first_stops` is for growing windows, and says where each group's first one ends.
     """
     groups = piles.piles[pile].groups
-    bounds = piles.starts[groups.start : groups.stop + 1] - piles.starts[groups.start]
+    bounds = piles.bounds(pile)
     first, last = bounds[:-1], bounds[1:]
     numbers = np.arange(groups.start, groups.stop)
     if window is None:
         return Runs(numbers, first, last, np.full(len(numbers), np.nan))
     if window == "all":
-        so_far = np.arange(last[-1] + 1) if counted is None else np.append(0, np.cumsum(counted))
-        first_stop = np.searchsorted(so_far, so_far[first] + terms + 1)
+        assert first_stops is not None
+        first_stop = first_stops
     else:
         first_stop = first + min(window, last[-1] + 1)
     is_short = first_stop > last

@@ -1,35 +1,36 @@
 """The error of a model's forecasts, from a rolling origin (Tashman, 2000).
 
 At each of a few past origins the model is fitted again to the rows up to then, and forecasts the
-periods that follow. Its rival is the seasonal naive forecast, which repeats the last season.
+periods that follow. Its rivals are the naive forecasts, which repeat the last season or value.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from msgspec import structs
 
 from leastwise.design.expression import evaluate
-from leastwise.design.series import Series, rows_in_slots, values_in
+from leastwise.design.series import MOST_ROWS, Series, rows_in_slots, values_in
 from leastwise.design.spec.model_spec import ErrorsSpec, ModelSpec
 from leastwise.errors import LeastwiseError
 from leastwise.inference.forecasting.forecast import columns_to_read, forecast
 from leastwise.inference.forecasting.recursion import Recursion
-from leastwise.inference.results.record import Backtest, Fit
+from leastwise.inference.results.record import Backtest, Finding, Fit
 from leastwise.numerics.arrays import Array, finite
 from leastwise.passes.execution.runner import Runner
-from leastwise.passes.lagging import read_whole, usable_slots
+from leastwise.passes.lagging import usable_slots
+from leastwise.passes.whole import read_whole
 from leastwise.pipeline.automatic import fit_model
-from leastwise.pipeline.series.history import MOST_ROWS
 from leastwise.tables.blocks import some_rows
 from leastwise.tables.table import Block, Part, Request, Table
 from leastwise.tables.wrapping import WrappedPart, WrappedTable
 
 _ORIGINS = 8
 _LEAST_ORIGINS = 2
-PLAIN_HORIZON = 6  # where the calendar has no season
+_CLEAR_LOSS = 1.5  # times the error of a naive forecast
 
 
 def backtest(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Backtest | None:
@@ -49,11 +50,12 @@ def backtest(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Backtes
     rows, sizes = read_whole(table, columns_to_read(fit), runner)
     times = series.times(rows)
     chosen = np.ones(rows.size, bool) if rows.chosen is None else rows.chosen
-    usable = usable_slots(series.slots(series.unit_codes(rows), times), rows.chosen) >= 0
+    units = series.unit_codes(rows)
+    usable = usable_slots(units, series.slots(units, times), rows.chosen) >= 0
     actual = np.where(chosen, evaluate(recursion.predicted, rows), np.nan)
     periods = np.unique(series.calendar.on_scale(times)[usable & np.isfinite(actual)])
     season = series.calendar.season if 2 * series.calendar.season <= len(periods) else 1
-    horizon = max(min(season if season > 1 else PLAIN_HORIZON, len(periods) // 4), 1)
+    horizon = max(min(series.calendar.horizon, len(periods) // 4), 1)
     spec = _for_refits(spec)
     errors = []
     for origin in _origins(periods, horizon):
@@ -71,27 +73,40 @@ def backtest(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Backtes
             continue
         known = np.flatnonzero(usable)
         truth = values_in(actual[known], found.rows)
-        naive = _seasonal_naive(series, some_rows(rows, known), actual[known], found.rows, season)
-        pair = np.stack([found.values[0] - truth, naive - truth])
-        if (both := np.isfinite(pair).all(axis=0)).any():
-            errors.append(np.where(both, pair, np.nan))
+        naive = partial(_seasonal_naive, series, some_rows(rows, known), actual[known], found.rows)
+        misses = np.stack([found.values[0], naive(season), naive(1)]) - truth
+        if (scored := np.isfinite(misses).all(axis=0)).any():
+            errors.append(np.where(scored, misses, np.nan))
     if len(errors) < _LEAST_ORIGINS:
         return None
-    squares = np.square(np.concatenate(errors, axis=1))  # model and rival, by unit, by horizon
+    squares = np.square(np.concatenate(errors, axis=1))  # model and rivals, by unit, by horizon
     counts = np.isfinite(squares[0]).sum(axis=0)
     totals = np.nansum(squares, axis=1)
-    rmse, naive_rmse = np.sqrt(totals.sum(axis=1) / counts.sum()).tolist()
+    rmse, naive_rmse, last_rmse = np.sqrt(totals.sum(axis=1) / counts.sum()).tolist()
     if not np.isfinite(rmse + naive_rmse):
         return None
     by_horizon = list(map(finite, np.sqrt(totals[0] / counts)))
-    figures = int(counts.sum()), rmse, naive_rmse, season, by_horizon
+    figures = int(counts.sum()), rmse, naive_rmse, last_rmse, season, by_horizon
     return Backtest(len(errors), horizon, *figures, recursion.given)
+
+
+def backtest_findings(found: Backtest | None) -> list[Finding]:
+    """The finding that a model's forecasts were clearly worse than a naive one."""
+    if found is None or not found.rmse > _CLEAR_LOSS * min(found.naive_rmse, found.last_rmse) > 0:
+        return []
+    ratio = found.rmse / min(found.naive_rmse, found.last_rmse)
+    message = (
+        f"From past origins, this model's forecasts were {ratio:.2g} times as far off as simply "
+        "repeating the past, so do not rely on them. A lag or a difference of the target, on the "
+        "scale on which it is modelled, may do better."
+    )
+    return [Finding("worse-than-naive", [], message)]
 
 
 def _origins(periods: Array, horizon: int) -> list[float]:
     """Some origins, spread over the second half of the periods, each with a whole horizon."""
     last = len(periods) - 1 - horizon
-    first = max(len(periods) // 2, last - (_ORIGINS - 1) * horizon)
+    first = len(periods) // 2
     places = np.unique(np.linspace(first, last, _ORIGINS).round().astype(int))
     return periods[places].tolist() if first <= last else []
 

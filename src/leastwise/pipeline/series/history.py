@@ -6,22 +6,38 @@ from msgspec import structs
 from leastwise.design.design import Input
 from leastwise.design.encode import target_values
 from leastwise.design.expression import columns_in
-from leastwise.design.series import Series, as_cells, last_rows, rows_in_slots, values_in
+from leastwise.design.series import (
+    LEAST_PERIODS,
+    MOST_ROWS,
+    Series,
+    as_cells,
+    last_rows,
+    rows_in_slots,
+    values_in,
+)
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.inference.results.prediction import Screened
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Runner
-from leastwise.passes.lagging import read_whole, repeated_slots, usable_slots
+from leastwise.passes.lagging import repeated_slots, usable_slots
+from leastwise.passes.whole import read_whole
 from leastwise.pipeline.series.lags import calendar_of, keys_of
 from leastwise.tables.blocks import some_rows
 from leastwise.tables.names import Names
-from leastwise.tables.table import NUMERIC_FORMS, Block, Form, Notation, Table, missing_in
+from leastwise.tables.table import (
+    NUMERIC_FORMS,
+    Block,
+    Column,
+    Form,
+    Labels,
+    Notation,
+    Table,
+    missing_in,
+)
 
-# A table with no lags and no units is looked at as a series only up to this many rows.
-MOST_ROWS = 200_000
 _LEADING_ROWS = 2000
-_LEAST_PERIODS = 3
+_MOST_CELLS = 20_000_000  # of the inputs that are searched for constant ones
 _MOST_CORRELATION = 0.97
 _LEAST_FILLED = 0.5  # the share of rows that follow a row of the period before
 
@@ -31,7 +47,7 @@ def series_of(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Series
     series = spec.series or _candidate(fit, table, spec)
     if series is None:
         return None
-    series = _with_columns(series, fit, table)
+    series = _with_carried(_with_columns(series, fit, table), fit, table, runner)
     rows = read_whole(table, {n: each.form for n, each in series.columns.items()}, runner)[0]
     if not series.lags:
         rows = rows if rows.chosen is None else some_rows(rows, np.flatnonzero(rows.chosen))
@@ -40,7 +56,7 @@ def series_of(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Series
         series = structs.replace(series, calendar=calendar)
     units = series.unit_codes(rows)
     times = series.times(rows)
-    slots = usable_slots(series.slots(units, times), rows.chosen)
+    slots = usable_slots(units, series.slots(units, times), rows.chosen)
     if not series.lags and not _is_regular(slots):
         return None
     slots[repeated_slots(slots)] = -1
@@ -54,7 +70,8 @@ def series_of(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Series
     kept = np.flatnonzero((slots >= 0) & (before >= 0) & (before < max(series.reach, 1)))
     kept = kept[np.argsort(slots[kept])]
     latest = some_rows(rows, kept).replacing({series.time.name: times[kept]})
-    series = structs.replace(series, history={n: as_cells(c) for n, c in latest.columns.items()})
+    history = {name: as_cells(column) for name, column in latest.columns.items()}
+    series = structs.replace(series, history=history, unit_count=max(len(last), 1))
     errors = fit.result.standard_errors
     lags_the_target = any(
         lag.column in columns_in(fit.design.target.expression) for lag in series.lags
@@ -62,6 +79,39 @@ def series_of(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Series
     if errors is None or not errors.time or lags_the_target or fit.design.target.classes:
         return series
     return structs.replace(series, correlation=_correlation(fit, series, table, runner))
+
+
+def _with_carried(series: Series, fit: Fit, table: Table, runner: Runner) -> Series:
+    """The series with the columns that a forecast carries on. For a panel it takes a pass."""
+    design = fit.design
+    carried = []
+    if design.weights is not None and design.noise is not None and design.noise.by_weight:
+        carried.append(design.columns.get(design.weights) or Input(design.weights, "number"))
+    made = {*series.columns, *(lag.name for lag in series.lags), *(each.name for each in carried)}
+    others = [each for each in design.inputs if each.name not in made] if series.units else []
+    if others and len(others) * fit.result.rows.read <= _MOST_CELLS:
+        rows = read_whole(
+            table, {each.name: each.form for each in (*series.units, *others)}, runner
+        )[0]
+        units = series.unit_codes(rows)
+        carried += [each for each in others if _is_constant(rows.columns[each.name], units)]
+    # Weights that are also a term have to be given.
+    names = tuple(
+        each.name
+        for each in carried
+        if each.name != design.weights or each.name not in design.columns
+    )
+    sources = (Input(each.name, each.form, notation=each.notation) for each in carried)
+    return structs.replace(series, sources=(*series.sources, *sources), carried=names)
+
+
+def _is_constant(column: Column, units: Array) -> bool:
+    """Whether a column has one value in each unit, and some unit has it more than once."""
+    known = ~missing_in(column) & (units >= 0)
+    values = (column.codes if isinstance(column, Labels) else column)[known]
+    one = np.zeros(units.max() + 1, values.dtype)
+    one[units[known]] = values
+    return bool((one[units[known]] == values).all()) and len(values) > len(np.unique(units[known]))
 
 
 def _correlation(fit: Fit, series: Series, table: Table, runner: Runner) -> float:
@@ -104,7 +154,7 @@ def _candidate(fit: Fit, table: Table, spec: ModelSpec) -> Series | None:
 
 def _is_regular(slots: Array) -> bool:
     steps = np.diff(np.sort(slots[slots >= 0]))
-    is_long = len(steps) >= _LEAST_PERIODS
+    is_long = len(steps) + 1 >= LEAST_PERIODS
     return bool(is_long and steps.all() and np.mean(steps == 1) >= _LEAST_FILLED)
 
 

@@ -17,7 +17,8 @@ from leastwise.design.spec.model_spec import ModelSpec, SplitSpec
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.messages import option
 from leastwise.passes.execution.runner import Runner
-from leastwise.passes.lagging import LaggedTable, key_forms, read_whole
+from leastwise.passes.lagging import LaggedTable, key_forms
+from leastwise.passes.whole import read_whole
 from leastwise.tables.names import Names
 from leastwise.tables.table import NUMERIC_FORMS, Block, Form, Table
 
@@ -26,19 +27,26 @@ _WOULD_LEAK = "a later row's lags hold an earlier row's values"
 
 
 def with_lags(
-    table: Table, spec: ModelSpec, runner: Runner, by: Sequence[str] = ()
+    table: Table,
+    spec: ModelSpec,
+    runner: Runner,
+    by: Sequence[str] = (),
+    formulas: Sequence[str] = (),
 ) -> tuple[Table, ModelSpec]:
     """The table with a column for each lag in the formula, and the specification to match.
 
-    Lags stay within the groups of the columns `by`, as they do within units.
+    Lags stay within the groups of the columns `by`, as they do within units. `formulas` are
+    those of several targets, in place of the specification's.
     """
     roles = spec.roles
     if spec.series is not None or not _CALL.search(roles.formula or ""):
         return table, spec
     names = Names(table.names, table.name)
     columns = columns_for_parsing(table, names, names.find_all(roles.numeric))
-    parsed = formula.parse(roles.formula or "", columns, lambda _: [], ())
-    if not parsed.lags:
+    texts = formulas or [roles.formula or ""]
+    parsed = [formula.parse(text, columns, lambda _: [], ()) for text in texts]
+    lags = tuple(dict.fromkeys(lag for each in parsed for lag in each.lags))
+    if not lags:
         return table, spec
     if roles.time is None:
         raise UsageError(
@@ -48,18 +56,16 @@ def with_lags(
             + option("unit")
             + "."
         )
-    lagged = {lag.column for lag in parsed.lags}
-    split = _split_by_time(
-        spec, names.find(roles.time), not lagged.isdisjoint(columns_in(parsed.target))
-    )
-    series = structs.replace(keys_of(table, spec, names.find(roles.time)), lags=tuple(parsed.lags))
+    targets = {name for each in parsed for name in columns_in(each.target)}
+    split = _split_by_time(spec, names.find(roles.time), any(lag.column in targets for lag in lags))
+    series = structs.replace(keys_of(table, spec, names.find(roles.time)), lags=lags)
     of_groups = (Input(name, _unit_form(table, name)) for name in by)
     within = structs.replace(series, units=(*of_groups, *series.units))
     keys = read_whole(table, key_forms(within), runner)
     if (calendar := calendar_of(within, keys[0])) is None:
         raise _no_calendar(within, keys[0])
     table = LaggedTable(table, structs.replace(within, calendar=calendar), keys, runner, True)
-    roles = replace(roles, lagged=frozenset(lag.name for lag in parsed.lags))
+    roles = replace(roles, lagged=frozenset(lag.name for lag in lags))
     return table, replace(
         spec, roles=roles, split=split, series=structs.replace(series, calendar=calendar)
     )
@@ -76,16 +82,16 @@ def time_form(table: Table, spec: ModelSpec, name: str) -> Form:
     """The form in which a column of times is read: as dates or as numbers."""
     names = Names(table.names, table.name)
     info = table.info(name)
-    if name in names.find_all(spec.roles.numeric) or info.form == "code":
+    if name in names.find_all(spec.roles.numeric):
         return "number"
     form = info.form if info.form in NUMERIC_FORMS else info.also
+    form = "number" if form is None and info.form == "code" else form
     if form is None:
+        remedy = "give their " + option("date_format") if info.guessed else "store them as dates"
         raise DataError(
             f"{table.name}: column {quoted(name)} holds text, and "
             + option("time")
-            + " takes numbers or dates. If these are dates, give their "
-            + option("date_format")
-            + "."
+            + f" takes numbers or dates. If these are dates, {remedy}."
         )
     return form
 

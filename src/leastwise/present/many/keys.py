@@ -114,6 +114,8 @@ class Keys:
 
 def _spelt(value: object) -> str:
     """One spelling for a value, whether it comes from NumPy, pandas or Python, or as text."""
+    if hasattr(value, "to_timestamp"):  # a pandas period
+        value = value.to_timestamp()
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     if isinstance(value, datetime):

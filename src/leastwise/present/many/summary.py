@@ -53,7 +53,7 @@ def setting(many: Many) -> list[str]:
         for kind, count in kinds.most_common()
     ]
     errors = f"Standard errors: {listing(named)}"
-    if len(kinds) > 1:
+    if len(kinds.keys() - {"none"}) > 1:
         errors += ", as each fit's residuals called for; " + option("se") + " gives all one kind"
     first = next(iter(many.fits.values()), None)
     choices = first.result.choices if first and len(many.targets) == 1 else []

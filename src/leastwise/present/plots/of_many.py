@@ -100,5 +100,6 @@ def _over_time(many: Many, keys: Keys, term: str, figures: Array) -> tuple[Any, 
         )
         if (room := (ends[1, 1] - ends[0, 0]) / 5) > 0:
             axes.set_ylim(ends[0, 0] - room, ends[1, 1] + room)
+    axes.locator_params("x", integer=not (np.nan_to_num(many.ends) % 1).any())
     (dates_along if many.time and many.time.form == "date" else plain_numbers)(axes.xaxis)
     return axes, f"The first {_LINES} of {len(series):,} series." if len(series) > _LINES else ""

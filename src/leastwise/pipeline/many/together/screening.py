@@ -4,22 +4,21 @@ Such a run gets a plain fit. So the tests here may flag too much, which costs on
 never flag too little.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.design.screen import inspect
+from leastwise.inference.findings.missing_codes import LEAST_CERTAIN, LEAST_GAP
 from leastwise.numerics.arrays import Array
-from leastwise.passes.extremes import bounds_of, rows_with_codes
+from leastwise.passes.extremes import CODES
 from leastwise.passes.row_filter import RowFilter
 from leastwise.pipeline.choices.gaps import MOST_EMPTY
 from leastwise.tables.table import Block
 
-_LEAST_CERTAIN = 77  # no smaller positive code stops a fit
-_NEAR = 0.8  # a code stops no fit that has a real value of over this share of it
 
-
-class Screened(NamedTuple):
+class RowMasks(NamedTuple):
     """Masks of a block's rows. All are None if every row is kept."""
 
     kept: Array | None
@@ -27,11 +26,11 @@ class Screened(NamedTuple):
     incomplete: Array | None  # with a target, but with a gap in another column
 
 
-def screen_rows(block: Block, rules: RowFilter) -> Screened:
-    """The rows of a block that a fit would use, and those that would set it off another way."""
+def screen_rows(block: Block, rules: RowFilter) -> RowMasks:
+    """The rows of a block that a fit would use, and those that may stop it or cost it a column."""
     gaps, faults = inspect(block, rules.transforms)
     if not (gaps or faults or rules.weights):
-        return Screened(None, None, None)
+        return RowMasks(None, None, None)
     refused = np.zeros(block.size, bool)
     for fault in faults:
         refused[fault.rows] = True
@@ -47,7 +46,7 @@ def screen_rows(block: Block, rules: RowFilter) -> Screened:
     incomplete = has_gap.copy()
     for name in rules.targets & gaps.keys():
         incomplete &= ~gaps[name]
-    return Screened(~(refused | unused | has_gap), refused, incomplete)
+    return RowMasks(~(refused | unused | has_gap), refused, incomplete)
 
 
 def count_in(mask: Array, starts: Array, stops: Array) -> Array:
@@ -56,7 +55,7 @@ def count_in(mask: Array, starts: Array, stops: Array) -> Array:
     return np.asarray(before[stops] - before[starts])
 
 
-def unusual_rows(rows: Screened, rules: RowFilter, starts: Array, stops: Array) -> Array:
+def unusual_rows(rows: RowMasks, rules: RowFilter, starts: Array, stops: Array) -> Array:
     """A mask of the runs with a refused row, or with so many gaps that a column may be left out."""
     if rows.kept is None or rows.refused is None or rows.incomplete is None:
         return np.zeros(len(starts), bool)
@@ -67,27 +66,18 @@ def unusual_rows(rows: Screened, rules: RowFilter, starts: Array, stops: Array) 
     return np.asarray(unusual)
 
 
-def suspected_codes(block: Block, names: list[str], starts: Array, stops: Array) -> Array:
-    """A mask of the runs in which one of these columns may have a code such as -999 apart."""
+def suspected_codes(
+    block: Block, codes: Mapping[str, frozenset[float]], starts: Array, stops: Array
+) -> Array:
+    """A mask of the runs in which one of a column's `codes` may lie far from its other values."""
     suspected = np.zeros(len(starts), bool)
-    if len(starts) == 1 and block.size and not block.float_types:  # only an extreme can be apart
-        at_ends = rows_with_codes(bounds_of(block, names).ravel(), None) % max(len(names), 1)
-        names = [names[at] for at in np.unique(at_ends).tolist()]
-    for name in names:
+    for name in codes.keys() & {*block.columns, *block.slab_names}:
         values = block.numbers(name)
-        rows = rows_with_codes(values, block.float_types.get(name))
-        codes = np.unique(values[rows])
-        if not len(codes := codes[(codes < 0) | (codes >= _LEAST_CERTAIN)]):
-            continue
-        real = values.copy()
-        real[rows] = np.nan
-        for code in codes.tolist():
-            if -9 < code < 0:  # which is apart only below many values that are all above zero
-                if not np.nanmax(real, initial=0.0) >= 5:
-                    continue
-                is_near = real <= 0
-            else:
-                is_near = real / code > _NEAR
-            is_alone = count_in(is_near, starts, stops) == 0
-            suspected |= is_alone & (count_in(values == code, starts, stops) > 0)
+        as_stored = np.array(sorted(codes[name])).astype(block.float_types.get(name, np.float64))
+        for code in as_stored[(as_stored < 0) | (as_stored >= LEAST_CERTAIN)].tolist():
+            if (is_code := values == code).any():
+                is_near = values / code > 1 - LEAST_GAP
+                is_near[is_near] = ~np.isin(values[is_near], [code, *CODES])
+                has_code = count_in(is_code, starts, stops) > 0
+                suspected |= has_code & (count_in(is_near, starts, stops) == 0)
     return suspected
