@@ -49,11 +49,13 @@ def groups():
 def windows():
     table = frame()
     rolling = pds.rolling_lin_reg(*NAMES, target="y", window_size=250, add_bias=True)
-    jobs = each(table, window=250), lambda: table.select(rolling), each(table, window=2500)
-    times, ((coef, _), theirs, _) = race(*jobs, repeats=4)
+    jobs = each(table, window=250), lambda: table.select(rolling)
+    times, ((coef, _), theirs) = race(*jobs, repeats=4)
     assert_allclose(np.roll(coef[-1], -1), theirs.row(-1)[0]["coeffs"], rtol=1e-6)
     row("Windows of 250 over 1,000,000 x 5", times[0], "polars-ds, without errors", times[1])
-    row("Windows of 2,500", times[2], "windows of 250", times[0])
+    # These have a race of their own, since the job that follows Polars' is slowed by it.
+    times, _ = race(each(table, window=2500), each(table, window=250), repeats=8)
+    row("Windows of 2,500", times[0], "windows of 250", times[1])
 
 
 def targets():

@@ -105,12 +105,13 @@ def _usable_rows(
     """X, the targets and the weights of the usable stored rows; None if the rows are in doubt."""
     design = shared.design
     block = served(stored, shared.rules.request)
-    targets = served(stored, dict.fromkeys(names, "number"))
-    y = _side_by_side(stored, targets, names)
+    if not {*stored.float_types, *(each.column for each in stored.faults)}.isdisjoint(
+        [*names, None]
+    ):
+        return None
+    y = _side_by_side(stored, names)
     rows = screen_rows(block, shared.rules)
     whole = np.array([0]), np.array([block.size])
-    if targets.faults or targets.float_types.keys() & set(names):
-        return None
     if unusual_rows(rows, shared.rules, *whole)[0]:
         return None
     if rows.kept is not None and not rows.kept.all():
@@ -127,10 +128,11 @@ def _usable_rows(
     return encode(design, block), y, weights
 
 
-def _side_by_side(stored: Block, targets: Block, names: list[str]) -> Array:
+def _side_by_side(stored: Block, names: list[str]) -> Array:
     """The targets as rows by columns: a view, if they are the last columns of an array."""
     if isinstance(stored.slab, np.ndarray) and list(stored.slab_names)[-len(names) :] == names:
         return stored.slab[:, -len(names) :]
+    targets = served(stored, dict.fromkeys(names, "number"))
     return np.array([targets.numbers(name) for name in names]).T
 
 
