@@ -95,8 +95,9 @@ def backtest_findings(found: Backtest | None) -> list[Finding]:
     if found is None or not found.rmse > _CLEAR_LOSS * min(found.naive_rmse, found.last_rmse) > 0:
         return []
     ratio = found.rmse / min(found.naive_rmse, found.last_rmse)
+    times = f"{ratio:.2g}" if ratio < 99 else "over 99"
     message = (
-        f"From past origins, this model's forecasts were {ratio:.2g} times as far off as simply "
+        f"From past origins, this model's forecasts were {times} times as far off as simply "
         "repeating the past, so do not rely on them. A lag or a difference of the target, on the "
         "scale on which it is modelled, may do better."
     )
