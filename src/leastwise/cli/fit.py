@@ -13,7 +13,7 @@ from leastwise.cli.common import (
     take_report,
 )
 from leastwise.cli.progress import progress
-from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.making import also_reading, make_spec
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.spec.options import Options
 from leastwise.errors import UsageError
@@ -43,7 +43,9 @@ def run(given: Given) -> None:
     if window is not None and paths[0] is not None:
         raise UsageError("Windows cannot be saved as a model. To keep their figures, use --table.")
     options = Options(**given)
-    spec = make_spec(options, by)
+    spec = make_spec(options)
+    if by is not None:
+        spec = also_reading(spec, [by])
     if "diagnose" not in given:
         spec = replace(spec, diagnosed_rows=_DIAGNOSED_ROWS)
     with outputs(paths, files) as (model, page, figures):

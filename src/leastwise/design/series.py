@@ -1,5 +1,6 @@
 """A table as a series in time: its periods, its units, its lags, and its latest rows."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -52,7 +53,7 @@ class Series(Record, frozen=True, omit_defaults=True):
     def latest_rows(self) -> Block:
         """The history as a block."""
         columns = {
-            name: _as_column(self.history.get(name, []), each.form in NUMERIC_FORMS)
+            name: as_column(self.history.get(name, []), each.form in NUMERIC_FORMS)
             for name, each in self.columns.items()
         }
         return Block(len(self.history.get(self.time.name, [])), columns)
@@ -115,7 +116,8 @@ def as_cells(column: Column) -> Cells:
     return [value if np.isfinite(value) else None for value in column.tolist()]
 
 
-def _as_column(cells: Cells, numeric: bool) -> Column:
+def as_column(cells: Sequence[float | str | None], numeric: bool) -> Column:
+    """Some cells as a column of numbers or of labels, in which None is a gap."""
     if numeric:
         return np.array(cells, dtype=np.float64)
     coded = from_strings([str(cell) for cell in cells]).dictionary_encode()

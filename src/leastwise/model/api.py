@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from leastwise.design.spec.making import make_spec
+from leastwise.design.spec.making import also_reading, make_spec
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.spec.options import (
     DEFAULTS,
@@ -162,18 +162,15 @@ def fit(
 
 
 def _specified(
-    data: Any, given: dict[str, Any], beside: dict[str, Any], more: Names = None
+    data: Any, given: dict[str, Any], beside: dict[str, Any]
 ) -> tuple[Options, ModelSpec]:
-    """The keywords as options and as a specification. Columns given as values go into `beside`.
-
-    `more` names further columns that will be read.
-    """
+    """The keywords as options and as a specification. Columns given as values go into `beside`."""
     for role in ("target", "weights", "exposure", "trials", "cluster", "time", "groups"):
         column = given.get(role)
         if column is not None and (role != "cluster" or not is_list_of_names(data, column)):
             given[role] = column_name(data, column, role, beside)
     options = checked(Options(**given))
-    spec = make_spec(options, more)
+    spec = make_spec(options)
     if doubts := displaced(data, options.target, beside):
         spec = replace(spec, roles=replace(spec.roles, doubts=doubts))
     return options, spec
@@ -232,7 +229,8 @@ def fit_each(
     given = options | {"target": targets[0] if isinstance(targets, list) and targets else target}
     named: list[Any] = [by, targets]
     more = [str(name) for each in named if each is not None for name in np.ravel(each)]
-    checked_options, spec = _specified(data, given, beside, more)
+    checked_options, spec = _specified(data, given, beside)
+    spec = also_reading(spec, more)
     with (
         running(checked_options.threads, checked_options.scheduler) as runner,
         _opened(data, target, columns or {}, beside, spec, runner) as whole,

@@ -19,7 +19,7 @@ from leastwise.passes.whole import read_whole
 from leastwise.tables.blocks import gaps, some_rows, stacked_column
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.names import Names
-from leastwise.tables.stored import stored_name
+from leastwise.tables.stored import in_requests, stored_name
 from leastwise.tables.table import (
     NUMERIC_FORMS,
     Block,
@@ -150,32 +150,37 @@ class LaggedTable(WrappedTable):
 
     def prepare(self, request: Request) -> None:
         self._inner.prepare({n: form for n, form in request.items() if n not in self._lags})
-        for name in request.keys() & self._lags.keys():
-            if (key := stored_name(name, request[name])) not in self._added.columns:
-                self._added.columns[key] = self._lagged(name, request[name])
+        new = {
+            name: form
+            for name, form in request.items()
+            if name in self._lags and stored_name(name, form) not in self._added.columns
+        }
+        behind = dict.fromkeys((self._lags[name].column, form) for name, form in new.items())
+        for forms in in_requests(each for each in behind if each not in self._sources):
+            self._read(forms)
+        for name, form in new.items():
+            self._added.columns[stored_name(name, form)] = self._lagged(name, form)
 
     def _lagged(self, name: str, form: Form) -> Column:
         lag = self._lags[name]
-        if (lag.column, form) not in self._sources:
-            self._sources[lag.column, form] = self._read(name, form)
         values = self._sources[lag.column, form]
         own = self._slots[self._history.size :]
         known = np.where(missing_in(values), -1, self._slots)
         return values_in(values, rows_in_slots(known, np.where(own < 0, -1, own - lag.periods)))
 
-    def _read(self, name: str, form: Form) -> Column:
-        """The column behind a lag, in the history and then in the table."""
-        column = self._lags[name].column
-        earlier = gaps(self._history.size, form)
-        if column in self._history.columns:
-            read = Block.numbers if form in NUMERIC_FORMS else labels_in
-            earlier = read(self._history, column)
-        if (source := self._source_of(name)) is None:
-            return stacked_column([earlier, gaps(self._added.size, form)])
-        rows = read_whole(self._inner, {source: form}, self._runner)[0]
+    def _read(self, forms: Request) -> None:
+        """A pass for some columns behind lags, which are kept below their values in the history."""
+        present = {name: form for name, form in forms.items() if self._own_names.matches(name)}
+        rows = read_whole(self._inner, present, self._runner)[0] if present else Block(0, {})
         if self._for_a_fit:
             self._added.faults += [each for each in rows.faults if each.column]
-        return stacked_column([earlier, rows.columns[source]])
+        for name, form in forms.items():
+            earlier = gaps(self._history.size, form)
+            if name in self._history.columns:
+                read = Block.numbers if form in NUMERIC_FORMS else labels_in
+                earlier = read(self._history, name)
+            later = rows.columns[name] if name in present else gaps(self._added.size, form)
+            self._sources[name, form] = stacked_column([earlier, later])
 
     def parts(self) -> Sequence[Part]:
         runs = pairwise(np.cumsum([0, *self._sizes]).tolist())

@@ -27,6 +27,7 @@ from leastwise.passes.execution.runner import Runner
 from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.level_sums import KeyedSums
 from leastwise.passes.row_filter import TOTALS, FilterCounts, RowError, RowFilter
+from leastwise.passes.split import rows_by_segment
 from leastwise.passes.totals_row import Ends, end_parts, totals_rows
 from leastwise.tables.blocks import some_rows, stacked
 from leastwise.tables.buffers import from_strings
@@ -169,9 +170,8 @@ class Piles:
         for start in range(0, len(pieces), step):
             block = numbered(pieces[start : start + step])
             places = np.searchsorted(cuts, np.asarray(block.columns[_GROUP]), "right") - 1
-            rows = _stable_order(places, len(piles))
-            for some in np.split(rows, np.flatnonzero(np.diff(places[rows])) + 1):
-                piles[places[some[0]]].pieces.append(self._on_disk(some_rows(block, some)))
+            for pile, rows in rows_by_segment(places).items():
+                piles[pile].pieces.append(self._on_disk(some_rows(block, rows)))
             runner.monitor.passing("Sorting by group", start, len(pieces))
         return piles
 
@@ -225,7 +225,8 @@ class Piles:
 
     def table(self, pile: int, start: int = 0, stop: int | None = None) -> StoredTable:
         """The table of a run of a pile's rows, or of all of them."""
-        size = int(self.bounds(pile)[-1])
+        groups = self.piles[pile].groups
+        size = int(self.starts[groups.stop] - self.starts[groups.start])
         stop = size if stop is None else stop
         if stop - start == size and self.is_in_order(pile):
             return StoredTable(self.source, self.wanted, self.piles[pile].pieces, size)

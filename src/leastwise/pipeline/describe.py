@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from leastwise.design.plan import Plan
 from leastwise.design.series import Series
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import counted, listing
@@ -60,6 +61,7 @@ from leastwise.numerics.arrays import Array, all_finite, finite
 from leastwise.numerics.solvers.solution import Path
 from leastwise.passes.split import HELD_OUT
 from leastwise.pipeline.choices.lines import choices_made
+from leastwise.tables.table import Table
 
 _PATH_TERMS = 200
 
@@ -205,15 +207,21 @@ def _solver_report(fitted: Fitted) -> SolverReport:
     )
 
 
-def _notes(family: Family, matrix: ModelMatrix, series: Series | None) -> list[str]:
-    plan = matrix.frame.plan
-    split = matrix.frame.split
-    notes = matrix.frame.dataset.table.notes()
+def opening_notes(table: Table, plan: Plan, condition: str | None) -> list[str]:
+    """Lines on how a table was read, on a target that was assumed, and on the rows chosen."""
+    notes = table.notes()
     if plan.target_assumed:
         assumed = f"The target is {plan.required[0]}, the last column"
         notes.append(assumed + "; choose another with " + option("target"))
-    if (condition := matrix.frame.policy.where) is not None:
+    if condition is not None:
         notes.append(f"Only the rows where {condition}")
+    return notes
+
+
+def _notes(family: Family, matrix: ModelMatrix, series: Series | None) -> list[str]:
+    plan = matrix.frame.plan
+    split = matrix.frame.split
+    notes = opening_notes(matrix.frame.dataset.table, plan, matrix.frame.policy.where)
     if plan.weights is not None:
         trials = family.weights_are_trials
         notes.append(f"{'Trials are counted' if trials else 'Weighted'} by {plan.weights}")
@@ -232,10 +240,10 @@ def _notes(family: Family, matrix: ModelMatrix, series: Series | None) -> list[s
     notes += family.notes
     if dates := [] if plan.matrix else [n for n in plan.predictors if plan.request[n] == "date"]:
         notes.append(f"Dates count days since 1970-01-01: {', '.join(dates)}")
-    is_plain = split is not None and split.scheme in ("auto", "random", "ordered")
-    if is_plain and split is not None and split.held_out and split.time is None:
-        which = "the last rows" if split.scheme == "ordered" else "rows at random"
-        notes.append(f"Held out {which} for testing")
+    if split is not None and split.held_out and split.scheme in ("auto", "random", "ordered"):
+        if split.time is None:  # a split by time is told among the choices
+            which = "the last rows" if split.scheme == "ordered" else "rows at random"
+            notes.append(f"Held out {which} for testing")
         if plan.groups is not None:
             notes[-1] += f"; a group of {plan.groups} may be on both sides"
     return notes

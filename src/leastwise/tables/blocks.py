@@ -88,6 +88,11 @@ def some_rows(block: Block, rows: Array | slice) -> Block:
     return taken
 
 
+def chosen_rows(block: Block) -> Block:
+    """The rows of a block that meet its table's condition, which is all of them if it has none."""
+    return block if block.chosen is None else some_rows(block, np.flatnonzero(block.chosen))
+
+
 def _sliced(column: Column, rows: slice) -> Column:
     if isinstance(column, Labels):
         return Labels(column.codes[rows], column.dictionary)

@@ -26,7 +26,6 @@ from leastwise.design.spec.options import (
     STOPS,
     SWITCHES,
     MissingPolicy,
-    Names,
     Options,
     checked,
 )
@@ -49,22 +48,19 @@ _NAMING_OPTIONS = (
 )
 
 
-def make_spec(options: Options, by: Names = None) -> ModelSpec:
-    """The options, checked before any data is read, and sorted into the parts of a model.
-
-    `by` names further columns that will be read, as groups or as targets.
-    """
-    if by is not None:
-        spec = make_spec(options)
-        names = [by] if isinstance(by, str | int) else list(by)
-        text = tidy("\n".join(map(str, [spec.reading.wanted.text, *names]))).casefold()
-        return replace(
-            spec, reading=replace(spec.reading, wanted=replace(spec.reading.wanted, text=text))
-        )
+def make_spec(options: Options) -> ModelSpec:
+    """The options, checked before any data is read, and sorted into the parts of a model."""
     given = [(name, value) for name, value in vars(options).items() if value is not DEFAULTS[name]]
     if all(type(value) in (str, int, float, bool) for _, value in given):
         return _remembered(**dict(given))
     return _made(options)
+
+
+def also_reading(spec: ModelSpec, names: Sequence[str]) -> ModelSpec:
+    """The specification with further columns to be read, as groups or as targets."""
+    wanted = spec.reading.wanted
+    wanted = replace(wanted, text=tidy("\n".join([wanted.text, *names])).casefold())
+    return replace(spec, reading=replace(spec.reading, wanted=wanted))
 
 
 @lru_cache(maxsize=32, typed=True)

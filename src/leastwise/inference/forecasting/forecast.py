@@ -17,7 +17,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.lagging import repeated_slots
 from leastwise.passes.whole import read_whole
-from leastwise.tables.blocks import gaps, some_rows, stacked
+from leastwise.tables.blocks import chosen_rows, gaps, stacked
 from leastwise.tables.names import Names
 from leastwise.tables.table import Block, Column, Form, Table, missing_in
 
@@ -58,7 +58,7 @@ def given_periods(fit: Fit, table: Table, runner: Runner) -> Block:
         part = int(np.searchsorted(ends, fault.rows[0], "right"))
         place = table.parts()[part].locate(int(fault.rows[0] - ends[part] + sizes[part]))
         raise DataError(f"{place}: " + fault.detail + ".")
-    return rows if rows.chosen is None else some_rows(rows, np.flatnonzero(rows.chosen))
+    return chosen_rows(rows)
 
 
 def forecast(

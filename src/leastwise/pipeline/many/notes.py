@@ -9,18 +9,14 @@ from leastwise.inference.results.record import Finding
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.passes.piles import Piles
+from leastwise.pipeline.describe import opening_notes
 from leastwise.pipeline.many.planning import Job
 
 
 def notes_on_rows(piles: Piles, job: Job) -> list[str]:
     """Lines on how the source was read, and on the rows and columns that no fit has."""
     spec, plan, _ = job
-    notes = piles.source.notes()
-    if plan.target_assumed:
-        assumed = f"The target is {plan.required[0]}, the last column; choose another with "
-        notes.append(assumed + option("target"))
-    if spec.rows.where is not None:
-        notes.append(f"Only the rows where {spec.rows.where}")
+    notes = opening_notes(piles.source, plan, spec.rows.where)
     if series := spec.series:
         notes.append(f"Lags count periods of {series.time.name}, each {series.calendar.length}")
     if plan.left_out:

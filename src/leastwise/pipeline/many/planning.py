@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,12 @@ from leastwise.passes.execution.runner import Runner
 from leastwise.passes.piles import Order
 from leastwise.pipeline.choices.family import choose_family
 from leastwise.pipeline.choices.serial import time_column
+from leastwise.pipeline.many.result import Window
 from leastwise.pipeline.series.lags import keys_of, time_form
 from leastwise.tables.names import Names
 from leastwise.tables.stored import Source
 from leastwise.tables.table import Form, Table
 
-Window = int | Literal["all"] | None
 _LEADING_ROWS = 64
 
 

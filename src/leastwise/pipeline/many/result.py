@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from leastwise.inference.results.record import TABLE_FIELDS, Finding, Fit
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.pipeline.many.estimates import Estimates, in_one_order, merged
-from leastwise.pipeline.many.planning import Window
+
+Window = int | Literal["all"] | None
 
 OK = "ok"
 SATURATED = "as many terms as rows"

@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.numerics.arrays import Array
 from leastwise.passes.piles import Piles
-from leastwise.pipeline.many.planning import Window
+from leastwise.pipeline.many.result import Window
 
 
 class Runs(NamedTuple):

@@ -6,14 +6,13 @@ periods that follow. Its rivals are the naive forecasts, which repeat the last s
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from msgspec import structs
 
 from leastwise.design.expression import evaluate
-from leastwise.design.series import MOST_ROWS, Series, rows_in_slots, values_in
+from leastwise.design.series import MOST_ROWS, rows_in_slots, values_in
 from leastwise.design.spec.model_spec import ErrorsSpec, ModelSpec
 from leastwise.errors import LeastwiseError
 from leastwise.inference.forecasting.forecast import columns_to_read, forecast
@@ -51,15 +50,18 @@ def backtest(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Backtes
     times = series.times(rows)
     chosen = np.ones(rows.size, bool) if rows.chosen is None else rows.chosen
     units = series.unit_codes(rows)
-    usable = usable_slots(units, series.slots(units, times), rows.chosen) >= 0
-    actual = np.where(chosen, evaluate(recursion.predicted, rows), np.nan)
-    periods = np.unique(series.calendar.on_scale(times)[usable & np.isfinite(actual)])
+    usable = np.flatnonzero(usable_slots(units, series.slots(units, times), rows.chosen) >= 0)
+    actual = np.where(chosen, evaluate(recursion.predicted, rows), np.nan)[usable]
+    places = series.calendar.on_scale(times)
+    periods = np.unique(places[usable][np.isfinite(actual)])
     season = series.calendar.season if 2 * series.calendar.season <= len(periods) else 1
     horizon = max(min(series.calendar.horizon, len(periods) // 4), 1)
+    # A naive forecast looks back at most one season past its horizon.
+    slots = series.slots(units[usable], times[usable], horizon + season)
     spec = _for_refits(spec)
     errors = []
     for origin in _origins(periods, horizon):
-        is_past = series.calendar.on_scale(times) <= origin
+        is_past = places <= origin
         try:
             past = _Earlier(table, is_past, sizes)
             earlier = structs.replace(fit_model(past, spec, runner).fit, series=series)
@@ -68,13 +70,11 @@ def backtest(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Backtes
             told = rows.replacing(
                 {name: np.where(is_past, rows.numbers(name), np.nan) for name in recursion.targets}
             )
-            found = forecast(earlier, horizon, some_rows(told, np.flatnonzero(usable)), None, False)
+            found = forecast(earlier, horizon, some_rows(told, usable), None, False)
         except LeastwiseError:  # as when the earlier rows lack a level
             continue
-        known = np.flatnonzero(usable)
-        truth = values_in(actual[known], found.rows)
-        naive = partial(_seasonal_naive, series, some_rows(rows, known), actual[known], found.rows)
-        misses = np.stack([found.values[0], naive(season), naive(1)]) - truth
+        naive = [_seasonal_naive(slots, actual, found.rows, each) for each in (season, 1)]
+        misses = np.stack([found.values[0], *naive]) - values_in(actual, found.rows)
         if (scored := np.isfinite(misses).all(axis=0)).any():
             errors.append(np.where(scored, misses, np.nan))
     if len(errors) < _LEAST_ORIGINS:
@@ -92,9 +92,12 @@ def backtest(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Backtes
 
 def backtest_findings(found: Backtest | None) -> list[Finding]:
     """The finding that a model's forecasts were clearly worse than a naive one."""
-    if found is None or not found.rmse > _CLEAR_LOSS * min(found.naive_rmse, found.last_rmse) > 0:
+    if found is None:
         return []
-    ratio = found.rmse / min(found.naive_rmse, found.last_rmse)
+    naive = min(found.naive_rmse, found.last_rmse)
+    if not found.rmse > _CLEAR_LOSS * naive > 0:
+        return []
+    ratio = found.rmse / naive
     times = f"{ratio:.2g}" if ratio < 99 else "over 99"
     message = (
         f"From past origins, this model's forecasts were {times} times as far off as simply "
@@ -126,10 +129,9 @@ def _for_refits(spec: ModelSpec) -> ModelSpec:
     )
 
 
-def _seasonal_naive(series: Series, rows: Block, actual: Array, ahead: Array, season: int) -> Array:
+def _seasonal_naive(slots: Array, actual: Array, ahead: Array, season: int) -> Array:
     """For the rows `ahead` of an origin, units by horizon, the last value whole seasons earlier."""
     back = -(-np.arange(1, ahead.shape[1] + 1) // season) * season
-    slots = series.slots(series.unit_codes(rows), series.times(rows), int(back[-1]))
     wanted = np.where(ahead < 0, -1, slots[ahead] - back)
     return np.asarray(values_in(actual, rows_in_slots(slots, wanted)))
 

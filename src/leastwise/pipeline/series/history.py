@@ -23,7 +23,7 @@ from leastwise.passes.execution.runner import Runner
 from leastwise.passes.lagging import repeated_slots, usable_slots
 from leastwise.passes.whole import read_whole
 from leastwise.pipeline.series.lags import calendar_of, keys_of
-from leastwise.tables.blocks import some_rows
+from leastwise.tables.blocks import chosen_rows, some_rows
 from leastwise.tables.names import Names
 from leastwise.tables.table import (
     NUMERIC_FORMS,
@@ -50,7 +50,7 @@ def series_of(fit: Fit, table: Table, spec: ModelSpec, runner: Runner) -> Series
     series = _with_carried(_with_columns(series, fit, table), fit, table, runner)
     rows = read_whole(table, {n: each.form for n, each in series.columns.items()}, runner)[0]
     if not series.lags:
-        rows = rows if rows.chosen is None else some_rows(rows, np.flatnonzero(rows.chosen))
+        rows = chosen_rows(rows)
         if (calendar := calendar_of(series, rows)) is None:
             return None
         series = structs.replace(series, calendar=calendar)
@@ -118,8 +118,7 @@ def _correlation(fit: Fit, series: Series, table: Table, runner: Runner) -> floa
     """The correlation of the residuals of successive periods, or 0 if it is negative."""
     inputs = {each.name: each.form for each in fit.design.inputs}
     forms = inputs | {name: each.form for name, each in series.columns.items()}
-    rows = read_whole(table, forms, runner)[0]
-    rows = rows if rows.chosen is None else some_rows(rows, np.flatnonzero(rows.chosen))
+    rows = chosen_rows(read_whole(table, forms, runner)[0])
     screened = Screened(
         fit.design,
         Block(rows.size, {n: rows.columns[n] for n in inputs}, utc_offsets=rows.utc_offsets),

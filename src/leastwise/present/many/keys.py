@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.design.series import as_column
 from leastwise.numerics.arrays import Array
 from leastwise.pipeline.many.result import Many
 from leastwise.present.values import as_text, typed_values
-from leastwise.tables.buffers import from_strings, to_numpy
 from leastwise.tables.cells.labels import JOINT
-from leastwise.tables.table import Column, Labels
 
 _OWN_COLUMNS = ("name", "rows", "r2", "status")
 
@@ -40,11 +39,7 @@ class Keys:
         cells = zip(*(label.split(JOINT) for label in many.labels), strict=True)
         found = []
         for each, names in zip(many.by, cells, strict=bool(many.by)):
-            if each.form == "date":
-                column: Column = np.array(names, dtype=np.float64)
-            else:
-                coded = from_strings(names).dictionary_encode()
-                column = Labels(to_numpy(coded.indices, -1), coded.dictionary)
+            column = as_column(names, each.form == "date")
             in_utc = bool(each.notation and each.notation.zone)
             found.append(np.array(typed_values(column, each.form, in_utc), object))
         return found
