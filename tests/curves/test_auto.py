@@ -107,4 +107,4 @@ def test_monthly_rows_have_no_weekday_and_a_forecast_is_tested_on_the_last_rows(
     by_the_mean = np.sqrt(np.mean((table.sales[96:] - table.sales[:96].mean()) ** 2))
     assert ahead.to_dict()["auto"]["baseline_error"] == pytest.approx(by_the_mean)
     with pytest.raises(lw.UsageError, match="as a formula"):
-        model.interval(table)
+        model.interval(table, kind="confidence")

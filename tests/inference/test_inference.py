@@ -33,9 +33,10 @@ def test_weighted_wages_against_statsmodels(kind, intercept, large, wages, reque
     predicted = peer.get_prediction(design[:9], weights=wages.hours[:9])
     if kind == "cluster":  # here alone statsmodels forgets that clusters set the degrees of freedom
         predicted.dist_args = (peer.df_resid_inference,)
-    for name, of_a_row in (("prediction", True), ("confidence", False)):
+    # Wages are far from normal, so only classical errors keep the textbook's interval for a row.
+    for name in ("confidence", "prediction") if kind == "classical" else ("confidence",):
         found = np.transpose(model.interval(wages[:9], 0.9, name))
-        assert_allclose(found, predicted.conf_int(obs=of_a_row, alpha=0.1), rtol=1e-8)
+        assert_allclose(found, predicted.conf_int(obs=name == "prediction", alpha=0.1), rtol=1e-8)
 
 
 @pytest.mark.parametrize("kind", ["hc0", "hc1", "hc2", "hc3", "cluster"])

@@ -55,6 +55,11 @@ class Input(Record, frozen=True, gc=False, omit_defaults=True):
     named_time: bool = False  # whether the `time` option names this column
 
     @property
+    def is_number(self) -> bool:
+        """Whether the column is used only as a number or a date, and has no levels."""
+        return self.levels is None and self.form in NUMERIC_FORMS
+
+    @property
     def is_time(self) -> bool:
         """Whether the column is a time, so that new rows naturally lie past the training rows."""
         is_period = self.named_time or self.name.casefold() == "year"

@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.design.design import Category, Design, Number, Term, has_spline, width_of
 from leastwise.design.expression import Expression, Variable, columns_in, evaluate, evaluate_exactly
-from leastwise.design.levels import indicators, level_codes
+from leastwise.design.levels import dense_indicators, indicators, level_codes
 from leastwise.design.splines import Spline
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.doubled import Doubled
@@ -68,8 +68,9 @@ def _terms(design: Design, block: Block, exact: bool) -> Matrix:
     dense_at = list[int]()
     sparse_at = list[int]()
     powers = _Powers(block, exact)
+    known: dict[int, Array] = {}
     for term, span in design.spans:
-        found = _columns(design, term, block, powers.product(term))
+        found = _columns(design, term, block, powers.product(term), known)
         dense = isinstance(found, np.ndarray | Doubled)
         (pieces if dense else groups).append(found)
         (dense_at if dense else sparse_at).extend(range(span.start, span.stop))
@@ -82,15 +83,18 @@ def _terms(design: Design, block: Block, exact: bool) -> Matrix:
     return Matrix(block.size, tuple(pieces), sparse.hstack(tables, "csr"), order)
 
 
-def _columns(design: Design, term: Term, block: Block, values: Any) -> Any:
-    """A term's columns: dense, as a `Group`, or CSR. `values` is the product of its numbers."""
+def _columns(design: Design, term: Term, block: Block, values: Any, known: dict[int, Array]) -> Any:
+    """A term's columns: dense, as a `Group`, or CSR.
+
+    `values` is the product of its numbers, and `known` is as in `factor_columns`.
+    """
     if all(isinstance(factor, Number) for factor in term):
         return values[:, None]
     width = width_of(term)
     dense = width <= _DENSE_LEVELS or (values is not None and width <= _EXACT_LEVELS)
     rounded = values.hi if isinstance(values, Doubled) else values
     if has_spline(term):
-        return products(factor_columns(design, term, block), rounded)
+        return products(factor_columns(design, term, block, known), rounded)
     if (codes := _cells(design, term, block)) is not None:
         return _indicators(codes, width, values) if dense else Group(codes, width, rounded)
     from scipy import sparse
@@ -103,15 +107,22 @@ def _columns(design: Design, term: Term, block: Block, values: Any) -> Any:
     return table.toarray() if dense else table
 
 
-def factor_columns(design: Design, term: Term, block: Block) -> list[Array]:
-    """The dense columns of each of a term's categories and splines."""
-    return [
-        f.columns(evaluate(f.expression, block))
-        if isinstance(f, Spline)
-        else indicators(design, f, block).toarray()
-        for f in term
-        if not isinstance(f, Number)
-    ]
+def factor_columns(
+    design: Design, term: Term, block: Block, known: dict[int, Array]
+) -> list[Array]:
+    """The dense columns of each of a term's categories and splines, in column-major order.
+
+    `known` keeps them by the factor's id, for other terms in the same block.
+    """
+    factors = [each for each in term if not isinstance(each, Number)]
+    for factor in factors:
+        if id(factor) not in known:
+            known[id(factor)] = np.asfortranarray(
+                factor.columns(evaluate(factor.expression, block))
+                if isinstance(factor, Spline)
+                else dense_indicators(design, factor, block)
+            )
+    return [known[id(factor)] for factor in factors]
 
 
 def products(factors: list[Array], values: Array | None = None) -> Array:
@@ -121,7 +132,7 @@ def products(factors: list[Array], values: Array | None = None) -> Array:
     """
     first, *others = factors if values is None else [values[:, None], *factors]
     for other in others:
-        first = (first[:, :, None] * other[:, None, :]).reshape(len(first), -1)
+        first = (first.T[:, None] * other.T).reshape(-1, len(first)).T
     return first
 
 

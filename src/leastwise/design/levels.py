@@ -70,3 +70,11 @@ def indicators(design: Design, factor: Category, block: Block) -> Sparse:
     shares = dict(zip(source.levels or (), source.shares or (), strict=True))
     average = sparse.csr_array([[shares[level] for level in factor.levels]])
     return sparse.vstack([table, average], "csr")[np.where(averaged, count + 1, codes)]
+
+
+def dense_indicators(design: Design, factor: Category, block: Block) -> Array:
+    """The columns of `indicators`, as a dense array."""
+    codes, averaged = level_codes(design, factor, block)
+    if averaged is not None:
+        return np.asarray(indicators(design, factor, block).toarray())
+    return np.asarray(1.0 * (codes == np.arange(len(factor.levels))[:, None]).T)

@@ -19,7 +19,8 @@ class Spline(Record, frozen=True, dict=True, tag="spline", omit_defaults=True):
              others. The first knot has no column.
     smooth:  the same curves, as a line and then ever rougher bends, whose heights are `bends`.
     broken:  straight pieces, level beyond the ends. The columns are a line, if `line` is set, and
-             cosines of the knots' ranks, so that a skewed variable needs no transform.
+             cosines of the knots' ranks, so that a skewed variable needs no transform. If `bends`
+             are given, they alone are the columns.
     """
 
     name: str
@@ -43,6 +44,8 @@ class Spline(Record, frozen=True, dict=True, tag="spline", omit_defaults=True):
             return np.eye(count)[:, 1:]
         if self.shape == "smooth":
             return np.column_stack([line, *self.bends])
+        if self.bends:
+            return np.column_stack(self.bends)
         if self.line and count == 2:
             return np.asarray(line[:, None])
         cosines = np.cos(np.pi * np.outer(np.arange(count) + 0.5, np.arange(1, count)) / count)

@@ -157,6 +157,7 @@ class Estimator(BaseEstimator):
             ),
             solver=replace(spec.solver, minimum_norm=True),
             allowed=frozenset(STOPS),
+            samples_rows=False,
             rows=replace(spec.rows, seeks_totals=False),  # every row of an array is data
         )
 

@@ -18,7 +18,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers.descent import Point
 from leastwise.numerics.solvers.smooth import Smooth
 from leastwise.numerics.solvers.solution import Path, Problem, Solution, involved
-from leastwise.passes.batches import Batch
+from leastwise.passes.batches import Batch, Step
 from leastwise.passes.dataset import Dataset
 
 Weigh = Callable[[Batch, Array], Array]  # each row's weight, from its batch and its eta
@@ -188,6 +188,9 @@ class Fitted(Optimum):
     penalty: PenaltySpec
     solver: SolverSpec
     reduced_scoring: Scoring | None = None  # where effects or instruments change the scores
+    # What gives the rows the weights that `problem` has, if those are not the sample's own.
+    reweighting: Step | None = None
+    tuning: float = 0.0  # the degrees of freedom that choosing its many penalties took
 
     @property
     def scoring(self) -> Scoring:

@@ -19,6 +19,7 @@ from leastwise.design.relations import Relation
 from leastwise.design.series import Series
 from leastwise.design.splines import Spline
 from leastwise.inference.results.record import Fit, Result, RowSummary
+from leastwise.inference.results.scatter import COVERAGES
 from leastwise.tables.table import NUMERIC_FORMS
 
 
@@ -31,6 +32,7 @@ def check_consistency(fit: Fit) -> None:
     _check_result(fit.result)
     if fit.summary:
         _check_summary(fit, fit.summary)
+    _check_for_new_rows(fit)
     if fit.series:
         _check_series(fit, fit.series)
     _require(fit.series or not fit.result.backtest, "its series is missing")
@@ -194,6 +196,23 @@ def _check_summary(fit: Fit, summary: RowSummary) -> None:
     _require(shapes == ((width + 2,) * 2, (width + 2,) * 2, (width + 1,) * 2), "sums are missing")
     _require(summary.level_rows.keys() == summary.orders.keys() == categories, "levels are missing")
     _require(fit.family.quadratic and fit.ranges, "it cannot have a summary of its rows")
+
+
+def _check_for_new_rows(fit: Fit) -> None:
+    """A check of what intervals, reasons and typical values rest on."""
+    design = fit.design
+    if scatter := fit.scatter:
+        knots = np.shape(scatter.eta)
+        sound = len(knots) == 1 and np.shape(scatter.quantiles) == (*knots, 2 * len(COVERAGES) + 1)
+        _require(sound and np.all(np.diff(scatter.eta) > 0), "its residuals' quantiles are wrong")
+        _require(not fit.family.link.is_probability, "it cannot have residuals' quantiles")
+    if fit.centres and fit.centres.offsets is not UNSET:
+        count = len(design.offsets) + (len(design.effects.each) if design.effects else 0)
+        _require(len(fit.centres.offsets) == count, "means are wrong")
+    if fit.typical is not UNSET:
+        kinds = {each.name: float if each.is_number else str for each in design.inputs}
+        kinds = ({design.weights: float} if design.weights else {}) | kinds
+        _require({n: type(v) for n, v in fit.typical.items()} == kinds, "typical values are wrong")
 
 
 def _check_series(fit: Fit, series: Series) -> None:

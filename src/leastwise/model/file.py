@@ -40,6 +40,8 @@ _CONTENT = (
     "ranges",
     "centres",
     "summary",
+    "scatter",
+    "typical",
     "series",
     "legacy",
     "messages",

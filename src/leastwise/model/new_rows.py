@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, quoted
 from leastwise.inference.results.groups import GroupScorer
-from leastwise.inference.results.intervals import Interval, check_interval
+from leastwise.inference.results.intervals import Interval, check_interval, why_no_interval
 from leastwise.inference.results.prediction import Outside, Prediction, Scored, Scorer, score
 from leastwise.inference.results.record import Fit
 from leastwise.messages import for_python, joined, speaking_python
@@ -187,7 +187,7 @@ def scorers_for(saved: Fit | Many, interval: Interval | None, within_range: bool
         return [Scorer(saved, interval, outside)]
     if interval is not None:
         fits = [fit for each in saved.grouped for fit in each.made]
-        check_interval(max(fits, key=lambda fit: fit.predictor.vcov_root is not None), interval)
+        check_interval(min(fits, key=lambda fit: why_no_interval(fit, interval.kind)), interval)
     return [GroupScorer.of(each, interval, outside) for each in saved.grouped]
 
 

@@ -80,6 +80,11 @@ def gamma_tail(shape: Array, values: Array) -> Array:
     return np.asarray(_special().gammaincc(shape, values))
 
 
+def binomial_tail(count: int, trials: int, chance: float) -> float:
+    """The probability of at least `count` events in so many trials."""
+    return float(_special().bdtrc(count - 1, trials, chance))
+
+
 def log_gamma(values: Array) -> Array:
     """log(Gamma(x)), which is log((x - 1)!) for a whole x."""
     return np.asarray(_special().gammaln(values))
@@ -95,23 +100,34 @@ def count_interval(mean: Array, excess: Array, coverage: float) -> tuple[Array, 
 
     The variance is mean + excess * mean^2, so an excess of zero gives the Poisson distribution.
     """
-    from scipy.stats import nbinom
-
     tail = (1 - coverage) / 2
     size = 1 / np.maximum(excess, 1e-8 / np.maximum(mean, 1.0))
     # Past this mean the search for a quantile is slow, and a gamma distribution is as good.
-    huge = mean > 1e9
-    chance = size / (size + np.where(huge, 1.0, mean))
+    huge = ~(mean <= 1e9)
     shape = 1 / (1 / size + 1 / np.maximum(mean, 1.0))
-    lower, upper = (
-        np.where(
-            huge,
-            np.round(mean * _special().gammaincinv(shape, share) / shape),
-            nbinom.ppf(share, size, chance),
+    lower, upper = (_count_quantiles(np.where(huge, 1.0, mean), size, p) for p in (tail, 1 - tail))
+    for bound, share in ((lower, tail), (upper, 1 - tail)):
+        bound[huge] = np.round(
+            mean[huge] * _special().gammaincinv(shape[huge], share) / shape[huge]
         )
-        for share in (tail, 1 - tail)
-    )
     return lower, upper
+
+
+def _count_quantiles(mean: Array, size: Array, share: float) -> Array:
+    """The least counts up to which a negative binomial has this share of its probability.
+
+    They are found by bisection, between the bounds that Cantelli's inequality gives.
+    """
+    spread = np.sqrt(mean + mean**2 / size)
+    short = np.maximum(np.floor(mean - spread * np.sqrt(1 / share - 1)), 0.0) - 1
+    enough = np.minimum(np.ceil(mean + spread * np.sqrt(share / (1 - share))), 2.0**52)
+    while len(at := np.flatnonzero(enough - short > 1)):
+        middle = np.floor((short[at] + enough[at]) / 2)
+        above = _special().betainc(middle + 1, size[at], mean[at] / (size[at] + mean[at]))
+        reached = above <= 1 - share
+        enough[at[reached]] = middle[reached]
+        short[at[~reached]] = middle[~reached]
+    return np.asarray(enough)
 
 
 def f_interval(

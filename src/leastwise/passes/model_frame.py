@@ -39,6 +39,7 @@ class ModelFrame:
     whole: ColumnProfile = field(default_factory=ColumnProfile)  # of all the rows kept
     training: ColumnProfile = field(default_factory=ColumnProfile)
     draws_excerpt: bool = False  # whether the pass that sums the rows sets some of them aside
+    draws_at_random: bool = False  # and whether it draws `RandomRows`
     check_counts: Callable[[Plan, FilterCounts], None] | None = None  # run after the first pass
     ceilings: Ceilings | None = None  # for the pass that counts the levels
 
@@ -120,7 +121,21 @@ def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> Mode
     cache = runner.new_cache(spills=not table.in_memory and reads_again)
     reader = BatchReader(_row_filter(plan, spec), end_parts=ends, cache=cache)
     chooses_errors = spec.errors.kind == "auto" and not plan.clusters
-    return ModelFrame(plan, Dataset(table, runner, reader), draws_excerpt=chooses_errors)
+    return ModelFrame(
+        plan,
+        Dataset(table, runner, reader),
+        draws_excerpt=chooses_errors,
+        draws_at_random=_needs_random_rows(plan, spec),
+    )
+
+
+def _needs_random_rows(plan: Plan, spec: ModelSpec) -> bool:
+    """Whether a fit draws rows. One of plain numbers with textbook errors does not, to be quick."""
+    if not spec.samples_rows or spec.split.is_trial:
+        return False
+    is_textbook = spec.errors.kind == "classical" and not (spec.penalty.present or spec.auto)
+    has_more = plan.categories or plan.effects or plan.splines or spec.roles.formula
+    return bool(has_more or not is_textbook)
 
 
 def _counts_first(plan: Plan, spec: ModelSpec) -> bool:

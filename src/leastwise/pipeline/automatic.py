@@ -1,8 +1,8 @@
 """The fit under --auto: a model search on all the rows, and a trial of the search on held-out rows.
 
-A search that loses its trial gives way to the best of three simpler models: curves alone, the plain
-model, and the mean. Rows that the user holds out are never fitted to, and take no part in the
-trial.
+A search that clearly loses its trial gives way to the best of three simpler models: curves alone,
+the plain model, and the mean. Rows that the user holds out are never fitted to, and take no part
+in the trial.
 """
 
 from dataclasses import replace
@@ -16,9 +16,11 @@ from leastwise.errors import DataError, FitError
 from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.automatic.account import account_of, pairs_of
+from leastwise.fitting.selection.automatic.scale import LOG
 from leastwise.fitting.selection.automatic.search import Chosen, search
 from leastwise.fitting.selection.cross_validation import Candidate
-from leastwise.inference.results.errors import errors_on, own_family
+from leastwise.inference.results.errors import own_family
+from leastwise.inference.results.margins import Losses, losses_on
 from leastwise.inference.results.record import Automatic, Finding, Fit
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
@@ -34,7 +36,6 @@ _TRIAL_SHARE = 0.2
 _LEAST_ROWS = 20
 _LEVELS_IN_ALL = 1500
 _LEAST_SCORED = 0.95
-_PLAIN_HANDICAP = 1.01  # on the error of the plain model, which is unshrunk and may win by chance
 _CLEAR_LOSS = 1.05  # times the error of always predicting the mean
 
 _Kind = Literal["search", "curves", "plain", "mean"]
@@ -53,22 +54,35 @@ class _Model(NamedTuple):
     def frame(self) -> ModelFrame:
         return self.fitted.sample.matrix.frame
 
-    def held_out_error(self, metric: str) -> float | None:
-        """The metric on the held-out rows. None if the model can score too few of them."""
+    def training_error(self, metric: str) -> float:
+        """The metric on the training rows, in the target's own units."""
+        result = self.outcome.fit.result
+        return (result.own_units or result.metrics).train.get(metric) or 0.0
+
+    def held_out_losses(self) -> Losses | None:
+        """The losses on the held-out rows. None if the model can score too few of them."""
         fit = self.outcome.fit
-        totals = errors_on(fit, self.frame.dataset.subset((HELD_OUT,)))
-        if totals is None or totals.rows < _LEAST_SCORED * fit.result.rows.held_out:
+        assert self.frame.split is not None
+        found = losses_on(fit, self.frame.dataset.subset((HELD_OUT,)), self.frame.split)
+        if found is None or found.rows < _LEAST_SCORED * fit.result.rows.held_out:
             return None  # an error on some of the rows cannot be set beside one on all
-        return totals.metrics(own_family(fit))[metric]
+        return found
 
 
 class _Trial(NamedTuple):
     """The errors of some kinds of model on the same held-out rows."""
 
-    errors: dict[_Kind, float | None]
+    losses: dict[_Kind, Losses | None]
     baseline: float | None = None  # the error of always predicting the mean
     rows: int = 0
     line: str | None = None  # how the held-out rows were picked; None if at random
+    # The search's training error over the plain model's, if the trial is to be weighed against it.
+    edge: float = 1.0
+
+    def error(self, kind: _Kind) -> float | None:
+        """The error of one kind of model, if it was measured."""
+        losses = self.losses.get(kind)
+        return None if losses is None else losses.error
 
 
 def fit_model(table: Table, spec: ModelSpec, runner: Runner) -> Outcome:
@@ -150,35 +164,40 @@ def _for_trial(model: _Model) -> ModelSpec:
 def _trial(table: Table, spec: ModelSpec, runner: Runner, metric: str) -> _Trial:
     """The held-out errors of the search and the plain model.
 
-    If the search loses to the plain model or to the mean, curves alone and the mean are fitted too.
+    The mean is fitted too if the search does worse than it, and curves alone if the search loses.
     """
     try:
         model = _fit(table, spec, runner, "search", spec.rows)
     except (DataError, FitError):  # as when the rows that are left have one class
         return _Trial({})
     trial = _scored(table, model, "search", runner, metric)
-    error = trial.errors["search"]
-    loses_to_mean = error is not None and trial.baseline is not None and error > trial.baseline
-    if loses_to_mean or _winner(trial) == "plain":
-        for kind in ("curves", "mean"):
-            trial.errors[kind] = _error_of(table, model, kind, runner, metric)
+    error = trial.error("search")
+    if error is not None and trial.baseline is not None and error > trial.baseline:
+        mean = _rival(table, model, "mean", runner)
+        trial.losses["mean"] = mean and mean.held_out_losses()
+    if _winner(trial) != "search":
+        curves = _rival(table, model, "curves", runner)
+        trial.losses["curves"] = curves and curves.held_out_losses()
     return trial
 
 
 def _scored(table: Table, model: _Model, kind: _Kind, runner: Runner, metric: str) -> _Trial:
     """The errors of a model, and of the plain model, on the rows that the first holds out."""
     result = model.outcome.fit.result
-    errors = {kind: model.held_out_error(metric)}
+    losses = {kind: model.held_out_losses()}
+    edge = 1.0
     if kind != "plain":
-        errors["plain"] = _error_of(table, model, "plain", runner, metric)
+        plain = _rival(table, model, "plain", runner)
+        losses["plain"] = plain and plain.held_out_losses()
+        if plain and model.spec.split.scheme == "serial" and model.spec.split.time is None:
+            edge = min(model.training_error(metric) / (plain.training_error(metric) or 1.0), 1.0)
     baseline = result.baseline.test.get(metric) if result.baseline else None
-    return _Trial(errors, baseline, result.rows.held_out, split_line(model.spec.split, model.frame))
+    line = split_line(model.spec.split, model.frame)
+    return _Trial(losses, baseline, result.rows.held_out, line, edge)
 
 
-def _error_of(
-    table: Table, beside: _Model, kind: _Kind, runner: Runner, metric: str
-) -> float | None:
-    """The error of another kind of model on the rows that `beside` holds out. None if it fails."""
+def _rival(table: Table, beside: _Model, kind: _Kind, runner: Runner) -> _Model | None:
+    """Another kind of model, without the rows that `beside` holds out. None if it fails."""
     spec = replace(beside.spec, split=replace(beside.spec.split, is_trial=True))
     if spec.family.pilot() is not None:  # deviances compare only at one theta
         spec = replace(spec, family=beside.fitted.family)
@@ -187,22 +206,27 @@ def _error_of(
     except (DataError, FitError):
         return None
     # A separated model predicts with certainty, so it is no rival however well it did.
-    return None if model.fitted.separation else model.held_out_error(metric)
+    return None if model.fitted.separation else model
 
 
 def _winner(trial: _Trial) -> _Kind:
-    """The kind of model with the least error. A tie goes to the kind that was tried first."""
-    known = {kind: error for kind, error in trial.errors.items() if error is not None}
-    if "plain" in known:
-        known["plain"] *= _PLAIN_HANDICAP
-    return min(known, key=known.__getitem__) if "search" in known else "search"
+    """The search or, if another kind beats it by more than chance, the kind of least error.
+
+    A table that is serial only in the order of its file may be no series, but one sorted by batch
+    or by place. Its last rows then speak for new ones no more than the others do. So the search
+    must lose on the last rows by a greater factor than it wins by on the others.
+    """
+    known = {kind: losses for kind, losses in trial.losses.items() if losses is not None}
+    if "search" not in known or not any(map(known["search"].clearly_exceeds, known.values())):
+        return "search"
+    best = min(known, key=lambda kind: known[kind].mean)
+    return best if known[best].error < trial.edge * known["search"].error else "search"
 
 
 def _defeat(trial: _Trial, kind: _Kind) -> str:
-    errors = trial.errors
     return (
-        f"the full search did worse in a trial on rows held out: {errors['search']:.4g} against "
-        f"{errors[kind]:.4g}"
+        f"the full search did worse in a trial on rows held out: {trial.error('search'):.4g} "
+        f"against {trial.error(kind):.4g}"
     )
 
 
@@ -212,12 +236,13 @@ def _reported(model: _Model, kind: _Kind, trial: _Trial, metric: str, lines: lis
     report = Automatic(
         choices=[*lines, *(account_of(chosen) if chosen else ())],
         pairs=pairs_of(chosen) if chosen else [],
-        log_target=fit.design.target.smearing != 1,
+        log_target=chosen is not None and chosen.scale == LOG,
         metric=metric,
         held_out=trial.rows,
-        error=trial.errors.get(kind),
-        plain_error=trial.errors.get("plain"),
+        error=trial.error(kind),
+        plain_error=trial.error("plain"),
         baseline_error=trial.baseline,
+        margin=losses.margin if (losses := trial.losses.get(kind)) else None,
     )
     result = structs.replace(fit.result, auto=report, findings=_findings(fit, report))
     return model.outcome._replace(draft=structs.replace(fit, result=result))

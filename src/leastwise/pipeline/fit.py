@@ -18,17 +18,21 @@ from leastwise.inference.instruments import check_instruments
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.moments import Moments
 from leastwise.numerics.solvers.solution import Path
+from leastwise.passes.batches import Batch
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame
+from leastwise.passes.random_rows import random_rows
 from leastwise.passes.split import HELD_OUT
 from leastwise.pipeline.choices.assessment import keep_blocks_if_needed
+from leastwise.pipeline.choices.intervals import with_intervals
 from leastwise.pipeline.choices.mean import with_smearing
 from leastwise.pipeline.choices.standard_errors import choose_errors
 from leastwise.pipeline.choices.stops import check_stops
 from leastwise.pipeline.describe import Evidence, describe, with_baseline
 from leastwise.pipeline.settling import settled
 from leastwise.pipeline.steps import with_steps
+from leastwise.pipeline.typical import with_mean_offsets, with_typical
 from leastwise.pipeline.updating.summary import with_every_level, with_summary
 from leastwise.tables.table import Table
 
@@ -82,7 +86,8 @@ def best_degree(prior: Moments | None, frame: ModelFrame, spec: ModelSpec) -> Ca
 def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     """The outcome for the chosen candidate, after the passes that follow a fit.
 
-    Those passes give the standard errors, the held-out error and the residual checks.
+    Those passes give the standard errors, the held-out error, the residual checks, and what new
+    rows need for their intervals and reasons.
     """
     if (fitted := with_smearing(best.fitted, spec)) is not best.fitted:
         best = replace(best, fitted=fitted)
@@ -97,11 +102,25 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     )
     points = evidence.checked.points if evidence.checked else None
     fit = with_baseline(describe(spec, best, evidence), best.fitted, evidence.held_out)
+    if not spec.split.is_trial:
+        rows = _random_rows(best.fitted)
+        fit = with_intervals(fit, best.fitted, spec, rows)
+        fit = with_mean_offsets(with_typical(fit, rows), best.fitted)
     if spec.steps:
         fit = with_steps(fit.whole(), best.fitted)
     if spec.updatable:
         fit = with_summary(fit.whole(), best.fitted.sample.matrix.frame, spec)
     return Outcome(fit, points, best.fitted.sample.moments)
+
+
+def _random_rows(fitted: Fitted) -> Batch | None:
+    """A random sample of the training rows, with the target as it is; None if none is drawn."""
+    sample = fitted.sample
+    if not sample.matrix.frame.draws_at_random:
+        return None
+    rows = sample.rows.changed(steps=())
+    batch = rows.reader.batch_of(random_rows(rows, fitted.totals.rows, sample.matrix.at_random))
+    return batch if batch.block.size else None
 
 
 def _test(fitted: Fitted) -> Totals | None:

@@ -145,6 +145,8 @@ def automatic_lines(result: Result) -> list[str]:
         f"{METRICS[found.metric]} on {counted(found.held_out, 'row')} that the choices had not "
         f"seen: {number(found.error)}"
     )
+    if found.margin is not None:
+        line += f" ± {number(float(f'{found.margin:.2g}'))}"
     if found.plain_error is not None:
         line += f", against {number(found.plain_error)} for the plain model"
     return [line, *found.choices]

@@ -93,6 +93,7 @@ def _made(options: Options) -> ModelSpec:
         updatable=options.updatable,
         steps=options.steps,
         allowed=_allowed(options),
+        samples_rows=not options.updatable,
     )
     if options.auto:
         spec = _automatic(options, spec)

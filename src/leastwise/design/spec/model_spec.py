@@ -180,6 +180,7 @@ class ModelSpec:
     steps: bool = False
     series: Series | None = None  # of a formula with lags, once the table has them
     allowed: frozenset[str] = frozenset()  # the codes of the stops that the fit goes past
+    samples_rows: bool = False  # whether to draw rows for prediction intervals and typical values
 
     @property
     def reads_again(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import NamedTuple
@@ -25,6 +25,7 @@ from leastwise.passes.excerpt import Drawing, Drawn, is_surely_small
 from leastwise.passes.extremes import Extremes, find_extremes
 from leastwise.passes.gather import as_operator
 from leastwise.passes.model_frame import ModelFrame, with_counts
+from leastwise.passes.random_rows import RandomRows
 from leastwise.passes.row_filter import FilterCounts
 from leastwise.passes.split import HELD_OUT, merge_segments
 
@@ -67,6 +68,7 @@ class ModelMatrix:
     summaries: Grams
     extremes: Extremes  # of the training rows
     drawn: Drawn | None = None  # some of those rows, if the frame asks for them
+    at_random: RandomRows | None = None  # and likewise
     _spans: dict[tuple[int, int], Moments | None] = field(default_factory=dict)
 
     def rows(self, segments: tuple[int, ...]) -> Dataset:
@@ -185,7 +187,9 @@ def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
     summaries = sums.summaries
     if layout.prior is not None:
         summaries = _merge({0: layout.prior}, summaries)
-    return ModelMatrix(frame, frame.counts, layout, summaries, sums.extremes, sums.drawn)
+    return ModelMatrix(
+        frame, frame.counts, layout, summaries, sums.extremes, sums.drawn, sums.at_random
+    )
 
 
 def check_wide_matrix(frame: ModelFrame, design: Design) -> None:
@@ -224,11 +228,13 @@ class _Sums(NamedTuple):
     summaries: Grams
     extremes: Extremes | None  # of the training rows, of which a batch may have none
     drawn: Drawn | None
+    at_random: RandomRows | None
 
     def merge(self, other: _Sums) -> _Sums:
         extremes = either(Extremes.merge, self.extremes, other.extremes)
         drawn = either(Drawn.merge, self.drawn, other.drawn)
-        return _Sums(_merge(self.summaries, other.summaries), extremes, drawn)
+        at_random = either(RandomRows.merge, self.at_random, other.at_random)
+        return _Sums(_merge(self.summaries, other.summaries), extremes, drawn, at_random)
 
 
 def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sums | None]:
@@ -239,7 +245,10 @@ def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sum
     drawing = None
     if frame.draws_excerpt and not layout.wide and not is_surely_small(rows):
         drawing = Drawing.of(rows, sum(frame.counts.kept) if frame.counts else None)
-    task = partial(_sum_batch, layout, not rows.reader.steps, fills, drawing)
+    at_random = None
+    if frame.draws_at_random and not is_surely_small(rows):
+        at_random = RandomRows.drawing(rows)
+    task = partial(_sum_batch, layout, not rows.reader.steps, fills, drawing, at_random)
     unchecked = rows.table.in_memory and not rows.reader.row_filter.checks_values
     unchecked = unchecked and not design.offsets  # which, under a link, are in no sum
     if frame.counts is None and unchecked and not layout.wide:
@@ -255,6 +264,7 @@ def _sum_batch(
     has_own_target: bool,
     fills: Mapping[str, object],
     drawing: Drawing | None,
+    at_random: Callable[[Batch], RandomRows] | None,
     batch: Batch,
 ) -> _Sums:
     """A batch's sums. The core measures the columns that are terms, or y, while it has them."""
@@ -275,7 +285,8 @@ def _sum_batch(
     extremes = None
     if training.size:
         extremes = find_extremes(training, design.numeric_columns, fills, measured)
-    return _Sums(summaries, extremes, drawing.draw(batch) if drawing else None)
+    drawn = drawing.draw(batch) if drawing else None
+    return _Sums(summaries, extremes, drawn, at_random(batch) if at_random else None)
 
 
 def _grams(layout: Layout, batch: Batch, bounds: Array) -> Grams:

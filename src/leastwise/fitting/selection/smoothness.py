@@ -18,10 +18,13 @@ from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.totals import training_totals
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.factor import factorise
-from leastwise.numerics.solvers.reml import Shrinkage, first_variances, reml, ridge_of
+from leastwise.numerics.solvers.reml import Effort, Shrinkage, first_variances, reml, ridge_of
 from leastwise.numerics.system import System
 
-_MOST_TURNS = 12
+# The effort of REML, and the most turns. Where every term is shrunk, stopping early saves most of
+# the time and predicts as well, since so many variances can themselves be fitted too closely.
+_CLOSELY = Effort(tolerance=0.002, updates=200, negligible=0.0), 12
+_ROUGHLY = Effort(tolerance=0.1, updates=8, negligible=0.003), 3
 _FAR_START = 50  # the factor by which a first variance may be off, and REML still find its way
 
 
@@ -32,17 +35,23 @@ class Smoothed(NamedTuple):
     shrinkage: Shrinkage | None  # None for a model that has nothing to shrink
 
 
-def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoothed:
-    """The fitter with its smoothing. `known` are the first terms' variances, to start from."""
-    weights = variance_weights(sample.design, fitter.penalty.shrinks_all)
+def smoothed(
+    fitter: Fitter, sample: Sample, weights: Array | None = None, known: Array | None = None
+) -> Smoothed:
+    """The fitter with its smoothing.
+
+    `weights` are those of the variance components, and by default those of the smooth terms.
+    `known` are the first components' variances, to start from.
+    """
+    weights = variance_weights(sample.design) if weights is None else weights
     if not weights.size:
         return Smoothed(fitter, None)
     variances = _start(sample, weights, known, 1.0)
     edf = np.zeros(weights.shape[1])
     fitter = _holding(fitter, ridge_of(variances, weights))
-    tolerance = 0.05 if fitter.penalty.shrinks_all else 0.002
+    effort, turns = _ROUGHLY if fitter.penalty.shrinks_all else _CLOSELY
     is_one_problem = fitter.family.quadratic and not fitter.penalty.bounds
-    for turn in range(_MOST_TURNS):
+    for turn in range(turns):
         dispersion = None
         if is_one_problem and sample.design.effects is None:  # which needs no pass
             system = sample.system
@@ -71,13 +80,13 @@ def smoothed(fitter: Fitter, sample: Sample, known: Array | None = None) -> Smoo
             variances,
             spare_rows=spare,
             dispersion=dispersion,
-            tolerance=tolerance,
+            effort=effort,
         )
         moved = np.abs((weights > 0) @ (found.freedom - edf)).max()
         fitter = _holding(fitter, found.ridge)
         variances = found.variances
         edf = found.freedom
-        if is_one_problem or moved < 10 * tolerance:
+        if is_one_problem or moved < 10 * effort.tolerance:
             break
     return Smoothed(fitter, found)
 

@@ -12,7 +12,7 @@ from leastwise.families.poisson import Poisson
 from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.reductions.intercept import Intercept
-from leastwise.fitting.selection.automatic.scale import (
+from leastwise.fitting.selection.log_target import (
     duan_factor,
     has_a_log,
     in_logs,
@@ -102,7 +102,7 @@ class Remedies:
 
     @cached_property
     def log(self) -> str:
-        """The advice to take the target's log, if that model is likelier and predicts as well."""
+        """The advice to take the target's log, if that model predicts better."""
         if (fitted := self._plain) is None or not has_a_log(fitted):
             return ""
         fitter = Fitter(fitted.family, fitted.penalty, SolverSpec(), Intercept)
@@ -119,7 +119,7 @@ class Remedies:
                 return ""
         elif self.serial:
             return ""
-        if not prefers_log(fitted, logged, factor, lenience=1.0):
+        if not prefers_log(fitted, logged, factor):
             return ""
         name = in_formula(design.target.name)
         return f" Try log({name}) as the target of a formula, which predicted better in a trial."

@@ -14,7 +14,7 @@ from leastwise.numerics.matrix import Matrix
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.cells.numerals import is_plain
-from leastwise.tables.table import NUMERIC_FORMS, Block, Labels
+from leastwise.tables.table import Block, Labels
 
 Span = tuple[Term, slice]  # a term, and its columns of the whole matrix
 ANY_OTHER = "(any other)"
@@ -77,9 +77,7 @@ class Varied:
     @property
     def is_number(self) -> bool:
         """Whether the column has a slope, and not levels."""
-        return (
-            self.input.levels is None and self.input.form in NUMERIC_FORMS and not self.is_gap_mark
-        )
+        return self.input.is_number and not self.is_gap_mark
 
     def levels(self, design: Design) -> list[str]:
         """The column's levels, with the one that the others are compared to first.

@@ -10,7 +10,7 @@ from msgspec import structs
 from leastwise.design.design import Input
 from leastwise.design.series import Cells, Series
 from leastwise.errors import listing
-from leastwise.inference.results.intervals import Interval
+from leastwise.inference.results.intervals import Interval, why_no_interval
 from leastwise.inference.results.prediction import OK, Outside, Scored, Scorer
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
@@ -150,4 +150,8 @@ class GroupScorer(Scorer):
         """The reason why a group's fit cannot give what is asked of all; empty if it can."""
         if not fit.family.by_class and fit.design.target.classes != self.fit.design.target.classes:
             return f"other classes: {self.groups.target}"
-        return "no standard errors" if self.interval and fit.predictor.vcov_root is None else ""
+        return (
+            "no standard errors"
+            if self.interval and why_no_interval(fit, self.interval.kind)
+            else ""
+        )

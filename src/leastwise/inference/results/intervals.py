@@ -29,17 +29,38 @@ def check_interval(fit: Fit, interval: Interval) -> None:
         raise UsageError(
             f"The kind of interval is prediction or confidence, not {interval.kind!r}."
         )
-    if fit.design.effects is not None:
-        raise UsageError(
-            "Absorbed effects have no standard errors, so this model has no intervals. For them, "
-            "fit the effects as terms, with C(...)."
-        )
-    fit.check_errors("Intervals")
+    if why := why_no_interval(fit, interval.kind):
+        raise UsageError(why)
+
+
+def has_textbook_interval(fit: Fit) -> bool:
+    """Whether the standard error of a row's linear predictor is known."""
+    return fit.predictor.vcov_root is not None and fit.design.effects is None
+
+
+def why_no_interval(fit: Fit, kind: str = "prediction") -> str:
+    """The reason why a model has no interval of this kind, with any remedy; empty if it has."""
+    if has_textbook_interval(fit) or (kind == "prediction" and fit.scatter):
+        return ""
+    if fit.family.link.is_probability:
+        subject = "Intervals for a probability"
+    elif kind == "confidence":
+        subject = "Intervals for the mean"
+    elif fit.legacy:
+        return "This model was saved without the residuals that its intervals need. Fit it again."
+    else:
+        subject = "Without held-out residuals to take them from, intervals"
+    if fit.design.effects is None:
+        return fit.why_no_errors(subject)
+    return (
+        f"{subject} need standard errors, which absorbed effects lack. For them, fit the effects "
+        "as terms, with C(...)."
+    )
 
 
 def weights_column(fit: Fit, interval: Interval | None) -> str | None:
     """The column whose value in a new row sets the width of this interval, if any does."""
-    noise = fit.design.noise
+    noise = fit.scatter or fit.design.noise
     if interval is None or interval.kind != "prediction" or noise is None:
         return None
     return fit.design.weights if noise.by_weight else None
@@ -71,21 +92,24 @@ def bounds(
 ) -> list[Array]:
     """The lower and upper bounds of each row's interval; NaN where its weight is not positive."""
     predictor = fit.predictor
-    assert predictor.vcov_root is not None
+    link = fit.family.link
     usable = np.ones(x.rows, bool) if weights is None else np.isfinite(weights) & (weights > 0)
-    eta_sd = fit.family.link.eta_sd(eta, x, predictor.shift, predictor.vcov_root)
+    eta_sd = np.zeros(x.rows)
+    if predictor.vcov_root is not None and has_textbook_interval(fit):
+        eta_sd = link.eta_sd(eta, x, predictor.shift, predictor.vcov_root)
     uncertainty = uncertainty_of(fit, eta_sd, *interval)
     if weights is not None:
         uncertainty = uncertainty._replace(weights=np.where(usable, weights, 1.0))
     target = fit.design.target
-    if interval.kind == "prediction":
-        # Quantiles pass through a transform as they are. Only a mean needs the smearing factor.
-        undo = inverse(target.expression)[1]
-        low, high = fit.family.prediction_interval(eta, uncertainty)
-    else:
-        undo = undoing(target)
+    # Quantiles pass through a transform as they are. Only a mean needs the smearing factor.
+    undo = inverse(target.expression)[1] if interval.kind == "prediction" else undoing(target)
+    if interval.kind == "confidence":
         low, high = fit.family.confidence_interval(eta, uncertainty)
-    found = in_target_units(undo, low, fit.family.link.mean(eta), high)
+    elif fit.scatter:
+        low, high = fit.scatter.bounds(fit.family, eta, uncertainty)
+    else:
+        low, high = fit.family.prediction_interval(eta, uncertainty)
+    found = in_target_units(undo, low, link.mean(eta), high)
     for each in found:
         each[~usable] = np.nan
     return found

@@ -13,6 +13,7 @@ from leastwise.errors import UsageError
 from leastwise.families import Family
 from leastwise.families.links import Listing
 from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
+from leastwise.inference.results.scatter import Scatter
 from leastwise.messages import Mention, option
 from leastwise.records import Record, made
 
@@ -197,6 +198,7 @@ class Automatic(Record, frozen=True):
     error: float | None
     plain_error: float | None  # of the model without --auto
     baseline_error: float | None  # of always predicting the mean
+    margin: float | None = None  # the half-width of a 95% interval for `error`
 
 
 class Backtest(Record, frozen=True):
@@ -329,6 +331,7 @@ class Centres(Record, frozen=True):
 
     mean: np.ndarray
     spread: np.ndarray
+    offsets: list[float] | UnsetType = UNSET  # the mean of each offset, then of each effect
 
 
 class RowSummary(Record, frozen=True):
@@ -365,6 +368,8 @@ class Fit(Record, frozen=True):
     ranges: Ranges | None = None  # None in a model of format 1
     centres: Centres | None = None  # None in a model of format 1
     summary: RowSummary | UnsetType = UNSET  # under --updatable
+    scatter: Scatter | UnsetType = UNSET  # if prediction intervals are not the textbook's
+    typical: dict[str, float | str] | UnsetType = UNSET  # of each input, and of any weight
     series: Series | UnsetType = UNSET  # if the rows were one for each period and unit
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
     # The parts of each message in `result` that names an option. It is set only in a model file.
@@ -412,8 +417,11 @@ class Fit(Record, frozen=True):
 
     def check_errors(self, needed_for: str) -> None:
         """A check that the model has standard errors. `needed_for` is a plural, such as 'Tests'."""
-        if self.predictor.vcov_root is not None:
-            return
+        if self.predictor.vcov_root is None:
+            raise UsageError(self.why_no_errors(needed_for))
+
+    def why_no_errors(self, needed_for: str) -> str:
+        """The message for something that needs standard errors, of a model that has none."""
         why = "see its findings"
         if self.result.auto:
             why = (
@@ -426,7 +434,7 @@ class Fit(Record, frozen=True):
             why = "a penalised fit has none"
         elif any(each.code == "separation" for each in self.result.findings):
             why = "separation leaves some terms without one. Its finding has the remedies"
-        raise UsageError(f"{needed_for} need standard errors, which this model lacks: " + why + ".")
+        return f"{needed_for} need standard errors, which this model lacks: " + why + "."
 
     @property
     def estimate(self) -> Estimate:

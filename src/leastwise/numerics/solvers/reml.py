@@ -18,10 +18,17 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.blas import scipy_module
 from leastwise.numerics.system import System
 
-_MOST_UPDATES = 200
 # The range allowed for a variance component times the largest sum of squares among its terms.
 _LEAST = 1e-6
 _MOST = 1e10
+
+
+class Effort(NamedTuple):
+    """The point at which the updates stop, and the terms that they may pass over."""
+
+    tolerance: float  # for the change in any component's effective degrees of freedom
+    updates: int
+    negligible: float  # a term is passed over while it can have no more degrees of freedom
 
 
 class Shrinkage(NamedTuple):
@@ -30,7 +37,7 @@ class Shrinkage(NamedTuple):
     variances: Array
     ridge: Array
     freedom: Array  # each coefficient's effective degrees of freedom, from 0 to 1
-    squares: float  # the residual sum of squares
+    by_component: Array  # each component's share of those
 
 
 def ridge_of(variances: Array, weights: Array) -> Array:
@@ -58,13 +65,12 @@ def reml(
     *,
     spare_rows: float,
     dispersion: float | None,
-    tolerance: float,
+    effort: Effort,
 ) -> Shrinkage:
     """The REML estimate of the variance components, starting from `variances`.
 
-    The updates stop once no component's effective degrees of freedom change by `tolerance`. `among`
-    is a mask of the terms in the fit. `spare_rows` is the number of rows less the rank of the
-    intercept and any absorbed effects. A `dispersion` of None is estimated too.
+    `among` is a mask of the terms in the fit. `spare_rows` is the number of rows less the rank of
+    the intercept and any absorbed effects. A `dispersion` of None is estimated too.
     """
     gram = system.gram.hi[:-1, :-1][np.ix_(among, among)]
     xty = system.xty[among]
@@ -74,13 +80,16 @@ def reml(
     last_step = np.zeros(len(kept_weights))
     boost = np.ones(len(kept_weights))
     last_component_df = np.full(len(kept_weights), np.inf)
-    for _ in range(_MOST_UPDATES):
+    for _ in range(effort.updates):
         ridge = ridge_of(variances, kept_weights)
-        coef, effective_df = _solved(gram, xty, ridge)
-        penalised_squares = max(total - coef @ xty, 1e-14 * total, 1e-300)
+        coef = np.zeros(len(ridge))
+        effective_df = np.zeros(len(ridge))
+        at = np.flatnonzero(np.diag(gram) >= effort.negligible * ridge)
+        coef[at], effective_df[at] = _solved(gram.take(at, 0).take(at, 1), xty[at], ridge[at])
+        penalised_squares = max(total - float(coef @ xty), 1e-14 * total, 1e-300)
         noise = dispersion or penalised_squares / max(spare_rows - np.count_nonzero(ridge == 0), 1)
         component_df = variances * (kept_weights @ (ridge * effective_df))
-        if np.abs(component_df - last_component_df).max() < tolerance:
+        if np.abs(component_df - last_component_df).max() < effort.tolerance:
             break
         observed = variances * (kept_weights @ (ridge * coef) ** 2) / noise
         step = np.log(np.maximum(observed, 1e-30) / np.maximum(component_df, 1e-30))
@@ -92,24 +101,19 @@ def reml(
         last_component_df = component_df
     all_effective_df = np.zeros(len(among))
     all_effective_df[among] = effective_df
-    return Shrinkage(
-        variances,
-        ridge_of(variances, weights),
-        all_effective_df,
-        max(penalised_squares - ridge @ coef**2, 0.0),
-    )
+    return Shrinkage(variances, ridge_of(variances, weights), all_effective_df, component_df)
 
 
-def _solved(gram: Array, xty: Array, ridge: Array) -> tuple[Array, Array]:
+def _solved(matrix: Array, xty: Array, ridge: Array) -> tuple[Array, Array]:
     """The ridge coefficients, and the effective degrees of freedom of each.
 
-    With H = X'X + diag(ridge), they are H^-1 X'y and 1 - ridge * diag(H^-1).
+    With H = X'X + diag(ridge), they are H^-1 X'y and 1 - ridge * diag(H^-1). `matrix` is X'X, and
+    is overwritten.
     """
     lapack = scipy_module("linalg.lapack")
 
-    if not len(gram):
+    if not len(matrix):
         return xty, xty
-    matrix = gram.copy()
     matrix[np.diag_indices_from(matrix)] += ridge
     factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
     if failed:

@@ -21,7 +21,7 @@ from leastwise.design.expression import (
 )
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.fitting.optimum import Fitted
-from leastwise.fitting.selection.automatic.scale import duan_factor
+from leastwise.fitting.selection.log_target import duan_factor
 from leastwise.inference.results.record import Choice
 from leastwise.messages import option
 from leastwise.tables.table import Block

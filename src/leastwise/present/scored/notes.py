@@ -63,7 +63,8 @@ class Tally:
         assumed = f"The intervals are for new rows whose {name} is 1"
         if weights_column(self.fit, self.interval):
             return f"{assumed}, since these rows have no such column. Add it to use their own."
-        is_older = self.fit.design.noise is None and self.fit.family.weights_are_precisions
+        is_older = not (self.fit.design.noise or self.fit.scatter)
+        is_older = is_older and self.fit.family.weights_are_precisions
         return f"{assumed}. Fit the model again to use each row's own." if is_older else None
 
     def _outside(self) -> str | None:

@@ -1,1 +1,1 @@
-"""The search behind the option `auto`: curves, the target's scale, and interactions of pairs."""
+"""The search behind the option `auto`. `search` has its steps in order."""

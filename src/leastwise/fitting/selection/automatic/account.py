@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from leastwise.design.design import Category, Design, Term, columns_of_factor, has_spline
-from leastwise.errors import listing
+from leastwise.errors import counted, listing
 from leastwise.fitting.selection.automatic.search import Chosen
 
 _NO_EFFECT_EDF = 0.1  # a term with no more effective degrees of freedom than this has no effect
 _STRAIGHT_EDF = 1.5  # a curve with fewer is nearly straight
+_SCALES = {"log": "log", "sqrt": "square root"}
 _KINDS = (
     "Curves",
     "Nearly straight",
@@ -19,10 +20,10 @@ _KINDS = (
 
 
 def pairs_of(chosen: Chosen) -> list[str]:
-    """The labels of the interactions that still have some effect after shrinkage."""
-    return [
-        _label(term) for term, edf in _edf_by_term(chosen) if len(term) > 1 and edf > _NO_EFFECT_EDF
-    ]
+    """The labels of the chosen pairs that still have some effect after shrinkage."""
+    blended = set(chosen.blended)
+    pairs = (each for each in _edf_by_term(chosen) if len(each[0]) > 1 and each[0] not in blended)
+    return [_label(term) for term, edf in pairs if edf > _NO_EFFECT_EDF]
 
 
 def _edf_by_term(chosen: Chosen) -> list[tuple[Term, float]]:
@@ -44,13 +45,19 @@ def account_of(chosen: Chosen) -> Iterator[str]:
             used.update(columns_of_factor(factor)[0] for factor in term)
             if len(term) == 1:
                 kinds.setdefault(_kind(term, edf, design), []).append(_label(term))
-    if design.target.smearing != 1:
-        yield f"The log of the target, times {design.target.smearing:.4f} to predict its mean"
+    if function := chosen.scale.function:
+        factor = design.target.smearing
+        yield f"The {_SCALES[function]} of the target, times {factor:.4f} to predict its mean"
     for kind in _KINDS:
         if kind in kinds:
             yield f"{kind}: {listing(kinds[kind])}"
     if pairs := pairs_of(chosen):
         yield f"Pairs: {listing(pairs, 12)}"
+    if blended := dict.fromkeys(_label((factor,)) for term in chosen.blended for factor in term):
+        yield f"Small interactions, shrunk together: among {listing(list(blended))}"
+        used.update(blended)
+    if chosen.wild:
+        yield f"Less weight for {counted(len(chosen.wild.keys), 'row')} far from the rest's pattern"
     used.update(each.derived[1] for each in design.derived if each.derived and each.name in used)
     if idle := [e.name for e in design.inputs if e.name not in used | design.offset_inputs]:
         yield f"Next to no effect: {listing(idle)}"

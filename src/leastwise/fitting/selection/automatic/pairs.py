@@ -1,63 +1,88 @@
-"""The search for pairs of columns whose interaction would improve the fit.
+"""The search for pairs of columns whose interaction would improve the fit, and for blends.
 
 A pair's coefficients get a normal prior. Its gain is the rise in the log marginal likelihood from
 adding it, at the best prior variance. One pass gives a rough gain for every pair. A second pass
 forms the Gram matrix of the best pairs together with the model's columns. From that, pairs are
-taken greedily, each judged after the model and the pairs already taken.
+taken greedily, each judged after the model and the pairs already taken. Any blends are
+judged last, in the same way.
+
+Where the rows that a candidate rests on scatter more than the rest, its scores are larger by chance
+alone. So they are divided by the root of that ratio, as a sandwich would have it.
 """
 
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, combinations, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
 from leastwise.design.design import Design, Factor, Term, width_of
 from leastwise.design.encode import factor_columns
-from leastwise.design.priors import pair_weights
 from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.optimum import Fitted
+from leastwise.fitting.selection.automatic.priors import Bundle, weights_in_a_product
+from leastwise.fitting.selection.automatic.terms import MANY_ROWS
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.moments import Moments, summarise
 from leastwise.numerics.system import System
 from leastwise.passes.batches import Batch
 
-_WIDEST_PAIR = 360  # the most columns of one pair
-_SHORTLIST_COLUMNS = 700  # the most columns of all the pairs in the second pass
-_LEAST_GAIN = 1.0  # a pair must gain this much more than the log of the number of candidates
+_WIDEST_PAIR = 450  # the most columns of one pair
+_SHORTLIST_COLUMNS = 400  # the most columns of all the pairs in the second pass, or half of them
+_LEAST_GAIN = 1.5  # a pair must gain this much more than half the log of the number of candidates
+_LEAST_BLEND_GAIN = 0.5
+_GRID = np.linspace(0, 1, 36)[:, None]
 
 
-def promising_pairs(fitted: Fitted, partners: list[Factor], most: int) -> list[Term]:
-    """At most `most` pairs of `partners` to add to the model, best first.
+class Addition(NamedTuple):
+    """Terms to add to a model, with their highest gain and the prior variance that gives it."""
 
-    Each must gain more than the best of so many candidates would by chance.
+    bundle: Bundle
+    variance: float
+    gain: float
+
+
+def promising(
+    fitted: Fitted, partners: list[Factor], most: int, blends: list[Bundle]
+) -> list[Addition]:
+    """At most `most` pairs of `partners` to add to the model, best first, and then some `blends`.
+
+    A pair must gain more than most of so many candidates would by chance.
     """
     if len(partners) < 2 or not (rough := _rough_gains(fitted, partners)):
         return []
     ranked = sorted(rough, key=lambda pair: -rough[pair])
-    count = int(np.searchsorted(np.cumsum(list(map(width_of, ranked))), _SHORTLIST_COLUMNS))
-    least = _LEAST_GAIN + np.log(len(rough))
-    return _one_by_one(fitted, ranked[: max(count, 1)], least)[:most]
+    room = _SHORTLIST_COLUMNS * (1 if fitted.totals.rows < MANY_ROWS else 2)
+    count = int(np.searchsorted(np.cumsum(list(map(width_of, ranked))), room))
+    pairs = [Bundle.of(pair) for pair in ranked[: max(count, 1)]]
+    selection = _Selection(fitted, pairs + blends)
+    least = _LEAST_GAIN + np.log(len(rough)) / 2
+    return selection.take(range(len(pairs)), least, most) + selection.take(
+        range(len(pairs), len(pairs + blends)), _LEAST_BLEND_GAIN, len(blends)
+    )
 
 
-def _spans(terms: list[Term]) -> list[slice]:
-    """The slice of each term's columns, if the terms are laid side by side."""
-    return [slice(*ends) for ends in pairwise([0, *accumulate(map(width_of, terms))])]
+def _spans(widths: list[int]) -> list[slice]:
+    """The slice of each run of columns, if the runs are laid side by side."""
+    return [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
 
 
 def _rough_gains(fitted: Fitted, partners: list[Factor]) -> dict[Term, float]:
     """The gain of each candidate pair, as if the pair's columns were uncorrelated."""
     design = fitted.sample.design
-    spans = _spans([(factor,) for factor in partners])
+    priors = list(map(weights_in_a_product, partners))
+    spans = _spans(list(map(len, priors)))
+    known = set(design.terms)
     task = partial(_sum_roughly, design, tuple(partners), fitted.estimate)
     slopes, variances = fitted.sample.rows.sum(task, "Looking for pairs")
     gains: dict[Term, float] = {}
     for a, b in combinations(range(len(partners)), 2):
         pair = (partners[a], partners[b])
         cells = (spans[a], spans[b])
-        if pair not in design.terms and width_of(pair) <= _WIDEST_PAIR:
-            weights = pair_weights(pair)
+        if pair not in known and width_of(pair) <= _WIDEST_PAIR:
+            weights = np.outer(priors[a], priors[b]).ravel()
             sizes = variances[cells].ravel() * weights
             gains[pair] = _best_gain(slopes[cells].ravel() * np.sqrt(weights), sizes, 0.3)[0]
     return gains
@@ -71,7 +96,7 @@ def _sum_roughly(design: Design, partners: Term, estimate: Estimate, batch: Batc
     score and w its working weight.
     """
     _, residual, information = estimate.scores(batch)
-    z = np.hstack(factor_columns(design, partners, batch.block))
+    z = np.hstack(factor_columns(design, partners, batch.block, {}))
     z -= information @ z / information.sum()
     squares = z * z
     residual = residual / (estimate.scale or 1.0)
@@ -89,73 +114,99 @@ def _best_gain(slopes: Array, sizes: Array, least: float = 0.03) -> tuple[float,
     """
     if not sizes.max() > 0:
         return 0.0, 0.0
-    trials = np.geomspace(least, 1e6, 36)[:, None] / sizes.max()
+    trials = least * (1e6 / least) ** _GRID / sizes.max()
     gains = np.sum(trials * slopes**2 / (1 + trials * sizes) - np.log1p(trials * sizes), axis=1) / 2
     return float(gains.max()), float(trials[np.argmax(gains), 0])
 
 
-def _one_by_one(fitted: Fitted, pairs: list[Term], least: float) -> list[Term]:
-    """The pairs that gain at least `least`, in the order of a forward selection.
+class _Selection:
+    """A forward selection among candidates.
 
-    Once a pair is taken, its ridge fit is removed from the Gram matrix and the scores, by a Schur
-    complement. The other pairs are then judged on what is left.
+    Once one is taken, its ridge fit is removed from the Gram matrix and the scores, by a Schur
+    complement. The others are then judged on what is left.
     """
-    gram, slopes = _beside_the_model(fitted, pairs)
-    left = dict(zip(pairs, _spans(pairs), strict=True))
-    taken = []
-    while left:
-        found = {}
-        for pair, span in left.items():
-            sizes, directions = np.linalg.eigh(gram[span, span])
-            found[pair] = _best_gain(slopes[span] @ directions, np.maximum(sizes, 0.0))
-        best = max(found, key=found.__getitem__)
-        gain, variance = found[best]
-        if gain < least:
-            break
-        taken.append(best)
-        span = left.pop(best)
-        ridge_coef = np.linalg.solve(
-            gram[span, span] + np.eye(width_of(best)) / variance, gram[span]
-        )
-        gram = gram - gram[:, span] @ ridge_coef
-        slopes = slopes - slopes[span] @ ridge_coef
-        left = {pair: at for pair, at in left.items() if found[pair][0] > 0}
-    return taken
+
+    def __init__(self, fitted: Fitted, candidates: list[Bundle]) -> None:
+        self.candidates = candidates
+        self.spans = _spans([each.weights.shape[1] for each in candidates])
+        self.gram, self.slopes, self.scatter = _beside_the_model(fitted, candidates)
+
+    def take(self, among: range, least: float, most: int) -> list[Addition]:
+        """At most `most` of these candidates that each gain at least `least`, best first."""
+        left = list(among)
+        taken: list[Addition] = []
+        while left and len(taken) < most:
+            found = {at: self._gain(self.spans[at]) for at in left}
+            best = max(found, key=found.__getitem__)
+            gain, variance = found[best]
+            if gain < least:
+                break
+            taken.append(Addition(self.candidates[best], variance, gain))
+            self._remove(self.spans[best], variance)
+            left = [at for at in left if at != best and found[at][0] > 0]
+        return taken
+
+    def _gain(self, span: slice) -> tuple[float, float]:
+        sizes, directions = np.linalg.eigh(self.gram[span, span])
+        local, usual = self.scatter[:, span].sum(axis=1)
+        slopes = self.slopes[span] / np.sqrt(max(local / usual, 1.0) if usual > 0 else 1.0)
+        return _best_gain(slopes @ directions, np.maximum(sizes, 0.0))
+
+    def _remove(self, span: slice, variance: float) -> None:
+        own = self.gram[span, span]
+        ridge_coef = np.linalg.solve(own + np.eye(len(own)) / variance, self.gram[span])
+        self.gram -= self.gram[:, span] @ ridge_coef
+        self.slopes -= self.slopes[span] @ ridge_coef
 
 
-def _beside_the_model(fitted: Fitted, pairs: list[Term]) -> tuple[Array, Array]:
-    """The Gram matrix (m, m) and scores (m,) of the pairs' m columns, given the model's columns.
+def _beside_the_model(fitted: Fitted, candidates: list[Bundle]) -> tuple[Array, Array, Array]:
+    """The Gram matrix (m, m), scores (m,) and scatter (2, m) of the candidates' m columns.
 
     What the model's columns explain is removed from the Gram matrix. Each column is scaled so that
-    all of a pair's coefficients have the same prior variance.
+    all of a candidate's coefficients have the same prior variance. The scatter is the variance of
+    each column's score by the rows' own residuals, and by their average one.
     """
     design = fitted.sample.design
     estimate = fitted.estimate
     root = fitted.solution.root
     assert root is not None
-    wider = structs.replace(design, terms=(*design.terms, *pairs))
+    terms = [term for each in candidates for term in each.terms]
+    wider = structs.replace(design, terms=(*design.terms, *terms))
     current = estimate.predictor
-    padding = (0, sum(map(width_of, pairs)))
+    padding = (0, sum(map(width_of, terms)))
     predictor = replace(
         current, shift=np.pad(current.shift, padding), coef=np.pad(current.coef, padding)
     )
-    task = partial(_sum_exactly, replace(estimate, predictor=predictor))
-    moments = fitted.sample.rows.encoded(wider).reduce(task, Moments.merge, "Looking for pairs")
-    system = System.of(moments, intercept=True)
     width = len(current.coef)
+    task = partial(_sum_exactly, replace(estimate, predictor=predictor), width)
+    rows = fitted.sample.rows.encoded(wider)
+    moments, local = rows.reduce(task, _merged, "Looking for pairs")
+    system = System.of(moments, intercept=True)
+    usual = np.diag(system.gram.hi)[width:-1] * system.total_squares / moments.rows
     explained = root.T @ system.gram.hi[:width, width:-1]
     gram = system.gram.hi[width:-1, width:-1] - explained.T @ explained
-    units = np.sqrt(np.concatenate(list(map(pair_weights, pairs))))
+    units = np.sqrt(np.concatenate([each.weights[0] for each in candidates]))
+    scatter = np.array([local, usual]) * units**2
     scale = 1.0
     if estimate.family.estimates_dispersion:  # with the degrees of freedom that the fit has spent
         ridge = fitted.penalty.smoothing
         spent = root.shape[1] - (0.0 if ridge is None else ridge @ np.square(root).sum(axis=1))
         scale = np.sqrt(fitted.totals.pearson / max(moments.rows - spent - 1, 1)) or 1.0
-    return gram * np.outer(units, units), system.xty[width:] * units / scale
+    return gram * np.outer(units, units), system.xty[width:] * units / scale, scatter
 
 
-def _sum_exactly(estimate: Estimate, batch: Batch) -> Moments:
-    """One batch's moments of the columns and the working residual, at the working weights."""
+def _sum_exactly(estimate: Estimate, width: int, batch: Batch) -> tuple[Moments, Array]:
+    """One batch's moments of the columns and the working residual, at the working weights.
+
+    With them comes the sum of the squared scores of each centred column past the first `width`.
+    """
     x, residual, information = estimate.scores(batch)
     shift = np.append(estimate.predictor.shift, 0.0)
-    return summarise(x, residual / information, information, shift, precise=False)
+    moments = summarise(x, residual / information, information, shift, precise=False)
+    z = x.dense()[:, width:]
+    z = z - information @ z / information.sum()
+    return moments, np.square(residual) @ np.square(z, out=z)
+
+
+def _merged(left: tuple[Moments, Array], right: tuple[Moments, Array]) -> tuple[Moments, Array]:
+    return left[0].merge(right[0]), left[1] + right[1]

@@ -1,8 +1,12 @@
-"""The choice between a target and its log, and the factors that turn a fitted log into a mean."""
+"""The choice among a positive target, its square root and its log.
+
+The additive model is fitted on one scale. Its smoother, which is linear in the target, then serves
+all three, so two passes give every scale's leave-one-out residuals.
+"""
 
 import math
-import operator
 from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -10,104 +14,110 @@ from msgspec import structs
 from leastwise.design.design import Design
 from leastwise.design.expression import Call
 from leastwise.design.parsing.tokens import in_formula
-from leastwise.fitting.estimate import Estimate
+from leastwise.fitting.leverage import slack
 from leastwise.fitting.optimum import Fitted
+from leastwise.fitting.selection.automatic.weighting import Largest
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
-from leastwise.passes.dataset import Dataset
 
-_LENIENCE = 1.03  # the factor by which the log's squared error may be worse, if it is likelier
-
-
-def has_a_log(fitted: Fitted) -> bool:
-    """Whether a fit is by least squares, of a target that varies and is above zero."""
-    design = fitted.sample.design
-    if not fitted.estimate.family.quadratic or not fitted.sample.columns.varies[-1]:
-        return False
-    return fitted.sample.matrix.extremes.of(design.target.name)[0] > 0 and bool(design.terms)
+_LENIENCE = 1.03  # the factor by which a scale's squared error may be worse, if it is likelier
+_LEAST_RATIO = 1.5  # of the greatest target to the least; below it, the scales are all but alike
 
 
-def in_logs(design: Design) -> Design:
-    """The design with the log of its target."""
-    old = design.target
-    name = f"log({in_formula(old.name)})"
-    node = Call("log", old.expression)
-    return structs.replace(design, target=structs.replace(old, name=name, expression=node))
+class Scale(NamedTuple):
+    """A power of the target, where the power 0 stands for the log."""
+
+    function: Literal["", "sqrt", "log"]
+    power: float
+
+    def of(self, design: Design) -> Design:
+        """The design with its plain target on this scale."""
+        if not self.function:
+            return design
+        old = design.target
+        name = f"{self.function}({in_formula(old.name)})"
+        target = structs.replace(old, name=name, expression=Call(self.function, old.expression))
+        return structs.replace(design, target=target)
+
+    def done(self, y: Array) -> Array:
+        """Targets on this scale."""
+        return np.asarray(y**self.power if self.power else np.log(y))
+
+    def undone(self, values: Array) -> Array:
+        """Values on this scale, in the target's own units."""
+        if self.power == 1:
+            return values
+        return np.asarray(np.maximum(values, 0.0) ** 2 if self.power else np.exp(values))
 
 
-def prefers_log(plain: Fitted, logged: Fitted, factor: float, lenience: float = _LENIENCE) -> bool:
-    """Whether the model of the log is better than the model of the target itself.
+AS_IT_IS = Scale("", 1.0)
+ROOT = Scale("sqrt", 0.5)
+LOG = Scale("log", 0.0)
+_SCALES = (AS_IT_IS, ROOT, LOG)
 
-    It is better if its squared error in the target's units is lower. It is also better if that
-    error is within the factor `lenience`, and its normal likelihood, with the Jacobian of the log,
-    is higher. Both use leave-one-out residuals. `factor` turns exp(prediction) into a mean.
+
+def has_scales(least: float, greatest: float) -> bool:
+    """Whether a target of this range has other scales that are worth a try."""
+    return least > 0 and greatest > _LEAST_RATIO * least
+
+
+class _Sums(NamedTuple):
+    """Weighted sums over rows, with a column for each scale, and its largest residuals.
+
+    The rows are: the leave-one-out residual squared; then in the target's units y^2, y p and p^2
+    for the leave-one-out prediction p; y and the fitted value; log(y); and the weight.
     """
-    squares = _left_out(plain, 0.0)[0]
-    log_squares, unlogged_squares = _left_out(logged, factor)
-    likelier = log_squares * math.exp(2 * logged.totals.mean) < squares
-    return bool(unlogged_squares < squares or (likelier and unlogged_squares < lenience * squares))
+
+    sums: Array
+    largest: list[Largest]
+
+    def merge(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.sums + other.sums, list(map(Largest.merge, self.largest, other.largest)))
 
 
-def log_does_as_well_on(rows: Dataset, plain: Fitted, logged: Fitted, factor: float) -> bool:
-    """Whether the log's squared error on these rows, in the target's units, is no greater."""
-    errors = []
-    for fitted, scaling in ((plain, 0.0), (logged, factor)):
-        task = partial(_squares, fitted.estimate, None, scaling)
-        found = rows.encoded(fitted.sample.design).reduce_some(task, operator.add, "Scoring")
-        errors.append(0.0 if found is None else found[1])
-    return bool(errors[1] <= errors[0])
+def best_scale(fitted: Fitted) -> tuple[Scale, Largest]:
+    """The best scale and its largest residuals, from a fit of the target's square root.
 
-
-def smearing(fitted: Fitted) -> float:
-    """The factor sum(w exp(y)) / sum(w exp(eta)) over the training rows, for a log target y.
-
-    Times this factor, the predictions add up to the targets in their original units.
+    It has the least squared error in the target's own units, or comes near that and has a higher
+    normal likelihood, with the Jacobian of the transform (Box and Cox, 1964).
     """
-    target, predicted = fitted.sample.rows_for_iterating.sum(
-        partial(_totals, fitted.estimate), "Scaling"
-    )
-    return float(target / predicted)
+    sample = fitted.sample
+    assert fitted.solution.root is not None
+    basis = sample.columns.basis(fitted.solution.root)
+    shift = sample.layout.shift[:-1]
+    rows = sample.rows_for_iterating
+    coef = basis @ (basis.T @ rows.sum(partial(_products, shift), "Choosing the scale"))
+    found = rows.reduce(partial(_judged, basis, shift, coef), _Sums.merge, "Choosing the scale")
+    squares, yy, yp, pp, total, fitted_total, logs, weight = found.sums
+    factor = total / fitted_total
+    errors = yy - 2 * factor * yp + factor**2 * pp
+    stretch = [math.exp((1 - s.power) * logs[0] / weight[0]) / (s.power or 1) for s in _SCALES]
+    unlikely = squares * np.square(stretch)
+    near = errors <= _LENIENCE * errors.min() + 1e-12 * yy
+    best = int(np.argmin(np.where(near, unlikely, np.inf)))
+    return _SCALES[best], found.largest[best]
 
 
-def duan_factor(fitted: Fitted, unit: float = 1.0) -> float:
-    """The mean of exp(residual / unit) over the training rows (Duan, 1983). It takes a pass."""
-    task = partial(_sum_factors, fitted.estimate, unit)
-    total, weight = fitted.sample.rows.changed(steps=()).sum(task, "Scaling")
-    return float(total / weight)
+def _targets(batch: Batch) -> list[Array]:
+    return [scale.done(ROOT.undone(batch.y)) for scale in _SCALES]
 
 
-def _sum_factors(estimate: Estimate, unit: float, batch: Batch) -> Array:
+def _products(shift: Array, batch: Batch) -> Array:
     weights = batch.weights_or_ones
-    factors = np.exp((batch.y - estimate.linear_predictor(batch.x)) / unit)
-    return np.array([weights @ factors, weights.sum()])
+    return np.column_stack([batch.x.sums_with(weights * y, shift) for y in _targets(batch)])
 
 
-def _totals(estimate: Estimate, batch: Batch) -> Array:
-    return np.asarray(np.exp([batch.y, estimate.linear_predictor(batch.x)]) @ batch.weights_or_ones)
-
-
-def _left_out(fitted: Fitted, factor: float) -> Array:
-    """The two sums of `_squares` over the training rows, from leave-one-out residuals."""
-    solution = fitted.solution
-    columns = fitted.sample.columns
-    assert solution.root is not None
-    # With many rows for each column, every row's leverage is as good as zero.
-    root = columns.basis(solution.root) if columns.rows < 50 * columns.width else None
-    task = partial(_squares, fitted.estimate, root, factor)
-    return fitted.sample.rows_for_iterating.sum(task, "Choosing the scale")
-
-
-def _squares(estimate: Estimate, root: Array | None, factor: float, batch: Batch) -> Array:
-    """One batch's weighted sums of squared errors: on the model's scale, and in original units.
-
-    With `root`, a residual e becomes the leave-one-out residual e / (1 - h), for leverage h.
-    `factor` turns exp(prediction) into a mean, and is 0 if the target is not a log.
-    """
-    residual = batch.y - estimate.linear_predictor(batch.x)
+def _judged(basis: Array, shift: Array, coef: Array, batch: Batch) -> _Sums:
     weights = batch.weights_or_ones
-    if root is not None:
-        residual /= np.maximum(
-            1 - weights * batch.x.variances(root, estimate.predictor.shift), 0.05
-        )
-    unlogged = np.exp(batch.y) - factor * np.exp(batch.y - residual) if factor else residual
-    return np.array([weights @ residual**2, weights @ unlogged**2])
+    spare = slack(weights * batch.x.variances(basis, shift))
+    y = ROOT.undone(batch.y)
+    sums = []
+    largest = []
+    for scale, target, own in zip(_SCALES, _targets(batch), coef.T, strict=True):
+        eta = batch.x.dot(np.ascontiguousarray(own[1:]), shift) + own[0]
+        left_out = (target - eta) / spare
+        p = scale.undone(target - left_out)
+        each = [left_out**2, y * y, y * p, p * p, y, scale.undone(eta), np.log(y), np.ones(len(y))]
+        sums.append(np.array(each) @ weights)
+        largest.append(Largest.of(batch, weights * left_out**2))
+    return _Sums(np.column_stack(sums), largest)

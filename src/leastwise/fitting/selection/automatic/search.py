@@ -1,6 +1,5 @@
 """The steps of the automatic search, in order. They see only the training rows."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -8,111 +7,165 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from leastwise.design.design import Design, Factor, Term, columns_of_factor
-from leastwise.fitting.estimate import Limits, LinearPredictor
+from leastwise.design.design import Design, Factor, Term
+from leastwise.fitting.estimate import LinearPredictor
 from leastwise.fitting.fitter import Fitter
 from leastwise.fitting.optimum import Fitted
-from leastwise.fitting.selection.automatic.pairs import promising_pairs
-from leastwise.fitting.selection.automatic.scale import has_a_log, in_logs, prefers_log, smearing
-from leastwise.fitting.selection.automatic.terms import additive
+from leastwise.fitting.selection.automatic.blends import MainEffect, blends_of
+from leastwise.fitting.selection.automatic.finishing import finished
+from leastwise.fitting.selection.automatic.pairs import promising
+from leastwise.fitting.selection.automatic.priors import Bundle, all_weights
+from leastwise.fitting.selection.automatic.scale import (
+    AS_IT_IS,
+    ROOT,
+    Scale,
+    best_scale,
+    has_scales,
+)
+from leastwise.fitting.selection.automatic.terms import Additive, Partner, additive
+from leastwise.fitting.selection.automatic.weighting import BySize, WildRows, largest_residuals
 from leastwise.fitting.selection.smoothness import smoothed
 from leastwise.numerics.arrays import Array
-from leastwise.passes.batches import Batch
+from leastwise.passes.batches import Step
 from leastwise.passes.model_frame import ModelFrame
 
-_PAIRS_BY_ROUND = (12, 8)
+_ROUNDS = 3
+_MOST_PAIRS = 20
+# The gain in log likelihood from one round's pairs that earns another: for each row, or in all.
+_FRUITFUL_A_ROW = 0.03
+_FRUITFUL_IN_ALL = 120.0
 _MOST_PARTNERS = 24
-_MARGIN = 0.02  # the share of the range of fitted values by which a prediction may lie outside it
+# Estimating a variance fits the rows too: by this many times its degrees of freedom, up to a limit.
+_TUNING = 1.5
+_TUNING_MOST = 0.75
+_SPOILT = 0.5  # the wild rows' share of the squared error, past which they would choose the scale
 
 
 class Chosen(NamedTuple):
-    """A fit, with its prior variances and each column's effective degrees of freedom."""
+    """A fit, with what the search knows of it."""
 
     fitted: Fitted
-    variances: Array | None
-    edf: Array
+    bundles: list[Bundle]
+    variances: Array
+    edf: Array  # each column's effective degrees of freedom
+    scale: Scale
+    wild: WildRows | None = None
+
+    @property
+    def blended(self) -> list[Term]:
+        """The terms of the blends."""
+        return [term for each in self.bundles if each.is_blend for term in each.terms]
 
 
 def search(fitter: Fitter, frame: ModelFrame, design: Design, modest: bool = False) -> Chosen:
     """The model that the search chooses.
 
     1. Fit the additive model, with a curve for each number.
-    2. Fit the log of a positive target too, and keep the better scale.
-    3. Add promising pairs of columns, in rounds.
+    2. Choose the scale of a positive target, find the wild rows, and fit again.
+    3. Add promising pairs of columns and blends, and more pairs if those gained much.
     4. Limit the predictions to about the range of the training rows' fitted values.
 
-    A `modest` search skips steps 2 and 3.
+    A `modest` search keeps the target as it is, and skips step 3.
     """
-    design, partners, trends = additive(frame, design)
-    best = _fit(fitter, frame, design, None)
-    if not modest and has_a_log(best.fitted):
-        logged = _fit(fitter, frame, in_logs(design), None)
-        if prefers_log(best.fitted, logged.fitted, smearing(logged.fitted)):
-            best = logged
-    is_logged = best.fitted.sample.design.target != design.target
-    for done, most in enumerate(() if modest else _PAIRS_BY_ROUND):
-        frame.dataset.runner.monitor.passing("Adding pairs", done, len(_PAIRS_BY_ROUND))
-        fitted = best.fitted
-        design = best.fitted.sample.design
-        strongest = _strongest(best, partners)
-        if not (pairs := promising_pairs(fitted, strongest, most)):
+    start = additive(frame, design)
+    best = _additive_fit(fitter, frame, start, modest)
+    effects = [] if modest else _main_effects(best.fitted, start.partners)
+    strongest = [each.partner.name for each in effects[:_MOST_PARTNERS]]
+    partners: list[Factor] = [each.factor for each in start.partners if each.name in strongest]
+    blends = blends_of(effects)
+    weighted = frame
+    if best.wild:
+        weighted = _under(weighted, best.wild)
+    by_size = BySize.of(best.fitted, best.scale.power) if best.scale.function else None
+    if by_size:
+        weighted = _under(weighted, by_size)
+    room = _MOST_PAIRS
+    for done in range(_ROUNDS):
+        frame.dataset.runner.monitor.passing("Adding pairs", done, _ROUNDS)
+        if added := promising(best.fitted, partners, room, [] if done else blends):
+            bundles = [*best.bundles, *(each.bundle for each in added)]
+            known = np.append(best.variances, [each.variance for each in added])
+            wider = _fit(_started(fitter, best), weighted, start.design, bundles, best.scale, known)
+            best = wider._replace(wild=best.wild)
+        gains = [each.gain for each in added if not each.bundle.is_blend]
+        room -= len(gains)
+        if not room or sum(gains) < min(_FRUITFUL_A_ROW * frame.training.rows, _FRUITFUL_IN_ALL):
             break
-        best = _fit(fitter, frame, structs.replace(design, terms=(*design.terms, *pairs)), best)
-    fitted = _limited(best.fitted, trends)
-    return best._replace(fitted=fitted.smeared(smearing(fitted)) if is_logged else fitted)
+    sample = best.fitted.sample
+    if len(best.bundles) == len(start.design.terms):  # nothing was added, so no fit had it
+        by_size = None
+    if best.wild or by_size:
+        sample = fitter.read(frame, sample.design)
+    fitted = finished(replace(best.fitted, reweighting=by_size), sample, best.scale, start.trends)
+    return best._replace(fitted=fitted)
 
 
-def _fit(fitter: Fitter, frame: ModelFrame, design: Design, last: Chosen | None) -> Chosen:
-    """The fit of a design, with its smoothness chosen. It starts from the `last` fit, if given."""
-    sample = fitter.read(frame, design)
-    if last is not None and not fitter.family.quadratic:
-        old = last.fitted.estimate.predictor
+def _additive_fit(fitter: Fitter, frame: ModelFrame, start: Additive, modest: bool) -> Chosen:
+    """The additive model on its best scale, with its wild rows weighed down."""
+    design = start.design
+    family = fitter.family
+    chooses = family.quadratic and has_scales(*start.target_range)
+    chooses = chooses and bool(design.terms) and not (modest or design.offsets)
+    bundles = [Bundle.of(term) for term in design.terms]
+    best = _fit(fitter, frame, design, bundles, ROOT if chooses else AS_IT_IS, np.zeros(0))
+    if family.has_classes or not design.terms:
+        return best
+    scale, largest = (
+        best_scale(best.fitted) if chooses else (AS_IT_IS, largest_residuals(best.fitted))
+    )
+    wild = WildRows.among(largest, best.edf.sum())
+    if wild is None and scale == best.scale:
+        return best
+    frame = _under(frame, wild) if wild else frame
+    again = partial(_fit, _started(fitter, best), frame, design, bundles)
+    if chooses and wild and wild.share > _SPOILT:
+        best = again(ROOT, best.variances)
+        scale = best_scale(best.fitted)[0]
+    return again(scale, best.variances)._replace(wild=wild)
+
+
+def _under(frame: ModelFrame, weighting: Step) -> ModelFrame:
+    return replace(frame, dataset=frame.dataset.transformed(weighting))
+
+
+def _started(fitter: Fitter, last: Chosen) -> Fitter:
+    """The fitter, with its Newton steps to start from the last fit."""
+    return fitter if fitter.family.quadratic else replace(fitter, start=last.fitted.predictor)
+
+
+def _fit(
+    fitter: Fitter,
+    frame: ModelFrame,
+    design: Design,
+    bundles: list[Bundle],
+    scale: Scale,
+    known: Array,
+) -> Chosen:
+    """The fit of these terms, with their shrinkage chosen. The `known` variances start that."""
+    terms = tuple(term for each in bundles for term in each.terms)
+    sample = fitter.read(frame, scale.of(structs.replace(design, terms=terms)))
+    if (old := fitter.start) is not None:
         coef = np.pad(old.coef, (0, sample.columns.width - len(old.coef)))
         fitter = replace(fitter, start=LinearPredictor(sample.layout.shift[:-1], coef, old.anchor))
-    fitter, found = smoothed(fitter, sample, None if last is None else last.variances)
+    fitter, found = smoothed(fitter, sample, all_weights(bundles), known)
+    fitted = fitter.fit(sample, None)
     if found is None:
-        return Chosen(fitter.fit(sample, None), None, np.zeros(0))
-    return Chosen(fitter.fit(sample, None), found.variances, found.freedom)
+        return Chosen(fitted, bundles, known, np.zeros(0), scale)
+    tuning = float(np.minimum(_TUNING * found.by_component, _TUNING_MOST).sum())
+    return Chosen(replace(fitted, tuning=tuning), bundles, found.variances, found.freedom, scale)
 
 
-def _strongest(best: Chosen, partners: list[Factor]) -> list[Factor]:
-    """The partners whose main effects explain the most variance, in their given order."""
-    fitted = best.fitted
-    strength = dict[str, float]()
+def _main_effects(fitted: Fitted, partners: list[Partner]) -> list[MainEffect]:
+    """The partners' main effects in an additive fit, with the one of most variance first."""
     gram = fitted.sample.system.gram.hi
     coef = fitted.estimate.predictor.coef
-    for term, span in fitted.sample.design.spans:
-        for name in columns_of_factor(term[0]) if len(term) == 1 else ():
-            strength[name] = strength.get(name, 0.0) + coef[span] @ gram[span, span] @ coef[span]
-    ranked = sorted(partners, key=lambda factor: -strength[columns_of_factor(factor)[0]])
-    return sorted(ranked[:_MOST_PARTNERS], key=partners.index)
-
-
-def _limited(fitted: Fitted, trends: list[Term]) -> Fitted:
-    """The fit with limits on its linear predictor, apart from its trends. It takes one pass.
-
-    The limits are the range of the fitted values, plus a margin. Under least squares they also stay
-    within the range of the targets.
-    """
-    free = tuple(span.start for term, span in fitted.sample.design.spans if term in trends)
-    predictor = replace(fitted.estimate.predictor, limits=Limits(-math.inf, math.inf, free))
-    task = partial(_ranges, predictor)
-    lows, highs = fitted.sample.rows_for_iterating.reduce(task, _wider, "Setting limits")
-    margin = _MARGIN * (highs[0] - lows[0])
-    low = lows[0] - margin
-    high = highs[0] + margin
-    if fitted.estimate.family.quadratic:
-        low = max(low, lows[1])
-        high = min(high, highs[1])
-    predictor = replace(predictor, limits=Limits(float(low), float(high), free))
-    return replace(fitted, estimate=replace(fitted.estimate, predictor=predictor))
-
-
-def _ranges(predictor: LinearPredictor, batch: Batch) -> tuple[Array, Array]:
-    """The minima and the maxima of one batch's fitted values and targets, each less the trend."""
-    both = np.array([predictor(replace(batch.x, offset=None)), batch.y]) - predictor.trend(batch.x)
-    return both.min(axis=1), both.max(axis=1)
-
-
-def _wider(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
-    return np.minimum(left[0], right[0]), np.maximum(left[1], right[1])
+    spans = dict(fitted.sample.design.spans)
+    effects = []
+    for partner in partners:
+        span = spans[partner.main,]
+        variance = coef[span] @ gram[span, span] @ coef[span]
+        if partner.trend is not None:
+            at = spans[partner.trend].start
+            variance += coef[at] ** 2 * gram[at, at]
+        effects.append(MainEffect(partner, coef[span], float(variance)))
+    return sorted(effects, key=lambda each: -each.variance)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.design import expression
-from leastwise.design.design import Category, Design, Factor, Input, Number, Term
+from leastwise.design.design import Category, Design, Input, Number, Term
 from leastwise.design.expression import Expression, Variable
 from leastwise.design.splines import Spline
 from leastwise.numerics.arrays import Array
@@ -14,19 +14,38 @@ from leastwise.passes.knots import distinct_values, rows_up_to, training_rows
 from leastwise.passes.model_frame import ModelFrame
 
 _MOST_KNOTS = 32
-_KNOTS_IN_ALL = 600
+_KNOTS_IN_ALL = 500
 _ROWS_A_KNOT = 5
 _PAIR_KNOTS = 8
+_FINER_PAIR_KNOTS = 10
+MANY_ROWS = 4000  # from here up, pairs are finer, and more of them are tried
 _PAIR_LEVELS = 50
 _CYCLES = 1.5  # the cycles that the dates must span, for a season to be told from the trend
 
 
+class Partner(NamedTuple):
+    """A column that may have a part in interactions."""
+
+    name: str
+    main: Spline | Category
+    factor: Spline | Category  # in a pair; a spline has some of the knots of `main`
+    values: Array  # of a number, in rising order
+    shares: Array  # of the rows, at each of the values or levels
+    trend: Term | None = None
+
+
 class Additive(NamedTuple):
-    """The design without pairs, each column's factor for use in a pair, and the time trends."""
+    """The design without interactions, and what the later steps need to know of its columns."""
 
     design: Design
-    partners: list[Factor]
+    partners: list[Partner]
     trends: list[Term]
+    target_range: tuple[float, float]  # of a target that is a number
+
+
+def fewer(count: int, most: int) -> Array:
+    """The places of at most `most` among `count` knots, evenly spread from first to last."""
+    return np.unique(np.round(np.linspace(0, count - 1, most)).astype(int))
 
 
 def additive(frame: ModelFrame, design: Design) -> Additive:
@@ -35,25 +54,29 @@ def additive(frame: ModelFrame, design: Design) -> Additive:
     numbers = [e for e in numbers if e.levels is None and e.name not in design.offset_inputs]
     nodes: list[Expression] = [Variable(each.name) for each in numbers]
     rows = training_rows(frame, design)
-    values = distinct_values(rows, nodes) if nodes else []
+    targets = [] if design.target.classes else [design.target.expression]
+    values = distinct_values(rows, nodes + targets) if nodes or targets else []
+    least, greatest = values.pop()[[0, -1]] if targets else (0.0, 0.0)
     counts = rows_up_to(rows, nodes, values) if nodes else []
     most = int(
         np.clip(min(_KNOTS_IN_ALL / max(len(nodes), 1), frame.training.rows**0.5), 5, _MOST_KNOTS)
     )
+    in_a_pair = _PAIR_KNOTS if frame.training.rows < MANY_ROWS else _FINER_PAIR_KNOTS
     terms = list[Term]()
-    partners = list[Factor]()
+    partners = list[Partner]()
     trends = list[Term]()
     for each, node, points, count in zip(numbers, nodes, values, counts, strict=True):
         if len(points) < 2:
             continue
-        if each.is_time:
-            trends.append((Number(each.name, node),))
+        trend = (Number(each.name, node),) if each.is_time else None
+        trends += [trend] if trend else []
         name = f"curve({each.name})"
-        has_trend = (Number(each.name, node),) in trends
-        curve = Spline(name, node, "broken", _knots(points, count, most), line=not has_trend)
+        curve = Spline(name, node, "broken", _knots(points, count, most), line=not trend)
         terms.append((curve,))
-        pair_knots = _knots(points, count, _PAIR_KNOTS)
-        partners.append(Spline(name, node, "broken", pair_knots, line=False))
+        pair_knots = tuple(curve.knots[at] for at in fewer(len(curve.knots), in_a_pair))
+        factor = Spline(name, node, "broken", pair_knots, line=False)
+        shares = np.diff(count[1], prepend=0) / count[1, -1]
+        partners.append(Partner(each.name, curve, factor, points, shares, trend))
     distinct = {each.name: points for each, points in zip(numbers, values, strict=True)}
     derived = tuple(each for each in design.derived if _is_of_use(each, distinct))
     for each in (*design.inputs, *derived):
@@ -61,11 +84,17 @@ def additive(frame: ModelFrame, design: Design) -> Additive:
             category = Category(each.name, each.levels)
             terms.append((category,))
             if len(each.levels) <= _PAIR_LEVELS:
-                partners.append(category)
+                partners.append(Partner(each.name, category, category, np.zeros(0), _shares(each)))
         elif each.derived is not None:
             terms.append((Number(each.name, Variable(each.name)),))
     design = structs.replace(design, terms=(*trends, *terms), derived=derived, crossings=())
-    return Additive(design, partners, trends)
+    return Additive(design, partners, trends, (float(least), float(greatest)))
+
+
+def _shares(category: Input) -> Array:
+    """Each level's share of the rows, which is taken as even where it is not known."""
+    count = len(category.levels or ())
+    return np.array(category.shares or [1 / count] * count)
 
 
 def _is_of_use(each: Input, distinct: dict[str, Array]) -> bool:

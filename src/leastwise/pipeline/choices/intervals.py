@@ -1,0 +1,172 @@
+"""The kind of prediction intervals: the textbook's where the rows bear it out, or else a `Scatter`.
+
+A model with no standard errors, or with absorbed effects, has no textbook interval. Any other keeps
+it under `--se classical`, and wherever tests on the training rows find nothing that matters.
+"""
+
+import math
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.design.expression import Variable
+from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.fitting.leverage import mean_leverage
+from leastwise.fitting.optimum import Fitted
+from leastwise.inference.diagnostics.assumptions import association, clipped
+from leastwise.inference.held_out import HeldOut, held_out
+from leastwise.inference.results.intervals import has_textbook_interval, uncertainty_of
+from leastwise.inference.results.record import Choice, Fit
+from leastwise.inference.results.scatter import Scatter, normal_scatter, scatter_of
+from leastwise.messages import option
+from leastwise.numerics.arrays import Array
+from leastwise.numerics.distributions import binomial_tail, two_sided_p
+from leastwise.passes.batches import Batch
+
+_COVERAGE = 0.9  # at which the textbook interval is tested
+_LEAST_ROWS = 30  # with fewer, the residuals show too little to overrule a textbook
+_TESTED_ROWS = 2000
+_CHANCE = 0.001  # the significance level of each test
+# What has to be found, beyond chance, for it to matter:
+_LEAST_EXCESS = 0.02  # in the share of rows that miss
+_LEAST_SPREAD = 1.12  # as a ratio of the residuals' sizes in a fifth of the rows and in all
+_LEAST_BEND = 0.2  # as a fifth's mean residual, in deviations
+_LEAST_TAILS = 0.025  # in the ratio of the mean absolute residual to the deviation
+
+
+def with_intervals(fit: Fit, fitted: Fitted, spec: ModelSpec, rows: Batch | None) -> Fit:
+    """The fit with any `Scatter` that it needs, from a random sample of its training rows."""
+    if fit.family.link.is_probability:
+        return fit
+    if not has_textbook_interval(fit):
+        if spec.updatable:  # whose later rows cannot join a sample
+            return structs.replace(fit, scatter=_from_the_sums(fit, fitted))
+        held = None if rows is None else held_out(fitted, rows)
+        if held is None or len(held.y) < 3 or not np.isfinite(held.residuals).all():
+            return fit
+        return structs.replace(fit, scatter=_scatter(fit, held))
+    if rows is None or rows.x.rows < _LEAST_ROWS or spec.errors.kind == "classical":
+        return fit
+    held = held_out(fitted, rows)
+    if len(held.y) < _LEAST_ROWS or not (reason := _failure(fit, held)):
+        return fit
+    message = f"Prediction intervals are from held-out residuals, since {reason}"
+    if not fitted.sample.matrix.frame.plan.clusters:
+        message += "; " + option("se", "classical") + " gives the textbook ones"
+    choices = [*fit.result.choices, Choice("intervals", [], message)]
+    scatter = structs.replace(_scatter(fit, held), usual_error=_usual_error(fit, rows))
+    return structs.replace(
+        fit, scatter=scatter, result=structs.replace(fit.result, choices=choices)
+    )
+
+
+def _from_the_sums(fit: Fit, fitted: Fitted) -> Scatter:
+    """A normal scatter, whose variance is that of generalised cross-validation."""
+    totals = fitted.totals
+    slack = max(1 - mean_leverage(fitted), 1 / totals.rows)
+    deviation = math.sqrt(totals.pearson / totals.rows) / slack
+    scatter = normal_scatter(deviation, max(round(slack * totals.rows), 1))
+    return structs.replace(scatter, by_weight=fit.design.weights is not None)
+
+
+def _scatter(fit: Fit, held: HeldOut) -> Scatter:
+    by_weight = _spread_falls_with_weight(held)
+    family = fit.family
+    is_plain = isinstance(fit.design.target.expression, Variable) and not fit.design.offsets
+    from_zero = bool(not family.link.additive or (is_plain and held.y.min() >= 0))
+    residuals = held.residuals * np.sqrt(held.weights if by_weight else 1.0)
+    return structs.replace(
+        scatter_of(held.eta, residuals, from_zero & (held.y == 0), family.quantile is None),
+        by_weight=by_weight,
+        whole=not (family.link.additive or family.estimates_dispersion or (held.y % 1).any()),
+        from_zero=from_zero,
+    )
+
+
+def _spread_falls_with_weight(held: HeldOut) -> bool:
+    """Whether the residuals are more even once each is taken times the root of its weight."""
+    logs = np.log(held.weights)
+    sizes = np.abs(held.residuals) * np.exp(np.outer([0.0, 0.5], logs))
+    plain, weighted = np.abs(sizes @ (logs - logs.mean())) / np.maximum(sizes.sum(axis=1), 1e-300)
+    return bool(np.ptp(logs) > 0 and weighted < plain)
+
+
+def _usual_error(fit: Fit, rows: Batch) -> float:
+    """The standard error of eta that nineteen in twenty of a few hundred rows stay within."""
+    assert fit.predictor.vcov_root is not None
+    x = rows.take(np.arange(0, rows.x.rows, 1 + rows.x.rows // 256)).x
+    return math.sqrt(np.quantile(x.variances(fit.predictor.vcov_root, fit.predictor.shift), 0.95))
+
+
+def _failure(fit: Fit, held: HeldOut) -> str:
+    """The way in which the textbook interval fails these rows, in words; empty if it does not."""
+    family = fit.family
+    noise = fit.design.noise
+    weights = held.weights if noise and noise.by_weight else np.ones(len(held.y))
+    # Ties fall at random, and not in the table's order, which may be that of the target.
+    order = np.lexsort((np.random.default_rng(0).random(len(weights)), held.fitted))
+    eta = held.fitted[order]
+    y = held.y[order]
+    weights = weights[order]
+    if family.link.additive:
+        residuals = (y - eta) / np.sqrt(held.slack[order])
+        if not np.abs(residuals).max() > 1e-9 * np.abs(y).max():  # the fit is exact
+            return ""
+        if found := _unlike_noise(residuals * np.sqrt(weights), family.quadratic):
+            return found
+        y = eta + residuals
+    rows = np.s_[:: 1 + len(y) // _TESTED_ROWS]
+    uncertainty = uncertainty_of(fit, np.zeros(len(y[rows])), _COVERAGE)
+    lower, upper = family.prediction_interval(
+        eta[rows], uncertainty._replace(weights=weights[rows])
+    )
+    return _misses(y[rows], lower, upper)
+
+
+def _unlike_noise(residuals: Array, is_normal: bool) -> str:
+    """The way in which residuals, in the order of their predictions, are not of one distribution.
+
+    If that `is_normal`, their shape is tested too, by Geary's ratio.
+    """
+    count = len(residuals)
+    ranks = np.linspace(-1, 1, count)
+    directions = np.column_stack([ranks, ranks**2])
+    tame = clipped(residuals - residuals.mean())
+    sizes = np.abs(tame)
+    ends = np.s_[: count // 5], np.s_[-(count // 5) :]
+    uneven = max(abs(math.log(max(sizes[end].mean() / sizes.mean(), 1e-9))) for end in ends)
+    if uneven > math.log(_LEAST_SPREAD) and association(sizes, directions).min() < _CHANCE:
+        return "the spread of the residuals changes with the prediction"
+    bend = max(abs(tame[end].mean()) for end in ends) / tame.std()
+    if bend > _LEAST_BEND and association(tame, directions[:, 1:])[0] < _CHANCE:
+        return "the residuals lean to one side where the prediction is high or low"
+    gap = np.abs(residuals - residuals.mean()).mean() / residuals.std() - math.sqrt(2 / math.pi)
+    if is_normal and abs(gap) > _LEAST_TAILS:
+        if two_sided_p(gap / math.sqrt((1 - 3 / math.pi) / count), None) < _CHANCE:
+            return "the residuals are far from normal"
+    return ""
+
+
+def _misses(y: Array, lower: Array, upper: Array) -> str:
+    """The words for bounds that too many or too few rows pass. The rows are in order of their eta.
+
+    A count that lies on a bound is taken to be on whichever side favours the bounds.
+    """
+    outside = (y < lower) | (y > upper)
+    fifth = len(y) // 5
+    for rows, where in (
+        (outside, ""),
+        (outside[:fifth], " with low predictions"),
+        (outside[-fifth:], " with high predictions"),
+    ):
+        if _exceeds(rows, 1 - _COVERAGE):
+            return f"a textbook 90% interval holds only {1 - rows.mean():.0%} of the rows{where}"
+    if _exceeds((y > lower) & (y < upper), _COVERAGE):
+        return f"a textbook 90% interval holds as much as {1 - outside.mean():.0%} of the rows"
+    return ""
+
+
+def _exceeds(events: Array, chance: float) -> bool:
+    count = int(events.sum())
+    matters = count > (chance + _LEAST_EXCESS) * len(events)
+    return matters and binomial_tail(count, len(events), chance) < _CHANCE
