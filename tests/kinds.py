@@ -32,6 +32,16 @@ KINDS = {
     "splines": dict(formula="y ~ spline(a) + spline(z, 3) + g"),
     "auto": dict(target="y", features="a,b,z,g,day", auto=True),
 }
+# These add no part to the file, but have other kinds of terms.
+MORE_KINDS = {
+    "products": dict(formula="y ~ a * z * g + log(b / n) + spline(z, 3):g"),
+    "no-main-effects": dict(formula="y ~ a:g + z:n - 1"),
+    "weighted-effects": dict(formula="y ~ a * z | firm + g", weights="n"),
+    "auto-logistic": dict(target="won", features="a,b,z,g", auto=True),
+    "auto-poisson": dict(
+        target="claims", features="a,z,g", family="poisson", exposure="n", auto=True
+    ),
+}
 
 
 def table_of_kinds(rows=240):

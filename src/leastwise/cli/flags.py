@@ -137,6 +137,14 @@ PREDICT = [
     _output(
         "--ahead", "forecast the next N periods; FILE may give their columns", metavar="N", type=int
     ),
+    _output(
+        "--set",
+        "answer for one case, with typical values for the other columns; may be repeated",
+        metavar="COL=VALUE",
+        action="append",
+        type=from_system,
+    ),
+    _output("--why", "add each column's share of each prediction", action="store_true"),
     _output("--interval", "add bounds at this level, such as 0.95", metavar="LEVEL", type=float),
     _output(
         "--interval-kind",
@@ -149,6 +157,7 @@ PREDICT = [
     ),
     THRESHOLD,
     _output("--strict", "exit with 1 if any row has no prediction", action="store_true"),
+    _output("--json", "with --set, print JSON in place of words", action="store_true"),
 ]
 EXPORT = [
     _output("--to", "the language", choices=("sql",), type=str.lower),

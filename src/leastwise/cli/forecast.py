@@ -14,7 +14,7 @@ from leastwise.present.forecasts import of_another_quantity
 from leastwise.present.table_files import write_table
 from leastwise.present.text import safe
 
-_NOT_FOR_FORECASTS = ("interval_kind", "within_range", "threshold", "skip_bad_rows")
+_NOT_FOR_FORECASTS = ("interval_kind", "within_range", "threshold", "skip_bad_rows", "why")
 
 
 def run(saved: Fit | Many, given: Given, path: str | None, written: str) -> int:

@@ -19,6 +19,7 @@ _EXAMPLES = {
   leastwise fit houses.csv -y price --by district --table slopes.xlsx""",
     "predict": """\
   leastwise predict model.json new.csv --interval 0.95 -o scored.csv
+  leastwise predict model.json --set area=120 --set district=Hills
   leastwise predict model.json --ahead 12""",
     "explain": "  leastwise explain model.json houses.csv",
     "evaluate": "  leastwise evaluate model.json later.csv",
@@ -145,7 +146,7 @@ def build_parser() -> argparse.ArgumentParser:
         ),
     )
     subparser = command(
-        "predict", "MODEL [FILE] [options]", "score each row of a file, or forecast", "predict:run"
+        "predict", "MODEL [FILE] [options]", "score a file or one case, or forecast", "predict:run"
     )
     flags.add(subparser, [*flags.PREDICT, *flags.of_topics(READING), flags.of_option("threads")])
     of_rows = [flags.JSON, *flags.of_topics(READING), flags.of_option("threads")]

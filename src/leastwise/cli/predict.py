@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
 
-from leastwise.cli import forecast
+from leastwise.cli import forecast, what_if
 from leastwise.cli.common import Given, check_apart, outputs, read_models, take_reading, tell
 from leastwise.cli.progress import progress
 from leastwise.design.expression import columns_in
@@ -16,7 +16,7 @@ from leastwise.inference.questions.classes import checked_threshold
 from leastwise.inference.results.errors import is_transformed
 from leastwise.inference.results.intervals import Interval
 from leastwise.inference.results.prediction import Prediction, Scored
-from leastwise.model.new_rows import reading_for, scorers_for
+from leastwise.model.new_rows import reading_for, scorers_for, with_classes
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.present.quality import own_name
@@ -39,17 +39,24 @@ def run(given: Given) -> int:
     written = format_of(path, "predict", "-o")
     if "interval_kind" in given and "interval" not in given:
         raise UsageError("--interval-kind needs --interval, such as --interval 0.95.")
+    if "set" in given:
+        return what_if.run(given)
+    if "json" in given:
+        raise UsageError("--json is for the one case of --set. The rows of a file go to a table.")
     if not files and "ahead" not in given:
-        raise UsageError("Give predict a file of rows to score or, for a forecast, --ahead N.")
+        raise UsageError(
+            "Give predict a file of rows to score, --set COL=VALUE for one case or, for a "
+            "forecast, --ahead N."
+        )
     saved = read_models(given)
     if "ahead" in given:
         return forecast.run(saved, given, path, written)
     interval = None
     if "interval" in given:
         interval = Interval(given["interval"], given.get("interval_kind", "prediction"))
-    scorers = scorers_for(saved, interval, given.get("within_range", False))
+    scorers = scorers_for(saved, interval, given.get("within_range", False), "why" in given)
     fits = [each.fit for each in scorers]
-    fit = max(fits, key=lambda each: each.design.target.classes is not None)
+    fit = with_classes(fits)
     threshold = checked_threshold(fit, given.get("threshold"))
     reading = replace(reading_for(fit, take_reading(given)), verbatim=True)
     separator = SEPARATORS.get(written)
@@ -76,7 +83,7 @@ def run(given: Given) -> int:
         FileTable(files, reading) as table,
     ):
         several_files = len(table.sections()) > 1
-        added = columns.added_names(fits, bool(interval))
+        added = columns.added_names(fits, bool(interval), "why" in given)
         names = [*table.names, *added]
         _refuse_our_names(table, added)
         job = Prediction(scorers, table, stop_at_ragged_rows=not given.get("skip_bad_rows"))

@@ -402,3 +402,15 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
 def is_plain(term: Term) -> bool:
     """Whether a term is one of the table's numeric columns, as it is."""
     return len(term) == 1 and isinstance(term[0], Number) and term[0].is_column
+
+
+def columns_of(term: Term) -> set[str]:
+    """The columns that a term reads, which may be derived ones."""
+    return {name for factor in term for name in columns_of_factor(factor)}
+
+
+def part_of(design: Design, terms: Iterable[Term], offsets: Iterable[Number] = ()) -> Design:
+    """A design with just enough in it to encode these terms."""
+    terms = tuple(terms)
+    inputs = tuple(design.columns[name] for name in set().union(*map(columns_of, terms)))
+    return replace(design, terms=terms, inputs=inputs, offsets=tuple(offsets), derived=())

@@ -24,20 +24,25 @@ from leastwise.model.answer import Answer, ReadOnly, Text
 from leastwise.model.atomic import replacing
 from leastwise.model.forecasting import forecasts
 from leastwise.model.new_rows import (
+    Asked,
     Floats,
     Reading,
     opened,
     opened_if_given,
     scored_rows,
+    scored_table,
     scorers_for,
 )
 from leastwise.model.overwriting import Origin, absolute_paths, check_no_input
 from leastwise.model.warning import warn, warn_of
+from leastwise.model.what_if import what_if
 from leastwise.pipeline.story import Story, of_later_rows, outlook_of, revisit, with_outlook
 from leastwise.pipeline.updating.update import summary_of, update
 from leastwise.present import answers, summary
 from leastwise.present.coefficients import SUMMARY_ALL
 from leastwise.present.python import with_keywords
+from leastwise.present.what_if import cautions_of
+from leastwise.tables.table import ReadOptions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -155,6 +160,50 @@ class Model:
         scorers = scorers_for(self._fit, Interval(level, kind), within_range)
         _, lower, upper = scored_rows(scorers, data, weights, reading)[0]
         return lower, upper
+
+    @speaking_python()
+    def predict_table(
+        self,
+        data: Any,
+        interval: float | None = None,
+        why: bool = False,
+        *,
+        interval_kind: IntervalKind = "prediction",
+        within_range: bool = False,
+        threshold: float | None = None,
+        weights: Any = None,
+        **reading: Unpack[Reading],
+    ) -> dict[str, list[Any]]:
+        """The columns that `leastwise predict` adds: each row's prediction and its status.
+
+        `interval` is the coverage of bounds to add, such as 0.9. With `why`, `why_base` and each
+        `why_COL` add up to the row's linear predictor.
+
+        >>> import leastwise as lw
+        >>> model = lw.fit({"x": [1, 2, 3], "y": [3, 5, 7]}, "y")
+        >>> table = model.predict_table({"x": [3]}, why=True)
+        >>> table["prediction"], table["why_base"], table["why_x"]
+        ([7.0], [5.0], [2.0])
+        """
+        asked = Asked(interval, interval_kind, why, within_range, threshold)
+        return scored_table(self._fit, data, asked, weights, reading)
+
+    @speaking_python()
+    def what_if(self, values: Mapping[str, Any], level: float = 0.9) -> dict[str, Any]:
+        """The prediction for one case, with its range and its reasons.
+
+        Columns that are not among the `values` take typical ones, which are listed as `assumed`.
+
+        >>> import leastwise as lw
+        >>> model = lw.fit({"x": [1, 2, 3], "z": [4, 0, 5], "y": [7, 5, 12]}, "y")
+        >>> found = model.what_if({"x": 3})
+        >>> round(found["prediction"], 6), found["assumed"]
+        (11.0, {'z': 4})
+        """
+        found, sections = what_if(self._fit, values, level, ReadOptions())
+        for caution in cautions_of(found["status"]):
+            warn(caution)
+        return Answer(found, sections)
 
     @speaking_python()
     def forecast(

@@ -15,7 +15,15 @@ from leastwise.model import file
 from leastwise.model.atomic import replacing
 from leastwise.model.forecasting import forecasts, stand_in
 from leastwise.model.model import IntervalKind, Model
-from leastwise.model.new_rows import Floats, Reading, opened_if_given, scored_rows, scorers_for
+from leastwise.model.new_rows import (
+    Asked,
+    Floats,
+    Reading,
+    opened_if_given,
+    scored_rows,
+    scored_table,
+    scorers_for,
+)
 from leastwise.model.overwriting import Origin, check_no_input
 from leastwise.model.warning import warn
 from leastwise.pipeline.many.result import Many
@@ -126,6 +134,22 @@ class Models:
         check_number("level", level, 0, 1, kind="open")
         _, lower, upper = self._scored(data, Interval(level, kind), within_range, reading)
         return lower, upper
+
+    @speaking_python()
+    def predict_table(
+        self,
+        data: Any,
+        interval: float | None = None,
+        why: bool = False,
+        *,
+        interval_kind: IntervalKind = "prediction",
+        within_range: bool = False,
+        threshold: float | None = None,
+        **reading: Unpack[Reading],
+    ) -> dict[str, list[Any]]:
+        """The columns of `Model.predict_table`. With several targets, each name ends in one."""
+        asked = Asked(interval, interval_kind, why, within_range, threshold)
+        return scored_table(self._many, data, asked, None, reading)
 
     def _scored(
         self, data: Any, interval: Interval | None, within_range: bool, reading: Reading

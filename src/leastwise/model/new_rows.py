@@ -4,16 +4,18 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.design.expression import columns_in
 from leastwise.errors import DataError, UsageError, quoted
+from leastwise.inference.questions.classes import checked_threshold
 from leastwise.inference.results.groups import GroupScorer
 from leastwise.inference.results.intervals import Interval, check_interval, why_no_interval
 from leastwise.inference.results.prediction import Outside, Prediction, Scored, Scorer, score
+from leastwise.inference.results.reasons import Reasons
 from leastwise.inference.results.record import Fit
 from leastwise.messages import for_python, joined, speaking_python
 from leastwise.model.beside import column_name, with_index
@@ -22,6 +24,7 @@ from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.passes.where import rows_where
 from leastwise.pipeline.many.result import Many
+from leastwise.present.scored.columns import added_names, as_lists
 from leastwise.present.scored.notes import Tally, notes_of
 from leastwise.tables.names import Names
 from leastwise.tables.opening import open_table
@@ -50,6 +53,16 @@ class Reading(TypedDict, total=False):
     encoding: str | None
     sheet: str | int | None
     date_format: str | None
+
+
+class Asked(NamedTuple):
+    """What is asked of a table of predictions, by the keywords of `Model.predict_table`."""
+
+    level: float | None
+    kind: str
+    why: bool
+    within_range: bool
+    threshold: float | None
 
 
 def reading_for(fit: Fit, options: ReadOptions, where: str | None = None) -> ReadOptions:
@@ -178,17 +191,19 @@ def _as_block(fit: Fit, data: Any) -> Block | None:
     return None if names is None else Block(len(data), {}, slab=data, slab_names=names)
 
 
-def scorers_for(saved: Fit | Many, interval: Interval | None, within_range: bool) -> list[Scorer]:
+def scorers_for(
+    saved: Fit | Many, interval: Interval | None, within_range: bool, why: bool = False
+) -> list[Scorer]:
     """A scorer for each target of one fit or of many. An interval that none can give is refused."""
     outside: Outside = "withhold" if within_range else "count"
     if isinstance(saved, Fit):
         if interval is not None:
             check_interval(saved, interval)
-        return [Scorer(saved, interval, outside)]
+        return [Scorer(saved, interval, outside, Reasons(saved) if why else None)]
     if interval is not None:
         fits = [fit for each in saved.grouped for fit in each.made]
         check_interval(min(fits, key=lambda fit: why_no_interval(fit, interval.kind)), interval)
-    return [GroupScorer.of(each, interval, outside) for each in saved.grouped]
+    return [GroupScorer.of(each, interval, outside, why) for each in saved.grouped]
 
 
 def _scores(
@@ -198,7 +213,7 @@ def _scores(
     first = scorers[0]
     fit = first.fit
     is_plain = type(first) is Scorer and first.interval is None and first.outside == "count"
-    if is_plain and not reading and (block := _as_block(fit, data)):
+    if is_plain and not first.why and not reading and (block := _as_block(fit, data)):
         with np.errstate(all="ignore"):
             scored = score(fit, block, None, first.outside)
         yield [scored]
@@ -240,3 +255,31 @@ def scored_rows(
             [np.concatenate([none, *(each[target][at] for each in blocks)]) for at in figures]
         )
     return found
+
+
+def scored_table(
+    saved: Fit | Many, data: Any, asked: Asked, weights: Any, reading: Reading
+) -> dict[str, list[Any]]:
+    """The columns that the command `predict` adds to these rows.
+
+    The statuses are among them, so the one warning is of intervals that lack a weight.
+    """
+    interval = None if asked.level is None else Interval(asked.level, asked.kind)
+    scorers = scorers_for(saved, interval, asked.within_range, asked.why)
+    fits = [each.fit for each in scorers]
+    threshold = checked_threshold(with_classes(fits), asked.threshold)
+    table: dict[str, list[Any]] = {n: [] for n in added_names(fits, bool(interval), asked.why)}
+    tallies = [Tally(each, interval) for each in fits]
+    for by_target in _scores(scorers, data, weights, reading):
+        for tally, scored in zip(tallies, by_target, strict=True):
+            tally.add(scored)
+        for column, more in zip(table.values(), as_lists(fits, by_target, threshold), strict=True):
+            column += more
+    if notes := dict.fromkeys(filter(None, map(Tally.about_weights, tallies))):
+        warn(" ".join(notes))
+    return table
+
+
+def with_classes(fits: list[Fit]) -> Fit:
+    """The first of the fits that has classes, or else the first."""
+    return max(fits, key=lambda each: each.design.target.classes is not None)

@@ -4,11 +4,11 @@ import math
 
 from msgspec.structs import replace
 
-from leastwise.design.design import is_plain
+from leastwise.design.design import columns_of, is_plain
 from leastwise.errors import listing
 from leastwise.inference.questions.absorbed import predicts_chances
 from leastwise.inference.questions.answers import Claim, Driver
-from leastwise.inference.questions.contribution import columns_of, varied_by_source
+from leastwise.inference.questions.contribution import varied_by_source
 from leastwise.inference.questions.explanation import twins
 from leastwise.inference.results.errors import is_transformed
 from leastwise.inference.results.record import Fit

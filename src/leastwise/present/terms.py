@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.design.design import MISSING, OTHER, Category, Design, Term, name_of
+from leastwise.design.design import MISSING, OTHER, Category, Design, Term, columns_of, name_of
 from leastwise.errors import UsageError, did_you_mean, listing, quoted
-from leastwise.inference.questions.contribution import columns_of
 from leastwise.inference.questions.hypotheses import TermNames
 from leastwise.inference.results.record import Fit, TermRow
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
-from leastwise.design.design import Category, Design, Input, Number, Term, columns_of_factor
+from leastwise.design.design import Category, Design, Input, Number, Term, columns_of, part_of
 from leastwise.design.encode import encode
 from leastwise.design.expression import levels_in
 from leastwise.numerics.arrays import Array
@@ -20,18 +19,6 @@ Span = tuple[Term, slice]  # a term, and its columns of the whole matrix
 ANY_OTHER = "(any other)"
 
 
-def columns_of(term: Term) -> set[str]:
-    """The columns that a term reads, which may be derived ones."""
-    return {name for factor in term for name in columns_of_factor(factor)}
-
-
-def design_of(design: Design, terms: Iterable[Term], offsets: Iterable[Number] = ()) -> Design:
-    """A design with just enough in it to encode these terms."""
-    terms = tuple(terms)
-    inputs = tuple(design.columns[name] for name in set().union(*map(columns_of, terms)))
-    return replace(design, terms=terms, inputs=inputs, offsets=tuple(offsets), derived=())
-
-
 @dataclass(frozen=True)
 class Contribution:
     """Some terms of a model, with the place of each of their columns in the whole model matrix."""
@@ -43,7 +30,7 @@ class Contribution:
     def of(cls, design: Design, spans: list[Span], offsets: Iterable[Number]) -> "Contribution":
         """The contribution of some terms and offsets of a design."""
         places = [at for _, span in spans for at in range(span.start, span.stop)]
-        return cls(design_of(design, (term for term, _ in spans), offsets), np.array(places, int))
+        return cls(part_of(design, (term for term, _ in spans), offsets), np.array(places, int))
 
     def matrix(self, block: Block) -> Matrix:
         """The terms' columns at these rows."""

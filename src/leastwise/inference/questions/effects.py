@@ -10,11 +10,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from leastwise.design.derivatives import term_derivatives
-from leastwise.design.design import Category, Number, is_plain
+from leastwise.design.design import Category, Number, columns_of, is_plain
 from leastwise.design.screen import ready
 from leastwise.inference.questions.answers import Claim, Effect
 from leastwise.inference.questions.averages import Average, Rows, Total, Varying
-from leastwise.inference.questions.contribution import Contribution, Varied, columns_of, spans_of
+from leastwise.inference.questions.contribution import Contribution, Varied, spans_of
 from leastwise.inference.questions.repeats import is_absorbed, is_guarded
 from leastwise.inference.results.errors import is_transformed
 from leastwise.inference.results.record import Fit

@@ -10,16 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.design.design import Design, Term, width_of
+from leastwise.design.design import Design, Term, columns_of, part_of, width_of
 from leastwise.design.encode import encode
-from leastwise.inference.questions.contribution import (
-    Contribution,
-    Span,
-    Varied,
-    columns_of,
-    design_of,
-    spans_of,
-)
+from leastwise.inference.questions.contribution import Contribution, Span, Varied, spans_of
 from leastwise.inference.questions.scanning import Scorable, values_in
 from leastwise.numerics.arrays import Array
 from leastwise.tables.table import Block
@@ -39,7 +32,7 @@ class Averaging:
         self.tangled = [each for each in spans if self._is_tangled(each[0])]
         read = set[str]().union(*(columns_of(term) for term, _ in self.tangled))
         self.held = [each for each in varied if each.name in read]
-        self._averaged_factors = design_of(
+        self._averaged_factors = part_of(
             design, (self.factors(term, True) for term, _ in self.apart)
         )
 
@@ -81,7 +74,7 @@ class Averaging:
             else:
                 constant += rest[0]
         values = _typical_values(self.held, sample) if self.held else {}
-        return Averaged(self, design_of(self.design, terms), np.vstack(slopes), constant, values)
+        return Averaged(self, part_of(self.design, terms), np.vstack(slopes), constant, values)
 
 
 def _typical_values(columns: list[Varied], sample: Scorable) -> dict[Values, float]:

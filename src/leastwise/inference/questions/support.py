@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.design.design import columns_of
 from leastwise.design.encode import encode, with_effects
 from leastwise.inference.questions.averages import Response, Rows
-from leastwise.inference.questions.contribution import Varied, columns_of
+from leastwise.inference.questions.contribution import Varied
 from leastwise.inference.questions.scanning import Scorable
 from leastwise.numerics.arrays import Array
 from leastwise.tables.cells.labels import crossed_labels, labels_in

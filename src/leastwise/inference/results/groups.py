@@ -12,6 +12,7 @@ from leastwise.design.series import Cells, Series
 from leastwise.errors import listing
 from leastwise.inference.results.intervals import Interval, why_no_interval
 from leastwise.inference.results.prediction import OK, Outside, Scored, Scorer
+from leastwise.inference.results.reasons import BASE, Reasons, reason_keys, sums_of
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.passes.split import rows_by_segment
@@ -109,11 +110,20 @@ class GroupScorer(Scorer):
     """The scoring of rows by their groups' fits. `fit` is the `typical` one."""
 
     groups: GroupedFits = None  # type: ignore[assignment]
+    by_group: dict[int, Reasons] | None = None  # if the rows get their reasons
 
     @classmethod
-    def of(cls, groups: GroupedFits, interval: Interval | None, outside: Outside) -> "GroupScorer":
+    def of(
+        cls, groups: GroupedFits, interval: Interval | None, outside: Outside, why: bool
+    ) -> "GroupScorer":
         """The scorer of these fits."""
-        return cls(groups.typical, interval, outside, groups)
+        fits = enumerate(groups.fits)
+        by_group = {at: Reasons(fit) for at, fit in fits if fit is not None} if why else None
+        return cls(groups.typical, interval, outside, None, groups, by_group)
+
+    @property
+    def why(self) -> bool:
+        return self.by_group is not None
 
     def scored(self, block: Block) -> Scored:
         classes = self.fit.result.classes or ()
@@ -124,13 +134,19 @@ class GroupScorer(Scorer):
         reasons = {OK: 0}
         outside = Counter[str | None]()
         held = 0
+        keys = [BASE, *reason_keys(self.fit).values()] if self.why else []
+        shares = {key: np.full((block.size, len(sums_of(self.fit)) or 1), np.nan) for key in keys}
         for group, rows in self.groups.rows_by_group(block).items():
             fit = self.groups.fits[group] if group >= 0 else None
             why = self.groups.why_none(group) if fit is None else self._why_not(fit)
             if fit is None or why:
                 status[rows] = reasons.setdefault(why, len(reasons))
                 continue
-            found = Scorer(fit, self.interval, self.outside).scored(some_rows(block, rows))
+            sharing = self.by_group[group] if self.by_group else None
+            found = Scorer(fit, self.interval, self.outside, sharing).scored(some_rows(block, rows))
+            for key, share in shares.items():  # a column that this group's fit lacks has none
+                assert found.why is not None
+                share[rows] = found.why.get(key, 0 * found.why[BASE])
             for whole, part in zip(values, found.values, strict=True):
                 if classes:  # a class that the group never had has no chance
                     whole[rows] = np.where(found.predicted, 0.0, np.nan)[:, None]
@@ -144,11 +160,22 @@ class GroupScorer(Scorer):
             outside += found.outside
             held += found.held
         weights = block.numbers(self.weights) if self.weights in block.columns else None
-        return Scored(values, predicted, status, list(reasons), outside, values[0], held, weights)
+        return Scored(
+            values,
+            predicted,
+            status,
+            list(reasons),
+            outside,
+            values[0],
+            held,
+            weights,
+            shares or None,
+        )
 
     def _why_not(self, fit: Fit) -> str:
         """The reason why a group's fit cannot give what is asked of all; empty if it can."""
-        if not fit.family.by_class and fit.design.target.classes != self.fit.design.target.classes:
+        needs_its_classes = not fit.family.by_class or (self.why and sums_of(fit))
+        if needs_its_classes and fit.design.target.classes != self.fit.design.target.classes:
             return f"other classes: {self.groups.target}"
         return (
             "no standard errors"

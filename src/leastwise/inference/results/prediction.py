@@ -17,6 +17,7 @@ from leastwise.design.screen import inspect, ready, unseen_levels
 from leastwise.errors import DataError, UsageError
 from leastwise.inference.results.extrapolation import held_back, outside_range
 from leastwise.inference.results.intervals import Interval, bounds, weights_column
+from leastwise.inference.results.reasons import Reasons
 from leastwise.inference.results.record import Fit
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array, all_finite
@@ -50,6 +51,7 @@ class Scored(NamedTuple):
     eta: Array
     held: int  # the extrapolated rows that a model's limits held back
     weights: Array | None  # the rows' weights that the intervals assume
+    why: dict[str, Array] | None = None  # as `Reasons.of` gives them, if they were asked for
 
     @property
     def separated(self) -> Counter[str]:
@@ -114,10 +116,11 @@ def score(
     interval: Interval | None = None,
     outside: Outside = "ignore",
     weights: Array | None = None,
+    sharing: Reasons | None = None,
 ) -> Scored:
     """The prediction of each row of a block, in the target's own units.
 
-    `weights` set the width of a prediction interval.
+    `weights` set the width of a prediction interval. With `sharing`, each row has its reasons.
     """
     rows = block if isinstance(block, Screened) else Screened(fit.design, block)
     eta = fit.estimate.linear_predictor(rows.x)
@@ -133,15 +136,18 @@ def score(
     if not (all_finite(values[0]) and all_finite(eta)):
         finite = np.isfinite(np.column_stack([values[0], eta])).all(axis=1)
         rows.mark(np.flatnonzero(~finite), "no finite value")
+    why = None if sharing is None else sharing.of(rows.block, rows.x)
     past, held = ({}, False) if outside == "ignore" else _extrapolated(fit, rows, eta)
     if len(rows.reasons) == 1 and not (past or rows.separated_by):
-        return Scored(values, rows.status == 0, rows.status, [OK], Counter(), eta, 0, weights)
+        return Scored(values, rows.status == 0, rows.status, [OK], Counter(), eta, 0, weights, why)
     if outside == "withhold":
         for name, mask in past.items():
             rows.mark(np.flatnonzero(mask), f"outside range: {name}")
     predicted = rows.status == 0
     for column in values:
         column[~predicted] = np.nan
+    for column in why.values() if why else ():
+        column[~predicted | rows.separated] = np.nan
     for mask in rows.separated_by.values():
         for column in values[1:]:
             column[mask] = np.nan
@@ -155,7 +161,7 @@ def score(
     counts = Counter[str | None]({name: int(np.sum(m & extrapolated)) for name, m in past.items()})
     counts[None] = int(extrapolated.sum())
     held_rows = int(np.sum(held & extrapolated))
-    return Scored(values, predicted, status, reasons, counts, eta, held_rows, weights)
+    return Scored(values, predicted, status, reasons, counts, eta, held_rows, weights, why)
 
 
 def _extrapolated(fit: Fit, rows: Screened, eta: Array) -> tuple[dict[str, Array], Array | bool]:
@@ -200,6 +206,7 @@ class Scorer:
     fit: Fit
     interval: Interval | None = None
     outside: Outside = "ignore"
+    sharing: Reasons | None = None
 
     def __post_init__(self) -> None:
         if self.outside == "withhold" and self.fit.ranges is None:
@@ -207,6 +214,11 @@ class Scorer:
                 "This model was first saved in format 1, which has no training ranges. Fit it "
                 "again to use " + option("within_range", True) + "."
             )
+
+    @property
+    def why(self) -> bool:
+        """Whether the rows get their reasons."""
+        return self.sharing is not None
 
     @property
     def weights(self) -> str | None:
@@ -224,7 +236,7 @@ class Scorer:
             others -= {key.casefold() for key in columns}
             faults = [each for each in block.faults if (each.column or "").casefold() not in others]
             block = replace(block, columns=columns, faults=faults)
-        return score(self.fit, block, self.interval, self.outside, weights)
+        return score(self.fit, block, self.interval, self.outside, weights, self.sharing)
 
 
 @dataclass(frozen=True)

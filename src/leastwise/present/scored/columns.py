@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 
 from leastwise.inference.questions.classes import likeliest
 from leastwise.inference.results.prediction import Scored
+from leastwise.inference.results.reasons import BASE, reason_keys, sums_of
 from leastwise.inference.results.record import Fit
+from leastwise.numerics.arrays import Array
 from leastwise.tables.buffers import from_numpy, from_offsets, from_strings, to_numpy, whole
 from leastwise.tables.cells.convert import in_days
 from leastwise.tables.cells.declared import is_flat, plain, plain_table
@@ -23,22 +25,27 @@ from leastwise.tables.table import Block
 RESERVED = tuple(f"prediction{end}" for end in ("", "_lower", "_upper", "_probability", "_status"))
 
 
-def added_names(fits: Sequence[Fit], with_interval: bool) -> list[str]:
+def added_names(fits: Sequence[Fit], with_interval: bool, why: bool) -> list[str]:
     """The names of the columns that `predict` adds. With several targets, each ends in its own."""
     if len(fits) == 1:
-        return _added_names(fits[0], with_interval)
+        return _added_names(fits[0], with_interval, why)
     return [
-        f"{name}_{fit.result.target}" for fit in fits for name in _added_names(fit, with_interval)
+        f"{name}_{fit.result.target}"
+        for fit in fits
+        for name in _added_names(fit, with_interval, why)
     ]
 
 
-def _added_names(fit: Fit, with_interval: bool) -> list[str]:
+def _added_names(fit: Fit, with_interval: bool, why: bool) -> list[str]:
     ends = ["_lower", "_upper"] if with_interval else []
     if fit.design.target.classes is not None:
         ends.append("_probability")
     if classes := fit.result.classes:
         ends = [f"{end}_{each}" for end in ends for each in classes]
-    return [f"prediction{end}" for end in ("", *ends, "_status")]
+    names = [f"prediction{end}" for end in ("", *ends, "_status")]
+    sums = [f"_{each}" for each in sums_of(fit)] or [""]
+    keys = [BASE, *reason_keys(fit).values()] if why else []
+    return names + [f"why_{key}{end}" for end in sums for key in keys]
 
 
 def _added_columns(fit: Fit, scored: Scored, separator: str | None, threshold: float) -> list[Any]:
@@ -53,11 +60,16 @@ def _added_columns(fit: Fit, scored: Scored, separator: str | None, threshold: f
     if (classes := fit.design.target.classes) is not None:
         columns = [texts(classes, from_numpy(likeliest(values[0], threshold), scored.predicted))]
         values = [*values[1:], values[0]]
-    for each in values:
-        columns += [
-            from_numpy(np.ascontiguousarray(one), ~np.isnan(one)) for one in np.atleast_2d(each.T)
-        ]
-    return [*columns, texts(scored.reasons, from_numpy(scored.status))]
+    columns += [_numbers(one) for each in values for one in np.atleast_2d(each.T)]
+    columns.append(texts(scored.reasons, from_numpy(scored.status)))
+    if scored.why:
+        sums = range(scored.why[BASE].shape[1])
+        columns += [_numbers(each[:, at]) for at in sums for each in scored.why.values()]
+    return columns
+
+
+def _numbers(values: Array) -> Any:
+    return from_numpy(np.ascontiguousarray(values), ~np.isnan(values))
 
 
 def _of_targets(
@@ -79,9 +91,19 @@ def as_table(fits: Sequence[Fit], block: Block, scored: list[Scored], threshold:
     assert block.original is not None
     table = block.original()
     columns = _of_targets(fits, scored, None, threshold)
-    for name, column in zip(added_names(fits, len(scored[0].values) > 1), columns, strict=True):
+    names = added_names(fits, len(scored[0].values) > 1, scored[0].why is not None)
+    for name, column in zip(names, columns, strict=True):
         table = table.append_column(name, column)
     return table
+
+
+def as_lists(fits: Sequence[Fit], scored: list[Scored], threshold: float) -> list[list[Any]]:
+    """The added columns as lists, with NaN for a missing number and None for a missing class."""
+    columns = _of_targets(fits, scored, None, threshold)
+    return [
+        to_numpy(each, np.nan).tolist() if pa.types.is_floating(each.type) else each.to_pylist()
+        for each in columns
+    ]
 
 
 def inert(text: str) -> str:

@@ -46,13 +46,20 @@ class Tally:
 
     def notes(self) -> list[str]:
         """A paragraph for each thing that the reader has to know. Any may be a `Message`."""
-        found = (self._weights(), self._outside(), self._held(), self._separated(), self._none())
+        found = (
+            self.about_weights(),
+            self._outside(),
+            self._held(),
+            self._separated(),
+            self._none(),
+        )
         return [note for note in found if note]
 
     def _share(self, rows: int) -> str:
         return f"{rows:,} of {self.rows:,} rows"
 
-    def _weights(self) -> str | None:
+    def about_weights(self) -> str | None:
+        """Any note on intervals whose rows lack a usable weight."""
         name = self.fit.design.weights
         if self.interval is None or self.interval.kind != "prediction" or name is None:
             return None

@@ -1,0 +1,115 @@
+"""The prediction for one case, with typical values for the columns that are not given."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.design.design import Category, Input, is_plain
+from leastwise.inference.results.intervals import Interval, why_no_interval
+from leastwise.inference.results.prediction import Scored, Scorer, in_own_units
+from leastwise.inference.results.reasons import BASE, Reasons
+from leastwise.inference.results.record import Fit
+from leastwise.numerics.arrays import Array
+from leastwise.tables.buffers import from_strings
+from leastwise.tables.cells.zones import in_zone
+from leastwise.tables.table import Block, Labels
+
+ROUNDS = 16  # in which the reasons are turned into changes of the prediction
+
+
+class Case(NamedTuple):
+    """One scored row, with its reasons as changes in the units of the prediction."""
+
+    block: Block
+    scored: Scored
+    interval: Interval | None
+    start: Array  # the prediction for the average row, with an entry for each class of several
+    changes: dict[str, Array]  # likewise; that of the base is what a limit took off
+
+
+def settable(fit: Fit) -> dict[str, Input]:
+    """The columns that a case has: the model's inputs, and any weight that sets its range."""
+    columns = {each.name: each for each in fit.design.inputs}
+    noise = fit.scatter or fit.design.noise
+    if fit.design.weights is not None and noise and noise.by_weight:
+        columns.setdefault(fit.design.weights, Input(fit.design.weights, "number"))
+    return columns
+
+
+def typical_values(fit: Fit) -> dict[str, float | str]:
+    """A typical value of each column that can be set.
+
+    A model that drew no rows holds no medians. A number then takes its mean or, if only a function
+    of it is a term, the middle of its range.
+    """
+    if fit.typical:
+        return {name: fit.typical[name] for name in settable(fit)}
+    design = fit.design
+    assert fit.centres is not None and fit.ranges is not None
+    middles = ((fit.ranges.low + fit.ranges.high) / 2).tolist()
+    found: dict[str, float | str] = dict(zip(design.numeric_inputs, middles, strict=True))
+    found |= {each.name: each.levels[0] for each in design.inputs if each.levels}
+    for term, span in design.spans:
+        mean = fit.centres.mean[span]
+        if is_plain(term) and design.columns[name := design.sources([span.start])[0]].is_number:
+            is_flag = np.isclose(fit.centres.spread[span] ** 2, mean * (1 - mean), rtol=1e-9)[0]
+            if term[0].expression.name == name:  # type: ignore[union-attr]
+                found[name] = float(round(mean[0]) if is_flag and not design.relations else mean[0])
+        elif len(term) == 1 and isinstance(term[0], Category) and term[0].column in found:
+            reference = design.references.get(term[0].column, term[0].levels[0])
+            is_commoner = mean.max() > 1 - mean.sum()
+            found[term[0].column] = term[0].levels[mean.argmax()] if is_commoner else reference
+    blank = {name: 1.0 if each.is_number else "(other)" for name, each in settable(fit).items()}
+    return {name: found.get(name, otherwise) for name, otherwise in blank.items()}
+
+
+def completed(fit: Fit, given: Block, assumed: Mapping[str, float | str]) -> Block:
+    """A block of one row, with the assumed values beside the given ones."""
+    block = Block(1, dict(given.columns), given.faults, utc_offsets=dict(given.utc_offsets))
+    columns = settable(fit)
+    for name, value in assumed.items():
+        source = columns[name]
+        if isinstance(value, str) and source.form not in ("number", "date"):
+            block.columns[name] = Labels(np.zeros(1, np.int32), from_strings([value]))
+            continue
+        values = np.array([float(value)])
+        if zone := source.notation.zone if source.notation else "":
+            values, offsets = in_zone(values, None, zone)
+            block.utc_offsets |= {} if offsets is None else {name: offsets}
+        block.columns[name] = values
+    return block
+
+
+def case_of(fit: Fit, block: Block, level: float) -> Case:
+    """The prediction for a block of one row, with any interval that the model can give."""
+    interval = None if why_no_interval(fit) else Interval(level, "prediction")
+    reasons = Reasons(fit)
+    scored = Scorer(fit, interval, "count", reasons).scored(block)
+    assert scored.why is not None
+    shares = {name: each[0] for name, each in scored.why.items()}
+    shares[BASE] = shares[BASE] - reasons.base
+    start, *changes = _changes(fit, reasons.base, np.array(list(shares.values())))
+    return Case(block, scored, interval, start, dict(zip(shares, changes, strict=True)))
+
+
+def _changes(fit: Fit, base: Array, shares: Array) -> list[Array]:
+    """The prediction at the base, and then what each share adds to it.
+
+    Where the prediction is not linear, what a share adds depends on those before it. So the shares
+    are added a little at a time, forwards and backwards in turn. The changes add up exactly.
+    """
+    order = np.arange(len(shares))
+    order = np.tile(np.append(order, order[::-1]), ROUNDS // 2)
+    sums = base + np.cumsum(np.vstack([0 * base, shares[order] / ROUNDS]), axis=0)
+    eta = sums + cut_points(fit) if fit.family.by_class else sums[:, 0]
+    predictions = in_own_units(fit, fit.family.link.mean(eta)).reshape(len(sums), -1)
+    changes = np.zeros((len(shares), predictions.shape[1]))
+    np.add.at(changes, order, np.diff(predictions, axis=0))
+    return [predictions[0], *changes]
+
+
+def cut_points(fit: Fit) -> Array:
+    """What each equation adds to its sum of reasons, which is 0 but in an ordinal model."""
+    predictor = fit.estimate.predictor
+    return np.asarray(np.ravel(predictor.anchor) - Reasons(fit).predictor.anchor)
