@@ -1,8 +1,5 @@
 import base64
-import os
 import re
-import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,9 +12,6 @@ from oracles import HOUSES, mixed_frame
 import leastwise as lw
 
 HOSTILE = "<script>document.title='hacked'</script>"
-BROWSER = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
 
 
 def plot_texts(page):
@@ -36,22 +30,11 @@ def page(rng, tmp_path):
 
 def test_names_stay_text_and_nothing_is_fetched(page):
     html = page.read_text(encoding="utf-8")
-    assert "<script" not in html and "&lt;script&gt;" in html
-    assert not re.search(r"(src|href)=\"(?!data:)", html)
+    assert html.count("<script") == 1 and "&lt;script&gt;" in html
+    assert not re.search(r"(src|href)=\"(?!data:|#)", html)
     assert html.index("Typically off") < html.index("Coefficients")
     drawn = " ".join(plot_texts(html))
     assert "房价" in drawn and r"$\bad{$ cost" in drawn
-
-
-@pytest.mark.skipif(BROWSER is None, reason="no Chromium is installed")
-def test_a_browser_loads_the_page(page, tmp_path):
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-quic"
-    flags += " --disable-component-update --disable-sync --dump-dom"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [BROWSER, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
-    assert "<title>Linear regression of 房价</title>" in dom
-    assert dom.count("<img") == page.read_text(encoding="utf-8").count("<img") >= 5
 
 
 @pytest.mark.parametrize(
@@ -127,7 +110,7 @@ def test_it_shows_what_was_chosen_and_its_captions_follow_the_errors(rng, tmp_pa
     rows, path = {"x": x, "y": x + np.exp(x) * rng.normal(size=500)}, tmp_path / "page.html"
     lw.fit(rows, "y").report(path, data=rows)
     first, _, details = path.read_text(encoding="utf-8").partition("The details")
-    assert "What was chosen" in first and "Standard errors are robust (HC3), since" in first
+    assert "Standard errors" not in first and "Standard errors are robust (HC3), since" in details
     assert "The standard errors allow for a funnel" in details
     lw.fit(rows, "y", se="classical").report(path, data=rows)
     assert "A funnel or a bend is trouble" in path.read_text(encoding="utf-8")

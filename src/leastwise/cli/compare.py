@@ -18,14 +18,15 @@ def run(given: Given) -> None:
     files = given.pop("files")
     as_json = given.pop("json", False)
     report_path = take_report(given)
+    rates = given.pop("learning_rate", [])
     options = Options(**given)
-    specs = specs_to_compare(options)
+    specs = specs_to_compare(options, rates)
     with outputs([report_path], files) as (page,):
         check_report_name(report_path)
         with (
             progress() as monitor,
             running(options.threads, options.scheduler, monitor) as runner,
-            FileTable(files, specs[0].reading) as table,
+            FileTable(files, next(iter(specs.values())).reading) as table,
         ):
             trials = compare(rows_where(table, options.where, options.numeric), specs, runner)
         if page is not None:
@@ -52,7 +53,8 @@ def _as_object(trial: Trial, exact: Trial) -> dict[str, Any]:
             "terms": [],
             "metrics": {"train": dict.fromkeys(result["metrics"]["train"]), "test": {}, "cv": {}},
             "solver": dict.fromkeys(result["solver"])
-            | {"name": trial.solver, "converged": False, "history": []},
+            | {"name": trial.solver, "converged": False}
+            | {"history": trial.history, "learning_rate": trial.learning_rate},
             "findings": [{"code": "failed", "columns": [], "message": trial.error}],
         }
     return result | {"seconds": trial.seconds, "distance": trial.distance, "error": trial.error}

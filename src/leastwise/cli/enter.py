@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from leastwise.cli.common import Given, say
+from leastwise.cli.common import Given, check_report_name, outputs, say, take_report
+from leastwise.cli.diverged import showing_divergence
+from leastwise.cli.fit import fit_one
 from leastwise.design.spec.making import make_spec
 from leastwise.design.spec.options import Options
 from leastwise.errors import DataError, counted, quoted
 from leastwise.inference.results.record import Finding
 from leastwise.messages import Mention, Message
 from leastwise.passes.execution.running import running
-from leastwise.pipeline.fit import fit_table
 from leastwise.present.cautions import as_items
 from leastwise.present.equation import equations
-from leastwise.present.summary import working
 from leastwise.present.text import laid_out
+from leastwise.present.working import working
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions
@@ -68,7 +69,24 @@ def _take(words: Iterator[str], prompt: str, count: int, parse: Parse) -> list[f
 
 def run(given: Given) -> None:
     """The command that reads a small table from prompts or a pipe, and prints its equation."""
+    path = take_report(given)
+    check_report_name(path)
     spec = make_spec(Options(target="y", family="linear", **given))
+    with showing_divergence(spec.steps, path), outputs([path], []) as (page,):
+        table = _table()
+        with running() as runner:
+            fit = fit_one(table, spec, runner, page)
+    if fit.result.steps:
+        say(laid_out(working(fit.result.steps)) + "\n")
+    say(equations(fit, most_terms=None)[0])
+    # Most remedies are options of fit, which this command does not have.
+    findings = [Finding(f.code, f.columns, _without_remedy(f.message)) for f in fit.result.findings]
+    if findings:
+        print(laid_out([as_items("Findings", findings)]), file=sys.stderr)
+
+
+def _table() -> FrameTable:
+    """The table that is typed at prompts, or piped in."""
     typed = sys.stdin.isatty()
     words = iter([] if typed else sys.stdin.buffer.read().decode("utf-8-sig", "replace").split())
 
@@ -82,16 +100,7 @@ def run(given: Given) -> None:
     if (extra := next(words, None)) is not None:
         raise DataError(f"{quoted(extra)} follows the last of the {samples} rows. Check m and n.")
     names = [*(f"x{position + 1}" for position in range(features)), "y"]
-    table = FrameTable(dict(zip(names, np.array(rows).T, strict=True)), ReadOptions())
-    with running() as runner:
-        fit = fit_table(table, spec, runner).fit
-    if fit.result.steps:
-        say(laid_out(working(fit.result.steps)) + "\n")
-    say(equations(fit, most_terms=None)[0])
-    # Most remedies are options of fit, which this command does not have.
-    findings = [Finding(f.code, f.columns, _without_remedy(f.message)) for f in fit.result.findings]
-    if findings:
-        print(laid_out([as_items("Findings", findings)]), file=sys.stderr)
+    return FrameTable(dict(zip(names, np.array(rows).T, strict=True)), ReadOptions())
 
 
 def _without_remedy(message: str) -> str:

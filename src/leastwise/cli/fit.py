@@ -12,6 +12,7 @@ from leastwise.cli.common import (
     say_fit,
     take_report,
 )
+from leastwise.cli.diverged import showing_divergence
 from leastwise.cli.progress import progress
 from leastwise.design.spec.making import also_reading, make_spec
 from leastwise.design.spec.model_spec import ModelSpec
@@ -48,7 +49,10 @@ def run(given: Given) -> None:
         spec = also_reading(spec, [by])
     if "diagnose" not in given:
         spec = replace(spec, diagnosed_rows=_DIAGNOSED_ROWS)
-    with outputs(paths, files) as (model, page, figures):
+    with (
+        showing_divergence(spec.steps, paths[1], quiet=as_json),
+        outputs(paths, files) as (model, page, figures),
+    ):
         check_report_name(paths[1])
         _check_names(files, paths[0], options.target or options.formula)
         with (
@@ -62,7 +66,7 @@ def run(given: Given) -> None:
             if each.is_many:
                 found = _fit_many(table, spec, each, runner, page)
             else:
-                found = _fit_one(table, spec, runner, page)
+                found = fit_one(table, spec, runner, page)
         if model is not None:
             model.write(to_bytes(found))
         if figures is not None:
@@ -70,7 +74,8 @@ def run(given: Given) -> None:
     say_fit(found, as_json)
 
 
-def _fit_one(table: Table, spec: ModelSpec, runner: Runner, page: BinaryIO | None) -> Fit:
+def fit_one(table: Table, spec: ModelSpec, runner: Runner, page: BinaryIO | None) -> Fit:
+    """The fit of one model, whose report is written to any `page`."""
     outcome = fit_any(table, replace(spec, diagnose=spec.diagnose or page is not None), runner)
     if page is not None:
         from leastwise.pipeline.story import of_training

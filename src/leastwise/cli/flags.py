@@ -80,6 +80,11 @@ def window(text: str) -> int | str:
     return "all" if text.lower() == "all" else int(text)
 
 
+def rates(text: str) -> list[float]:
+    """The learning rates of a list with commas. argparse names this function when it complains."""
+    return list(dict.fromkeys(map(float, text.split(","))))
+
+
 def _output(names: str, help: str, **settings: Any) -> Flag:
     return Flag(_OUTPUT, names.split(), {"help": help, **settings})
 
@@ -110,6 +115,15 @@ MANY = [
         },
     ),
 ]
+RATES = Flag(
+    "learning rates",
+    ["--learning-rate"],
+    {
+        "help": "a rate for every gradient solver, or several to run gd at each",
+        "metavar": "R,...",
+        "type": rates,
+    },
+)
 ALL = _output("--all", "fold no category, and merge no findings", action="store_true")
 THRESHOLD = _output(
     "--threshold",

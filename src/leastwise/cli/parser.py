@@ -33,7 +33,9 @@ A hypothesis is linear in the terms. A column's name tests all of its terms.""",
 
 The model must have been fitted with --updatable.""",
     "show": "  leastwise show model.json",
-    "compare": "  leastwise compare houses.csv -y price --test-size 0.2",
+    "compare": """\
+  leastwise compare houses.csv -y price --test-size 0.2
+  leastwise compare houses.csv -y price --learning-rate 0.01,0.1,1""",
     "enter": """\
   echo 3 1  1 3  2 5  3 7 | leastwise enter
 
@@ -180,16 +182,17 @@ def build_parser() -> argparse.ArgumentParser:
         "show", "MODEL [options]", "print the summary of a saved model", "saved:run_show"
     )
     flags.add(subparser, [flags.ALL, flags.JSON])
-    not_compared = ["solver", "absorb", "auto", "updatable", "steps"]
+    not_compared = ["solver", "learning_rate", "absorb", "auto", "updatable", "steps"]
     subparser = command(
         "compare", "FILE... [options]", "run every solver on one table", "compare:run"
     )
     flags.add(subparser, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, without=not_compared))
-    flags.add(subparser, [flags.REPORT, flags.JSON, *flags.of_topics(READING, MACHINES)])
+    flags.add(subparser, [flags.RATES, flags.REPORT, flags.JSON])
+    flags.add(subparser, flags.of_topics(READING, MACHINES))
     subparser = command(
         "enter", "[options]", "type a small table, and get the equation", "enter:run"
     )
-    flags.add(subparser, flags.of_topics(SOLVER))
+    flags.add(subparser, [*flags.of_topics(SOLVER), flags.REPORT])
     subparser = command(
         "export", "MODEL --to sql", "print the prediction as SQL", "saved:run_export"
     )

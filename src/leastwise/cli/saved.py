@@ -77,7 +77,7 @@ def run_tabulate(given: Given) -> None:
 
 def run_export(given: Given) -> None:
     """The command that prints a saved model's prediction as SQL."""
-    from leastwise.present.sql.prediction import to_sql
+    from leastwise.present.sql.export import to_sql
 
     fit = file.read(given["model"])
     sql = to_sql(fit, given.get("dialect", "duckdb"), given.get("probability_of"))

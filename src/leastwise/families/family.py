@@ -15,7 +15,7 @@ from leastwise.families.links import Link
 from leastwise.families.properties import Property, Reasons
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.core.residuals import Loss
-from leastwise.numerics.distributions import critical_value
+from leastwise.numerics.distributions import count_interval, critical_value
 
 
 class Derivatives(NamedTuple):
@@ -46,6 +46,19 @@ class Uncertainty(NamedTuple):
     spare_rows: int  # its residual degrees of freedom
     weights: Array | float = 1.0  # of the new rows, each of which has 1 / weight of the variance
     excess_variance: tuple[float, float] = (0.0, 0.0)  # of a count, per mean and per mean^2
+
+
+class CountSpread(NamedTuple):
+    """The negative binomial that bounds a count. At a mean m, its variance is m + a m + b m^2."""
+
+    linear: float  # a
+    quadratic: float  # b
+    coverage: float
+
+    def bounds(self, mean: Array, eta_sd: Array) -> tuple[Array, Array]:
+        """The bounds of counts whose means are known to these relative errors."""
+        own = self.linear / np.maximum(mean, 1e-100) + self.quadratic
+        return count_interval(mean, own + eta_sd**2 * (1 + self.quadratic), self.coverage)
 
 
 class Ratio(NamedTuple):
@@ -288,6 +301,10 @@ class Family(ABC):
         """Bounds on the mean: the bounds on eta, through the link."""
         margin = critical_value(uncertainty.coverage, uncertainty.df) * uncertainty.eta_sd
         return self.link.mean(eta - margin), self.link.mean(eta + margin)
+
+    def count_spread(self, uncertainty: Uncertainty) -> CountSpread | None:
+        """The distribution behind the `prediction_interval` of a count; None for other targets."""
+        return None
 
     @abstractmethod
     def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:

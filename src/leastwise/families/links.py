@@ -6,7 +6,7 @@ several equations are beside their families, in `multinomial` and `ordinal`.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -21,10 +21,13 @@ INTERCEPT = "intercept"
 
 
 class Sql(Protocol):
-    """The pieces of a database's SQL that a link writes its mean with."""
+    """The pieces that a link writes its mean with, in SQL or in the script of a report."""
 
     def shared(self, value: str, /) -> str:
         """A name for a value that is used several times, and computed once."""
+
+    def case(self, cases: Iterable[tuple[str, str]], otherwise: str | None = None, /) -> str:
+        """The value beside the first condition that holds, or else `otherwise`."""
 
     def double(self, value: str, /) -> str:
         """The value as a double-precision number."""
@@ -194,7 +197,7 @@ class NormalQuantile(Link):
     def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
         """The normal distribution function, from its tail. Past 40 deviations, the tail is 0."""
         eta = sql.shared(eta)
-        size = f"CASE WHEN abs({eta}) > 40 THEN 40e0 ELSE abs({eta}) + 1e0 - 1e0 END"
+        size = sql.case([(f"abs({eta}) > 40", "40e0")], f"abs({eta}) + 1e0 - 1e0")
         size = sql.shared(sql.double(size))  # no smaller than 1e-16 unless it is 0
         t = sql.shared(f"(3e0 / (3e0 + {size}))")
         u = sql.shared(f"(2e0 * {t} - 1e0)")
@@ -204,7 +207,7 @@ class NormalQuantile(Link):
             total = f"({total} * {u} + {sql.literal(coefficient)})"
         tail = f"{t} * {sql.exp(f'{total} - {size} * {size} / 2e0')}"
         tail = sql.shared(f"({tail})")
-        return f"CASE WHEN {eta} > 0 THEN 1e0 - {tail} ELSE {tail} END"
+        return sql.case([(f"{eta} > 0", f"1e0 - {tail}")], tail)
 
 
 @cache

@@ -11,11 +11,11 @@ from typing import Self
 import numpy as np
 
 from leastwise.checks import check_number
-from leastwise.families.family import Derivatives, FittedRows, Uncertainty
+from leastwise.families.family import CountSpread, Derivatives, FittedRows, Uncertainty
 from leastwise.families.from_zero import FromZero
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.distributions import count_interval, critical_value, log_beta, normal_cdf
+from leastwise.numerics.distributions import critical_value, log_beta, normal_cdf
 
 LARGEST_THETA = 1e12  # stands for infinity, where the model is Poisson's
 _FARTHEST = 320.0  # past this eta is held fixed, so that score / curvature stays finite
@@ -99,25 +99,18 @@ class NegativeBinomial(FromZero):
         ways = -np.log(y) - log_beta(theta, y)
         return float((ways - theta * np.log1p(y / theta) - y * np.log1p(theta / y)) @ weights)
 
-    def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
-        """Bounds for the spread that theta gives a count, plus the error of its mean.
+    def count_spread(self, uncertainty: Uncertainty) -> CountSpread:
+        """The spread that theta gives a count.
 
         In few rows theta is both too large and unsure, as a variance over n would be. So the spread
         is taken over n - k, and the tails reach as far as t's.
         """
         excess = uncertainty.rows / uncertainty.spare_rows / self._size
-        coverage = (
-            2
-            * float(
-                normal_cdf(np.array(critical_value(uncertainty.coverage, uncertainty.spare_rows)))
-            )
-            - 1
-        )
-        return count_interval(
-            self.link.mean(eta),
-            excess + uncertainty.eta_sd**2 * (1 + excess),
-            min(coverage, 1 - 1e-15),
-        )
+        reach = critical_value(uncertainty.coverage, uncertainty.spare_rows)
+        return CountSpread(0.0, excess, min(2 * float(normal_cdf(np.array(reach))) - 1, 1 - 1e-15))
+
+    def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
+        return self.count_spread(uncertainty).bounds(self.link.mean(eta), uncertainty.eta_sd)
 
 
 def _log_ratio(less_one: Array, ratio: Array) -> Array:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from leastwise.families.family import Derivatives, Uncertainty
+from leastwise.families.family import CountSpread, Derivatives, Uncertainty
 from leastwise.families.from_zero import FromZero
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.core.residuals import derivatives
-from leastwise.numerics.distributions import count_interval, log_gamma, x_log_x
+from leastwise.numerics.distributions import log_gamma, x_log_x
 
 _LEAST_ETA = -320.0  # below this the mean is held fixed, so that score / curvature stays finite
 
@@ -47,15 +47,14 @@ class Poisson(FromZero):
             y = np.arange(len(weights), dtype=np.float64)
         return float((x_log_x(y) - y - log_gamma(y + 1)) @ weights)
 
+    def count_spread(self, uncertainty: Uncertainty) -> CountSpread:
+        return CountSpread(*uncertainty.excess_variance, uncertainty.coverage)
+
     def prediction_interval(self, eta: Array, uncertainty: Uncertainty) -> tuple[Array, Array]:
         """The bounds of a negative binomial, which allows for overdispersion and the mean's error.
 
         The weight of a rate is its exposure, so the bounds are those of its count over that.
         """
         count = self.link.mean(eta) * uncertainty.weights
-        linear, quadratic = uncertainty.excess_variance
-        excess = (
-            linear / np.maximum(count, 1e-100) + quadratic + uncertainty.eta_sd**2 * (1 + quadratic)
-        )
-        lower, upper = count_interval(count, excess, uncertainty.coverage)
+        lower, upper = self.count_spread(uncertainty).bounds(count, uncertainty.eta_sd)
         return lower / uncertainty.weights, upper / uncertainty.weights

@@ -9,8 +9,10 @@ from msgspec import structs
 from leastwise.design.design import Design, Separated
 from leastwise.design.effects import Combination
 from leastwise.design.spec.model_spec import PenaltySpec, SolverSpec
+from leastwise.errors import FitError
 from leastwise.families import Family
 from leastwise.fitting.estimate import Bread, Estimate, LinearPredictor
+from leastwise.fitting.optimisers.landscape import Landscape
 from leastwise.fitting.reductions.two_stages import Regression, Stages
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.totals import AbsorbedPath, Totals
@@ -18,6 +20,7 @@ from leastwise.numerics.arrays import Array
 from leastwise.numerics.solvers.descent import Point
 from leastwise.numerics.solvers.smooth import Smooth
 from leastwise.numerics.solvers.solution import Path, Problem, Solution, involved
+from leastwise.numerics.system import Columns
 from leastwise.passes.batches import Batch, Step
 from leastwise.passes.dataset import Dataset
 
@@ -87,11 +90,24 @@ class TwoStages(NamedTuple):
 
 
 class Descent(NamedTuple):
-    """The settings of a gradient solver, and some of the points that it passed."""
+    """The account of a gradient solver's run, whole enough to be shown if it diverged."""
 
+    solver: SolverSpec
     learning_rate: float
     batch_size: int | None
     points: list[Point]
+    history: list[float]
+    names: list[str]  # of the slopes
+    columns: Columns
+    is_squared: bool  # whether the loss is the squared error
+    is_penalised: bool
+    landscapes: list[Landscape]  # of this run and of one on the other scale, for two coefficients
+
+
+class DivergedError(FitError):
+    """The error of a descent whose loss grew."""
+
+    descent: Descent
 
 
 class Ties(NamedTuple):

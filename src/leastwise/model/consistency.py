@@ -18,6 +18,7 @@ from leastwise.design.expression import DATE_PARTS, columns_in, depth, numbers_i
 from leastwise.design.relations import Relation
 from leastwise.design.series import Series
 from leastwise.design.splines import Spline
+from leastwise.fitting.optimisers.landscape import ANGLES, RADII
 from leastwise.inference.results.record import Fit, Result, RowSummary
 from leastwise.inference.results.scatter import COVERAGES
 from leastwise.tables.table import NUMERIC_FORMS
@@ -33,6 +34,12 @@ def check_consistency(fit: Fit) -> None:
     if fit.summary:
         _check_summary(fit, fit.summary)
     _check_for_new_rows(fit)
+    for each in fit.landscapes or ():
+        shapes = [np.shape(array) for array in (each.minimum, each.basis, each.losses)]
+        sound = shapes == [(2,), (2, 2), (len(ANGLES), len(RADII))] and np.shape(each.path)[1:] == (
+            2,
+        )
+        _require(sound, "the picture of its descent is wrong")
     if fit.series:
         _check_series(fit, fit.series)
     _require(fit.series or not fit.result.backtest, "its series is missing")

@@ -431,7 +431,7 @@ class Model:
         A multinomial or ordinal model gives the likeliest class, or the probability of the class
         that `probability_of` names.
         """
-        from leastwise.present.sql.prediction import to_sql
+        from leastwise.present.sql.export import to_sql
 
         return to_sql(self._fit, dialect, probability_of)
 

@@ -1,7 +1,7 @@
 """A comparison of the time and accuracy of every solver on one table."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 import numpy as np
@@ -12,6 +12,7 @@ from leastwise.design.spec.making import make_spec, names_classes
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.spec.options import Options, SolverName, checked
 from leastwise.errors import LeastwiseError, UsageError
+from leastwise.fitting.optimum import DivergedError
 from leastwise.inference.results.record import Fit
 from leastwise.messages import Message
 from leastwise.numerics.arrays import finite
@@ -25,26 +26,44 @@ from leastwise.pipeline.series.lags import with_lags
 from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions, Table
 
+MOST_RATES = 8
+
 
 @dataclass(frozen=True)
 class Trial:
     """One solver's result: its fit and its distance from the exact fit, or why it failed."""
 
+    label: str  # the solver, with its rate if several are compared
     solver: str
     seconds: float
+    learning_rate: float | None = None  # of a gradient solver
+    history: list[float] = field(default_factory=list)  # of its loss, also if it diverged
     fit: Fit | None = None
     distance: float | None = None
     error: str | None = None
 
 
-def specs_to_compare(options: Options) -> list[ModelSpec]:
-    """A specification for each solver, the exact one first, with the options that apply to it."""
+def specs_to_compare(options: Options, rates: list[float]) -> dict[str, ModelSpec]:
+    """A specification for each solver by its label, the exact one first.
+
+    Each has the options that apply to it. With several `rates`, plain descent runs at each of them
+    in place of the other solvers.
+    """
+    if len(rates) > MOST_RATES:
+        raise UsageError(
+            f"compare takes up to {MOST_RATES} learning rates, so that each can be seen."
+        )
+    options = replace(options, learning_rate=rates[0] if rates else None)
     options = checked(options)
     if options.penalty == "lasso" or (options.penalty == "elastic-net" and options.l1_ratio != 0):
         raise UsageError("compare takes the ridge penalty only, since most solvers do.")
     if options.family == "auto" and not names_classes(options):
         options = replace(options, family="linear")  # as it is whenever a solver is named
-    return [make_spec(_for_solver(options, solver)) for solver in get_args(SolverName)]
+    if len(rates) < 2:
+        return {solver: make_spec(_for_solver(options, solver)) for solver in get_args(SolverName)}
+    runs = {f"gd {rate:.12g}": replace(options, solver="gd", learning_rate=rate) for rate in rates}
+    runs = {"auto": _for_solver(options, "auto")} | runs
+    return {label: make_spec(each) for label, each in runs.items()}
 
 
 def _for_solver(options: Options, solver: SolverName) -> Options:
@@ -54,14 +73,14 @@ def _for_solver(options: Options, solver: SolverName) -> Options:
     return replace(options, solver=solver, batch_size=batch_size)
 
 
-def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]:
+def compare(table: Table, specs: dict[str, ModelSpec], runner: Runner) -> list[Trial]:
     """A trial for each specification.
 
     The first gives the exact answer. If that one fails, the data is at fault and the error is
     raised. Any later failure is recorded in its trial.
     """
     trials: list[Trial] = []
-    for asked in specs:
+    for label, asked in specs.items():
         rows, spec = with_lags(table, asked, runner)
         solver = spec.solver.name
         _warm_up(spec, runner)
@@ -72,11 +91,19 @@ def compare(table: Table, specs: list[ModelSpec], runner: Runner) -> list[Trial]
         except LeastwiseError as error:
             if not trials:
                 raise
-            trials.append(Trial(solver, time.perf_counter() - start, error=_message_of(error)))
+            trial = Trial(label, solver, time.perf_counter() - start, error=_message_of(error))
+            if isinstance(error, DivergedError):
+                descent = error.descent
+                trial = replace(trial, learning_rate=descent.learning_rate, history=descent.history)
+            trials.append(trial)
             continue
         seconds = time.perf_counter() - start
         exact = (trials[0].fit if trials else None) or fit
-        trials.append(Trial(solver, seconds, _named(fit, solver), _distance(fit, exact, moments)))
+        report = fit.result.solver
+        trial = Trial(label, solver, seconds, report.learning_rate, report.history)
+        trials.append(
+            replace(trial, fit=_named(fit, solver), distance=_distance(fit, exact, moments))
+        )
     return trials
 
 

@@ -131,7 +131,8 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
     count = len(design.numeric_inputs)
     ranges = Ranges(extremes.low[:count], extremes.high[:count])
     centres = Centres(fitted.sample.columns.mean[:-1], fitted.sample.columns.spread[:-1])
-    fit = Fit(design, estimate.family, predictor, result, ranges, centres)
+    landscapes = (fitted.descent.landscapes if fitted.descent else None) or UNSET
+    fit = Fit(design, estimate.family, predictor, result, ranges, centres, landscapes=landscapes)
     if evidence.checked is None:
         return fit
     remedies = Remedies(fitted, spec, serial=bool(vcov and vcov.errors.time))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.design import powers
+from leastwise.families.links import INTERCEPT
 from leastwise.fitting.optimum import Descent, Fitted
 from leastwise.inference.results.record import Fit, Step
 from leastwise.messages import option
@@ -31,10 +32,21 @@ _RULES = {
 def with_steps(fit: Fit, fitted: Fitted) -> Fit:
     """The fit with its working. A direct solver takes one more pass, for the uncentred sums."""
     names = fit.coefficient_names
+    _check_count(names)
+    steps = _descent(fitted.descent, names) if fitted.descent else _direct(fitted, names)
+    return replace(fit, result=replace(fit.result, steps=list(steps)))
+
+
+def steps_of_descent(descent: Descent) -> list[Step]:
+    """The working of a descent that gave no fit."""
+    names = [INTERCEPT] * descent.columns.intercept + descent.names
+    _check_count(names)
+    return list(_descent(descent, names))
+
+
+def _check_count(names: list[str]) -> None:
     remedy = "Choose fewer with " + option("features") + "."
     limits.SHOWN_TERMS.check(len(names), f"A model of {len(names)} terms", remedy)
-    steps = _descent(fitted, fitted.descent, names) if fitted.descent else _direct(fitted, names)
-    return replace(fit, result=replace(fit.result, steps=list(steps)))
 
 
 def _step(text: str | list[str], columns: Sequence[str], rows: Sequence[str], values: Any) -> Step:
@@ -147,33 +159,32 @@ def _singular_values(factor: Array, penalised: bool) -> Step:
     )
 
 
-def _descent(fitted: Fitted, descent: Descent, names: list[str]) -> Iterator[Step]:
+def _descent(descent: Descent, names: list[str]) -> Iterator[Step]:
     """The steps of descent: any scaling, then the weights and gradient at each iteration."""
-    columns = fitted.sample.columns
-    solver = fitted.solver
+    columns = descent.columns
+    solver = descent.solver
     if solver.scaling:
         text = "Descent works on z = (x - centre) / SD, so the weights below are of z."
         spreads = [columns.mean[:-1] * columns.intercept, columns.sample_scale]
-        yield _step(text, fitted.sample.design.names, ["centre", "SD"], spreads)
+        yield _step(text, descent.names, ["centre", "SD"], spreads)
     order = [*[-1] * columns.intercept, *range(columns.width)]
     points = descent.points
     unit = "epoch" if descent.batch_size else "iteration"
     labels = [str(each.iteration) for each in points]
-    family = fitted.estimate.family
-    loss = "MSE" if family.quadratic else "loss"
+    loss = "MSE" if descent.is_squared else "loss"
     text = f"The weights after each {unit}, at a rate of {descent.learning_rate:.6g}. "
     text += _RULES[solver.name]
     if descent.batch_size:
         text += " An epoch has a step for each shuffled batch of rows."
-    weights = [[*each.w[order], fitted.solution.history[each.iteration]] for each in points]
+    weights = [[*each.w[order], descent.history[each.iteration]] for each in points]
     yield _step(text, [*names, loss], labels, weights)
     x = "Z" if solver.scaling else "X"
     formula = (
         f"{x}'({x}w - y) / n, which is that of half the MSE"
-        if family.quadratic
+        if descent.is_squared
         else "that of the mean loss"
     )
-    if fitted.alpha:
+    if descent.is_penalised:
         formula += ", plus that of the penalty"
     text = f"The gradient there: {formula}."
     yield _step(text, names, labels, [each.gradient[order] for each in points])

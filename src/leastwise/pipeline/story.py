@@ -17,9 +17,10 @@ from leastwise.inference.findings.remedies import Remedies
 from leastwise.inference.findings.residuals import CODES, residual_findings
 from leastwise.inference.forecasting.forecast import Forecast, forecast, given_periods, past_of
 from leastwise.inference.forecasting.recursion import series_for_forecasts
-from leastwise.inference.questions.answers import Driver, Evaluation, Explanation
+from leastwise.inference.questions.answers import Driver, Evaluation, Explanation, Threshold
+from leastwise.inference.questions.classes import thresholds_on
 from leastwise.inference.questions.evaluation import evaluate
-from leastwise.inference.questions.explanation import NothingVariesError, explain, twins
+from leastwise.inference.questions.explanation import NothingVariesError, explain, leaders, twins
 from leastwise.inference.questions.profiles import Profile, profiles
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import encoded_rows, given_rows
@@ -52,6 +53,7 @@ class Story(NamedTuple):
     curves: tuple[tuple[Driver, Profile], ...] = ()
     evaluation: Evaluation | None = None  # of rows that were given later
     outlook: Outlook | None = None  # of a series
+    thresholds: tuple[Threshold, ...] = ()  # of two classes, on the rows that the story is of
 
 
 def outlook_of(fit: Fit, given: Block | None) -> Outlook:
@@ -74,7 +76,12 @@ def with_outlook(story: Story, table: Table | None, runner: Runner | None) -> St
 
 def of_training(fit: Fit, points: Points | None, table: Table, runner: Runner) -> Story:
     """The story of a fit that was just made and diagnosed on this table."""
-    return with_outlook(_with_drivers(fit, points, table, runner), table, runner)
+    story = with_outlook(_with_drivers(fit, points, table, runner), table, runner)
+    if fit.result.positive_class is None:
+        return story
+    return story._replace(
+        thresholds=tuple(thresholds_on(fit, given_rows(fit, table, runner, True)))
+    )
 
 
 def _with_drivers(fit: Fit, points: Points | None, table: Table, runner: Runner) -> Story:
@@ -86,7 +93,7 @@ def _with_drivers(fit: Fit, points: Points | None, table: Table, runner: Runner)
     except NothingVariesError:
         return Story(fit, points)
     least = _LEAST_IMPORTANCE * found.columns[0].importance
-    told = (each for each in found.columns if each.importance > least and each.claims)
+    told = (each for each in leaders(found.columns) if each.importance > least and each.claims)
     clear = [each for each in told if not twins(fit, each)][:_CURVES]
     curves = zip(clear, profiles(fit, rows, [each.name for each in clear]), strict=True)
     return Story(fit, points, found, tuple(each for each in curves if each[1].curves))

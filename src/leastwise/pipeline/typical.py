@@ -20,8 +20,9 @@ _MOST_INPUTS = 1000
 def with_typical(fit: Fit, rows: Batch | None) -> Fit:
     """The fit with the median or the commonest level of each input, and any median weight.
 
-    Columns that the model ties together take values that go together. Their levels are the
-    commonest among the rows that have the levels so far, and their numbers are the means there.
+    Columns that the model ties together take values that go together. Each level is the
+    commonest that some row has beside the levels so far, and their numbers are the means in such
+    rows.
     """
     design = fit.design
     if rows is None or len(design.inputs) > _MOST_INPUTS:
@@ -33,7 +34,10 @@ def with_typical(fit: Fit, rows: Batch | None) -> Fit:
     for each in design.inputs:
         if not each.is_number:
             labels = labels_in(block, each.name)
-            code = int(np.bincount(labels.codes[alike if each.name in tied else ...]).argmax())
+            counts = np.bincount(labels.codes)
+            if each.name in tied:
+                counts *= np.bincount(labels.codes[alike], minlength=len(counts)) > 0
+            code = int(counts.argmax())
             typical[each.name] = labels.dictionary[code].as_py()
             alike &= (labels.codes == code) | (each.name not in tied)
     numbers = [each.name for each in design.inputs if each.name not in typical]

@@ -3,7 +3,8 @@
 from leastwise.pipeline.compare import Trial
 from leastwise.present import wording
 from leastwise.present.cautions import as_items, ranked
-from leastwise.present.text import Cells, laid_out, number
+from leastwise.present.text import Cells, Section, laid_out, number
+from leastwise.present.working import loss_chart
 
 _ITERATIONS = (0, 1, 3, 10, 100, 1000)
 
@@ -16,13 +17,13 @@ def comparison_table(trials: list[Trial]) -> Cells:
     rows = [["Solver", "Seconds", "Iterations", f"Train {label}", f"Test {label}", "Distance"]]
     for trial in trials:
         if trial.fit is None:
-            rows.append([trial.solver, "failed"])
+            rows.append([trial.label, "diverged" if trial.history else "failed"])
             continue
         solver = trial.fit.result.solver
         metrics = trial.fit.result.metrics
         steps = "-" if solver.iterations is None else f"{solver.iterations:,}"
         errors = [number(scores.get(key), 8) for scores in (metrics.train, metrics.test)]
-        name = trial.solver if solver.converged else f"{trial.solver} *"
+        name = trial.label if solver.converged else f"{trial.label} *"
         rows.append([name, f"{trial.seconds:.3f}", steps, *errors, number(trial.distance, 2)])
     return rows if trials[0].fit.result.metrics.test else [row[:4] + row[5:] for row in rows]
 
@@ -32,13 +33,12 @@ def comparison_notes(trials: list[Trial]) -> list[str]:
     notes = ["Distance: from the exact standardised coefficients, relative to the largest"]
     if any(trial.fit and not trial.fit.result.solver.converged for trial in trials):
         notes.append("* stopped before it converged")
-    return notes + [f"{trial.solver}: " + trial.error for trial in trials if trial.error]
+    return notes + [f"{trial.label}: " + trial.error for trial in trials if trial.error]
 
 
 def loss_curves(trials: list[Trial]) -> dict[str, list[float]]:
-    """The history of the training loss for each gradient solver, by the solver's name."""
-    reports = {trial.solver: trial.fit.result.solver for trial in trials if trial.fit}
-    return {name: each.history for name, each in reports.items() if each.learning_rate is not None}
+    """The history of the training loss for each gradient solver, by its label."""
+    return {trial.label: trial.history for trial in trials if trial.learning_rate is not None}
 
 
 def _progress(curves: dict[str, list[float]]) -> Cells:
@@ -56,12 +56,14 @@ def comparison(trials: list[Trial]) -> str:
     curves = loss_curves(trials)
     assert exact is not None
     grave, minor = ranked(exact.result.findings, exact.result)
-    return laid_out(
-        [
-            [wording.title(exact), *wording.setting(exact)],
-            [comparison_table(trials)],
-            comparison_notes(trials),
-            ["Training loss on the way (sgd counts epochs)", _progress(curves)] if curves else [],
-            as_items("Findings", grave + minor),
-        ]
-    )
+    by_epoch = " (sgd counts epochs)" if "sgd" in curves else ""
+    opening: list[Section] = [
+        [wording.title(exact), *wording.setting(exact)],
+        [comparison_table(trials)],
+        comparison_notes(trials),
+        [f"Training loss on the way{by_epoch}", _progress(curves)] if curves else [],
+    ]
+    of_one_solver = len({trial.solver for trial in trials[1:]}) == 1
+    chart = loss_chart(curves) if of_one_solver else ""
+    texts = [laid_out(opening), chart, laid_out([as_items("Findings", grave + minor)])]
+    return "\n\n".join(filter(None, texts))

@@ -18,6 +18,7 @@ from leastwise.present.text import rounded
 ASSOCIATION = "These are associations in the data, and need not be causes."
 # An interval is lopsided if its centre is further from the estimate than this share of its margin.
 _LOPSIDED = 0.05
+_INTERVAL = ", with a 95% interval of "
 _TRACE = 1e-6  # the relative size below which an effect is negligible
 _LATER = {365.0: "A year later", 7.0: "A week later", 1.0: "A day later", 1 / 24: "An hour later"}
 
@@ -51,8 +52,11 @@ def told_once(drivers: list[Driver]) -> list[Driver]:
     return found
 
 
-def in_words(fit: Fit, driver: Driver) -> str:
-    """A sentence such as '100 more area: 5,900 more, give or take 600'."""
+def in_words(fit: Fit, driver: Driver, plain: bool = False) -> str:
+    """A sentence such as '100 more area: 5,900 more, give or take 600'.
+
+    A `plain` one does not call a lopsided interval by its name.
+    """
     repeats = listing(driver.repeats, 3)
     if not driver.claims:
         if driver.repeats and driver.name not in fit.design.columns:
@@ -72,7 +76,8 @@ def in_words(fit: Fit, driver: Driver) -> str:
         return f"It moves so nearly with {listing(others, 2)} that its own effect is unclear."
     claims = [claim for claim in driver.claims if claim.kind != "gap"] or driver.claims
     held = " A bound holds it, so this does not come from the rows alone." if is_held else ""
-    return f"{'; '.join(_of_claim(fit, driver, claim) for claim in claims)}.{held}{shared}"
+    text = "; ".join(_of_claim(fit, driver, claim) for claim in claims)
+    return f"{text.replace(_INTERVAL, ', likely from ') if plain else text}.{held}{shared}"
 
 
 def _of_claim(fit: Fit, driver: Driver, claim: Claim) -> str:
@@ -147,7 +152,7 @@ def _change(fit: Fit, claim: Claim) -> str:
     if low is None or high is None or margin <= 1e-9 * abs(value):
         return text
     if abs(low + margin - value) > _LOPSIDED * margin:
-        return f"{text}, with a 95% interval of {_signed(fit, low)} to {_signed(fit, high)}"
+        return f"{text}{_INTERVAL}{_signed(fit, low)} to {_signed(fit, high)}"
     return f"{text}, give or take {_signed(fit, margin)}"
 
 

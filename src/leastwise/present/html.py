@@ -10,8 +10,8 @@ from leastwise.present import quality, wording
 from leastwise.present.cautions import ranked
 from leastwise.present.coefficients import SUMMARY_ALL, coefficient_tables
 from leastwise.present.forecasts import backtest_verdict
-from leastwise.present.summary import working
 from leastwise.present.text import Section, safe
+from leastwise.present.working import working
 
 
 @cache

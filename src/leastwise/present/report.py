@@ -4,6 +4,8 @@ import base64
 import io
 import threading
 import warnings
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -11,27 +13,32 @@ from matplotlib.figure import Figure
 
 from leastwise._version import __version__
 from leastwise.errors import listing
+from leastwise.fitting.optimisers.landscape import Landscape
+from leastwise.fitting.optimum import Descent
 from leastwise.inference.questions.contribution import varied_by_source
-from leastwise.inference.questions.explanation import twins
-from leastwise.inference.results.record import Fit
+from leastwise.inference.questions.explanation import leaders, twins
+from leastwise.inference.results.record import Fit, Step
 from leastwise.pipeline.compare import Trial
 from leastwise.pipeline.story import Story
 from leastwise.present import answers, comparison, quality, wording
-from leastwise.present.cautions import GRAVE, ranked
+from leastwise.present.cautions import ranked
 from leastwise.present.coefficients import SHOW_ALL, coefficient_tables, per_deviation
 from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
 from leastwise.present.equation import equation_pieces, equations
+from leastwise.present.first_screen import bars_of, caution_of, plain_verdict, thresholds_table
 from leastwise.present.forecasts import (
     backtest_verdict,
     forecast_cells,
     forecast_name,
     forecast_notes,
 )
-from leastwise.present.html import render
+from leastwise.present.html import filled, render
+from leastwise.present.panel.content import panel_of
+from leastwise.present.plots.descent import landscape_figure, loss_figure
 from leastwise.present.plots.effect import effect_figure
 from leastwise.present.plots.figures import figures
 from leastwise.present.plots.forecast import forecast_figure
-from leastwise.present.plots.of_model import loss_figure
+from leastwise.present.working import working
 
 _CAPTIONS = {
     "loss": "The loss should fall, then flatten.",
@@ -46,9 +53,9 @@ _CAPTIONS = {
     "roc": "The further above the line, the better the classes are ranked.",
     "calibration": "On the line, a predicted probability comes true that often.",
 }
-_HEADLINES = GRAVE | {
-    "near-collinear": "Some columns nearly repeat each other, which hides their effects.",
-    **dict.fromkeys(("missing", "bad-rows"), "Many rows were left out."),
+_PATHS = {
+    True: "From the ring towards the cross, the lowest loss. With scaling, the bowl is rounder.",
+    False: "In the columns' own units the bowl can be a narrow valley, along which steps are slow.",
 }
 _CAUTIONS = 3  # the most findings on the first screen
 _BARS = 8  # the most columns in the bar chart of importance
@@ -80,9 +87,9 @@ def _captions(fit: Fit) -> dict[str, str]:
         captions["coefficients"] += " Terms that share a column do not change one at a time."
     errors = fit.result.standard_errors
     if errors is not None and errors.kind != "classical":
+        also = "and so do prediction intervals" if fit.scatter else "but not prediction intervals"
         captions["residuals"] = (
-            "A bend is trouble. The standard errors allow for a funnel, though prediction "
-            "intervals do not."
+            f"A bend is trouble. The standard errors allow for a funnel, {also}."
         )
         captions["qq"] += " The standard errors do not assume that they are normal."
     if errors is not None and errors.time:
@@ -113,9 +120,8 @@ def _drivers(story: Story) -> dict[str, Any]:
         return {}
     fit = story.fit
     unclear = [each.name for each in found.columns[:_BARS] if twins(fit, each)]
-    clear = [each for each in told_once(found.columns) if not twins(fit, each)][:_BARS]
-    largest = max((each.importance for each in clear), default=0.0)
-    if not largest:
+    clear = [each for each in told_once(leaders(found.columns)) if not twins(fit, each)][:_BARS]
+    if not any(each.importance for each in clear):
         return {}
     caveat = "Each shows one column changing while all else stays the same"
     if any(profile.own_rows_of for _, profile in story.curves):
@@ -123,12 +129,19 @@ def _drivers(story: Story) -> dict[str, Any]:
     caveat += f". {ASSOCIATION}"
     if unclear:
         caveat += f" Not shown, since other columns nearly repeat them: {listing(unclear)}."
+    words = partial(in_words, fit, plain=True)
     return {
         "curves": [
-            embedded("effect", effect_figure(fit, profile, _LEVELS), in_words(fit, driver))
+            embedded("effect", effect_figure(fit, profile, _LEVELS), words(driver))
             for driver, profile in story.curves
         ],
-        "bars": [(d.name, round(100 * d.importance / largest), in_words(fit, d)) for d in clear],
+        "bars": list(
+            zip(
+                bars_of(clear, sum(each.importance for each in leaders(found.columns))),
+                map(words, clear),
+                strict=True,
+            )
+        ),
         "table": answers.drivers_table(found.columns),
         "notes": answers.explanation_notes(fit, found),
         "caveat": caveat,
@@ -142,19 +155,26 @@ def _forecast(story: Story) -> dict[str, Any]:
     if (outlook := story.outlook) is None:
         needs = listing(tested.given) if tested else ""
         return {"needs": needs} if needs else {}
-    caption = f"The forecast of {forecast_name(fit)}, with a 90% interval for each period to come."
+    caption = (
+        f"The forecast of {forecast_name(fit)}, with the range that holds about 90% of outcomes."
+    )
     return {
         "plot": embedded("forecast", forecast_figure(fit, outlook), caption),
         "table": forecast_cells(fit, outlook.forecast, tested, _FORECASTS),
         "notes": [
-            str(
-                backtest_verdict(fit)
-                or "The series is too short or too long for a trial of forecasts."
-            ),
-            *forecast_notes(fit, outlook.forecast),
+            *([] if tested else ["The series is too short or too long for a trial of forecasts."]),
             "A forecast assumes that the pattern of the past goes on.",
         ],
+        "details": forecast_notes(fit, outlook.forecast),
     }
+
+
+def _descent(loss: dict[str, str], landscapes: Sequence[Landscape]) -> list[dict[str, str]]:
+    """The figures of a descent: its loss, and then its paths over the contours."""
+    return [
+        loss,
+        *(embedded("path", landscape_figure(each), _PATHS[each.scaling]) for each in landscapes),
+    ]
 
 
 def report(story: Story, see_all: str = SHOW_ALL, **more: Any) -> str:
@@ -185,12 +205,21 @@ def report(story: Story, see_all: str = SHOW_ALL, **more: Any) -> str:
         "report.html",
         fit,
         heading=f"What predicts {outcome(fit)}",
-        verdict=verdict,
+        verdict=verdict and plain_verdict(verdict),
+        exact_verdict=verdict,
+        descent=_descent(plots.pop("loss"), fit.landscapes or ()) if "loss" in plots else [],
+        panel=panel_of(
+            fit,
+            [each.name for each in leaders(story.explanation.columns)] if story.explanation else [],
+        ),
+        thresholds=thresholds_table(fit, story.thresholds) if story.thresholds else None,
+        steps=working(result.steps or []),
         coefficients=tables,
         choices=choices,
         setting=[line for line in wording.setting(fit) if line not in choices],
-        cautions=[(_HEADLINES[f.code], f.message) for f in grave[:_CAUTIONS]],
-        other_findings=grave[_CAUTIONS:] + minor,
+        cautions=list(dict.fromkeys(map(caution_of, grave[:_CAUTIONS]))),
+        findings=grave + minor,
+        has_grave_findings=bool(grave),
         drivers=_drivers(story),
         has_rows=story.points is not None,
         time=plots.pop("time", None),
@@ -219,4 +248,17 @@ def comparison_report(trials: list[Trial]) -> str:
         comparison=comparison.comparison_table(trials),
         comparison_notes=comparison.comparison_notes(trials),
         losses=[embedded("loss", loss_figure(curves), _CAPTIONS["loss"])] if curves else [],
+    )
+
+
+def diverged_report(descent: Descent, steps: list[Step], error: str) -> str:
+    """The page of a descent that diverged: its figures, any steps, and then its error."""
+    loss = embedded("loss", loss_figure({descent.solver.name: descent.history}), _CAPTIONS["loss"])
+    return filled(
+        "diverged.html",
+        title="Gradient descent diverged",
+        descent=_descent(loss, descent.landscapes),
+        steps=working(steps),
+        error=error,
+        version=__version__,
     )

@@ -68,7 +68,7 @@ def figure_of(fit: Fit, value: float, digits: int = 3) -> str:
 def range_words(fit: Fit, level: float) -> str:
     """The words that lead the two ends of a range."""
     if predicts_chances(fit):
-        return f"With {100 * level:g}% confidence, it is from"
+        return f"It is {100 * level:g}% sure to be from"
     return f"About {100 * level:g}% of such cases are from"
 
 
@@ -135,8 +135,9 @@ def _reasons(fit: Fit, case: Case, found: dict[str, Any], at: int, digits: int) 
     )
     table = [["Why", "Points" if unit > 1 else "Change"]]
     for words, change in lines:
-        amount = round(unit * change, places)
-        table.append([words, "+" * (amount > 0) + rounded(amount + 0.0)])
+        amount = round(unit * change, places) + 0.0
+        text = f"{amount:,.{max(places, 0)}f}" if abs(places) < 7 else rounded(amount)
+        table.append([words, "+" * (amount > 0) + text])
     start = f"An average case gets {figure_of(fit, case.start[at], digits)}. From there:"
     rest = [f"{n} = {values[n]}" for n in found["assumed"] if n in hidden or n not in changes]
     notes = [f"Also taken as typical: {listing(rest, _MOST_LISTED)}."] if rest else []

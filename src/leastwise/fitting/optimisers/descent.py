@@ -11,14 +11,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.design.spec.model_spec import SolverSpec
-from leastwise.errors import FitError, UsageError
+from leastwise.errors import UsageError
 from leastwise.families import Family
 from leastwise.fitting.estimate import LinearPredictor, summed_scores
-from leastwise.fitting.optimum import Descent, Optimum
+from leastwise.fitting.optimisers.landscape import Ending, Landscape, surveyed
+from leastwise.fitting.optimum import Descent, DivergedError, Optimum
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.solve import Solver, measured_against
 from leastwise.messages import option
@@ -33,6 +35,7 @@ from leastwise.numerics.solvers.descent import (
     Evaluation,
     Schedule,
     Stopping,
+    Trace,
     descend,
     safe_schedule,
     stable_limit,
@@ -45,6 +48,9 @@ _FULL_BATCH_TOLERANCE = 1e-8
 _STOCHASTIC_TOLERANCE = 1e-3
 _FULL_BATCH_ITERATIONS = 20_000
 _STOCHASTIC_ROWS = 20_000_000  # visited in all, which sets the default number of epochs
+_DOOMED_ITERATIONS = 1000  # the most that are shown of a run whose rate must diverge
+_COMPARED_ITERATIONS = 200  # of the run on the other scale, whose path is drawn too
+_MOST_DRAWN_ROWS = 20_000  # if each point of a picture takes a pass
 _ROWS_A_CALL = 1 << 18  # Ctrl-C is heard between calls of the core
 
 
@@ -168,52 +174,127 @@ def _longest_row(centre: Array, unit: Array, batch: Batch) -> float:
     return float(((lengths + 1) * batch.weights_or_ones).max())
 
 
+class _Run(NamedTuple):
+    """One descent on one scale of the columns."""
+
+    loss: LossFunction
+    trace: Trace
+    weights: Array  # where it ended
+    batch: int | None
+    schedule: Schedule
+    safe: Schedule
+    diverged: bool
+
+
+def _run(solver: SolverSpec, penalty: Penalty, exact: Optimum) -> _Run:
+    sample = exact.sample
+    columns = sample.columns
+    kind = FromGram if exact.family.quadratic else FromRows
+    loss = kind(exact.family, sample, penalty, solver.scaling)
+    batch = 1 if solver.name == "sgd" else solver.batch_size
+    batch = None if batch is None else min(int(batch), columns.rows)
+    curvature = loss.curvature(stochastic=batch is not None)
+    safe = safe_schedule(solver.name, curvature, batch)
+    schedule = safe if solver.learning_rate is None else Schedule(solver.learning_rate)
+    is_doomed = batch is None and loss.constant_curvature and schedule is not safe
+    is_doomed = is_doomed and schedule.rate >= stable_limit(
+        solver.name, curvature, schedule.momentum
+    )
+    stopping = _stopping(solver, batch, columns.rows)
+    if is_doomed:
+        stopping = Stopping(0.0, min(stopping.most_iterations, _DOOMED_ITERATIONS), early=False)
+    stepper = Stepper(RULES[solver.name], columns.width + 1)
+    with _advancing(stepper, loss, batch, solver.seed) as advance:
+        watch = sample.rows.runner.monitor.descending
+        trace = descend(loss.evaluate, advance, stepper, schedule, stopping, watch)
+    worse = trace.history[-1] > trace.history[0] * (1 + 1e-9 if batch is None else 2)
+    diverged = is_doomed or trace.diverged or (worse and schedule is not safe)
+    return _Run(loss, trace, stepper.coefficients, batch, schedule, safe, diverged)
+
+
 def descend_from_zero(of_step: Solver, exact: Optimum) -> Optimum:
     """The end of a descent, measured against the `exact` answer, which the descent never sees."""
     solver = of_step.spec
     sample = exact.sample
     columns = sample.columns
-    kind = FromGram if exact.family.quadratic else FromRows
-    loss = kind(exact.family, sample, of_step.penalty, solver.scaling)
-    batch = 1 if solver.name == "sgd" else solver.batch_size
-    batch = None if batch is None else min(int(batch), columns.rows)
-    schedule, safe = _schedules(solver, loss, batch)
-    stepper = Stepper(RULES[solver.name], columns.width + 1)
-    stopping = _stopping(solver, batch, columns.rows)
-    with _advancing(stepper, loss, batch, solver.seed) as advance:
-        watch = sample.rows.runner.monitor.descending
-        trace = descend(loss.evaluate, advance, stepper, schedule, stopping, watch)
-    history = trace.history
-    worse = history[-1] > history[0] * (1 + 1e-9 if batch is None else 2)
-    if trace.diverged or (worse and solver.learning_rate is not None):
-        raise _diverged(solver.name, schedule, safe)
-    coef = stepper.coefficients[:-1] * loss.unit
+    run = _run(solver, of_step.penalty, exact)
+    history = run.trace.history
+    descent = Descent(
+        solver=solver,
+        learning_rate=run.schedule.rate,
+        batch_size=run.batch,
+        points=run.trace.points,
+        history=history,
+        names=sample.design.names,
+        columns=columns,
+        is_squared=exact.family.quadratic,
+        is_penalised=of_step.penalty.shrinks,
+        landscapes=_landscapes(solver, of_step.penalty, exact, run),
+    )
+    if run.diverged:
+        error = _diverged(solver.name, run.schedule, run.safe)
+        error.descent = descent
+        raise error
+    coef = run.weights[:-1] * run.loss.unit
     # Descent from zero never moves along a dependency, so it finds the shortest answer.
     target = svd.shortest(sample.system, Penalty(columns.scale), exact.solution)
     centre = columns.offset.hi[:-1] if solver.scaling else -columns.shift[:-1]  # less the shift
     solution = replace(
         measured_against(target, columns, solver.name, coef),
-        anchor=Doubled(stepper.coefficients[-1]) - float(centre @ coef),
-        converged=trace.converged,
+        anchor=Doubled(run.weights[-1]) - float(centre @ coef),
+        converged=run.trace.converged,
         iterations=len(history) - 1,
         history=history,
     )
-    return replace(exact, solution=solution, descent=Descent(schedule.rate, batch, trace.points))
+    return replace(exact, solution=solution, descent=descent)
 
 
-def _schedules(
-    solver: SolverSpec, loss: LossFunction, batch: int | None
-) -> tuple[Schedule, Schedule]:
-    """The schedule to use, and the safe one. A rate that must diverge is refused at once."""
-    curvature = loss.curvature(stochastic=batch is not None)
-    safe = safe_schedule(solver.name, curvature, batch)
-    if solver.learning_rate is None:
-        return safe, safe
-    given = Schedule(solver.learning_rate)
-    if batch is None and loss.constant_curvature:
-        if given.rate >= stable_limit(solver.name, curvature, given.momentum):
-            raise _diverged(solver.name, given, safe)
-    return given, safe
+def _landscapes(solver: SolverSpec, penalty: Penalty, exact: Optimum, run: _Run) -> list[Landscape]:
+    """The pictures of a run of two coefficients, and of one at a safe rate on the other scale."""
+    sample = exact.sample
+    columns = sample.columns
+    is_reported = (
+        sample.segments == sample.matrix.frame.training_segments and not solver.minimum_norm
+    )
+    if not is_reported or columns.width + columns.intercept != 2 or not columns.usable.all():
+        return []
+    takes_passes = run.batch is not None or not run.loss.constant_curvature
+    if exact.separation or (takes_passes and columns.rows > _MOST_DRAWN_ROWS):
+        return []
+    other = replace(
+        solver, scaling=not solver.scaling, learning_rate=None, max_iter=_COMPARED_ITERATIONS
+    )
+    both = ((solver.scaling, run), (other.scaling, _run(other, penalty, exact)))
+    return list(filter(None, (_landscape(exact, *each) for each in both)))
+
+
+def _landscape(exact: Optimum, scaling: bool, run: _Run) -> Landscape | None:
+    loss = run.loss
+    columns = exact.sample.columns
+    at = [-1, 0] if columns.intercept else [0, 1]  # the two coefficients, among the weights
+    coef = exact.solution.coef.hi
+    intercept = float(exact.solution.anchor.hi + (loss.centre - columns.shift[:-1]) @ coef)
+    minimum = np.append(coef / loss.unit, intercept)[at]
+    hessian = loss.steepest * (loss.hessian + np.outer(loss.means, loss.means)) + np.diag(
+        loss.ridge
+    )
+
+    def objective(pair: Array) -> float:
+        w = np.zeros(columns.width + 1)
+        w[at] = pair
+        return loss.evaluate(w).loss + float(loss.ridge @ w**2) * exact.family.loss_per_deviance
+
+    if (found := surveyed(objective, minimum, hessian[np.ix_(at, at)])) is None:
+        return None
+    names = [f"{name} as a z-score" if scaling else name for name in exact.sample.design.names]
+    first, second = ["Intercept"] * columns.intercept + [f"Slope of {name}" for name in names]
+    trace = run.trace
+    ending: Ending = "converged" if trace.converged else "not converged"
+    path = np.array([*trace.path, trace.points[-1].w])[:, at]
+    rate = run.schedule.rate
+    steps = len(trace.history) - 1
+    ending = "diverged" if run.diverged else ending
+    return Landscape(scaling, (first, second), rate, steps, ending, path, minimum, *found)
 
 
 def _stopping(solver: SolverSpec, batch: int | None, rows: int) -> Stopping:
@@ -252,9 +333,9 @@ def _advancing(
         yield advance
 
 
-def _diverged(solver: str, used: Schedule, safe: Schedule) -> FitError:
+def _diverged(solver: str, used: Schedule, safe: Schedule) -> DivergedError:
     rate = safe.rate if safe.rate < used.rate else used.rate / 10
-    return FitError(
+    return DivergedError(
         option("solver", solver)
         + f" diverged: at a learning rate of {used.rate:g} the loss grows. Use "
         + option("learning_rate", float(f"{0.9 * rate:.2g}"))

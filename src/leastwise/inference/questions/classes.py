@@ -1,14 +1,19 @@
 """Comparisons of predicted classes with the true ones: confusion, calibration and thresholds."""
 
+from functools import partial
+
 import numpy as np
 
 from leastwise.checks import check_number
 from leastwise.errors import UsageError
 from leastwise.inference.questions.answers import CalibrationBin, Threshold
-from leastwise.inference.results.errors import Predicted
+from leastwise.inference.results.errors import Predicted, predicted
+from leastwise.inference.results.prediction import score
 from leastwise.inference.results.record import Figures, Fit
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array, finite
+from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
 
 _EDGES = 1 / (1 + np.exp(-np.linspace(-12, 12, 1201)))  # fine bins, even in the log-odds
 _BINS = 10
@@ -107,3 +112,12 @@ def thresholds(sums: Array) -> list[Threshold]:
         for threshold, rows, right in zip(_THRESHOLDS, flagged, caught, strict=True)
         if 0 < rows < total
     ]
+
+
+def thresholds_on(fit: Fit, rows: Dataset) -> list[Threshold]:
+    """The `thresholds` of a model of two classes on labelled rows, from one pass."""
+    return thresholds(rows.sum(partial(_sum, fit), "Scoring"))
+
+
+def _sum(fit: Fit, batch: Batch) -> Array:
+    return threshold_sums(predicted(fit, batch.block, score(fit, batch.block)))

@@ -207,3 +207,14 @@ def twins(fit: Fit, driver: Driver) -> list[str]:
     groups = (each.columns for each in fit.result.findings if each.code == "near-collinear")
     collinear = (name for group in groups if driver.name in group for name in group)
     return [name for name in dict.fromkeys(collinear) if name != driver.name]
+
+
+def leaders(drivers: list[Driver]) -> list[Driver]:
+    """The drivers in order, with one for each group that shares an importance: its weightiest."""
+    groups: dict[frozenset[str], list[Driver]] = {}
+    for driver in drivers:
+        groups.setdefault(frozenset([driver.name, *driver.repeats]), []).append(driver)
+    return [
+        max(group, key=lambda each: max((abs(c.amount) for c in each.claims), default=-1.0))
+        for group in groups.values()
+    ]

@@ -36,14 +36,23 @@ def outside_range(fit: Fit, block: Block, margin: float = MARGIN) -> dict[str, A
     low, high = bounds_of(block, names)
     masks = {}
     for at in ((low < floor) | (high > ceiling)).nonzero()[0]:
-        source = fit.design.columns[names[at]]
-        if source.name in fit.design.offset_inputs or _is_only_a_season(fit, source):
-            continue
-        last = max(ceiling[at], _end_of_time(fit, source, fit.ranges.low[at], fit.ranges.high[at]))
-        values = block.numbers(source.name)
-        if (mask := (values < floor[at]) | (values > last)).any():
-            masks[source.name] = mask
+        first, last = allowed_range(fit, at, margin)
+        values = block.numbers(names[at])
+        if (mask := (values < first) | (values > last)).any():
+            masks[names[at]] = mask
     return masks
+
+
+def allowed_range(fit: Fit, at: int, margin: float = MARGIN) -> tuple[float, float]:
+    """The values between which one of the numeric inputs is no extrapolation."""
+    assert fit.ranges is not None
+    source = fit.design.columns[fit.design.numeric_inputs[at]]
+    if source.name in fit.design.offset_inputs or _is_only_a_season(fit, source):
+        return -np.inf, np.inf
+    low = float(fit.ranges.low[at])
+    high = float(fit.ranges.high[at])
+    room = margin * (high - low)
+    return low - room, max(high + room, _end_of_time(fit, source, low, high))
 
 
 def held_back(fit: Fit, block: Block, x: Matrix, eta: Array) -> dict[str, Array]:

@@ -13,6 +13,7 @@ from leastwise.errors import UsageError
 from leastwise.families import Family
 from leastwise.families.links import Listing
 from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
+from leastwise.fitting.optimisers.landscape import Landscape
 from leastwise.inference.results.scatter import Scatter
 from leastwise.messages import Mention, option
 from leastwise.records import Record, made
@@ -370,6 +371,7 @@ class Fit(Record, frozen=True):
     summary: RowSummary | UnsetType = UNSET  # under --updatable
     scatter: Scatter | UnsetType = UNSET  # if prediction intervals are not the textbook's
     typical: dict[str, float | str] | UnsetType = UNSET  # of each input, and of any weight
+    landscapes: list[Landscape] | UnsetType = UNSET  # of a descent of two coefficients
     series: Series | UnsetType = UNSET  # if the rows were one for each period and unit
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
     # The parts of each message in `result` that names an option. It is set only in a model file.

@@ -17,6 +17,8 @@ from leastwise.numerics.core.steps import Rule, Stepper
 
 _PATIENCE = 10  # epochs without progress, after which a stochastic solver halves its rate
 _FIRST_POINTS = 21  # the leading iterations whose coefficients and gradient are kept
+_PATH_POINTS = 100  # a path has each of so many iterations, and then fewer and fewer
+_LEAST_SHOWN = 5  # iterations of a run that diverges, if its loss stays finite so long
 
 RULES: dict[str, Rule] = {"gd": "plain", "momentum": "momentum", "adam": "adam", "sgd": "plain"}
 
@@ -115,6 +117,7 @@ class Trace:
 
     history: list[float] = field(default_factory=list)
     points: list[Point] = field(default_factory=list)  # the first few, and the last
+    path: list[Array] = field(default_factory=list)  # some iterations, of up to two slopes
     converged: bool = False
     diverged: bool = False
 
@@ -142,13 +145,18 @@ def descend(
     schedule.apply_to(stepper)
     for iteration in range(stopping.most_iterations + 1):
         loss, gradient, unit = evaluate(w)
+        if iteration and not loss < 1e300:
+            trace.diverged = True
+            return trace
         trace.history.append(loss)
+        if len(w) <= 3 and iteration % (1 + iteration // _PATH_POINTS) ** 2 == 0:
+            trace.path.append(w.copy())
         trace.points[_FIRST_POINTS:] = [Point(iteration, w.copy(), gradient)]
         watch(iteration, loss)
         slope = float(np.abs(gradient).max())
         trace.diverged = not loss <= 1e12 * trace.history[0]
         trace.converged = slope <= stopping.tolerance * unit
-        if trace.diverged or (trace.converged and stopping.early):
+        if (trace.diverged and iteration >= _LEAST_SHOWN) or (trace.converged and stopping.early):
             return trace
         waited = 0 if loss < best_loss or slope < best_slope else waited + 1
         best_loss = min(best_loss, loss)

@@ -1,6 +1,6 @@
 """Plots drawn from the saved model alone, which need no rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from leastwise.design.design import has_spline, width_of
 from leastwise.errors import counted
 from leastwise.inference.results.record import Fit
 from leastwise.present.coefficients import predictor_name
+from leastwise.present.plots.descent import loss_figure
 from leastwise.present.plots.style import (
     BLUE,
     GREY,
@@ -90,20 +91,6 @@ def chosen_terms(fit: Fit, wanted: str | Sequence[str]) -> Figure:
 def of_training(fit: Fit) -> str:
     """The footnote of a plot of the model, which counts the training rows."""
     return f"Fitted to {counted(fit.result.rows.used, 'row')}"
-
-
-def loss_figure(curves: Mapping[str, Sequence[float]]) -> Figure:
-    """The figure of the training loss of one or several solvers, which are given by name."""
-    axes = new_axes("Training loss", "Iteration or epoch, from 1 at the start", "Loss")
-    for name, curve in curves.items():
-        steps = np.unique(np.geomspace(1, len(curve), 300).round().astype(int))
-        axes.plot(steps, np.array(curve)[steps - 1], label=name, linewidth=1.5)
-    axes.set_xscale("log")
-    if 0 < 20 * min(map(min, curves.values())) < max(map(max, curves.values())):
-        axes.set_yscale("log")
-    axes.legend(frameon=False)
-    figure: Figure = axes.figure
-    return figure
 
 
 def _loss(fit: Fit) -> Any:

@@ -4,11 +4,11 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from leastwise.design.design import Input
+from leastwise.present.arithmetic.expressions import as_float32
+from leastwise.present.arithmetic.language import literal
 from leastwise.present.sql import dates as sql_dates
-from leastwise.present.sql.dialects.dialect import Dialect, literal
+from leastwise.present.sql.dialects.dialect import Dialect
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.formats import Markers
 from leastwise.tables.cells.labels import level_name
@@ -52,11 +52,6 @@ def numeric_value(
         cases.append(f"WHEN {value} IS NOT NULL THEN {value}")
         cases.append(f"WHEN COALESCE({text}, '') IN ({words}) THEN {fill}")
     return dialect.shared(f"CASE {' '.join(cases)} ELSE {value} END") if cases else value
-
-
-def as_float32(value: float) -> float:
-    """The nearest float32, or the value itself if it is too large for one."""
-    return float(np.float32(value)) if abs(value) < 3e38 else value
 
 
 def float32_test(sources: list[Input], dialect: Dialect) -> str | None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from leastwise.present.sql.dialects.dialect import Dialect, literal
+from leastwise.present.arithmetic.language import literal
+from leastwise.present.sql.dialects.dialect import Dialect
 from leastwise.tables.cells import dates, zones
 from leastwise.tables.table import Notation
 

@@ -1,51 +1,59 @@
 """The operations that differ between databases, with the spelling that most of them share."""
 
 import unicodedata
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from itertools import groupby
 
 from leastwise.errors import UsageError, quoted
-from leastwise.present.sql.sharing import Subexpressions
+from leastwise.present.arithmetic.language import Cases, Language
 from leastwise.present.text import safe
 
 _SPACES = " \t\r\n\u00a0\u2009\u202f\u3000"
 ENDS_IN_OFFSET = ":[0-9.]+ ?(Z|UTC|[-+][0-9:]+)$"
+_TRUTHS = {symbol: f"{{}} {symbol} {{}}" for symbol in ("<", "<=", ">", ">=", "!=")} | {
+    "==": "{} = {}",
+    "&": "sign({}) * sign({}) != 0",  # not AND, which gives FALSE for NULL AND FALSE
+    "|": "abs({}) + abs({}) != 0",
+}
 
 
-def literal(value: float) -> str:
-    """A number as a SQL literal. It always has an exponent, so that it is read as a double."""
-    text = repr(float(value))
-    text = text if "e" in text else f"{text}e0"
-    return f"({text})" if text.startswith("-") else text
-
-
-class Dialect(ABC):
-    """The SQL of one expression in one database. Each method takes SQL text and gives SQL text.
-
-    What a method gives is an operand: it needs no brackets around it, unless it is a condition.
-    """
+class Dialect(Language):
+    """The SQL of one expression in one database, with the ways to read its columns."""
 
     quote = '"'
     character = "chr"
-    greatest = "greatest"
     null = "NULL"
     _fence = ""  # what keeps the database from copying a layer's values to where they are used
 
-    def __init__(self) -> None:
-        self._subexpressions = Subexpressions()
+    def case(self, cases: Cases, otherwise: str | None = None) -> str:
+        last = "" if otherwise is None else f" ELSE {otherwise}"
+        return f"CASE {_whens(cases)}{last} END"
 
-    def shared(self, operand: str) -> str:
-        """An operand that may be used many times, and is computed once."""
-        return self._subexpressions.token(operand)
+    def switch(self, subject: str, cases: Cases) -> str:
+        return f"CASE {subject} {_whens(cases)} END"
 
-    def subject(self, operand: str) -> str:
-        """A shared operand for CASE x WHEN ..., where a database might compute x for each WHEN."""
-        return self.shared(operand)
+    def equal(self, left: str, right: str) -> str:
+        return f"{left} = {right}"
+
+    def among(self, value: str, choices: list[str]) -> str:
+        if len(choices) == 1:
+            return self.equal(value, choices[0])
+        return f"{value} IN ({', '.join(choices)})"
+
+    def both(self, left: str, right: str) -> str:
+        return f"{left} AND {right}"
+
+    def known(self, value: str) -> str:
+        return f"{value} IS NOT NULL"
+
+    def truth(self, operator: str, left: str, right: str) -> str:
+        return f"(1e0 * CAST(({_TRUTHS[operator].format(left, right)}) AS INTEGER))"
 
     def whole(self, root: str) -> str:
         """The finished expression, with its shared operands."""
         layers, body = self._subexpressions.in_layers(root, lambda n: self.name(f"lw {n}"))
-        return f"({self._with_layers(layers, body)})"
+        lists = [",\n".join(f"{text} AS {name}" for name, text in each) for each in layers]
+        return f"({self._with_layers(lists, body)})"
 
     def _with_layers(self, layers: list[str], body: str) -> str:
         for at, values in reversed(list(enumerate(layers))):
@@ -84,51 +92,6 @@ class Dialect(ABC):
     def matches(self, text: str, glob: str) -> str:
         """The condition that text fits a pattern of plain characters, [ranges] and *."""
         return f"{text} GLOB {self.string(glob)}"
-
-    def function(self, name: str, value: str) -> str:
-        """A formula's function of a value. It raises no error where there is no real result."""
-        if name == "log1p":
-            return self.function("log", f"(1e0 + {value})")
-        if name == "expm1":
-            return f"({self.function('exp', value)} - 1e0)"
-        value = self.shared(value)
-        return {
-            "log": f"ln(CASE WHEN {value} > 0 THEN {value} END)",
-            "sqrt": f"sqrt(CASE WHEN {value} >= 0 THEN {value} END)",
-            "exp": f"exp({value})",
-            "positive_part": f"CASE WHEN {value} < 0 THEN 0e0 ELSE {value} END",
-        }[name]
-
-    def exp(self, value: str) -> str:
-        """The exponential over its whole range, for a result that is not multiplied further."""
-        return f"exp({value})"
-
-    def odds(self, value: str) -> str:
-        """The exponential, for use in a denominator such as 1 + exp(x)."""
-        return self.exp(value)
-
-    def power(self, base: str, exponent: str) -> str:
-        """A power. It raises no error where there is no real result."""
-        return f"pow({base}, {exponent})"
-
-    def product(self, left: str, symbol: str, right: str) -> str:
-        """The product or the quotient of two values from the rows."""
-        if symbol == "/":
-            right = self.shared(right)
-            right = f"CASE WHEN {right} != 0 THEN {right} END"
-        return f"({left} {symbol} {right})"
-
-    def factor(self, value: str) -> str:
-        """A column's value, made safe to multiply."""
-        return value
-
-    def literal(self, value: float) -> str:
-        """A number that keeps every bit of this value."""
-        return literal(value)
-
-    def double(self, value: str) -> str:
-        """A number as a double, where the database would leave it a decimal."""
-        return value
 
     def whole_seconds(self, days: str) -> str:
         """The whole seconds in some days. A millisecond short of a second counts as that second."""
@@ -194,6 +157,6 @@ class Dialect(ABC):
     def duration(self, column: str) -> str:
         """A span or a time of day, in days."""
 
-    @abstractmethod
-    def finite(self, value: str) -> str:
-        """The value, or NULL for infinity and NaN."""
+
+def _whens(cases: Cases) -> str:
+    return " ".join(f"WHEN {when} THEN {then}" for when, then in cases)

@@ -1,6 +1,7 @@
 """SQLite's SQL, from version 3.35 on."""
 
-from leastwise.present.sql.dialects.dialect import Dialect, literal
+from leastwise.present.arithmetic.language import literal
+from leastwise.present.sql.dialects.dialect import Dialect
 from leastwise.tables.cells import zones
 
 _YEARS = range(1970, 2070)  # for which an expression holds a zone's changes of clock

@@ -1,6 +1,6 @@
-"""A model's prediction as one SQL expression.
+"""A model's prediction as one expression, in any `Language`.
 
-The expression is NULL wherever `predict` gives nothing. A row that training found separated gets
+The expression is null wherever `predict` gives nothing. A row that training found separated gets
 the limit of its mean, 0 or 1, by the rule of `design.estimability`.
 """
 
@@ -31,17 +31,15 @@ from leastwise.design.effects import MARKED, Combination, Effect, Effects
 from leastwise.design.expression import PREDICTOR
 from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
-from leastwise.errors import UsageError, quoted
+from leastwise.errors import UsageError
 from leastwise.families.classes import ClassLink
 from leastwise.families.links import Link
 from leastwise.fitting.estimate import LinearPredictor
 from leastwise.inference.results.record import Fit
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
-from leastwise.present.sql.columns import gap_words, label, spellings
-from leastwise.present.sql.dialects import DIALECTS
-from leastwise.present.sql.dialects.dialect import Dialect, literal
-from leastwise.present.sql.expressions import Expressions
+from leastwise.present.arithmetic.expressions import Expressions
+from leastwise.present.arithmetic.language import Language, literal
 from leastwise.tables.cells.labels import JOINT
 
 # Databases refuse deep expressions, and a flat sum is as deep as it is long.
@@ -56,14 +54,14 @@ class Pulls(NamedTuple):
     reaches_one: bool
 
 
-class _Writer:
-    """The writer of one model's SQL in one dialect. Its methods return SQL text."""
+class Writer:
+    """The writer of one model's arithmetic in one language. Its methods return text."""
 
-    def __init__(self, fit: Fit, dialect: Dialect) -> None:
+    def __init__(self, fit: Fit, values: Expressions) -> None:
         self.fit = fit
-        self.dialect = dialect
+        self.language = values.language
         self.inputs = fit.design.columns
-        self.values = Expressions(fit, dialect)
+        self.values = values
         # The columns of a curve that is in a product are computed once, for all that use them.
         products = (term for term in fit.design.terms if len(term) > 1)
         self.crossed_curves = [f for term in products for f in term if isinstance(f, Spline)]
@@ -77,19 +75,19 @@ class _Writer:
             etas = self.equations(predictor)
             if probability_of is None:
                 return likeliest(
-                    link.scores_in_sql(self.dialect, etas), target.classes, self.dialect
+                    link.scores_in_sql(self.language, etas), target.classes, self.language
                 )
             wanted = target.classes.index(find_level(probability_of, target.classes, target.name))
-            return link.probability_in_sql(self.dialect, etas, wanted)
+            return link.probability_in_sql(self.language, etas, wanted)
         if probability_of is not None:
             raise UsageError(option("probability_of") + " is for a model of several classes.")
         undo = undoing(target)
         if (pulls := self.pulls()) is None:
-            mean = link.mean_in_sql(self.dialect, self.eta(predictor), undo != PREDICTOR)
+            mean = link.mean_in_sql(self.language, self.eta(predictor), undo != PREDICTOR)
         else:
-            eta = _sum(self.summands(predictor))
-            mean = mean_or_limit(link, eta, _sum(["0e0", *self.guards()]), pulls, self.dialect)
-        return self.dialect.double(mean) if undo == PREDICTOR else self.values.value(undo, mean)
+            eta = total(self.summands(predictor))
+            mean = mean_or_limit(link, eta, total(["0e0", *self.guards()]), pulls, self.language)
+        return self.language.double(mean) if undo == PREDICTOR else self.values.value(undo, mean)
 
     def equations(self, predictor: LinearPredictor) -> list[str]:
         """The linear predictor of each equation. Where all have the same slopes, one sum serves."""
@@ -100,15 +98,15 @@ class _Writer:
         ]
         if len(each) == 1 or np.any(predictor.coef != predictor.coef[:, :1]):
             return list(map(self.eta, each))
-        first = self.dialect.shared(self.eta(each[0]))
+        first = self.language.shared(self.eta(each[0]))
         return [first, *(f"({first} + {literal(anchor - anchors[0])})" for anchor in anchors[1:])]
 
     def eta(self, predictor: LinearPredictor) -> str:
-        """The linear predictor, which is NULL for a row that gets no prediction."""
-        return _sum([*self.summands(predictor), *self.guards()])
+        """The linear predictor, which is null for a row that gets no prediction."""
+        return total([*self.summands(predictor), *self.guards()])
 
     def summands(self, predictor: LinearPredictor) -> list[str]:
-        """The terms, offsets and effects. A missing value or an unseen level makes one NULL."""
+        """The terms, offsets and effects. A missing value or an unseen level makes one null."""
         design = self.fit.design
         terms = self.terms(predictor) if predictor.limits is None else self.limited(predictor)
         pieces = [*terms, *map(self.power, design.offsets)]
@@ -126,27 +124,27 @@ class _Writer:
         return pieces + self.by_any_level(effects, effects.values)
 
     def guards(self) -> list[str]:
-        """Summands that are 0, or NULL for a row whose linear predictor is not estimable."""
+        """Summands that are 0, or null for a row whose linear predictor is not estimable."""
         design = self.fit.design
         marks = [(self.relation(each), each.tolerance) for each in design.relations]
         if design.separated is not None:
             marks.append((self.mark(design.separated), design.separated.tolerance))
         if (effects := design.effects) is not None:
             if effects.links is not None:
-                marks.append((_sum(self.by_effect(effects.each, effects.links)), MARKED))
+                marks.append((total(self.by_effect(effects.each, effects.links)), MARKED))
             for each in () if effects.dropped else effects.separated:
                 marks.append((self.combination(effects, each), MARKED))
-        return [f"CASE WHEN abs({mark}) <= {literal(most)} THEN 0e0 END" for mark, most in marks]
+        return [self.language.case([(f"abs({m}) <= {literal(most)}", "0e0")]) for m, most in marks]
 
     def pulls(self) -> Pulls | None:
         """The causes that take a row's mean to 0 or 1. None if no separated row is predicted."""
         kind = self.fit.design.separated
         if kind is not None and kind.vanishing is not None:
             marked = f"abs({self.mark(kind)}) > {literal(kind.tolerance)}"
-            down = (
-                f"CASE WHEN {marked} AND {self.relation(kind.vanishing)} > 0 THEN 1e0 ELSE 0e0 END"
+            vanishes = self.language.both(marked, f"{self.relation(kind.vanishing)} > 0")
+            return Pulls(
+                [self.language.case([(vanishes, "1e0")], "0e0")], ["0e0"], reaches_one=False
             )
-            return Pulls([down], ["0e0"], reaches_one=False)
         effects = self.fit.design.effects
         if effects is None or (dropped := effects.dropped) is None:
             return None
@@ -157,13 +155,13 @@ class _Writer:
             for marker in dropped.markers:
                 mark = self.combination(effects, marker.combination, marker.dropped_values)
                 holds = f"{literal(side)} * ({mark}) > {literal(MARKED)}"
-                found.append(f"CASE WHEN {holds} THEN {literal(1 / marker.step)} ELSE 0e0 END")
+                found.append(self.language.case([(holds, literal(1 / marker.step))], "0e0"))
         return pulls
 
     def mark(self, kind: Separated) -> str:
         """The row's linear predictor along the direction of separation."""
         direction = LinearPredictor(kind.shift, kind.direction, kind.constant)
-        return self.dialect.shared(_sum(self.terms(direction)))
+        return self.language.shared(total(self.terms(direction)))
 
     def relation(self, relation: Relation) -> str:
         """A relation's sum, with only the terms that have a part in it."""
@@ -175,11 +173,11 @@ class _Writer:
                 pieces.append(self.term(term, weights[span].tolist(), shift[span].tolist()))
         if design.effects is not None and relation.level_values is not None:
             pieces += self.by_effect(design.effects.each, relation.level_values)
-        return _sum(pieces)
+        return total(pieces)
 
     def combination(self, effects: Effects, each: Combination, dropped: Array | None = None) -> str:
         terms = self.terms(LinearPredictor(each.shift, each.coef, 0.0))
-        return _sum(terms + self.by_any_level(effects, each.values, dropped))
+        return total(terms + self.by_any_level(effects, each.values, dropped))
 
     def by_any_level(
         self, effects: Effects, kept: Array, dropped: Array | None = None
@@ -204,11 +202,11 @@ class _Writer:
             cells = [
                 (level.split(JOINT, len(effect.columns) - 1), next(remaining)) for level in levels
             ]
-            pieces.append(self.by_cell(effect.columns, cells) if cells else self.dialect.null)
+            pieces.append(self.by_cell(effect.columns, cells) if cells else self.language.null)
         return pieces
 
     def by_cell(self, columns: tuple[str, ...], cells: list[tuple[list[str], float]]) -> str:
-        """A nested CASE that gives the value for each combination of levels of these columns."""
+        """A nested switch that gives the value for each combination of levels of these columns."""
         if not columns:
             return literal(cells[0][1])
         groups: dict[str, list[tuple[list[str], float]]] = {}
@@ -216,11 +214,11 @@ class _Writer:
             groups.setdefault(levels[0], []).append((levels[1:], value))
         source = replace(self.inputs[columns[0]], levels=tuple(groups))
         cases = (
-            f"WHEN {self.dialect.string(text)} THEN {self.by_cell(columns[1:], groups[level])}"
-            for text, level in spellings(source, self.values.markers).items()
+            (self.language.string(text), self.by_cell(columns[1:], groups[level]))
+            for text, level in self.values.spellings(source).items()
             if level in groups
         )
-        return f"CASE {label(source, self.dialect)} {' '.join(cases)} END"
+        return self.language.switch(self.values.label(source), cases)
 
     def terms(self, predictor: LinearPredictor) -> list[str]:
         """The predictor's constant, and then each term times its coefficients."""
@@ -240,14 +238,14 @@ class _Writer:
         assert bounds is not None
         anchor, *terms = self.terms(predictor)
         free = [span.start in bounds.trends for _, span in self.fit.design.spans]
-        bounded = _sum(
+        bounded = total(
             [anchor, *(each for each, is_free in zip(terms, free, strict=True) if not is_free)]
         )
-        held = clipped(bounded, bounds.low, bounds.high, self.dialect)
+        held = clipped(bounded, bounds.low, bounds.high, self.language)
         return [held, *itertools.compress(terms, free)]
 
     def guard(self, crossing: Crossing) -> str:
-        """Zero for a combination that training saw, and NULL for any other."""
+        """Zero for a combination that training saw, and null for any other."""
         levels = [self.inputs[n].levels or () for n in crossing.columns]
         seen = set(crossing.seen)
         cells = [0.0 if cell in seen else np.nan for cell in itertools.product(*levels)]
@@ -268,24 +266,24 @@ class _Writer:
         """The product of a term's numbers. It is multiplied next, unless it is `shifted` first."""
         values = list(map(self.power, numbers))
         if len(values) == 1:
-            return values[0] if shifted else self.dialect.factor(values[0])
-        total = self.dialect.factor(values[0])
+            return values[0] if shifted else self.language.factor(values[0])
+        result = self.language.factor(values[0])
         for value in values[1:]:
-            total = self.dialect.product(total, "*", self.dialect.factor(value))
-        return self.dialect.shared(self.dialect.finite(total))
+            result = self.language.product(result, "*", self.language.factor(value))
+        return self.language.shared(self.language.finite(result))
 
     def power(self, number: Number) -> str:
         value = self.values.value(number.expression)
         if number.centre:
-            value = self.dialect.shared(f"({value} - {literal(number.centre)})")
+            value = self.language.shared(f"({value} - {literal(number.centre)})")
         if number.power == 1:
             return value
-        return self.dialect.shared(self.dialect.power(value, literal(number.power)))
+        return self.language.shared(self.language.power(value, literal(number.power)))
 
     def weighted(self, factors: list[Category | Spline], coef: Array) -> str:
         """The sum of the products of the factors' columns, each times its coefficient."""
         if not factors:
-            return literal(float(coef[0])) if np.isfinite(coef[0]) else self.dialect.null
+            return literal(float(coef[0])) if np.isfinite(coef[0]) else self.language.null
         # A category goes first, so that a row computes the curves of its own level alone.
         at = next((at for at, each in enumerate(factors) if isinstance(each, Category)), 0)
         widths = [width_of((each,)) for each in factors]
@@ -296,111 +294,92 @@ class _Writer:
             return self.by_level(first, parts, partial(self.weighted, rest))
         if not rest and first not in self.crossed_curves:
             return self.curve(first, parts[:, 0])
-        columns = (self.dialect.shared(self.curve(first, unit)) for unit in np.eye(first.width))
-        return _sum(
+        columns = (self.language.shared(self.curve(first, unit)) for unit in np.eye(first.width))
+        return total(
             [f"{a} * {self.weighted(rest, b)}" for a, b in zip(columns, parts, strict=True)]
         )
 
     def curve(self, spline: Spline, coef: Array) -> str:
         """A spline: on each interval between knots, a cubic in the distance from its left knot."""
-        x = self.dialect.shared(self.values.value(spline.expression))
+        x = self.language.shared(self.values.value(spline.expression))
         cases = []
         knots = list(map(literal, spline.knots))
-        starts = [f"WHEN {x} >= {knot} THEN {knot}" for knot in knots[:0:-1]]
-        start = f"CASE {' '.join(starts)} ELSE {knots[0]} END" if starts else knots[0]
-        past = self.dialect.shared(self.dialect.factor(f"({x} - {start})"))
+        starts = [(f"{x} >= {knot}", knot) for knot in knots[:0:-1]]
+        start = self.language.case(starts, knots[0]) if starts else knots[0]
+        past = self.language.shared(self.language.factor(f"({x} - {start})"))
         for at, powers in enumerate(spline.pieces @ coef):
             *lower, highest = np.trim_zeros(powers, "b").tolist() or [0.0]
             text = literal(highest)
             for power in reversed(lower):
                 text = f"({text} * {past} + {literal(power)})"
-            end = f"< {knots[at]}" if at < len(knots) else "IS NOT NULL"
-            cases.append(f"WHEN {x} {end} THEN {text}")
-        return f"CASE {' '.join(cases)} END"
+            cases.append(
+                (f"{x} < {knots[at]}" if at < len(knots) else self.language.known(x), text)
+            )
+        return self.language.case(cases)
 
     def by_level(self, factor: Category, parts: Array, inner: Callable[[Array], str]) -> str:
-        """A CASE that gives `inner` of the row of `parts` for the category's level.
+        """The `inner` of the row of `parts` for the category's level.
 
-        Every known level is listed, so any other gives NULL unless the category pools rare levels.
+        Every known level is listed, so any other gives null unless the category pools rare levels.
         """
         source = self.inputs[factor.column]
         coef_of_level = dict(zip(factor.levels, parts, strict=True))
         levels = source.levels or ()
         nothing = np.zeros(parts.shape[1])
         results = {level: inner(coef_of_level.get(level, nothing)) for level in levels}
-        average = "NULL"
+        average = self.language.null
         if source.shares is not None:
             each = np.array([coef_of_level.get(level, nothing) for level in levels])
             average = inner(np.array(source.shares) @ each)
         text, spelt = self.values.level(source)
         texts: dict[str, list[str]] = {}
         for word, level in spelt.items():
-            texts.setdefault(results.get(level, average), []).append(self.dialect.string(word))
+            texts.setdefault(results.get(level, average), []).append(self.language.string(word))
         if source.pools and source.fill is None:
-            gaps = map(self.dialect.string, gap_words(source, self.values.markers))
-            texts.setdefault(self.dialect.null, []).extend(gaps)
-        cases = [f"WHEN {_is_among(text, words)} THEN {value}" for value, words in texts.items()]
+            gaps = map(self.language.string, self.values.gap_words(source))
+            texts.setdefault(self.language.null, []).extend(gaps)
+        cases = [(self.language.among(text, words), value) for value, words in texts.items()]
         if source.pools:
-            cases.append(f"WHEN {text} IS NOT NULL THEN {results.get(OTHER, average)}")
-        return f"CASE {' '.join(cases)} END"
+            cases.append((self.language.known(text), results.get(OTHER, average)))
+        return self.language.case(cases)
 
 
-def _is_among(text: str, words: list[str]) -> str:
-    return f"{text} = {words[0]}" if len(words) == 1 else f"{text} IN ({', '.join(words)})"
-
-
-def _sum(pieces: list[str]) -> str:
+def total(pieces: list[str]) -> str:
     """A sum in brackets, nested in groups if it is long."""
     while len(pieces) > _TERMS_A_GROUP:
         groups = range(0, len(pieces), _TERMS_A_GROUP)
-        pieces = [_sum(pieces[at : at + _TERMS_A_GROUP]) for at in groups]
+        pieces = [total(pieces[at : at + _TERMS_A_GROUP]) for at in groups]
     return "(" + "\n + ".join(pieces) + ")"
 
 
-def to_sql(fit: Fit, dialect: str, probability_of: object = None) -> str:
-    """An expression that gives what `predict` gives, and NULL where that gives nothing."""
-    if dialect not in DIALECTS:
-        raise UsageError(
-            option("dialect") + f" must be one of {', '.join(DIALECTS)}, not {dialect!r}."
-        )
-    folded: dict[str, str] = {}
-    for each in fit.design.inputs:
-        if (other := folded.setdefault(each.name.lower(), each.name)) != each.name:
-            raise UsageError(
-                f"SQL cannot tell {quoted(other)} from {quoted(each.name)}. Rename one and refit."
-            )
-    sql = DIALECTS[dialect]()
-    return sql.whole(_Writer(fit, sql).prediction(probability_of))
-
-
-def mean_or_limit(link: Link, eta: str, guards: str, pulls: Pulls, dialect: Dialect) -> str:
+def mean_or_limit(link: Link, eta: str, guards: str, pulls: Pulls, language: Language) -> str:
     """The limit on the side of the strongest pull, and the ordinary mean where nothing pulls.
 
-    `eta` is NULL for a row that cannot be read. `guards` is 0, or NULL for a row that has no
+    `eta` is null for a row that cannot be read. `guards` is 0, or null for a row that has no
     ordinary prediction.
     """
-    predictor = dialect.shared(eta)
+    predictor = language.shared(eta)
     down, up = (
-        dialect.shared(f"{dialect.greatest}(0e0, {', '.join(each)})")
+        language.shared(f"{language.greatest}(0e0, {', '.join(each)})")
         for each in (pulls.down, pulls.up)
     )
-    cases = [f"WHEN {down} > {up} THEN 0e0 + 0e0 * {predictor}"]
+    cases = [(f"{down} > {up}", f"0e0 + 0e0 * {predictor}")]
     if pulls.reaches_one:
-        cases.append(f"WHEN {up} > {down} THEN 1e0 + 0e0 * {predictor}")
-    mean = link.mean_in_sql(dialect, f"({predictor} + {guards})")
-    return f"CASE {' '.join(cases)} WHEN {down} + {up} = 0 THEN {mean} END"
+        cases.append((f"{up} > {down}", f"1e0 + 0e0 * {predictor}"))
+    mean = link.mean_in_sql(language, f"({predictor} + {guards})")
+    return language.case([*cases, (language.equal(f"{down} + {up}", "0"), mean)])
 
 
-def clipped(value: str, low: float, high: float, dialect: Dialect) -> str:
-    """The value, held between bounds. NULL stays NULL."""
-    x = dialect.shared(value)
+def clipped(value: str, low: float, high: float, language: Language) -> str:
+    """The value, held between bounds. null stays null."""
+    x = language.shared(value)
     least = literal(low)
     most = literal(high)
-    return f"CASE WHEN {x} < {least} THEN {least} WHEN {x} > {most} THEN {most} ELSE {x} END"
+    return language.case([(f"{x} < {least}", least), (f"{x} > {most}", most)], x)
 
 
-def likeliest(scores: list[str], classes: tuple[str, ...], dialect: Dialect) -> str:
+def likeliest(scores: list[str], classes: tuple[str, ...], language: Language) -> str:
     """The class with the highest score. A tie goes to the first."""
-    cases = (f"WHEN {s} THEN {dialect.string(c)}" for s, c in zip(scores, classes, strict=True))
-    best = f"({dialect.greatest}({', '.join(scores)}) + 0e0 * {scores[1]})"  # NULL stays NULL
-    return f"CASE {dialect.subject(best)} {' '.join(cases)} END"
+    cases = zip(scores, map(language.string, classes), strict=True)
+    best = f"({language.greatest}({', '.join(scores)}) + 0e0 * {scores[1]})"  # null stays null
+    return language.switch(language.subject(best), cases)

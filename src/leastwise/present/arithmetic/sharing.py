@@ -1,7 +1,7 @@
 """Subexpressions that are written and computed once, however often an expression uses them.
 
-While SQL is put together, a token stands for each. In the end, one that is used once is written in
-its place. The others get names, in layers: each layer uses only the names of those before it.
+While its text is put together, a token stands for each. In the end, one that is used once is
+written in its place. The others get names, in layers: each uses only the names of earlier layers.
 """
 
 import re
@@ -11,6 +11,8 @@ from collections.abc import Callable
 _TOKEN = re.compile("\0([0-9]+)\0")  # no name and no literal can hold this character
 _MOST_IN_A_LAYER = 1000  # PostgreSQL selects at most 1,664 values, and SQLite 2,000
 
+Layer = list[tuple[str, str]]
+
 
 class Subexpressions:
     """The shared subexpressions of one expression, each numbered after those that it uses."""
@@ -19,29 +21,29 @@ class Subexpressions:
         self._numbers: dict[str, int] = {}
         self._always_named: set[int] = set()
 
-    def token(self, sql: str, always_named: bool = False) -> str:
-        """The placeholder for this SQL. Equal SQL gets the same placeholder."""
-        if match := _TOKEN.fullmatch(sql):
+    def token(self, text: str, always_named: bool = False) -> str:
+        """The placeholder for this text. Equal text gets the same placeholder."""
+        if match := _TOKEN.fullmatch(text):
             number = int(match[1])
         else:
-            number = self._numbers.setdefault(sql, len(self._numbers))
+            number = self._numbers.setdefault(text, len(self._numbers))
         if always_named:
             self._always_named.add(number)
         return f"\0{number}\0"
 
-    def in_layers(self, root: str, name: Callable[[int], str]) -> tuple[list[str], str]:
-        """The select list of each layer, and the root. `name` names a subexpression by number."""
+    def in_layers(self, root: str, name: Callable[[int], str]) -> tuple[list[Layer], str]:
+        """The names and texts of each layer, and the root. `name` names one by its number."""
         texts = list(self._numbers)
         uses = Counter(_used_in(root))
         for number in reversed(range(len(texts))):
             if uses[number]:
                 uses.update(_used_in(texts[number]))
-        layers: list[list[str]] = []
+        layers: list[Layer] = []
         spelt: dict[int, str] = {}
         needs: dict[int, int] = {}  # how many layers must come before each use
 
-        def written(sql: str) -> str:
-            return _TOKEN.sub(lambda match: spelt[int(match[1])], sql)
+        def written(text: str) -> str:
+            return _TOKEN.sub(lambda match: spelt[int(match[1])], text)
 
         for number in sorted(+uses):
             at = max((needs[each] for each in _used_in(texts[number])), default=0)
@@ -54,10 +56,10 @@ class Subexpressions:
             if at == len(layers):
                 layers.append([])
             spelt[number] = name(number)
-            layers[at].append(f"{written(texts[number])} AS {spelt[number]}")
+            layers[at].append((spelt[number], written(texts[number])))
             needs[number] = at + 1
-        return [",\n".join(layer) for layer in layers], written(root)
+        return layers, written(root)
 
 
-def _used_in(sql: str) -> list[int]:
-    return [int(number) for number in _TOKEN.findall(sql)]
+def _used_in(text: str) -> list[int]:
+    return [int(number) for number in _TOKEN.findall(text)]
