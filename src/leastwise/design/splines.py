@@ -73,8 +73,6 @@ class Spline(Record, frozen=True, dict=True, tag="spline", omit_defaults=True):
 
     def columns(self, x: Array, slope: bool = False) -> Array:
         """The basis functions at x, or with `slope` their derivatives: (len(x), columns)."""
-        from scipy import sparse
-
         pieces = self.pieces
         knots = np.array(self.knots)
         if slope:
@@ -82,6 +80,14 @@ class Spline(Record, frozen=True, dict=True, tag="spline", omit_defaults=True):
         count = pieces.shape[1]
         at = np.searchsorted(knots, x, side="right").astype(np.int32)
         along = x - np.append(knots[0], knots)[at]
+        if count == 2 and self.shape == "broken":  # in column-major order, as products want it
+            heights, slopes = pieces.transpose(1, 2, 0)
+            columns = slopes.take(at, 1)
+            columns *= along
+            columns += heights.take(at, 1)
+            return np.asarray(columns.T)
+        from scipy import sparse
+
         powers = np.ones((len(x), count))
         along = along if self.shape == "broken" else np.clip(along, -1e100, 1e100)
         for power in range(1, count):

@@ -120,7 +120,7 @@ def _in_float64(
     scaled = gram.hi / size[:, None]
     scaled /= size
     try:
-        root = _inverse_of_upper(np.linalg.cholesky(scaled[:-1, :-1]).T)
+        root = inverse_of_upper(np.linalg.cholesky(scaled[:-1, :-1]).T)
     except np.linalg.LinAlgError:
         return None
     pivot_error = np.abs(root).T @ (4 * noise + rounding)[:-1]
@@ -189,7 +189,7 @@ def _suspects_by_halves(gram: Array, least: Array) -> Array:
     half = len(gram) // 2
     first = _suspects(gram[:half, :half], least[:half])
     kept = np.flatnonzero(~first)
-    root = _inverse_of_upper(np.linalg.cholesky(gram[np.ix_(kept, kept)]).T)
+    root = inverse_of_upper(np.linalg.cholesky(gram[np.ix_(kept, kept)]).T)
     explained = root.T @ gram[kept, half:]
     return np.append(first, _suspects(gram[half:, half:] - explained.T @ explained, least[half:]))
 
@@ -202,7 +202,7 @@ def _refined(gram: Doubled, root: Array, coef: Doubled) -> Doubled:
     return coef
 
 
-def _inverse_of_upper(upper: Array) -> Array:
+def inverse_of_upper(upper: Array) -> Array:
     """The inverse of an upper triangular matrix, by recursion on its two diagonal blocks.
 
     scipy.linalg has this, but is slow to import.
@@ -212,8 +212,8 @@ def _inverse_of_upper(upper: Array) -> Array:
         return np.triu(np.linalg.inv(upper))
     half = count // 2
     inverse = np.zeros((count, count))
-    first = inverse[:half, :half] = _inverse_of_upper(upper[:half, :half])
-    second = inverse[half:, half:] = _inverse_of_upper(upper[half:, half:])
+    first = inverse[:half, :half] = inverse_of_upper(upper[:half, :half])
+    second = inverse[half:, half:] = inverse_of_upper(upper[half:, half:])
     inverse[:half, half:] = -(first @ upper[:half, half:]) @ second
     return inverse
 

@@ -22,6 +22,8 @@ from leastwise.numerics.groups import Group, Members
 
 _TILE_CELLS = 1 << 16  # the values in a tile that stays in the processor's cache
 _LEAST_TILE_ROWS = 256
+_WIDE_ROOT = 256  # dense columns
+_ROOT_BLOCKS = 4
 
 
 @dataclass(frozen=True)
@@ -171,10 +173,30 @@ class Matrix:
 
     def variances(self, root: Array, shift: Array) -> Array:
         """The variance |[1, x - shift] @ root|^2 of each row's fit, for covariance root root'."""
+        if self.dense_width >= _WIDE_ROOT:
+            return self._wide_variances(root, shift)
         result = np.empty(self.rows)
         for rows, run in self.runs(root.shape[1]):
             projected = run.dot(root[1:], shift) + root[0]
             result[rows] = np.einsum("ij,ij->i", projected, projected)
+        return result
+
+    def _wide_variances(self, root: Array, shift: Array) -> Array:
+        """The `variances` by blocks of the root's columns, which skip the zeros of a triangle."""
+        result = np.zeros(self.rows)
+        blocks = []
+        for block in np.array_split(root, _ROOT_BLOCKS, axis=1):
+            dense = block[1:][self.dense_at]
+            dense = dense[: np.flatnonzero(dense.any(axis=1)).max(initial=-1) + 1]
+            late = block[1:][self.sparse_at]
+            blocks.append((dense, late, block[0] - shift[self.sparse_at] @ late))
+        for rows, tile in self.tiles(shift):
+            others = None if self.sparse is None else self.sparse[rows]
+            for dense, late, constant in blocks:
+                projected = tile[:, : len(dense)] @ dense + constant
+                if others is not None:
+                    projected += others @ late
+                result[rows] += np.einsum("ij,ij->i", projected, projected)
         return result
 
     def scaled_rows(self, shift: Array, factor: Array) -> Array | Sparse:

@@ -87,16 +87,16 @@ class Moments:
             return self.dense
         width = len(self.order)
         dense_width = self.dense.shape[0] - 2
-        dense_at = np.append(self.order[:dense_width], [width, width + 1])
-        sparse_at = self.order[dense_width:]
-        whole = Doubled.zeros(width + 2, width + 2)
-        whole[np.ix_(dense_at, dense_at)] = self.dense
-        whole[np.ix_(sparse_at, dense_at)] = self.mixed
-        whole[np.ix_(dense_at, sparse_at)] = self.mixed.T
+        count = dense_width + 2
+        whole = Doubled.zeros(width + 2, width + 2)  # with the sparse columns last, at first
+        whole[:count, :count] = self.dense
+        whole[count:, :count] = self.mixed
+        whole[:count, count:] = self.mixed.T
         entries = self.sparse.entries()
-        down, across = (sparse_at[each] for each in np.divmod(entries.keys, entries.width))
+        down, across = (count + each for each in np.divmod(entries.keys, entries.width))
         whole[down, across] = whole[across, down] = entries.values
-        return whole
+        order = np.argsort(np.insert(self.order, dense_width, [width, width + 1]))
+        return Doubled(*(each.take(order, 0).take(order, 1) for each in (whole.hi, whole.lo)))
 
     def in_basis(self, basis: Array) -> Array:
         """The weighted Gram matrix of the columns [1, X - shift] @ basis."""

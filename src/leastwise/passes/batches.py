@@ -20,6 +20,8 @@ from leastwise.passes.totals_row import Ends
 from leastwise.tables.table import Block, Part
 
 _CLASS_CELLS = 1 << 18  # rows times classes in one batch
+_CURVE_CELLS = 1 << 23  # and rows times columns, where curves make many columns of few
+_MANY_CURVE_COLUMNS = 256
 
 
 @dataclass
@@ -77,12 +79,15 @@ Step = Callable[[Batch], Batch]
 
 
 def most_rows(design: Design) -> int | None:
-    """The most rows to work on at once, where a number for each row and class would be too many.
+    """The most rows to work on at once, in a model of several classes or of many curves.
 
-    None for a model of one equation, whose blocks are small enough as they are read.
+    None for any other model, whose blocks are small enough as they are read.
     """
-    classes = len(design.target.classes or ())
-    return max(_CLASS_CELLS // classes, 1) if classes > 2 else None
+    if (classes := len(design.target.classes or ())) > 2:
+        return max(_CLASS_CELLS // classes, 1)
+    if design.has_splines and design.width > _MANY_CURVE_COLUMNS:
+        return _CURVE_CELLS // design.width
+    return None
 
 
 def runs_of(batch: Batch, height: int | None) -> Iterator[Batch]:

@@ -4,7 +4,7 @@ from msgspec import UNSET, structs
 
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.passes.execution.runner import Runner
-from leastwise.pipeline.automatic import fit_model
+from leastwise.pipeline.automatic.fit import fit_model
 from leastwise.pipeline.fit import Outcome
 from leastwise.pipeline.series.backtest import backtest, backtest_findings
 from leastwise.pipeline.series.history import series_of

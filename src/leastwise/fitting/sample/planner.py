@@ -1,8 +1,9 @@
 """The choice of a matrix's layout from its leading rows: its route, its shift and its precision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
 from leastwise import limits
 from leastwise.design import powers
@@ -24,6 +25,7 @@ from leastwise.passes.model_frame import ModelFrame, count_rows
 _SMALL_WORK = 3_000_000
 # Up to this many terms the Gram matrix is quick even when it is larger than the table.
 _NARROW = 500
+_HEAD_ROWS = 512  # from which the shift is chosen
 _FORECAST_TERMS = 300
 _CHEAP_EXACT_TERMS = 24  # dense ones, whose exact products cost about as much as reading them
 _NEEDS_NO_GRAM = (
@@ -76,7 +78,8 @@ def plan_layout(
 ) -> tuple[ModelFrame, Layout]:
     """The layout, and the frame with its rows counted if the choice took that."""
     check_layout(frame, design, needs)
-    first = _first_batch(frame, design)
+    is_settled = needs.gram and not (needs.centred_powers or needs.forecast_precision)
+    first = _first_batch(frame, design, _HEAD_ROWS if is_settled and design.has_splines else None)
     frame, wide = _is_wide(frame, first, needs)
     if needs.centred_powers and not wide:
         if (centred := powers.centred(design, first.block)) is not design:
@@ -95,8 +98,16 @@ def plan_layout(
     return frame, Layout(design, shift, wide, precise)
 
 
-def _first_batch(frame: ModelFrame, design: Design) -> Batch:
-    first = frame.dataset.subset(frame.training_segments).encoded(design).first()
+def _first_batch(frame: ModelFrame, design: Design, most: int | None = None) -> Batch:
+    """The first batch of training rows, or its `most` leading rows if only those are encoded."""
+    rows = frame.dataset.subset(frame.training_segments).encoded(design)
+    if most is None or design.effects is not None:
+        first = rows.first()
+    elif (
+        first := rows.changed(design=structs.replace(design, terms=()), steps=()).first()
+    ) is not None:
+        head = first.block.take(np.arange(min(most, first.block.size)))
+        first = replace(rows.reader.batch_of(head), source=first.source)
     if first is None:
         count_rows(frame)  # raises, with the causes
     assert first is not None

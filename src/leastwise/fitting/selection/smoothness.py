@@ -24,7 +24,7 @@ from leastwise.numerics.system import System
 # The effort of REML, and the most turns. Where every term is shrunk, stopping early saves most of
 # the time and predicts as well, since so many variances can themselves be fitted too closely.
 _CLOSELY = Effort(tolerance=0.002, updates=200, negligible=0.0), 12
-_ROUGHLY = Effort(tolerance=0.1, updates=8, negligible=0.003), 3
+_ROUGHLY = Effort(tolerance=0.1, updates=6, negligible=0.003), 3
 _FAR_START = 50  # the factor by which a first variance may be off, and REML still find its way
 
 

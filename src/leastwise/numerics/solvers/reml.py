@@ -15,7 +15,7 @@ import numpy as np
 
 from leastwise.errors import FitError
 from leastwise.numerics.arrays import Array
-from leastwise.numerics.blas import scipy_module
+from leastwise.numerics.factor import inverse_of_upper
 from leastwise.numerics.system import System
 
 # The range allowed for a variance component times the largest sum of squares among its terms.
@@ -110,13 +110,13 @@ def _solved(matrix: Array, xty: Array, ridge: Array) -> tuple[Array, Array]:
     With H = X'X + diag(ridge), they are H^-1 X'y and 1 - ridge * diag(H^-1). `matrix` is X'X, and
     is overwritten.
     """
-    lapack = scipy_module("linalg.lapack")
-
     if not len(matrix):
         return xty, xty
     matrix[np.diag_indices_from(matrix)] += ridge
-    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-    if failed:
-        raise FitError("The curves are too alike to be told apart. Leave one of them out.")
-    root = lapack.dtrtri(factor, overwrite_c=True)[0]
+    try:  # SciPy's LAPACK would hold the GIL, and so stall a search on another thread
+        root = inverse_of_upper(np.linalg.cholesky(matrix).T)
+    except np.linalg.LinAlgError:
+        raise FitError(
+            "The curves are too alike to be told apart. Leave one of them out."
+        ) from None
     return root @ (xty @ root), np.clip(1 - ridge * np.einsum("ij,ij->i", root, root), 0.0, 1.0)

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
@@ -104,6 +105,16 @@ class Runner:
         finally:
             for future in waiting:
                 future.cancel()
+
+    def beside(self, job: Callable[["Runner"], T]) -> Future[T]:
+        """The future result of a job on another thread, which has a runner of one thread."""
+
+        def run() -> T:
+            with closing(Runner(1, Monitor())) as own:
+                return job(own)
+
+        self._pool = self._pool or _new_pool(self.threads)
+        return self._pool.submit(quietly, run)
 
     def spread(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """The results of `map`, which a cluster computes if there is one."""

@@ -87,8 +87,11 @@ def _level_codes(frame: ModelFrame, block: Block) -> Iterator[Array]:
         yield np.unique(crossed_labels(block, columns).codes, return_inverse=True)[1]
 
 
-def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
-    """The split with "auto" replaced by the scheme that a fit's residuals call for."""
+def judged_split(fitted: Fitted, spec: ModelSpec, trusts_residuals: bool = True) -> SplitSpec:
+    """The split with "auto" replaced by the scheme that a fit's residuals call for.
+
+    Unless it `trusts_residuals`, it takes them not to be serial.
+    """
     split = spec.split
     if split.scheme != "auto":
         return split
@@ -97,7 +100,8 @@ def judged_split(fitted: Fitted, spec: ModelSpec) -> SplitSpec:
     residuals = plain_residuals(fitted, time)
     block = residuals.batch.block
     longest = fitted.totals.rows // _RUNS
-    serial = next((each for each in serial_orders(residuals, time) if each.alike), None)
+    orders = serial_orders(residuals, time) if trusts_residuals else ()
+    serial = next((each for each in orders if each.alike), None)
     if serial is None and spec.auto and _has_a_trend(fitted) and time is not None:
         serial = Serial(time, "the model is one of a trend in time")
     if serial is None and spec.auto:

@@ -16,7 +16,7 @@ from leastwise.inference.results.record import Fit
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.passes.piles import Piles
-from leastwise.pipeline.automatic import fit_model
+from leastwise.pipeline.automatic.fit import fit_model
 from leastwise.pipeline.entry import fit_any
 from leastwise.pipeline.many.planning import Job
 from leastwise.pipeline.many.result import too_few_rows

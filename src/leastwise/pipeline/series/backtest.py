@@ -22,7 +22,7 @@ from leastwise.numerics.arrays import Array, finite
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.lagging import usable_slots
 from leastwise.passes.whole import read_whole
-from leastwise.pipeline.automatic import fit_model
+from leastwise.pipeline.automatic.fit import fit_model
 from leastwise.tables.blocks import some_rows
 from leastwise.tables.table import Block, Part, Request, Table
 from leastwise.tables.wrapping import WrappedPart, WrappedTable

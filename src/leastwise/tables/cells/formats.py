@@ -1,5 +1,6 @@
 """The format of a column of text, judged from a sample of its cells."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -177,7 +178,9 @@ def describe_formats(formats: Mapping[str, CellFormat], used: Request) -> list[s
 
 def mostly_numbers(cells: Sequence[str]) -> bool:
     """Whether over half of these trimmed cells are numbers."""
-    return numerals.all_simple(cells) or 2 * sum(map(numerals.is_number, cells)) > len(cells)
+    if numerals.all_simple(cells):
+        return True
+    return 2 * sum(n for cell, n in Counter(cells).items() if numerals.is_number(cell)) > len(cells)
 
 
 def _marks_to_borrow(marks: set[str], remembered: Notation, options: ReadOptions) -> set[str]:

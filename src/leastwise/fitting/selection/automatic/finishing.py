@@ -17,6 +17,7 @@ from leastwise.fitting.information import estimate_of
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.selection.automatic.scale import Scale
+from leastwise.fitting.selection.automatic.weighting import BySize, WildRows
 from leastwise.fitting.totals import training_totals
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
@@ -48,7 +49,7 @@ def _highest(rows: Array) -> Array:
 
 
 def finished(fitted: Fitted, sample: Sample, scale: Scale, trends: list[Term]) -> Fitted:
-    """The fit, as one of the `sample` of its rows under their own weights. It takes one pass.
+    """The fit, as one of this `sample` of its rows. It takes one pass, under their own weights.
 
     The limits on the linear predictor, apart from its trends, are the range of the fitted values
     plus a margin. Under least squares they also stay within the range of the targets, and
@@ -58,10 +59,18 @@ def finished(fitted: Fitted, sample: Sample, scale: Scale, trends: list[Term]) -
     free = tuple(span.start for term, span in sample.design.spans if term in trends)
     predictor = replace(fitted.estimate.predictor, limits=Limits(-math.inf, math.inf, free))
     task = partial(_survey, family, predictor, scale)
-    survey = sample.rows_for_iterating.reduce(task, _Survey.merge, "Setting limits")
+    own = tuple(
+        each for each in sample.rows.reader.steps if not isinstance(each, WildRows | BySize)
+    )
+    rows = (
+        sample.rows_for_iterating
+        if own == sample.rows.reader.steps
+        else sample.rows.changed(steps=own)
+    )
+    survey = rows.reduce(task, _Survey.merge, "Setting limits")
     lows, highs, sums, _ = survey
     move = 0.0
-    if sample is not fitted.sample:
+    if len(own) < len(fitted.sample.rows.reader.steps):
         if not scale.function:
             move = family.link.eta(sums[1] / sums[2]) - family.link.eta(sums[0] / sums[2])
         fitted = _of_sample(fitted, sample, move)

@@ -25,14 +25,17 @@ from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.automatic.priors import Bundle, weights_in_a_product
 from leastwise.fitting.selection.automatic.terms import MANY_ROWS
 from leastwise.numerics.arrays import Array
+from leastwise.numerics.factor import inverse_of_upper
 from leastwise.numerics.moments import Moments, summarise
 from leastwise.numerics.system import System
 from leastwise.passes.batches import Batch
+from leastwise.passes.dataset import Dataset
 
 _WIDEST_PAIR = 450  # the most columns of one pair
 _SHORTLIST_COLUMNS = 400  # the most columns of all the pairs in the second pass, or half of them
 _LEAST_GAIN = 1.5  # a pair must gain this much more than half the log of the number of candidates
 _LEAST_BLEND_GAIN = 0.5
+_AMPLE_ROWS = 16_000
 _GRID = np.linspace(0, 1, 36)[:, None]
 
 
@@ -64,6 +67,19 @@ def promising(
     )
 
 
+def _some_rows(fitted: Fitted) -> Dataset:
+    """The training rows or, of a large table, a random sample that is ample for the search."""
+    rows = fitted.sample.rows
+    ample = _AMPLE_ROWS * (1 if fitted.family.quadratic else 8)  # a rare event needs more
+    if fitted.totals.rows <= ample:
+        return rows
+    return rows.transformed(partial(_thinned, ample / fitted.totals.rows))
+
+
+def _thinned(share: float, batch: Batch) -> Batch:
+    return batch.take(np.flatnonzero(batch.lots(0) / 2.0**64 < share))
+
+
 def _spans(widths: list[int]) -> list[slice]:
     """The slice of each run of columns, if the runs are laid side by side."""
     return [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
@@ -76,7 +92,7 @@ def _rough_gains(fitted: Fitted, partners: list[Factor]) -> dict[Term, float]:
     spans = _spans(list(map(len, priors)))
     known = set(design.terms)
     task = partial(_sum_roughly, design, tuple(partners), fitted.estimate)
-    slopes, variances = fitted.sample.rows.sum(task, "Looking for pairs")
+    slopes, variances = _some_rows(fitted).sum(task, "Looking for pairs")
     gains: dict[Term, float] = {}
     for a, b in combinations(range(len(partners)), 2):
         pair = (partners[a], partners[b])
@@ -168,8 +184,6 @@ def _beside_the_model(fitted: Fitted, candidates: list[Bundle]) -> tuple[Array, 
     """
     design = fitted.sample.design
     estimate = fitted.estimate
-    root = fitted.solution.root
-    assert root is not None
     terms = [term for each in candidates for term in each.terms]
     wider = structs.replace(design, terms=(*design.terms, *terms))
     current = estimate.predictor
@@ -179,20 +193,27 @@ def _beside_the_model(fitted: Fitted, candidates: list[Bundle]) -> tuple[Array, 
     )
     width = len(current.coef)
     task = partial(_sum_exactly, replace(estimate, predictor=predictor), width)
-    rows = fitted.sample.rows.encoded(wider)
+    rows = _some_rows(fitted).encoded(wider)
     moments, local = rows.reduce(task, _merged, "Looking for pairs")
     system = System.of(moments, intercept=True)
     usual = np.diag(system.gram.hi)[width:-1] * system.total_squares / moments.rows
+    assert fitted.penalty.smoothing is not None
+    ridge = fitted.penalty.smoothing * moments.rows / fitted.totals.rows
+    root = fitted.solution.root
+    if root is None or moments.rows < fitted.totals.rows:
+        own = system.gram.hi[:width, :width] + np.diag(ridge)
+        root = inverse_of_upper(np.linalg.cholesky(own).T)
     explained = root.T @ system.gram.hi[:width, width:-1]
+    # Over some of the rows, the model's own scores need not be zero.
+    slopes = system.xty[width:] - (system.xty[:width] - ridge * current.coef) @ root @ explained
     gram = system.gram.hi[width:-1, width:-1] - explained.T @ explained
     units = np.sqrt(np.concatenate([each.weights[0] for each in candidates]))
     scatter = np.array([local, usual]) * units**2
     scale = 1.0
     if estimate.family.estimates_dispersion:  # with the degrees of freedom that the fit has spent
-        ridge = fitted.penalty.smoothing
-        spent = root.shape[1] - (0.0 if ridge is None else ridge @ np.square(root).sum(axis=1))
-        scale = np.sqrt(fitted.totals.pearson / max(moments.rows - spent - 1, 1)) or 1.0
-    return gram * np.outer(units, units), system.xty[width:] * units / scale, scatter
+        spent = root.shape[1] - ridge @ np.square(root).sum(axis=1)
+        scale = np.sqrt(fitted.totals.pearson / max(fitted.totals.rows - spent - 1, 1)) or 1.0
+    return gram * np.outer(units, units), slopes * units / scale, scatter
 
 
 def _sum_exactly(estimate: Estimate, width: int, batch: Batch) -> tuple[Moments, Array]:
@@ -203,9 +224,16 @@ def _sum_exactly(estimate: Estimate, width: int, batch: Batch) -> tuple[Moments,
     x, residual, information = estimate.scores(batch)
     shift = np.append(estimate.predictor.shift, 0.0)
     moments = summarise(x, residual / information, information, shift, precise=False)
-    z = x.dense()[:, width:]
-    z = z - information @ z / information.sum()
-    return moments, np.square(residual) @ np.square(z, out=z)
+    means = x.sums_with(information, shift[:-1])[1:] / information.sum() + shift[:-1]
+    squares = np.square(residual)
+    local = np.zeros(x.width)
+    for rows, tile in x.tiles(means):
+        local[x.dense_at] += squares[rows] @ np.square(tile, out=tile)
+    if x.sparse is not None:
+        late = means[x.sparse_at]
+        local[x.sparse_at] = squares @ x.sparse.power(2) - late * (2 * squares @ x.sparse)
+        local[x.sparse_at] += late**2 * squares.sum()
+    return moments, local[width:]
 
 
 def _merged(left: tuple[Moments, Array], right: tuple[Moments, Array]) -> tuple[Moments, Array]:

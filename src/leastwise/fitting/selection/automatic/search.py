@@ -32,8 +32,8 @@ from leastwise.passes.model_frame import ModelFrame
 _ROUNDS = 3
 _MOST_PAIRS = 20
 # The gain in log likelihood from one round's pairs that earns another: for each row, or in all.
-_FRUITFUL_A_ROW = 0.03
-_FRUITFUL_IN_ALL = 120.0
+_FRUITFUL_A_ROW = 0.05
+_FRUITFUL_IN_ALL = 150.0
 _MOST_PARTNERS = 24
 # Estimating a variance fits the rows too: by this many times its degrees of freedom, up to a limit.
 _TUNING = 1.5
@@ -57,7 +57,9 @@ class Chosen(NamedTuple):
         return [term for each in self.bundles if each.is_blend for term in each.terms]
 
 
-def search(fitter: Fitter, frame: ModelFrame, design: Design, modest: bool = False) -> Chosen:
+def search(
+    fitter: Fitter, frame: ModelFrame, design: Design, modest: bool, is_trial: bool
+) -> Chosen:
     """The model that the search chooses.
 
     1. Fit the additive model, with a curve for each number.
@@ -65,7 +67,8 @@ def search(fitter: Fitter, frame: ModelFrame, design: Design, modest: bool = Fal
     3. Add promising pairs of columns and blends, and more pairs if those gained much.
     4. Limit the predictions to about the range of the training rows' fitted values.
 
-    A `modest` search keeps the target as it is, and skips step 3.
+    A `modest` search keeps the target as it is, and skips step 3. One that `is_trial` saves the
+    pass that sums the rows under their own weights, which its predictions do not need.
     """
     start = additive(frame, design)
     best = _additive_fit(fitter, frame, start, modest)
@@ -94,7 +97,7 @@ def search(fitter: Fitter, frame: ModelFrame, design: Design, modest: bool = Fal
     sample = best.fitted.sample
     if len(best.bundles) == len(start.design.terms):  # nothing was added, so no fit had it
         by_size = None
-    if best.wild or by_size:
+    if (best.wild or by_size) and not is_trial:
         sample = fitter.read(frame, sample.design)
     fitted = finished(replace(best.fitted, reweighting=by_size), sample, best.scale, start.trends)
     return best._replace(fitted=fitted)

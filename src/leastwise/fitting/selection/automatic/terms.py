@@ -14,7 +14,7 @@ from leastwise.passes.knots import distinct_values, rows_up_to, training_rows
 from leastwise.passes.model_frame import ModelFrame
 
 _MOST_KNOTS = 32
-_KNOTS_IN_ALL = 500
+_KNOTS_IN_ALL = 440
 _ROWS_A_KNOT = 5
 _PAIR_KNOTS = 8
 _FINER_PAIR_KNOTS = 10
