@@ -1,9 +1,12 @@
 """Independent answers to test against, and small helpers."""
 
+import base64
 import math
+import re
 import sys
 from fractions import Fraction
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -118,3 +121,11 @@ def table_for(family, rng, rows=400):
         "tweedie": rng.gamma(rng.poisson(mean**0.5), mean**0.5),
     }
     return frame.assign(y=targets.get(family, eta + rng.normal(size=rows)))
+
+
+def plot_texts(page):
+    """The text in each plot of a report."""
+    images = re.findall(r"svg\+xml;base64,([^\"]+)", page)
+    return [
+        " ".join(ElementTree.fromstring(base64.b64decode(image)).itertext()) for image in images
+    ]

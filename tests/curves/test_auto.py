@@ -108,3 +108,45 @@ def test_monthly_rows_have_no_weekday_and_a_forecast_is_tested_on_the_last_rows(
     assert ahead.to_dict()["auto"]["baseline_error"] == pytest.approx(by_the_mean)
     with pytest.raises(lw.UsageError, match="as a formula"):
         model.interval(table, kind="confidence")
+
+
+def test_a_few_wild_targets_buy_no_pair_and_hide_none(rng):
+    x = pd.DataFrame(rng.normal(size=(3000, 6)), columns=list("abcdef"))
+    truth = x.a + x.b + x.c + 0.3 * x.a * x.b
+    y = truth + 0.5 * rng.normal(size=3000)
+    y[(x.d * x.e).nlargest(6).index] += [60, 80, 70, 90, 60, 70]
+    model = lw.fit(x, y, auto=True)
+    assert model.to_dict()["auto"]["pairs"] == ["a:b"]
+    assert np.std(model.predict(x) - truth) < 0.15
+    assert model.predict(x).mean() == pytest.approx(y.mean(), abs=0.01)
+
+
+def test_it_finds_the_square_root(rng):
+    x = rng.uniform(1, 9, (1500, 2))
+    model = lw.fit(x, (x.sum(axis=1) + 0.3 * rng.normal(size=1500)) ** 2, auto=True)
+    assert "square root of the target" in model.summary()
+    assert_allclose(model.predict([[3, 4], [8, 7]]), [49.09, 225.09], rtol=0.01)
+
+
+def test_the_margin_of_its_error_holds_the_error_on_new_rows(rng):
+    def rows(count):
+        x = rng.uniform(-1, 1, (count, 2))
+        return x, np.sin(3 * x[:, 0]) + x[:, 1] + rng.standard_t(8, count)
+
+    held, margins = 0, []
+    for _ in range(20):
+        model, (x, y) = lw.fit(*rows(1000), auto=True), rows(20_000)
+        stated = model.to_dict()["auto"]
+        held += (
+            abs(np.sqrt(np.mean((model.predict(x) - y) ** 2)) - stated["error"]) < stated["margin"]
+        )
+        margins.append(stated["margin"])
+    # The RMSE of 200 rows of t on 8 df has the standard error sqrt(4/3) * sqrt(3.5 / 200) / 2.
+    assert held >= 16 and np.mean(margins) == pytest.approx(1.97 * 0.0764, rel=0.15)
+    assert " ± " in model.summary()
+
+
+def test_threads_change_nothing(rng):
+    frame = homes(rng, 5000)[0]
+    one, two = (lw.fit(frame, "y", auto=True, threads=count).to_dict() for count in (1, 2))
+    assert one == two

@@ -1,24 +1,15 @@
-import base64
 import re
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
-from oracles import HOUSES, mixed_frame
+from oracles import HOUSES, mixed_frame, plot_texts
 
 import leastwise as lw
 
 HOSTILE = "<script>document.title='hacked'</script>"
-
-
-def plot_texts(page):
-    images = re.findall(r"svg\+xml;base64,([^\"]+)", page)
-    return [
-        " ".join(ElementTree.fromstring(base64.b64decode(image)).itertext()) for image in images
-    ]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Prediction intervals under weights and for overdispersed counts, and the smearing factor."""
+"""Prediction intervals, from the textbook and from held-out residuals; and the smearing factor."""
 
 import runpy
 
@@ -12,6 +12,7 @@ from oracles import ROOT
 from scipy import stats
 
 import leastwise as lw
+from leastwise.numerics.distributions import count_interval
 
 SIMULATION = runpy.run_path(str(ROOT / "benchmarks" / "prediction_intervals.py"))
 
@@ -77,3 +78,104 @@ def test_smearing_scales_the_mean_and_its_bounds_but_not_a_rows(rng, target, shi
     lower, upper = model.interval(rows, kind="confidence")
     assert np.all((lower < model.predict(rows)) & (model.predict(rows) < upper))
     assert_sql_gives(model.predict(rows), model, rows)
+
+
+def shares_held(model, rows, level=0.9):
+    """The share of the rows within their bounds: of all, and of the lowest and highest fifths."""
+    lower, upper = model.interval(rows, level)
+    held = ((lower <= rows.y) & (rows.y <= upper)).to_numpy()[np.argsort(model.predict(rows))]
+    return np.array([held.mean(), held[: len(held) // 5].mean(), held[-len(held) // 5 :].mean()])
+
+
+def funnel(rng, rows):
+    """Rows whose errors are skewed, and grow with the mean."""
+    table = pd.DataFrame(rng.uniform(size=(rows, 3)), columns=["a", "b", "idle"])
+    table["firm"] = rng.integers(0, 300, rows)
+    mean = 1 + 9 * table.a + 3 * table.b + table.firm % 3
+    return table.assign(y=mean * rng.gamma(4, 1 / 4, rows))
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"penalty": "lasso"},
+        {"penalty": "ridge", "family": "gamma"},
+        {"auto": True},
+        {"absorb": "firm"},
+        {"absorb": "firm", "family": "poisson"},
+        {"family": "huber"},
+        {"family": "quantile", "quantile": 0.97},
+        {"family": "tweedie", "power": 1.1},
+    ],
+    ids=str,
+)
+def test_intervals_widen_where_the_errors_do(options, rng, tmp_path):
+    lw.fit(funnel(rng, 3000), "y", features="a,b,idle", **options).save(tmp_path / "m.json")
+    model, new = lw.load(tmp_path / "m.json"), funnel(rng, 20_000)
+    for level, tolerance in ((0.5, 0.06), (0.9, 0.04), (0.99, 0.02)):
+        assert_allclose(shares_held(model, new, level), level, atol=tolerance)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+def test_a_large_sorted_file_is_sampled_from_all_over(rng, tmp_path):
+    funnel(rng, 150_000).sort_values("y").to_csv(path := tmp_path / "sorted.csv", index=False)
+    model = lw.fit(path, "y", drop="firm", split="random", penalty="ridge", alpha=0.001)
+    assert_allclose(shares_held(model, funnel(rng, 20_000)), 0.9, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (100, {"penalty": "ridge", "alpha": 0.01}),
+        (100, {"penalty": "ridge", "alpha": 0.01, "updatable": True}),
+        (700, {"penalty": "ridge", "alpha": 0.01}),
+        (700, {"penalty": "lasso", "alpha": 0.03}),
+    ],
+)
+@pytest.mark.parametrize("rows", [200, 300])
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+def test_intervals_allow_for_a_fit_that_follows_its_own_rows_closely(rows, columns, options, rng):
+    shares = []
+    for _ in range(3):
+        x = rng.normal(size=(rows + 1000, columns))
+        y = x[:, :10].sum(axis=1) + rng.normal(size=len(x))
+        lower, upper = lw.fit(x[:rows], y[:rows], **options).interval(x[rows:], 0.9)
+        shares.append(np.mean((lower <= y[rows:]) & (y[rows:] <= upper)))
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+def test_intervals_are_for_new_groups_where_whole_groups_are_held_out(rng):
+    def patients(count):
+        own = pd.DataFrame(rng.normal(size=(count, 25))).add_prefix("x").assign(id=range(count))
+        rows = own.assign(y=own.x0 + rng.normal(size=count)).loc[np.repeat(range(count), 15)]
+        return rows.assign(y=rows.y + 0.2 * rng.normal(size=len(rows)))
+
+    options = {"groups": "id", "penalty": "ridge", "alpha": 0.01, "cv": 10}
+    shares = [shares_held(lw.fit(patients(60), "y", **options), patients(200)) for _ in range(8)]
+    assert np.mean(shares, axis=0)[0] == pytest.approx(0.9, abs=0.05)  # unwidened, it is 0.6
+
+
+def test_clean_tables_keep_the_textbook_interval(rng):
+    kept = 0
+    for rows in rng.integers(10, 3000, 60):
+        x = rng.lognormal(size=(rows, 3))
+        y = x.sum(axis=1) + rng.normal(size=rows)
+        expected = sm.OLS(y, sm.add_constant(x)).fit().get_prediction().conf_int(obs=True).T
+        kept += np.allclose(lw.fit(x, y).interval(x), expected)
+    assert kept >= 57  # the rest may have robust errors by chance
+
+
+def test_classical_errors_keep_it_whatever_the_rows(rng):
+    table = funnel(rng, 1000)[["a", "y"]]
+    expected = sm.OLS(table.y, sm.add_constant(table.a)).fit().get_prediction().conf_int(obs=True)
+    assert_allclose(lw.fit(table, "y", se="classical").interval(table), expected.T)
+    assert "intervals are from held-out residuals, since the spread" in lw.fit(table, "y").summary()
+
+
+def test_the_bounds_of_counts_are_the_negative_binomials(rng):
+    mean, excess = np.exp(rng.uniform(-6, 15, 2000)), np.exp(rng.uniform(-12, 4, 2000))
+    expected = stats.nbinom.ppf([[0.025], [0.975]], 1 / excess, 1 / (1 + mean * excess))
+    assert_allclose(count_interval(mean, excess, 0.95), expected, rtol=1e-6)

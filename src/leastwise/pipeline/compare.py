@@ -69,6 +69,7 @@ def specs_to_compare(options: Options, rates: list[float]) -> dict[str, ModelSpe
 def _for_solver(options: Options, solver: SolverName) -> Options:
     if solver not in RULES:
         options = replace(options, learning_rate=None, max_iter=None, tol=None, batch_size=None)
+        options = replace(options, scaling=True)
     batch_size = None if solver == "sgd" else options.batch_size
     return replace(options, solver=solver, batch_size=batch_size)
 

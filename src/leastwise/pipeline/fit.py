@@ -25,7 +25,7 @@ from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.random_rows import random_rows
 from leastwise.passes.split import HELD_OUT
 from leastwise.pipeline.choices.assessment import keep_blocks_if_needed
-from leastwise.pipeline.choices.intervals import with_intervals
+from leastwise.pipeline.choices.intervals import for_new_groups, with_intervals
 from leastwise.pipeline.choices.mean import with_smearing
 from leastwise.pipeline.choices.standard_errors import choose_errors
 from leastwise.pipeline.choices.stops import check_stops
@@ -105,6 +105,11 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     if not spec.split.is_trial:
         rows = _random_rows(best.fitted)
         fit = with_intervals(fit, best.fitted, spec, rows)
+        unseen, seen = (
+            each.get("rmse") for each in (fit.result.metrics.cv, fit.result.metrics.train)
+        )
+        if spec.split.scheme == "groups" and unseen and seen:
+            fit = for_new_groups(fit, best.fitted, unseen / seen)
         fit = with_mean_offsets(with_typical(fit, rows), best.fitted)
     if spec.steps:
         fit = with_steps(fit.whole(), best.fitted)

@@ -98,21 +98,24 @@ def normal_scatter(deviation: float, df: int) -> Scatter:
     return Scatter(np.zeros(1), np.concatenate([-upper[::-1], [0.0], upper])[None])
 
 
-def scatter_of(eta: Array, residuals: Array, at_floor: Array, holds_zero: bool) -> Scatter:
+def scatter_of(
+    eta: Array, residuals: Array, at_floor: Array, holds_zero: bool, units: int
+) -> Scatter:
     """The scatter of these held-out residuals, whose rows have these linear predictors.
 
     `at_floor` is a mask of the rows whose target is the least that it can be. `holds_zero`
-    says whether an interval will be stretched to hold its prediction.
+    says whether an interval will be stretched to hold its prediction. `units` is the number
+    of independent rows or groups among them, which sets the number of bins.
     """
     order = np.argsort(eta, kind="stable")
     eta = eta[order]
     residuals = residuals[order]
-    bins = _bins(eta)
+    bins = _bins(eta, units)
     knots = np.array([np.median(eta[each]) for each in bins])
     medians = np.array([np.median(residuals[each]) for each in bins])
     # Rows at the ends of a bent fit can lie far from their bin's median, so its line goes on.
     outer = eta[[0, -1]]
-    reaches_out = len(bins) > 1 and len(eta) >= _FULL_BIN * len(bins) / 2
+    reaches_out = len(bins) > 1 and units >= _FULL_BIN * len(bins) / 2
     below, above = (outer != knots[[0, -1]]) & reaches_out
     all_knots = np.concatenate([outer[:1][: int(below)], knots, outer[1:][: int(above)]])
     trend = np.interp(all_knots, knots, medians)
@@ -146,11 +149,11 @@ def _with_tails_shared(holds_zero: bool, quantiles: Array, floor: float) -> Arra
     return np.asarray(np.interp(np.maximum.accumulate(chances), _CHANCES, quantiles))
 
 
-def _bins(eta: Array) -> list[slice]:
+def _bins(eta: Array, units: int) -> list[slice]:
     """Runs of rows in the order of eta, which never part rows of equal eta."""
     count = len(eta)
-    even = np.linspace(0, 1, int(np.clip(round(count**0.5 / 3), 1, _MOST_BINS)) + 1)
-    if count >= _FULL_BIN * _MOST_BINS:
+    even = np.linspace(0, 1, int(np.clip(round(units**0.5 / 3), 1, _MOST_BINS)) + 1)
+    if units >= _FULL_BIN * _MOST_BINS:
         even = 0.4 * even + 0.3 * (1 - np.cos(np.pi * even))
     at = eta[(even[1:-1] * count).astype(int)]
     cuts = [0]

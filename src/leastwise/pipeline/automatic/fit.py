@@ -14,6 +14,7 @@ from leastwise.inference.results.record import Automatic, Finding, Fit
 from leastwise.passes.execution.runner import Runner
 from leastwise.pipeline.automatic.kinds import Kind, KindOfModel, fit_kind
 from leastwise.pipeline.automatic.trial import Trial, Trials, scored, winner
+from leastwise.pipeline.choices.intervals import for_new_groups
 from leastwise.pipeline.fit import Outcome, fit_table
 from leastwise.tables.table import Table
 
@@ -60,6 +61,9 @@ def _reported(model: KindOfModel, kind: Kind, trial: Trial, lines: list[str]) ->
         baseline_error=trial.baseline,
         margin=losses.margin if (losses := trial.losses.get(kind)) else None,
     )
+    if model.spec.split.scheme == "groups" and report.error and model.training_error:
+        growth = report.error / model.training_error
+        fit = for_new_groups(fit, model.fitted, growth if report.metric == "rmse" else growth**0.5)
     result = structs.replace(fit.result, auto=report, findings=_findings(fit, report))
     return model.outcome._replace(draft=structs.replace(fit, result=result))
 

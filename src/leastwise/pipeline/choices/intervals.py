@@ -32,6 +32,7 @@ _LEAST_EXCESS = 0.02  # in the share of rows that miss
 _LEAST_SPREAD = 1.12  # as a ratio of the residuals' sizes in a fifth of the rows and in all
 _LEAST_BEND = 0.2  # as a fifth's mean residual, in deviations
 _LEAST_TAILS = 0.025  # in the ratio of the mean absolute residual to the deviation
+_UNEVEN = "the spread of the residuals changes with the prediction"
 
 
 def with_intervals(fit: Fit, fitted: Fitted, spec: ModelSpec, rows: Batch | None) -> Fit:
@@ -44,7 +45,7 @@ def with_intervals(fit: Fit, fitted: Fitted, spec: ModelSpec, rows: Batch | None
         held = None if rows is None else held_out(fitted, rows)
         if held is None or len(held.y) < 3 or not np.isfinite(held.residuals).all():
             return fit
-        return structs.replace(fit, scatter=_scatter(fit, held))
+        return structs.replace(fit, scatter=_scatter(fit, fitted, held))
     if rows is None or rows.x.rows < _LEAST_ROWS or spec.errors.kind == "classical":
         return fit
     held = held_out(fitted, rows)
@@ -54,10 +55,23 @@ def with_intervals(fit: Fit, fitted: Fitted, spec: ModelSpec, rows: Batch | None
     if not fitted.sample.matrix.frame.plan.clusters:
         message += "; " + option("se", "classical") + " gives the textbook ones"
     choices = [*fit.result.choices, Choice("intervals", [], message)]
-    scatter = structs.replace(_scatter(fit, held), usual_error=_usual_error(fit, rows))
+    scatter = structs.replace(_scatter(fit, fitted, held), usual_error=_usual_error(fit, rows))
     return structs.replace(
         fit, scatter=scatter, result=structs.replace(fit.result, choices=choices)
     )
+
+
+def for_new_groups(fit: Fit, fitted: Fitted, growth: float) -> Fit:
+    """The fit with its `Scatter` as wide as rows of unseen groups need, if that is wider.
+
+    `growth` is their root mean squared error over that of the training rows. A row that is held out
+    alone leaves its group behind, which a flexible model may have learned by heart.
+    """
+    factor = growth * (1 - mean_leverage(fitted))
+    if not (fit.scatter and 1 < factor < math.inf):
+        return fit
+    quantiles = fit.scatter.quantiles * factor
+    return structs.replace(fit, scatter=structs.replace(fit.scatter, quantiles=quantiles))
 
 
 def _from_the_sums(fit: Fit, fitted: Fitted) -> Scatter:
@@ -69,14 +83,16 @@ def _from_the_sums(fit: Fit, fitted: Fitted) -> Scatter:
     return structs.replace(scatter, by_weight=fit.design.weights is not None)
 
 
-def _scatter(fit: Fit, held: HeldOut) -> Scatter:
+def _scatter(fit: Fit, fitted: Fitted, held: HeldOut) -> Scatter:
     by_weight = _spread_falls_with_weight(held)
     family = fit.family
     is_plain = isinstance(fit.design.target.expression, Variable) and not fit.design.offsets
     from_zero = bool(not family.link.additive or (is_plain and held.y.min() >= 0))
     residuals = held.residuals * np.sqrt(held.weights if by_weight else 1.0)
+    split = fitted.sample.matrix.frame.split
+    units = min(len((split.group_folds if split else None) or held.y), len(held.y))
     return structs.replace(
-        scatter_of(held.eta, residuals, from_zero & (held.y == 0), family.quantile is None),
+        scatter_of(held.eta, residuals, from_zero & (held.y == 0), family.quantile is None, units),
         by_weight=by_weight,
         whole=not (family.link.additive or family.estimates_dispersion or (held.y % 1).any()),
         from_zero=from_zero,
@@ -115,6 +131,10 @@ def _failure(fit: Fit, held: HeldOut) -> str:
         if found := _unlike_noise(residuals * np.sqrt(weights), family.quadratic):
             return found
         y = eta + residuals
+    elif family.estimates_dispersion:
+        squares = weights * family.pearson(eta, y) / held.slack[order]
+        if _is_uneven(squares, _LEAST_SPREAD**2):
+            return _UNEVEN
     rows = np.s_[:: 1 + len(y) // _TESTED_ROWS]
     uncertainty = uncertainty_of(fit, np.zeros(len(y[rows])), _COVERAGE)
     lower, upper = family.prediction_interval(
@@ -129,22 +149,33 @@ def _unlike_noise(residuals: Array, is_normal: bool) -> str:
     If that `is_normal`, their shape is tested too, by Geary's ratio.
     """
     count = len(residuals)
-    ranks = np.linspace(-1, 1, count)
-    directions = np.column_stack([ranks, ranks**2])
     tame = clipped(residuals - residuals.mean())
-    sizes = np.abs(tame)
-    ends = np.s_[: count // 5], np.s_[-(count // 5) :]
-    uneven = max(abs(math.log(max(sizes[end].mean() / sizes.mean(), 1e-9))) for end in ends)
-    if uneven > math.log(_LEAST_SPREAD) and association(sizes, directions).min() < _CHANCE:
-        return "the spread of the residuals changes with the prediction"
-    bend = max(abs(tame[end].mean()) for end in ends) / tame.std()
-    if bend > _LEAST_BEND and association(tame, directions[:, 1:])[0] < _CHANCE:
+    if _is_uneven(np.abs(tame), _LEAST_SPREAD):
+        return _UNEVEN
+    bend = max(abs(each.mean()) for each in _ends(tame)) / tame.std()
+    if bend > _LEAST_BEND and association(tame, _ranks(count)[:, 1:])[0] < _CHANCE:
         return "the residuals lean to one side where the prediction is high or low"
     gap = np.abs(residuals - residuals.mean()).mean() / residuals.std() - math.sqrt(2 / math.pi)
     if is_normal and abs(gap) > _LEAST_TAILS:
         if two_sided_p(gap / math.sqrt((1 - 3 / math.pi) / count), None) < _CHANCE:
             return "the residuals are far from normal"
     return ""
+
+
+def _is_uneven(sizes: Array, factor: float) -> bool:
+    """Whether sizes change along their order, and by over this factor in a fifth at either end."""
+    ratios = np.array([each.mean() for each in _ends(sizes)]) / sizes.mean()
+    matters = ratios.max() > factor or ratios.min() < 1 / factor
+    return bool(matters and association(sizes, _ranks(len(sizes))).min() < _CHANCE)
+
+
+def _ends(values: Array) -> tuple[Array, Array]:
+    return values[: len(values) // 5], values[-(len(values) // 5) :]
+
+
+def _ranks(count: int) -> Array:
+    """The columns of a line and of a bend along so many rows."""
+    return np.asarray(np.linspace(-1, 1, count)[:, None] ** [1, 2])
 
 
 def _misses(y: Array, lower: Array, upper: Array) -> str:

@@ -41,7 +41,7 @@ def forecast_figure(fit: Fit, outlook: Outlook) -> Figure:
         if names:
             labels[line] = ", ".join(as_text(each[unit]) for each in names)
         else:
-            labels = {line: "Actual", dashes: "Forecast", band: "90% interval"}
+            labels = {line: "Actual", dashes: "Forecast", band: "90% range"}
     legend(axes, labels)
     (dates_along if series.calendar.dated else plain_numbers)(axes.xaxis)
     plain_numbers(axes.yaxis)
