@@ -154,7 +154,7 @@ def test_intervals_are_for_new_groups_where_whole_groups_are_held_out(rng):
         return rows.assign(y=rows.y + 0.2 * rng.normal(size=len(rows)))
 
     options = {"groups": "id", "penalty": "ridge", "alpha": 0.01, "cv": 10}
-    shares = [shares_held(lw.fit(patients(60), "y", **options), patients(200)) for _ in range(8)]
+    shares = [shares_held(lw.fit(patients(60), "y", **options), patients(200)) for _ in range(24)]
     assert np.mean(shares, axis=0)[0] == pytest.approx(0.9, abs=0.05)  # unwidened, it is 0.6
 
 

@@ -197,7 +197,7 @@ def test_the_stated_error_is_that_of_fits_to_the_past_beside_the_seasonal_naive(
     cli("fit", SALES, "--formula", SEASONAL, "--report", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     lead = page.partition('<p class="lead">')[2].partition("</p>")[0]
-    assert f"off by {found['rmse']:.3g} from 8 past origins" in lead and "seasonal naive" in lead
+    assert f"off by {found['rmse']:.3g} in 8 trials" in lead and "the year before" in lead
     assert page.rpartition("<h2>")[2].startswith("The forecast") and "2025-12-01" in page
 
 

@@ -177,7 +177,7 @@ def test_compare_makes_a_failure_a_row(cli, tmp_path):
     assert trials["gd"].keys() == trials["svd"].keys()
     assert trials["svd"]["distance"] < 1e-12
     done = cli(*arguments, "--report", tmp_path / "r.html")
-    assert done.status == 0 and "failed" in done.out and "Training loss" in done.out
+    assert done.status == 0 and "diverged" in done.out and "Training loss" in done.out
     assert "Training loss" in (tmp_path / "r.html").read_text()
 
 

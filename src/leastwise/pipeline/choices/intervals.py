@@ -67,8 +67,10 @@ def for_new_groups(fit: Fit, fitted: Fitted, growth: float) -> Fit:
     `growth` is their root mean squared error over that of the training rows. A row that is held out
     alone leaves its group behind, which a flexible model may have learned by heart.
     """
+    if fit.scatter is None:
+        return fit
     factor = growth * (1 - mean_leverage(fitted))
-    if not (fit.scatter and 1 < factor < math.inf):
+    if not 1 < factor < math.inf:
         return fit
     quantiles = fit.scatter.quantiles * factor
     return structs.replace(fit, scatter=structs.replace(fit.scatter, quantiles=quantiles))
