@@ -67,7 +67,7 @@ def for_new_groups(fit: Fit, fitted: Fitted, growth: float) -> Fit:
     `growth` is their root mean squared error over that of the training rows. A row that is held out
     alone leaves its group behind, which a flexible model may have learned by heart.
     """
-    if fit.scatter is None:
+    if not fit.scatter:
         return fit
     factor = growth * (1 - mean_leverage(fitted))
     if not 1 < factor < math.inf:
