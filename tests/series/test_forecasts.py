@@ -198,10 +198,7 @@ def test_the_stated_error_is_that_of_fits_to_the_past_beside_the_seasonal_naive(
     page = (tmp_path / "page.html").read_text()
     lead = page.partition('<p class="lead">')[2].partition("</p>")[0]
     assert f"off by {found['rmse']:.3g} in 8 trials" in lead and "the year before" in lead
-    assert (
-        page.partition("<h2")[2].partition(">")[2].startswith("The forecast")
-        and "2025-12-01" in page
-    )
+    assert "The forecast</h2>" in page and "2025-12-01" in page
 
 
 def test_each_unit_has_the_mean_of_its_own_logged_forecast(rng):
