@@ -71,3 +71,13 @@ def table_of_kinds(rows=240):
             "rare": claims * (g != "r"),
         }
     )
+
+
+def places():
+    """Rows in towns, which lie in counties, which lie in regions."""
+    rng = np.random.default_rng(0)
+    town = rng.integers(0, 12, 300)
+    table = pd.DataFrame({"x": rng.normal(size=300), "y": town + rng.normal(size=300)})
+    for name, size in (("town", 1), ("county", 2), ("region", 4)):
+        table[name] = [f"{name} {each}" for each in town // size]
+    return table

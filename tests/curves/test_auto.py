@@ -150,3 +150,11 @@ def test_threads_change_nothing(rng):
     frame = homes(rng, 5000)[0]
     one, two = (lw.fit(frame, "y", auto=True, threads=count).to_dict() for count in (1, 2))
     assert one == two
+
+
+def test_the_square_of_a_root_is_made_the_mean_at_low_predictions_too(rng):
+    x = rng.uniform(size=5000)
+    model = lw.fit({"x": x, "y": (2.5 + 8 * x + rng.normal(size=len(x))) ** 2}, "y", auto=True)
+    new = np.array([0.05, 0.2, 0.9])
+    assert model.to_dict()["root_variance"] == pytest.approx(1, abs=0.15)
+    assert model.predict({"x": new}) == pytest.approx((2.5 + 8 * new) ** 2 + 1, rel=0.04)

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from kinds import KINDS, MORE_KINDS, table_of_kinds
+from kinds import KINDS, MORE_KINDS, places, table_of_kinds
 from numpy.testing import assert_allclose
 from oracles import HOUSES
 from playwright.sync_api import sync_playwright
@@ -101,7 +101,10 @@ def assert_panel_predicts(page, model, rows, tolerance=1e-9):
     ):
         assert_allclose(chances, predictions[at], rtol=1e-9, atol=1e-12)
         expected = table.iloc[at]
-        assert bool(caution) == (expected.prediction_status != "ok")
+        if "below zero" in caution:
+            assert np.ravel(chances)[0] < 0
+        elif "well past" not in caution:
+            assert bool(caution) == (expected.prediction_status != "ok")
         if np.isnan(predictions[at]).any():
             continue
         bounds = expected.filter(regex="^prediction_(lower|upper)").to_numpy(float).reshape(2, -1)
@@ -175,13 +178,37 @@ def test_the_panel_works_by_keyboard_at_a_phones_width(opened):
     answer = model.what_if({"area": 120})
     assert shown() == pytest.approx(answer["prediction"], rel=1e-12)
     words = page.locator("#panel").inner_text().replace("−", "-")
-    assert all(figure in words for figure in re.findall(r"[-+]?\d+,\d00", repr(answer)))
+    figures = re.findall(r"[-+]?\d+,\d00", repr(answer))
+    assert len(figures) == 8 and all(figure in words for figure in figures)
     page.keyboard.press("Tab")
     page.keyboard.press("ArrowRight")
     assert shown() == pytest.approx(model.what_if({"area": 121})["prediction"], rel=1e-12)
     assert page.locator("#prediction").bounding_box()["y"] >= 0
     page.get_by_role("button").press("Enter")
     assert shown() == pytest.approx(typical, rel=1e-12)
+
+
+@pytest.mark.parametrize(("name", "level"), [("town", 9), ("county", 3), ("region", 1)])
+def test_the_panel_keeps_nested_categories_together(opened, name, level):
+    model = lw.fit(places(), "y", penalty="ridge")
+    page = opened(model)
+    page.get_by_label(name).select_option(f"{name} {level}")
+    shown = [page.get_by_label(each).input_value() for each in ("town", "county", "region")]
+    town, county, region = (int(each.split()[1]) for each in shown)
+    assert (town // 2, town // 4) == (county, region)
+    expected = model.what_if({name: f"{name} {level}"})["prediction"]
+    assert float(page.locator("#prediction").get_attribute("data-value")) == pytest.approx(expected)
+
+
+def test_the_panels_changes_under_a_log_are_each_reasons_part_of_the_whole_change(opened):
+    model = lw.fit(HOUSES, formula="log(price) ~ area + age")
+    page = opened(model)
+    page.locator("#input0").fill("250")
+    answer = model.what_if({"area": 250})
+    shares = np.array([answer["why"]["area"], answer["why"]["age"]])
+    whole = answer["prediction"] * -np.expm1(-shares.sum())
+    shown = [float(page.locator(f"#why{at}").get_attribute("data-value")) for at in (0, 1)]
+    assert_allclose(shown, whole * shares / shares.sum(), rtol=1e-3)
 
 
 JARGON = (

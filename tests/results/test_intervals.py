@@ -179,3 +179,41 @@ def test_the_bounds_of_counts_are_the_negative_binomials(rng):
     mean, excess = np.exp(rng.uniform(-6, 15, 2000)), np.exp(rng.uniform(-12, 4, 2000))
     expected = stats.nbinom.ppf([[0.025], [0.975]], 1 / excess, 1 / (1 + mean * excess))
     assert_allclose(count_interval(mean, excess, 0.95), expected, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize(
+    ("rows", "columns", "options"),
+    [
+        (300, 3, {"penalty": "ridge"}),
+        (300, 200, {"penalty": "ridge"}),
+        (300, 20, {"penalty": "lasso"}),
+        (300, 3, {"penalty": "ridge", "family": "gamma"}),
+        (150, 3, {"auto": True}),
+        (150, 1, {}),
+    ],
+)
+def test_intervals_hold_where_no_column_tells_anything(rng, rows, columns, options):
+    def noise(count):
+        table = pd.DataFrame(rng.normal(size=(count, columns))).add_prefix("x")
+        return table.assign(y=rng.lognormal(sigma=0.7, size=count))
+
+    new = noise(1000)
+    shares = [shares_held(lw.fit(noise(rows), "y", **options), new)[0] for _ in range(8)]
+    assert min(shares) > 0.78 and np.mean(shares) == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_penalised_model_keeps_its_intervals_through_an_update(rng):
+    def line(count):
+        x = rng.normal(size=count)
+        return pd.DataFrame({"x": x, "y": x + rng.normal(size=count)})
+
+    model = lw.fit(line(500), "y", penalty="ridge", alpha=0.01, updatable=True).update(line(500))
+    assert shares_held(model, line(4000))[0] == pytest.approx(0.9, abs=0.025)
+
+
+def test_intervals_of_a_log1p_stay_at_or_above_zero(rng):
+    x = rng.normal(size=500)
+    table = {"x": x, "y": rng.poisson(np.exp(x / 2)) * 1.0}
+    model = lw.fit(table, formula="log1p(y) ~ x", penalty="ridge", alpha=0.01)
+    assert model.interval({"x": [-1.0, 0.0, 1.0]}, 0.95)[0].min() == 0

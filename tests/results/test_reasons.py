@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from kinds import KINDS, MORE_KINDS, table_of_kinds
+from kinds import KINDS, MORE_KINDS, places, table_of_kinds
 from numpy.testing import assert_allclose
 from oracles import HOUSES
 from scipy import special
@@ -24,7 +24,7 @@ def linear_predictors(model, rows):
         return np.log(mean[:, 1:] / mean[:, :1])
     if result["family"] == "ordinal":  # R's clm: logit P(y <= first) = cut - eta
         return (result["terms"][0]["coef"] - special.logit(mean[:, 0]))[:, None]
-    mean = mean / result.get("smearing", 1)
+    mean = (mean - result.get("root_variance", 0)) / result.get("smearing", 1)
     scale = result["target"].partition("(")[0]
     links = {"logistic": special.logit, "probit": special.ndtri, "log": np.log, "sqrt": np.sqrt}
     links |= dict.fromkeys(["poisson", "negative-binomial", "gamma", "tweedie"], np.log)
@@ -70,6 +70,71 @@ def test_a_product_is_shared_as_shapley_would_wherever_the_zeros_lie(rng):
     with_a, with_b = (grid.groupby(name).y.transform("mean") for name in "ab")
     assert_allclose(found[:, 1], (with_a - grid.y.mean() + grid.y - with_b) / 2, atol=1e-6)
     assert_allclose(found[:, 2], (with_b - grid.y.mean() + grid.y - with_a) / 2, atol=1e-6)
+
+
+def test_a_product_of_three_is_shared_as_shapley_would():
+    grid = pd.DataFrame(
+        itertools.product([2e3, 2001, 2005], [4.0, 5, 9], [1.0, 3]), columns=[*"abc"]
+    )
+    grid["y"] = (grid.a - 2000) * (grid.b - 1) * grid.c + grid.b
+    found = reasons(lw.fit(grid, formula="y ~ a * b * c"), grid)[:, 0]
+
+    def knowing(names):
+        return grid.groupby(list(names)).y.transform("mean") if names else grid.y.mean()
+
+    for at, name in enumerate("abc"):
+        orders = [each[: each.index(name)] for each in itertools.permutations("abc")]
+        gains = [knowing((*before, name)) - knowing(before) for before in orders]
+        assert_allclose(found[:, 1 + at], np.mean(gains, axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("terms", ["poly(a, 2) * b", "(a + I(a^2)) * b", "a * b * z", "g / a"])
+def test_reasons_stay_as_they_are_when_a_column_is_shifted(terms):
+    table = table_of_kinds()
+    shifted = table.assign(a=table.a + 2000)
+    found, expected = (reasons(lw.fit(t, formula=f"y ~ {terms}"), t) for t in (shifted, table))
+    assert_allclose(found, expected, atol=1e-5)
+
+
+def test_reasons_keep_distinct_names(rng):
+    table = pd.DataFrame(rng.normal(size=(50, 2)), columns=["a", "a_net"])
+    table = table.assign(sales=2 * table.a_net, net_sales=3 * table.a)
+    found = lw.fit_each(table, ["sales", "net_sales"]).predict_table(table, why=True)
+    assert_allclose(found["why_a_net_sales"], 2 * (table.a_net - table.a_net.mean()))
+    assert_allclose(found["why_a_net_sales_"], 3 * (table.a - table.a.mean()))
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": "ridge"}, {"auto": True}])
+def test_nested_categories_take_levels_that_go_together(options, tmp_path):
+    table = places()
+    lw.fit(table, "y", **options).save(tmp_path / "model.json")
+    model = lw.load(tmp_path / "model.json")
+    real = set(zip(table.town, table.county, table.region, strict=True))
+    for name in ("town", "county", "region"):
+        for level in table[name].unique():
+            case = model.what_if({name: level})["assumed"] | {name: level}
+            assert (case["town"], case["county"], case["region"]) in real
+
+
+def test_a_number_that_is_absorbed_too_has_a_typical_value_that_occurs():
+    table = table_of_kinds()
+    answer = lw.fit(table, formula="y ~ a + n | n:g").what_if({})
+    assert answer["assumed"]["n"] == table.n[table.g == answer["assumed"]["g"]].mode()[0]
+
+
+def test_a_case_that_the_model_cannot_vouch_for_gets_a_caution():
+    table = places()
+    assert "Did you mean 'town 11'?" in repr(
+        lw.fit(table, "y", auto=True).what_if({"town": "Town 11x"})
+    )
+    years = np.arange(1950, 2020)
+    falling = {"year": years, "y": 2020.0 - years + years % 3}
+    model = lw.fit(falling, "y", penalty="ridge", alpha=1e-6)
+    assert "Beware" not in repr(model.what_if({"year": 2019}))
+    assert "no past case was below zero" in repr(model.what_if({"year": 2030}))
+    assert "well past the rows" in repr(
+        lw.fit({"year": years, "y": years % 3}, "y").what_if({"year": 2100})
+    )
 
 
 @pytest.mark.parametrize("kind", ["lasso", "logistic", "multinomial", "effects", "separated"])

@@ -37,10 +37,10 @@ def run(given: Given) -> int:
         raise UsageError("predict takes one file or folder. To name the output, put -o before it.")
     check_apart([path], [*files, given["model"]])
     written = format_of(path, "predict", "-o")
-    if "interval_kind" in given and "interval" not in given:
-        raise UsageError("--interval-kind needs --interval, such as --interval 0.95.")
     if "set" in given:
         return what_if.run(given)
+    if "interval_kind" in given and "interval" not in given:
+        raise UsageError("--interval-kind needs --interval, such as --interval 0.95.")
     if "json" in given:
         raise UsageError("--json is for the one case of --set. The rows of a file go to a table.")
     if not files and "ahead" not in given:

@@ -3,7 +3,7 @@
 import re
 
 from leastwise.checks import check_number, flag
-from leastwise.cli.common import Given, read_model, say, say_json, take_reading
+from leastwise.cli.common import Given, read_models, say, say_json, take_reading
 from leastwise.errors import UsageError, quoted
 from leastwise.inference.questions.what_if import settable
 from leastwise.inference.results.record import Fit
@@ -24,12 +24,17 @@ def run(given: Given) -> int:
             raise UsageError(f"{flag(name)} does not go with --set, so leave one of them out.")
     level = given.get("interval", 0.9)
     check_number("interval", level, 0, 1, kind="open")
-    fit = read_model(given)
+    fit = read_models(given)
+    if not isinstance(fit, Fit):
+        raise UsageError(
+            f"--set answers for one model, and {given['model']} holds {len(fit):,}. Predict a file "
+            "of rows, or fit one group or target by itself."
+        )
     values: dict[str, str] = {}
     for name, value in (_setting(fit, text) for text in given["set"]):
         if values.setdefault(name, value) != value:
             raise UsageError(f"{quoted(name)} is set twice. For several cases, predict a file.")
-    found, sections = what_if(fit, values, level, take_reading(given))
+    found, sections, _ = what_if(fit, values, level, take_reading(given))
     if "json" in given:
         say_json(found)
     else:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from leastwise import limits
 from leastwise.design.effects import Effects
 from leastwise.design.expression import (
+    Arithmetic,
     Constant,
     Expression,
     Variable,
@@ -140,12 +141,17 @@ class Target(Record, frozen=True, omit_defaults=True):
     classes: tuple[str, ...] | None  # the reference first; of two, the second is modelled
     notation: Notation | None = None
     smearing: float = 1.0  # Duan's factor: the mean of exp(residual), for a logged target
+    root_variance: float = 0.0  # what the scatter of a root adds to the mean of its square
 
 
 def undoing(target: Target) -> Expression:
     """The mean in the target's own units, as a function of the model's prediction."""
     undone = inverse(target.expression)[1]
-    return undone if target.smearing == 1 else smeared(undone, Constant(target.smearing))
+    if target.smearing != 1:
+        undone = smeared(undone, Constant(target.smearing))
+    if target.root_variance:
+        undone = Arithmetic("+", undone, Constant(target.root_variance))
+    return undone
 
 
 class Crossing(Record, frozen=True):

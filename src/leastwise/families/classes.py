@@ -13,7 +13,7 @@ import numpy as np
 from leastwise.checks import check_number
 from leastwise.errors import quoted
 from leastwise.families.family import Family, Ratio, Uncertainty
-from leastwise.families.links import Logit, Sql
+from leastwise.families.links import Logit, Spelling
 from leastwise.families.properties import Property, Reasons
 from leastwise.limits import Limit
 from leastwise.messages import option
@@ -60,13 +60,13 @@ class ClassLink(Logit):
         """
 
     @abstractmethod
-    def probability_in_sql(self, sql: Sql, etas: list[str], of_class: int) -> str:
+    def probability_in(self, language: Spelling, etas: list[str], of_class: int) -> str:
         """One class's probability, for an expression of each equation."""
 
-    def scores_in_sql(self, sql: Sql, etas: list[str]) -> list[str]:
+    def scores_in(self, language: Spelling, etas: list[str]) -> list[str]:
         """A shared value for each class, of which the likeliest class has the largest."""
-        each = (self.probability_in_sql(sql, etas, at) for at in range(len(etas) + 1))
-        return list(map(sql.shared, each))
+        each = (self.probability_in(language, etas, at) for at in range(len(etas) + 1))
+        return list(map(language.shared, each))
 
     def mean(self, eta: Array) -> Array:
         return np.asarray(np.exp(self.log_probabilities(eta)))

@@ -1,6 +1,6 @@
 """Links: how the mean of the target follows from the linear predictor, eta.
 
-A link also says how its equations are named and listed, and writes its mean in SQL. The links of
+A link also says how its equations are named and listed, and writes its mean as code. The links of
 several equations are beside their families, in `multinomial` and `ordinal`.
 """
 
@@ -20,7 +20,7 @@ from leastwise.numerics.matrix import Matrix
 INTERCEPT = "intercept"
 
 
-class Sql(Protocol):
+class Spelling(Protocol):
     """The pieces that a link writes its mean with, in SQL or in the script of a report."""
 
     def shared(self, value: str, /) -> str:
@@ -91,7 +91,7 @@ class Link(ABC):
         """The first and the second derivative of the mean."""
 
     @abstractmethod
-    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
+    def mean_in(self, language: Spelling, eta: str, multiplied: bool = False) -> str:
         """The mean for an expression of eta. It may yet be `multiplied` by a factor."""
 
     def equation_labels(self, target: str, classes: Sequence[str]) -> list[str]:
@@ -141,7 +141,7 @@ class Identity(Link):
     def in_eta(self, size: float) -> float:
         return size
 
-    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
+    def mean_in(self, language: Spelling, eta: str, multiplied: bool = False) -> str:
         return eta
 
 
@@ -169,8 +169,8 @@ class Logit(Link):
     def in_eta(self, size: float) -> float:
         return 1.0
 
-    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
-        return f"(1e0 / (1e0 + {sql.odds(f'-{eta}')}))"
+    def mean_in(self, language: Spelling, eta: str, multiplied: bool = False) -> str:
+        return f"(1e0 / (1e0 + {language.odds(f'-{eta}')}))"
 
 
 class NormalQuantile(Link):
@@ -194,20 +194,20 @@ class NormalQuantile(Link):
     def in_eta(self, size: float) -> float:
         return 1.0
 
-    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
+    def mean_in(self, language: Spelling, eta: str, multiplied: bool = False) -> str:
         """The normal distribution function, from its tail. Past 40 deviations, the tail is 0."""
-        eta = sql.shared(eta)
-        size = sql.case([(f"abs({eta}) > 40", "40e0")], f"abs({eta}) + 1e0 - 1e0")
-        size = sql.shared(sql.double(size))  # no smaller than 1e-16 unless it is 0
-        t = sql.shared(f"(3e0 / (3e0 + {size}))")
-        u = sql.shared(f"(2e0 * {t} - 1e0)")
+        eta = language.shared(eta)
+        size = language.case([(f"abs({eta}) > 40", "40e0")], f"abs({eta}) + 1e0 - 1e0")
+        size = language.shared(language.double(size))  # no smaller than 1e-16 unless it is 0
+        t = language.shared(f"(3e0 / (3e0 + {size}))")
+        u = language.shared(f"(2e0 * {t} - 1e0)")
         series = _tail_series()
-        total = sql.literal(series[-1])
+        total = language.literal(series[-1])
         for coefficient in reversed(series[:-1]):  # by Horner's rule
-            total = f"({total} * {u} + {sql.literal(coefficient)})"
-        tail = f"{t} * {sql.exp(f'{total} - {size} * {size} / 2e0')}"
-        tail = sql.shared(f"({tail})")
-        return sql.case([(f"{eta} > 0", f"1e0 - {tail}")], tail)
+            total = f"({total} * {u} + {language.literal(coefficient)})"
+        tail = f"{t} * {language.exp(f'{total} - {size} * {size} / 2e0')}"
+        tail = language.shared(f"({tail})")
+        return language.case([(f"{eta} > 0", f"1e0 - {tail}")], tail)
 
 
 @cache
@@ -243,5 +243,5 @@ class Log(Link):
     def in_eta(self, size: float) -> float:
         return 1.0
 
-    def mean_in_sql(self, sql: Sql, eta: str, multiplied: bool = False) -> str:
-        return sql.finite(sql.function("exp", eta) if multiplied else sql.exp(eta))
+    def mean_in(self, language: Spelling, eta: str, multiplied: bool = False) -> str:
+        return language.finite(language.function("exp", eta) if multiplied else language.exp(eta))

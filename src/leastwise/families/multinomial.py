@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.families.classes import RULED_OUT, Classes, ClassLink
 from leastwise.families.family import Derivatives, Separable
-from leastwise.families.links import Sql
+from leastwise.families.links import Spelling
 from leastwise.families.properties import Property, Reasons
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
@@ -54,14 +54,14 @@ class Softmax(ClassLink):
         names = super().coefficient_names(terms, intercept, classes)
         return [f"{each}: {name}" for each in classes[1:] for name in names]
 
-    def scores_in_sql(self, sql: Sql, etas: list[str]) -> list[str]:
-        return ["0e0", *map(sql.shared, etas)]
+    def scores_in(self, language: Spelling, etas: list[str]) -> list[str]:
+        return ["0e0", *map(language.shared, etas)]
 
-    def probability_in_sql(self, sql: Sql, etas: list[str], of_class: int) -> str:
+    def probability_in(self, language: Spelling, etas: list[str], of_class: int) -> str:
         """1 / (1 + the sum of the other classes' odds against this one)."""
-        scores = self.scores_in_sql(sql, etas)
+        scores = self.scores_in(language, etas)
         wanted = scores.pop(of_class)
-        odds = (sql.odds(f"{other} - {wanted}") for other in scores)
+        odds = (language.odds(f"{other} - {wanted}") for other in scores)
         return f"(1e0 / (1e0 + {' + '.join(odds)}))"
 
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from leastwise.families.classes import RULED_OUT, Classes, ClassLink
 from leastwise.families.family import Derivatives, Separable
-from leastwise.families.links import Listing, Logit, Sql
+from leastwise.families.links import Listing, Logit, Spelling
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.kronecker import Jacobian
@@ -80,17 +80,17 @@ class Cumulative(ClassLink):
     ) -> list[str]:
         return [*map("|".join, pairwise(classes)), *terms]
 
-    def probability_in_sql(self, sql: Sql, etas: list[str], of_class: int) -> str:
-        etas = list(map(sql.shared, etas))
+    def probability_in(self, language: Spelling, etas: list[str], of_class: int) -> str:
+        etas = list(map(language.shared, etas))
         if of_class == 0:
-            return f"(1e0 / (1e0 + {sql.odds(etas[0])}))"
+            return f"(1e0 / (1e0 + {language.odds(etas[0])}))"
         above = etas[of_class - 1]
         if of_class == len(etas):
-            return _LOGIT.mean_in_sql(sql, above)
+            return _LOGIT.mean_in(language, above)
         below = etas[of_class]
         # At most one of the two odds is large, so their product cannot overflow.
-        both = f"(1e0 + {sql.odds(f'-{above}')}) * (1e0 + {sql.odds(below)})"
-        return f"((1e0 - {sql.exp(f'{below} - {above}')}) / ({both}))"
+        both = f"(1e0 + {language.odds(f'-{above}')}) * (1e0 + {language.odds(below)})"
+        return f"((1e0 - {language.exp(f'{below} - {above}')}) / ({both}))"
 
 
 def _gap_odds(eta: Array) -> Array:

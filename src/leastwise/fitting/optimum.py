@@ -218,8 +218,8 @@ class Fitted(Optimum):
         """Whether the fall in deviance from the model with no slopes is a test of the slopes."""
         return self.absorption is None and self.instruments is None
 
-    def smeared(self, factor: float) -> "Fitted":
-        """The fit of a logged target, with the factor that turns its predictions into means."""
+    def smeared(self, factor: float, root_variance: float = 0.0) -> "Fitted":
+        """The fit of a log or a root, with what turns its predictions into means."""
         design = self.sample.design
-        target = structs.replace(design.target, smearing=factor)
+        target = structs.replace(design.target, smearing=factor, root_variance=root_variance)
         return replace(self, sample=self.sample.redesigned(structs.replace(design, target=target)))

@@ -13,6 +13,7 @@ from leastwise.tables.cells.labels import crossed_labels
 _LEAST_SLACK = 1e-9  # a row with less decides a coefficient alone, and cannot be held out
 _LEAST_UNTUNED = 0.4  # the least share of the spare rows that tuning is taken to leave
 _SMALL_MOVES = 0.15  # in deviations of the linear predictor
+_SHARES_OF_A_MOVE = (1.0, 0.75, 0.5, 0.25, 0.1)
 _SMALLEST_MEAN = 0.05  # the share of a fitted mean below which a held-out one does not fall
 
 
@@ -54,10 +55,29 @@ def held_out(fitted: Fitted, batch: Batch) -> HeldOut:
         without = np.maximum(without, _SMALLEST_MEAN * mean)
         residuals = y / without - 1
         without = np.log(without)
-    # Among rows that share a prediction, small moves alone would sort the rows by their residuals.
-    moves_matter = len(y) and np.ptp(eta) > 0 and (without - eta).std() > _SMALL_MOVES * eta.std()
-    weights = batch.weights_or_ones[kept]
-    return HeldOut(y, weights, eta, slack[kept], without if moves_matter else eta, residuals)
+    key = _key(eta, without - eta, residuals, 1 - slack.mean())
+    return HeldOut(y, batch.weights_or_ones[kept], eta, slack[kept], key, residuals)
+
+
+def _key(eta: Array, moves: Array, residuals: Array, leverage: float) -> Array:
+    """The linear predictor by which to sort residuals: the fitted one, plus some of its `moves`.
+
+    A row's own target has pulled its fitted value, and the move to the held-out value undoes that.
+    But a move goes against the row's residual. Where the fit is nearly level, the moves alone would
+    sort the rows by their residuals, and each bin would hold a thin slice of those. So only as much
+    of them is taken as leaves the correlation that overfitting can cause, the root of the mean
+    leverage.
+    """
+    if not (len(eta) and np.ptp(eta) > 0):
+        return eta
+    for share in _SHARES_OF_A_MOVE:
+        if not share * moves.std() > _SMALL_MOVES * eta.std():
+            break
+        key = eta + share * moves
+        covariance = np.mean((key - key.mean()) * residuals)
+        if covariance >= -np.sqrt(max(leverage, 0.0)) * key.std() * residuals.std():
+            return np.asarray(key)
+    return eta
 
 
 def _leverage_of_effects(fitted: Fitted, batch: Batch) -> Array | float:

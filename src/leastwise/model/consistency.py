@@ -220,6 +220,9 @@ def _check_for_new_rows(fit: Fit) -> None:
         kinds = {each.name: float if each.is_number else str for each in design.inputs}
         kinds = ({design.weights: float} if design.weights else {}) | kinds
         _require({n: type(v) for n, v in fit.typical.items()} == kinds, "typical values are wrong")
+    categories = {each.name for each in design.inputs if not each.is_number}
+    for each in fit.nested or ():
+        _require({each.inner, each.outer} <= categories, "its nested columns are wrong")
 
 
 def _check_series(fit: Fit, series: Series) -> None:

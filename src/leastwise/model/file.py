@@ -42,6 +42,7 @@ _CONTENT = (
     "summary",
     "scatter",
     "typical",
+    "nested",
     "landscapes",
     "series",
     "legacy",

@@ -41,7 +41,6 @@ from leastwise.pipeline.updating.update import summary_of, update
 from leastwise.present import answers, summary
 from leastwise.present.coefficients import SUMMARY_ALL
 from leastwise.present.python import with_keywords
-from leastwise.present.what_if import cautions_of
 from leastwise.tables.table import ReadOptions
 
 if TYPE_CHECKING:
@@ -200,8 +199,8 @@ class Model:
         >>> round(found["prediction"], 6), found["assumed"]
         (11.0, {'z': 4})
         """
-        found, sections = what_if(self._fit, values, level, ReadOptions())
-        for caution in cautions_of(found["status"]):
+        found, sections, cautions = what_if(self._fit, values, level, ReadOptions())
+        for caution in cautions:
             warn(caution)
         return Answer(found, sections)
 

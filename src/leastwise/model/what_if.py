@@ -7,26 +7,25 @@ import numpy as np
 
 from leastwise.checks import check_number
 from leastwise.errors import DataError, UsageError, did_you_mean, listing, quoted
-from leastwise.inference.questions.what_if import Case, case_of, completed, settable, typical_values
+from leastwise.inference.questions.what_if import Case, assumed_beside, case_of, completed, settable
 from leastwise.inference.results.reasons import Reasons
 from leastwise.inference.results.record import Fit
 from leastwise.model.new_rows import reading_for
 from leastwise.passes.execution.running import running
 from leastwise.passes.whole import read_whole
 from leastwise.present.text import Section
-from leastwise.present.what_if import record_of, sections_of
+from leastwise.present.what_if import cautions_of, record_of, sections_of
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import Block, ReadOptions
 
 
 def what_if(
     fit: Fit, values: Mapping[str, Any], level: float, options: ReadOptions
-) -> tuple[dict[str, Any], list[Section]]:
-    """The record and the words of the prediction for a case. One that gets none is an error."""
+) -> tuple[dict[str, Any], list[Section], list[str]]:
+    """The record, the words and the cautions of a case. One that gets no prediction is an error."""
     check_number("level", level, 0, 1, kind="open")
     Reasons(fit)  # which refuses a model that holds no average row
     given = _by_column(fit, values)
-    assumed = {name: value for name, value in typical_values(fit).items() if name not in given}
     with running() as runner:
         block = Block(1, {})
         if given:
@@ -34,11 +33,13 @@ def what_if(
             forms = {name: settable(fit)[name].form for name in given}
             with open_table(cells, reading_for(fit, options)) as table:
                 block = read_whole(table, forms, runner)[0]
+        assumed = assumed_beside(fit, block, given)
         case = case_of(fit, completed(fit, block, assumed), level)
     if not case.scored.predicted[0]:
         raise DataError(_why_none(fit, case, given))
     found = record_of(fit, case, assumed)
-    return found, sections_of(fit, case, found)
+    cautions = cautions_of(fit, case, found)
+    return found, sections_of(fit, case, found, cautions), cautions
 
 
 def _by_column(fit: Fit, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def _by_column(fit: Fit, values: Mapping[str, Any]) -> dict[str, Any]:
     given = {}
     for key, value in values.items():
         typed = str(key).strip()
-        alike = [name for name in names if name.casefold() == typed.casefold()]
+        alike = [name for name in names if _folded(name) == _folded(typed)]
         if typed not in names and len(alike) != 1:
             hint = did_you_mean(typed, names) or f" Its columns are {listing(names, 20)}."
             raise UsageError(f"The model does not use a column {quoted(typed)}.{hint}")
@@ -60,6 +61,10 @@ def _by_column(fit: Fit, values: Mapping[str, Any]) -> dict[str, Any]:
             )
         given[name] = value
     return given
+
+
+def _folded(name: str) -> str:
+    return "".join(name.casefold().split())
 
 
 def _why_none(fit: Fit, case: Case, given: Mapping[str, Any]) -> str:

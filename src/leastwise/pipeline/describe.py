@@ -105,6 +105,7 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         positive_class=classes[1] if classes and not estimate.family.by_class else None,
         classes=classes if classes and estimate.family.by_class else UNSET,
         smearing=design.target.smearing if design.target.smearing != 1 else UNSET,
+        root_variance=design.target.root_variance or UNSET,
         penalty=spec.penalty.kind,
         l1_ratio=float(spec.penalty.l1_ratio) if spec.penalty.present else None,
         degree=int(best.degree),

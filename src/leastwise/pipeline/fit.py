@@ -30,9 +30,10 @@ from leastwise.pipeline.choices.mean import with_smearing
 from leastwise.pipeline.choices.standard_errors import choose_errors
 from leastwise.pipeline.choices.stops import check_stops
 from leastwise.pipeline.describe import Evidence, describe, with_baseline
+from leastwise.pipeline.mean_offsets import with_mean_offsets
 from leastwise.pipeline.settling import settled
 from leastwise.pipeline.steps import with_steps
-from leastwise.pipeline.typical import with_mean_offsets, with_typical
+from leastwise.pipeline.typical import with_typical
 from leastwise.pipeline.updating.summary import with_every_level, with_summary
 from leastwise.tables.table import Table
 

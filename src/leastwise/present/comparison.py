@@ -45,7 +45,7 @@ def _progress(curves: dict[str, list[float]]) -> Cells:
     """The table of each solver's training loss after a few set numbers of iterations."""
     steps = [step for step in _ITERATIONS if step < max(map(len, curves.values()))]
     return [["Iterations", *(f"{step:,}" for step in steps)]] + [
-        [name, *(number(curve[step]) if step < len(curve) else "stopped" for step in steps)]
+        [name, *(number(curve[step]) if step < len(curve) else "ended" for step in steps)]
         for name, curve in curves.items()
     ]
 

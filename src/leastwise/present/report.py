@@ -130,6 +130,7 @@ def _drivers(story: Story) -> dict[str, Any]:
     if unclear:
         caveat += f" Not shown, since other columns nearly repeat them: {listing(unclear)}."
     words = partial(in_words, fit, plain=True)
+    effects = fit.design.effects
     return {
         "curves": [
             embedded("effect", effect_figure(fit, profile, _LEVELS), words(driver))
@@ -145,6 +146,7 @@ def _drivers(story: Story) -> dict[str, Any]:
         "table": answers.drivers_table(found.columns),
         "notes": answers.explanation_notes(fit, found),
         "caveat": caveat,
+        "absorbed": listing([":".join(each.columns) for each in effects.each]) if effects else "",
     }
 
 

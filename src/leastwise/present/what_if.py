@@ -1,15 +1,16 @@
 """The answer for one case: its record for --json, and its words."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 from leastwise.design.design import Input
-from leastwise.errors import counted, listing
+from leastwise.errors import counted, did_you_mean, listing, quoted
 from leastwise.inference.questions.absorbed import predicts_chances
 from leastwise.inference.questions.what_if import Case, settable
+from leastwise.inference.results.extrapolation import far_future
 from leastwise.inference.results.prediction import EXTRAPOLATED, SEPARATED
 from leastwise.inference.results.reasons import BASE, reason_keys, sums_of
 from leastwise.inference.results.record import Fit
@@ -72,7 +73,7 @@ def range_words(fit: Fit, level: float) -> str:
     return f"About {100 * level:g}% of such cases are from"
 
 
-def sections_of(fit: Fit, case: Case, found: dict[str, Any]) -> list[Section]:
+def sections_of(fit: Fit, case: Case, found: dict[str, Any], cautions: list[str]) -> list[Section]:
     """The sections that `leastwise predict --set` prints."""
     value, *ends = (np.ravel(each) for each in case.scored.values)
     at = int(value.argmax())
@@ -89,7 +90,7 @@ def sections_of(fit: Fit, case: Case, found: dict[str, Any]) -> list[Section]:
     chances = [
         [name, *(figure_of(fit, e[k]) for e in (value, *ends))] for k, name in enumerate(classes)
     ]
-    sections: list[Section] = [[*head, *cautions_of(found["status"])]]
+    sections: list[Section] = [[*head, *cautions]]
     if chances:
         sections.append([[["Class", "Chance", "From", "To"][: 2 + len(ends)], *chances]])
     if np.isfinite(moves).all():
@@ -104,14 +105,35 @@ def _digits(value: float, spread: float) -> int:
     return int(np.clip(3 + math.log10(abs(value) / spread), 3, 12))
 
 
-def cautions_of(status: str) -> list[str]:
-    """A sentence for a status other than ok."""
-    kind, _, column = status.partition(": ")
+def cautions_of(fit: Fit, case: Case, found: dict[str, Any]) -> list[str]:
+    """A sentence for each reason to doubt the answer for a case."""
+    kind, _, column = found["status"].partition(": ")
+    lines = list(_unknown_levels(fit, found["given"]))
     if kind == EXTRAPOLATED:
-        return [f"Beware: {column} is outside what the model learned from, so this is a guess."]
-    if kind == SEPARATED:
-        return [f"Beware: all rows like this in {column} had one outcome, so this is too sure."]
-    return []
+        lines.append(f"{column} is outside what the model learned from, so this is a guess.")
+    elif kind == SEPARATED:
+        lines.append(f"all rows like this in {column} had one outcome, so this is too sure.")
+    elif fit.scatter and fit.scatter.from_zero and found["prediction"] < 0:
+        lines.append("no past case was below zero, so the model does not suit this one.")
+    else:
+        lines += [
+            f"{name} is well past the rows that the model learned from. This takes their trend to "
+            "go on, and any range leaves out the risk that it does not."
+            for at, name in enumerate(fit.design.numeric_inputs)
+            if name in found["given"] and case.block.numbers(name)[0] > far_future(fit, at)
+        ]
+    return [f"Beware: {line}" for line in lines]
+
+
+def _unknown_levels(fit: Fit, given: dict[str, Any]) -> Iterator[str]:
+    """The words for each given level that the model takes as one of the rest."""
+    for each in fit.design.inputs:
+        level = given.get(each.name)
+        if each.pools and each.levels and level is not None and as_text(level) not in each.levels:
+            yield (
+                f"the model does not know {quoted(as_text(level))} as a level of {each.name}, so "
+                f"it takes an average.{did_you_mean(as_text(level), each.levels)}"
+            )
 
 
 def _reasons(fit: Fit, case: Case, found: dict[str, Any], at: int, digits: int) -> list[Section]:
@@ -120,8 +142,9 @@ def _reasons(fit: Fit, case: Case, found: dict[str, Any], at: int, digits: int) 
     ranked = sorted(changes, key=lambda name: -abs(changes[name]))
     hidden = [name for name in ranked if name in found["assumed"]][_MOST_ASSUMED:]
     values = {name: _shown(each) for name, each in (found["given"] | found["assumed"]).items()}
+    word = "typical" if fit.typical else "assumed"
     lines = [
-        (f"{name} = {values[name]}" + " (typical)" * (name in found["assumed"]), changes[name])
+        (f"{name} = {values[name]}" + f" ({word})" * (name in found["assumed"]), changes[name])
         for name in ranked
         if name not in hidden
     ]
@@ -137,10 +160,15 @@ def _reasons(fit: Fit, case: Case, found: dict[str, Any], at: int, digits: int) 
     for words, change in lines:
         amount = round(unit * change, places) + 0.0
         text = f"{amount:,.{max(places, 0)}f}" if abs(places) < 7 else rounded(amount)
-        table.append([words, "+" * (amount > 0) + text])
+        is_lost = not amount and abs(unit * change) > 10.0 ** (-places - 9)
+        table.append([words, "about 0" if is_lost else "+" * (amount > 0) + text])
     start = f"An average case gets {figure_of(fit, case.start[at], digits)}. From there:"
     rest = [f"{n} = {values[n]}" for n in found["assumed"] if n in hidden or n not in changes]
-    notes = [f"Also taken as typical: {listing(rest, _MOST_LISTED)}."] if rest else []
+    notes = (
+        [f"Also {'taken as ' if fit.typical else ''}{word}: {listing(rest, _MOST_LISTED)}."]
+        if rest
+        else []
+    )
     return [[start, table], [*notes, ASSOCIATION]] if lines else []
 
 

@@ -234,7 +234,10 @@ def _uneven_spread(
         advice = _on_another_scale(checked, remedies)
         if not (advice or _is_notable(test, _WIDE_SPREAD)):
             return
-        remedy = "The standard errors allow for that, but prediction intervals do not." + advice
+        remedy = (
+            "The standard errors allow for that. Prediction intervals allow only for a spread that "
+            "goes with the prediction." + advice
+        )
     terms = checked.auxiliary.spread_terms
     names = listing([fit.design.names[term] for term in terms])
     message = f"The spread of the residuals changes with {names}. " + remedy

@@ -128,7 +128,8 @@ class Recursion:
         reasons = list(rows.skipped)
         if not (self.feedback or self.coverage):
             return Step([self._mean(eta, known, np.ones(len(eta)))], fed_back, reasons)
-        if self.coverage is None and self.fit.design.target.smearing == 1:
+        target = self.fit.design.target
+        if self.coverage is None and target.smearing == 1 and not target.root_variance:
             return Step([fed_back], fed_back, reasons)
         noise = self._noise(eta) / np.sqrt(weights)
         errors = self._carried(block, eta, known)
@@ -179,10 +180,12 @@ class Recursion:
 
     def _mean(self, eta: Array, known: Mapping[str, Column], growth: Array) -> Array:
         """The forecast. A log's smearing factor, exp(variance / 2), grows with its noise."""
-        factor = self.fit.design.target.smearing
+        target = self.fit.design.target
+        factor = target.smearing
         undo = self._undo if factor == 1 else smeared(self._undo, _FACTOR)
         columns = {**known, _FACTOR.name: np.power(factor, growth)}
-        return of_predictor(undo, self.fit.family.link.mean(eta), columns)
+        mean = of_predictor(undo, self.fit.family.link.mean(eta), columns)
+        return np.asarray(mean + target.root_variance * growth)
 
     def _slope(self, eta: Array, known: Mapping[str, Column]) -> Array:
         """The derivative of the target in the linear predictor."""

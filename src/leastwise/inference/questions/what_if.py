@@ -1,17 +1,19 @@
 """The prediction for one case, with typical values for the columns that are not given."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.design.design import Category, Input, is_plain
+from leastwise.inference.questions.contribution import ANY_OTHER
 from leastwise.inference.results.intervals import Interval, why_no_interval
 from leastwise.inference.results.prediction import Scored, Scorer, in_own_units
 from leastwise.inference.results.reasons import BASE, Reasons
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.tables.buffers import from_strings
+from leastwise.tables.cells.labels import labels_in
 from leastwise.tables.cells.zones import in_zone
 from leastwise.tables.table import Block, Labels
 
@@ -60,8 +62,38 @@ def typical_values(fit: Fit) -> dict[str, float | str]:
             reference = design.references.get(term[0].column, term[0].levels[0])
             is_commoner = mean.max() > 1 - mean.sum()
             found[term[0].column] = term[0].levels[mean.argmax()] if is_commoner else reference
-    blank = {name: 1.0 if each.is_number else "(other)" for name, each in settable(fit).items()}
+    blank = {name: 1.0 if each.is_number else ANY_OTHER for name, each in settable(fit).items()}
     return {name: found.get(name, otherwise) for name, otherwise in blank.items()}
+
+
+def assumed_beside(fit: Fit, given: Block, names: Collection[str]) -> dict[str, float | str]:
+    """The values of the columns that are not among the given `names`.
+
+    They are the typical ones, but that nested categories go together. An outer category follows a
+    settled inner one. An inner one that is not settled first takes a level within its settled outer
+    ones.
+    """
+    nested = fit.nested or []
+    values = typical_values(fit)
+    settled = {name for each in nested for name in (each.inner, each.outer) if name in names}
+    for name in settled:
+        labels = labels_in(given, name)
+        values[name] = labels.dictionary[labels.codes[0]].as_py() if labels.codes[0] >= 0 else ""
+    for each in sorted(nested, key=lambda each: each.inner not in names):
+        if each.inner not in settled:
+            fitting = [level for level, _ in each.levels]
+            for other in nested:
+                if other.inner == each.inner and other.outer in settled:
+                    within = {
+                        level for level, outer in other.levels if outer == values[other.outer]
+                    }
+                    fitting = [level for level in fitting if level in within]
+            if fitting and values[each.inner] not in fitting:
+                values[each.inner] = fitting[0]
+        if each.outer not in settled:
+            values[each.outer] = dict(each.levels).get(str(values[each.inner]), values[each.outer])
+        settled |= {each.inner, each.outer}
+    return {name: value for name, value in values.items() if name not in names}
 
 
 def completed(fit: Fit, given: Block, assumed: Mapping[str, float | str]) -> Block:

@@ -55,6 +55,15 @@ def allowed_range(fit: Fit, at: int, margin: float = MARGIN) -> tuple[float, flo
     return low - room, max(high + room, _end_of_time(fit, source, low, high))
 
 
+def far_future(fit: Fit, at: int) -> float:
+    """The value past which only its being a time keeps an input from extrapolation; else inf."""
+    assert fit.ranges is not None
+    high = float(fit.ranges.high[at])
+    usual = high + MARGIN * (high - float(fit.ranges.low[at]))
+    first, last = allowed_range(fit, at)
+    return usual if np.isfinite(first) and last > usual else np.inf
+
+
 def held_back(fit: Fit, block: Block, x: Matrix, eta: Array) -> dict[str, Array]:
     """For each column, the rows past its range whose prediction the limits of --auto cut short."""
     predictor = fit.estimate.predictor

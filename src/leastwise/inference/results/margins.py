@@ -1,7 +1,7 @@
 """The error of a fit on held-out rows, with the margin that so many rows leave on it.
 
-Rows that may err together, as neighbours in a series or the rows of a group do, go to one *lot*.
-The lots' totals are then about independent, and their scatter gives the standard error of the mean
+Rows that may err together, as neighbours in a series or the rows of a group do, go to one *pool*.
+The pools' totals are then about independent, and their scatter gives the standard error of the mean
 loss, as for a ratio in a cluster sample (Cochran, Sampling Techniques, chapter 9).
 """
 
@@ -22,12 +22,12 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.split import Split, scramble
 from leastwise.tables.cells.labels import labels_in
 
-_LOTS = 1024
+_POOLS = 1024
 _COVERAGE = 0.95
 
 
 class Losses(NamedTuple):
-    """The weight and the weighted loss of each lot, and the rows that were scored."""
+    """The weight and the weighted loss of each pool, and the rows that were scored."""
 
     weights: Array
     losses: Array
@@ -44,7 +44,7 @@ class Losses(NamedTuple):
 
     @property
     def margin(self) -> float | None:
-        """The half-width of a 95% interval for the `error`. None if the rows are of one lot."""
+        """The half-width of a 95% interval for the `error`. None if the rows are of one pool."""
         margin = self._margin_of(self._deviations)
         return margin / (2 * self.error) if margin and self.is_squared else margin
 
@@ -57,10 +57,10 @@ class Losses(NamedTuple):
         return np.asarray((self.losses - self.mean * self.weights) / self.weights.sum())
 
     def _margin_of(self, deviations: Array) -> float | None:
-        if (lots := int(np.count_nonzero(self.weights))) < 2:
+        if (pools := int(np.count_nonzero(self.weights))) < 2:
             return None
-        variance = float(deviations @ deviations) * lots / (lots - 1)
-        return critical_value(_COVERAGE, lots - 1) * math.sqrt(variance)
+        variance = float(deviations @ deviations) * pools / (pools - 1)
+        return critical_value(_COVERAGE, pools - 1) * math.sqrt(variance)
 
 
 def losses_on(fit: Fit, rows: Dataset, split: Split) -> Losses | None:
@@ -80,9 +80,9 @@ def _sum(fit: Fit, run: int, groups: str | None, batch: Batch) -> list[Array]:
     if groups is not None:
         labels = labels_in(batch.block, groups)
         keys = np.array([*(zlib.crc32(name.encode()) for name in labels.names), 0])[labels.codes]
-    lots = (scramble(keys[found.rows], 1) % np.uint64(_LOTS)).astype(np.intp)
+    pools = (scramble(keys[found.rows], 1) % np.uint64(_POOLS)).astype(np.intp)
     family = own_family(fit)
     losses = family.deviance(found.eta[:, 0], found.y) * family.loss_per_deviance
     return [
-        np.bincount(lots, each, _LOTS) for each in (found.weights, found.weights * losses, None)
+        np.bincount(pools, each, _POOLS) for each in (found.weights, found.weights * losses, None)
     ]

@@ -1,21 +1,26 @@
 """The reasons for a prediction: each column's share of the linear predictor.
 
 A term less its mean over the training rows belongs to its column. A product T of k factors is
-shared. With M_j for the change that factor j makes while the others are at their means, factor j
-gets
+shared by Shapley's value (Shapley, 1953), so a column at its mean gets next to none of it, wherever
+its zero lies. Let T_U be the product with all but the factors in U at their means, less its own
+mean. Factor j gets the sum over the sets U, of u factors each, of
 
-    M_j + (T - mean(T) - M_1 - ... - M_k) / k.
+    T_U (u - 1)! (k - u)! / k!  if j is in U,  and else  -T_U u! (k - u - 1)! / k!.
 
-For two factors that is Shapley's value, so a column at its mean gets next to none of a product,
-wherever its zero lies. Every share averages zero over the training rows. The *base* is the rest:
-the mean linear predictor, with whatever the limits of --auto take off a row.
+That needs the mean of every part of the product. Where only those of single factors are known,
+factor j gets T_j + (T - T_1 - ... - T_k) / k, which is the same for two factors.
+
+Every share averages zero over the training rows. The *base* is the rest: the mean linear predictor,
+with whatever the limits of --auto take off a row.
 
 The pieces below are the one description from which both `predict` and the report's page compute.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +30,7 @@ from leastwise.design.design import (
     Category,
     Design,
     Factor,
+    Number,
     Term,
     columns_of_factor,
     part_of,
@@ -123,7 +129,7 @@ class Reasons:
     def pieces(self) -> list[Piece]:
         """Each term, shared evenly, and then what makes the shares of products fair."""
         pieces = []
-        moves: dict[tuple[Factor, str], Array] = {}
+        moves: dict[tuple[Term, str], Array] = {}
         for term, span in self.fit.design.spans:
             coef = self.predictor.coef[span]
             if not coef.any():
@@ -131,14 +137,14 @@ class Reasons:
             owners = [self._evenly(columns_of_factor(factor)) for factor in term]
             even = _blended(owners)
             pieces.append(Piece(term, coef, self._means[span], even))
-            for factor, own, alone in zip(term, owners, self._alone(term, coef), strict=False):
-                for name, fraction in even.items():
-                    move = (own.get(name, 0.0) - fraction) * alone
-                    moves[factor, name] = moves.get((factor, name), 0.0) + move
-        for (factor, name), coef in moves.items():
-            mean = self._mean_of(factor)
+            for part, own_coef, weights in self._parts(term, coef):
+                for name in even:
+                    weight = weights @ [each.get(name, 0.0) for each in owners]
+                    moves[part, name] = moves.get((part, name), 0.0) + weight * own_coef
+        for (part, name), coef in moves.items():
+            mean = self._mean_of_part(part)
             assert mean is not None
-            pieces.append(Piece((factor,), coef, mean, {name: 1.0}))
+            pieces.append(Piece(part, coef, mean, {name: 1.0}))
         return pieces
 
     def _evenly(self, columns: Iterable[str]) -> Owners:
@@ -146,18 +152,39 @@ class Reasons:
         names = dict.fromkeys(each.derived[1] if each.derived else each.name for each in inputs)
         return dict.fromkeys(names, 1 / len(names))
 
-    def _alone(self, term: Term, coef: Array) -> Iterator[Array]:
-        """The coefficients of each M_j. There are none unless every factor's mean is known."""
-        means = [self._mean_of(factor) for factor in term] if len(term) > 1 else [None]
+    def _parts(self, term: Term, coef: Array) -> Iterator[tuple[Term, Array, Array]]:
+        """The factors and the coefficients of each lesser T_U, and its weight for each factor.
+
+        There are none unless every factor's mean is known.
+        """
+        count = len(term)
+        means = [self._mean_of(factor) for factor in term] if count > 1 else [None]
         if any(each is None for each in means):
             return
+        sets = [each for size in range(1, count) for each in combinations(range(count), size)]
+        parts = {each: tuple(term[at] for at in each) for each in sets}
+        is_whole = all(self._mean_of_part(parts[each]) is not None for each in sets[count:])
         table = coef.reshape(*(width_of((factor,)) for factor in term), -1)
-        for at in range(len(term)):
+        for inside in sets if is_whole else sets[:count]:
             rest = table
-            for other in reversed(range(len(term))):
-                if other != at:
+            for other in reversed(range(count)):
+                if other not in inside:
                     rest = np.tensordot(rest, means[other], (other, 0))  # type: ignore[arg-type]
-            yield rest
+            size = len(inside)
+            gain = 1 / (size * math.comb(count, size)) if is_whole else 1 - 1 / count
+            weights = np.full(count, -gain * size / (count - size))
+            weights[list(inside)] = gain
+            yield parts[inside], rest.reshape(-1, coef.shape[1]), weights
+
+    @cached_property
+    def _spans(self) -> dict[Term, slice]:
+        return dict(self.fit.design.spans)
+
+    def _mean_of_part(self, part: Term) -> Array | None:
+        """The training mean of the columns of some factors' product, if it is known."""
+        if len(part) == 1:
+            return self._mean_of(part[0])
+        return self._means[self._spans[part]] if part in self._spans else None
 
     @cached_property
     def _main_effects(self) -> dict[object, list[tuple[Factor, Array]]]:
@@ -181,6 +208,33 @@ class Reasons:
                     basis = np.column_stack([np.ones(len(main.knots)), main.heights])
                     mix = np.linalg.lstsq(basis, factor.columns(np.array(main.knots)))[0]
                     return np.asarray(np.append(1.0, mean) @ mix)
+        if isinstance(factor, Number) and (moment := self._from_powers(factor)) is not None:
+            return moment
+        return self._from_levels(factor)
+
+    def _from_powers(self, factor: Number) -> Array | None:
+        """The mean of a power, by the binomial theorem from the powers about another centre."""
+        mains = self._main_effects.get(_made_from(factor), ())
+        powers = {(f.centre, f.power): mean for f, mean in mains if isinstance(f, Number)}
+        degree = factor.power
+        for centre in dict.fromkeys(centre for centre, _ in powers):
+            if all((centre, power) in powers for power in range(1, degree + 1)):
+                means = [np.ones(1), *(powers[centre, power] for power in range(1, degree + 1))]
+                step = centre - factor.centre
+                weights = [math.comb(degree, k) * step ** (degree - k) for k in range(degree + 1)]
+                return np.asarray(np.array(weights) @ np.array(means))
+        return None
+
+    def _from_levels(self, factor: Factor) -> Array | None:
+        """The mean of a factor, as the sum of its products with every level of a category."""
+        for term, span in self.fit.design.spans:
+            if len(term) == 2 and factor in term:
+                at = 1 - term.index(factor)
+                other = term[at]
+                if isinstance(other, Category):
+                    if other.levels == self.fit.design.columns[other.column].levels:
+                        table = self._means[span].reshape(width_of(term[:1]), -1)
+                        return np.asarray(table.sum(axis=at))
         return None
 
     @cached_property

@@ -288,6 +288,7 @@ class Result(Record, frozen=True, kw_only=True):
     positive_class: str | None
     classes: tuple[str, ...] | UnsetType = UNSET  # the reference or the lowest first
     smearing: float | UnsetType = UNSET  # the factor by which a logged target gives its mean
+    root_variance: float | UnsetType = UNSET  # what a root's square gains, to give its mean
     penalty: str
     l1_ratio: float | None
     degree: int
@@ -335,6 +336,14 @@ class Centres(Record, frozen=True):
     offsets: list[float] | UnsetType = UNSET  # the mean of each offset, then of each effect
 
 
+class Nested(Record, frozen=True):
+    """Two categories of which one settles the other, as a country does its continent."""
+
+    inner: str
+    outer: str
+    levels: list[tuple[str, str]]  # each inner level and its outer one, the commonest first
+
+
 class RowSummary(Record, frozen=True):
     """The Gram matrix Z'WZ for Z = [X - shift, y - shift, 1], which `update` needs.
 
@@ -371,6 +380,7 @@ class Fit(Record, frozen=True):
     summary: RowSummary | UnsetType = UNSET  # under --updatable
     scatter: Scatter | UnsetType = UNSET  # if prediction intervals are not the textbook's
     typical: dict[str, float | str] | UnsetType = UNSET  # of each input, and of any weight
+    nested: list[Nested] | UnsetType = UNSET  # the finest inner column first
     landscapes: list[Landscape] | UnsetType = UNSET  # of a descent of two coefficients
     series: Series | UnsetType = UNSET  # if the rows were one for each period and unit
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2

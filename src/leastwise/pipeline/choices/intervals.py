@@ -9,7 +9,7 @@ import math
 import numpy as np
 from msgspec import structs
 
-from leastwise.design.expression import Variable
+from leastwise.design.expression import Call, Expression, Variable
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.fitting.leverage import mean_leverage
 from leastwise.fitting.optimum import Fitted
@@ -88,8 +88,8 @@ def _from_the_sums(fit: Fit, fitted: Fitted) -> Scatter:
 def _scatter(fit: Fit, fitted: Fitted, held: HeldOut) -> Scatter:
     by_weight = _spread_falls_with_weight(held)
     family = fit.family
-    is_plain = isinstance(fit.design.target.expression, Variable) and not fit.design.offsets
-    from_zero = bool(not family.link.additive or (is_plain and held.y.min() >= 0))
+    keeps_zero = _keeps_zero(fit.design.target.expression) and not fit.design.offsets
+    from_zero = bool(not family.link.additive or (keeps_zero and held.y.min() >= 0))
     residuals = held.residuals * np.sqrt(held.weights if by_weight else 1.0)
     split = fitted.sample.matrix.frame.split
     units = min(len((split.group_folds if split else None) or held.y), len(held.y))
@@ -99,6 +99,13 @@ def _scatter(fit: Fit, fitted: Fitted, held: HeldOut) -> Scatter:
         whole=not (family.link.additive or family.estimates_dispersion or (held.y % 1).any()),
         from_zero=from_zero,
     )
+
+
+def _keeps_zero(target: Expression) -> bool:
+    """Whether a target is a column, or a rising function of one that is 0 where the column is."""
+    if isinstance(target, Call) and target.function in ("log1p", "sqrt"):
+        return _keeps_zero(target.argument)
+    return isinstance(target, Variable)
 
 
 def _spread_falls_with_weight(held: HeldOut) -> bool:

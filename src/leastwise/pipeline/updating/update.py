@@ -27,6 +27,7 @@ from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, count_rows, frame_for
 from leastwise.passes.where import rows_where
+from leastwise.pipeline.choices.intervals import with_intervals
 from leastwise.pipeline.choices.stops import check_stops, stop_at
 from leastwise.pipeline.fit import concluded
 from leastwise.pipeline.updating.plan import plan_of
@@ -91,7 +92,9 @@ def update(fit: Fit, table: Table, runner: Runner, skip_bad_rows: bool, allow: N
     check_stops(spec, matrix)
     sample = draw_sample(matrix)
     fitter = Fitter.of(spec, frame.plan)
-    new = concluded(spec, fit_candidate(fitter, sample, spec.split, fit.result.degree)).fit
+    best = fit_candidate(fitter, sample, spec.split, fit.result.degree)
+    new = concluded(spec, best).fit
+    new = with_intervals(new, best.fitted, replace(spec, updatable=True), None)
     kept = saved(frame, full, total, spec, [*summary.additions, checksum(added)])
     kept = with_beginnings(kept, summary.beginnings, files)
     return _with_history(structs.replace(new, summary=kept, legacy=fit.legacy), fit, repeats)

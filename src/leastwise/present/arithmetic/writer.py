@@ -74,16 +74,14 @@ class Writer:
         if target.classes and isinstance(link, ClassLink):
             etas = self.equations(predictor)
             if probability_of is None:
-                return likeliest(
-                    link.scores_in_sql(self.language, etas), target.classes, self.language
-                )
+                return likeliest(link.scores_in(self.language, etas), target.classes, self.language)
             wanted = target.classes.index(find_level(probability_of, target.classes, target.name))
-            return link.probability_in_sql(self.language, etas, wanted)
+            return link.probability_in(self.language, etas, wanted)
         if probability_of is not None:
             raise UsageError(option("probability_of") + " is for a model of several classes.")
         undo = undoing(target)
         if (pulls := self.pulls()) is None:
-            mean = link.mean_in_sql(self.language, self.eta(predictor), undo != PREDICTOR)
+            mean = link.mean_in(self.language, self.eta(predictor), undo != PREDICTOR)
         else:
             eta = total(self.summands(predictor))
             mean = mean_or_limit(link, eta, total(["0e0", *self.guards()]), pulls, self.language)
@@ -366,7 +364,7 @@ def mean_or_limit(link: Link, eta: str, guards: str, pulls: Pulls, language: Lan
     cases = [(f"{down} > {up}", f"0e0 + 0e0 * {predictor}")]
     if pulls.reaches_one:
         cases.append((f"{up} > {down}", f"1e0 + 0e0 * {predictor}"))
-    mean = link.mean_in_sql(language, f"({predictor} + {guards})")
+    mean = link.mean_in(language, f"({predictor} + {guards})")
     return language.case([*cases, (language.equal(f"{down} + {up}", "0"), mean)])
 
 

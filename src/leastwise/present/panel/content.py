@@ -11,7 +11,7 @@ from leastwise.design.expression import levels_in
 from leastwise.inference.questions.absorbed import predicts_chances
 from leastwise.inference.questions.contribution import ANY_OTHER
 from leastwise.inference.questions.what_if import ROUNDS, cut_points, settable, typical_values
-from leastwise.inference.results.extrapolation import allowed_range
+from leastwise.inference.results.extrapolation import allowed_range, far_future
 from leastwise.inference.results.intervals import Interval, weights_column
 from leastwise.inference.results.reasons import Reasons, why_no_reasons
 from leastwise.inference.results.record import Fit
@@ -68,6 +68,11 @@ def panel_of(fit: Fit, ranked: list[str]) -> Panel | None:
     rule = rule_for(fit, float(base[0]), weight)
     data = {
         "inputs": inputs,
+        "nested": [
+            {"inner": names.index(e.inner), "outer": names.index(e.outer), "levels": e.levels}
+            for e in fit.nested or ()
+        ],
+        "fromZero": bool(fit.scatter and fit.scatter.from_zero),
         "base": base.tolist(),
         "cutPoints": cut_points(fit).tolist(),
         "rounds": ROUNDS,
@@ -112,6 +117,8 @@ def _described(fit: Fit, source: Input, typical: float | str) -> dict[str, Any]:
         found["zone"] = zone if fixed_offset(zone) is None else fixed_offset(zone)
     allowed = [each if math.isfinite(each) else None for each in allowed_range(fit, at)]
     step = max(step, 1.0) if is_whole else step
+    if math.isfinite(far := far_future(fit, at)):
+        found["farFuture"] = far
     return found | {"kind": kind, "low": low, "high": high, "step": step, "allowed": allowed}
 
 

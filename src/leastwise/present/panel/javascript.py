@@ -147,7 +147,7 @@ def _score(fit: Fit, with_columns: bool) -> str:
     if isinstance(link, ClassLink):
         etas = list(map(values.language.shared, writer.equations(predictor)))
         predictions = [
-            link.probability_in_sql(values.language, etas, at) for at in range(len(etas) + 1)
+            link.probability_in(values.language, etas, at) for at in range(len(etas) + 1)
         ]
     else:
         etas = [writer.eta(predictor)]
@@ -213,11 +213,9 @@ def _predictions(fit: Fit) -> str:
     link = fit.family.link
     etas = [f"eta[{at}]" for at in range(np.size(fit.predictor.anchor))]
     if isinstance(link, ClassLink):
-        found = [link.probability_in_sql(values.language, etas, at) for at in range(len(etas) + 1)]
+        found = [link.probability_in(values.language, etas, at) for at in range(len(etas) + 1)]
     else:
-        found = [
-            values.value(undoing(fit.design.target), link.mean_in_sql(values.language, etas[0]))
-        ]
+        found = [values.value(undoing(fit.design.target), link.mean_in(values.language, etas[0]))]
     return _finished(values, "eta", _array(found))
 
 

@@ -26,14 +26,18 @@ RESERVED = tuple(f"prediction{end}" for end in ("", "_lower", "_upper", "_probab
 
 
 def added_names(fits: Sequence[Fit], with_interval: bool, why: bool) -> list[str]:
-    """The names of the columns that `predict` adds. With several targets, each ends in its own."""
-    if len(fits) == 1:
-        return _added_names(fits[0], with_interval, why)
-    return [
-        f"{name}_{fit.result.target}"
-        for fit in fits
-        for name in _added_names(fit, with_interval, why)
-    ]
+    """The names of the columns that `predict` adds. With several targets, each ends in its own.
+
+    A name that would repeat an earlier one gets a further underscore.
+    """
+    names: dict[str, None] = {}
+    for fit in fits:
+        for name in _added_names(fit, with_interval, why):
+            name += f"_{fit.result.target}" if len(fits) > 1 else ""
+            while name in names:
+                name += "_"
+            names[name] = None
+    return list(names)
 
 
 def _added_names(fit: Fit, with_interval: bool, why: bool) -> list[str]:

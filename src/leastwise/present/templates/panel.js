@@ -208,7 +208,32 @@ function caution(data, row, utc, found, value) {
   const far = data.inputs.find(({ allowed }, at) => {
     return allowed && (utc[at] < (allowed[0] ?? -Infinity) || utc[at] > (allowed[1] ?? Infinity));
   });
-  return far ? `Beware: ${far.name} is outside what the model learned from, so this is a guess.` : "";
+  if (far) return `Beware: ${far.name} is outside what the model learned from, so this is a guess.`;
+  if (data.fromZero && value < 0) {
+    return "Beware: no past case was below zero, so the model does not suit this one.";
+  }
+  const late = data.inputs.find(({ farFuture }, at) => utc[at] > farFuture);
+  const trend = "This takes their trend to go on, and any range leaves out the risk that it does not.";
+  return late ? `Beware: ${late.name} is well past the rows that the model learned from. ${trend}` : "";
+}
+
+// The row, with typical values for what was not `given`, but that nested categories go together. An
+// outer one follows a settled inner one, which first takes a level within its settled outer ones.
+function together(data, row, given) {
+  const values = row.map((value, at) => (given.has(at) ? value : data.inputs[at].typical));
+  const settled = new Set(given);
+  const order = [...data.nested].sort((a, b) => given.has(b.inner) - given.has(a.inner));
+  for (const pair of order) {
+    const { inner, outer } = pair;
+    const others = data.nested.filter((each) => each.inner === inner && settled.has(each.outer));
+    const fits = (level) => others.every((each) => each.outers.get(level) === values[each.outer]);
+    if (!settled.has(inner) && !fits(values[inner])) {
+      values[inner] = [...pair.outers.keys()].find(fits) ?? values[inner];
+    }
+    if (!settled.has(outer)) values[outer] = pair.outers.get(values[inner]) ?? values[outer];
+    settled.add(inner).add(outer);
+  }
+  return values;
 }
 
 // The page.
@@ -235,7 +260,7 @@ function show(data, model, row) {
   const digits = Number.isFinite(needed) ? Math.min(greatest(needed, 3), 12) : 4;
   const words = (each) => figure(data, each, digits);
   const named = data.classes.length ? `${data.classes[at]}, at ` : "";
-  write("prediction", known(value) ? named + words(value) : "None", value);
+  write("prediction", known(value) ? named + words(value) : "not known", value);
   write("lower", known(lower) ? `${data.rangeWords} ${words(lower)}` : "", lower);
   write("upper", known(lower) ? ` to ${words(upper)}.` : "", upper);
   const chances = data.classes.map((name, k) => `${name} ${words(found.predictions[k])}`);
@@ -260,8 +285,14 @@ function start(data, model) {
     const bytes = Uint8Array.from(atob(data.range.root), (char) => char.charCodeAt(0));
     data.range.root = new Float64Array(bytes.buffer);
   }
-  const row = [];
-  const resets = data.inputs.map((input, at) => {
+  const row = data.inputs.map((input) => input.typical);
+  for (const pair of data.nested) pair.outers = new Map(pair.levels);
+  const given = new Set();
+  const update = () => {
+    together(data, row, given).forEach((value, at) => given.has(at) || setters[at](value));
+    show(data, model, row);
+  };
+  const setters = data.inputs.map((input, at) => {
     const field = element(`input${at}`);
     const slider = element(`slider${at}`);
     const unit = input.kind === "number" ? 1 : DAY;
@@ -274,7 +305,8 @@ function start(data, model) {
     const listen = (source, read) => {
       source.addEventListener("input", () => {
         set(read(), source);
-        show(data, model, row);
+        given.add(at);
+        update();
       });
     };
     if (slider) {
@@ -286,11 +318,11 @@ function start(data, model) {
       listen(slider, () => slider.valueAsNumber);
     }
     listen(field, () => (slider ? field.valueAsNumber / unit : input.levels[field.selectedIndex]));
-    return () => set(input.typical);
+    return set;
   });
   const reset = () => {
-    resets.forEach((each) => each());
-    show(data, model, row);
+    given.clear();
+    update();
   };
   element("reset").addEventListener("click", reset);
   element("panel").hidden = false;

@@ -46,8 +46,10 @@ def account_of(chosen: Chosen) -> Iterator[str]:
             if len(term) == 1:
                 kinds.setdefault(_kind(term, edf, design), []).append(_label(term))
     if function := chosen.scale.function:
-        factor = design.target.smearing
-        yield f"The {_SCALES[function]} of the target, times {factor:.4f} to predict its mean"
+        target = design.target
+        added = f", plus {target.root_variance:.4g}," if target.root_variance else ""
+        undone = f"{'squared and ' if function == 'sqrt' else ''}times {target.smearing:.4f}{added}"
+        yield f"The {_SCALES[function]} of the target, {undone} to predict its mean"
     for kind in _KINDS:
         if kind in kinds:
             yield f"{kind}: {listing(kinds[kind])}"

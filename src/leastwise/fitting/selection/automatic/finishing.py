@@ -16,7 +16,7 @@ from leastwise.fitting.estimate import Limits, LinearPredictor
 from leastwise.fitting.information import estimate_of
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.sample.model_matrix import Sample
-from leastwise.fitting.selection.automatic.scale import Scale
+from leastwise.fitting.selection.automatic.scale import ROOT, Scale
 from leastwise.fitting.selection.automatic.weighting import BySize, WildRows
 from leastwise.fitting.totals import training_totals
 from leastwise.numerics.arrays import Array
@@ -35,13 +35,16 @@ class _Survey(NamedTuple):
     highs: Array
     # The weighted sums of the predictions, the targets, 1 and the squared errors, in target units.
     sums: Array
+    # Those of the squared residuals on the fit's scale, the same times the predictions, and the
+    # predictions squared.
+    spread: Array
     highest: Array  # for the highest fitted values: those, their trend and offset, y and weight
 
     def merge(self, other: "_Survey") -> "_Survey":
         lows = np.minimum(self.lows, other.lows)
         highs = np.maximum(self.highs, other.highs)
         highest = _highest(np.hstack([self.highest, other.highest]))
-        return _Survey(lows, highs, self.sums + other.sums, highest)
+        return _Survey(lows, highs, self.sums + other.sums, self.spread + other.spread, highest)
 
 
 def _highest(rows: Array) -> Array:
@@ -68,7 +71,7 @@ def finished(fitted: Fitted, sample: Sample, scale: Scale, trends: list[Term]) -
         else sample.rows.changed(steps=own)
     )
     survey = rows.reduce(task, _Survey.merge, "Setting limits")
-    lows, highs, sums, _ = survey
+    lows, highs, sums, *_ = survey
     move = 0.0
     if len(own) < len(fitted.sample.rows.reader.steps):
         if not scale.function:
@@ -83,7 +86,23 @@ def finished(fitted: Fitted, sample: Sample, scale: Scale, trends: list[Term]) -
         low, high = np.clip([low, high], lows[1], highs[1])
     predictor = replace(fitted.estimate.predictor, limits=Limits(float(low), float(high), free))
     fitted = replace(fitted, estimate=replace(fitted.estimate, predictor=predictor))
-    return fitted.smeared(float(sums[1] / sums[0])) if scale.function else fitted
+    if not scale.function:
+        return fitted
+    added = _root_variance(survey) if scale == ROOT else 0.0
+    return fitted.smeared(float((sums[1] - added * sums[2]) / sums[0]), added)
+
+
+def _root_variance(survey: _Survey) -> float:
+    """The part of a root's variance that does not grow with its prediction.
+
+    If the root has the mean m and the variance a + b m^2, then the target has the mean
+    (1 + b) m^2 + a. This is a, from a line through the squared residuals, with a and b at least 0.
+    """
+    predictions, _, weight, _ = survey.sums
+    squares, products, predictions_squared = survey.spread
+    variation = predictions_squared - predictions**2 / weight
+    slope = (products - squares * predictions / weight) / variation if variation > 0 else 0.0
+    return float(max(squares - max(slope, 0.0) * predictions, 0.0) / weight)
 
 
 def _survey(family: Family, predictor: LinearPredictor, scale: Scale, batch: Batch) -> _Survey:
@@ -94,8 +113,10 @@ def _survey(family: Family, predictor: LinearPredictor, scale: Scale, batch: Bat
     y = scale.undone(batch.y)
     weights = batch.weights_or_ones
     sums = np.array([mean, y, np.ones(len(y)), (y - mean) ** 2]) @ weights
+    squares = np.square(batch.y - eta)
+    spread = np.array([squares, squares * mean, mean * mean]) @ weights
     highest = _highest(np.array([both[0], eta - both[0], y, weights]))
-    return _Survey(both.min(axis=1), both.max(axis=1), sums, highest)
+    return _Survey(both.min(axis=1), both.max(axis=1), sums, spread, highest)
 
 
 def _ceiling(survey: _Survey, scale: Scale, rows: int) -> float | None:
