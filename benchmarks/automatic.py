@@ -25,6 +25,14 @@ ggplot2/txhousing median volume; modeldata/biomass HHV sample"""
 CLASSES = """modeldata/mlc_churn churn; modeldata/credit_data Status; modeldata/attrition Attrition;
 ISLR/Default default; ISLR/OJ Purchase; AER/HMDA deny; AER/SwissLabor participation;
 modeldata/wa_churn churn; MASS/Pima.te type; carData/TitanicSurvival survived"""
+HEAVY_TAILED = """AER/DoctorVisits visits; AER/RecreationDemand trips; Ecdat/MedExp med;
+AER/CreditCard expenditure share card; AER/Journals citations title publisher;
+ISLR/Credit Balance ID; MASS/UScrime y;
+MASS/Cars93 Price Min.Price Max.Price Make Model Cylinders; wooldridge/ceosal1 salary lsalary;
+wooldridge/ceosal2 salary lsalary; wooldridge/k401ksubs nettfa;
+wooldridge/hprice1 price lprice; AER/Affairs affairs;
+AER/PSID1976 hours participation wage repwage; wooldridge/mlb1 salary lsalary;
+datasets/airquality Ozone; AER/PhDPublications articles; MASS/birthwt bwt low"""
 SPLITS = 5  # on a small table, one split's ratio can be twice another's
 
 
@@ -39,10 +47,10 @@ def _coded(x):
     return x.astype(dict.fromkeys(texts, "category"))
 
 
-def _peers(classes):
+def _peers(classes, with_ebm):
     boosting = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
     peers = {"boosting": boosting(random_state=0)}
-    if not classes:
+    if with_ebm and not classes:
         from interpret.glassbox import ExplainableBoostingRegressor
 
         peers["EBM"] = ExplainableBoostingRegressor(outer_bags=4, n_jobs=2)
@@ -63,20 +71,25 @@ def errors(frame, target, classes, peers, seed):
         found[name] = (
             peer.predict_proba(coded[test])[:, 1] if classes else peer.predict(coded[test])
         )
+    # A row with a level that the plain model never saw gets the mean.
+    found = {name: np.nan_to_num(each, nan=y[~test].mean()) for name, each in found.items()}
     if classes:
         return {name: log_loss(y[test], each) for name, each in found.items()}
     return {name: np.sqrt(np.mean((y[test] - each) ** 2)) for name, each in found.items()}
 
 
-def accuracy():
-    for listed, classes in ((AMOUNTS, False), (CLASSES, True)):
+def accuracy(with_ebm=True):
+    for listed, classes in ((AMOUNTS, False), (HEAVY_TAILED, False), (CLASSES, True)):
         found = {
-            (name, seed): errors(*rest, classes, _peers(classes), seed)
+            (name, seed): errors(
+                *rest, classes, _peers(classes, with_ebm and listed is AMOUNTS), seed
+            )
             for name, *rest in tables(listed)
             for seed in range(SPLITS)
         }
         logs = np.log(pd.DataFrame(found).T)
         logs = logs.sub(logs.pop("boosting"), axis=0)
+        logs["auto over plain"] = logs.auto - logs.plain
         table = np.exp(logs.groupby(level=0, sort=False).mean())
         table.loc["geometric mean"] = np.exp(logs.mean())
         table.loc["worst split"] = np.exp(logs.max())
