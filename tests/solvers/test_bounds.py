@@ -244,7 +244,7 @@ def test_errors_are_those_of_the_held_terms_as_an_offset(rng, family, errors, ho
         assert model.coef[name] == pytest.approx(oracle.coef[name], rel=1e-6)
         assert model.stderr[name] == pytest.approx(oracle.stderr[name], rel=1e-6)
     assert model.to_dict()["df_residual"] == oracle.to_dict()["df_residual"]
-    is_textbook = errors.get("se") == "classical"
+    is_textbook = errors.get("se") == "classical" or "held-out residuals" not in model.summary()
     for kind in ("confidence", "prediction") if is_textbook else ("confidence",):
         found, expected = (each.interval(frame[:5], kind=kind) for each in (model, oracle))
         assert_allclose(found, expected, rtol=1e-5)

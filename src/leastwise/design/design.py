@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise, product
+from itertools import product
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -28,7 +28,7 @@ from leastwise.design.relations import Relation
 from leastwise.design.splines import Spline
 from leastwise.errors import DataError
 from leastwise.families.links import INTERCEPT as INTERCEPT
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, spans_of
 from leastwise.numerics.matrix import Matrix
 from leastwise.records import Record, deferred
 from leastwise.tables.buffers import from_strings
@@ -288,8 +288,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def spans(self) -> list[tuple[Term, slice]]:
         """The terms, each with the slice of the model matrix's columns that it takes."""
-        ends = pairwise([0, *accumulate(map(width_of, self.terms))])
-        return [(term, slice(*each)) for term, each in zip(self.terms, ends, strict=True)]
+        return list(zip(self.terms, spans_of(map(width_of, self.terms)), strict=True))
 
     def in_arrow(self, levels: tuple[str, ...]) -> Any:
         """A tuple of the design's levels as an Arrow array for `Labels.places`, converted once."""

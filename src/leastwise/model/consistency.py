@@ -35,10 +35,8 @@ def check_consistency(fit: Fit) -> None:
         _check_summary(fit, fit.summary)
     _check_for_new_rows(fit)
     for each in fit.landscapes or ():
-        shapes = [np.shape(array) for array in (each.minimum, each.basis, each.losses)]
-        sound = shapes == [(2,), (2, 2), (len(ANGLES), len(RADII))] and np.shape(each.path)[1:] == (
-            2,
-        )
+        shapes = [np.shape(each.path)[1:], *map(np.shape, (each.minimum, each.basis, each.losses))]
+        sound = shapes == [(2,), (2,), (2, 2), (len(ANGLES), len(RADII))]
         _require(sound, "the picture of its descent is wrong")
     if fit.series:
         _check_series(fit, fit.series)

@@ -1,7 +1,9 @@
 """Names for array types, and small helpers on NumPy arrays."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -87,3 +89,8 @@ def positive_definite(matrix: Array) -> Array:
 def power_of_two(values: Array) -> Array:
     """The next power of two above each value; 1 for zero."""
     return np.asarray(np.ldexp(1.0, np.frexp(values)[1]))
+
+
+def spans_of(widths: Iterable[int]) -> list[slice]:
+    """The slice of each run of columns, if runs of these widths are laid side by side."""
+    return [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.design.design import Design
-from leastwise.design.expression import evaluate
 from leastwise.fitting.optimum import Fitted
+from leastwise.inference.results.reasons import offsets_and_effects
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
@@ -40,8 +40,5 @@ def with_mean_offsets(fit: Fit, fitted: Fitted) -> Fit:
 
 def _sum(design: Design, batch: Batch) -> Array:
     """One batch's weighted sums of each offset, then of each effect, then of 1."""
-    columns = [evaluate(each.expression, batch.block) for each in design.offsets]
-    if design.effects is not None:
-        assert design.effects.values is not None and batch.x.members is not None
-        columns += list(design.effects.values[batch.x.members.numbers().T])
+    columns = offsets_and_effects(design, batch.block, batch.x)
     return np.asarray(np.array([*columns, np.ones(batch.block.size)]) @ batch.weights_or_ones)

@@ -2,6 +2,7 @@
 
 import operator
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from msgspec import structs
@@ -25,11 +26,11 @@ def has_a_log(fitted: Fitted) -> bool:
     return fitted.sample.matrix.extremes.of(design.target.name)[0] > 0 and bool(design.terms)
 
 
-def in_logs(design: Design) -> Design:
-    """The design with the log of its target."""
+def rescaled(design: Design, function: Literal["log", "sqrt"]) -> Design:
+    """The design with the log or the square root of its target."""
     old = design.target
-    name = f"log({in_formula(old.name)})"
-    node = Call("log", old.expression)
+    name = f"{function}({in_formula(old.name)})"
+    node = Call(function, old.expression)
     return structs.replace(design, target=structs.replace(old, name=name, expression=node))
 
 

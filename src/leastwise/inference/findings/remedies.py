@@ -15,9 +15,9 @@ from leastwise.fitting.reductions.intercept import Intercept
 from leastwise.fitting.selection.log_target import (
     duan_factor,
     has_a_log,
-    in_logs,
     log_does_as_well_on,
     prefers_log,
+    rescaled,
 )
 from leastwise.inference.results.record import Fit
 from leastwise.messages import option
@@ -108,7 +108,9 @@ class Remedies:
         fitter = Fitter(fitted.family, fitted.penalty, SolverSpec(), Intercept)
         design = fitted.sample.design
         try:
-            logged = fitter.fit(fitter.read(fitted.sample.matrix.frame, in_logs(design)), None)
+            logged = fitter.fit(
+                fitter.read(fitted.sample.matrix.frame, rescaled(design, "log")), None
+            )
         except LeastwiseError:
             return ""
         factor = duan_factor(logged)

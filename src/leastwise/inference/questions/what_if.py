@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.design.design import Category, Input, is_plain
 from leastwise.inference.questions.contribution import ANY_OTHER
-from leastwise.inference.results.intervals import Interval, why_no_interval
+from leastwise.inference.results.intervals import Interval, weights_of_a_range, why_no_interval
 from leastwise.inference.results.prediction import Scored, Scorer, in_own_units
 from leastwise.inference.results.reasons import BASE, Reasons
 from leastwise.inference.results.record import Fit
@@ -33,9 +33,8 @@ class Case(NamedTuple):
 def settable(fit: Fit) -> dict[str, Input]:
     """The columns that a case has: the model's inputs, and any weight that sets its range."""
     columns = {each.name: each for each in fit.design.inputs}
-    noise = fit.scatter or fit.design.noise
-    if fit.design.weights is not None and noise and noise.by_weight:
-        columns.setdefault(fit.design.weights, Input(fit.design.weights, "number"))
+    if (weights := weights_of_a_range(fit)) is not None:
+        columns.setdefault(weights, Input(weights, "number"))
     return columns
 
 

@@ -58,12 +58,15 @@ def why_no_interval(fit: Fit, kind: str = "prediction") -> str:
     )
 
 
+def weights_of_a_range(fit: Fit) -> str | None:
+    """The column of weights, if a new row's weight sets the width of its prediction interval."""
+    noise = fit.scatter or fit.design.noise
+    return fit.design.weights if noise and noise.by_weight else None
+
+
 def weights_column(fit: Fit, interval: Interval | None) -> str | None:
     """The column whose value in a new row sets the width of this interval, if any does."""
-    noise = fit.scatter or fit.design.noise
-    if interval is None or interval.kind != "prediction" or noise is None:
-        return None
-    return fit.design.weights if noise.by_weight else None
+    return weights_of_a_range(fit) if interval and interval.kind == "prediction" else None
 
 
 def uncertainty_of(

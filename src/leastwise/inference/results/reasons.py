@@ -255,16 +255,22 @@ class Reasons:
 
         for piece, own in zip(self.pieces, self._designs, strict=True):
             share(encode(own, block).dot(piece.coef, piece.mean), piece.owners)
-        added = [evaluate(each.expression, block) for each in design.offsets]
-        if design.effects is not None:
-            assert design.effects.values is not None and x.members is not None
-            added += list(design.effects.values[x.members.numbers().T])
+        added = offsets_and_effects(design, block, x)
         for values, (mean, owners) in zip(added, self.added, strict=True):
             share((values - mean)[:, None], owners)
         if (whole := self.fit.estimate.predictor).limits is not None:
             cut = whole(x) - replace(whole, limits=None)(x)
             found[BASE][:, 0] += np.where(np.abs(cut) > 1e-12 * np.abs(self.base), cut, 0.0)
         return found
+
+
+def offsets_and_effects(design: Design, block: Block, x: Matrix) -> list[Array]:
+    """Each row's value of each offset, and then of each absorbed effect."""
+    values = [evaluate(each.expression, block) for each in design.offsets]
+    if design.effects is not None:
+        assert design.effects.values is not None and x.members is not None
+        values += list(design.effects.values[x.members.numbers().T])
+    return values
 
 
 def _blended(owners: list[Owners]) -> Owners:

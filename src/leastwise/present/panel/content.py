@@ -10,9 +10,9 @@ from leastwise.design.design import Design, Input
 from leastwise.design.expression import levels_in
 from leastwise.inference.questions.absorbed import predicts_chances
 from leastwise.inference.questions.contribution import ANY_OTHER
-from leastwise.inference.questions.what_if import ROUNDS, cut_points, settable, typical_values
+from leastwise.inference.questions.what_if import ROUNDS, cut_points, typical_values
 from leastwise.inference.results.extrapolation import allowed_range, far_future
-from leastwise.inference.results.intervals import Interval, weights_column
+from leastwise.inference.results.intervals import weights_of_a_range
 from leastwise.inference.results.reasons import Reasons, why_no_reasons
 from leastwise.inference.results.record import Fit
 from leastwise.present import quality
@@ -62,7 +62,7 @@ def panel_of(fit: Fit, ranked: list[str]) -> Panel | None:
     typical = typical_values(fit)
     inputs = [_described(fit, each, typical[each.name]) for each in design.inputs]
     names = [each.name for each in design.inputs]
-    weights = weights_column(fit, Interval(COVERAGE, "prediction"))
+    weights = weights_of_a_range(fit)
     weight = None if weights in names else float(typical[weights]) if weights else 1.0
     base = Reasons(fit).base
     rule = rule_for(fit, float(base[0]), weight)
@@ -103,7 +103,7 @@ def _described(fit: Fit, source: Input, typical: float | str) -> dict[str, Any]:
     if not source.is_number:
         levels = _levels(fit.design, source, str(typical))
         return found | {"kind": "select", "levels": levels}
-    assert fit.ranges is not None and source.name in settable(fit)
+    assert fit.ranges is not None
     at = fit.design.numeric_inputs.index(source.name)
     low = float(fit.ranges.low[at])
     high = float(fit.ranges.high[at])

@@ -146,9 +146,7 @@ def _score(fit: Fit, with_columns: bool) -> str:
     link = fit.family.link
     if isinstance(link, ClassLink):
         etas = list(map(values.language.shared, writer.equations(predictor)))
-        predictions = [
-            link.probability_in(values.language, etas, at) for at in range(len(etas) + 1)
-        ]
+        predictions = _probabilities(link, values.language, etas)
     else:
         etas = [writer.eta(predictor)]
         predictions = [writer.prediction(None)]
@@ -164,6 +162,10 @@ def _score(fit: Fit, with_columns: bool) -> str:
         "x": _array(_columns(writer, fit.design, predictor.shift) if with_columns else ()),
     }
     return _finished(values, "row, utc", _object(fields))
+
+
+def _probabilities(link: ClassLink, language: Language, etas: list[str]) -> list[str]:
+    return [link.probability_in(language, etas, at) for at in range(len(etas) + 1)]
 
 
 def _tied(writer: Writer) -> Iterator[tuple[str, str]]:
@@ -213,7 +215,7 @@ def _predictions(fit: Fit) -> str:
     link = fit.family.link
     etas = [f"eta[{at}]" for at in range(np.size(fit.predictor.anchor))]
     if isinstance(link, ClassLink):
-        found = [link.probability_in(values.language, etas, at) for at in range(len(etas) + 1)]
+        found = _probabilities(link, values.language, etas)
     else:
         found = [values.value(undoing(fit.design.target), link.mean_in(values.language, etas[0]))]
     return _finished(values, "eta", _array(found))

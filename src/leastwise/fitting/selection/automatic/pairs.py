@@ -12,7 +12,7 @@ alone. So they are divided by the root of that ratio, as a sandwich would have i
 
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, combinations, pairwise
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.automatic.priors import Bundle, weights_in_a_product
 from leastwise.fitting.selection.automatic.terms import MANY_ROWS
-from leastwise.numerics.arrays import Array
+from leastwise.numerics.arrays import Array, spans_of
 from leastwise.numerics.factor import inverse_of_upper
 from leastwise.numerics.moments import Moments, summarise
 from leastwise.numerics.system import System
@@ -80,16 +80,11 @@ def _thinned(share: float, batch: Batch) -> Batch:
     return batch.take(np.flatnonzero(batch.lots(0) / 2.0**64 < share))
 
 
-def _spans(widths: list[int]) -> list[slice]:
-    """The slice of each run of columns, if the runs are laid side by side."""
-    return [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
-
-
 def _rough_gains(fitted: Fitted, partners: list[Factor]) -> dict[Term, float]:
     """The gain of each candidate pair, as if the pair's columns were uncorrelated."""
     design = fitted.sample.design
     priors = list(map(weights_in_a_product, partners))
-    spans = _spans(list(map(len, priors)))
+    spans = spans_of(map(len, priors))
     known = set(design.terms)
     task = partial(_sum_roughly, design, tuple(partners), fitted.estimate)
     slopes, variances = _some_rows(fitted).sum(task, "Looking for pairs")
@@ -144,7 +139,7 @@ class _Selection:
 
     def __init__(self, fitted: Fitted, candidates: list[Bundle]) -> None:
         self.candidates = candidates
-        self.spans = _spans([each.weights.shape[1] for each in candidates])
+        self.spans = spans_of(each.weights.shape[1] for each in candidates)
         self.gram, self.slopes, self.scatter = _beside_the_model(fitted, candidates)
 
     def take(self, among: range, least: float, most: int) -> list[Addition]:

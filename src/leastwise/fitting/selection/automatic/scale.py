@@ -9,14 +9,12 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from leastwise.design.design import Design
-from leastwise.design.expression import Call
-from leastwise.design.parsing.tokens import in_formula
 from leastwise.fitting.leverage import slack
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.automatic.weighting import Largest
+from leastwise.fitting.selection.log_target import rescaled
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 
@@ -32,12 +30,7 @@ class Scale(NamedTuple):
 
     def of(self, design: Design) -> Design:
         """The design with its plain target on this scale."""
-        if not self.function:
-            return design
-        old = design.target
-        name = f"{self.function}({in_formula(old.name)})"
-        target = structs.replace(old, name=name, expression=Call(self.function, old.expression))
-        return structs.replace(design, target=target)
+        return rescaled(design, self.function) if self.function else design
 
     def done(self, y: Array) -> Array:
         """Targets on this scale."""

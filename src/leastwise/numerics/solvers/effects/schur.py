@@ -13,12 +13,12 @@ if the levels are well linked, without forming S. Otherwise S is formed, for `El
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.numerics.arrays import Array, Sparse
+from leastwise.numerics.arrays import Array, Sparse, spans_of
 from leastwise.numerics.core.sparse import SparseSquare
 from leastwise.numerics.solvers.effects.elimination import Elimination, conjugate_gradients, dots
 
@@ -67,7 +67,7 @@ class Schur:
 
         start = sum(sizes[:big])
         self._big = slice(start, start + sizes[big])
-        self._spans = [slice(*ends) for ends in pairwise([0, *accumulate(sizes[r] for r in rest)])]
+        self._spans = spans_of(sizes[r] for r in rest)
         pairs = [(a, b) for a in range(len(rest)) for b in range(a)]
         wanted = [(big, at) for at in rest] + [(rest[a], rest[b]) for a, b in pairs]
         tables = list(threads(table, wanted))
