@@ -12,7 +12,7 @@ BENCHMARKS = [
     *("sources.stream", "sources.folders"),
     *("models.descent", "models.lasso", "models.logistic", "models.wide", "models.huge_sparse"),
     *("families.poisson", "families.robust"),
-    *("panels.simple", "panels.difficult", "panels.memory"),
+    *("panels.simple", "panels.difficult", "panels.memory", "mixed.slopes", "mixed.crossed"),
     *("many.groups", "many.windows", "many.targets", "many.memory"),
     "automatic.speed",
     "defaults.cost",

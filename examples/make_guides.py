@@ -59,3 +59,42 @@ days = np.busday_offset("2022-01-03", np.arange(780))
 market = random.normal(0.03, 1, 780)
 stock = np.interp(np.arange(780), [260, 520], [0.8, 1.4]) * market + random.normal(0, 0.9, 780)
 write("returns.csv", day=days, market=market.round(3), stock=stock.round(3))
+
+# Each subject is tested on five days. Sleep loss slows them by 8 ms a day, each at their own rate.
+subject, day = np.repeat(np.arange(24), 5), np.tile(np.arange(5), 24)
+group = np.array(["rested", "deprived"])[subject % 2]
+own = random.multivariate_normal([250, 1], [[400, 15], [15, 9]], 24)[subject]
+reaction = own[:, 0] + (own[:, 1] + 8 * (group == "deprived")) * day + random.normal(0, 9, 120)
+write(
+    "reactions.csv",
+    subject=[f"S{each + 1:02}" for each in subject],
+    group=group,
+    day=day,
+    reaction=reaction.round().astype(int),
+)
+
+# Nitrogen raises the yield of the dwarf variety more than that of the tall.
+variety, nitrogen = random.choice(["dwarf", "tall"], 54), np.tile([0, 60, 120], 18)
+crop = 4 + np.sqrt(nitrogen) * np.where(variety == "dwarf", 0.2, 0.08) + random.normal(0, 0.45, 54)
+write("plots.csv", variety=variety, nitrogen=nitrogen, crop=crop.round(2))
+
+# Smoking multiplies the odds of being a case by 1.8 or 3.5, and ten years of age by 1.5.
+smoking = random.choice(["never", "former", "current"], 6000, p=[0.5, 0.25, 0.25])
+age, solvents = random.integers(35, 80, 6000), random.binomial(1, 0.2, 6000)
+odds = -3.3 + 0.04 * (age - 55) + 0.5 * solvents
+odds += np.log(1.8) * (smoking == "former") + np.log(3.5) * (smoking == "current")
+case = 1 * (odds > random.logistic(size=6000))
+kept = np.sort([*np.flatnonzero(case)[:200], *np.flatnonzero(1 - case)[:400]])
+write("cases.csv", case=case[kept], smoking=smoking[kept], age=age[kept], solvents=solvents[kept])
+
+# Regions adopt a policy in three waves. It adds 1 to jobs at once, and 1 more in each later year.
+region, year = np.repeat(np.arange(48), 10), np.tile(np.arange(2014, 2024), 48)
+since = year - np.array([2017, 2019, 2021, 9999])[region % 4]
+jobs = random.normal(60, 5, 48)[region] + 0.3 * (year - 2014) + np.maximum(since + 1, 0)
+write(
+    "rollout.csv",
+    region=[f"R{each + 1:02}" for each in region],
+    year=year,
+    policy=1 * (since >= 0),
+    jobs=(jobs + random.normal(size=480)).round(1),
+)

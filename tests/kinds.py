@@ -29,6 +29,9 @@ KINDS = {
     "effects": dict(formula="y ~ a | firm + g:n", cluster="firm,day"),
     "poisson-effects": dict(formula="rare ~ a | firm + g", family="poisson"),
     "instruments": dict(formula="y ~ g | firm | a ~ z + n", se="hc1"),
+    "mixed": dict(formula="y ~ a + g + (z | firm) + (1 | wave)", weights="n"),
+    "adoption": dict(formula="y ~ a + adoption(adopted) | firm + wave"),
+    "words": dict(formula="log10(y) ~ scale(a) + cut(b, 3, 6.5) + asinh(z) + g %in% ('p', 'r')"),
     "splines": dict(formula="y ~ spline(a) + spline(z, 3) + g"),
     "auto": dict(target="y", features="a,b,z,g,day", auto=True),
 }
@@ -37,6 +40,8 @@ MORE_KINDS = {
     "products": dict(formula="y ~ a * z * g + log(b / n) + spline(z, 3):g"),
     "no-main-effects": dict(formula="y ~ a:g + z:n - 1"),
     "weighted-effects": dict(formula="y ~ a * z | firm + g", weights="n"),
+    "nested": dict(formula="log(y) ~ a + (a + g || firm/n)", ml=True),
+    "more-words": dict(formula="asinh(a) ~ abs(z) * cut(b, 5) + log2(y)", missing="mark"),
     "auto-logistic": dict(target="won", features="a,b,z,g", auto=True),
     "auto-poisson": dict(
         target="claims", features="a,z,g", family="poisson", exposure="n", auto=True
@@ -51,7 +56,7 @@ def table_of_kinds(rows=240):
     a, b = z + rng.normal(size=rows), rng.uniform(1, 9, rows)
     eta = 0.4 * a + 0.5 * (g == "q") + 0.3 * a * (g == "r")
     claims = rng.poisson(n * rng.gamma(4, np.exp(eta) / 4))
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "a": a.round(3),
             "b": np.where(rng.random(rows) < 0.05, np.nan, b.round(2)),
@@ -71,6 +76,8 @@ def table_of_kinds(rows=240):
             "rare": claims * (g != "r"),
         }
     )
+    wave = np.arange(rows) * 10 // rows
+    return table.assign(wave=wave, adopted=1 * (wave >= 4 + table.firm.str[1:].astype(int) % 4 * 2))
 
 
 def places():

@@ -183,7 +183,7 @@ def test_fits_from_several_threads(rng):
         (
             lambda: "g,h,y\n" + "".join(f"a{i // 4},{i % 2},{i % 7}\n" for i in range(6000)),
             ["--formula", "y ~ g | h"],
-            "terms beside absorbed effects",
+            "terms beside absorbed or random effects",
         ),
         (
             lambda: "x,y\n" + "".join(f"{i},c{i // 2}\n" for i in range(6000)),

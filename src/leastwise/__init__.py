@@ -12,8 +12,9 @@ from leastwise.errors import DataError, FitError, LeastwiseError, LeastwiseWarni
 
 if TYPE_CHECKING:
     from leastwise.model.api import fit, fit_each
-    from leastwise.model.model import Model, tabulate
+    from leastwise.model.model import Model
     from leastwise.model.models import Models, load
+    from leastwise.model.tabulating import tabulate
 
 __all__ = [
     "DataError",
@@ -38,9 +39,10 @@ if not TYPE_CHECKING:
         """NumPy and Arrow load on first use, so the command line can catch Ctrl-C at once."""
         if name not in __all__:
             raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
-        from leastwise.model import api, model, models
+        from leastwise.model import api, model, models, tabulating
 
-        return next(getattr(each, name) for each in (model, models, api) if hasattr(each, name))
+        modules = model, models, api, tabulating
+        return next(getattr(each, name) for each in modules if hasattr(each, name))
 
 
 def __dir__() -> list[str]:

@@ -32,6 +32,8 @@ def test_effects_give_what_dummies_do(rng, as_if_large, small_parts, errors):
     ours, theirs = (model.to_dict()["instruments"] for model in (absorbed, dummies))
     for test in ("wu_hausman", "sargan"):
         assert ours[test] == pytest.approx(theirs[test])
+    for one, other in zip(ours["first_stage"], theirs["first_stage"], strict=True):
+        assert one.pop("terms") == [pytest.approx(each) for each in other.pop("terms")]
     assert ours["first_stage"] == [pytest.approx(each) for each in theirs["first_stage"]]
     assert_allclose(absorbed.predict(frame[["c", "g", "x", "v"]]), dummies.predict(frame))
 

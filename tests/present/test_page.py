@@ -90,6 +90,9 @@ def assert_panel_predicts(page, model, rows, tolerance=1e-9):
         table = pd.DataFrame(model.predict_table(rows, why=True)).assign(
             prediction_lower=np.nan, prediction_upper=np.nan
         )
+    if "random" in model.to_dict():  # the page says that it has none
+        assert "no range" in page.content()
+        table = table.assign(prediction_lower=np.nan, prediction_upper=np.nan)
     typed = rows[names].astype(object).where(rows[names].notna(), "").astype(str)
     for name in rows[names].select_dtypes(["datetime", "datetimetz"]):
         with_time = page.get_by_label(name).first.get_attribute("type") != "date"

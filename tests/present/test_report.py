@@ -42,7 +42,11 @@ def test_names_stay_text_and_nothing_is_fetched(page):
             "coefficients path cv",
             "predicted residuals qq",
         ),
-        ({"family": "logistic", "weights": "w"}, "coefficients", "roc calibration influence"),
+        (
+            {"family": "logistic", "weights": "w"},
+            "forest coefficients",
+            "roc calibration influence",
+        ),
     ],
 )
 def test_each_model_gets_the_plots_that_apply(options, without_rows, with_rows, rng, tmp_path):

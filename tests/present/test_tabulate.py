@@ -4,6 +4,9 @@ import re
 import shutil
 import subprocess
 
+import docx
+import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
@@ -112,3 +115,58 @@ def test_names_stay_text_in_markdown(models, reader):
     # GitHub looks for emoji and mentions in each piece of text, after it has read the Markdown.
     assert not [piece for piece in pieces if re.search(r"<|:[\w+-]+:|@\w|#\d", piece)]
     assert [html.unescape("".join(cell)) for cell in cells] == MARKUP
+
+
+def lines_of(text):
+    return [re.split(r"\s{2,}", line.strip()) for line in text.splitlines()]
+
+
+def test_ratios_digits_stars_and_labels(models):
+    term = models[2].to_dict()["terms"][1]
+    options = {"digits": 2, "stars": "0.5,0.4,0.3,0.2", "labels": "a=Age, in years,(1)=Rates"}
+    text = lw.tabulate(models[2], ratios=True, **options)
+    assert ["Age, in years", f"{np.exp(term['coef']):.2f}****"] in lines_of(text)
+    assert f"[{np.exp(term['ci_low']):.2f}, {np.exp(term['ci_high']):.2f}]" in text
+    assert "**** p < 0.2" in text and "Rates" in text and "intercept" not in text
+    assert "*" not in lw.tabulate(models[2], stars=[])
+    for wrong, cause in (({"ratios": True}, "odds"), ({"labels": {"cty": "C"}}, "'city'")):
+        with pytest.raises(lw.UsageError, match=cause):
+            lw.tabulate(models[0], **wrong)
+
+
+def test_a_stata_files_labels_are_saved_and_shown(rng, tmp_path):
+    labels = {"y": "Income", "a": "Age", "city": "Home town"}
+    mixed_frame(rng).to_stata(tmp_path / "t.dta", variable_labels=labels)
+    lw.fit(tmp_path / "t.dta", formula="y ~ a * city + abs(a)").save(tmp_path / "m.json")
+    text = lw.tabulate(lw.load(tmp_path / "m.json"), labels={"y": "Pay"})
+    assert "Age × Home town: " in text and "abs(Age)" in text and "Pay" in text
+
+
+def test_a_first_stage_its_clusters_and_its_caution_are_in_the_table(rng, tmp_path):
+    rows = mixed_frame(rng).assign(k=np.arange(120) % 40, z=rng.normal(size=120))
+    first = lw.fit(rows, formula="a ~ b + z | city", cluster="k", se="hc1")
+    model = lw.fit(rows, formula="y ~ b | city | a ~ z", cluster="k", se="hc1")
+    lines = lines_of(lw.tabulate(model, digits=5, stars=[]))
+    at = lines.index(["First stage of a: z", f"{first.coef['z']:.5f}"])
+    assert lines[at + 1] == [f"({first.stderr['z']:.5f})"] and ["Clusters", "40"] in lines
+    for to in ("text", "markdown", "latex", "html", "csv"):
+        assert "Caution for (1), weak-instrument" in lw.tabulate(model, to)
+
+
+def test_word_and_excel_files_hold_the_table_with_names_as_text(models, tmp_path):
+    for ending in ("docx", "xlsx"):
+        lw.tabulate(models, path=tmp_path / f"t.{ending}", digits=3)
+    [table] = docx.Document(tmp_path / "t.docx").tables
+    cells = {row.cells[0].text: [cell.text for cell in row.cells[1:]] for row in table.rows}
+    assert cells["a"] == [f"{each.coef['a']:.3f}***" for each in models] and ODD in cells
+    sheet = {row[0].value: row for row in openpyxl.load_workbook(tmp_path / "t.xlsx").active.rows}
+    assert [cell.value for cell in sheet["a"][1:]] == [each.coef["a"] for each in models]
+    assert sheet["a"][1].number_format == '#,##0.000"***"' and sheet[ODD][0].data_type == "s"
+    with pytest.raises(lw.UsageError, match=r"\.docx"):
+        lw.tabulate(models, path=tmp_path / "t.pdf")
+
+
+def test_a_forest_plot_draws_each_ratio_with_its_interval(models):
+    term = models[2].to_dict()["terms"][1]
+    drawn = [list(line.get_xdata()) for line in models[2].plot("forest").axes[0].lines]
+    assert [term["rate_ratio"]] in drawn and [term["ratio_low"], term["ratio_high"]] in drawn

@@ -40,12 +40,14 @@ def test_a_fit_gives_its_test_errors_in_those_units_beside_a_baseline(rng):
     )
 
 
-@pytest.mark.parametrize("formula", ["y ~ a + offset(b)", "y ~ a | city", "y ~ b | a ~ w"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ a + offset(b)", "y ~ a | city", "y ~ b | a ~ w", "y ~ 0 + a"]
+)
 def test_the_baseline_is_the_mean_of_the_target_itself(formula, rng):
     rows = mixed_frame(rng)
-    assert lw.fit(rows, formula=formula).to_dict()["baseline"]["mean"] == pytest.approx(
-        rows.y.mean()
-    )
+    baseline = lw.fit(rows, formula=formula).to_dict()["baseline"]
+    assert baseline["mean"] == pytest.approx(rows.y.mean())
+    assert baseline["train"]["mse"] == pytest.approx(rows.y.var(ddof=0))
 
 
 def test_classes_at_a_threshold(rng, small_parts, cli, tmp_path):

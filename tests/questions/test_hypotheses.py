@@ -52,7 +52,6 @@ def test_one_restriction_has_an_estimate_and_an_interval():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("a * b = 1", "is linear"),
         ("a > 0", "only = can"),
         ("aa = 0", "no term 'aa'"),
         ("city = 1", "by itself to test them all"),

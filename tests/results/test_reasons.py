@@ -27,6 +27,7 @@ def linear_predictors(model, rows):
     mean = (mean - result.get("root_variance", 0)) / result.get("smearing", 1)
     scale = result["target"].partition("(")[0]
     links = {"logistic": special.logit, "probit": special.ndtri, "log": np.log, "sqrt": np.sqrt}
+    links |= {"log10": np.log10, "asinh": np.arcsinh}
     links |= dict.fromkeys(["poisson", "negative-binomial", "gamma", "tweedie"], np.log)
     with np.errstate(divide="ignore"):
         return links.get(result["family"], links.get(scale, np.asarray))(mean)[:, None]

@@ -4,7 +4,7 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
@@ -20,7 +20,7 @@ from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.pipeline.many.result import Many
 from leastwise.present.summary import summary
-from leastwise.present.text import laid_out, paragraph
+from leastwise.present.text import Section, laid_out, paragraph
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.files.folders import is_named_as_table
 from leastwise.tables.reading import read_options
@@ -133,6 +133,28 @@ def tell(message: str) -> None:
 def say_json(value: Any) -> None:
     """A step that prints a record as JSON, with all its digits."""
     print(json.dumps(to_plain(value), indent=1))
+
+
+def say_answer(
+    given: Given, fit: Fit, found: Any, worded: Callable[[Fit, Any], list[Section]]
+) -> None:
+    """A step that prints a result, as JSON or as the text that `worded` makes of it."""
+    if given.get("json"):
+        say_json(found)
+    else:
+        say(laid_out(worded(fit, found)))
+
+
+def write_figure(figure: Any, path: str, inputs: list[str]) -> None:
+    """A step that writes a figure, in the format that its path's ending names."""
+    from leastwise.present.plots.style import as_image
+
+    ending = os.path.splitext(path)[1].lower()
+    if ending not in (".png", ".svg", ".pdf"):
+        raise UsageError("--plot writes a picture, so end its name in .png, .svg or .pdf.")
+    with outputs([path], inputs) as [output]:
+        assert output is not None
+        output.write(as_image(figure, ending[1:]))
 
 
 def say_fit(found: Fit | Many, as_json: bool, whole: bool = False) -> None:

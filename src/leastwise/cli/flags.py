@@ -125,6 +125,12 @@ RATES = Flag(
     },
 )
 ALL = _output("--all", "fold no category, and merge no findings", action="store_true")
+PLOT = _output("--plot", "write the figure, as .png, .svg or .pdf", metavar="FILE")
+DOCUMENT = _output("-o --output", "also write the tables, as .docx or .tex", metavar="FILE")
+TYPE = _output("--type", "of the tests (default: 2)", choices=(2, 3), type=int)
+WITHIN = _output(
+    "--within", "take the means at each level of this column", metavar="COL", type=from_system
+)
 THRESHOLD = _output(
     "--threshold",
     "the probability from which a row is the modelled class (default: 0.5)",
@@ -133,8 +139,11 @@ THRESHOLD = _output(
 )
 TABULATE = [
     _output(
+        "-o --output", "write a file: .docx, .xlsx, .tex, .md, .html, .csv or .txt", metavar="FILE"
+    ),
+    _output(
         "--to",
-        "the format (default: text)",
+        "the format of text (default: by the file's ending, or text)",
         choices=("text", "markdown", "latex", "html", "csv"),
         type=str.lower,
     ),
@@ -145,6 +154,16 @@ TABULATE = [
         action=_Joined,
         type=from_system,
     ),
+    _output("--ratios", "give odds or rate ratios, with intervals", action="store_true"),
+    _output(
+        "--labels",
+        "names to show for terms, columns, targets or models",
+        metavar="a=A,b=B",
+        action="append",
+        type=from_system,
+    ),
+    _output("--digits", "decimal places (default: 3 significant digits)", metavar="N", type=int),
+    _output("--stars", "p-values for the stars, or none (default: 0.05,0.01,0.001)", metavar="P,Q"),
 ]
 PREDICT = [
     _output("-o --output", "a .csv, .tsv, .xlsx or .parquet file (default: print)", metavar="OUT"),

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from leastwise._version import __version__
 from leastwise.cli import flags
+from leastwise.design.parsing import idioms
 from leastwise.design.spec.options import COLUMNS, MACHINES, MODEL, READING, SOLVER, TESTING, TRUST
 from leastwise.errors import UsageError, did_you_mean
 from leastwise.tables.names import from_system
@@ -25,9 +26,16 @@ _EXAMPLES = {
     "evaluate": "  leastwise evaluate model.json later.csv",
     "test": """\
   leastwise test model.json 'area = 2*age' district
+  leastwise test model.json '-area / (2 * area^2)'
 
-A hypothesis is linear in the terms. A column's name tests all of its terms.""",
-    "tabulate": "  leastwise tabulate short.json long.json --to latex --keep area,age",
+A hypothesis is any arithmetic of the terms. A column's name tests all of its terms.""",
+    "anova": """\
+  leastwise anova model.json --type 3
+  leastwise anova small.json large.json""",
+    "means": "  leastwise means model.json dose --within supplement --plot means.png",
+    "tabulate": """\
+  leastwise tabulate short.json long.json --keep area,age -o table.tex
+  leastwise tabulate odds.json --ratios --labels 'age=Age (years)' -o table.docx""",
     "update": """\
   leastwise update model.json today.csv -o new.json
 
@@ -75,6 +83,8 @@ class _Parser(argparse.ArgumentParser):
         for word in words:
             if joined and joined[-1] in takes_value and re.match(r"-[\d.,]|--+,|---+$", word):
                 joined[-1] += f"={word}"
+            elif self.prog.endswith(" test") and re.match(r"-[^-]", word) and word != "-h":
+                joined.append(f" {word}")  # a hypothesis such as -a/b
             else:
                 joined.append(word)
         return joined
@@ -88,6 +98,9 @@ class _Parser(argparse.ArgumentParser):
         return did_you_mean(word, (name for a in self._actions for name in a.option_strings))
 
     def error(self, message: str) -> NoReturn:
+        family = re.match(r"argument --family: invalid choice: '?([\w-]+)", message)
+        if family and family[1] in idioms.FAMILIES:
+            raise UsageError(idioms.FAMILIES[family[1]] + ".")
         raise UsageError(f"{message}. See: {self.prog} --help")
 
 
@@ -172,6 +185,22 @@ def build_parser() -> argparse.ArgumentParser:
     )
     flags.add(subparser, [flags.JSON])
     subparser = command(
+        "anova",
+        "MODEL [LARGER] [options]",
+        "test each term, or a larger model",
+        "contrasts:run_anova",
+    )
+    subparser.add_argument("larger", metavar="LARGER", nargs="?", help="a model that contains it")
+    flags.add(subparser, [flags.TYPE, flags.DOCUMENT, flags.JSON])
+    subparser = command(
+        "means",
+        "MODEL COL [options]",
+        "compare the adjusted means of levels",
+        "contrasts:run_means",
+    )
+    subparser.add_argument("column", metavar="COL", type=from_system, help="a category")
+    flags.add(subparser, [flags.WITHIN, flags.DOCUMENT, flags.PLOT, flags.JSON])
+    subparser = command(
         "tabulate", "MODEL... [options]", "put models side by side", "saved:run_tabulate"
     )
     subparser.add_argument("models", metavar="MODEL", nargs="+", help="models saved by fit -o")
@@ -181,7 +210,7 @@ def build_parser() -> argparse.ArgumentParser:
     subparser = command(
         "show", "MODEL [options]", "print the summary of a saved model", "saved:run_show"
     )
-    flags.add(subparser, [flags.ALL, flags.JSON])
+    flags.add(subparser, [flags.ALL, flags.PLOT, flags.JSON])
     not_compared = ["solver", "learning_rate", "absorb", "auto", "updatable", "steps"]
     subparser = command(
         "compare", "FILE... [options]", "run every solver on one table", "compare:run"

@@ -1,20 +1,20 @@
 """The commands that report on saved models: show, test, explain, evaluate, tabulate and export."""
 
 import sys
-from collections.abc import Callable
-from typing import Any
 
 from leastwise.cli.common import (
     Given,
+    check_apart,
     read_model,
     read_models,
     rows_for,
     say,
+    say_answer,
     say_fit,
-    say_json,
     tell,
+    write_figure,
 )
-from leastwise.errors import listing
+from leastwise.errors import UsageError, listing
 from leastwise.inference.questions.evaluation import evaluate
 from leastwise.inference.questions.explanation import explain
 from leastwise.inference.questions.wald import Coefficients
@@ -22,18 +22,26 @@ from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import given_rows
 from leastwise.model import file
 from leastwise.present import answers
-from leastwise.present.text import Section, laid_out, safe
+from leastwise.present.text import safe
 
 
 def run_show(given: Given) -> None:
     """The command that prints a saved model's summary, as its fit printed it."""
-    say_fit(read_models(given), given.get("json", False), given.get("all", False))
+    found = read_models(given)
+    if (path := given.get("plot")) is not None:
+        from leastwise.present.plots.figures import main_figure
+
+        if not isinstance(found, Fit):
+            raise UsageError("--plot takes one model. fit --report draws many.")
+        write_figure(main_figure(found), path, [given["model"]])
+    say_fit(found, given.get("json", False), given.get("all", False))
 
 
 def run_test(given: Given) -> None:
     """The command that tests hypotheses about a saved model."""
     fit = read_model(given)
-    _answer(given, fit, Coefficients(fit).test(given["hypotheses"]), answers.of_test)
+    hypotheses = [each.strip() for each in given["hypotheses"]]
+    say_answer(given, fit, Coefficients(fit).test(hypotheses), answers.of_test)
 
 
 def run_explain(given: Given) -> None:
@@ -41,7 +49,7 @@ def run_explain(given: Given) -> None:
     fit = read_model(given)
     with rows_for(fit, given) as (table, runner):
         found = explain(fit, given_rows(fit, table, runner, labelled=False))
-    _answer(given, fit, found, answers.of_explanation)
+    say_answer(given, fit, found, answers.of_explanation)
 
 
 def run_evaluate(given: Given) -> None:
@@ -50,25 +58,22 @@ def run_evaluate(given: Given) -> None:
     with rows_for(fit, given) as (table, runner):
         rows = given_rows(fit, table, runner, labelled=True)
         found = evaluate(fit, rows, given.get("threshold"))
-    _answer(given, fit, found, answers.of_evaluation)
-
-
-def _answer(
-    given: Given, fit: Fit, found: Any, worded: Callable[[Fit, Any], list[Section]]
-) -> None:
-    """A step that prints a result, as JSON or as the text that `worded` makes of it."""
-    if given.get("json"):
-        say_json(found)
-    else:
-        say(laid_out(worded(fit, found)))
+    say_answer(given, fit, found, answers.of_evaluation)
 
 
 def run_tabulate(given: Given) -> None:
-    """The command that prints saved models side by side."""
+    """The command that prints saved models side by side, or writes their table to a file."""
+    from leastwise.model.tabulating import write_table
     from leastwise.present.tabulation.formats import tabulated
+    from leastwise.present.tabulation.style import Style
 
     fits = {f"({at})": file.read(path) for at, path in enumerate(given["models"], 1)}
-    text = tabulated(fits, to := given.get("to", "text"), given.get("keep"))
+    style = Style.of(**{name: given[name] for name in Style._fields if name in given})
+    if (path := given.get("output")) is not None:
+        check_apart([path], given["models"])
+        write_table(fits, style, given.get("to"), path)
+        return
+    text = tabulated(fits, style, to := given.get("to", "text"))
     if to == "text" or sys.stdout.isatty():
         say(safe(text, keep="\n"))
     else:

@@ -19,7 +19,7 @@ from leastwise.design.design import (
     names_of,
     width_of,
 )
-from leastwise.design.parsing.formula import Atom, Product, category_name
+from leastwise.design.parsing.atoms import Atom, Product, category_name
 from leastwise.design.plan import Plan
 from leastwise.design.splines import Spline
 from leastwise.errors import DataError, did_you_mean, listing, quoted

@@ -3,7 +3,7 @@
 from msgspec.structs import asdict, replace
 
 from leastwise.design.design import Category, Factor, Number, Term
-from leastwise.design.expression import Arithmetic, Call, Constant, Expression, Variable
+from leastwise.design.expression import LOG_UNITS, Arithmetic, Call, Constant, Expression, Variable
 from leastwise.design.splines import Spline
 from leastwise.numerics.arrays import Array
 
@@ -49,6 +49,10 @@ def _of_function(call: Call) -> Expression:
     known: dict[str, Expression] = {
         "log": Arithmetic("/", _ONE, u),
         "log1p": Arithmetic("/", _ONE, Arithmetic("+", _ONE, u)),
+        **{name: Arithmetic("/", Constant(unit), u) for name, unit in LOG_UNITS.items()},
+        "abs": Arithmetic("-", Arithmetic(">", u, _ZERO), Arithmetic("<", u, _ZERO)),
+        "asinh": Arithmetic("/", _ONE, _hypotenuse(u)),
+        "sinh": _hypotenuse(call),
         "sqrt": Arithmetic("/", Constant(0.5), call),
         "exp": call,
         "expm1": Call("exp", u),
@@ -56,6 +60,11 @@ def _of_function(call: Call) -> Expression:
         "year": Constant(_YEARS_A_DAY),  # the yearly steps, spread evenly over the days
     }
     return known.get(call.function, _ZERO)
+
+
+def _hypotenuse(node: Expression) -> Expression:
+    """The expression sqrt(1 + node^2)."""
+    return Call("sqrt", Arithmetic("+", _ONE, Arithmetic("*", node, node)))
 
 
 def _plus(left: Expression, right: Expression) -> Expression:

@@ -13,7 +13,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from leastwise import limits
-from leastwise.design.effects import Effects
+from leastwise.design.effects import Effect, Effects
 from leastwise.design.expression import (
     Arithmetic,
     Constant,
@@ -29,11 +29,12 @@ from leastwise.design.splines import Spline
 from leastwise.errors import DataError
 from leastwise.families.links import INTERCEPT as INTERCEPT
 from leastwise.numerics.arrays import Array, spans_of
+from leastwise.numerics.groups import Members
 from leastwise.numerics.matrix import Matrix
 from leastwise.records import Record, deferred
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.names import array_names
-from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
+from leastwise.tables.table import NUMERIC_FORMS, Block, Form, Notation
 
 OTHER = "(other)"
 MISSING = "(missing)"
@@ -52,7 +53,8 @@ class Input(Record, frozen=True, gc=False, omit_defaults=True):
     # although no training row was. Such a row gets the average of the levels.
     shares: tuple[float, ...] | None = None
     pools: bool = False  # whether any level that is not listed counts as (other)
-    derived: tuple[str, str] | None = None  # ("missing" or a date part, the source column)
+    derived: tuple[str, str] | None = None  # ("missing", "cut" or a date part, its source column)
+    cuts: tuple[float, ...] = ()  # the ends of the bands of a column that is derived by "cut"
     named_time: bool = False  # whether the `time` option names this column
 
     @property
@@ -183,6 +185,51 @@ class Separated(Record, frozen=True, omit_defaults=True):
         )
 
 
+class RandomEffects(Record, frozen=True, omit_defaults=True):
+    """The random effects of one group: q columns, each with a coefficient for every level.
+
+    The fields from `values` on are set by the fit. `inference.results.random_errors` explains the
+    last two, in which each level's matrix is one row.
+    """
+
+    group: Effect
+    terms: tuple[Term, ...]  # the empty term is the intercept
+    blocks: tuple[int, ...]  # the widths of the runs of columns whose effects may correlate
+    values: np.ndarray | None = None  # levels x q
+    root: np.ndarray | None = None  # root @ root.T is the covariance of a level's effects
+    errors: np.ndarray | None = None  # q x the columns of this group and the later ones
+    shares: np.ndarray | None = None  # q x the columns of the coefficients' root
+
+    @property
+    def width(self) -> int:
+        return sum(self.blocks)
+
+    @property
+    def spans(self) -> list[slice]:
+        return spans_of(self.blocks)
+
+    @property
+    def names(self) -> list[str]:
+        return [name or INTERCEPT for term in self.terms for name in names_of(term)]
+
+    @property
+    def is_intercept(self) -> list[bool]:
+        return [not term for term in self.terms for _ in range(width_of(term))]
+
+    @property
+    def parameters(self) -> int:
+        """The number of variances and correlations."""
+        return sum(width * (width + 1) // 2 for width in self.blocks)
+
+    def members(self, block: Block) -> Members:
+        """The level of each row of a block."""
+        return Effects((self.group,)).members(block)
+
+    def numbers(self, block: Block) -> Array:
+        """The number of each row's level, or -1 for one that training did not see."""
+        return self.members(block).numbers()[:, 0]
+
+
 class Noise(Record, frozen=True, omit_defaults=True):
     """The scatter of a new row about its mean, beyond what the family implies."""
 
@@ -212,6 +259,7 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     # Only separated rows break these. Their predictions rest on coefficients without a bound.
     unbounded: tuple[Relation, ...] = ()
     noise: Noise | None = None
+    random: tuple[RandomEffects, ...] = ()
 
     def of_matrix(self, columns: Mapping[str, int]) -> Design:
         """The design with an array's columns as its terms, and as its first inputs.
@@ -247,6 +295,11 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     @property
     def has_constant(self) -> bool:
         return self.intercept or self.effects is not None
+
+    @property
+    def groupings(self) -> list[Effect]:
+        """The absorbed effects, and then the groups of the random effects."""
+        return [*(self.effects.each if self.effects else ()), *(e.group for e in self.random)]
 
     @cached_property
     def has_splines(self) -> bool:
@@ -338,6 +391,14 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
         return np.array([places.get(name, NO_PLACE) for name in self.numeric_columns], np.intp)
 
     @cached_property
+    def unaveraged_inputs(self) -> list[str]:
+        """The numeric inputs of a formula whose plain mean is not that of a matrix's column."""
+        if self.plain_columns is not None and not self.offsets:
+            return []
+        places = zip(self.numeric_inputs, self.numeric_places, strict=False)
+        return [name for name, place in places if place == NO_PLACE or self.weights]
+
+    @cached_property
     def offset_inputs(self) -> set[str]:
         """The inputs that only offsets use. No coefficient rests on their range."""
         inputs = {name for offset in self.offsets for name in columns_of_factor(offset)}
@@ -350,9 +411,10 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def transforms(self) -> dict[Expression, str]:
         """The expressions that can be undefined in a row, such as log(x), with their names."""
+        slopes = (term for each in self.random for term in each.terms)
         return {
             factor.expression: factor.name
-            for term in (self.offsets, *reversed(self.terms))
+            for term in (self.offsets, *slopes, *reversed(self.terms))
             for factor in term
             if not isinstance(factor, Category) and not isinstance(factor.expression, Variable)
         }

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.design.design import Category, Design, Number, Term, has_spline, width_of
+from leastwise.design.design import (
+    Category,
+    Design,
+    Number,
+    RandomEffects,
+    Term,
+    has_spline,
+    part_of,
+    width_of,
+)
 from leastwise.design.expression import Expression, Variable, columns_in, evaluate, evaluate_exactly
 from leastwise.design.levels import dense_indicators, indicators, level_codes
 from leastwise.design.splines import Spline
@@ -37,8 +46,12 @@ def encode(design: Design, block: Block, exact: bool = False) -> Matrix:
 
 
 def with_effects(design: Design, block: Block, x: Matrix) -> tuple[Matrix, dict[str, Array]]:
-    """The matrix with any absorbed effects in its offset, and the rows to leave out, by reason."""
+    """The matrix with its rows' effects in its offset, and the rows to leave out, by reason."""
     unscored = {}
+    for random in design.random:
+        if random.values is not None:
+            total = random_part(design, random, block)
+            x = replace(x, offset=total if x.offset is None else x.offset + total)
     if design.separated is not None:
         unscored["separated: such rows were all 0"] = design.separated.holds(x)
     if (effects := design.effects) is None:
@@ -49,6 +62,22 @@ def with_effects(design: Design, block: Block, x: Matrix) -> tuple[Matrix, dict[
         total = members.total(effects.values)
         x = replace(x, offset=total if x.offset is None else x.offset + total)
     return x, effects.unscored(x, members)
+
+
+def random_columns(design: Design, random: RandomEffects, block: Block) -> Array:
+    """The columns z that a group's random effects multiply: rows x q."""
+    z = np.ones((block.size, random.width))
+    if slopes := [term for term in random.terms if term]:
+        z[:, np.logical_not(random.is_intercept)] = encode(part_of(design, slopes), block).dense()
+    return z
+
+
+def random_part(design: Design, random: RandomEffects, block: Block) -> Array:
+    """What a group's random effects add to each row. A new level has the average ones, of zero."""
+    assert random.values is not None
+    numbers = random.numbers(block)
+    z = random_columns(design, random, block)
+    return np.asarray(np.einsum("na,na->n", z, random.values[numbers]) * (numbers >= 0))
 
 
 def _terms(design: Design, block: Block, exact: bool) -> Matrix:

@@ -7,9 +7,11 @@ expressions, spells them and inverts them. A date enters as its days since 1970,
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
@@ -72,6 +74,12 @@ def date_part(part: str, days: Array) -> Array:
     return np.where(known, _OF_SECONDS[part](seconds), np.nan)
 
 
+def band_names(cuts: tuple[float, ...]) -> tuple[str, ...]:
+    """The levels of cut() at these numbers, lowest first. Each band holds its upper end."""
+    ends = ["-Inf", *(f"{each:.15g}" for each in cuts), "Inf"]
+    return tuple(f"({low},{high}]" for low, high in pairwise(ends))
+
+
 def first_number(part: str) -> int:
     """The number that `date_part` gives a part's first level: 0 for the hour, and otherwise 1."""
     return int(part != "hour")
@@ -93,7 +101,8 @@ class Call(Record, frozen=True, tag="call"):
     """A call of one of a few functions, each of which takes one argument."""
 
     function: Literal[
-        "log", "log1p", "sqrt", "exp", "expm1", "positive_part",
+        "log", "log1p", "log10", "log2", "sqrt", "exp", "expm1", "positive_part",
+        "abs", "asinh", "sinh",
         "year", "month", "quarter", "weekday", "hour",
     ]  # fmt: skip
     argument: Expression
@@ -131,12 +140,19 @@ class Lag(Record, frozen=True):
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "log": np.log,
     "log1p": np.log1p,
+    "log10": np.log10,
+    "log2": np.log2,
+    "abs": np.abs,
+    "asinh": np.arcsinh,
+    "sinh": np.sinh,
     "sqrt": np.sqrt,
     "exp": np.exp,
     "expm1": np.expm1,
     "positive_part": lambda values: np.maximum(values, 0.0),
     **{part: partial(date_part, part) for part in DATE_PARTS},
 }
+_INVERSES = {"log": "exp", "log1p": "expm1", "exp": "log", "asinh": "sinh"}
+LOG_UNITS = {"log10": 1 / math.log(10), "log2": 1 / math.log(2)}  # each is log(x) times this
 PREDICTOR = Variable("")  # stands for the linear predictor in an `inverse`
 
 
@@ -317,7 +333,9 @@ def _undo(
     if isinstance(node, Call):
         if node.function == "sqrt":
             return node.argument, Arithmetic("^", Call("positive_part", value), Constant(2.0))
-        undone: Any = {"log": "exp", "log1p": "expm1", "exp": "log"}.get(node.function)
+        if (unit := LOG_UNITS.get(node.function)) is not None:
+            return node.argument, Call("exp", Arithmetic("/", value, Constant(unit)))
+        undone: Any = _INVERSES.get(node.function)
         return (node.argument, Call(undone, value)) if undone else None
     if not isinstance(node, Arithmetic) or node.operator not in (*_OPERATORS, "^"):
         return None

@@ -1,5 +1,7 @@
 """The choice of which columns are categories, and of the form in which each column is read."""
 
+from msgspec.structs import replace
+
 from leastwise.design import expression
 from leastwise.design.design import Input
 from leastwise.design.expression import (
@@ -10,7 +12,7 @@ from leastwise.design.expression import (
     columns_in,
     numbers_in,
 )
-from leastwise.design.parsing.formula import Atom, category_name
+from leastwise.design.parsing.atoms import Atom, category_name
 from leastwise.design.plan import Plan, TextTargetError, columns_of_terms
 from leastwise.errors import DataError, UsageError, quoted, shortened
 from leastwise.messages import option
@@ -43,7 +45,12 @@ def choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset[
 
     def resolved(atom: Atom) -> Atom:
         """The atom, marked as categorical if its column is a category. The plan takes note."""
-        if isinstance(node := atom.expression, Call) and atom.categorical:
+        if atom.cuts:
+            name = category_name(atom)
+            [source] = columns_in(atom.expression)
+            plan.derived[name] = Input(name, "text", derived=("cut", source), cuts=atom.cuts)
+            plan.categories[name] = expression.band_names(atom.cuts)
+        elif isinstance(node := atom.expression, Call) and atom.categorical:
             name = category_name(atom)
             [source] = columns_in(node)
             plan.derived[name] = Input(name, "text", derived=(node.function, source))
@@ -66,7 +73,11 @@ def choose_forms(table: Table, plan: Plan, forced: set[str], numbers: frozenset[
 
     terms = [tuple(map(resolved, term)) for term in plan.terms]
     plan.endogenous = [tuple(map(resolved, term)) for term in plan.endogenous]
-    predictors = set(columns_of_terms(terms))
+    plan.random = [
+        replace(each, terms=tuple(tuple(map(resolved, term)) for term in each.terms))
+        for each in plan.random
+    ]
+    predictors = set(columns_of_terms(terms + plan.slopes))
     plan.instruments = [tuple(map(resolved, term)) for term in plan.instruments]
     if plan.categories:  # a and C(a) may have turned out to be the same
         terms = list({frozenset(term): tuple(dict.fromkeys(term)) for term in terms}.values())
@@ -112,8 +123,9 @@ def _computed_on(node: Expression) -> list[str]:
 
 
 def _is_bare(atom: Atom) -> bool:
-    """Whether an atom is a column as it is, with no transform, power or spline."""
-    return isinstance(atom.expression, Variable) and atom.power == 1 and atom.spline is None
+    """Whether an atom is a column as it is, with no transform, power, spline or bands."""
+    is_shaped = atom.power != 1 or atom.spline is not None or atom.cuts
+    return isinstance(atom.expression, Variable) and not is_shaped
 
 
 def _form(table: Table, plan: Plan, name: str, numeric: bool) -> Form:

@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.design import expression
 from leastwise.design.design import MISSING, OTHER, Category, Design, Input
+from leastwise.design.expression import Arithmetic, Constant, Variable, evaluate
 from leastwise.numerics.arrays import Array, Sparse
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.cells.labels import labels_in, labels_of_numbers
@@ -21,6 +22,11 @@ def with_derived(block: Block, derived: Iterable[Input]) -> Block:
         values = block.on_clock(each.derived[1])
         if part == "missing":
             columns[each.name] = np.isnan(values) * 1.0
+        elif each.cuts:
+            source = Variable(each.derived[1])
+            passed = (evaluate(Arithmetic(">", source, Constant(cut)), block) for cut in each.cuts)
+            codes = np.nan_to_num(sum(passed), nan=-1).astype(np.int32)
+            columns[each.name] = Labels(codes, from_strings(expression.band_names(each.cuts)))
         elif part in expression.LEVELS:
             codes = expression.date_part(part, values) - expression.first_number(part)
             codes = np.nan_to_num(codes, nan=-1).astype(np.int32)

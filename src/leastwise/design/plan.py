@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
 
 from leastwise.design.design import Input
 from leastwise.design.expression import (
@@ -10,8 +12,14 @@ from leastwise.design.expression import (
     clocks_in,
     columns_in,
 )
-from leastwise.design.parsing import formula
-from leastwise.design.parsing.formula import Atom, Product, category_name
+from leastwise.design.parsing.atoms import (
+    Atom,
+    Product,
+    RandomTerms,
+    Scales,
+    category_name,
+    power_name,
+)
 from leastwise.errors import DataError
 from leastwise.tables.table import Form
 
@@ -45,6 +53,15 @@ class Roles:
     empty: dict[str, float] = field(default_factory=dict)
     aside: frozenset[str] = frozenset()  # the groups and the targets of other fits
     lagged: frozenset[str] = frozenset()  # the columns that were added to the table as lags
+    scales: Scales = field(default_factory=dict)  # for scale(), once a pass has found them
+
+
+class Adoption(NamedTuple):
+    """The name of an adoption() term, and the columns of its panel."""
+
+    term: str
+    unit: str
+    period: str
 
 
 @dataclass
@@ -55,7 +72,7 @@ class Plan:
     terms: list[Product]
     intercept: bool
     weights: str | None
-    clusters: tuple[str, ...]
+    clusters: tuple[tuple[str, ...], ...]  # each way is a column, or several that combine
     time: str | None
     groups: str | None
     class_target: bool
@@ -63,16 +80,19 @@ class Plan:
     names: dict[Atom, str] = field(default_factory=dict)
     offsets: dict[Expression, str] = field(default_factory=dict)  # with their names
     effects: list[tuple[str, ...]] = field(default_factory=list)  # to absorb
+    random: list[RandomTerms] = field(default_factory=list)
+    adoption: Adoption | None = None
     endogenous: list[Product] = field(default_factory=list)  # these are the last of the terms
     instruments: list[Product] = field(default_factory=list)
     references: dict[str, str] = field(default_factory=dict)
     lagged: list[str] = field(default_factory=list)  # the columns that are lags of others
+    unscaled: list[Expression] = field(default_factory=list)  # scale() awaits their means
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each unused column
     request: dict[str, Form] = field(default_factory=dict)
     predictors: list[str] = field(default_factory=list)
     categories: dict[str, tuple[str, ...] | None] = field(default_factory=dict)  # declared orders
     by_value: set[str] = field(default_factory=set)  # the categories whose numbers sort by value
-    derived: dict[str, Input] = field(default_factory=dict)  # the categories that are date parts
+    derived: dict[str, Input] = field(default_factory=dict)  # the date parts and the bands
     doubts: dict[str, str] = field(default_factory=dict)  # how a column may have been misread
     # The columns whose digits were taken for codes or dates unasked, each with an example.
     digits: dict[str, str] = field(default_factory=dict)
@@ -84,20 +104,40 @@ class Plan:
 
     @property
     def atoms(self) -> list[Atom]:
-        """The atoms of the terms and the instruments, other than an array's columns."""
-        return (
-            [] if self.matrix else [atom for term in self.terms + self.instruments for atom in term]
-        )
+        """The atoms of the terms, random slopes and instruments, but for an array's columns."""
+        if self.matrix:
+            return []
+        return [atom for term in self.terms + self.slopes + self.instruments for atom in term]
+
+    @property
+    def reduction(self) -> str | None:
+        """The name of the reduction that the formula calls for, if not the family's own."""
+        stages = {
+            "instruments": self.endogenous,
+            "adoption": self.adoption,
+            "effects": self.effects,
+            "random": self.random,
+        }
+        return next((name for name, stage in stages.items() if stage), None)
+
+    @property
+    def cluster_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(chain(*self.clusters)))
+
+    @property
+    def slopes(self) -> list[Product]:
+        """The terms that have random effects."""
+        return [term for each in self.random for term in each.terms]
 
     def name_of(self, atom: Atom) -> str:
         """The name of an atom, as the user wrote it."""
         if atom.categorical:
             return category_name(atom)
         if isinstance(atom.expression, Variable) and not (self.names and atom in self.names):
-            return formula.power_name(atom.expression.name, atom.power)
+            return power_name(atom.expression.name, atom.power)
         if atom in self.names:
             return self.names[atom]
-        return formula.power_name(self.names[Atom(atom.expression)], atom.power)
+        return power_name(self.names[Atom(atom.expression)], atom.power)
 
     @property
     def crossed(self) -> list[tuple[str, ...]]:
@@ -118,17 +158,20 @@ class Plan:
         return list(dict.fromkeys(name for effect in self.effects for name in effect))
 
     @property
+    def groupings(self) -> list[tuple[str, ...]]:
+        """The columns of each absorbed effect, and of each group of random effects."""
+        return list(dict.fromkeys([*self.effects, *(each.group for each in self.random)]))
+
+    @property
     def inputs(self) -> list[str]:
         """The columns that prediction needs. A column that is only an instrument is not one."""
-        return (
-            list(dict.fromkeys([*self.predictors, *self.absorbed]))
-            if self.effects
-            else self.predictors
-        )
+        if not (groupings := self.groupings):
+            return self.predictors
+        return list(dict.fromkeys(chain(self.predictors, *groupings)))
 
     @property
     def derived_inputs(self) -> list[str]:
-        """The parts of dates that prediction needs, which leaves out mere instruments."""
+        """The derived categories that prediction needs, which leaves out mere instruments."""
         if not self.derived:
             return []
         used = {category_name(atom) for term in self.terms for atom in term if atom.categorical}
@@ -142,14 +185,14 @@ class Plan:
 
     @property
     def never_filled(self) -> list[str]:
-        """The inputs whose missing values are never imputed: offsets, effects and lags."""
+        """The inputs whose missing values are never imputed: offsets, groups and lags."""
         of_offsets = (name for each in self.offsets for name in columns_in(each))
-        return [*of_offsets, *self.absorbed, *self.lagged]
+        return [*of_offsets, *chain(*self.groupings), *self.lagged]
 
     @property
     def required(self) -> list[str]:
         """The columns that every row must have, the target's first. They are never imputed."""
-        roles = (self.weights, *self.clusters, self.time, self.groups, *self.never_filled)
+        roles = (self.weights, *self.cluster_columns, self.time, self.groups, *self.never_filled)
         instruments = [n for n in columns_of_terms(self.instruments) if n not in self.predictors]
         names = dict.fromkeys([*columns_in(self.target), *roles, *instruments])
         return [name for name in names if name]

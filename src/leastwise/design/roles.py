@@ -15,15 +15,17 @@ from leastwise.design.expression import (
 from leastwise.design.forms import choose_forms
 from leastwise.design.parsing import formula
 from leastwise.design.parsing.arithmetic import Columns
-from leastwise.design.parsing.formula import Atom
+from leastwise.design.parsing.atoms import Atom
 from leastwise.design.parsing.tokens import in_formula
-from leastwise.design.plan import Plan, Roles, columns_of_terms
+from leastwise.design.plan import Adoption, Plan, Roles, columns_of_terms
 from leastwise.design.unfit import fit_to_use
 from leastwise.errors import DataError, UsageError, listing, quoted
 from leastwise.messages import option
 from leastwise.records import deferred
 from leastwise.tables.names import Names
 from leastwise.tables.table import Form, Table
+
+_PERIODS = ("year", "yr", "quarter", "month", "week", "day", "date", "period", "wave", "time", "t")
 
 
 def make_plan(table: Table, asked: Roles) -> Plan:
@@ -32,14 +34,14 @@ def make_plan(table: Table, asked: Roles) -> Plan:
     given = asked.weights or asked.trials, asked.time, asked.groups, asked.exposure
     roles = [None if name is None else names.find(name) for name in given]
     weights, time, groups, exposure = roles
-    clusters = names.find_all(asked.cluster)
+    clusters = _combinations(names, asked.cluster)
     if asked.cluster is not None and not clusters:
         raise UsageError(option("cluster") + " needs a column.")
     if clusters:
         limits.CLUSTER_WAYS.check(len(clusters), option("cluster"))
-    effects = _effects(names, asked.absorb)
+    effects = _combinations(names, asked.absorb)
     roles += [
-        *clusters,
+        *(name for way in clusters for name in way),
         *names.find_all(asked.unit),
         *asked.lagged,
         *asked.aside,
@@ -62,7 +64,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         terms=[],
         intercept=asked.intercept,
         weights=weights,
-        clusters=tuple(clusters),
+        clusters=tuple(dict.fromkeys(clusters)),
         time=time,
         groups=groups,
         class_target=asked.class_target,
@@ -85,7 +87,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         return usable
 
     if asked.formula is not None:
-        parsed = formula.parse(asked.formula, columns, others, forced)
+        parsed = formula.parse(asked.formula, columns, others, forced, asked.scales)
         plan.target = parsed.target
         # Beside a dot, a term that is written out shows that its column is wanted there.
         unwanted = set(dropped).intersection(asked.lagged) if parsed.has_dot else set(dropped)
@@ -101,6 +103,8 @@ def make_plan(table: Table, asked: Roles) -> Plan:
             if lag.name not in unwanted.difference(columns_in(parsed.target))
         ]
         effects = parsed.effects + effects
+        plan.random = parsed.random
+        plan.unscaled = parsed.unscaled
         plan.terms += parsed.endogenous
         plan.endogenous = parsed.endogenous
         plan.instruments = parsed.instruments
@@ -139,6 +143,8 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         if not chosen and features is None and not (effects or plan.matrix):
             raise _no_predictors(table, plan)
     plan.effects = list({frozenset(effect): effect for effect in effects}.values())
+    if asked.formula is not None and parsed.adoption:
+        plan.adoption = _adoption(table, plan, parsed.adoption)
     plan.intercept = plan.intercept or bool(effects)  # for the coding: effects span a constant
     if exposure is not None:
         if (offset := Call("log", Variable(exposure))) in plan.offsets:
@@ -211,14 +217,34 @@ def columns_for_parsing(table: Table, names: Names, numbers: Collection[str]) ->
     return Columns(names.find, form, date_format, table.info)
 
 
-def _effects(names: Names, given: str | Sequence[str] | None) -> list[tuple[str, ...]]:
-    """The columns of each effect to absorb. A name such as state:year joins several columns."""
+def _combinations(names: Names, given: str | Sequence[str] | None) -> list[tuple[str, ...]]:
+    """The columns of each effect or way to cluster. A name such as state:year joins several."""
     if isinstance(given, str):
         given = [given] if names.matches(given) else [n for n in given.split(",") if n.strip()]
     pieces = (
         [name] if names.matches(name) else re.split("[:^]", name) for name in map(str, given or ())
     )
     return [tuple(names.find_all(each)) for each in pieces]
+
+
+def _adoption(table: Table, plan: Plan, term: str) -> Adoption:
+    """The panel of an adoption() term. Its periods are the second effect, unless the first is one.
+
+    That shows in the `time` option, in a column of dates, or in a name such as year.
+    """
+    if [len(effect) for effect in plan.effects] != [1, 1] or term not in map(
+        plan.name_of, plan.atoms
+    ):
+        raise UsageError(
+            f"{term} takes two effects, of units and of periods, as in y ~ {term} | state + year. "
+            "Give any others as terms, with C(...)."
+        )
+
+    def is_time(name: str) -> tuple[bool, bool]:
+        is_date = "date" in (table.info(name).form, table.info(name).also)
+        return name == plan.time, is_date or name.casefold() in _PERIODS
+
+    return Adoption(term, *sorted(plan.absorbed, key=is_time))
 
 
 def _as_share(plan: Plan, trials: str) -> None:

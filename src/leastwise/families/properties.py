@@ -22,6 +22,7 @@ class Property(Enum):
     MINIMISED_LOSS = auto()  # the coefficients minimise the loss of the model's residuals
     UNCORRECTED = auto()  # the slopes are reported as they were found, with no bias taken off
     ZERO_SCORES = auto()  # at the true coefficients, each row's score has a mean of zero
+    ROW_ERRORS = auto()  # the fit weighs each row by itself, with no model of shared errors
     LEVERAGE = auto()  # each row's residual is its error times about 1 - leverage
     NAMED_TERMS = auto()  # the terms, and how they are shrunk, are those that the user gave
     CLOSED_FORM = auto()  # the coefficients are a fixed linear function of the target

@@ -5,6 +5,8 @@
 - `optimisers` has the fits that go outside that loop: quantile, Firth and gradient descent.
 - `precision` and `refinement` see that least squares keeps its digits.
 - `information` and `totals` turn the `optimum` into an `estimate`, which is what later layers use.
-- `effects` has the algorithms of absorbed effects; `identification` finds what the rows leave
-  unsettled; and `selection` chooses alpha, smoothness and terms.
+- `effects` has the algorithms of absorbed effects, `random` those of random ones, and
+  `adoption` those of a staggered treatment.
+- `identification` finds what the rows leave unsettled.
+- `selection` chooses alpha, smoothness and terms.
 """

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.families import Family
+from leastwise.fitting.random.satterthwaite import Satterthwaite
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.core.residuals import FUSED_LOSSES, Point, ScoreSums, sum_scores
 from leastwise.numerics.matrix import Matrix
@@ -130,6 +131,7 @@ class Bread(NamedTuple):
     instrumented: Array | None = None  # the root over the scores' columns, if they are others
     absorbed: int = 0  # the rank of the effects that were taken out
     prior: Array | None = None  # the root's rows, each times the square root of its smoothing
+    satterthwaite: Satterthwaite | None = None  # of a mixed model
 
     @property
     def inner(self) -> Array:

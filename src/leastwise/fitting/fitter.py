@@ -40,6 +40,8 @@ _REDUCTIONS = {
     "classes": "reductions.classes:ClassIntercepts",
     "effects": "reductions.effects:AbsorbedEffects",
     "instruments": "reductions.instruments:Instruments",
+    "adoption": "reductions.adoption:StaggeredAdoption",
+    "random": "reductions.random:RandomEffectsReduction",
 }
 _OPTIMISERS = {
     "quantile": "optimisers.quantile:minimise",
@@ -64,10 +66,8 @@ class Fitter:
 
     @classmethod
     def of(cls, spec: ModelSpec, plan: Plan | None = None) -> "Fitter":
-        """The fitter of a specification, whose `plan` may have effects or instruments."""
-        name: str = spec.family.reduction
-        if plan is not None and (plan.effects or plan.endogenous):
-            name = "instruments" if plan.endogenous else "effects"
+        """The fitter of a specification, whose `plan` may call for a reduction of its own."""
+        name = (plan and plan.reduction) or spec.family.reduction
         return cls(spec.family, spec.penalty, spec.solver, _loaded(_REDUCTIONS[name]))
 
     # The first pass.
@@ -149,6 +149,8 @@ class Fitter:
         before = fitted.sample
         if fitted.absorption is not None:
             return before.redesigned(fitted.absorption.design)
+        if fitted.mixed is not None:
+            before = before.redesigned(before.design.alike(random=fitted.mixed.random))
         if fitted.alpha or self.penalty.shrinks_all or self.solver.minimum_norm:
             return before
         noise = noise_of(before, fitted.estimate, fitted.totals)

@@ -35,7 +35,9 @@ def estimate_of(
             found = optimum.information(partial(_even, share))
     bread = None if found is None else _bread(optimum, totals, penalty, found)
     dispersion = 1.0
-    if family.estimates_dispersion:
+    if found is not None and found.dispersion is not None:
+        dispersion = found.dispersion
+    elif family.estimates_dispersion:
         df = 0 if bread is None else bread.rows - bread.effective_rank
         dispersion = totals.pearson / (df if df > 0 else totals.weight)
     scale = math.sqrt(dispersion)
@@ -66,6 +68,7 @@ def _bread(optimum: Optimum, totals: Totals, penalty: PenaltySpec, found: Inform
         classical=found.classical,
         absorbed=optimum.absorption.rank if optimum.absorption else 0,
         prior=prior,
+        satterthwaite=found.satterthwaite,
     )
 
 

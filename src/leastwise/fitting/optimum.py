@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from leastwise.design.design import Design, Separated
+from leastwise.design.design import Design, RandomEffects, Separated
 from leastwise.design.effects import Combination
 from leastwise.design.spec.model_spec import PenaltySpec, SolverSpec
 from leastwise.errors import FitError
 from leastwise.families import Family
+from leastwise.fitting.adoption.study import Study
 from leastwise.fitting.estimate import Bread, Estimate, LinearPredictor
 from leastwise.fitting.optimisers.landscape import Landscape
+from leastwise.fitting.random.satterthwaite import Satterthwaite
 from leastwise.fitting.reductions.two_stages import Regression, Stages
 from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.fitting.totals import AbsorbedPath, Totals
@@ -77,9 +79,29 @@ class Absorption:
     partners: dict[int, Array]  # for those that they explain with other terms, as in Cholesky
     solved: bool
     squares: float  # of the target within the effects, for least squares
-    # For some columns to cluster by: the effects that lie within those clusters, and their rank.
-    nesting: Callable[[tuple[str, ...]], tuple[list[int], int]]
+    # For some ways to cluster: the effects that lie within those clusters, and their rank.
+    nesting: Callable[[tuple[tuple[str, ...], ...]], tuple[list[int], int]]
     correction: Correction | None = None
+
+
+class Mixed(NamedTuple):
+    """The random effects of a fit. Each list has an entry for each group."""
+
+    random: tuple[RandomEffects, ...]  # with their values
+    log_likelihood: float  # under REML, the restricted one
+    ml_log_likelihood: float  # the greatest unrestricted one, by which models are compared
+    lost: list[list[int]]  # the rank that the covariance of each block of effects lacks
+    is_flat: bool  # whether other variances fit as well
+    variances: list[Array]  # parts of the mean variance in a row, one for each column
+    means: list[float]  # of what the effects add to the training rows
+
+
+class Imputation(NamedTuple):
+    """The estimates of a model with adoption(), and the counts of what they leave out."""
+
+    study: Study
+    uncompared: int  # treated rows
+    undated: int  # units, which count in the average effect and not in the event study
 
 
 class TwoStages(NamedTuple):
@@ -131,6 +153,8 @@ class Information(NamedTuple):
     classical: Array | None = None
     # Where the scores are not those of the sample's columns, they follow from the plain estimate.
     scoring: Callable[[Estimate], Scoring] | None = None
+    dispersion: float | None = None  # if it was estimated together with the coefficients
+    satterthwaite: Satterthwaite | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +175,8 @@ class Optimum:
     left_out: Separation | None = None  # separated rows that the fit was made without
     absorption: Absorption | None = None
     instruments: TwoStages | None = None
+    mixed: Mixed | None = None
+    imputation: Imputation | None = None
     descent: Descent | None = None
     likelihood: Likelihood | None = None  # where Wald's tests are not to be trusted
     ties: Ties = Ties()  # noqa: RUF009
@@ -166,6 +192,9 @@ class Optimum:
     def path(self) -> Path:
         """The fit as a path of one, for scoring such rows."""
         path = Path.of([self.solution])
+        if self.mixed is not None:
+            design = self.sample.design.alike(random=self.mixed.random)
+            return AbsorbedPath(**vars(path), design=design, shift=self.predictor.shift)
         if self.absorption is None:
             return path
         values = self.predictor.effects
@@ -183,6 +212,7 @@ class Optimum:
     def rows_left_out(self) -> int:
         """The number of training rows that the fit was made without."""
         separated = self.left_out.rows if self.left_out else 0
+        separated += self.imputation.uncompared if self.imputation else 0
         found = self.absorption
         return separated + (found.singletons + found.separated if found else 0)
 
@@ -216,7 +246,7 @@ class Fitted(Optimum):
     @property
     def nests_null_model(self) -> bool:
         """Whether the fall in deviance from the model with no slopes is a test of the slopes."""
-        return self.absorption is None and self.instruments is None
+        return self.absorption is None and self.instruments is None and self.mixed is None
 
     def smeared(self, factor: float, root_variance: float = 0.0) -> "Fitted":
         """The fit of a log or a root, with what turns its predictions into means."""

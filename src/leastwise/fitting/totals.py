@@ -35,7 +35,7 @@ class Totals:
     rows: int
     weight: float
     mean: Any  # of the target; for several classes, the share of each
-    variation: float  # the sum of squares about the mean, which R^2 compares with
+    variation: float  # the sum of squares about the mean
     loss: Array
     sums: dict[str, Array]  # of `Family.row_metrics`
     # These are for a fit that is reported, and stay empty in cross-validation.
@@ -43,6 +43,12 @@ class Totals:
     likelihood_constant: float = 0.0
     null_deviance: float = 0.0
     ranks: Array | None = None  # a column for each score: itself, and each class's weight there
+    uncentred: bool = False  # whether R^2 compares with zero, as it does without an intercept
+
+    @property
+    def total_squares(self) -> float:
+        """The sum of squares that R^2 compares with."""
+        return self.variation + (self.weight * self.mean**2 if self.uncentred else 0.0)
 
     def merge(self, other: Totals) -> Totals:
         """The totals of both sets of rows."""
@@ -73,7 +79,7 @@ class Totals:
         metrics = {
             "mse": squares / self.weight,
             "rmse": math.sqrt(squares / self.weight),
-            "r2": 1 - squares / self.variation if self.variation > 0 else None,
+            "r2": 1 - squares / self.total_squares if self.total_squares > 0 else None,
             family.loss_name: self.loss[fit] / self.weight,
         }
         metrics |= {name: sums[fit] / self.weight for name, sums in self.sums.items()}
@@ -85,11 +91,11 @@ class Totals:
 
 @dataclass(frozen=True)
 class AbsorbedPath(Path):
-    """Fits with absorbed effects, which can score only the rows whose levels they know."""
+    """Fits with absorbed or random effects, which score rows by a design of their own."""
 
-    design: Design  # with those levels, but not their values
+    design: Design  # with the levels that they know, and the values of any random effects
     shift: Array
-    effects: Array  # levels x fits
+    effects: Array | None = None  # the absorbed ones: levels x fits
 
     @classmethod
     def of_effects(cls, path: Path, sample: Sample, design: Design, effects: Array) -> AbsorbedPath:
@@ -112,7 +118,7 @@ def unseen_totals(
         predictor = replace(predictor, shift=fits.shift, effects=fits.effects)
     elif is_judged(matrix, rows):
         rows = as_predicted(rows, predictor)
-    elif family.quadratic and not (matrix.layout.wide or matrix.layout.design.effects):
+    elif family.quadratic and not (matrix.layout.wide or matrix.layout.design.groupings):
         moments = matrix.moments((segment,))
         return None if moments is None else _of_moments(moments, fits)
     return measure(rows, family, predictor, sum(matrix.counts.kept), reported)
@@ -143,9 +149,7 @@ def training_totals(
     if residual_squares is not None:
         exact = np.array([residual_squares])
         totals = replace(totals, loss=exact, sums={"mse": exact}, pearson=residual_squares)
-    if family.quadratic and not sample.design.has_constant:  # R^2 then compares with zero
-        return replace(totals, variation=totals.variation + totals.weight * totals.mean**2)
-    return totals
+    return replace(totals, uncentred=family.quadratic and not sample.design.has_constant)
 
 
 def _of_moments(moments: Moments, fits: Path) -> Totals:

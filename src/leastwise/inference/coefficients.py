@@ -16,7 +16,7 @@ from leastwise.inference.covariances.covariance import Vcov
 from leastwise.inference.results.record import TermRow
 from leastwise.numerics.arrays import EPSILON, Array, or_one, row_lengths
 from leastwise.numerics.core.normal_equations import inner
-from leastwise.numerics.distributions import critical_value, two_sided_p
+from leastwise.numerics.distributions import critical_value, critical_values, two_sided_p
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.solvers.solution import Solution, involved
 from leastwise.records import deferred
@@ -130,44 +130,57 @@ def term_rows(fitted: Fitted, vcov: Vcov | None) -> list[TermRow]:
     unsigned = listed._replace(signs=np.abs(listed.signs))
     values = listed.of(coef) + 0.0  # which turns -0.0 into 0.0
     tests = []
+    more = {}  # the figures that only some models have
     if vcov is not None:
         undefined = unidentified | np.isnan(coef) | vanished_errors(sample, vcov) | at_bounds
         if (smoothing := fitted.penalty.smoothing) is not None:
             undefined[:, 1:] |= smoothing > 0  # a bend means nothing by itself
         stderr = np.where(undefined, np.nan, _raw_errors(sample, vcov.root))
-        tests = _tests(values, unsigned.of(stderr), vcov, listed.columns)
+        stderr = unsigned.of(stderr)
+        if vcov.satterthwaite is not None:
+            roots = in_raw_terms(design, sample.layout.shift[:-1], vcov.root)[listed.columns]
+            more["df"] = vcov.satterthwaite.of_each(roots) + 0 * stderr
+        tests = _tests(values, stderr, vcov, listed.columns, more.get("df"))
     figures = [values, values * deviation[listed.columns], *tests]
-    ratios = {}
     if family.ratio is not None:
         keys = family.ratio.key, "ratio_low", "ratio_high"
         is_loose = unsigned.of(np.broadcast_to(unidentified, coef.shape))
         for key, each in zip(keys, (values, *(tests[-2:] or [values * np.nan] * 2)), strict=True):
-            ratios[key] = np.where(is_loose, np.nan, np.exp(each))
-    terms: list[TermRow] = deferred(len(names), partial(_rows, names, figures, ratios))
+            more[key] = np.where(is_loose, np.nan, np.exp(each))
+    terms: list[TermRow] = deferred(len(names), partial(_rows, names, figures, more))
     return terms
 
 
-def _rows(names: list[str], figures: list[Array], ratios: dict[str, Array]) -> list[TermRow]:
+def _rows(names: list[str], figures: list[Array], more: dict[str, Array]) -> list[TermRow]:
     """The rows, from `figures` in the order of TermRow's fields. Those not given are None."""
     cells = _cells(figures)
     terms = list(map(TermRow, names, *cells, *[repeat(None)] * (7 - len(cells))))
-    if not ratios:
+    if not more:
         return terms
     return [
-        replace(term, **dict(zip(ratios, cells, strict=True)))
-        for term, *cells in zip(terms, *_cells(list(ratios.values())), strict=True)
+        replace(term, **dict(zip(more, cells, strict=True)))
+        for term, *cells in zip(terms, *_cells(list(more.values())), strict=True)
     ]
 
 
-def _tests(coef: Array, stderr: Array, vcov: Vcov, columns: Array) -> list[Array]:
-    """The standard error, the statistic, the p-value and the interval's ends."""
-    margin = stderr * critical_value(COVERAGE, vcov.errors.df)
+def _tests(
+    coef: Array, stderr: Array, vcov: Vcov, columns: Array, own: Array | None
+) -> list[Array]:
+    """The standard error, the statistic, the p-value and the interval's ends.
+
+    `own` has each term's degrees of freedom, if the terms do not share theirs.
+    """
+    df = vcov.errors.df if own is None else own
+    reach = (
+        critical_value(COVERAGE, vcov.errors.df) if own is None else critical_values(COVERAGE, own)
+    )
+    margin = stderr * reach
     statistic = np.where(stderr > 0, coef / stderr, np.nan)
     low = coef - margin
     high = coef + margin
     if vcov.profile is not None:
         statistic, low, high = (each[columns] + 0 * stderr for each in vcov.profile[:3])
-    return [stderr, statistic, two_sided_p(statistic, vcov.errors.df), low, high]
+    return [stderr, statistic, two_sided_p(statistic, df), low, high]
 
 
 def _cells(columns: list[Array]) -> Any:

@@ -17,9 +17,10 @@ from leastwise.inference.results.record import (
     FirstStage,
     Instruments,
     Shape,
+    TermRow,
 )
-from leastwise.numerics.arrays import Array, finite
-from leastwise.numerics.distributions import chi_square_tail, f_tail
+from leastwise.numerics.arrays import Array, finite, row_lengths
+from leastwise.numerics.distributions import chi_square_tail, critical_value, f_tail, two_sided_p
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,24 @@ class _Tested:
         """Wald's statistic for all coefficients being 0; NaN if their covariance is singular."""
         statistic, rank = wald(self.root, self.coef) if len(self.coef) else (math.nan, 0)
         return statistic if rank == len(self.coef) else math.nan
+
+    def rows(self, names: list[str]) -> list[TermRow]:
+        """The coefficients with their tests, under these names."""
+        stderr = row_lengths(self.root)
+        statistic = self.coef / stderr
+        reach = stderr * critical_value(COVERAGE, self.df)
+        figures = [
+            self.coef,
+            self.coef * np.nan,
+            stderr,
+            statistic,
+            two_sided_p(statistic, self.df),
+        ]
+        figures += [self.coef - reach, self.coef + reach]
+        return [
+            TermRow(name, *map(finite, each))
+            for name, each in zip(names, np.transpose(figures), strict=False)
+        ]
 
     def f_test(self) -> Figures:
         count = len(self.coef)
@@ -85,14 +104,14 @@ def check_instruments(fitted: Fitted, covariance: Covariance) -> Instruments | N
     both = stages.regress(y, stages.columns(stages.exogenous + stages.endogenous), predicted)
     return Instruments(
         names=[names[at] for at in stages.instruments],
-        first_stage=[_first_stage(checker, second, at, names[at]) for at in stages.endogenous],
+        first_stage=[_first_stage(checker, second, at, names) for at in stages.endogenous],
         wu_hausman=checker.last(count, both).f_test(),
         sargan=_sargan(checker, second) if len(stages.instruments) > count else None,
         anderson_rubin=_anderson_rubin(checker, second) if count == 1 else None,
     )
 
 
-def _first_stage(checker: _Checker, second: Regression, term: int, name: str) -> FirstStage:
+def _first_stage(checker: _Checker, second: Regression, term: int, names: list[str]) -> FirstStage:
     """The first-stage F, partial R² and conditional F of one endogenous term.
 
     The conditional F is that of Sanderson and Windmeijer (2016).
@@ -100,7 +119,8 @@ def _first_stage(checker: _Checker, second: Regression, term: int, name: str) ->
     stages = checker.stages
     [endogenous] = stages.columns([term]).T
     exogenous = stages.columns(stages.exogenous)
-    test = checker.instruments_on(endogenous).f_test()
+    tested = checker.instruments_on(endogenous)
+    test = tested.f_test()
     alone = stages.regress(endogenous, exogenous).residual if stages.exogenous else endogenous
     partial = 1 - stages.squares(stages.first_stage(endogenous).residual) / stages.squares(alone)
     conditional = test["statistic"]
@@ -109,7 +129,8 @@ def _first_stage(checker: _Checker, second: Regression, term: int, name: str) ->
         rest = endogenous - stages.columns(others) @ fit.solution.coef.hi[-len(others) :]
         spare = len(stages.instruments) - len(others)
         conditional = finite(checker.instruments_on(rest).chi_square / spare)
-    return FirstStage(name, test["statistic"], test["p_value"], finite(partial), conditional)
+    figures = test["statistic"], test["p_value"], finite(partial), conditional
+    return FirstStage(names[term], *figures, tested.rows([names[at] for at in stages.instruments]))
 
 
 def _sargan(checker: _Checker, second: Regression) -> Figures:

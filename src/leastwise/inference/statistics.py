@@ -9,6 +9,7 @@ from leastwise.families.family import LikelihoodSums
 from leastwise.fitting.estimate import Bread, Estimate
 from leastwise.fitting.optimum import Fitted
 from leastwise.inference.covariances.covariance import Vcov, joint_f, wald
+from leastwise.inference.random_effects import mixed_statistics
 from leastwise.inference.results.record import Figures
 from leastwise.numerics.arrays import finite
 from leastwise.numerics.distributions import chi_square_tail, f_tail
@@ -22,7 +23,9 @@ def model_statistics(fitted: Fitted, vcov: Vcov | None) -> Figures:
     family = fitted.estimate.family
     bread = fitted.estimate.bread
     statistics: Figures = {}
-    for group in family.statistics:
+    if fitted.mixed is not None:
+        statistics = mixed_statistics(fitted, fitted.mixed)
+    for group in () if statistics else family.statistics:
         if group in family.parameter_names:
             statistics[group] = family.parameters[group]
         elif bread is not None:

@@ -1,13 +1,17 @@
 """The types that `Model` and `tabulate` return, which are dicts and strings."""
 
+import os
 from typing import Any, NoReturn
 
+from leastwise.messages import speaking_python
+from leastwise.model.atomic import replacing
 from leastwise.model.file import to_plain
+from leastwise.present.section_files import as_file
 from leastwise.present.text import Section, laid_out
 
 
 class Answer(dict[str, Any]):
-    """The result of `Model.test`, `explain` or `evaluate`.
+    """The result of a question to a model, such as `Model.test` or `anova`.
 
     It is the dict that the matching command prints as JSON, and it displays as that command's text.
     """
@@ -18,6 +22,13 @@ class Answer(dict[str, Any]):
 
     def __repr__(self) -> str:
         return laid_out(self._sections)
+
+    @speaking_python()
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """A step that writes the text and the tables as a Word (.docx) or a LaTeX (.tex) file."""
+        content = as_file(self._sections, os.fspath(path))
+        with replacing(path) as output:
+            output.write(content)
 
     def _repr_html_(self) -> str:
         from leastwise.present.html import of_sections

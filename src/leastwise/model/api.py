@@ -85,6 +85,7 @@ def fit(
     quantile: float | None = None,
     classes: str | Sequence[object] | None = None,
     firth: bool = False,
+    ml: bool = False,
     positive_class: object = None,
     penalty: PenaltyName | None = "none",
     alpha: float | None = None,

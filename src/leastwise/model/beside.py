@@ -45,7 +45,8 @@ def is_list_of_names(data: Any, given: Any) -> bool:
         return False
     known = _names_in(data)  # empty for a path, which takes no values beside it
     texts = all(isinstance(each, str) for each in given)
-    return texts and (not known.isdisjoint(given) or not (known or hasattr(data, "shape")))
+    columns = [*given, *(name for each in given for name in re.split("[:^]", str(each)))]
+    return texts and (not known.isdisjoint(columns) or not (known or hasattr(data, "shape")))
 
 
 def are_names(data: Any, given: Any) -> bool:

@@ -1,5 +1,7 @@
 """Checks that the fields of a loaded model agree with each other."""
 
+from typing import Any
+
 import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -28,6 +30,7 @@ def check_consistency(fit: Fit) -> None:
     """A check that a fit could have made this model. It raises ValueError with the cause."""
     _check_design(fit.design)
     _check_shapes(fit)
+    _check_random(fit)
     _check_classes(fit)
     _check_figures(fit)
     _check_result(fit.result)
@@ -52,7 +55,8 @@ def _check_design(design: Design) -> None:
     inputs = design.columns
     for each in design.derived:
         part, source = each.derived or ("", "")
-        sound = source in design.numeric_inputs and part in ("missing", *DATE_PARTS)
+        sound = source in design.numeric_inputs and part in ("missing", "cut", *DATE_PARTS)
+        sound = sound and (part == "cut") == bool(each.cuts)
         _require(sound, "a derived column is wrong")
     for spline in (f for term in design.terms for f in term if isinstance(f, Spline)):
         knots = spline.knots
@@ -83,7 +87,8 @@ def _check_design(design: Design) -> None:
     vanishing = [marker.vanishing] if marker and marker.vanishing else []
     for relation in (*design.relations, *design.unbounded, *vanishing):
         _check_relation(design, relation)
-    for term in (*design.terms, *((offset,) for offset in design.offsets)):
+    slopes = (term for each in design.random for term in each.terms if term)
+    for term in (*design.terms, *slopes, *((offset,) for offset in design.offsets)):
         _require(term and width_of(term), "a term is empty")
         for factor in term:
             sources = [inputs.get(name) for name in columns_of_factor(factor)]
@@ -110,6 +115,33 @@ def _check_effects(design: Design, effects: Effects) -> None:
         _require(len(shapes) == 1 and marker.values.shape == count, "its separated rows are wrong")
     if effects.dropped is not None:
         _check_dropped(design, effects, effects.dropped)
+
+
+def _check_random(fit: Fit) -> None:
+    """A check that the random effects, their errors and their summary have the right shapes."""
+    wrong = "its random effects are wrong"
+    random = fit.design.random
+    root = fit.predictor.vcov_root
+    own = fit.predictor.satterthwaite
+    _require(bool(random) == bool(fit.result.random), wrong)
+    _require(bool(own) == (bool(random) and root is not None), wrong)
+    rank = 0 if root is None else root.shape[1]
+    _require(not own or (rank and own.changes.size % rank**2 == 0), wrong)
+    inputs = {each.name for each in fit.design.inputs}
+    for at, each in enumerate(random):
+        levels = len(each.group.levels)
+        width = sum(map(width_of, each.terms))
+        _require(levels and each.group.columns and inputs.issuperset(each.group.columns), wrong)
+        _require(fit.family.quadratic and min(each.blocks, default=0) > 0, wrong)
+        later = sum(other.width for other in random[at:])
+        arrays: list[Any] = [each.values, each.root, each.errors]
+        shapes = [(levels, each.width), (width, width), (levels, width * later)]
+        _require(list(map(np.shape, arrays)) == shapes and width == each.width, wrong)
+        if each.shares is not None and root is not None:
+            _require(each.shares.shape == (levels, width * rank), wrong)
+    for block in fit.result.random or ():
+        counts = {len(block.terms), len(block.sd), len(block.corr), *map(len, block.corr)}
+        _require(len(counts) == 1, wrong)
 
 
 def _check_dropped(design: Design, effects: Effects, dropped: Dropped) -> None:
@@ -154,6 +186,8 @@ def _check_shapes(fit: Fit) -> None:
     _require(len(result.terms) == len(fit.listing.columns), "terms are missing")
     if (root := predictor.vcov_root) is not None:
         _require(root.ndim == 2 and len(root) == equations * (width + 1), "errors are missing")
+    if (classical := predictor.classical_root) is not UNSET:
+        _require(classical.ndim == 2 and len(classical) == width + 1, "errors are missing")
     if held := predictor.limits:
         _require(not by_class and set(held.trends) <= set(range(width)), "its limits are wrong")
     if (ranges := fit.ranges) is not None:
@@ -212,7 +246,7 @@ def _check_for_new_rows(fit: Fit) -> None:
         _require(sound and np.all(np.diff(scatter.eta) > 0), "its residuals' quantiles are wrong")
         _require(not fit.family.link.is_probability, "it cannot have residuals' quantiles")
     if fit.centres and fit.centres.offsets is not UNSET:
-        count = len(design.offsets) + (len(design.effects.each) if design.effects else 0)
+        count = len(design.offsets) + len(design.groupings)
         _require(len(fit.centres.offsets) == count, "means are wrong")
     if fit.typical is not UNSET:
         kinds = {each.name: float if each.is_number else str for each in design.inputs}

@@ -43,6 +43,7 @@ _CONTENT = (
     "scatter",
     "typical",
     "nested",
+    "labels",
     "landscapes",
     "series",
     "legacy",

@@ -1,4 +1,4 @@
-"""The public class `Model`, and the function `tabulate`."""
+"""The public class `Model`."""
 
 import math
 import os
@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 from leastwise.checks import check_number
 from leastwise.design.spec.options import Names
 from leastwise.errors import UsageError
-from leastwise.inference.forecasting.forecast import given_periods
 from leastwise.inference.questions.evaluation import evaluate
 from leastwise.inference.questions.explanation import explain
-from leastwise.inference.questions.profiles import profiles
 from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.intervals import Interval
 from leastwise.inference.results.record import Fit
@@ -20,7 +18,7 @@ from leastwise.inference.results.rows import given_rows
 from leastwise.inference.results.texts import with_texts
 from leastwise.messages import for_python, speaking_python
 from leastwise.model import file
-from leastwise.model.answer import Answer, ReadOnly, Text
+from leastwise.model.answer import Answer, ReadOnly
 from leastwise.model.atomic import replacing
 from leastwise.model.forecasting import forecasts
 from leastwise.model.new_rows import (
@@ -34,9 +32,10 @@ from leastwise.model.new_rows import (
     scorers_for,
 )
 from leastwise.model.overwriting import Origin, absolute_paths, check_no_input
+from leastwise.model.plotting import PlotKind, Request, plotted
 from leastwise.model.warning import warn, warn_of
 from leastwise.model.what_if import what_if
-from leastwise.pipeline.story import Story, of_later_rows, outlook_of, revisit, with_outlook
+from leastwise.pipeline.story import Story, of_later_rows, with_outlook
 from leastwise.pipeline.updating.update import summary_of, update
 from leastwise.present import answers, summary
 from leastwise.present.coefficients import SUMMARY_ALL
@@ -47,22 +46,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 IntervalKind = Literal["prediction", "confidence"]
-PlotKind = Literal[
-    "effect",
-    "coefficients",
-    "loss",
-    "path",
-    "cv",
-    "time",
-    "curve",
-    "predicted",
-    "residuals",
-    "qq",
-    "influence",
-    "roc",
-    "calibration",
-    "forecast",
-]
 
 
 class Model:
@@ -227,7 +210,7 @@ class Model:
 
     @speaking_python()
     def test(self, *hypotheses: str | Sequence[str]) -> dict[str, Any]:
-        """One joint Wald test of linear hypotheses, such as "a = 2*b", or of a whole column.
+        """One joint Wald test of hypotheses such as "a = 2*b" or "-a / b", or of a whole column.
 
         >>> import leastwise as lw
         >>> model = lw.fit({"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]}, "y")
@@ -241,6 +224,40 @@ class Model:
         ]
         found = Coefficients(self._fit).test(texts)
         return Answer(found, answers.of_test(self._fit, found))
+
+    @speaking_python()
+    def anova(self, larger: "Model | None" = None, *, type: int = 2) -> dict[str, Any]:
+        """The test of each term, of type 2 or 3; or that of all which a `larger` model adds.
+
+        >>> import leastwise as lw
+        >>> model = lw.fit({"g": list("aabbcc"), "y": [1, 3, 4, 6, 7, 9]}, "y")
+        >>> [term] = model.anova()["terms"]
+        >>> term["df"], round(term["sum_sq"], 6), round(term["statistic"], 6)
+        (2, 36.0, 9.0)
+        """
+        from leastwise.inference.contrasts.nested import analysis
+        from leastwise.present.contrasts import of_anova
+
+        if not isinstance(larger, Model | None):
+            raise UsageError("anova takes another fitted model, or a keyword such as type=3.")
+        fit, found = analysis(self._fit, larger._fit if larger else None, type)
+        found = with_texts(found, for_python)
+        return Answer(found, of_anova(with_keywords(fit), found))
+
+    @speaking_python()
+    def means(self, column: str, within: str | None = None) -> dict[str, Any]:
+        """The adjusted mean of each level of a column, and the corrected difference of each pair.
+
+        >>> import leastwise as lw
+        >>> model = lw.fit({"g": list("aabbcc"), "y": [1, 3, 4, 6, 7, 9]}, "y")
+        >>> [(each["name"], round(each["mean"], 6)) for each in model.means("g")["means"]]
+        [('a', 2.0), ('b', 5.0), ('c', 8.0)]
+        """
+        from leastwise.inference.contrasts.means import adjusted_means
+        from leastwise.present.contrasts import of_means
+
+        found = adjusted_means(self._fit, column, within)
+        return Answer(found, of_means(with_keywords(self._fit), found))
 
     def explain(
         self,
@@ -324,6 +341,7 @@ class Model:
         data: Any = None,
         terms: Names = None,
         column: str | None = None,
+        within: str | None = None,
         weights: Any = None,
         **reading: Unpack[Reading],
     ) -> "Figure": ...
@@ -336,60 +354,23 @@ class Model:
         data: Any = None,
         terms: Names = None,
         column: str | None = None,
+        within: str | None = None,
         weights: Any = None,
         **reading: Unpack[Reading],
     ) -> Any:
         """The Matplotlib figure of one kind, or a dict of all that apply.
 
-        "coefficients", "loss", "path" and "cv" need no rows. "time", "curve", "predicted",
-        "residuals", "qq", "influence", "roc" and "calibration" need `data`: a table that holds the
-        target, or a tuple (X, y) or (X, y, weights). With `terms`, the names of some terms or
-        columns, "coefficients" shows only those, in their order and units, as for an event study.
-        "effect" shows the average prediction over `data` as one `column` changes, and
-        "forecast" the next season of a series, after its past in `data`. `weights` is as in
-        `evaluate`.
+        "coefficients", "forest", "event_study", "loss", "path" and "cv" need no rows. With `terms`,
+        the names of some terms or columns, the first two show only those. "means" shows the
+        adjusted means of a `column`, `within` any other.
+
+        "time", "curve", "predicted", "residuals", "qq", "influence", "roc" and "calibration" need
+        `data`: a table that holds the target, or a tuple (X, y) or (X, y, weights). "effect" shows
+        the average prediction over `data` as one `column` changes, and "forecast" the next season
+        of a series, after its past in `data`. `weights` is as in `evaluate`.
         """
-        from leastwise.present.plots.figures import figures
-        from leastwise.present.plots.of_model import chosen_terms
-
-        if not isinstance(kind, str | None):
-            raise UsageError("Give the rows to plot by keyword: model.plot(data=...).")
-        if terms is not None:
-            if kind != "coefficients":
-                raise UsageError('terms= is for plot("coefficients").')
-            return chosen_terms(self._fit, terms)
-        if kind == "effect" or column is not None:
-            return self._effect_figure(kind, data, column, weights, reading)
-        if kind == "forecast":
-            return self._forecast_figure(data, reading)
-        fit = self._fit
-        points = None
-        if data is not None:
-            with opened(self._fit, data, weights, reading) as (table, runner):
-                fit, points = revisit(fit, table, runner)
-        drawn = figures(fit, points, "rows given")
-        if kind is not None and kind not in drawn:
-            hint = " Plots of rows need data=." if data is None else ""
-            raise UsageError(f"This model's plots are {', '.join(drawn)}, not {kind!r}.{hint}")
-        return drawn if kind is None else drawn[kind]
-
-    def _forecast_figure(self, data: Any, reading: Reading) -> Any:
-        from leastwise.present.plots.forecast import forecast_figure
-
-        with opened_if_given(self._fit, data, reading) as rows:
-            given = given_periods(self._fit, *rows) if rows else None
-        return forecast_figure(self._fit, outlook_of(self._fit, given))
-
-    def _effect_figure(
-        self, kind: str | None, data: Any, column: Any, weights: Any, reading: Reading
-    ) -> Any:
-        from leastwise.present.plots.effect import effect_figure
-
-        if kind != "effect" or data is None or not isinstance(column, str):
-            raise UsageError('Write model.plot("effect", data=rows, column="name").')
-        with opened(self._fit, data, weights, reading, needs_weights=False) as (table, runner):
-            rows = given_rows(self._fit, table, runner, labelled=False)
-            return effect_figure(self._fit, profiles(self._fit, rows, [column])[0])
+        request = Request(kind, data, terms, column, within, weights, reading)
+        return plotted(self._fit, request)
 
     def report(
         self,
@@ -449,25 +430,3 @@ class Model:
         from leastwise.present.html import of_model
 
         return of_model(with_keywords(self._fit))
-
-
-@speaking_python()
-def tabulate(
-    models: Model | Sequence[Model] | Mapping[str, Model],
-    to: Literal["text", "markdown", "latex", "html", "csv"] = "text",
-    *,
-    keep: Names = None,
-) -> str:
-    """Models side by side, as journals print them. A dict's keys head the columns.
-
-    `keep` names the terms to show, or columns for all of their terms.
-    """
-    from leastwise.present.tabulation.formats import tabulated
-
-    if not isinstance(models, Mapping):
-        listed = [models] if isinstance(models, Model | str) else models
-        models = {f"({at})": each for at, each in enumerate(listed, 1)}
-    if not all(isinstance(each, Model) for each in models.values()):
-        raise UsageError("tabulate takes fitted models. For a saved one, use leastwise.load(path).")
-    fits = {str(label): each._fit for label, each in models.items()}
-    return Text(tabulated(fits, to, keep))

@@ -25,14 +25,19 @@ def _special() -> Any:
     return special
 
 
-def two_sided_p(statistic: Array, df: Array | int | None) -> Array:
+def two_sided_p(statistic: Array, df: Array | float | None) -> Array:
     """The probability of a t or z statistic at least this far from zero."""
     tail = -np.abs(statistic)
     return np.asarray(2 * (_special().ndtr(tail) if df is None else _special().stdtr(df, tail)))
 
 
+def critical_values(coverage: float, df: Array) -> Array:
+    """The `critical_value` at each of some degrees of freedom."""
+    return np.asarray(-_special().stdtrit(df, (1 - coverage) / 2))
+
+
 @lru_cache(maxsize=64)
-def critical_value(coverage: float, df: int | None) -> float:
+def critical_value(coverage: float, df: float | None) -> float:
     """The half-width, in standard errors, of an interval that covers with this probability."""
     tail = (1 - coverage) / 2
     return -float(_special().ndtri(tail) if df is None else _special().stdtrit(df, tail))
@@ -63,7 +68,7 @@ def x_log_x(values: Array) -> Array:
     return np.asarray(_special().xlogy(values, values))
 
 
-def f_tail(statistic: float, numerator_df: int, denominator_df: int | None) -> float:
+def f_tail(statistic: float, numerator_df: int, denominator_df: float | None) -> float:
     """The probability of an F statistic at least this large. A denominator of None is infinite."""
     if denominator_df is None:
         return chi_square_tail(statistic * numerator_df, numerator_df)

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from leastwise.design.design import Design
 from leastwise.design.expression import Expression, evaluate
-from leastwise.design.parsing.formula import Atom
+from leastwise.design.parsing.atoms import Atom
 from leastwise.design.splines import Spline, smooth_spline
 from leastwise.errors import DataError, counted
 from leastwise.numerics.arrays import Array, add_each

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from msgspec import structs
 
@@ -16,12 +17,14 @@ from leastwise.design.design import (
     Design,
     Input,
     Number,
+    RandomEffects,
     Target,
     Term,
+    width_of,
 )
 from leastwise.design.effects import Effect, Effects
 from leastwise.design.expression import Variable
-from leastwise.design.parsing.formula import Atom
+from leastwise.design.parsing.atoms import Atom
 from leastwise.design.screen import pooled
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.design.splines import Spline
@@ -59,7 +62,7 @@ def learn_design(
         classes=_classes(frame, spec) if plan.class_target else None,
         notation=_notation(frame, plan.required[0]),
     )
-    effects = [Effect(key, Levels(rows.names[0])) for key, rows in frame.training.effects.items()]
+    effects = [_grouping(frame, columns) for columns in plan.effects]
     flags = list(_gap_flags(frame))
     design = Design(
         target=target,
@@ -72,6 +75,7 @@ def learn_design(
         offsets=tuple(Number(name, offset) for offset, name in plan.offsets.items()),
         effects=Effects(tuple(effects)) if effects else None,
         derived=(*(columns[name] for name in plan.derived_inputs), *flags),
+        random=_random_effects(frame, columns) if plan.random else (),
     )
     if matrix:
         design = design.of_matrix(matrix)
@@ -86,6 +90,29 @@ def learn_design(
     # A penalty gives every cell of an interaction a value, seen or not.
     crossings = () if penalised else tuple(_crossings(frame, columns))
     return structs.replace(design, terms=with_distinct_names(terms) + marks, crossings=crossings)
+
+
+def _grouping(frame: ModelFrame, columns: tuple[str, ...]) -> Effect:
+    return Effect(columns, Levels(frame.training.effects[columns].names[0]))
+
+
+def _random_effects(frame: ModelFrame, columns: dict[str, Input]) -> tuple[RandomEffects, ...]:
+    """The random effects of each group, those with the most values first."""
+    plan = frame.plan
+    blocks: dict[tuple[str, ...], list[tuple[Term, ...]]] = {}
+    for each in plan.random:
+        own = replace(plan, terms=list(each.terms), intercept=each.intercept)
+        terms = ((),) * each.intercept + make_terms(own, _levels(columns), {}, 1, False)
+        blocks.setdefault(each.group, []).extend([terms] if terms else [])
+    found = [
+        RandomEffects(
+            _grouping(frame, group),
+            tuple(chain(*terms)),
+            tuple(sum(map(width_of, block)) for block in terms),
+        )
+        for group, terms in blocks.items()
+    ]
+    return tuple(sorted(found, key=lambda each: -each.width * len(each.group.levels)))
 
 
 def with_instruments(

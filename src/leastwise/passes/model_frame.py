@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from leastwise.design.expression import Expression, Variable, columns_in
-from leastwise.design.parsing.formula import Atom
+from leastwise.design.parsing.atoms import Atom
 from leastwise.design.plan import Plan
 from leastwise.design.roles import make_plan
 from leastwise.design.spec.combinations import check_combination
@@ -20,6 +20,7 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.profile import Ceilings, ColumnProfile, profile_columns
 from leastwise.passes.row_filter import TOTALS, FilterCounts, RowFilter, TargetRange
+from leastwise.passes.scales import scales_of
 from leastwise.passes.split import Split
 from leastwise.passes.totals_row import end_parts, totals_rows
 from leastwise.tables.table import Table
@@ -91,10 +92,20 @@ def with_counts(frame: ModelFrame, counts: FilterCounts) -> ModelFrame:
 
 
 def open_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
-    """The frame with each column in its role, before any pass."""
+    """The frame with each column in its role, before any pass but one for scale().
+
+    As in R, that sees every row that has the column, whatever else the row lacks.
+    """
     plan = make_plan(table, spec.roles)
     check_combination(spec, plan)
-    return frame_for(plan, table, spec, runner)
+    frame = frame_for(plan, table, spec, runner)
+    if not plan.unscaled:
+        return frame
+    rows = frame.dataset.changed(filters=False, end_parts=frozenset())
+    if spec.rows.skip_bad_rows:
+        rows = count_rows(frame)[0].dataset
+    scales = {**spec.roles.scales, **scales_of(rows, plan.unscaled)}
+    return open_frame(table, replace(spec, roles=replace(spec.roles, scales=scales)), runner)
 
 
 def with_levels(frame: ModelFrame, spec: ModelSpec) -> ModelFrame:
@@ -120,7 +131,7 @@ def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> Mode
     reads_again = _counts_first(plan, spec) or spec.reads_again
     cache = runner.new_cache(spills=not table.in_memory and reads_again)
     reader = BatchReader(_row_filter(plan, spec), end_parts=ends, cache=cache)
-    chooses_errors = spec.errors.kind == "auto" and not plan.clusters
+    chooses_errors = spec.errors.kind == "auto" and not (plan.clusters or plan.random)
     return ModelFrame(
         plan,
         Dataset(table, runner, reader),
@@ -140,7 +151,7 @@ def _needs_random_rows(plan: Plan, spec: ModelSpec) -> bool:
 
 def _counts_first(plan: Plan, spec: ModelSpec) -> bool:
     """Whether a model needs its rows and levels counted before its design can be made."""
-    has_levels = plan.categories or plan.class_target or plan.effects
+    has_levels = plan.categories or plan.class_target or plan.groupings
     return bool(spec.split.deals_rows or has_levels or spec.rows.fills or plan.splines)
 
 

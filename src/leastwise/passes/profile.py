@@ -176,7 +176,7 @@ def profile_columns(
         list(plan.derived),
         means,
         plan.crossed,
-        plan.effects,
+        plan.groupings,
         plan.required[0],
         ceilings or Ceilings(),
     )

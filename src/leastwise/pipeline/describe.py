@@ -24,11 +24,14 @@ from leastwise.inference.coefficients import reported_digits, term_rows
 from leastwise.inference.covariances.covariance import Vcov
 from leastwise.inference.curves import curves
 from leastwise.inference.diagnostics.checks import Checked
+from leastwise.inference.event_study import EventStudy
+from leastwise.inference.findings.adoption import adoption_findings
 from leastwise.inference.findings.collinearity import collinearity_findings
 from leastwise.inference.findings.data import data_findings
 from leastwise.inference.findings.effects import effect_findings
 from leastwise.inference.findings.instruments import instrument_findings
 from leastwise.inference.findings.leaks import leak_findings
+from leastwise.inference.findings.random_effects import random_findings
 from leastwise.inference.findings.remedies import Remedies
 from leastwise.inference.findings.residuals import residual_findings
 from leastwise.inference.findings.solver import solver_findings
@@ -36,6 +39,7 @@ from leastwise.inference.findings.standard_errors import error_findings
 from leastwise.inference.findings.support import support_findings
 from leastwise.inference.findings.validation import hold_out_findings, validation_findings
 from leastwise.inference.findings.values import value_findings
+from leastwise.inference.random_effects import random_blocks
 from leastwise.inference.results.errors import errors_on, is_transformed, own_family
 from leastwise.inference.results.record import (
     AbsorbedEffects,
@@ -64,6 +68,7 @@ from leastwise.pipeline.choices.lines import choices_made
 from leastwise.tables.table import Table
 
 _PATH_TERMS = 200
+_ANALYSED_TERMS = 300
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ class Evidence:
     choices: list[Choice]
     vcov: Vcov | None
     instruments: Instruments | None
+    study: EventStudy | None
     held_out: Totals | None
     path: Path | None
     checked: Checked | None
@@ -85,7 +91,9 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
     estimate = fitted.estimate
     design = fitted.sample.design
     rows = _row_counts(fitted)
-    statistics = model_statistics(fitted, vcov)
+    statistics = model_statistics(fitted, vcov) | (
+        evidence.study.pretrend if evidence.study else {}
+    )
     classes = design.target.classes
     solver = _solver_report(fitted)
     result = Result(
@@ -112,6 +120,8 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         statistics=statistics,
         standard_errors=vcov.errors if vcov else None,
         absorbed=_absorbed(fitted),
+        random=random_blocks(fitted) or UNSET,
+        event_study=evidence.study.times if evidence.study else UNSET,
         instruments=evidence.instruments or UNSET,
         curves=curves(fitted, vcov) or UNSET,
         validation=_validation(best, spec.split.rule),
@@ -127,18 +137,50 @@ def describe(spec: ModelSpec, best: Candidate, evidence: Evidence) -> Fit:
         scale=estimate.scale,
         vcov_root=vcov.root if vcov and not (separation and separation.complete) else None,
         limits=estimate.predictor.limits or UNSET,
+        satterthwaite=(vcov and vcov.satterthwaite) or UNSET,
+        classical_root=_classical_root(fitted, vcov),
     )
     extremes = fitted.sample.matrix.extremes
     count = len(design.numeric_inputs)
     ranges = Ranges(extremes.low[:count], extremes.high[:count])
-    centres = Centres(fitted.sample.columns.mean[:-1], fitted.sample.columns.spread[:-1])
+    columns = fitted.sample.columns
+    numbers = fitted.sample.matrix.number_means or UNSET
+    centres = Centres(columns.mean[:-1], columns.spread[:-1], numbers=numbers)
     landscapes = (fitted.descent.landscapes if fitted.descent else None) or UNSET
-    fit = Fit(design, estimate.family, predictor, result, ranges, centres, landscapes=landscapes)
+    fit = Fit(
+        design,
+        estimate.family,
+        predictor,
+        result,
+        ranges,
+        centres,
+        landscapes=landscapes,
+        labels=_labels(fitted),
+    )
     if evidence.checked is None:
         return fit
     remedies = Remedies(fitted, spec, serial=bool(vcov and vcov.errors.time))
     findings = [*result.findings, *residual_findings(fit, evidence.checked, remedies)]
     return replace(fit, result=replace(result, findings=findings))
+
+
+def _labels(fitted: Fitted) -> dict[str, str] | UnsetType:
+    """The label of each column that the fit read, where its file gave one."""
+    frame = fitted.sample.matrix.frame
+    if frame.plan.matrix:
+        return UNSET
+    labels = {name: frame.dataset.table.info(name).label for name in frame.plan.request}
+    return {name: label for name, label in labels.items() if label} or UNSET
+
+
+def _classical_root(fitted: Fitted, vcov: Vcov | None) -> Array | UnsetType:
+    """The root that an analysis of variance takes its sums of squares from, unless it is saved."""
+    bread = fitted.estimate.bread
+    if vcov is None or vcov.errors.kind == "classical" or not fitted.family.quadratic:
+        return UNSET
+    if bread is None or bread.instrumented is not None or bread.width > _ANALYSED_TERMS:
+        return UNSET
+    return bread.root * fitted.estimate.scale
 
 
 def _findings(
@@ -151,6 +193,8 @@ def _findings(
     yield from data_findings(spec, matrix.frame, matrix.counts)
     yield from value_findings(spec, matrix)
     yield from effect_findings(fitted)
+    yield from random_findings(fitted)
+    yield from adoption_findings(fitted, evidence.study)
     yield from instrument_findings(fitted, evidence.instruments)
     yield from support_findings(fitted)
     yield from collinearity_findings(fitted, spec.diagnose)
@@ -237,6 +281,12 @@ def _notes(family: Family, matrix: ModelMatrix, series: Series | None) -> list[s
         )
         if unlagged := matrix.counts.unlagged:
             notes[-1] += f"; {counted(unlagged, 'row')} with no earlier value dropped"
+    if plan.adoption is not None:
+        term, unit, period = plan.adoption
+        notes.append(
+            f"{term} is the average effect on the treated rows, against a fit to the untreated "
+            f"ones; the units are {unit}, and the periods {period}"
+        )
     if plan.offsets and family.link.additive:
         notes.append("R² is that of the target less its offset")
     notes += family.notes

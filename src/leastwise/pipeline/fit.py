@@ -14,6 +14,7 @@ from leastwise.fitting.totals import Totals, unseen_totals
 from leastwise.inference.diagnostics.checks import Checked, check_residuals
 from leastwise.inference.diagnostics.classes import check_each_class
 from leastwise.inference.diagnostics.residuals import Points
+from leastwise.inference.event_study import event_study
 from leastwise.inference.instruments import check_instruments
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.moments import Moments
@@ -97,6 +98,7 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
         choices=[errors.choice] if errors.choice else [],
         vcov=errors.vcov,
         instruments=check_instruments(best.fitted, errors.covariance),
+        study=event_study(best.fitted, errors.covariance, errors.vcov),
         held_out=_test(best.fitted),
         path=_penalty_path(best),
         checked=_diagnose(spec, best.fitted) if _is_diagnosed(spec, best.fitted) else None,
@@ -158,9 +160,11 @@ def _diagnose(spec: ModelSpec, fitted: Fitted) -> Checked:
         fitted.sample.design,
         training_rows=fitted.totals.rows,
         precise=fitted.precise,
-        penalised=spec.penalty.present or fitted.penalty.shrinks_all,
+        penalised=spec.penalty.present
+        or fitted.penalty.shrinks_all
+        or bool(fitted.mixed or fitted.imputation),
         smoothing=fitted.penalty.smoothing,
-        clusters=fitted.sample.matrix.frame.plan.clusters,
+        clusters=fitted.sample.matrix.frame.plan.cluster_columns,
         seed=spec.split.seed,
     )
     return check_each_class(check, fitted.estimate, fitted.sample.rows.changed(steps=()))

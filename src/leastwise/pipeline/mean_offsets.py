@@ -1,4 +1,4 @@
-"""The training means of offsets and absorbed effects, against which their reasons are told."""
+"""The training means of offsets and of groups' effects, against which their reasons are told."""
 
 from functools import partial
 
@@ -14,17 +14,19 @@ from leastwise.passes.batches import Batch
 
 
 def with_mean_offsets(fit: Fit, fitted: Fitted) -> Fit:
-    """The fit with the training mean of each absorbed effect and each offset, if it has any.
+    """The fit with the training mean of each offset and of each grouping's effects, if it has any.
 
     It takes a pass, unless the model has only effects and its levels' counts give their means.
     """
     design = fit.design
     effects = design.effects
-    if fit.centres is None or not (design.offsets or effects):
+    if fit.centres is None or not (design.offsets or design.groupings):
         return fit
     if fit.result.rows.read > fitted.sample.matrix.counts.read:  # the first rows are gone
         return fit
-    if effects is None or design.offsets or design.weights or fitted.rows_left_out:
+    if fitted.mixed is not None and not design.offsets:
+        means = fitted.mixed.means
+    elif effects is None or design.offsets or design.weights or fitted.rows_left_out:
         sums = fitted.sample.rows.sum(partial(_sum, design), "Averaging")
         means = (sums[:-1] / sums[-1]).tolist()
     else:

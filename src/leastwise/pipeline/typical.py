@@ -78,9 +78,8 @@ def _levels_of(labels: Labels, rows: Array) -> list[str]:
 
 
 def _absorbed(design: Design) -> set[str]:
-    """The columns of the absorbed effects."""
-    effects = design.effects.each if design.effects else ()
-    return {name for effect in effects for name in effect.columns}
+    """The columns of the absorbed and the random effects."""
+    return {name for effect in design.groupings for name in effect.columns}
 
 
 def _tied_columns(design: Design) -> set[str]:

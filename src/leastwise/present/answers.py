@@ -1,26 +1,30 @@
 """The answers of test, explain and evaluate, as sentences and tables."""
 
+from functools import partial
+
 from leastwise.design.design import name_of
 from leastwise.errors import counted, listing
 from leastwise.inference.questions.absorbed import predicts_chances
 from leastwise.inference.questions.answers import Driver, Evaluation, Explanation, Test
+from leastwise.inference.questions.contribution import varied_by_source
 from leastwise.inference.questions.hypotheses import TermNames
 from leastwise.inference.results.errors import own_family
 from leastwise.inference.results.record import Fit
 from leastwise.present import quality
 from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
 from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
-from leastwise.present.terms import interactions_of, where_alone
-from leastwise.present.text import Cells, Section, number, p_value, share
+from leastwise.present.terms import interactions_of, natural, where_alone
+from leastwise.present.text import Cells, Section, freedom, number, p_value, share
 from leastwise.present.wording import kind_of_errors
 
 _DRIVERS = 12
+_LEVELS = 30
 _SCOPE_LINES = 5
 
 
 def of_test(fit: Fit, test: Test) -> list[Section]:
     """The sections that `leastwise test` prints."""
-    df = f"{test.df:,}" + (f" and {test.df_denominator:,}" if test.df_denominator else "")
+    df = f"{test.df:,}" + (f" and {freedom(test.df_denominator)}" if test.df_denominator else "")
     lines = [f"{test.distribution} {number(test.statistic)} on {df} df, p {p_value(test.p_value)}"]
     if isinstance(test.estimate, float):
         figures = (test.estimate, test.stderr, test.ci_low, test.ci_high)
@@ -33,13 +37,25 @@ def of_test(fit: Fit, test: Test) -> list[Section]:
         lines.append(f"Standard errors: {kind_of_errors(errors)}")
     claims = [_claim(fit, each) for each in test.hypotheses]
     lines += _scope(fit, test)
-    if test.method == "profile":
+    if test.method == "delta":
+        lines.append(
+            "This is arithmetic on the coefficients, and its error is by the delta method."
+        )
+        lines += [test.caution] if test.caution else []
+    elif test.method == "profile":
         lines.append("The test and any interval come from the penalised profile likelihood.")
     elif fit.family.has_profile_tests:
         lines.append(
             "This is Wald's test, whose p can be far too large in a Firth fit. The summary has "
             "the more exact profile test, which is saved only for one coefficient against 0."
         )
+    if test.method == "delta" and not any("=" in each for each in test.hypotheses):
+        # A turning point or an LD50 is wanted for its value, and 0 is seldom of interest.
+        quantities = listing(test.hypotheses, 20)
+        return [
+            [f"Quantity: {quantities}", *lines],
+            ["The test is against 0. For another value, add = and that."],
+        ]
     meaning = "The data speak against this, at the 5% level."
     if test.p_value >= 0.05:
         meaning = "The data do not rule this out, at the 5% level. That does not show it is true."
@@ -110,6 +126,8 @@ def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
         notes.append("Each row keeps its own exposure or offset.")
     if fit.design.effects:
         notes.append("Each row keeps its own absorbed effects.")
+    if fit.design.random:
+        notes.append("Each row keeps its group's own effects. The changes are the average group's.")
     if fit.design.effects and predicts_chances(fit):
         note = "Effects that rest on few rows each make a change in chance come out too small."
         has_intervals = fit.predictor.vcov_root is not None
@@ -142,7 +160,31 @@ def of_explanation(fit: Fit, found: Explanation) -> list[Section]:
         [heading, *_left_out(found.skipped), *_condition(fit), ASSOCIATION],
         [drivers_table(first), *([f"Then {listing(rest, 10)}"] if rest else [])],
         ["With all else the same:", *(f"- {each}" for each in sentences)],
+        *(levels_section(fit, each) for each in first),
         explanation_notes(fit, found),
+    ]
+
+
+def levels_section(fit: Fit, driver: Driver) -> Section:
+    """The table of each level's effect against the first; empty for a number or two levels."""
+    effects = [each for each in driver.effects if each.name.endswith("]") and each.change is None]
+    if len(effects) < 2:
+        return []
+    scale = 100 if predicts_chances(fit) else 1
+    fields = ["effect", "stderr", "ci_low", "ci_high"]
+    headings = ["Points" if scale > 1 else "Effect", "Std err", "95% low", "95% high"]
+    count = 4 if any(each.stderr is not None for each in effects) else 1
+    rows = [
+        [each.name, *(number(v and v * scale, 4) for v in map(partial(getattr, each), fields))]
+        for each in sorted(effects[:_LEVELS], key=lambda each: natural(each.name))
+    ]
+    columns = varied_by_source(fit.design)[driver.name]
+    firsts = [f"{c.name}[{c.levels(fit.design)[0]}]" for c in columns if not c.input.is_number]
+    more = len(effects) - _LEVELS
+    return [
+        f"Each level of {driver.name}, against {listing(firsts)}:",
+        [row[: count + 1] for row in (["Level", *headings], *rows)],
+        *([f"The JSON has {counted(more, 'more level')}."] if more > 0 else []),
     ]
 
 

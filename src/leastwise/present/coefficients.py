@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import UNSET
 
 from leastwise.design.design import INTERCEPT, Category, Design, Term, has_spline, name_of
 from leastwise.errors import counted, listing
@@ -12,7 +13,7 @@ from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.record import Fit, TermRow
 from leastwise.messages import option
 from leastwise.present.terms import interactions_of, terms_in_order, where_alone
-from leastwise.present.text import Cells, number, p_value
+from leastwise.present.text import Cells, freedom, number, p_value
 from leastwise.present.wording import kind_of_errors
 
 # How to see every term. The command and the method differ in name, so the caller picks one.
@@ -147,6 +148,9 @@ def _table(fit: Fit, terms: list[TermRow], digits: int, notes: list[str]) -> Cel
         notes.append(f"Per SD: {per_deviation(fit)}")
     if errors is not None:
         header += ["Std err", "z" if errors.df is None else "t", "p"]
+        if fit.result.random:
+            header.insert(-2, "df")
+            notes.append("df: Satterthwaite's degrees of freedom")
         if errors.kind != "classical":
             notes.append(f"Standard errors: {kind_of_errors(errors)}")
     if ratio:
@@ -169,6 +173,8 @@ def _term_cells(term: TermRow, ratio: Ratio | None, tested: bool, digits: int) -
     size = abs(term.statistic or 0.0)
     statistic = f"{term.statistic:.2f}" if 0 < size < 1000 else number(term.statistic, 2)
     test = [number(term.stderr, digits), statistic, p_value(term.p_value)] if tested else []
+    if test and term.df is not UNSET:
+        test.insert(1, freedom(term.df))
     cells = [term.name, number(term.coef, digits + 1)]
     bounds = (term.ci_low, term.ci_high)
     if ratio:

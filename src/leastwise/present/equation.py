@@ -22,9 +22,7 @@ def equations(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> list[str]:
     design = fit.design
     sides = fit.family.link.equation_labels(result.target, design.target.classes or ())
     offsets = "".join(f" + {each.name}" for each in fit.design.offsets)
-    offsets += "".join(
-        f" + effect({name})" for name in (result.absorbed.levels if result.absorbed else ())
-    )
+    offsets += "".join(f" + effect({each.name})" for each in design.groupings)
     lines = []
     for at, side in enumerate(sides[:_EQUATIONS]):
         text = _sum_of_terms(fit, _terms_of(fit, at), most_terms) + offsets

@@ -9,7 +9,9 @@ from leastwise.inference.results.record import Fit
 from leastwise.present import quality, wording
 from leastwise.present.cautions import ranked
 from leastwise.present.coefficients import SUMMARY_ALL, coefficient_tables
+from leastwise.present.event_study import event_notes, event_table
 from leastwise.present.forecasts import backtest_verdict
+from leastwise.present.random_effects import random_table
 from leastwise.present.text import Section, safe
 from leastwise.present.working import working
 
@@ -39,6 +41,9 @@ def render(template: str, fit: Fit, **more: Any) -> str:
         "verdict": backtest_verdict(fit) or quality.verdict(fit),
         "findings": grave + minor,
         "coefficients": coefficient_tables(fit),
+        "random": random_table(fit),
+        "events": event_table(fit),
+        "event_notes": event_notes(fit),
         "metrics": quality.metric_tables(fit),
         "statistics": quality.automatic_lines(fit.result) + wording.statistics(fit),
     }

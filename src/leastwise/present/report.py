@@ -41,6 +41,8 @@ from leastwise.present.plots.forecast import forecast_figure
 from leastwise.present.working import working
 
 _CAPTIONS = {
+    "forest": "Each point is the ratio for one unit of its term. At 1, it makes no difference.",
+    "event_study": "Points before adoption should lie near zero. Later ones are the effect.",
     "loss": "The loss should fall, then flatten.",
     "path": "How each coefficient shrinks as the penalty grows.",
     "cv": "The error on rows that each fit did not see.",
@@ -130,7 +132,6 @@ def _drivers(story: Story) -> dict[str, Any]:
     if unclear:
         caveat += f" Not shown, since other columns nearly repeat them: {listing(unclear)}."
     words = partial(in_words, fit, plain=True)
-    effects = fit.design.effects
     return {
         "curves": [
             embedded("effect", effect_figure(fit, profile, _LEVELS), words(driver))
@@ -146,7 +147,7 @@ def _drivers(story: Story) -> dict[str, Any]:
         "table": answers.drivers_table(found.columns),
         "notes": answers.explanation_notes(fit, found),
         "caveat": caveat,
-        "absorbed": listing([":".join(each.columns) for each in effects.each]) if effects else "",
+        "absorbed": listing([each.name for each in fit.design.groupings]),
     }
 
 

@@ -5,7 +5,9 @@ from leastwise.present import quality, wording
 from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
 from leastwise.present.coefficients import SHOW_ALL, coefficient_tables
 from leastwise.present.equation import equation_lines, equations
+from leastwise.present.event_study import event_notes, event_table
 from leastwise.present.forecasts import backtest_verdict
+from leastwise.present.random_effects import random_table
 from leastwise.present.text import Section, laid_out, table
 from leastwise.present.working import loss_chart, working
 
@@ -32,6 +34,8 @@ def summary(fit: Fit, whole: bool = False, see_all: str = SHOW_ALL) -> str:
     written = [] if folded or not terms else equations(fit)
     tables = [[each] for each in (terms, folded) if each] or [[]]
     coefficients: list[Section] = [*tables[:-1], [*tables[-1], *notes]]
+    for more, lines in ((random_table(fit), []), (event_table(fit), event_notes(fit))):
+        coefficients += [[more, *lines]] if more else []
     closing: list[Section] = [
         *([each] for each in wording.diagnostic_tables(fit, whole)),
         as_items(MINOR_HEADING, minor) if result.findings else [none],

@@ -76,6 +76,13 @@ def p_value(value: float | None) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
+def freedom(df: float | None) -> str:
+    """Degrees of freedom, with one decimal place if they are few and not whole."""
+    if df is None:
+        return "-"
+    return f"{df:,.0f}" if df >= 100 else f"{df:.1f}".removesuffix(".0")
+
+
 def paragraph(text: str, first: str = "", rest: str = "  ") -> list[str]:
     """The text's lines, wrapped for the terminal. `first` and `rest` are their indents."""
     text = safe(text)

@@ -3,6 +3,7 @@
 from leastwise.design import powers
 from leastwise.errors import counted, listing
 from leastwise.inference.results.record import AbsorbedEffects, Fit, Result, StandardErrors
+from leastwise.present.random_effects import groups_line, variance_lines
 from leastwise.present.text import Cells, number, p_value, share
 
 _TESTS = {
@@ -36,7 +37,10 @@ def title(fit: Fit) -> str:
     target = fit.result.target
     if result.positive_class is not None:
         target = f"P({target} = {result.positive_class})"
-    return f"{fit.family.title} of {target}{', with instruments' if result.instruments else ''}"
+    if result.random:
+        return f"Linear mixed model of {target}"
+    stage = "instruments" if result.instruments else "staggered adoption" * bool(result.event_study)
+    return f"{fit.family.title} of {target}{stage and f', with {stage}'}"
 
 
 def setting(fit: Fit) -> list[str]:
@@ -57,6 +61,8 @@ def setting(fit: Fit) -> list[str]:
     notes += [each.message for each in fit.result.choices if each not in first]
     if absorbed := fit.result.absorbed:
         notes.append(_absorbed(absorbed))
+    if blocks := fit.result.random:
+        notes.append(groups_line(fit, blocks))
     return notes
 
 
@@ -93,13 +99,15 @@ def statistics(fit: Fit) -> list[str]:
     figures = fit.result.statistics
     lines = []
     df_phrase = f"{counted(result.df_residual or 0, 'degree')} of freedom"
-    if result.residual_sd is not None:
+    if result.random:
+        lines += variance_lines(fit, result.random)
+    elif result.residual_sd is not None:
         unit = " at weight 1" if fit.design.weights else ""
         lines.append(
             f"Residual SD {number(result.residual_sd)}{unit} on {df_phrase}, "
             f"adjusted R² {share(figures.get('adj_r2'))}"
         )
-        if "within_r2" in figures:
+        if figures.get("within_r2") is not None:
             lines[-1] += f", within R² {share(figures['within_r2'])}"
     if figures.get("deviance") is not None:
         null = number(figures.get("null_deviance"), 6)
@@ -180,7 +188,7 @@ def diagnostic_tables(fit: Fit, whole: bool = True) -> list[Cells]:
     Without `whole`, the second table is shown only if there is a finding about those rows.
     """
     result = fit.result
-    if (found := result.diagnostics) is None:
+    if (found := result.diagnostics) is None or result.event_study:  # as in `residual_findings`
         return []
     checks = [["Check", "Statistic", "p"]]
     for key, label in _TESTS.items():

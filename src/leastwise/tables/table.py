@@ -124,6 +124,7 @@ class ColumnInfo:
     mixed_clocks: str | None = None
     # Whether the values come from a partitioned folder's paths. It is then no default target.
     from_path: bool = False
+    label: str = ""  # the description that a Stata, SPSS or SAS file gives the column
 
     @property
     def has_decimal_commas(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from leastwise import limits
@@ -18,14 +19,15 @@ from leastwise.design.expression import (
     columns_in,
     depth,
 )
+from leastwise.design.parsing import idioms
 from leastwise.design.parsing.tokens import Token, Tokens
-from leastwise.errors import quoted
+from leastwise.errors import LeastwiseError, quoted
 from leastwise.messages import option
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.labels import level_name
 from leastwise.tables.table import ColumnInfo, Form
 
-FUNCTIONS = ("log", "log1p", "sqrt", "exp", *DATE_PARTS)
+FUNCTIONS = ("log", "log1p", "log10", "log2", "sqrt", "exp", "abs", "asinh", *DATE_PARTS)
 
 
 class Columns(NamedTuple):
@@ -57,7 +59,14 @@ class ArithmeticParser:
         if token.kind not in ("name", "backticked"):
             hint = ", which goes in backticks if it is odd" if token.kind != "end" else ""
             raise self.tokens.error(f"expected a column's name{hint}", token)
-        name = self.columns.find(token.text)
+        try:
+            name = self.columns.find(token.text)
+        except LeastwiseError:
+            if token.kind == "name" and (found := idioms.from_stata(token.text)):
+                for each in found[1]:
+                    self.columns.find(each)
+                raise self.tokens.error(f"for Stata's notation, write {found[0]}", token) from None
+            raise
         self.mentioned.add(name)
         return Variable(name)
 
@@ -85,23 +94,48 @@ class ArithmeticParser:
         if tokens.accept("!"):
             with tokens.nested():
                 return self._combined("==", self._comparison(), Constant(0.0))
-        node = self._addition()
+        node = self.among(self._addition())
         if tokens.at("="):
             raise tokens.error("to compare, write ==")
         if (operator := tokens.accept(*COMPARISONS)) is None:
             return node
+        node = self._compared(node, operator)
+        if any(map(tokens.at, COMPARISONS)):
+            raise tokens.error("join two comparisons with &, as in 1 < x & x < 5")
+        return node
+
+    def among(self, node: Expression) -> Expression:
+        """The test that a value is in the list after %in%; or the value, if no %in% follows."""
+        tokens = self.tokens
+        if not (tokens.at("%") and tokens.peek(1).text == "in" and tokens.at("%", 2)):
+            return node
+        for _ in range(3):
+            tokens.next()
+        if tokens.peek().text == "c" and tokens.at("(", 1):
+            tokens.next()
+        if not tokens.accept("("):
+            raise tokens.error("a list follows %in%, as in g %in% ('a', 'b'). To nest, write a / b")
+        tests: list[Expression] = []
+        with tokens.nested():
+            while not tests or tokens.accept(","):
+                tests.append(self._compared(node, "=="))
+        tokens.expect(")")
+        while len(tests) > 1:  # joined in pairs, so that a long list is not deep
+            pairs = (tests[at : at + 2] for at in range(0, len(tests), 2))
+            tests = [reduce(partial(self._combined, "|"), pair) for pair in pairs]
+        return tests[0]
+
+    def _compared(self, node: Expression, operator: str) -> Expression:
+        """The comparison of `node` with what comes next."""
+        tokens = self.tokens
         if tokens.peek().kind == "text" or self._is_truth(tokens.peek()):
-            node = self._against_text(node, operator)
-        elif isinstance(node, Variable) and self.columns.form(node.name) == "text":
+            return self._against_text(node, operator)
+        if isinstance(node, Variable) and self.columns.form(node.name) == "text":
             problem = f"{quoted(node.name)} holds text, so its level goes in quotes"
             if self.columns.info(node.name).also == "number":
                 problem += ". To compare its numbers, name it with " + option("numeric")
             raise tokens.error(problem)
-        else:
-            node = self._combined(operator, node, self._addition())
-        if any(map(tokens.at, COMPARISONS)):
-            raise tokens.error("join two comparisons with &, as in 1 < x & x < 5")
-        return node
+        return self._combined(operator, node, self._addition())
 
     def _in_days(self, operator: str, node: Expression, other: Expression) -> Expression:
         """An operand, converted to days if it is a date in digits, such as 20231231.
@@ -189,16 +223,21 @@ class ArithmeticParser:
                 raise tokens.error("this number is too large", token)
             return Constant(value)
         function: Any = tokens.next().text if token.kind == "name" and tokens.at("(", 1) else "I"
+        if answer := idioms.FUNCTIONS.get(function):
+            raise tokens.error(f"there is no {function}() here: " + answer, token)
         if function != "I" and function not in FUNCTIONS:
             raise tokens.error(
                 f"{quoted(function)} cannot be used here. The functions are "
-                f"{', '.join(FUNCTIONS)} and I; in a formula lag and diff; and as terms C, factor, "
-                "poly, spline and offset. A column's name with brackets goes in backticks",
+                f"{', '.join(FUNCTIONS)} and I; in a formula lag, diff and scale; and as terms C, "
+                "factor, cut, poly, spline, offset and adoption. A column's name with brackets "
+                "goes in backticks",
                 token,
             )
         if not tokens.accept("("):
             return self.column()
         node = self.expression()
+        if function == "log" and tokens.at(","):
+            raise tokens.error("for another base, write log10(x) or log2(x)")
         tokens.expect(")")
         if function in DATE_PARTS:
             if not isinstance(node, Variable) or self.columns.form(node.name) != "date":

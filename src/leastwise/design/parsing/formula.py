@@ -4,69 +4,45 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 from typing import TypeAlias
 
-from msgspec import Struct
-
 from leastwise import limits
 from leastwise.design.expression import (
     COMPARISONS,
-    DATE_PARTS,
-    LEVELS,
     Arithmetic,
-    Call,
     Constant,
-    Expression,
-    Lag,
     Variable,
     columns_in,
 )
 from leastwise.design.parsing.arithmetic import Columns
+from leastwise.design.parsing.atoms import (
+    Atom,
+    Formula,
+    Product,
+    RandomTerms,
+    Scales,
+)
+from leastwise.design.parsing.calls import CallParser
 from leastwise.design.parsing.foreign import on_both_sides, slopes_by_effect
-from leastwise.design.parsing.lags import LagParser
 from leastwise.design.parsing.tokens import Token, Tokens, in_formula
 from leastwise.tables.table import NUMERIC_FORMS
 
-
-class Atom(Struct, frozen=True, gc=False):
-    """A factor of a term as parsed, before the data says whether a bare column is a category."""
-
-    expression: Expression
-    power: int = 1
-    categorical: bool = False
-    spline: int | None = None  # its degrees of freedom, or 0 where the data is to choose
-
-
-Product: TypeAlias = tuple[Atom, ...]
 # Terms in order, keyed so that a:b is b:a. The empty product is the intercept.
 _Terms: TypeAlias = dict[frozenset[Atom], Product]
-
-
-class Formula(Struct):
-    """A parsed formula, whose columns have been found in the table."""
-
-    target: Expression
-    terms: list[Product]
-    intercept: bool
-    names: dict[Atom, str]  # of the atoms that are more than a bare column
-    references: dict[str, str]
-    mentioned: set[str]
-    offsets: dict[Expression, str]  # with their names
-    by_value: set[str] = set()  # the categories whose numbers sort by value
-    effects: list[tuple[str, ...]] = []  # to absorb, each of one column or several
-    endogenous: list[Product] = []
-    instruments: list[Product] = []
-    has_dot: bool = False
-    lags: list[Lag] = []  # the lagged columns that it reads
+_RANDOM_ALONE = "random effects stand by themselves, after a +, as in y ~ x + (1 | g)"
 
 
 def parse(
-    text: str, columns: Columns, others: Callable[[set[str]], list[str]], forced: Collection[str]
+    text: str,
+    columns: Columns,
+    others: Callable[[set[str]], list[str]],
+    forced: Collection[str],
+    scales: Scales | None = None,
 ) -> Formula:
     """The parsed form of a formula's text.
 
     `others` lists the columns that '.' stands for, given those that are already taken. `forced` are
-    the columns that the user declared to be categories.
+    the columns that the user declared to be categories. `scales` serve scale(), once known.
     """
-    return _Parser(Tokens(text), columns, others, forced).formula()
+    return _Parser(Tokens(text), columns, others, forced, scales or {}).formula()
 
 
 def for_each_target(text: str) -> list[str]:
@@ -88,20 +64,8 @@ def for_each_target(text: str) -> list[str]:
     return [target + text[start:] for target in dict.fromkeys(targets)]
 
 
-def category_name(atom: Atom) -> str:
-    """The name of a categorical atom: its column or, for a part of a date, as in month(day)."""
-    node = atom.expression
-    [column] = columns_in(atom.expression)
-    return f"{node.function}({column})" if isinstance(node, Call) else column
-
-
-def power_name(name: str, power: int) -> str:
-    """The name of a power, such as 'x' or 'x^2'."""
-    return name if power == 1 else f"{name}^{power}"
-
-
-class _Parser(LagParser):
-    """A parser of R's formulas, with fixest's bars for effects and instruments."""
+class _Parser(CallParser):
+    """A parser of R's formulas, with fixest's bars for effects and instruments, and lme4's."""
 
     def __init__(
         self,
@@ -109,11 +73,11 @@ class _Parser(LagParser):
         columns: Columns,
         others: Callable[[set[str]], list[str]],
         forced: Collection[str],
+        scales: Scales,
     ) -> None:
-        super().__init__(tokens, columns)
+        super().__init__(tokens, columns, scales)
         self.others = others
         self.forced = forced
-        self.result = Formula(Constant(0.0), [], True, {}, {}, self.mentioned, {})
         # Each summand before the bar: its term, or None if it has several, and its text.
         self.written: list[tuple[frozenset[Atom] | None, str]] = []
 
@@ -147,7 +111,8 @@ class _Parser(LagParser):
         result.intercept = terms.pop(frozenset(), None) is not None
         result.terms = list(terms.values())
         if self.lags:
-            atoms = chain(*result.terms, *result.endogenous, *result.instruments)
+            slopes = (term for each in result.random for term in each.terms)
+            atoms = chain(*result.terms, *slopes, *result.endogenous, *result.instruments)
             nodes = [result.target, *result.offsets, *(atom.expression for atom in atoms)]
             used = {name for node in nodes for name in columns_in(node)}
             result.lags = [lag for name, lag in self.lags.items() if name in used]
@@ -223,6 +188,10 @@ class _Parser(LagParser):
                 operand = {frozenset[Atom](): ()}
             elif outermost and sign == "+" and self.at_call("offset"):
                 operand = self._offset()
+            elif outermost and sign == "+" and self.tokens.brackets_hold("|"):
+                operand = self._random()
+            elif outermost and sign == "+" and self.at_call("adoption"):
+                operand = self._adoption()
             else:
                 first = self.tokens.peek()
                 operand = self._product()
@@ -248,6 +217,61 @@ class _Parser(LagParser):
         if tokens.at("*") or tokens.at(":"):
             raise tokens.error("an offset stands by itself, after a +")
         return {}
+
+    def _adoption(self) -> _Terms:
+        """The term of a call of adoption, which is recorded."""
+        tokens = self.tokens
+        first = tokens.next()
+        tokens.next()  # the opening bracket
+        node = self.checked(self.expression(), first)
+        tokens.expect(")")
+        if self.result.adoption or tokens.at("*") or tokens.at(":"):
+            raise tokens.error("a formula takes one adoption(), which stands by itself", first)
+        if isinstance(node, Variable) and self.columns.form(node.name) == "text":
+            raise tokens.error(
+                f"name the treated level, as in adoption({node.name} == 'yes')", first
+            )
+        atom = Atom(Arithmetic("+", node, Constant(0.0)))  # which is never a category
+        self.result.adoption = self.result.names[atom] = tokens.typed_since(first)
+        return {frozenset([atom]): (atom,)}
+
+    def _random(self) -> _Terms:
+        """An empty set of terms, after lme4's (x | g) or (x || g) has been parsed and recorded."""
+        tokens = self.tokens
+        first = tokens.next()  # the opening bracket
+        terms = self._sum({frozenset(): ()})
+        if any(map(tokens.at, COMPARISONS)):
+            raise tokens.error("a comparison goes inside I(...), as in I(x >= 12)")
+        bar = tokens.peek()
+        tokens.expect("|")
+        if tokens.at("(", 1):
+            raise tokens.error("a group is a column as it is, as in (1 | school)")
+        groups = [self._effect()]
+        while tokens.accept("/"):
+            groups.append(tuple(dict.fromkeys(groups[-1] + self._effect())))
+        if not tokens.accept(")"):
+            raise tokens.error("write crossed groups as (1 | a) + (1 | b), and nested as (1 | a/b)")
+        if not terms or any(atom.spline is not None for atom in chain(*terms.values())):
+            raise tokens.error("random effects are of 1, or of terms that are not splines", first)
+        if tokens.at("*") or tokens.at(":"):
+            raise tokens.error(_RANDOM_ALONE, first)
+        is_double = bar.stop - bar.start == 2  # which leaves out the correlations
+        for group in groups:
+            for block in [[term] for term in terms.values()] if is_double else [[*terms.values()]]:
+                self._add_random(RandomTerms(group, tuple(filter(None, block)), () in block), first)
+        return {}
+
+    def _add_random(self, new: RandomTerms, first: Token) -> None:
+        """A step that records some random terms, none of which their group may have already."""
+        for old in (each for each in self.result.random if set(each.group) == set(new.group)):
+            if (old.intercept and new.intercept) or not set(old.terms).isdisjoint(new.terms):
+                raise self.tokens.error(
+                    "this group has one of these random effects already. Brackets bring an "
+                    "intercept unless they start with 0, as in (1 | g) + (0 + x | g)",
+                    first,
+                )
+            new = RandomTerms(old.group, new.terms, new.intercept)
+        self.result.random.append(new)
 
     def _product(self) -> _Terms:
         terms = self._interaction()
@@ -307,6 +331,8 @@ class _Parser(LagParser):
                 terms = self._sum({})
             if any(map(tokens.at, COMPARISONS)):
                 raise tokens.error("a comparison goes inside I(...), as in I(x >= 12)")
+            if tokens.at("|"):
+                raise tokens.error(_RANDOM_ALONE, first)
             tokens.expect(")")
             return self._up_to_order(terms) if tokens.at("^") else terms
         if first.kind == "number":
@@ -318,108 +344,23 @@ class _Parser(LagParser):
             rest = self.others({*columns_in(self.result.target), *self._names_after_the_bar()})
             atoms = [Atom(Variable(name)) for name in rest]
         elif self.at_call("C", "factor"):
-            atoms = [self._category()]
+            atoms = [self.category()]
+        elif self.at_call("cut"):
+            atoms = [self.cut()]
         elif self.at_call("spline"):
-            atoms = [self._spline()]
+            atoms = [self.spline()]
         elif self.at_call("poly"):
-            atoms = self._poly()
+            atoms = self.poly()
         elif self.at_call("lag", "diff"):
-            atoms = [self._atom(node, name) for name, node in self.lagged().items()]
+            atoms = [self.atom(node, name) for name, node in self.lagged().items()]
         else:
-            atoms = [self._atom(self.checked(self.operand(), first), tokens.typed_since(first))]
+            node = self.among(self.checked(self.operand(), first))
+            atoms = [self.atom(node, tokens.typed_since(first))]
         return {frozenset([atom]): (atom,) for atom in atoms}
 
     def _names_after_the_bar(self) -> Iterator[str]:
-        for name in self.tokens.names_after("|"):
+        for name in chain(self.tokens.names_after("|"), self.tokens.names_of_groups()):
             yield self.columns.find(name)
-
-    def _atom(self, node: Expression, name: str) -> Atom:
-        atom = Atom(node, categorical=_is_date_part(node, LEVELS))
-        # I(x^3) is a power like poly's, so it gets the same care for precision.
-        if isinstance(node, Arithmetic) and node.operator == "^":
-            power = node.right.value if isinstance(node.right, Constant) else 0.0
-            if power.is_integer() and 2 <= power <= limits.DEGREE.most:
-                atom = Atom(node.left, int(power))
-        if not isinstance(node, Variable):
-            self.result.names.setdefault(atom, name)
-        return atom
-
-    def _category(self) -> Atom:
-        tokens = self.tokens
-        function = tokens.next()
-        tokens.next()  # the opening bracket
-        node = self.operand()
-        if not isinstance(node, Variable) and not _is_date_part(node, DATE_PARTS):
-            raise tokens.error(f"{function.text} takes a column, or a part of a date", function)
-        atom = Atom(node, categorical=True)
-        if function.text == "factor":
-            self.result.by_value.add(category_name(atom))
-        if tokens.accept(","):
-            self.result.references[category_name(atom)] = self._reference()
-        tokens.expect(")")
-        return atom
-
-    def _spline(self) -> Atom:
-        tokens = self.tokens
-        size = 0
-        first = tokens.next()
-        tokens.next()  # the opening bracket
-        node = self.checked(self.expression(), first)
-        if tokens.accept(","):
-            self.keyword("df")
-            given = tokens.next()
-            if given.kind != "number" or not given.text.isdecimal() or not float(given.text):
-                raise tokens.error("the degrees of freedom are a whole number from 1 up", given)
-            limits.SPLINE_DF.check(size := int(min(float(given.text), 1e9)), "The spline")
-        tokens.expect(")")
-        self.result.names.setdefault(atom := Atom(node, spline=size), tokens.typed_since(first))
-        return atom
-
-    def _reference(self) -> str:
-        """The reference level in a call of C, written as 'B', ref='B' or Treatment('B')."""
-        tokens = self.tokens
-        wrapped = tokens.peek().text in ("Treatment", "contr.treatment") and tokens.at("(", 1)
-        if wrapped:
-            tokens.next()  # the function's name
-            tokens.next()  # the opening bracket
-        self.keyword("ref", "reference", "base")
-        sign = tokens.accept("-") or ""
-        if tokens.peek().kind in ("symbol", "end"):
-            raise tokens.error("expected the reference level, as in C(city, 'Paris')")
-        level = sign + tokens.next().text
-        if wrapped:
-            tokens.expect(")")
-        return level
-
-    def _poly(self) -> list[Atom]:
-        tokens = self.tokens
-        tokens.next()  # the function's name
-        tokens.next()  # the opening bracket
-        first = tokens.peek()
-        node = self.checked(self.expression(), first)
-        name = node.name if isinstance(node, Variable) else tokens.typed_since(first)
-        if isinstance(node, Arithmetic) and not name.startswith("I("):
-            name = f"({name})"
-        tokens.expect(",")
-        self.keyword("degree")
-        degree = tokens.next()
-        if degree.kind != "number" or not degree.text.isdecimal() or float(degree.text) < 1:
-            raise tokens.error("the degree must be a whole number from 1 up", degree)
-        limits.DEGREE.check(int(min(float(degree.text), 1e9)), f"poly({name}, ...)")
-        if tokens.accept(","):
-            self.keyword("raw")
-            if tokens.next().text.lower() not in ("true", "t"):
-                raise tokens.error("poly gives raw powers only", degree)
-        tokens.expect(")")
-        atoms = [Atom(node, power) for power in range(1, int(float(degree.text)) + 1)]
-        named = atoms[1:] if isinstance(node, Variable) else atoms  # a bare column has its name
-        for atom in named:
-            self.result.names.setdefault(atom, power_name(name, atom.power))
-        return atoms
-
-
-def _is_date_part(node: Expression, among: Collection[str]) -> bool:
-    return isinstance(node, Call) and node.function in among
 
 
 def _union(*groups: _Terms) -> _Terms:

@@ -64,12 +64,34 @@ class Tokens:
         symbols = (each.text for each in _outermost(self._tokens[self._position :]))
         return next((text for text in symbols if text in (symbol, other)), None) == symbol
 
+    def brackets_hold(self, symbol: str) -> bool:
+        """Whether a bracket comes next, and holds this symbol outside any further brackets."""
+        if not self.at("("):
+            return False
+        inside = (each.text for each in _outermost(self._tokens[self._position + 1 :], stops=True))
+        return symbol in inside
+
     def names_after(self, symbol: str) -> Iterator[str]:
         """The names that follow the symbol's first use, other than those of functions."""
         marks = (each.start for each in _outermost(self._tokens) if each.text == symbol)
         start = next(marks, len(self.formula))
         for token, following in pairwise(each for each in self._tokens if each.start > start):
-            if token.kind in ("name", "backticked") and following.text not in ("(", "="):
+            if token.kind in ("name", "backticked") and following.text not in ("(", "=", "%"):
+                yield token.text
+
+    def names_of_groups(self) -> Iterator[str]:
+        """The names that follow the bar of each random effect, as g does in (x | g)."""
+        is_call = list[bool]()  # for each open bracket
+        follows_bar = False
+        for before, token in pairwise(self._tokens):
+            if token[:2] == ("symbol", "("):
+                is_call.append(before.kind == "name")
+            elif token[:2] == ("symbol", ")") and is_call:
+                is_call.pop()
+                follows_bar = False
+            elif token[:2] == ("symbol", "|"):
+                follows_bar = is_call == [False]
+            elif follows_bar and token.kind in ("name", "backticked"):
                 yield token.text
 
     def expect(self, symbol: str) -> None:
@@ -99,11 +121,13 @@ class Tokens:
         self._depth -= 1
 
 
-def _outermost(tokens: list[Token]) -> Iterator[Token]:
-    """The symbols that no bracket encloses."""
+def _outermost(tokens: list[Token], stops: bool = False) -> Iterator[Token]:
+    """The symbols that no bracket encloses. If it `stops`, an unmatched bracket is their end."""
     depth = 0
     for token in (each for each in tokens if each.kind == "symbol"):
         depth += (token.text == "(") - (token.text == ")")
+        if depth < 0 and stops:
+            return
         if not depth:
             yield token
 

@@ -74,7 +74,7 @@ SEVERAL_EFFECTS = Stage(
 INSTRUMENTS = Stage(
     "instruments",
     lambda spec, plan: plan and plan.endogenous,
-    needs=(P.SQUARED_ERROR, P.NAMED_TERMS),
+    needs=(P.SQUARED_ERROR, P.NAMED_TERMS, P.NEWTON_STEPS),
     purpose="Only in least squares can a term be replaced by its prediction without bias.",
     remedy="Two-stage least squares takes "
     + option("family", "linear")
@@ -85,6 +85,36 @@ INSTRUMENTS = Stage(
         P.FIXED_SUMS: "the tests of the instruments need every row's residual",
         P.CLOSED_FORM: "leaving out a row changes the first stage too",
     },
+)
+_OWN_VARIANCES = "its variances are estimated from a likelihood that has no such part"
+RANDOM = Stage(
+    "random effects",
+    lambda spec, plan: plan and plan.random,
+    needs=(P.SQUARED_ERROR, P.NAMED_TERMS),
+    purpose="leastwise fits linear mixed models, and not generalised ones (GLMMs).",
+    remedy="Allow for the groups with "
+    + option("cluster")
+    + " or "
+    + option("absorb")
+    + ", or for a numeric target use "
+    + option("family", "linear")
+    + ".",
+    lacks={
+        P.NEWTON_STEPS: _OWN_VARIANCES,
+        P.ROW_ERRORS: "the rows of a group share errors, which its own standard errors allow for",
+        P.PLAIN_MATRIX: _NOT_A_MATRIX,
+        P.FIXED_SUMS: "its variances rest on sums for every level, which are not saved",
+        P.CLOSED_FORM: "leaving out a row changes its groups' effects and their variances too",
+    },
+)
+_IN_TWO_STEPS = "its effect is a mean of what another fit leaves, and not part of that fit"
+ADOPTION = Stage(
+    "adoption()",
+    lambda spec, plan: plan and plan.adoption,
+    needs=(P.SQUARED_ERROR, P.NAMED_TERMS, P.MINIMISED_LOSS),
+    purpose="An effect is imputed as a difference from least squares on the untreated rows.",
+    remedy="Use " + option("family", "linear") + ", perhaps for the target's log.",
+    lacks={P.MINIMISED_LOSS: _IN_TWO_STEPS, P.LEVERAGE: _IN_TWO_STEPS},
 )
 SMOOTHING = Stage(
     "spline(x)",
@@ -102,6 +132,11 @@ KNOTS = Stage(
     "a spline",
     lambda spec, plan: plan and plan.splines,
     lacks={P.FIXED_SUMS: "its knots are quantiles of all the rows, and would move with new ones"},
+)
+SCALES = Stage(
+    "scale()",
+    lambda spec, plan: plan and plan.unscaled,
+    lacks={P.FIXED_SUMS: "its mean is that of all the rows, and would move with new ones"},
 )
 PENALTY = Stage(
     "a penalty",
@@ -180,7 +215,7 @@ POOLED_LEVELS = Stage(
 SANDWICH = Stage(
     "robust, clustered or HAC standard errors",
     lambda spec, plan: _has_clusters(spec) or spec.errors.kind not in ("auto", "classical"),
-    needs=(P.ZERO_SCORES,),
+    needs=(P.ZERO_SCORES, P.ROW_ERRORS),
     lacks={P.FIXED_SUMS: _READS_AGAIN},
     typed=_errors_as_typed,
     purpose="Robust, clustered and HAC errors are the spread of the rows' scores about zero.",
@@ -189,7 +224,7 @@ SANDWICH = Stage(
 LEVERAGE = Stage(
     "hc2 or hc3 standard errors",
     lambda spec, plan: spec.errors.kind in ("hc2", "hc3"),
-    needs=(P.ZERO_SCORES, P.LEVERAGE),
+    needs=(P.ZERO_SCORES, P.ROW_ERRORS, P.LEVERAGE),
     lacks={P.FIXED_SUMS: _READS_AGAIN},
     typed=lambda spec: option("se", spec.errors.kind),
     purpose="Such errors correct each residual by the leverage of its row or its cluster.",
@@ -264,11 +299,14 @@ UPDATABLE = Stage(
 STAGES = (
     UPDATABLE,
     AUTO,
+    RANDOM,
+    ADOPTION,
     INSTRUMENTS,
     EFFECTS,
     SEVERAL_EFFECTS,
     SMOOTHING,
     KNOTS,
+    SCALES,
     PENALTY,
     LASSO,
     BOUNDS,
@@ -324,6 +362,10 @@ def check_combination(spec: ModelSpec, plan: Plan | None = None) -> None:
         raise UsageError(
             f"{spec.family.title} has its cut points in place of an intercept, and needs them all. "
             "Leave out " + option("intercept", False) + ", or the 0 or -1 of the formula."
+        )
+    if plan is not None and spec.solver.ml and not plan.random:
+        raise UsageError(
+            option("ml", True) + " is for a formula with random effects, such as y ~ x + (1 | g)."
         )
     if plan is not None and len(plan.clusters) > 1 and spec.errors.kind == "hc3":
         raise UsageError(

@@ -251,6 +251,7 @@ def _solver(options: Options, family: Family) -> SolverSpec:
         seed=options.seed,
         scaling=options.scaling,
         sandwich=sandwich,
+        ml=options.ml,
     )
 
 

@@ -101,6 +101,7 @@ class SolverSpec:
     scaling: bool = True  # whether descent works on z-scores
     sandwich: bool = False  # whether robust errors follow, which need X'X however wide it is
     continuable: bool = False  # more rows will come, and nothing is known of their condition
+    ml: bool = False  # whether variances are by maximum likelihood, and not by REML
 
     def stopping(self, tolerance: float, most_steps: int) -> tuple[float, int]:
         """The tolerance and the most steps: the user's where given, and otherwise these."""

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 import numpy as np
 
 from leastwise.checks import check_choice, check_number
+from leastwise.design.parsing import idioms
 from leastwise.errors import UsageError
 from leastwise.families import FamilyName
 
@@ -128,6 +129,7 @@ class Options:
         None, MODEL, "the classes of an ordinal target, lowest first", "A,B"
     )
     firth: bool = _option(False, MODEL, "Firth's logistic fit, for separation or rare events")
+    ml: bool = _option(False, MODEL, "fit random effects by maximum likelihood, and not by REML")
     positive_class: object = _option(
         None, MODEL, "the class to model (default: 1, true or the last)", "V"
     )
@@ -180,7 +182,9 @@ class Options:
     se: ErrorsName = _option(
         "auto", TRUST, "hc0 to hc3 allow for uneven spread, and hac for order in time"
     )
-    cluster: Names = _option(None, TRUST, "allow for dependence within these groups", "A,B")
+    cluster: Names = _option(
+        None, TRUST, "allow for dependence within these groups; a:b joins two", "A,B"
+    )
     time: str | None = _option(None, TRUST, "each row's date or period", "COL")
     unit: Names = _option(None, TRUST, "tells several series apart, for lag() and forecasts", "COL")
     lags: int | None = _number(
@@ -248,6 +252,8 @@ def checked(options: Options) -> Options:
         if given is DEFAULTS[name] or name in READING_KEYWORDS:
             continue
         value = "none" if name == "penalty" and given is None else _plain(name, given)
+        if name == "family" and (answer := idioms.FAMILIES.get(str(value))):
+            raise UsageError(answer + ".")
         if name in CHOICES:
             check_choice(name, value, CHOICES[name])
         holds_nothing_out = name == "test_size" and not value

@@ -11,7 +11,7 @@ from leastwise.numerics.solvers.effects.schur import Schur
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
 from leastwise.passes.level_sums import Cells
-from leastwise.tables.cells.labels import labels_in
+from leastwise.tables.cells.labels import crossed_labels
 from leastwise.tables.cells.lookup import hashes
 
 # The gap between the values of two components in `Graph.links`. It is wide beside the random ones.
@@ -91,7 +91,7 @@ class Graph:
         return values if values.any() else None
 
 
-def nested_effects(rows: Dataset, clusters: tuple[str, ...]) -> list[int]:
+def nested_effects(rows: Dataset, ways: tuple[tuple[str, ...], ...]) -> list[int]:
     """The positions of the effects that are nested in clusters: each level lies in one cluster.
 
     The first batch rules out most effects, which saves a pass over the rows.
@@ -101,8 +101,8 @@ def nested_effects(rows: Dataset, clusters: tuple[str, ...]) -> list[int]:
     assert design is not None and design.effects is not None and first is not None
     nested = []
     for at, effect in enumerate(design.effects.each):
-        tasks = (partial(_pairs, at, column) for column in clusters)
-        if set(clusters) & set(effect.columns) or any(
+        tasks = (partial(_pairs, at, way) for way in ways)
+        if any(set(way) <= set(effect.columns) for way in ways) or any(
             _one_each(task(first)) and _one_each(rows.reduce(task, Cells.merge, "Nesting"))
             for task in tasks
         ):
@@ -110,10 +110,10 @@ def nested_effects(rows: Dataset, clusters: tuple[str, ...]) -> list[int]:
     return nested
 
 
-def _pairs(effect: int, column: str, batch: Batch) -> Cells:
+def _pairs(effect: int, way: tuple[str, ...], batch: Batch) -> Cells:
     """The level of an effect and the hash of the cluster, for each row of a batch."""
     assert batch.x.members is not None
-    labels = labels_in(batch.block, column)
+    labels = crossed_labels(batch.block, way)
     clusters = (hashes(labels.dictionary) >> np.uint64(33)).astype(np.int32)[labels.codes]
     codes = np.array([batch.x.members.levels[batch.x.members.codes[:, effect]], clusters])
     return Cells([codes], [np.ones((len(clusters), 1))])

@@ -428,8 +428,10 @@ def _nothing_left(effects: Effects) -> DataError:
     )
 
 
-def _nesting(graph: Graph, sample: Sample, clusters: tuple[str, ...]) -> tuple[list[int], int]:
+def _nesting(
+    graph: Graph, sample: Sample, ways: tuple[tuple[str, ...], ...]
+) -> tuple[list[int], int]:
     every = list(range(len(_effects_of(sample).each)))
-    nested = nested_effects(sample.rows, clusters)
+    nested = nested_effects(sample.rows, ways)
     others = [at for at in every if at not in nested]
     return nested, graph.rank(every) - graph.rank(others)

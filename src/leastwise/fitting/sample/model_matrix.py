@@ -69,6 +69,7 @@ class ModelMatrix:
     extremes: Extremes  # of the training rows
     drawn: Drawn | None = None  # some of those rows, if the frame asks for them
     at_random: RandomRows | None = None  # and likewise
+    number_means: dict[str, float] = field(default_factory=dict)  # of the `unaveraged_inputs`
     _spans: dict[tuple[int, int], Moments | None] = field(default_factory=dict)
 
     def rows(self, segments: tuple[int, ...]) -> Dataset:
@@ -187,8 +188,13 @@ def read_matrix(frame: ModelFrame, layout: Layout) -> ModelMatrix:
     summaries = sums.summaries
     if layout.prior is not None:
         summaries = _merge({0: layout.prior}, summaries)
+    names = layout.design.unaveraged_inputs if layout.prior is None else []
+    means = {
+        name: float(total / sums.numbers[-1])
+        for name, total in zip(names, sums.numbers, strict=False)
+    }
     return ModelMatrix(
-        frame, frame.counts, layout, summaries, sums.extremes, sums.drawn, sums.at_random
+        frame, frame.counts, layout, summaries, sums.extremes, sums.drawn, sums.at_random, means
     )
 
 
@@ -229,12 +235,14 @@ class _Sums(NamedTuple):
     extremes: Extremes | None  # of the training rows, of which a batch may have none
     drawn: Drawn | None
     at_random: RandomRows | None
+    numbers: Array  # the training rows' sums of the design's `unaveraged_inputs`, then their count
 
     def merge(self, other: _Sums) -> _Sums:
         extremes = either(Extremes.merge, self.extremes, other.extremes)
         drawn = either(Drawn.merge, self.drawn, other.drawn)
         at_random = either(RandomRows.merge, self.at_random, other.at_random)
-        return _Sums(_merge(self.summaries, other.summaries), extremes, drawn, at_random)
+        summaries = _merge(self.summaries, other.summaries)
+        return _Sums(summaries, extremes, drawn, at_random, self.numbers + other.numbers)
 
 
 def _sum_segments(frame: ModelFrame, layout: Layout) -> tuple[FilterCounts, _Sums | None]:
@@ -286,7 +294,9 @@ def _sum_batch(
     if training.size:
         extremes = find_extremes(training, design.numeric_columns, fills, measured)
     drawn = drawing.draw(batch) if drawing else None
-    return _Sums(summaries, extremes, drawn, at_random(batch) if at_random else None)
+    totals = [training.numbers(name).sum() for name in design.unaveraged_inputs]
+    numbers = np.array([*totals, training.size], float)
+    return _Sums(summaries, extremes, drawn, at_random(batch) if at_random else None, numbers)
 
 
 def _grams(layout: Layout, batch: Batch, bounds: Array) -> Grams:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.fitting.estimate import Bread, Estimate
+from leastwise.fitting.random.satterthwaite import Satterthwaite
 from leastwise.inference.profile import Profile
 from leastwise.inference.results.record import StandardErrors
 from leastwise.numerics.arrays import Array, or_one
@@ -24,6 +25,7 @@ class Vcov:
     # For a sandwich: a root of the standard errors below which there is only rounding error.
     noise: Array | None = None
     profile: Profile | None = None  # tests and intervals to show in place of Wald's
+    satterthwaite: Satterthwaite | None = None  # which gives each test its degrees of freedom
     repaired: bool = False  # whether a negative variance had to be raised to zero
     # For each cluster column, the number of equal clusters that each term in effect rests on.
     effective_clusters: dict[str, dict[int, float]] = field(default_factory=dict)
@@ -49,9 +51,8 @@ class Classical(Covariance):
 
     def compute(self, estimate: Estimate, bread: Bread, rows: Dataset) -> Vcov:
         errors = StandardErrors("classical", estimate.df, cluster=None, clusters=None)
-        return Vcov(
-            bread.root * estimate.scale if bread.classical is None else bread.classical, errors
-        )
+        root = bread.root * estimate.scale if bread.classical is None else bread.classical
+        return Vcov(root, errors, satterthwaite=bread.satterthwaite)
 
 
 def sandwich(bread: Bread, meat: Array, unit: float, errors: StandardErrors) -> Vcov:
@@ -74,7 +75,7 @@ def sandwich(bread: Bread, meat: Array, unit: float, errors: StandardErrors) -> 
 
 def joint_f(
     statistic: float, count: int, errors: StandardErrors | None
-) -> tuple[float, int | None]:
+) -> tuple[float, float | None]:
     """Wald's F for this many restrictions, and the degrees of freedom of its denominator.
 
     HAC errors with lags from the data get noisier with each restriction. For b = (L + 1) / T and

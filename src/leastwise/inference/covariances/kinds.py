@@ -17,18 +17,17 @@ from leastwise.numerics.distributions import critical_value
 _MOST_WATCHED = 60
 
 
-def clustered(fitted: Fitted, columns: tuple[str, ...], crossed: bool = False) -> Clustered:
-    """CR1 errors, clustered by each of these columns or, if `crossed`, by their combinations."""
+def clustered(fitted: Fitted, *ways: tuple[str, ...]) -> Clustered:
+    """CR1 errors, clustered in each of these ways: by a column, or by the combinations of some."""
     absorption = fitted.absorption
-    nested = absorption.nesting(columns)[1] if absorption else 0
-    ways = (columns,) if crossed else tuple((name,) for name in columns)
+    nested = absorption.nesting(ways)[1] if absorption else 0
     return Clustered(ways, watched_terms(fitted), nested)
 
 
 def jackknife(fitted: Fitted, columns: tuple[str, ...]) -> Jackknife:
     """CR3 errors, clustered by the combinations of these columns."""
     absorption = fitted.absorption
-    return Jackknife(columns, tuple(absorption.nesting(columns)[0]) if absorption else ())
+    return Jackknife(columns, tuple(absorption.nesting((columns,))[0]) if absorption else ())
 
 
 def over_time(fitted: Fitted, column: str | None, lags: int | None = None) -> OverTime:

@@ -142,7 +142,7 @@ def _order(
     correlation = 1 - statistic / 2
     p_value = math.nan
     # Taking out a level's mean makes its residuals correlate negatively all by itself.
-    if correlation > 0 or (design.effects is None and correlation <= 0):
+    if correlation > 0 or (not design.groupings and correlation <= 0):
         p_value = durbin_watson_p(statistic, int(residuals.powers[0]), estimate, hat, rows)
     return {
         "statistic": finite(statistic),

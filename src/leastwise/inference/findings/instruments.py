@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from leastwise.design.expression import Variable, columns_in
-from leastwise.design.parsing.formula import Atom, Product, category_name
+from leastwise.design.parsing.atoms import Atom, Product, category_name
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.plan import Plan
 from leastwise.errors import listing

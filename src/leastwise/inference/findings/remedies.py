@@ -5,7 +5,7 @@ from functools import cached_property
 
 from leastwise.design.expression import Variable
 from leastwise.design.parsing.tokens import in_formula
-from leastwise.design.spec.combinations import AUTO, SMOOTHING, go_together
+from leastwise.design.spec.combinations import AUTO, RANDOM, SMOOTHING, go_together
 from leastwise.design.spec.model_spec import ModelSpec, SolverSpec
 from leastwise.errors import LeastwiseError
 from leastwise.families.poisson import Poisson
@@ -65,7 +65,8 @@ class Remedies:
 
     def curve(self, fit: Fit, typed: str) -> str:
         """The formula term that makes the number `typed` a curve: a spline, or else a quadratic."""
-        smooths = go_together(fit.family, SMOOTHING) and not self._is_restricted
+        stages = [RANDOM] if fit.design.random else []
+        smooths = go_together(fit.family, SMOOTHING, *stages) and not self._is_restricted
         return f"spline({typed})" if smooths else f"poly({typed}, 2)"
 
     @property
@@ -92,7 +93,7 @@ class Remedies:
         design = fitted.sample.design
         plan = fitted.sample.matrix.frame.plan
         penalty = fitted.penalty
-        special = plan.effects or plan.endogenous or design.offsets or not design.intercept
+        special = plan.groupings or plan.endogenous or design.offsets or not design.intercept
         shrunken = penalty.present or penalty.shrinks_all or penalty.smoothing is not None
         is_column = isinstance(design.target.expression, Variable)
         suits = fitted.estimate.family.quadratic and len(design.names) <= _MOST_TERMS

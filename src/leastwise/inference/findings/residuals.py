@@ -41,6 +41,12 @@ _OUTLIER_COOK = 0.25
 _SPLINE_COOK = 10.0
 _SLOPE_GAP = 0.25  # in log-odds, for one standard deviation of the term
 _CLEAR_IN_CLUSTERS = 15.0  # the chi-square that must be left if each cluster counts as one row
+_FOR_GROUPS = (
+    "the standard errors may be too small. If each group has a trend of its own, give it a random "
+    "slope, as in (time | group). Or leave out the random effects, and use "
+    + option("cluster")
+    + "."
+)
 CODES = (
     "heteroskedastic",
     "nonlinear",
@@ -64,6 +70,8 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
     separated = "separation" in codes and not result.solver.converged
     if separated or codes & {"leak", "underdetermined"} or r2 is None or r2 > 1 - 1e-15:
         return
+    if result.event_study:  # whose residuals also hold the differences between effects
+        return
     if checked.logged_twin is not None:
         message = (
             f"{checked.logged_twin} and {result.target} are one quantity, with and without a log. "
@@ -86,7 +94,7 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
     if not bends:  # a bend that the model misses would account for it
         yield from _unequal_slopes(fit, checked)
     # Few of the usual remedies can be combined with effects, instruments or --auto.
-    special = bool(result.absorbed or result.instruments or fit.predictor.limits)
+    special = bool(fit.design.groupings or result.instruments or fit.predictor.limits)
     spread = list(_uneven_spread(fit, checked, special, remedies))
     yield from spread
     yield from _seasonal(checked)
@@ -136,7 +144,10 @@ def _dependence(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Find
         return
     correlation = test["effect"] or 0.0
     errors = result.standard_errors
-    if errors is not None:
+    remedy: str | None
+    if result.random:
+        remedy = _FOR_GROUPS if correlation > 0 else None
+    elif errors is not None:
         remedy = _for_errors(correlation, checked, errors, remedies)
     elif correlation > 0 and remedies.was_told_to_shuffle:
         remedy = (

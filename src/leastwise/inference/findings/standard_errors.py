@@ -49,7 +49,8 @@ def error_findings(fitted: Fitted, vcov: Vcov | None, penalised: bool) -> Iterat
             )
         return
     errors = vcov.errors
-    yield from _few_clusters(fitted, vcov)
+    if fitted.imputation is None:  # whose errors allow for few clusters
+        yield from _few_clusters(fitted, vcov)
     yield from _few_periods(errors)
     family = fitted.estimate.family
     if errors.kind == "classical" and family.weights_are_copies and not errors.chosen:

@@ -13,16 +13,17 @@ class Test(Record, frozen=True):
 
     hypotheses: list[str]
     terms: list[str]  # the coefficients that the restrictions are about
-    method: str  # "wald", or "profile" for the penalised likelihood ratio of a Firth fit
+    method: str  # "wald"; "delta" for arithmetic that is not linear; or Firth's "profile"
     distribution: str  # "F" or "chi-square"
     statistic: float
     df: int
-    df_denominator: int | None
+    df_denominator: float | None
     p_value: float
     estimate: float | UnsetType = UNSET
     stderr: float | UnsetType = UNSET
     ci_low: float | UnsetType = UNSET
     ci_high: float | UnsetType = UNSET
+    caution: str | UnsetType = UNSET  # where the delta method is not to be trusted
 
 
 class Effect(Record, frozen=True):

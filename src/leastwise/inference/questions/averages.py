@@ -70,7 +70,7 @@ class Response:
 
     def __init__(self, known: Coefficients) -> None:
         self.fit = fit = known.fit
-        self._reach = critical_value(COVERAGE, known.df)
+        self._known = known
         design = fit.design
         predictor = fit.estimate.predictor
         width = len(fit.design.names)
@@ -143,10 +143,12 @@ class Response:
         weight = total.weight or np.nan
         value = total.value / weight + left_out
         stderr = total.value * np.nan
+        reach = 0.0
         if root is not None:
+            reach = critical_value(COVERAGE, self._known.df_of(gradient @ root))
             stderr = np.hypot(row_lengths(gradient @ root), np.sqrt(variance)) / weight + loose
-        low = value - self._reach * stderr
-        high = value + self._reach * stderr
+        low = value - reach * stderr
+        high = value + reach * stderr
         # The bias is known only roughly, so the interval covers both the plain and corrected ones.
         low = np.minimum(low, low / (1 + bias))
         high = np.maximum(high, high / (1 + bias))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
@@ -14,12 +15,25 @@ from leastwise.errors import UsageError, listing, quoted
 from leastwise.inference.coefficients import COVERAGE, in_raw_terms
 from leastwise.inference.covariances.covariance import joint_f, wald
 from leastwise.inference.questions.answers import Test
-from leastwise.inference.questions.hypotheses import CONSTANT, Sum, TermNames, restrictions
+from leastwise.inference.questions.hypotheses import (
+    CONSTANT,
+    Curve,
+    Sum,
+    TermNames,
+    restrictions,
+    value_of,
+)
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array, or_one, row_lengths
 from leastwise.numerics.blas import one_blas_thread
 from leastwise.numerics.distributions import critical_value, f_tail
 
+_CLEAR_OF_ZERO = 4.0  # standard errors, past which the delta method's interval is about right
+_NEAR_A_POLE = (
+    "What is divided by, or put under a log or a root, is itself uncertain: it lies within "
+    f"{_CLEAR_OF_ZERO:g} standard errors of 0. The true interval may be far wider on one side, so "
+    "do not rely on this one or its p. For a ratio, test a = 2*b in place of a / b = 2."
+)
 _CANCELLED = 1e-6  # a sum counts as zero below this share of the sizes of its parts
 
 
@@ -34,6 +48,11 @@ class Coefficients:
         self.left_out = np.isnan(self.values)
         errors = fit.result.standard_errors
         self.df = errors.df if errors else None
+
+    def df_of(self, roots: Array) -> float | None:
+        """The degrees of freedom of t or F, for contrasts with these rows of the `root`."""
+        own = self.fit.predictor.satterthwaite
+        return own.of_all(roots) if own and np.isfinite(roots).all() and roots.any() else self.df
 
     @cached_property
     def loose(self) -> Array:
@@ -92,12 +111,25 @@ class Coefficients:
             raise UsageError("Give one hypothesis or more as text, such as 'a = b', or a column.")
         self.fit.check_errors("Tests")
         sums: list[Sum] = []
+        curves: list[Curve] = []
         for text in hypotheses:
-            parsed = restrictions(self.names, text)
+            parsed = restrictions(self.names, text, self.values, curves)
             if self.names.group(text.strip()):  # a whole column: test the terms that were kept
                 parsed = [each for each in parsed if not self.repeated[min(each)]] or parsed
             sums += parsed
-        return replace(self._from_profile(self._joint(sums), sums), hypotheses=list(hypotheses))
+        test = replace(self._joint(sums), hypotheses=list(hypotheses))
+        if not curves:
+            return self._from_profile(test, sums)
+        is_rough = any(each.pole and self._is_near_zero(each.pole) for each in curves)
+        return replace(test, method="delta", caution=_NEAR_A_POLE if is_rough else UNSET)
+
+    def _is_near_zero(self, each: Sum) -> bool:
+        """Whether a sum lies within a few of its standard errors of zero."""
+        assert self.root is not None
+        places = [at for at in each if at != CONSTANT]
+        weights = np.array([each[at] for at in places])
+        stderr = np.linalg.norm(weights @ self.root[places])
+        return bool(abs(value_of(each, self.values)) < _CLEAR_OF_ZERO * stderr)
 
     def _from_profile(self, test: Test, sums: list[Sum]) -> Test:
         """The test, made by profile likelihood if it sets one coefficient of a Firth fit to 0.
@@ -130,13 +162,7 @@ class Coefficients:
             return None
 
     def _joint(self, sums: list[Sum]) -> Test:
-        """The Wald test that all these sums are zero.
-
-        For k restrictions R b + c = 0 on coefficients b of covariance V, let g = R b + c. The
-        statistic is g' (R V R')^- g: chi-square on k degrees of freedom or, divided by k, an F
-        statistic.
-        """
-        assert self.root is not None
+        """The Wald test that all these sums are zero."""
         places = sorted({at for each in sums for at, w in each.items() if w and at != CONSTANT})
         if not places:
             raise UsageError("The hypothesis leaves no term to test.")
@@ -146,6 +172,16 @@ class Coefficients:
             row[[column.get(place, -1) for place in each if each[place]]] = [
                 w for w in each.values() if w
             ]
+        return self.joint(weights, places)
+
+    def joint(self, weights: Array, places: list[int]) -> Test:
+        """The Wald test of some restrictions, each a row of weights for these terms and a constant.
+
+        For k restrictions R b + c = 0 on coefficients b of covariance V, let g = R b + c. The
+        statistic is g' (R V R')^- g: chi-square on k degrees of freedom or, divided by k, an F
+        statistic.
+        """
+        assert self.root is not None
         # A restriction means the same at any scale, so it is scaled to about 1 to avoid overflow.
         exponents = np.frexp(np.abs(weights[:, :-1]).max(axis=1))[1]
         weights = np.ldexp(weights, -exponents[:, None])
@@ -158,18 +194,20 @@ class Coefficients:
         square, rank = self._of_curve(weights, places) or _whole(root, gaps, count)
         _check_range(square)
         statistic, df = joint_f(square / rank, rank, self.fit.result.standard_errors)
+        if self.fit.predictor.satterthwaite:
+            df = self.df_of(root)
         p_value = f_tail(statistic, rank, df)
         terms = [self.fit.result.terms[place].name for place in places]
         if self.df is None:
             test = Test([], terms, "wald", "chi-square", square, rank, None, p_value)
         else:
             test = Test([], terms, "wald", "F", statistic, rank, df, p_value)
-        if len(sums) > 1:
+        if len(weights) > 1:
             return test
         estimate, stderr = np.ldexp([gaps[0], row_lengths(root)[0]], exponents[0]).tolist()
         if stderr < sys.float_info.min:
             raise UsageError("A number in the hypothesis is too small to compute with.")
-        margin = stderr * critical_value(COVERAGE, self.df)
+        margin = stderr * critical_value(COVERAGE, self.df_of(root))
         ends = {"ci_low": estimate - margin, "ci_high": estimate + margin}
         _check_range(list(ends.values()))
         return replace(test, estimate=estimate, stderr=stderr, **ends)

@@ -10,9 +10,11 @@ from leastwise.design.design import Noise, undoing
 from leastwise.design.expression import Expression, Variable, inverse, of_predictor
 from leastwise.errors import UsageError
 from leastwise.families.family import Uncertainty
+from leastwise.inference.results.random_errors import half_widths
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
+from leastwise.tables.table import Block
 
 
 class Interval(NamedTuple):
@@ -91,7 +93,7 @@ def uncertainty_of(
 
 
 def bounds(
-    fit: Fit, x: Matrix, eta: Array, interval: Interval, weights: Array | None
+    fit: Fit, block: Block, x: Matrix, eta: Array, interval: Interval, weights: Array | None
 ) -> list[Array]:
     """The lower and upper bounds of each row's interval; NaN where its weight is not positive."""
     predictor = fit.predictor
@@ -106,7 +108,11 @@ def bounds(
     target = fit.design.target
     # Quantiles pass through a transform as they are. Only a mean needs the smearing factor.
     undo = inverse(target.expression)[1] if interval.kind == "prediction" else undoing(target)
-    if interval.kind == "confidence":
+    if fit.design.random:
+        noise = predictor.scale**2 / uncertainty.weights if interval.kind == "prediction" else 0.0
+        reach = half_widths(fit, block, x, noise, interval.coverage)
+        low, high = eta - reach, eta + reach
+    elif interval.kind == "confidence":
         low, high = fit.family.confidence_interval(eta, uncertainty)
     elif fit.scatter:
         low, high = fit.scatter.bounds(fit.family, eta, uncertainty)

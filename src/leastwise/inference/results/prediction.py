@@ -17,6 +17,7 @@ from leastwise.design.screen import inspect, ready, unseen_levels
 from leastwise.errors import DataError, UsageError
 from leastwise.inference.results.extrapolation import held_back, outside_range
 from leastwise.inference.results.intervals import Interval, bounds, weights_column
+from leastwise.inference.results.random_errors import new_groups
 from leastwise.inference.results.reasons import Reasons
 from leastwise.inference.results.record import Fit
 from leastwise.messages import option
@@ -52,6 +53,7 @@ class Scored(NamedTuple):
     held: int  # the extrapolated rows that a model's limits held back
     weights: Array | None  # the rows' weights that the intervals assume
     why: dict[str, Array] | None = None  # as `Reasons.of` gives them, if they were asked for
+    new: Counter[str] | None = None  # the predicted rows of new levels, by group of random effects
 
     @property
     def separated(self) -> Counter[str]:
@@ -128,7 +130,7 @@ def score(
         eta[rows.separated] = 0.0  # what the coefficients give there may overflow
     values = [in_own_units(fit, fit.family.link.mean(eta))]
     if interval is not None:
-        values += bounds(fit, rows.x, eta, interval, weights)
+        values += bounds(fit, rows.block, rows.x, eta, interval, weights)
     if has_separated:
         sides = rows.sides[rows.separated]
         eta[rows.separated] = LIMIT_ETA * sides
@@ -139,7 +141,9 @@ def score(
     why = None if sharing is None else sharing.of(rows.block, rows.x)
     past, held = ({}, False) if outside == "ignore" else _extrapolated(fit, rows, eta)
     if len(rows.reasons) == 1 and not (past or rows.separated_by):
-        return Scored(values, rows.status == 0, rows.status, [OK], Counter(), eta, 0, weights, why)
+        every = rows.status == 0
+        new = new_groups(fit, rows.block, every)
+        return Scored(values, every, rows.status, [OK], Counter(), eta, 0, weights, why, new)
     if outside == "withhold":
         for name, mask in past.items():
             rows.mark(np.flatnonzero(mask), f"outside range: {name}")
@@ -161,7 +165,8 @@ def score(
     counts = Counter[str | None]({name: int(np.sum(m & extrapolated)) for name, m in past.items()})
     counts[None] = int(extrapolated.sum())
     held_rows = int(np.sum(held & extrapolated))
-    return Scored(values, predicted, status, reasons, counts, eta, held_rows, weights, why)
+    new = new_groups(fit, rows.block, predicted)
+    return Scored(values, predicted, status, reasons, counts, eta, held_rows, weights, why, new)
 
 
 def _extrapolated(fit: Fit, rows: Screened, eta: Array) -> tuple[dict[str, Array], Array | bool]:

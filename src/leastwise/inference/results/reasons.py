@@ -36,7 +36,7 @@ from leastwise.design.design import (
     part_of,
     width_of,
 )
-from leastwise.design.encode import encode
+from leastwise.design.encode import encode, random_part
 from leastwise.design.expression import evaluate
 from leastwise.design.splines import Spline
 from leastwise.errors import UsageError
@@ -61,7 +61,7 @@ class Piece(NamedTuple):
 
 def why_no_reasons(fit: Fit) -> str:
     """The reason why a model cannot give reasons, with the remedy; empty if it can."""
-    has_offsets = fit.design.offsets or fit.design.effects
+    has_offsets = fit.design.offsets or fit.design.groupings
     if fit.centres is None or (has_offsets and fit.centres.offsets is UNSET):
         return (
             "Reasons are told against the average training row, which this model does not hold in "
@@ -111,11 +111,11 @@ class Reasons:
 
     @cached_property
     def added(self) -> list[tuple[float, Owners]]:
-        """The mean and the owners of each offset, and then of each absorbed effect."""
+        """The mean and the owners of each offset, and then of each grouping's effects."""
         design = self.fit.design
         assert self.fit.centres is not None
         columns: list[Iterable[str]] = list(map(columns_of_factor, design.offsets))
-        columns += [each.columns for each in design.effects.each] if design.effects else []
+        columns += [each.columns for each in design.groupings]
         return list(zip(self.fit.centres.offsets or (), map(self._evenly, columns), strict=True))
 
     @cached_property
@@ -265,12 +265,12 @@ class Reasons:
 
 
 def offsets_and_effects(design: Design, block: Block, x: Matrix) -> list[Array]:
-    """Each row's value of each offset, and then of each absorbed effect."""
+    """Each row's value of each offset, and then of each grouping's effects."""
     values = [evaluate(each.expression, block) for each in design.offsets]
     if design.effects is not None:
         assert design.effects.values is not None and x.members is not None
         values += list(design.effects.values[x.members.numbers().T])
-    return values
+    return values + [random_part(design, each, block) for each in design.random]
 
 
 def _blended(owners: list[Owners]) -> Owners:

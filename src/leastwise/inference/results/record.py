@@ -8,12 +8,14 @@ from msgspec import UNSET, Meta, UnsetType, field
 from msgspec.structs import replace
 
 from leastwise.design.design import Design, Term
+from leastwise.design.priors import is_smooth
 from leastwise.design.series import Series
 from leastwise.errors import UsageError
 from leastwise.families import Family
 from leastwise.families.links import Listing
 from leastwise.fitting.estimate import Estimate, Limits, LinearPredictor
 from leastwise.fitting.optimisers.landscape import Landscape
+from leastwise.fitting.random.satterthwaite import Satterthwaite
 from leastwise.inference.results.scatter import Scatter
 from leastwise.messages import Mention, option
 from leastwise.records import Record, made
@@ -67,6 +69,7 @@ class TermRow(Record, frozen=True, gc=False):
     p_value: float | None
     ci_low: float | None
     ci_high: float | None
+    df: float | UnsetType | None = UNSET  # Satterthwaite's, in a mixed model
     # exp(coef), under the one name that the family's link gives it.
     odds_ratio: float | UnsetType | None = UNSET
     rate_ratio: float | UnsetType | None = UNSET
@@ -147,6 +150,29 @@ class AbsorbedEffects(Record, frozen=True):
     separated: int
 
 
+class RandomBlock(Record, frozen=True):
+    """Some random effects that vary together among the levels of one group."""
+
+    group: str
+    terms: list[str]
+    sd: list[float]
+    corr: list[list[float | None]]  # None beside a deviation of zero
+    levels: int
+    icc: float  # their share of the variance around the terms
+
+
+class EventTime(Record, frozen=True):
+    """The average effect some periods after adoption or, for a negative time, the gap before it."""
+
+    time: int
+    rows: int
+    coef: float | None
+    stderr: float | None
+    p_value: float | None
+    ci_low: float | None
+    ci_high: float | None
+
+
 class FirstStage(Record, frozen=True):
     """The strength of the instruments for one endogenous term."""
 
@@ -155,6 +181,7 @@ class FirstStage(Record, frozen=True):
     p_value: float | None
     partial_r2: float | None
     conditional_f: float | None  # Sanderson and Windmeijer's, given the other endogenous terms
+    terms: list[TermRow] | UnsetType = UNSET  # the instruments' coefficients
 
 
 Shape = Literal["between", "outside", "all", "none"]
@@ -295,6 +322,8 @@ class Result(Record, frozen=True, kw_only=True):
     statistics: Figures
     standard_errors: StandardErrors | None
     absorbed: AbsorbedEffects | UnsetType = UNSET
+    random: list[RandomBlock] | UnsetType = UNSET
+    event_study: list[EventTime] | UnsetType = UNSET
     instruments: Instruments | UnsetType = UNSET
     curves: list[Curve] | UnsetType = UNSET
     auto: Automatic | UnsetType = UNSET
@@ -319,6 +348,9 @@ class Predictor(Record, frozen=True):
     scale: Annotated[float, Meta(ge=0)]  # the square root of the dispersion
     vcov_root: np.ndarray | None = field(default=None, name="root")
     limits: Limits | UnsetType = UNSET
+    satterthwaite: Satterthwaite | UnsetType = UNSET
+    # Beside other errors of least squares, the classical root, which gives sums of squares.
+    classical_root: np.ndarray | UnsetType = UNSET
 
 
 class Ranges(Record, frozen=True):
@@ -333,7 +365,9 @@ class Centres(Record, frozen=True):
 
     mean: np.ndarray
     spread: np.ndarray
-    offsets: list[float] | UnsetType = UNSET  # the mean of each offset, then of each effect
+    offsets: list[float] | UnsetType = UNSET  # the mean of each offset, then of each grouping
+    # The unweighted mean of each numeric input whose own is not among `mean`.
+    numbers: dict[str, float] | UnsetType = UNSET
 
 
 class Nested(Record, frozen=True):
@@ -381,6 +415,7 @@ class Fit(Record, frozen=True):
     scatter: Scatter | UnsetType = UNSET  # if prediction intervals are not the textbook's
     typical: dict[str, float | str] | UnsetType = UNSET  # of each input, and of any weight
     nested: list[Nested] | UnsetType = UNSET  # the finest inner column first
+    labels: dict[str, str] | UnsetType = UNSET  # of the columns, from a Stata, SPSS or SAS file
     landscapes: list[Landscape] | UnsetType = UNSET  # of a descent of two coefficients
     series: Series | UnsetType = UNSET  # if the rows were one for each period and unit
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2
@@ -413,11 +448,22 @@ class Fit(Record, frozen=True):
         fields = list(TABLE_FIELDS)
         if (ratio := self.family.ratio) is not None:
             fields += [ratio.key, "ratio_low", "ratio_high"]
+        if self.design.random:
+            fields.append("df")
         figures = {name: [getattr(term, name) for term in self.result.terms] for name in fields}
         return {
             n: [v if isinstance(v, float) else math.nan for v in each]
             for n, each in figures.items()
         }
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether the coefficients minimise the squared residuals, with nothing added to those."""
+        design = self.design
+        result = self.result
+        stages = design.random or result.instruments or result.event_study
+        is_shrunken = result.penalty != "none" or any(map(is_smooth, design.terms))
+        return self.family.quadratic and not (stages or is_shrunken)
 
     @property
     def pools_tables(self) -> bool:

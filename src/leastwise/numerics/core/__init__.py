@@ -9,6 +9,7 @@ checks each array's type and shape, and each index that the loop will follow.
 - `normal_equations` has centring, elimination and other double-double loops over a Gram matrix.
 - `residuals` has linear predictors, a family's terms, scores and residuals.
 - `levels` has sums by level.
+- `bins` has the sparse products of mixed models.
 - `runs` has least squares on many groups or windows.
 - `sparse` has products of CSR matrices with themselves.
 - `steps` has coordinate descent and gradient descent.

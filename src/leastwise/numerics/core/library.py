@@ -42,6 +42,8 @@ _SIGNATURES = {
     "sum_by_level": "piipipp",
     "within_levels": "pppippppp",
     "apply_square": "piiippip",
+    "subtract_in_bins": "pippippip",
+    "multiply_in_bins": "pippipipp",
     "solve_runs": "piipppiipp",
     "descend_on_gram": "ippppprppppp",
     "descend_on_residuals": "pppppppppp",

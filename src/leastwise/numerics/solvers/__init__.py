@@ -10,5 +10,5 @@
 - Likelihoods: `newton` is the loop. `quadratic` finds a step from a whole Hessian, and `smooth`
   minimises a function of a few numbers. `reml` chooses shrinkage.
 - Linear programs: `simplex` for quantiles, and `cones` for separation.
-- Absorbed effects: the folder `effects`.
+- Absorbed effects: the folder `effects`. Random effects: the folder `mixed`.
 """

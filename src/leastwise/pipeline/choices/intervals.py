@@ -37,7 +37,7 @@ _UNEVEN = "the spread of the residuals changes with the prediction"
 
 def with_intervals(fit: Fit, fitted: Fitted, spec: ModelSpec, rows: Batch | None) -> Fit:
     """The fit with any `Scatter` that it needs, from a random sample of its training rows."""
-    if fit.family.link.is_probability:
+    if fit.family.link.is_probability or fit.design.random:
         return fit
     if not has_textbook_interval(fit):
         if spec.updatable:  # whose later rows cannot join a sample

@@ -11,6 +11,7 @@ import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.design.expression import (
+    LOG_UNITS,
     Arithmetic,
     Call,
     Expression,
@@ -25,6 +26,9 @@ from leastwise.fitting.selection.log_target import duan_factor
 from leastwise.inference.results.record import Choice
 from leastwise.messages import option
 from leastwise.tables.table import Block
+
+# asinh(y) is a log but near zero, and takes the same factor if its residuals are symmetric.
+_UNITS = {"log": 1.0, "log1p": 1.0, "asinh": 1.0, **LOG_UNITS}
 
 
 def with_smearing(fitted: Fitted, spec: ModelSpec) -> Fitted:
@@ -47,8 +51,8 @@ def with_smearing(fitted: Fitted, spec: ModelSpec) -> Fitted:
 def _unit_of_log(target: Expression) -> float | None:
     """The multiplier a of a target a log(y) + b, such as 100 * log(y). None for any other form."""
     if isinstance(target, Call):
-        is_log = target.function in ("log", "log1p")
-        return 1.0 if is_log and _is_linear(inverse(target.argument)[1]) else None
+        unit = _UNITS.get(target.function)
+        return unit if _is_linear(inverse(target.argument)[1]) else None
     if not isinstance(target, Arithmetic) or target.operator not in ("+", "-", "*", "/"):
         return None
     inner = target.left
@@ -87,7 +91,7 @@ def mean_choices(spec: ModelSpec, design: Design) -> list[Choice]:
         f"Predictions are of the mean: undoing the log takes a smearing factor of {factor:.4g}"
     )
     target = design.target.expression
-    if isinstance(target, Call) and target.function == "log" and not _is_shifted(target.argument):
+    if isinstance(target, Call) and target.function != "log1p" and not _is_shifted(target.argument):
         message += "; divide by it for a typical row's value"
     else:
         message += "; " + option("family", "quantile") + " predicts a typical row's value"

@@ -38,7 +38,7 @@ def with_groups(frame: ModelFrame, spec: ModelSpec) -> tuple[ModelFrame, ModelSp
     if spec.split.scheme != "auto" or not (spec.split.deals_rows or spec.auto):
         return frame, spec
     levels = {name for columns in _level_columns(frame) if len(columns) == 1 for name in columns}
-    for name in [plan.groups] if plan.groups else plan.clusters:
+    for name in [plan.groups] if plan.groups else plan.cluster_columns:
         if name not in levels or (plan.groups and not spec.split.test_size):
             split = replace(spec.split, scheme="groups")
             return replace(frame, plan=replace(plan, groups=name)), replace(spec, split=split)
@@ -167,7 +167,7 @@ def split_line(spec: SplitSpec, frame: ModelFrame) -> str | None:
     if split is None or spec.scheme not in ("groups", "serial", "runs"):
         return None
     if spec.scheme == "groups":
-        if not split.held_out and frame.plan.groups not in frame.plan.clusters:
+        if not split.held_out and frame.plan.groups not in frame.plan.cluster_columns:
             return None  # the user asked for these folds, so nothing was chosen
         held = f"whole groups of {frame.plan.groups}"
         folds = held

@@ -35,6 +35,7 @@ from leastwise.inference.covariances.kinds import (
     over_time,
 )
 from leastwise.inference.covariances.robust import Robust
+from leastwise.inference.event_study import effective_df
 from leastwise.inference.results.record import Choice
 from leastwise.messages import option
 from leastwise.numerics.arrays import Array, row_lengths
@@ -73,6 +74,10 @@ def choose_errors(fitted: Fitted, spec: ModelSpec) -> Errors:
     bread = bread_for_errors(fitted)
     if bread is None:
         return Errors(Classical(), None)
+    if plan.random:
+        return _because(_computed(fitted, Classical()), "the random effects model the dependence")
+    if plan.adoption and (plan.clusters or kind == "auto"):
+        return _of_imputation(fitted, plan.clusters or ((plan.adoption.unit,),))
     if plan.clusters:
         errors = _of_named_clusters(fitted, plan.clusters, kind)
         return _for_short_groups(errors, fitted, "hc1") if kind == "auto" else errors
@@ -90,9 +95,21 @@ def choose_errors(fitted: Fitted, spec: ModelSpec) -> Errors:
     return _because(errors, _NAMED)
 
 
-def _of_named_clusters(fitted: Fitted, columns: tuple[str, ...], kind: str) -> Errors:
-    if kind == "hc1" or len(columns) > 1:
-        return _because(_computed(fitted, clustered(fitted, columns)), _NAMED)
+def _of_imputation(fitted: Fitted, ways: tuple[tuple[str, ...], ...]) -> Errors:
+    """Clustered errors, on the degrees of freedom of the clusters that the effect rests on."""
+    errors = _computed(fitted, clustered(fitted, *ways))
+    assert fitted.imputation is not None
+    if errors.vcov is not None:
+        df = effective_df(errors.vcov, fitted.imputation.study.effective_clusters(0))
+        errors = _changed(errors, df=int(df))
+    is_named = fitted.sample.matrix.frame.plan.clusters
+    return _because(errors, _NAMED if is_named else "a unit's rows share its treatment")
+
+
+def _of_named_clusters(fitted: Fitted, ways: tuple[tuple[str, ...], ...], kind: str) -> Errors:
+    if kind == "hc1" or len(ways) > 1:
+        return _because(_computed(fitted, clustered(fitted, *ways)), _NAMED)
+    [columns] = ways
     errors, weakness = _clustered(fitted, columns, insists=kind == "hc3")
     if kind == "hc3" or weakness is None:
         return _because(errors, _NAMED)
@@ -160,7 +177,7 @@ def _can_be_judged(fitted: Fitted, bread: Bread) -> bool:
     """Whether there are enough residuals to test, and they are larger than rounding error."""
     # Weights and dispersion set the size of the errors, and show even in a few rows.
     least = _LEAST_SPARE_ROWS if fitted.estimate.family.estimates_dispersion else 5
-    return bread.df_residual >= least and bread.deviance > 1e-24 * fitted.totals.variation
+    return bread.df_residual >= least and bread.deviance > 1e-24 * fitted.totals.total_squares
 
 
 def _from_the_rows(views: list[Assessment], classical: Errors) -> Errors:
@@ -241,7 +258,7 @@ def _clustered(
 
     The jackknife is used if the caller `insists`, or if the clusters are few or very unequal.
     """
-    usual = _computed(fitted, clustered(fitted, columns, crossed=True))
+    usual = _computed(fitted, clustered(fitted, columns))
     bread = fitted.estimate.bread
     if usual.vcov is None or bread is None:
         return usual, None

@@ -9,7 +9,8 @@ import numpy as np
 from leastwise.checks import check_number
 from leastwise.design.design import Input
 from leastwise.design.expression import Variable, columns_in
-from leastwise.design.parsing.formula import Atom, for_each_target, parse
+from leastwise.design.parsing.atoms import Atom
+from leastwise.design.parsing.formula import for_each_target, parse
 from leastwise.design.plan import Plan
 from leastwise.design.roles import columns_for_parsing
 from leastwise.design.spec.model_spec import ModelSpec

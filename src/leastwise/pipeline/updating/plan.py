@@ -4,7 +4,7 @@ from typing import Any
 
 from leastwise.design.design import Category, Design, Factor, Number
 from leastwise.design.expression import Call, Variable, columns_in
-from leastwise.design.parsing.formula import Atom
+from leastwise.design.parsing.atoms import Atom
 from leastwise.design.plan import Plan
 from leastwise.errors import DataError, quoted
 from leastwise.inference.results.record import RowSummary
@@ -50,6 +50,8 @@ def _atom(design: Design, factor: Factor) -> Atom:
         return Atom(factor.expression, factor.power)
     assert isinstance(factor, Category)
     derived: Any = design.columns[factor.column].derived
+    if cuts := design.columns[factor.column].cuts:
+        return Atom(Variable(derived[1]), categorical=True, cuts=cuts)
     node = Call(derived[0], Variable(derived[1])) if derived else Variable(factor.column)
     return Atom(node, categorical=True)
 

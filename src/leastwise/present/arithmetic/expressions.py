@@ -78,13 +78,26 @@ class Expressions(ABC):
         if source.derived is None:
             return self.label(source), self.spellings(source)
         part = source.derived[0]
-        date = replace(self.inputs[source.derived[1]], fill=None)
-        number = self.date_part(part, self._column(date, on_clock=True))
+        origin = replace(self.inputs[source.derived[1]], fill=None)
+        gaps = {} if source.fill is None else {"": str(source.fill)}
+        if source.cuts:
+            bands = expression.band_names(source.cuts)
+            known_bands = {band: band for band in bands if band in (source.levels or ())}
+            return self._band(origin, source.cuts), known_bands | gaps
+        number = self.date_part(part, self._column(origin, on_clock=True))
         names = enumerate(expression.LEVELS.get(part, ()), expression.first_number(part))
         known = source.levels or ()
         spelt = {str(n): name for n, name in names if name in known} or {n: n for n in known}
-        gaps = {} if source.fill is None else {"": str(source.fill)}
         return self.as_label(number), spelt | gaps
+
+    def _band(self, origin: Input, cuts: tuple[float, ...]) -> str:
+        """The name of the band of cut() that a number lies in, which is empty for null."""
+        language = self.language
+        *lower, last = map(language.string, expression.band_names(cuts))
+        within = (f"{self._compared(Variable(origin.name), '<=', cut)} > 0" for cut in cuts)
+        band = language.case(zip(within, lower, strict=True), last)
+        known = language.known(self._column(origin))
+        return language.shared(language.case([(known, band)], language.string("")))
 
     def _column(self, source: Input, on_clock: bool = False) -> str:
         if source.derived is None:

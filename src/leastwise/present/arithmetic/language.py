@@ -80,8 +80,15 @@ class Language(ABC):
         if name == "expm1":
             return f"({self.function('exp', value)} - 1e0)"
         value = self.shared(value)
+        if name == "sinh":
+            rising, falling = (self.function("exp", each) for each in (value, f"(0e0 - {value})"))
+            return f"(({rising} - {falling}) / 2e0)"
         return {
             "log": f"ln({self.case([(f'{value} > 0', value)])})",
+            "log10": f"log10({self.case([(f'{value} > 0', value)])})",
+            "log2": f"log2({self.case([(f'{value} > 0', value)])})",
+            "abs": f"abs({value})",
+            "asinh": f"asinh({value})",
             "sqrt": f"sqrt({self.case([(f'{value} >= 0', value)])})",
             "exp": f"exp({value})",
             "positive_part": self.case([(f"{value} < 0", "0e0")], value),

@@ -21,6 +21,7 @@ from leastwise.design.design import (
     Category,
     Crossing,
     Number,
+    RandomEffects,
     Separated,
     Term,
     columns_of_factor,
@@ -114,12 +115,34 @@ class Writer:
                 self.by_level(Category(unused.name, ()), np.zeros((0, 1)), lambda _: "0e0")
             )
         pieces += map(self.guard, design.crossings)
+        pieces += map(self.random_part, design.random)
         if (effects := design.effects) is None:
             return pieces
         assert effects.values is not None
         count = sum(effects.sizes) + (len(effects.dropped.steps) if effects.dropped else 0)
         limits.LEVELS.check(count, "For SQL, the model", "Score it with predict.")
         return pieces + self.by_any_level(effects, effects.values)
+
+    def random_part(self, random: RandomEffects) -> str:
+        """What a group's random effects add: 0 for a new level, and null for a missing one."""
+        assert random.values is not None
+        limits.LEVELS.check(random.values.size, "For SQL, the model", "Score it with predict.")
+        language = self.language
+        pieces = []
+        for name in random.group.columns:
+            source = self.inputs[name]
+            text = f"COALESCE({self.values.label(source)}, {language.string('')})"
+            gaps = list(map(language.string, dict.fromkeys(["", *self.values.gap_words(source)])))
+            pieces.append(language.case([(language.among(text, gaps), language.null)], "0e0"))
+        columns = (
+            self.term(term, unit.tolist(), [0.0] * len(unit)) if term else "1e0"
+            for term in random.terms
+            for unit in np.eye(width_of(term))
+        )
+        for column, values in zip(columns, random.values.T, strict=True):
+            [lookup] = self.by_effect((random.group,), values)
+            pieces.append(f"COALESCE({lookup}, 0e0) * ({column})")
+        return total(pieces)
 
     def guards(self) -> list[str]:
         """Summands that are 0, or null for a row whose linear predictor is not estimable."""

@@ -52,7 +52,7 @@ class Panel(NamedTuple):
 def panel_of(fit: Fit, ranked: list[str]) -> Panel | None:
     """The panel, with the `ranked` columns first. None for a model too large or too old for one."""
     design = fit.design
-    size = len(fit.result.terms) + (sum(design.effects.sizes) if design.effects else 0)
+    size = len(fit.result.terms) + sum(len(each.levels) for each in design.groupings)
     if (
         not 0 < len(design.inputs) <= _MOST_INPUTS
         or size > _MOST_COEFFICIENTS
@@ -127,7 +127,7 @@ def _levels(design: Design, source: Input, typical: str) -> list[str]:
     levels = list(source.levels or ())
     effects = design.effects
     dropped = effects.dropped.each if effects and effects.dropped else ()
-    for effect in (*effects.each, *dropped) if effects and not levels else ():
+    for effect in () if levels else (*design.groupings, *dropped):
         if source.name in effect.columns:
             at = effect.columns.index(source.name)
             cells = effect.levels.names.to_pylist()

@@ -183,6 +183,7 @@ def _reasons(writer: Writer, reasons: Reasons) -> list[list[str]]:
     if design.effects is not None:
         assert design.effects.values is not None
         added += writer.by_effect(design.effects.each, design.effects.values)
+    added += map(writer.random_part, design.random)
     shares = []
     for at in range(len(reasons.base)):
         amounts = [

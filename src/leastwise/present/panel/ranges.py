@@ -29,6 +29,8 @@ def rule_for(fit: Fit, base: float, weight: float | None) -> dict[str, Any] | No
     root = fit.predictor.vcov_root if has_textbook_interval(fit) else None
     if why_no_interval(fit) or (root is not None and len(root) > _MOST_COEFFICIENTS):
         return None
+    if fit.design.random:  # whose range needs a matrix for every level
+        return None
     family = fit.family
     uncertainty = uncertainty_of(fit, np.zeros(1), COVERAGE)
     rule: dict[str, Any] = {"additive": family.link.additive, "root": None}

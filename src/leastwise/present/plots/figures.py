@@ -2,11 +2,12 @@
 
 from matplotlib.figure import Figure
 
+from leastwise.errors import UsageError
 from leastwise.inference.diagnostics.residuals import SAMPLE_ROWS, Points
 from leastwise.inference.results.record import Fit
-from leastwise.present.plots.of_model import OF_MODEL, of_training
+from leastwise.present.plots.of_model import OF_MODEL
 from leastwise.present.plots.of_rows import OF_ROWS
-from leastwise.present.plots.style import finished
+from leastwise.present.plots.style import finished, of_training
 
 
 def figures(fit: Fit, points: Points | None, rows: str) -> dict[str, Figure]:
@@ -22,3 +23,11 @@ def figures(fit: Fit, points: Points | None, rows: str) -> dict[str, Figure]:
             shown = f"A sample of {SAMPLE_ROWS:,} {rows}, and in scatter plots the most extreme"
         found |= {name: (OF_ROWS[name](fit, points), shown) for name in ("time", *fit.family.plots)}
     return {name: finished(axes, text) for name, (axes, text) in found.items() if axes is not None}
+
+
+def main_figure(fit: Fit) -> Figure:
+    """The one figure of a model for a paper: its event study, its ratios, or its coefficients."""
+    for draw in OF_MODEL.values():
+        if (axes := draw(fit)) is not None:
+            return finished(axes, of_training(fit))
+    raise UsageError("The model has no slope to draw.")

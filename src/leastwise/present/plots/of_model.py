@@ -7,15 +7,18 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from leastwise.design.design import has_spline, width_of
-from leastwise.errors import counted
 from leastwise.inference.results.record import Fit
 from leastwise.present.coefficients import predictor_name
+from leastwise.present.labels import Labels
 from leastwise.present.plots.descent import loss_figure
+from leastwise.present.plots.of_ratios import forest
 from leastwise.present.plots.style import (
     BLUE,
     GREY,
+    ORANGE,
     finished,
     new_axes,
+    of_training,
     text_style,
     wrapped,
 )
@@ -88,9 +91,22 @@ def chosen_terms(fit: Fit, wanted: str | Sequence[str]) -> Figure:
     return finished(axes, of_training(fit))
 
 
-def of_training(fit: Fit) -> str:
-    """The footnote of a plot of the model, which counts the training rows."""
-    return f"Fitted to {counted(fit.result.rows.used, 'row')}"
+def _event_study(fit: Fit) -> Any:
+    if not (times := fit.result.event_study):
+        return None
+    target = Labels([fit], {}).of(fit.result.target)
+    axes = new_axes(
+        "Event study", "Periods since adoption", f"Effect on {target}, with 95% interval"
+    )
+    axes.axhline(0, color=GREY, linewidth=1)
+    axes.axvline(-0.5, color=GREY, linestyle="--", linewidth=1)
+    for each in times:
+        colour = ORANGE if each.time < 0 else BLUE
+        axes.plot(each.time, each.coef, "o", color=colour, markersize=4)
+        if each.ci_low is not None:
+            axes.plot([each.time] * 2, [each.ci_low, each.ci_high], color=colour, linewidth=1.5)
+    axes.locator_params("x", nbins=12, integer=True)
+    return axes
 
 
 def _loss(fit: Fit) -> Any:
@@ -132,6 +148,8 @@ def _validation(fit: Fit) -> Any:
 
 
 OF_MODEL: dict[str, Callable[[Fit], Any]] = {
+    "event_study": _event_study,
+    "forest": forest,
     "coefficients": _coefficients,
     "loss": _loss,
     "path": _path,

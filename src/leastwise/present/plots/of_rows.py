@@ -30,7 +30,7 @@ _TIME_BINS = 150
 def _curve(fit: Fit, points: Points) -> Any:
     """The axes of the rows and the fitted curve, for a model with one numeric input."""
     inputs = fit.design.inputs
-    if not len(inputs) == len(fit.design.numeric_inputs) == 1 or fit.design.effects:
+    if not len(inputs) == len(fit.design.numeric_inputs) == 1 or fit.design.groupings:
         return None
     grid = np.linspace(points["input"].min(), points["input"].max(), 200)
     two_points = bool(np.isin(points["input"], (0, 1)).all())

@@ -9,6 +9,8 @@ from matplotlib import dates
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
+from leastwise.errors import counted
+from leastwise.inference.results.record import Fit
 from leastwise.present.text import rounded, safe
 
 BLUE = "#2563a8"
@@ -74,6 +76,11 @@ def diagonal(axes: Any, through: float = 0.0) -> None:
     axes.axline((through, through), slope=1, color=ORANGE, linewidth=1.2)
 
 
+def of_training(fit: Fit) -> str:
+    """The footnote of a plot of the model, which counts the training rows."""
+    return f"Fitted to {counted(fit.result.rows.used, 'row')}"
+
+
 def finished(axes: Any, rows: str) -> Figure:
     """The figure, with a line that says which rows it shows."""
     figure: Figure = axes.figure
@@ -81,6 +88,12 @@ def finished(axes: Any, rows: str) -> Figure:
         wrapped(rows, 75), x=0.01, ha="left", fontsize=8, color="#59626d", **text_style()
     )
     return figure
+
+
+def as_image(figure: Figure, ending: str) -> bytes:
+    """A figure as the bytes of a file: "png", at the resolution of print, "svg" or "pdf"."""
+    figure.savefig(image := io.BytesIO(), format=ending, dpi=300)
+    return image.getvalue()
 
 
 def plain_numbers(axis: Any) -> None:

@@ -24,6 +24,7 @@ class Tally:
     unscored: Counter[str] = field(default_factory=Counter)  # by the reason for no prediction
     separated: Counter[str] = field(default_factory=Counter)  # by column
     outside: Counter[str | None] = field(default_factory=Counter)
+    new: Counter[str] = field(default_factory=Counter)  # by group of random effects
     held: int = 0
     weightless: int = 0  # rows with a prediction, whose interval lacks a weight
     has_weights: bool = False
@@ -31,6 +32,8 @@ class Tally:
     def add(self, scored: Scored) -> None:
         """A step that adds one block's rows to the counts."""
         self.rows += len(scored.status)
+        if scored.new:
+            self.new.update(scored.new)
         if len(scored.reasons) > 1:
             counts = np.bincount(scored.status[~scored.predicted]).tolist()
             for reason, count in zip(scored.reasons, counts, strict=False):
@@ -51,6 +54,7 @@ class Tally:
             self._outside(),
             self._held(),
             self._separated(),
+            self._new(),
             self._none(),
         )
         return [note for note in found if note]
@@ -102,6 +106,15 @@ class Tally:
             f"separation: {self._share(self.separated.total())} are separated by {named}. The "
             "training rows set no bound on the coefficients that their predictions rest on, so "
             f"those may be far too sure{', and have no interval' if self.interval else ''}."
+        )
+
+    def _new(self) -> str | None:
+        if not self.new:
+            return None
+        named = listing([f"{name} in {self._share(count)}" for name, count in self.new.items()])
+        wider = ", and a wider interval" if self.interval else ""
+        return (
+            f"Training did not see the {named}. Such a row gets the average group's effects{wider}."
         )
 
     def _none(self) -> str | None:

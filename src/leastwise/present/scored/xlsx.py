@@ -9,10 +9,11 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any, BinaryIO
-from xml.sax.saxutils import escape
+from typing import Any, BinaryIO, NamedTuple
+from xml.sax.saxutils import escape, quoteattr
 
 from leastwise import limits
+from leastwise.present.office import LINKS, SCHEMAS, XML, content_types, links
 from leastwise.tables.cells.mixed import as_duration
 
 NOT_AS_WORKBOOK = "Give the file a name that ends in .csv or .parquet."
@@ -25,76 +26,81 @@ _DURATION_STYLE = 3
 # What XML cannot hold is written as _x0007_, and so is the _ that starts such a text.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
-_XML = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
-_SCHEMAS = "http://schemas.openxmlformats.org"
-_MAIN = f"{_SCHEMAS}/spreadsheetml/2006/main"
-_LINKS = f"{_SCHEMAS}/officeDocument/2006/relationships"
-_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml"
-
-
-def _links(**targets: str) -> str:
-    links = (
-        f'<Relationship Id="rId{number}" Type="{_LINKS}/{kind}" Target="{target}"/>'
-        for number, (kind, target) in enumerate(targets.items(), 1)
-    )
-    start = f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">'
-    return f"{start}{''.join(links)}</Relationships>"
-
-
-def _style(number_format: int) -> str:
-    rest = 'fontId="0" fillId="0" borderId="0" xfId="0" applyNumberFormat="1"'
-    return f'<xf numFmtId="{number_format}" {rest}/>'
-
-
+_MAIN = f"{SCHEMAS}/spreadsheetml/2006/main"
 _FIXED_MEMBERS = {
-    "[Content_Types].xml": (
-        f'<Types xmlns="{_SCHEMAS}/package/2006/content-types"><Default Extension="rels" '
-        'ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-        '<Default Extension="xml" ContentType="application/xml"/>'
-        f'<Override PartName="/xl/workbook.xml" ContentType="{_TYPE}.sheet.main+xml"/>'
-        f'<Override PartName="/xl/worksheets/sheet1.xml" ContentType="{_TYPE}.worksheet+xml"/>'
-        f'<Override PartName="/xl/styles.xml" ContentType="{_TYPE}.styles+xml"/></Types>'
+    "[Content_Types].xml": content_types(
+        {
+            "xl/workbook.xml": "spreadsheetml.sheet.main",
+            "xl/worksheets/sheet1.xml": "spreadsheetml.worksheet",
+            "xl/styles.xml": "spreadsheetml.styles",
+        }
     ),
-    "_rels/.rels": _links(officeDocument="xl/workbook.xml"),
-    "xl/_rels/workbook.xml.rels": _links(worksheet="worksheets/sheet1.xml", styles="styles.xml"),
+    "_rels/.rels": links(officeDocument="xl/workbook.xml"),
+    "xl/_rels/workbook.xml.rels": links(worksheet="worksheets/sheet1.xml", styles="styles.xml"),
     "xl/workbook.xml": (
-        f'<workbook xmlns="{_MAIN}" xmlns:r="{_LINKS}"><bookViews><workbookView/></bookViews>'
+        f'<workbook xmlns="{_MAIN}" xmlns:r="{LINKS}"><bookViews><workbookView/></bookViews>'
         '<sheets><sheet name="SHEET" sheetId="1" r:id="rId1"/></sheets></workbook>'
     ),
-    "xl/styles.xml": (
-        f'<styleSheet xmlns="{_MAIN}"><numFmts count="2">'
-        '<numFmt numFmtId="164" formatCode="yyyy-mm-dd"/>'
-        '<numFmt numFmtId="165" formatCode="yyyy-mm-dd hh:mm:ss"/></numFmts>'
+}
+
+
+class Formatted(NamedTuple):
+    """A cell that is shown by a number format of its own, and aligned to the right."""
+
+    value: float | str
+    code: str
+
+
+def write_sheet(
+    names: Sequence[Any],
+    rows: Iterable[Sequence[Any]],
+    output: BinaryIO,
+    sheet_name: str,
+    widths: Sequence[int] | None = None,
+) -> None:
+    """A step that writes a workbook with a frozen header and rows of Python values.
+
+    Text is always stored as text, never as a formula. The columns' `widths` are in letters.
+    """
+    letters = [_letters(column) for column in range(len(names))]
+    widths = widths or [min(max(len(name) + 2, 19), 40) for name in names]  # a date needs 19
+    codes: list[str] = []  # of the `Formatted` cells, each once
+    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+        for member, xml in _FIXED_MEMBERS.items():
+            archive.writestr(member, XML + xml.replace("SHEET", sheet_name))
+        with archive.open("xl/worksheets/sheet1.xml", "w") as sheet:
+            size = sheet.write((XML + _start(widths) + _row(1, letters, names, codes)).encode())
+            for number, cells in enumerate(rows, 2):
+                row = _row(number, letters, cells, codes).encode()
+                limits.WRITTEN_SHEET_BYTES.check(size + len(row), "The output", NOT_AS_WORKBOOK)
+                size += sheet.write(row)
+            sheet.write(b"</sheetData></worksheet>")
+        archive.writestr("xl/styles.xml", XML + _styles(codes))
+
+
+def _styles(codes: list[str]) -> str:
+    """The XML of the styles: the plain one, those of dates and times, and one for each code."""
+    formats = [
+        f'<numFmt numFmtId="{number}" formatCode={quoteattr(code)}/>'
+        for number, code in enumerate(["yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", *codes], 164)
+    ]
+    rest = 'fontId="0" fillId="0" borderId="0" xfId="0" applyNumberFormat="1"'
+    styles = [f'<xf numFmtId="{number}" {rest}/>' for number in (0, 164, 165, 46)]
+    styles += [
+        f'<xf numFmtId="{166 + at}" {rest} applyAlignment="1"><alignment horizontal="right"/></xf>'
+        for at in range(len(codes))
+    ]
+    return (
+        f'<styleSheet xmlns="{_MAIN}"><numFmts count="{len(formats)}">{"".join(formats)}</numFmts>'
         '<fonts count="1"><font><sz val="11"/><name val="Calibri"/></font></fonts>'
         '<fills count="2"><fill><patternFill patternType="none"/></fill>'
         '<fill><patternFill patternType="gray125"/></fill></fills>'
         '<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>'
         '<cellStyleXfs count="1"><xf numFmtId="0" fontId="0" fillId="0" borderId="0"/>'
-        f'</cellStyleXfs><cellXfs count="4">{"".join(map(_style, (0, 164, 165, 46)))}</cellXfs>'
+        f'</cellStyleXfs><cellXfs count="{len(styles)}">{"".join(styles)}</cellXfs>'
         '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles>'
         "</styleSheet>"
-    ),
-}
-
-
-def write_sheet(
-    names: Sequence[str], rows: Iterable[Sequence[Any]], output: BinaryIO, sheet_name: str
-) -> None:
-    """A step that writes a workbook with a frozen header and rows of Python values.
-
-    Text is always stored as text, never as a formula.
-    """
-    letters = [_letters(column) for column in range(len(names))]
-    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
-        for member, xml in _FIXED_MEMBERS.items():
-            archive.writestr(member, _XML + xml.replace("SHEET", sheet_name))
-        with archive.open("xl/worksheets/sheet1.xml", "w") as sheet:
-            size = sheet.write((_XML + _start(names) + _row(1, letters, names)).encode())
-            for number, cells in enumerate(rows, 2):
-                row = _row(number, letters, cells).encode()
-                limits.WRITTEN_SHEET_BYTES.check(size + len(row), "The output", NOT_AS_WORKBOOK)
-                size += sheet.write(row)
-            sheet.write(b"</sheetData></worksheet>")
+    )
 
 
 def _letters(column: int) -> str:
@@ -103,9 +109,8 @@ def _letters(column: int) -> str:
     return (_letters(before - 1) if before else "") + chr(ord("A") + last)
 
 
-def _start(names: Sequence[str]) -> str:
+def _start(widths: Sequence[int]) -> str:
     """The sheet's XML before its first row: the frozen header and the widths of the columns."""
-    widths = (min(max(len(name) + 2, 19), 40) for name in names)  # a date needs 19
     columns = (
         f'<col min="{at}" max="{at}" width="{width}" customWidth="1"/>'
         for at, width in enumerate(widths, 1)
@@ -117,17 +122,21 @@ def _start(names: Sequence[str]) -> str:
     )
 
 
-def _row(number: int, letters: list[str], cells: Sequence[Any]) -> str:
+def _row(number: int, letters: list[str], cells: Sequence[Any], codes: list[str]) -> str:
     filled = (
-        f'<c r="{column}{number}"{_content(cell, number)}</c>'
+        f'<c r="{column}{number}"{_content(cell, number, codes)}</c>'
         for column, cell in zip(letters, cells, strict=True)
         if cell is not None and cell != "" and cell == cell
     )
     return f'<row r="{number}">{"".join(filled)}</row>'
 
 
-def _content(cell: Any, row: int) -> str:
-    """A cell's XML, from its attributes to its value."""
+def _content(cell: Any, row: int, codes: list[str]) -> str:
+    """A cell's XML, from its attributes to its value. A new format is appended to `codes`."""
+    if isinstance(cell, Formatted):
+        codes += [] if cell.code in codes else [cell.code]
+        style = _DURATION_STYLE + 1 + codes.index(cell.code)
+        return f' s="{style}"{_content(cell.value, row, codes)}'
     if isinstance(cell, bool):
         return f' t="b"><v>{int(cell)}</v>'
     if _is_number(cell):

@@ -1,19 +1,32 @@
 """The content of a table of several models, whatever format it is written in."""
 
-import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.errors import UsageError, did_you_mean, quoted
+from leastwise.design.expression import columns_in
+from leastwise.errors import UsageError, did_you_mean, listing, quoted
 from leastwise.inference.results.record import Fit, TermRow
+from leastwise.messages import option
+from leastwise.present.cautions import ranked
+from leastwise.present.labels import Labels
+from leastwise.present.tabulation.facts import facts_of
+from leastwise.present.tabulation.style import Style
 from leastwise.present.terms import names_for, split_names, terms_in_order
-from leastwise.present.text import Cells, number, share
+from leastwise.present.text import Cells
 
-_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
-NOTE = "Standard errors in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001"
-_SHARES = {"adj_r2": "Adjusted R²", "within_r2": "Within R²", "pseudo_r2": "Pseudo-R²"}
+
+class Entry(NamedTuple):
+    """One model's figures for one term: an estimate with its standard error, or its interval."""
+
+    value: float | None  # None for a term that was left out
+    errors: tuple[float | None, ...]
+    p_value: float | None
+
+
+Line = tuple[str, list[Entry | None]]  # a term's label, and each model's entry
 
 
 class Content(NamedTuple):
@@ -21,39 +34,138 @@ class Content(NamedTuple):
 
     labels: list[str]
     targets: list[str]
-    terms: dict[str, list[TermRow | None]]
+    terms: list[Line]
     facts: Cells  # without a header
+    has_ratios: list[bool]
+    style: Style
+    cautions: list[str]
+
+    @property
+    def key(self) -> str:
+        """The note that says what the figures are, and what the stars mean."""
+        parts = []
+        if any(self.has_ratios):
+            parts.append("Ratios have 95% confidence intervals in brackets.")
+        if not all(self.has_ratios):
+            parts.append("Standard errors in parentheses.")
+        levels = enumerate(self.style.stars, 1)
+        return " ".join([*parts, ", ".join(f"{'*' * n} p < {p:g}" for n, p in levels)]).strip()
+
+    def key_lines(self, width: int) -> list[str]:
+        """The `key` as one line if it fits this width, and else as a line for each sentence."""
+        return [self.key] if len(self.key) <= width else re.split(r"(?<=\.) ", self.key)
+
+    def written(self, entry: Entry | None) -> tuple[str, str, str]:
+        """An estimate, its stars, and its standard error or its interval."""
+        if entry is None or entry.value is None:
+            return "left out" if entry else "", "", ""
+        errors = ", ".join(self.style.figure(each) for each in entry.errors if each is not None)
+        below = f"({errors})" if len(entry.errors) == 1 else f"[{errors}]"
+        stars = self.style.stars_for(entry.p_value)
+        return self.style.figure(entry.value), stars, "" if None in entry.errors else below
 
 
-def content(fits: Mapping[str, Fit], keep: str | Sequence[str] | None) -> Content:
-    """The content of the table of these models, which are given by label.
-
-    `keep` names the terms to show, where a column stands for all its terms. None shows every term.
-    """
-    models = list(fits.values())
-    known = [{term.name: term for term in fit.result.terms} for fit in models]
-    names = list(dict.fromkeys(term.name for fit in models for term in terms_in_order(fit)))
-    if keep is None:
-        last = {name for fit in models for name in _intercepts(fit)}
-        names = sorted(names, key=last.__contains__)
-    else:
-        names = _kept(models, names, keep)
-    facts = [_facts(fit, models) for fit in models]
-    lines = [[label, *(each[label] for each in facts)] for label in facts[0]]
+def content(fits: Mapping[str, Fit], style: Style) -> Content:
+    """The content of the table of these models, which are given by label."""
+    if not (models := list(fits.values())):
+        raise UsageError("Give one model or more to tabulate.")
+    has_ratios = [style.ratios and fit.family.ratio is not None for fit in models]
+    if style.ratios and not any(has_ratios):
+        raise UsageError(
+            option("ratios", True) + " is for models of odds, counts or rates, and none is given."
+        )
+    _check_labels(fits, style)
+    labels = Labels(models, style.labels)
+    shown = {name: label for fit in models for name, label in labels.of_terms(fit).items()}
+    entries = [_entries(fit, ratios) for fit, ratios in zip(models, has_ratios, strict=True)]
+    terms = _joined([(shown[n], [each.get(n) for each in entries]) for n in _names(models, style)])
+    stages = [_first_stage(fit, labels) for fit in models]
+    for name in dict.fromkeys(name for each in stages for name in each):
+        terms.append((name, [each.get(name) for each in stages]))
+    headings = [labels.of(label) for label in fits]
     return Content(
-        list(fits),
-        [_target(fit) for fit in models],
-        {name: [each.get(name) for each in known] for name in names},
-        [line for line in lines if any(line[1:])],
+        labels=headings,
+        targets=[_target(fit, labels) for fit in models],
+        terms=terms,
+        facts=facts_of(models, style, labels),
+        has_ratios=has_ratios,
+        style=style,
+        cautions=_cautions(headings, models),
     )
 
 
-def _target(fit: Fit) -> str:
+def _check_labels(fits: Mapping[str, Fit], style: Style) -> None:
+    """A check that each label is for something that the table can show."""
+    known = set(fits)
+    for fit in fits.values():
+        result = fit.result
+        known.update(fit.design.columns, columns_in(fit.design.target.expression), [result.target])
+        known.update(fit.design.names, (term.name for term in result.terms))
+        known.update(each.name for each in fit.design.groupings)
+        known.update(result.standard_errors.clusters_by_column if result.standard_errors else ())
+        known.update(result.instruments.names if result.instruments else ())
+    for name in (name for name in style.labels if name not in known):
+        hint = did_you_mean(name, known)
+        raise UsageError(f"No model has a term or a column {quoted(name)} to label.{hint}")
+
+
+def _joined(lines: list[Line]) -> list[Line]:
+    """The lines, with those of one label made one wherever no model has an entry in both."""
+    joined: list[Line] = []
+    latest: dict[str, list[Entry | None]] = {}
+    for label, entries in lines:
+        earlier = latest.get(label)
+        if earlier is None or any(map(all, zip(earlier, entries, strict=True))):
+            latest[label] = entries
+            joined.append((label, entries))
+        else:
+            earlier[:] = (one or other for one, other in zip(earlier, entries, strict=True))
+    return joined
+
+
+def _entry(term: TermRow) -> Entry:
+    return Entry(term.coef, (term.stderr,), term.p_value)
+
+
+def _entries(fit: Fit, as_ratios: bool) -> dict[str, Entry]:
+    if not as_ratios or (ratio := fit.family.ratio) is None:
+        return {term.name: _entry(term) for term in fit.result.terms}
+    return {
+        term.name: Entry(
+            getattr(term, ratio.key),
+            (term.ratio_low or None, term.ratio_high or None),
+            term.p_value,
+        )
+        for term in fit.result.terms
+    }
+
+
+def _first_stage(fit: Fit, labels: Labels) -> dict[str, Entry]:
+    """The coefficient of each instrument in each first stage, under its line's label."""
+    stages = fit.result.instruments.first_stage if fit.result.instruments else []
+    return {
+        f"First stage of {labels.of(stage.name)}: {labels.of(term.name)}": _entry(term)
+        for stage in stages
+        for term in stage.terms or ()
+    }
+
+
+def _target(fit: Fit, labels: Labels) -> str:
     """The heading of a model's column. Of two classes, it names the one that is modelled."""
     result = fit.result
-    if result.positive_class in (None, "1"):
-        return result.target
-    return f"{result.target} = {result.positive_class}"
+    name = labels.within(result.target, columns_in(fit.design.target.expression))
+    return name if result.positive_class in (None, "1") else f"{name} = {result.positive_class}"
+
+
+def _names(models: list[Fit], style: Style) -> list[str]:
+    """The names of the terms to show. Intercepts come last, and have no ratio worth showing."""
+    names = list(dict.fromkeys(term.name for fit in models for term in terms_in_order(fit)))
+    if style.keep is not None:
+        return _kept(models, names, style.keep)
+    last = {name for fit in models for name in _intercepts(fit)}
+    if style.ratios and not last.issuperset(names):
+        return [name for name in names if name not in last]
+    return sorted(names, key=last.__contains__)
 
 
 def _intercepts(fit: Fit) -> list[str]:
@@ -78,72 +190,14 @@ def _kept(models: list[Fit], names: list[str], keep: str | Sequence[str]) -> lis
     return list(dict.fromkeys(kept))
 
 
-def _facts(fit: Fit, models: list[Fit]) -> dict[str, str]:
-    """One model's entries in the lines under the coefficients, by each line's label."""
-    result = fit.result
-    figures = fit.result.statistics
-    effects = (
-        name
-        for each in models
-        for name in (each.result.absorbed.levels if each.result.absorbed else ())
-    )
-    absorbed = result.absorbed.levels if result.absorbed else {}
-    stages = result.instruments.first_stage if result.instruments else []
-    kind = "2SLS" if stages else fit.family.short_title
-    if result.penalty != "none" or result.auto:
-        kind = f"{'Linear' if kind == 'OLS' else kind}, {'auto' if result.auto else result.penalty}"
-    elif kind == "OLS" and fit.design.weights:
-        kind = "WLS"
-    weights = fit.design.weights or ""
-    trials = fit.family.weights_are_trials
-    shares = {"R²": result.metrics.train["r2"] if fit.family.quadratic else None}
-    shares |= {label: figures.get(key) for key, label in _SHARES.items()}
-    return {
-        **{f"{name} effects": "Yes" if name in absorbed else "No" for name in effects},
-        "Model": kind + (f" {figures['quantile']:g}" if figures.get("quantile") else ""),
-        "Standard errors": _errors(fit),
-        "Offset": ", ".join(offset.name for offset in fit.design.offsets),
-        **{f"{name} reference": fit.design.references.get(name, "") for name in _disputed(models)},
-        "Bounds": ", ".join(result.bounds or ()),
-        "Only rows where": result.where or "",
-        "Rows": f"{result.rows.used:,}",
-        "Weights of the rows": "" if trials else weights,
-        "Trials in each row": weights if trials else "",
-        **{label: "" if value is None else share(value) for label, value in shares.items()},
-        "First-stage F": ", ".join(number(each.f_statistic, 4) for each in stages),
-    }
-
-
-def _disputed(models: list[Fit]) -> list[str]:
-    """The categories whose reference level differs between the models."""
-    levels: dict[str, set[str]] = {}
-    for fit in models:
-        for name, level in fit.design.references.items():
-            levels.setdefault(name, set()).add(level)
-    return [name for name, each in levels.items() if len(each) > 1]
-
-
-def _errors(fit: Fit) -> str:
-    if (errors := fit.result.standard_errors) is None:
-        return "None"
-    if errors.clusters_by_column:
-        return f"Clustered: {', '.join(errors.clusters_by_column)}"
-    return "Classical" if errors.kind == "classical" else errors.kind.upper()
-
-
-def estimate(term: TermRow | None) -> tuple[str, str, str]:
-    """The coefficient, its stars, and its standard error in parentheses."""
-    if term is None or term.coef is None:
-        return "left out" if term else "", "", ""
-    stars = next(
-        (s for level, s in _STARS if term.p_value is not None and term.p_value < level), ""
-    )
-    return _figure(term.coef), stars, "" if term.stderr is None else f"({_figure(term.stderr)})"
-
-
-def _figure(value: float) -> str:
-    """A number to at least three significant digits, with any trailing zeros."""
-    size = abs(value)
-    if not 1e-6 <= size < 1e9:
-        return number(value, 3)
-    return f"{value:,.{max(2 + (size >= 1) - math.floor(math.log10(size)), 0)}f}"
+def _cautions(headings: list[str], models: list[Fit]) -> list[str]:
+    """A note for each finding that may change a conclusion, with the first sentence of it."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for heading, fit in zip(headings, models, strict=True):
+        for each in ranked(fit.result.findings, fit.result).grave:
+            sentence = re.split(r"(?<=\.) (?=[A-Z-])", each.message, maxsplit=1)[0]
+            found.setdefault((each.code, sentence), []).append(heading)
+    return [
+        f"Caution for {listing(names, len(names))}, {code}: {sentence}"
+        for (code, sentence), names in found.items()
+    ]

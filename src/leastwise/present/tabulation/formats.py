@@ -2,26 +2,18 @@
 
 import html
 import re
-from collections.abc import Callable, Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from leastwise.errors import UsageError, listing
 from leastwise.inference.results.record import Fit
+from leastwise.present import latex
 from leastwise.present.scored.columns import csv_cell, inert
-from leastwise.present.tabulation.content import NOTE, Content, content, estimate
+from leastwise.present.tabulation.content import Content, content
+from leastwise.present.tabulation.style import Style
 from leastwise.present.text import WIDTH, Cells, cells_wide, paragraph, safe, table
 
-_LATEX = {
-    **{char: f"\\{char}" for char in "&%$#_{}"},
-    **{char: f"{{{char}}}" for char in "[]*"},  # or one could be read as an argument of \\\\
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "²": r"$^2$",
-    "`": r"\textasciigrave{}",
-}
+_LEAST_NOTE = 55  # letters in a line of a note under a narrow table
 # What Markdown could read as markup. Beside the signs that always can be, Pandoc makes dashes of
 # hyphens, an ellipsis of dots and a hard space after "Mr.", and GitHub makes links of addresses.
 _MARKUP = re.compile(
@@ -34,14 +26,14 @@ _MARKUP = re.compile(
 _SIGNS = re.compile(r":(?=[\w+\\-]+:)|@(?=\S)|#(?=\d)")
 
 
-def _parts(
+def parts_of(
     found: Content, escape: Callable[[str], str], cell: Callable[[str, str], str]
 ) -> tuple[Cells, Cells, Cells]:
     """The header, the terms and the facts. `cell` joins a number and its stars."""
     header = [["", *map(escape, each)] for each in (found.labels, found.targets)]
     body = []
-    for name, terms in found.terms.items():
-        figures = list(map(estimate, terms))
+    for name, entries in found.terms:
+        figures = list(map(found.written, entries))
         body.append([escape(name), *(cell(value, stars) for value, stars, _ in figures)])
         if any(error for _, _, error in figures):
             body.append(["", *(cell(error, "") for _, _, error in figures)])
@@ -50,7 +42,7 @@ def _parts(
 
 def _text(found: Content) -> str:
     """The table as plain text. Models that do not fit the width continue in another panel."""
-    header, body, facts = _parts(found, safe, lambda value, stars: f"{value}{stars:<3}")
+    header, body, facts = parts_of(found, safe, lambda value, stars: f"{value}{stars:<3}")
     rows = [*header, *body, *facts]
     for row in (*header, *facts):
         row[1:] = (f"{cell}   " for cell in row[1:])
@@ -61,14 +53,21 @@ def _text(found: Content) -> str:
             panels.append([])
         panels[-1].append(at + 1)
     lines = []
-    gap = [""] * len(rows[0])
     for panel in panels:
-        panel_lines = table(
-            [[row[0], *(row[at] for at in panel)] for row in [*header, gap, *body, gap, *facts]]
+        gap = [""] * (len(panel) + 1)
+        top, middle, bottom = (
+            [
+                [row[0], *(row[at] for at in panel)]
+                for row in part
+                if any(row[at].strip() for at in panel)
+            ]
+            for part in (header, body, facts)
         )
+        panel_lines = table([*top, gap, *middle, gap, *bottom])
         rule = "-" * max(map(cells_wide, panel_lines))
         lines += [rule, *(line or rule for line in panel_lines), rule]
-    return "\n".join([*lines, *paragraph(NOTE)])
+    notes = (line for note in found.key_lines(WIDTH) + found.cautions for line in paragraph(note))
+    return "\n".join([*lines, *notes])
 
 
 def _markdown(found: Content) -> str:
@@ -78,37 +77,37 @@ def _markdown(found: Content) -> str:
         escaped = _MARKUP.sub(r"\\\g<0>", html.escape(safe(text), quote=False))
         return _SIGNS.sub(r"\g<0><span></span>", escaped)
 
-    (labels, targets), body, facts = _parts(
-        found, escape, lambda value, stars: value + escape(stars)
+    (labels, targets), body, facts = parts_of(
+        found, escape, lambda value, stars: value.replace("[", r"\[") + escape(stars)
     )
     rows = [labels, [":--", *["--:"] * len(found.labels)], targets, *body, *facts]
-    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", escape(NOTE)])
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n\n".join([lines, *map(escape, (found.key, *found.cautions))])
 
 
 def _latex(found: Content) -> str:
-    """The table as a LaTeX tabular that needs no package."""
-
-    def escape(text: str) -> str:
-        return "".join(_LATEX.get(char, char) for char in safe(text))
+    """The table as a LaTeX tabular. A long note is broken, or it would stretch the last column."""
 
     def cell(value: str, stars: str) -> str:
-        value = re.sub(r"e(-?\d+)", r"$\\times 10^{\1}$", re.sub(r"^-", "$-$", value))
-        return f"{value}$^{{{stars}}}$" if stars else value
+        return latex.figure(value) + (stars and f"$^{{{stars}}}$")
 
-    count = len(found.labels)
-    lines = [r"\hline"]
-    for part in _parts(found, escape, cell):
-        lines += [*(f"{' & '.join(row)} \\\\" for row in part), r"\hline"]
-    note = re.sub(r"(\*+) p < ([\d.]+\d)", r"$^{\1}p<\2$", NOTE)
-    lines.append(rf"\multicolumn{{{count + 1}}}{{l}}{{\footnotesize {note}}} \\")
-    return "\n".join([rf"\begin{{tabular}}{{l{'c' * count}}}", *lines, r"\end{tabular}"])
+    plain = [row for part in parts_of(found, str, str.__add__) for row in part]
+    width = max(sum(max(map(len, each)) + 3 for each in zip(*plain, strict=True)), _LEAST_NOTE)
+    notes = [
+        re.sub(r"(\*+) p < ([\d.e-]+)", r"$^{\1}p<\2$", line.replace("%", r"\%"))
+        for line in found.key_lines(width)
+    ]
+    cautions = (line for each in found.cautions for line in textwrap.wrap(safe(each), width))
+    return latex.tabular(
+        parts_of(found, latex.escaped, cell), [*notes, *map(latex.escaped, cautions)]
+    )
 
 
 def _html(found: Content) -> str:
     def cell(value: str, stars: str) -> str:
         return f"{value}<sup>{stars}</sup>" if stars else value
 
-    header, body, facts = _parts(found, lambda text: html.escape(safe(text)), cell)
+    header, body, facts = parts_of(found, lambda text: html.escape(safe(text)), cell)
     lines = ['<table style="border-collapse: collapse; text-align: center">']
     for group, tag, rows in (
         ("thead", "th", header),
@@ -120,38 +119,56 @@ def _html(found: Content) -> str:
             markup = "".join(f'<{tag} style="padding: 0 .8em">{each}</{tag}>' for each in cells)
             lines.append(f'<tr><td style="text-align: left">{name}</td>{markup}</tr>')
         lines.append(f"</{group}>")
-    note = (
-        f'<td colspan="{len(found.labels) + 1}" style="text-align: left">{html.escape(NOTE)}</td>'
-    )
+    notes = "<br>".join(html.escape(safe(each)) for each in (found.key, *found.cautions))
+    note = f'<td colspan="{len(found.labels) + 1}" style="text-align: left">{notes}</td>'
     lines += [f"<tfoot><tr>{note}</tr></tfoot>", "</table>"]
     return "\n".join(lines).encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _csv(found: Content) -> str:
     """The table as CSV, with a column for each standard error: Excel reads (0.12) as -0.12."""
-    ends = ("", " std err", " p")
-    fields = ("coef", "stderr", "p_value")
+    ends = [
+        ("", " low", " high", " p") if each else ("", " std err", " p") for each in found.has_ratios
+    ]
 
     def escape(text: str) -> str:
         return inert(safe(text))
 
-    rows = [["term", *(escape(label + end) for label in found.labels for end in ends)]]
-    for name, terms in found.terms.items():
-        values = (getattr(term, field, None) for term in terms for field in fields)
-        rows.append([escape(name), *("" if value is None else repr(value) for value in values)])
+    def line(name: str, cells: Iterable[Sequence[object]]) -> list[str]:
+        """A row in which each model's cells are padded to its columns."""
+        padded = (
+            [*each, *[None] * len(own)][: len(own)] for each, own in zip(cells, ends, strict=True)
+        )
+        return [escape(name), *("" if v is None else str(v) for each in padded for v in each)]
+
+    rows = [
+        line(
+            "term",
+            (
+                [escape(label + end) for end in own]
+                for label, own in zip(found.labels, ends, strict=True)
+            ),
+        )
+    ]
+    for name, entries in found.terms:
+        rows.append(line(name, ([e.value, *e.errors, e.p_value] if e else [] for e in entries)))
     for name, *cells in [["Target", *found.targets], *found.facts]:
-        cells = [each.replace(",", "") for each in cells] if name == "Rows" else cells
-        rows.append([escape(name), *(text for each in cells for text in (escape(each), "", ""))])
+        cells = (
+            [re.sub(r"(?<=\d),(?=\d)", "", each) for each in cells]
+            if name in ("Rows", "Clusters")
+            else cells
+        )
+        rows.append(line(name, ([escape(each)] for each in cells)))
+    rows += [line(each, [[]] * len(ends)) for each in found.cautions]
     return "\n".join(",".join(csv_cell(cell, ",") for cell in row) for row in rows)
 
 
 FORMATS = {"text": _text, "markdown": _markdown, "latex": _latex, "html": _html, "csv": _csv}
 
 
-def tabulated(fits: Mapping[str, Fit], to: str, keep: str | Sequence[str] | None) -> str:
+def tabulated(fits: Mapping[str, Fit], style: Style, to: str) -> str:
     """The table of these models, each under its label."""
     if to not in FORMATS:
-        raise UsageError(f"The formats are {listing(list(FORMATS))}, not {to!r}.")
-    if not fits:
-        raise UsageError("Give one model or more to tabulate.")
-    return FORMATS[to](content(fits, keep))
+        hint = " For Word or Excel, give a file's path." if to in ("docx", "xlsx") else ""
+        raise UsageError(f"The formats are {listing(list(FORMATS))}, not {to!r}.{hint}")
+    return FORMATS[to](content(fits, style))

@@ -3,7 +3,7 @@
 
 // What the model's functions call. NaN stands for a value that is unknown.
 
-const { abs, exp, sqrt, pow, log: ln, max: greatest } = Math;
+const { abs, asinh, exp, log2, log10, sqrt, pow, log: ln, max: greatest } = Math;
 const known = (value) => value === value;
 const finite = (value) => (Number.isFinite(value) ? value : NaN);
 const COALESCE = (value, otherwise) => (known(value) ? value : otherwise);

@@ -57,6 +57,8 @@ class Postgres(Dialect):
     def function(self, name: str, value: str) -> str:
         if name == "exp":
             return self._exp(value, _LARGEST_LOG)
+        if name == "log2":  # which it has only for decimals
+            return f"({self.function('log', value)} / ln({self.double('2e0')}))"
         return super().function(name, self.double(value))
 
     def exp(self, value: str) -> str:

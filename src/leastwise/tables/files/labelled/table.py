@@ -114,9 +114,9 @@ class _File:
         columns = {}
         for at, stored_name in zip(positions, stored, strict=True):
             name = self.names[at]
-            columns[name], declared[name] = self._column(
-                table[stored_name].combine_chunks(), stored_name
-            )
+            columns[name], facts = self._column(table[stored_name].combine_chunks(), stored_name)
+            label = self._about.column_names_to_labels.get(stored_name) or ""
+            declared[name] = facts | {"label": label.strip()}
         return in_even_runs([pa.table(columns)], len(self.names))
 
     def _column(self, values: Any, stored: str) -> tuple[Any, dict[str, Any]]:

@@ -1,0 +1,39 @@
+"""The commands `leastwise anova` and `leastwise means`."""
+
+from leastwise.cli.common import Given, outputs, read_model, say_answer, write_figure
+from leastwise.inference.contrasts.means import adjusted_means
+from leastwise.inference.contrasts.nested import analysis
+from leastwise.model import file
+from leastwise.present.contrasts import of_anova, of_means
+from leastwise.present.section_files import as_file
+from leastwise.present.text import Section
+
+
+def run_anova(given: Given) -> None:
+    """The command that tests each term of a saved model, or one model against a larger."""
+    larger = file.read(given["larger"]) if "larger" in given else None
+    fit, found = analysis(read_model(given), larger, given.get("type", 2))
+    _write(given, of_anova(fit, found))
+    say_answer(given, fit, found, of_anova)
+
+
+def run_means(given: Given) -> None:
+    """The command that gives a saved model's adjusted means, and their differences."""
+    fit = read_model(given)
+    found = adjusted_means(fit, given["column"], given.get("within"))
+    if "plot" in given:
+        from leastwise.present.plots.of_means import means_figure
+
+        write_figure(means_figure(fit, found), given["plot"], [given["model"]])
+    _write(given, of_means(fit, found))
+    say_answer(given, fit, found, of_means)
+
+
+def _write(given: Given, sections: list[Section]) -> None:
+    """A step that writes an answer to the file of -o, if one is named."""
+    if (path := given.get("output")) is not None:
+        content = as_file(sections, path)
+        models = [given[name] for name in ("model", "larger") if name in given]
+        with outputs([path], models) as [output]:
+            assert output is not None
+            output.write(content)
