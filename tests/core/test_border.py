@@ -9,6 +9,7 @@ from scipy import sparse
 
 import leastwise as lw
 from leastwise.numerics.core import levels, library, normal_equations, products, residuals, steps
+from leastwise.numerics.core.bins import Pattern
 from leastwise.numerics.core.sparse import SparseSquare
 from leastwise.numerics.doubled import Doubled
 from leastwise.numerics.groups import Group, Members
@@ -145,3 +146,9 @@ def test_a_sparse_matrix_of_no_entries_whose_columns_overlap_is_an_error_of_the_
     matrix = sparse.csc_array((np.zeros(0), np.zeros(0, int), [0, 10**8, 0]), shape=(5, 2))
     with pytest.raises(lw.DataError, match="sparse matrix is damaged"):
         lw.fit(matrix, np.arange(5.0))
+
+
+def test_an_entry_outside_the_bins_is_refused():
+    for counts, columns in (([2], [0, 4]), ([3], [0, 1]), ([-1, 3], [0, 1])):
+        with pytest.raises(ValueError, match="The core was given"):
+            Pattern(np.array(counts), np.array(columns), 4, 2)

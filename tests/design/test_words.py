@@ -83,6 +83,7 @@ def test_clusters_of_a_combination(cluster, se):
         ("c.z#c.z", "I(z^2)"),
         ("c.z##c.z", "poly(z, 2)"),
         ("g#n", "C(g):C(n)"),
+        ("i.n + a + c.z#c.z", "C(n) + a + I(z^2)"),
     ],
 )
 def test_statas_notation_is_answered_with_a_term_that_works(term, answer):
@@ -104,9 +105,18 @@ def test_statas_notation_is_answered_with_a_term_that_works(term, answer):
         ({"formula": "cbind(hits, n) ~ z"}, "trials"),
         ({"formula": "Surv(y, won) ~ z"}, "no survival models"),
         ({"formula": "y ~ SSlogis(z)"}, "no non-linear curves"),
+        ({"formula": "y ~ top * exp(rate * z)"}, "no non-linear curves"),
+        ({"formula": "y ~ Vm * z / (K + z)"}, "no non-linear curves"),
+        ({"formula": "y ~ z || firm:"}, "(1 | g)"),
         ({"target": "y", "family": "cox"}, "no survival models"),
     ],
 )
 def test_other_words_are_answered(options, answer):
     with pytest.raises(lw.UsageError, match=re.escape(answer)):
         lw.fit(TABLE, **options)
+
+
+def test_a_mistyped_level_in_a_list_and_a_lone_small_cut_are_found():
+    [typo] = lw.fit(TABLE, formula="a ~ g %in% ('q', 'qq')").findings
+    assert "No row has 'qq' as its g" in typo["message"]
+    assert [each["code"] for each in lw.fit(TABLE, formula="a ~ cut(n, 2)").findings] == ["one-cut"]

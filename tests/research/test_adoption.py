@@ -109,6 +109,9 @@ def test_only_a_staggered_treatment_is_flagged(rng):
     assert is_flagged(table.assign(d=table.d.map({0: "no", 1: "yes"})))
     assert not is_flagged(panel(rng, starts=(4, 99))) and not is_flagged(table, "d + d:C(period)")
     assert not is_flagged(table.assign(d=rng.integers(0, 2, 320)))
+    assert not is_flagged(panel(rng, starts=(4, 99)).sample(frac=0.7, random_state=0))
+    for rest in ("+ C(period) | unit", "+ C(unit) | period", "+ C(unit) + C(period)"):
+        assert "staggered" in findings(lw.fit(table, formula=f"y ~ d {rest}"))
 
 
 @pytest.mark.parametrize(
@@ -122,6 +125,9 @@ def test_only_a_staggered_treatment_is_flagged(rng):
         ("y ~ adoption(d) + d:x | unit + period", {}, "do not tell the effect of d:x"),
         ("y ~ adoption(d) | unit + name", {}, "order is not known"),
         ("unit ~ adoption(d) | name + period", {"family": "poisson"}, "does not take adoption"),
+        (FORMULA, {"se": "hac"}, "no HAC errors"),
+        (FORMULA, {"cluster": "period"}, "must hold whole units"),
+        (FORMULA, {"cluster": ["unit", "period"]}, "must hold whole units"),
         (FORMULA, {"se": "hc3"}, 'se="hc1"'),
     ],
 )
@@ -131,3 +137,40 @@ def test_refusals(rng, formula, options, cause):
         lw.fit(
             table.assign(name=table.period.map("abcdefgh".__getitem__)), formula=formula, **options
         )
+
+
+@pytest.mark.parametrize("options", [{}, {"se": "hc1"}, {"se": "classical"}, {"cluster": "pair"}])
+def test_errors_are_the_spread_of_the_estimate_with_more_terms_than_leads(rng, options):
+    table = panel(rng, starts=(2, 3, 99), units=90, periods=5)
+    table = table.assign(pair=table.unit // 2, g=rng.choice(list("abc"), 450))
+    formula = "y ~ adoption(d) + x + g | unit + period"
+    x = pd.get_dummies(table[["x", "g", "unit", "period"]], columns=["g", "unit", "period"])
+    x, treated = x.to_numpy(float), table.d.to_numpy() == 1
+    weights = x[treated].mean(axis=0) @ np.linalg.pinv(x[~treated])
+    variance = 1 / treated.sum() + weights @ weights  # under independent noise of 1
+    fits = (
+        lw.fit(table.assign(y=table.d + rng.normal(size=450)), formula=formula, **options)
+        for _ in range(12)
+    )
+    found = [fit.to_dict()["terms"][0]["stderr"] ** 2 for fit in fits]
+    assert np.mean(found) == pytest.approx(variance, rel=0.2)
+
+
+def test_a_start_that_may_mean_never_is_a_stop_whose_advice_works(rng):
+    table = panel(rng).eval("start = period - since")
+    formula = "y ~ x + adoption(period >= start) | unit + period"
+    for missing in ("auto", "drop", "impute"):
+        with pytest.raises(lw.DataError, match="never adopt, give them a start after"):
+            lw.fit(table.replace({"start": {99: np.nan}}), formula=formula, missing=missing)
+    zeros = table.replace({"start": {99: 0}})
+    with pytest.raises(lw.DataError, match=r"write adoption\(period >= start & start > 0\)"):
+        lw.fit(zeros, formula=formula)
+    mended = lw.fit(zeros, formula=formula.replace("start", "start & start > 0"))
+    assert_allclose([*mended.coef.values()], [*lw.fit(table, formula=FORMULA).coef.values()])
+
+
+def test_a_quarter_that_runs_into_its_year_has_no_known_order(rng):
+    table = panel(rng)
+    table["period"] = [f"Q{n % 4 + 1}{2010 + n // 4}" for n in table.period]
+    with pytest.raises(lw.DataError, match="order is not known"):
+        lw.fit(table, formula=FORMULA)

@@ -36,7 +36,10 @@ def test_mixed_models_equal_lmertest(at):
     case, model = ANSWERS[at], fitted(at)
     result = model.to_dict()
     terms, theirs = figures(result["terms"], "coef", "stderr", "df"), np.array(case["terms"])
-    terms, theirs = (each[np.argsort(each[:, 0])] for each in (terms, theirs))
+    # R orders the columns of an interaction its own way, so only those are sorted.
+    single = sum(":" not in each["name"] for each in result["terms"])
+    for each in (terms, theirs):
+        each[single:] = each[single:][np.argsort(each[single:, 0])]
     assert_allclose(terms[:, :2], theirs[:, :2], rtol=2e-5)
     assert_allclose(terms[:, 2], theirs[:, 2], rtol=2e-3)
     for ours, other in zip(result["random"], case["random"], strict=True):

@@ -153,3 +153,26 @@ def test_the_commands_equal_the_methods_and_write_their_files(cli, tmp_path):
     assert json.loads(found.out) == model.means("nitrogen", within="variety")
     assert "60 - 120 & $-$0.40101" in files[3].read_text() and "<svg" in files[1].read_text()
     assert "Quantity: -intercept/nitrogen[60]" in cli("test", saved, "-intercept/nitrogen[60]").out
+
+
+def test_an_interaction_with_one_power_is_named_by_it(table):
+    terms = lw.fit(table, formula="y ~ poly(x, 2) + a + x:a").anova()["terms"]
+    assert [(e["name"], e["df"]) for e in terms] == [("poly(x, 2)", 2), ("a", 2), ("x:a", 2)]
+
+
+def test_a_category_that_pools_or_fills_does_not_contain_its_number(table):
+    for rows, options in (
+        (table, {"min_count": 10}),
+        (table.mask(table == 8), {"missing": "impute"}),
+    ):
+        small, large = (lw.fit(rows, formula=f"y ~ {e}", **options) for e in ("g", "C(g)"))
+        with pytest.raises(lw.UsageError, match="differently"):
+            small.anova(large)
+
+
+def test_ratios_of_means_do_not_depend_on_the_base_of_the_log(table):
+    table["y"] += 5
+    expected = np.exp(-np.log(table.y).groupby(table.a).mean().diff()["q"])
+    for log in ("log", "log2", "log10"):
+        pair = lw.fit(table, formula=f"{log}(y) ~ a").means("a")["pairs"][0]
+        assert pair["ratio"] == pytest.approx(expected)

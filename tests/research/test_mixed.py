@@ -9,7 +9,6 @@ from oracles import findings
 from scipy.linalg import block_diag
 
 import leastwise as lw
-from leastwise.numerics.core.bins import Pattern
 
 
 def classes(rng, rows=240, schools=12):
@@ -194,7 +193,21 @@ def test_too_many_crossed_effects_are_refused_and_as_many_nested_ones_are_not(rn
         lw.fit(table, formula="y ~ (1 | a) + (1 | c)")
 
 
-def test_the_border_refuses_an_entry_outside_the_bins():
-    for counts, columns in (([2], [0, 4]), ([3], [0, 1]), ([-1, 3], [0, 1])):
-        with pytest.raises(ValueError, match="The core was given"):
-            Pattern(np.array(counts), np.array(columns), 4, 2)
+@pytest.mark.parametrize("log", ["log", "log2"])
+def test_a_logged_target_is_predicted_by_its_mean_in_a_new_group(rng, log):
+    group, x = np.repeat(np.arange(3000), 4), rng.uniform(0, 2, 12_000)
+    effects = rng.normal(size=(2, 3000))[:, group]
+    y = np.exp(x + 0.8 * effects[0] + 0.5 * effects[1] * x + 0.6 * rng.normal(size=12_000))
+    table = pd.DataFrame({"g": [f"g{n}" for n in group], "x": x, "y": y})
+    model = lw.fit(table, formula=f"{log}(y) ~ x + (x | g)")
+    new = pd.DataFrame({"g": "new", "x": [0.0, 1.0, 2.0]})
+    variance = 0.8**2 + (0.5 * new.x) ** 2 + 0.6**2
+    found = model.predict_table(new, interval=0.9)
+    assert_allclose(found["prediction"], np.exp(new.x + variance / 2), rtol=0.1)
+    assert_allclose(found["prediction_upper"], np.exp(new.x + 1.645 * variance**0.5), rtol=0.1)
+    few = lw.fit(table[:200], formula=f"{log}(y) ~ x + (x | g)")
+    rows = new.assign(g=["g1", "new", "new"])
+    for scored in in_each_database(few, rows):
+        assert_allclose(scored, few.predict(rows), rtol=1e-12)
+    case = model.what_if({"x": 1.0})
+    assert case["prediction"] == pytest.approx(found["prediction"][1])

@@ -188,8 +188,8 @@ class Separated(Record, frozen=True, omit_defaults=True):
 class RandomEffects(Record, frozen=True, omit_defaults=True):
     """The random effects of one group: q columns, each with a coefficient for every level.
 
-    The fields from `values` on are set by the fit. `inference.results.random_errors` explains the
-    last two, in which each level's matrix is one row.
+    The fields from `values` on are set by the fit. `inference.results.random_errors` explains
+    `errors` and `shares`, in which each level's matrix is one row.
     """
 
     group: Effect
@@ -199,6 +199,7 @@ class RandomEffects(Record, frozen=True, omit_defaults=True):
     root: np.ndarray | None = None  # root @ root.T is the covariance of a level's effects
     errors: np.ndarray | None = None  # q x the columns of this group and the later ones
     shares: np.ndarray | None = None  # q x the columns of the coefficients' root
+    lift: float = 0.0  # for a logged target, what a new level's mean gains per unit of its variance
 
     @property
     def width(self) -> int:

@@ -80,6 +80,22 @@ def random_part(design: Design, random: RandomEffects, block: Block) -> Array:
     return np.asarray(np.einsum("na,na->n", z, random.values[numbers]) * (numbers >= 0))
 
 
+def random_variances(design: Design, random: RandomEffects, block: Block) -> Array:
+    """The variance, over a group's levels, of what its random effects add to each row."""
+    return np.asarray(np.square(random_columns(design, random, block) @ random.root).sum(axis=1))
+
+
+def new_level_lift(design: Design, random: RandomEffects, block: Block) -> Array:
+    """What turns the prediction of a logged target for a new level into the mean over all levels.
+
+    It is a multiple of the effect's variance v, as for a normal one: E exp(effect) = exp(v / 2).
+    """
+    if not random.lift:
+        return np.zeros(block.size)
+    variances = random_variances(design, random, block)
+    return np.asarray(random.lift * variances * (random.numbers(block) < 0))
+
+
 def _terms(design: Design, block: Block, exact: bool) -> Matrix:
     """The model matrix of a block without offsets. A block that already is one is not copied."""
     slab = block.slab

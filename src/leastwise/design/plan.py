@@ -57,11 +57,12 @@ class Roles:
 
 
 class Adoption(NamedTuple):
-    """The name of an adoption() term, and the columns of its panel."""
+    """The name of an adoption() term, the columns of its panel, and its treatment."""
 
     term: str
     unit: str
     period: str
+    treatment: Expression
 
 
 @dataclass
@@ -185,9 +186,10 @@ class Plan:
 
     @property
     def never_filled(self) -> list[str]:
-        """The inputs whose missing values are never imputed: offsets, groups and lags."""
+        """The inputs whose missing values are never imputed: offsets, groups, lags, a treatment."""
         of_offsets = (name for each in self.offsets for name in columns_in(each))
-        return [*of_offsets, *chain(*self.groupings), *self.lagged]
+        treatment = columns_in(self.adoption.treatment) if self.adoption else []
+        return [*of_offsets, *treatment, *chain(*self.groupings), *self.lagged]
 
     @property
     def required(self) -> list[str]:

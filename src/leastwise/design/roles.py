@@ -232,19 +232,23 @@ def _adoption(table: Table, plan: Plan, term: str) -> Adoption:
 
     That shows in the `time` option, in a column of dates, or in a name such as year.
     """
-    if [len(effect) for effect in plan.effects] != [1, 1] or term not in map(
-        plan.name_of, plan.atoms
-    ):
+    atom = next((each for each in plan.atoms if plan.name_of(each) == term), None)
+    if [len(effect) for effect in plan.effects] != [1, 1] or atom is None:
         raise UsageError(
             f"{term} takes two effects, of units and of periods, as in y ~ {term} | state + year. "
             "Give any others as terms, with C(...)."
         )
 
     def is_time(name: str) -> tuple[bool, bool]:
-        is_date = "date" in (table.info(name).form, table.info(name).also)
-        return name == plan.time, is_date or name.casefold() in _PERIODS
+        return name == plan.time, looks_like_periods(table, name)
 
-    return Adoption(term, *sorted(plan.absorbed, key=is_time))
+    unit, period = sorted(plan.absorbed, key=is_time)
+    return Adoption(term, unit, period, atom.expression)
+
+
+def looks_like_periods(table: Table, name: str) -> bool:
+    """Whether a column holds dates, or has a name such as year."""
+    return "date" in (table.info(name).form, table.info(name).also) or name.casefold() in _PERIODS
 
 
 def _as_share(plan: Plan, trials: str) -> None:

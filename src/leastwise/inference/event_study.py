@@ -1,5 +1,6 @@
 """The effect of a treatment by time since adoption, under the model's own kind of errors."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from leastwise.fitting.adoption.study import Events
 from leastwise.fitting.optimum import Fitted
 from leastwise.inference.coefficients import COVERAGE
+from leastwise.inference.covariances.clustered import Clustered
 from leastwise.inference.covariances.covariance import Covariance, Vcov, wald
 from leastwise.inference.results.record import EventTime, Figures
 from leastwise.numerics.arrays import Array, finite, row_lengths
@@ -31,6 +33,8 @@ def event_study(fitted: Fitted, covariance: Covariance, vcov: Vcov | None) -> Ev
     if fitted.imputation is None:
         return None
     study = fitted.imputation.study
+    if isinstance(covariance, Clustered):
+        covariance = replace(covariance, watched=())  # which are the model's terms
     times = []
     pretrend: Figures = {}
     for events in (study.leads(), study.later()):

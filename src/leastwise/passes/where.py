@@ -128,26 +128,28 @@ class _Marked(WrappedTable):
         return [_MarkedPart(part, self._condition, self._request) for part in self._inner.parts()]
 
     def notes(self) -> list[str]:
+        tests = levels_in(self._condition)
         return [
             *self._inner.notes(),
-            *filter(None, map(self._if_unseen, levels_in(self._condition))),
+            *filter(None, (if_unseen(self._inner, e, self._request) for e in tests)),
         ]
 
-    def _if_unseen(self, wanted: HasLevel) -> str | None:
-        """A note that no row has a level which the condition names, or None if some row has it.
 
-        A mistyped level would otherwise go unnoticed. The search stops at the first block with the
-        level.
-        """
-        seen = set[str]()
-        request = {wanted.column: self._request[wanted.column]}
-        try:
-            for block in (each for part in self._inner.parts() for each in part.blocks(request)):
-                if wanted.level in (names := labels_in(block, wanted.column).names):
-                    return None
-                seen.update(names if len(seen) < 1000 else ())
-        except MisalignedError:
-            self.realign()
-            return self._if_unseen(wanted)
-        hint = did_you_mean(wanted.level, seen)
-        return f"No row has {quoted(wanted.level)} as its {wanted.column}.{hint}"
+def if_unseen(table: Table, wanted: HasLevel, forms: Request) -> str | None:
+    """A note that no row has a level which a comparison names, or None if some row has it.
+
+    A mistyped level would otherwise go unnoticed. The search stops at the first block with the
+    level.
+    """
+    seen = set[str]()
+    request = {wanted.column: forms[wanted.column]}
+    try:
+        for block in (each for part in table.parts() for each in part.blocks(request)):
+            if wanted.level in (names := labels_in(block, wanted.column).names):
+                return None
+            seen.update(names if len(seen) < 1000 else ())
+    except MisalignedError:
+        table.realign()
+        return if_unseen(table, wanted, forms)
+    hint = did_you_mean(wanted.level, seen)
+    return f"No row has {quoted(wanted.level)} as its {wanted.column}.{hint}"

@@ -282,7 +282,7 @@ def _notes(family: Family, matrix: ModelMatrix, series: Series | None) -> list[s
         if unlagged := matrix.counts.unlagged:
             notes[-1] += f"; {counted(unlagged, 'row')} with no earlier value dropped"
     if plan.adoption is not None:
-        term, unit, period = plan.adoption
+        term, unit, period, _ = plan.adoption
         notes.append(
             f"{term} is the average effect on the treated rows, against a fit to the untreated "
             f"ones; the units are {unit}, and the periods {period}"

@@ -160,9 +160,9 @@ def _diagnose(spec: ModelSpec, fitted: Fitted) -> Checked:
         fitted.sample.design,
         training_rows=fitted.totals.rows,
         precise=fitted.precise,
-        penalised=spec.penalty.present
-        or fitted.penalty.shrinks_all
-        or bool(fitted.mixed or fitted.imputation),
+        has_leverage=not (
+            spec.penalty.present or fitted.penalty.shrinks_all or fitted.mixed or fitted.imputation
+        ),
         smoothing=fitted.penalty.smoothing,
         clusters=fitted.sample.matrix.frame.plan.cluster_columns,
         seed=spec.split.seed,

@@ -116,9 +116,9 @@ def revisit(fit: Fit, table: Table, runner: Runner) -> tuple[Fit, Points]:
         fit.design,
         training_rows=result.rows.used,
         precise=result.solver.precision == "double-double",
-        penalised=result.penalty != "none"
-        or bool(result.auto)
-        or any(map(is_smooth, fit.design.terms)),  # whose smoothing is not saved
+        has_leverage=result.penalty == "none"
+        and not (result.auto or result.random or result.event_study)
+        and not any(map(is_smooth, fit.design.terms)),  # whose smoothing is not saved
     )
     checked = check_each_class(check, fit.estimate, encoded_rows(fit, table, runner))
     findings = [finding for finding in result.findings if finding.code not in CODES]

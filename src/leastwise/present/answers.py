@@ -127,7 +127,9 @@ def explanation_notes(fit: Fit, found: Explanation) -> list[str]:
     if fit.design.effects:
         notes.append("Each row keeps its own absorbed effects.")
     if fit.design.random:
-        notes.append("Each row keeps its group's own effects. The changes are the average group's.")
+        notes.append(
+            "Each row starts from its group's own level, and changes by the average slopes."
+        )
     if fit.design.effects and predicts_chances(fit):
         note = "Effects that rest on few rows each make a change in chance come out too small."
         has_intervals = fit.predictor.vcov_root is not None

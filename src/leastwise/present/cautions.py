@@ -25,6 +25,7 @@ GRAVE = {
     "unsettled-variance": "The rows do not settle how the groups differ.",
     "staggered": "A two-way fit misjudges a treatment that starts at different times.",
     "pre-trend": "The treated were already changing before the treatment.",
+    "no-comparison": "The effect is that of only some of the treated rows.",
     "ties": "Many rows have the same value.",
     "few-rows": "There are few rows for this model.",
     "absorbed": "An effect could not be measured.",

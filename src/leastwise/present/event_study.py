@@ -34,4 +34,8 @@ def event_notes(fit: Fit) -> list[str]:
             f"Trend before adoption: F {number(figures['pretrend_statistic'], 4)} "
             f"(p {p_value(figures['pretrend_p_value'])}); a small p speaks against parallel trends"
         )
+    elif times[0].time < 0:
+        notes.append(
+            "Trend before adoption: no joint test, since too few units are seen that early"
+        )
     return notes

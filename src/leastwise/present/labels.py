@@ -18,6 +18,9 @@ class Labels:
         counts = Counter(own.values())
         own = {n: label if counts[label] == 1 else f"{label} ({n})" for n, label in own.items()}
         self._labels = own | dict(given)
+        for each in (each for fit in fits for each in fit.design.derived if each.cuts):
+            if each.derived and each.derived[1] in self._labels:  # bands take their number's
+                self._labels.setdefault(each.name, self._labels[each.derived[1]])
 
     def of(self, name: str) -> str:
         """The label of a column or of any other name, or else that name."""

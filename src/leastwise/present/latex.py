@@ -22,7 +22,7 @@ _LATEX = {
 
 def escaped(text: str) -> str:
     """Text as LaTeX prints it unchanged."""
-    return "".join(_LATEX.get(char, char) for char in safe(text))
+    return re.sub(r"-(?=-)", "-{}", "".join(_LATEX.get(char, char) for char in safe(text)))
 
 
 def figure(text: str) -> str:

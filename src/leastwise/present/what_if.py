@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.design.design import Input
 from leastwise.errors import counted, did_you_mean, listing, quoted
 from leastwise.inference.questions.absorbed import predicts_chances
+from leastwise.inference.questions.contribution import ANY_OTHER
 from leastwise.inference.questions.what_if import Case, settable
 from leastwise.inference.results.extrapolation import far_future
 from leastwise.inference.results.prediction import EXTRAPOLATED, SEPARATED
@@ -143,8 +144,9 @@ def _reasons(fit: Fit, case: Case, found: dict[str, Any], at: int, digits: int) 
     hidden = [name for name in ranked if name in found["assumed"]][_MOST_ASSUMED:]
     values = {name: _shown(each) for name, each in (found["given"] | found["assumed"]).items()}
     word = "typical" if fit.typical else "assumed"
+    named = [name for name, value in found["assumed"].items() if value != ANY_OTHER]
     lines = [
-        (f"{name} = {values[name]}" + f" ({word})" * (name in found["assumed"]), changes[name])
+        (f"{name} = {values[name]}" + f" ({word})" * (name in named), changes[name])
         for name in ranked
         if name not in hidden
     ]

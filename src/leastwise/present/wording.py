@@ -29,6 +29,7 @@ _SHAPES = {
     "all": "any value at all",
     "none": "empty, since the instruments disagree",
 }
+MIXED_MODEL = "Linear mixed model"
 
 
 def title(fit: Fit) -> str:
@@ -38,7 +39,7 @@ def title(fit: Fit) -> str:
     if result.positive_class is not None:
         target = f"P({target} = {result.positive_class})"
     if result.random:
-        return f"Linear mixed model of {target}"
+        return f"{MIXED_MODEL} of {target}"
     stage = "instruments" if result.instruments else "staggered adoption" * bool(result.event_study)
     return f"{fit.family.title} of {target}{stage and f', with {stage}'}"
 

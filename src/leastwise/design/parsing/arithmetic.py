@@ -21,7 +21,7 @@ from leastwise.design.expression import (
 )
 from leastwise.design.parsing import idioms
 from leastwise.design.parsing.tokens import Token, Tokens
-from leastwise.errors import LeastwiseError, quoted
+from leastwise.errors import LeastwiseError, listing, quoted
 from leastwise.messages import option
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.labels import level_name
@@ -65,10 +65,26 @@ class ArithmeticParser:
             if token.kind == "name" and (found := idioms.from_stata(token.text)):
                 for each in found[1]:
                     self.columns.find(each)
-                raise self.tokens.error(f"for Stata's notation, write {found[0]}", token) from None
+                terms = idioms.all_from_stata(self.tokens.formula[token.start :])
+                raise self.tokens.error(f"for Stata's notation, write {terms}", token) from None
+            if len(unknown := self._parameters()) > 1:
+                problem = f"the table has no columns {listing(unknown)}. If they are parameters: "
+                raise self.tokens.error(problem + idioms.NON_LINEAR, token) from None
             raise
         self.mentioned.add(name)
         return Variable(name)
+
+    def _parameters(self) -> list[str]:
+        """The names that are not columns, in a formula that reads like a curve for R's nls."""
+        if not idioms.CURVE.search(self.tokens.formula):
+            return []
+        unknown = []
+        for name in dict.fromkeys(self.tokens.names_after("~")):
+            try:
+                self.columns.find(name)
+            except LeastwiseError:
+                unknown.append(name)
+        return unknown
 
     def _combined(self, operator: Any, left: Expression, right: Expression) -> Expression:
         left, right = self._in_days(operator, left, right), self._in_days(operator, right, left)

@@ -100,6 +100,8 @@ class _Parser(CallParser):
                 "in c(a, b)"
             )
         terms = self._sum({frozenset(): ()}, outermost=True)
+        if tokens.at("|") and tokens.formula.startswith("||", tokens.peek().start):
+            raise tokens.error("for Stata's || g: x, write + (x | g) or, with no slope, + (1 | g)")
         if tokens.accept("|"):
             self._after_the_bar(terms)
         if any(map(tokens.at, COMPARISONS)):

@@ -63,7 +63,15 @@ FAMILIES = {
         ("mixed", "lmer", "lmm"), "Write the random effects in the formula, as in (1 | g)"
     ),
 }
+CURVE = re.compile(
+    r"~.*(\bexp\(|/ *\(|\^ *\(?-?[A-Za-z])"
+)  # as in a * exp(b * x), or a * x / (b + x)
 _PREFIXED = re.compile(r"(i|c|ibn?|ib\d+|b\d+|[LlDd]\d*)\.(.+)")
+
+
+def all_from_stata(terms: str) -> str:
+    """Some terms, with each word of Stata's notation as a formula has it."""
+    return re.sub(r"[\w.#]+", lambda word: (from_stata(word[0]) or [word[0]])[0], terms.strip())
 
 
 def from_stata(word: str) -> tuple[str, list[str]] | None:

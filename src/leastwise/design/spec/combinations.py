@@ -8,6 +8,7 @@ lacks. The refusals, and the table in the manual, both come from these declarati
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+from leastwise.design.parsing import idioms
 from leastwise.design.plan import Plan
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import UsageError
@@ -91,14 +92,8 @@ RANDOM = Stage(
     "random effects",
     lambda spec, plan: plan and plan.random,
     needs=(P.SQUARED_ERROR, P.NAMED_TERMS),
-    purpose="leastwise fits linear mixed models, and not generalised ones (GLMMs).",
-    remedy="Allow for the groups with "
-    + option("cluster")
-    + " or "
-    + option("absorb")
-    + ", or for a numeric target use "
-    + option("family", "linear")
-    + ".",
+    purpose=idioms.MIXED_GLM + ".",
+    remedy="For a numeric target, use " + option("family", "linear") + ".",
     lacks={
         P.NEWTON_STEPS: _OWN_VARIANCES,
         P.ROW_ERRORS: "the rows of a group share errors, which its own standard errors allow for",
@@ -366,6 +361,11 @@ def check_combination(spec: ModelSpec, plan: Plan | None = None) -> None:
     if plan is not None and spec.solver.ml and not plan.random:
         raise UsageError(
             option("ml", True) + " is for a formula with random effects, such as y ~ x + (1 | g)."
+        )
+    if plan is not None and plan.adoption and spec.errors.kind == "hac":
+        raise UsageError(
+            "adoption() has no HAC errors, since the residuals of a period have lost their mean. "
+            "Leave out " + option("se") + ": clusters of units allow for serial errors."
         )
     if plan is not None and len(plan.clusters) > 1 and spec.errors.kind == "hc3":
         raise UsageError(

@@ -17,9 +17,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.errors import DataError, quoted
 from leastwise.fitting.adoption.imputation import FirstStep, Influence, Seen
 from leastwise.fitting.adoption.timing import NEVER
 from leastwise.fitting.estimate import Estimate, Scores
+from leastwise.messages import option
 from leastwise.numerics.arrays import Array, add_each, or_one
 from leastwise.numerics.matrix import Matrix
 from leastwise.passes.batches import Batch
@@ -30,13 +32,27 @@ from leastwise.tables.cells.lookup import hashes
 _MOST_SHARE = 0.9  # of a mean that one cluster may have, for it to serve that cluster's rows
 
 
+class Means(NamedTuple):
+    """The total weight and the mean effect of some sets of treated rows."""
+
+    weight: Array
+    effect: Array
+
+    @classmethod
+    def of(cls, weight: Array, total: Array) -> Means:
+        return cls(weight, total / or_one(weight))
+
+    def at(self, *index: Array) -> Means:
+        return Means(self.weight[index], self.effect[index])
+
+
 class Residuals(NamedTuple):
     """The means that come off the treated rows, and the shares that make up for them."""
 
     first: Array  # each unit's first treated period
     clusters: Array  # each unit's cluster, from 0
-    cells: Array  # the weight and the mean effect: 2 x periods of adoption x periods
-    times: Array  # likewise, 2 x periods since adoption
+    cells: Means  # by period of adoption, and by period
+    times: Means  # by periods since adoption
     overall: float
     cohort_shares: Array  # that of each unit's cluster among those that adopt with it
     treated_shares: Array  # and among all the treated
@@ -53,8 +69,8 @@ class Residuals(NamedTuple):
         means = np.full(len(rows), self.overall)
         shares = np.minimum(self.treated_shares[units], _MOST_SHARE)
         for (weight, mean), of_cluster in (
-            (self.times[:, periods - first], self.treated_shares[units]),
-            (self.cells[:, first, periods], self.cohort_shares[units]),
+            (self.times.at(periods - first), self.treated_shares[units]),
+            (self.cells.at(first, periods), self.cohort_shares[units]),
         ):
             share = np.maximum(of_cluster, weights[rows] / weight)
             means = np.where(share < _MOST_SHARE, mean, means)
@@ -66,12 +82,12 @@ class Residuals(NamedTuple):
 def residuals_of(step: FirstStep, rows: Dataset, ways: tuple[tuple[str, ...], ...]) -> Residuals:
     """The residuals of a first step, for errors that are clustered in these ways, or by unit."""
     count = step.panel.period_count
-    cells, by_unit = rows.reduce(partial(_sum, step), add_each, "Averaging effects")
-    cells = cells.reshape(2, count, count)
-    times = np.array([[np.trace(each, offset) for offset in range(count)] for each in cells])
-    overall = float(times[1].sum() / times[0].sum())
-    cells[1] /= or_one(cells[0])
-    times[1] /= or_one(times[0])
+    sums, by_unit = rows.reduce(partial(_sum, step), add_each, "Averaging effects")
+    weights, totals = sums.reshape(2, count, count)
+    cells = Means.of(weights, totals)
+    diagonals = ([np.trace(each, since) for since in range(count)] for each in (weights, totals))
+    times = Means.of(*map(np.array, diagonals))
+    overall = float(totals.sum() / weights.sum())
     clusters = _clusters(step, rows, ways)
     first = np.minimum(step.first, count)
     cohorts = np.unique(clusters * (count + 1) + first, return_inverse=True)[1]
@@ -99,13 +115,23 @@ def _sum(step: FirstStep, batch: Batch) -> list[Array]:
 
 
 def _clusters(step: FirstStep, rows: Dataset, ways: tuple[tuple[str, ...], ...]) -> Array:
-    """Each unit's cluster in the coarsest way that holds units whole, or else the unit itself."""
+    """Each unit's cluster in the coarsest of these ways, or the unit itself if there are none.
+
+    The residuals of one period have lost their means, so clusters of periods would have no noise.
+    """
     found = np.arange(len(step.first))
     for way in ways:
         least: Merge[Array] = np.minimum
         low, high = rows.reduce(partial(_extreme_hashes, step, way), least, "Clusters")
+        if not np.array_equal(low, ~high):
+            raise DataError(
+                f"Under adoption(), a cluster must hold whole units, and {quoted(':'.join(way))} "
+                "splits some. Such errors would be far too small. Leave it out of "
+                + option("cluster")
+                + "; the errors are clustered by unit unless you name wider groups."
+            )
         numbers = np.unique(low, return_inverse=True)[1]
-        if np.array_equal(low, ~high) and numbers.max() < found.max():
+        if numbers.max() < found.max():
             found = numbers
     return found
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.design.effects import Effect
+from leastwise.design.effects import Effect, Effects
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
@@ -18,7 +18,8 @@ from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.table import Table
 
 NEVER = 1 << 30  # the first treated period of a unit that has none
-_COUNTED = re.compile(r"(\D*)(\d+)(?:(\D+)(\d+))?")  # as in 2020Q1, or wave 3
+# As in 2020Q1 or wave 3, and not Q12020 or Q120, whose digits are two numbers.
+_COUNTED = re.compile(r"(?![HhMmQqSsWw]\W?\d{3})(\D*)(\d{1,4})(?:(\D+)(\d+))?")
 
 
 def period_ranks(table: Table, effect: Effect) -> Array | None:
@@ -52,13 +53,13 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Panel:
-    """The way to read `Rows` from a batch whose design has absorbed effects."""
+    """The way to read `Rows` from a batch."""
 
     column: int  # of the treatment in the model matrix
-    unit: int  # the place of the units among the effects
-    period: int
-    sizes: list[int]  # of all the effects
+    units: Effect
+    periods: Effect
     ranks: Array  # of the periods
+    absorbed: Effects | None  # the design's, which may hold either or both
 
     @property
     def period_count(self) -> int:
@@ -67,10 +68,18 @@ class Panel:
     def rows(self, batch: Batch) -> Rows:
         """The rows of a batch."""
         x = batch.x
-        assert x.members is not None
-        numbers = x.members.numbers() - np.cumsum([0, *self.sizes[:-1]])
+        units, periods = (self._numbers(each, batch) for each in (self.units, self.periods))
         treatment = x.dot(1.0 * (np.arange(x.width) == self.column), np.zeros(x.width))
-        return Rows(numbers[:, self.unit], self.ranks[numbers[:, self.period]], treatment)
+        return Rows(units, self.ranks[periods], treatment)
+
+    def _numbers(self, effect: Effect, batch: Batch) -> Array:
+        """The number of each row's level. The matrix has those of an absorbed effect at hand."""
+        names = [each.name for each in self.absorbed.each] if self.absorbed else []
+        if effect.name not in names:
+            return Effects((effect,)).members(batch.block).numbers()[:, 0]
+        assert self.absorbed is not None and batch.x.members is not None
+        at = names.index(effect.name)
+        return batch.x.members.numbers()[:, at] - sum(self.absorbed.sizes[:at])
 
 
 class Timing(NamedTuple):
@@ -86,7 +95,7 @@ class Timing(NamedTuple):
         """The timing that one batch shows."""
         units, periods, treatment = panel.rows(batch)
         treated = treatment == 1
-        first = np.full(panel.sizes[panel.unit], NEVER)
+        first = np.full(len(panel.units.levels), NEVER)
         last = np.full(len(first), -1)
         np.minimum.at(first, units[treated], periods[treated])
         np.maximum.at(last, units[~treated], periods[~treated])
@@ -111,6 +120,18 @@ class Timing(NamedTuple):
     def undated(self) -> Array:
         """A mask of the units that have no row in the period before their first treated one."""
         return np.asarray((self.first < NEVER) & (self.first - self.last > 1))
+
+    @property
+    def waves(self) -> int:
+        """The fewest periods of adoption that explain the units which are seen to adopt."""
+        adopts = (self.last >= 0) & (self.first < NEVER)
+        count = 0
+        latest = -1
+        for first, last in np.unique(np.column_stack([self.first, self.last])[adopts], axis=0):
+            if last >= latest:
+                count += 1
+                latest = first
+        return count
 
     @property
     def starts(self) -> Array:

@@ -47,11 +47,12 @@ class StaggeredAdoption(AbsorbedEffects):
         while True:
             self._panel = panel = self._panel_of_sample()
             self._timing = timing = self._checked(timing_of(panel, self.rows))
-            kept = {panel.unit: timing.last >= 0, panel.period: timing.compared[panel.ranks]}
-            if (mask := np.append(kept[0], kept[1])).all():
-                break
             before = self.sample
             assert before.design.effects is not None
+            kept = {adoption.unit: timing.last >= 0, adoption.period: timing.compared[panel.ranks]}
+            mask = np.concatenate([kept[each.name] for each in before.design.effects.each])
+            if mask.all():
+                break
             effects = before.design.effects.keeping(mask)
             design = structs.replace(before.design, effects=effects)
             self.sample = before.summed_again(replace(before.layout, design=design))
@@ -71,13 +72,12 @@ class StaggeredAdoption(AbsorbedEffects):
             )
         limits.ADOPTION_PERIODS.check(len(ranks), f"Column {quoted(self._adoption.period)}")
         column = design.names.index(self._adoption.term)
-        return Panel(column, 1 - period, period, design.effects.sizes, ranks)
+        each = design.effects.each
+        return Panel(column, each[1 - period], each[period], ranks, design.effects)
 
     def _checked(self, timing: Timing) -> Timing:
         """The timing, after a check that the treatment is adopted once, and can be compared."""
-        term, unit, period = self._adoption
-        effects = self.sample.design.effects
-        assert effects is not None
+        term, unit, period, _ = self._adoption
         if not timing.is_binary:
             raise DataError(
                 f"{term} takes a column that is 1 in the treated rows and 0 in the others. If "
@@ -85,7 +85,7 @@ class StaggeredAdoption(AbsorbedEffects):
                 "start), where a unit that never adopts has a start after the last period."
             )
         if len(reverting := timing.reverting):
-            example = effects.each[self._panel.unit].levels.names[reverting[0]].as_py()
+            example = self._panel.units.levels.names[reverting[0]].as_py()
             raise DataError(
                 f"{term} needs a unit to stay treated once it is, but "
                 f"{counted(len(reverting), 'level')} of {unit}, such as {quoted(example)}, "
@@ -120,7 +120,7 @@ class StaggeredAdoption(AbsorbedEffects):
                 "effect within some groups, fit each with " + option("by") + "."
             )
         times = event_times(self._timing, panel.period_count)
-        limits.LEVEL_BYTES.check(8 * len(times) * sum(panel.sizes), "The event study")
+        limits.LEVEL_BYTES.check(8 * len(times) * len(origin.shares), "The event study")
         undated = self._timing.undated
         dated = (self._timing.first < NEVER) & ~undated
         step = FirstStep(panel, self._timing.first, dated, times, first.state())

@@ -48,6 +48,14 @@ def whole_terms(design: Design) -> dict[tuple[str, ...], list[Span]]:
     return found
 
 
+def title_of(parts: tuple[str, ...], spans: list[Span]) -> str:
+    """The name of one of the `whole_terms`. If it has just one power of a poly(), it names that."""
+    names = ({name_of((term[at],)) for term, _ in spans} for at in range(len(parts)))
+    return ":".join(
+        part if len(own) > 1 else own.pop() for part, own in zip(parts, names, strict=True)
+    )
+
+
 @one_blas_thread()
 def anova(fit: Fit, kind: int) -> Anova:
     """The test of each term, of type 2 or 3."""
@@ -60,7 +68,7 @@ def anova(fit: Fit, kind: int) -> Anova:
     tests = []
     notes = []
     for parts, spans in terms.items():
-        name = ":".join(parts)
+        name = title_of(parts, spans)
         relatives = [s for other, each in terms.items() if set(parts) < set(other) for s in each]
         try:
             weights = _hypothesis(known, spans, relatives, kind)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.design.design import columns_of
-from leastwise.design.expression import PREDICTOR, Call, inverse, of_predictor
+from leastwise.design.expression import LOG_UNITS, PREDICTOR, Call, Variable, inverse, of_predictor
 from leastwise.errors import UsageError
 from leastwise.inference.coefficients import COVERAGE
 from leastwise.inference.contrasts.grid import Grid
@@ -123,8 +123,8 @@ def _errors(fit: Fit, values: Array, roots: Array) -> tuple[Array, Array]:
     df = np.full(len(values), errors.df or np.inf)
     if fit.predictor.satterthwaite:
         df = fit.predictor.satterthwaite.of_each(roots)
-    stderr = row_lengths(roots) + 0 * values
-    return stderr, df + 0 * stderr
+    stderr = np.where(np.isnan(values), np.nan, row_lengths(roots))
+    return stderr, np.where(np.isnan(stderr), np.nan, df)
 
 
 def _means(fit: Fit, values: Array, roots: Array) -> list[Mean]:
@@ -145,10 +145,14 @@ def _means(fit: Fit, values: Array, roots: Array) -> list[Mean]:
     ]
 
 
-def has_ratios(fit: Fit) -> bool:
-    """Whether the exponential of a difference is a ratio: of odds, or of the target's means."""
-    is_logged = inverse(fit.design.target.expression)[1] == Call("exp", PREDICTOR)
-    return fit.family.ratio is not None or (is_logged and fit.family.link.additive)
+def _unit_of_ratios(fit: Fit) -> float | None:
+    """The difference that is a ratio of e, in odds or in the target's means; None if none is."""
+    if fit.family.ratio is not None:
+        return 1.0
+    match fit.design.target.expression:
+        case Call(function, Variable()) if fit.family.link.additive:
+            return {"log": 1.0, **LOG_UNITS}.get(function)
+    return None
 
 
 def _pairs(fit: Fit, values: Array, roots: Array, levels: int) -> list[Difference]:
@@ -157,9 +161,9 @@ def _pairs(fit: Fit, values: Array, roots: Array, levels: int) -> list[Differenc
     reach = stderr * range_critical_values(COVERAGE, levels, df)
     figures = np.array([values, stderr, df, p_values, values - reach, values + reach])
     pairs = [Difference("", *map(finite, each)) for each in figures.T]  # type: ignore[arg-type]
-    if not has_ratios(fit):
+    if (unit := _unit_of_ratios(fit)) is None:
         return pairs
     return [
         replace(each, ratio=finite(a), ratio_low=finite(b), ratio_high=finite(c))
-        for each, (a, b, c) in zip(pairs, np.exp(figures[[0, 4, 5]]).T, strict=True)
+        for each, (a, b, c) in zip(pairs, np.exp(figures[[0, 4, 5]] / unit).T, strict=True)
     ]

@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from leastwise.design.design import Category, Design, Factor, Number, Term, columns_of
+from leastwise.design.design import OTHER, Category, Design, Factor, Input, Number, Term, columns_of
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.design.splines import Spline
 from leastwise.errors import UsageError, listing
@@ -20,6 +20,7 @@ from leastwise.inference.contrasts.anova import (
     identity_of,
     residual_squares,
     term_test,
+    title_of,
     whole_terms,
 )
 from leastwise.inference.contrasts.records import Anova, TermTest
@@ -53,10 +54,11 @@ def _compared(small: Fit, large: Fit) -> Anova:
     _check_alike(small, large)
     if lacking := _not_in(small, large):
         raise UsageError(
-            f"Neither model contains the other: the larger lacks {listing(lacking)}. Compare "
-            "such models by their AIC, or add those terms to the larger."
+            f"As they are written, neither model has all the other's terms: the larger lacks "
+            f"{listing(lacking)}. Write it as the smaller with terms added, or compare their AIC."
         )
     _check_rows(small, large)
+    _check_columns(small, large)
     df = _parameters(large) - _parameters(small)
     if not df:
         raise UsageError("The two models are the same, however their terms are written.")
@@ -107,7 +109,7 @@ def _by_likelihood(small: Fit, large: Fit, name: str, df: int) -> Anova:
         remedy = " Fit both with " + option("ml", True) + "." if large.design.random else ""
         raise UsageError("One of the models has no likelihood to compare." + remedy)
     statistic = max(2 * (higher - lower), 0.0)
-    variances = [sum(each.parameters for each in fit.design.random) for fit in (small, large)]
+    variances = [sum(each.width for each in fit.design.random) for fit in (small, large)]
     notes = [_AT_A_BOUND] if variances[0] != variances[1] else []
     test = TermTest(name, df, statistic, chi_square_tail(statistic, df))
     return Anova(None, "likelihood ratio", "chi-square", [test], notes)
@@ -152,6 +154,25 @@ def _check_alike(small: Fit, large: Fit) -> None:
             raise UsageError(f"The two models have different {what}, so they cannot be compared.")
     if large.result.bounds:
         raise UsageError("Models with bounds cannot be compared, since no simple test holds.")
+
+
+def _check_columns(small: Fit, large: Fit) -> None:
+    """A check that a column of both models has the same values in both, once it is prepared."""
+
+    def prepared(column: Input) -> tuple[object, ...]:
+        levels = set(column.levels or ())
+        return column.fill, levels if OTHER in levels else None
+
+    for each in small.design.inputs:
+        if prepared(each) != prepared(large.design.columns.get(each.name, each)):
+            raise UsageError(
+                f"The two models fill the gaps or pool the rare levels of {each.name} differently, "
+                "so neither contains the other. Fit both without "
+                + option("missing")
+                + " and "
+                + option("min_count")
+                + "."
+            )
 
 
 def _check_rows(small: Fit, large: Fit) -> None:
@@ -209,7 +230,7 @@ def _not_in(fit: Fit, other: Fit) -> list[str]:
     ]
     terms = [*design.terms, *absorbed]
     found = [
-        ":".join(parts)
+        title_of(parts, spans)
         for parts, spans in whole_terms(fit.design).items()
         if not all(_is_spanned(term, terms, design) for term, _ in spans)
     ]
@@ -222,7 +243,11 @@ def _not_in(fit: Fit, other: Fit) -> list[str]:
     for each in fit.design.random:
         for names in (each.names[at] for at in each.spans):
             if not any(group == {*each.group.columns} and has >= {*names} for group, has in blocks):
-                found.append(f"({' + '.join(names)} | {each.group.name})")
+                shown = f"({' + '.join(names)} | {each.group.name})"
+                apart = {
+                    name for group, has in blocks if group == {*each.group.columns} for name in has
+                }
+                found.append(f"correlations in {shown}" if apart >= {*names} else shown)
     return found
 
 

@@ -61,21 +61,21 @@ def check_residuals(
     *,
     training_rows: int,
     precise: bool,
-    penalised: bool,
+    has_leverage: bool,
     smoothing: Array | None = None,
     clusters: tuple[str, ...] = (),
     seed: int = 0,
 ) -> Checked:
     """The diagnostics of a model on any rows that have the target, in two passes.
 
-    A penalised fit has no leverage. A fit with splines has, at the `smoothing` that it chose.
+    A penalised, mixed or imputed fit has no leverage. One with splines has, at its `smoothing`.
     """
     if (first := rows.first()) is None:
         raise DataError(f"{rows.table.name} has no row that the model can score.")
     auxiliary = hat = None
     if len(design.names) <= min(limits.SUMMARY_TERMS.most, training_rows - 3):
         auxiliary = auxiliary_regressions(design, estimate, rows, first, precise, smoothing)
-        hat = None if penalised else auxiliary.hat
+        hat = auxiliary.hat if has_leverage else None
     task = partial(examine, design, estimate, hat, clusters, seed)
     residuals = rows.reduce(task, Residuals.merge, "Checking rows")
     tests = {"jarque_bera": _shape(residuals)}

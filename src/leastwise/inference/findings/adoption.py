@@ -6,15 +6,20 @@ from itertools import permutations
 import numpy as np
 
 from leastwise import limits
-from leastwise.design.design import Category, Number, Term, columns_of
+from leastwise.design.design import OTHER, Category, Number, Term, columns_of, name_of
+from leastwise.design.effects import Effect
 from leastwise.design.expression import spelt
 from leastwise.design.parsing.tokens import in_formula
-from leastwise.errors import counted
+from leastwise.design.roles import looks_like_periods
+from leastwise.errors import counted, listing
 from leastwise.fitting.adoption.timing import Panel, Timing, period_ranks, timing_of
 from leastwise.fitting.optimum import Fitted
+from leastwise.fitting.sample.model_matrix import Sample
 from leastwise.inference.event_study import EventStudy
 from leastwise.inference.results.record import Finding
 from leastwise.messages import option
+from leastwise.tables.buffers import from_strings
+from leastwise.tables.cells.lookup import Levels
 
 _PRETREND_CHANCE = 0.01
 _FEW_CLUSTERS = 3  # on either side, with fewer of which the intervals do not hold
@@ -71,8 +76,7 @@ def _staggered(fitted: Fitted) -> Iterator[Finding]:
     The first batch rules out nearly every column, so the pass is made only for a likely one.
     """
     sample = fitted.sample
-    effects = sample.design.effects
-    if effects is None or len(effects.each) < 2 or fitted.instruments or fitted.alpha:
+    if fitted.instruments or fitted.alpha or not (pairs := _units_and_periods(sample)):
         return
     columns = sample.columns
     mean = columns.mean[:-1]
@@ -84,22 +88,48 @@ def _staggered(fitted: Fitted) -> Iterator[Finding]:
     ][:_MOST_CANDIDATES]
     if not candidates or (first := sample.rows.first()) is None:
         return
-    single = [at for at, each in enumerate(effects.each) if len(each.columns) == 1]
-    for unit, period in permutations(single, 2):
-        if effects.sizes[period] > limits.ADOPTION_PERIODS.most:
-            continue
-        if (ranks := period_ranks(sample.rows.table, effects.each[period])) is None:
+    for units, periods in pairs:
+        if (ranks := period_ranks(sample.rows.table, periods)) is None:
             continue
         for at in list(candidates):
-            panel = Panel(at, unit, period, effects.sizes, ranks)
+            panel = Panel(at, units, periods, ranks, sample.design.effects)
             if len(Timing.of(panel, first).reverting):
                 continue
             timing = timing_of(panel, sample.rows)
-            starts = np.unique(timing.first[(timing.last >= 0) & (timing.first <= ranks.max())])
-            if len(starts) > 1 and not len(timing.reverting):
+            if timing.waves > 1 and not len(timing.reverting):
                 candidates.remove(at)
-                names = (effects.each[each].name for each in (unit, period))
-                yield _two_way(fitted, at, len(starts), *names)
+                yield _two_way(fitted, at, timing.waves, units.name, periods.name)
+
+
+def _units_and_periods(sample: Sample) -> list[tuple[Effect, Effect]]:
+    """The pairs of a model's effects and categories that may be those of a panel.
+
+    Unless both are absorbed, the periods must look like times.
+    """
+    design = sample.design
+    absorbed = [e for e in (design.effects.each if design.effects else ()) if len(e.columns) == 1]
+    pairs = list(permutations(absorbed, 2))
+    names = [
+        each.name
+        for each in design.categories
+        if not each.derived and each.fill is None and OTHER not in (each.levels or ())
+    ]
+    columns = [*names, *(each.name for each in absorbed)]
+    if times := [name for name in columns if looks_like_periods(sample.rows.table, name)]:
+        alone = {name_of(term) for term in design.terms if isinstance(term[0], Category)}
+        dummies = [
+            Effect((name,), Levels(from_strings(list(levels))))
+            for name in names
+            if name in alone and len(levels := design.columns[name].levels or ()) > 2
+        ]
+        pairs += [
+            (units, periods)
+            for units, periods in permutations([*absorbed, *dummies], 2)
+            if periods.name in times
+            and units.name not in times
+            and {units.name, periods.name}.intersection(names)
+        ]
+    return [each for each in pairs if len(each[1].levels) <= limits.ADOPTION_PERIODS.most]
 
 
 def _as_typed(term: Term) -> str:
@@ -125,6 +155,8 @@ def _two_way(fitted: Fitted, at: int, starts: int, unit: str, period: str) -> Fi
         f"write adoption({_as_typed(design.column_terms[at])}) in its place, with the effects "
         f"| {in_formula(unit)} + {in_formula(period)}"
     )
+    if dummies := [each.name for each in design.categories if each.name in (unit, period)]:
+        remedy += f" in place of the terms of {listing(dummies)}"
     if not fitted.family.quadratic:
         remedy += ", under " + option("family", "linear")
     return Finding(

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from leastwise.design.expression import columns_in, levels_in
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import counted, listing, quoted
 from leastwise.inference.results.record import Finding
 from leastwise.messages import option
 from leastwise.passes.model_frame import ModelFrame
 from leastwise.passes.row_filter import FilterCounts
+from leastwise.passes.where import if_unseen
 from leastwise.tables.cells.labels import look_alikes
 from leastwise.tables.table import ColumnInfo
 
@@ -65,6 +67,7 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
             if is_number and name.casefold() in _ROW_NUMBERS:
                 remedy = "If it only labels the rows, leave it out with " + option("drop") + "."
                 yield Finding("reading", [name], f"{name} was used as a number. " + remedy)
+    yield from _of_formula(frame)
     if counts.bad:
         yield _bad_rows(frame, counts)
     if counts.incomplete:
@@ -78,6 +81,20 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
     if counts.filled:
         yield _filled(frame, counts, spec.penalty.present or spec.auto)
     yield from _levels(frame, spec.penalty.present)
+
+
+def _of_formula(frame: ModelFrame) -> Iterator[Finding]:
+    """The findings about a listed level that no row has, and about a cut that R reads otherwise."""
+    plan = frame.plan
+    lists = (levels_in(each.expression) for each in plan.atoms)
+    for test in dict.fromkeys(test for each in lists if len(each) > 1 for test in each):
+        if note := if_unseen(frame.dataset.table, test, plan.request):
+            yield Finding("reading", [test.column], note)
+    for atom in dict.fromkeys(each for each in plan.atoms if len(each.cuts) == 1):
+        if (at := atom.cuts[0]) in range(2, 11):
+            [name] = columns_in(atom.expression)
+            message = f"cut({name}, {at:g}) is one cut at {at:g}, where R's makes {at:g} bands."
+            yield Finding("one-cut", [name], message + " For more bands, give each cut.")
 
 
 def _bad_rows(frame: ModelFrame, counts: FilterCounts) -> Finding:

@@ -42,11 +42,11 @@ _SPLINE_COOK = 10.0
 _SLOPE_GAP = 0.25  # in log-odds, for one standard deviation of the term
 _CLEAR_IN_CLUSTERS = 15.0  # the chi-square that must be left if each cluster counts as one row
 _FOR_GROUPS = (
-    "the standard errors may be too small. If each group has a trend of its own, give it a random "
-    "slope, as in (time | group). Or leave out the random effects, and use "
+    "the standard errors may be too small. Leave out the random effects, and use "
     + option("cluster")
     + "."
 )
+_OR_SLOPES = " Or, if each group has a trend of its own, write it as in (time | group)."
 CODES = (
     "heteroskedastic",
     "nonlinear",
@@ -146,7 +146,8 @@ def _dependence(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Find
     errors = result.standard_errors
     remedy: str | None
     if result.random:
-        remedy = _FOR_GROUPS if correlation > 0 else None
+        has_slopes = any(term for each in fit.design.random for term in each.terms)
+        remedy = _FOR_GROUPS + _OR_SLOPES * (not has_slopes) if correlation > 0 else None
     elif errors is not None:
         remedy = _for_errors(correlation, checked, errors, remedies)
     elif correlation > 0 and remedies.was_told_to_shuffle:

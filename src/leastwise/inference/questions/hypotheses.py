@@ -305,4 +305,6 @@ class _Parser:
         ):
             return self.error("put * between a number and a term")
         hint = did_you_mean(word, [*self._names.places, *self._names.groups])
+        if not hint and self._names.places:
+            hint = f" Its terms are named as in {quoted(list(self._names.places)[-1])}."
         return UsageError(f"{self.error(f'the model has no term {quoted(word)}')!s}{hint}")

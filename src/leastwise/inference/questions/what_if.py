@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.design.design import Category, Input, is_plain
+from leastwise.design.design import Category, Input, columns_of, is_plain
 from leastwise.inference.questions.contribution import ANY_OTHER
 from leastwise.inference.results.intervals import Interval, weights_of_a_range, why_no_interval
 from leastwise.inference.results.prediction import Scored, Scorer, in_own_units
@@ -70,10 +70,15 @@ def assumed_beside(fit: Fit, given: Block, names: Collection[str]) -> dict[str, 
 
     They are the typical ones, but that nested categories go together. An outer category follows a
     settled inner one. An inner one that is not settled first takes a level within its settled outer
-    ones.
+    ones. A group of random effects that nothing settles is a new one.
     """
-    nested = fit.nested or []
+    design = fit.design
+    groups = {name for each in design.random for name in each.group.columns}
+    follows = (each.outer for each in fit.nested or () if each.inner in names)
+    new = groups.difference(names, follows, *map(columns_of, design.terms))
+    nested = [each for each in fit.nested or () if not new & {each.inner, each.outer}]
     values = typical_values(fit)
+    values |= {name: ANY_OTHER for name in new if not design.columns[name].is_number}
     settled = {name for each in nested for name in (each.inner, each.outer) if name in names}
     for name in settled:
         labels = labels_in(given, name)

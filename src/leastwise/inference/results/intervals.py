@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.checks import check_number
 from leastwise.design.design import Noise, undoing
+from leastwise.design.encode import new_level_lift
 from leastwise.design.expression import Expression, Variable, inverse, of_predictor
 from leastwise.errors import UsageError
 from leastwise.families.family import Uncertainty
@@ -111,7 +112,8 @@ def bounds(
     if fit.design.random:
         noise = predictor.scale**2 / uncertainty.weights if interval.kind == "prediction" else 0.0
         reach = half_widths(fit, block, x, noise, interval.coverage)
-        low, high = eta - reach, eta + reach
+        middle = eta - sum(new_level_lift(fit.design, each, block) for each in fit.design.random)
+        low, high = middle - reach, middle + reach
     elif interval.kind == "confidence":
         low, high = fit.family.confidence_interval(eta, uncertainty)
     elif fit.scatter:

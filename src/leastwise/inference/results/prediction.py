@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from leastwise.design.design import Design, undoing
-from leastwise.design.encode import encode
+from leastwise.design.encode import encode, new_level_lift
 from leastwise.design.estimability import LIMIT_ETA, judge
 from leastwise.design.expression import of_predictor
 from leastwise.design.screen import inspect, ready, unseen_levels
@@ -94,6 +94,10 @@ class Screened:
         for reason, mask in judged.unscored.items():
             self.mark(np.flatnonzero(mask), reason)
         self.x = judged.x
+        for random in (each for each in design.random if each.lift):
+            self.x = replace(
+                self.x, offset=self.x.offset + new_level_lift(design, random, self.block)
+            )
         self.sides = judged.sides
         self.separated_by = judged.separated
         self.separated: Array = (judged.sides != 0) & (self.status == 0)

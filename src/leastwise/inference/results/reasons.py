@@ -36,7 +36,7 @@ from leastwise.design.design import (
     part_of,
     width_of,
 )
-from leastwise.design.encode import encode, random_part
+from leastwise.design.encode import encode, new_level_lift, random_part
 from leastwise.design.expression import evaluate
 from leastwise.design.splines import Spline
 from leastwise.errors import UsageError
@@ -270,7 +270,10 @@ def offsets_and_effects(design: Design, block: Block, x: Matrix) -> list[Array]:
     if design.effects is not None:
         assert design.effects.values is not None and x.members is not None
         values += list(design.effects.values[x.members.numbers().T])
-    return values + [random_part(design, each, block) for each in design.random]
+    return values + [
+        random_part(design, each, block) + new_level_lift(design, each, block)
+        for each in design.random
+    ]
 
 
 def _blended(owners: list[Owners]) -> Owners:

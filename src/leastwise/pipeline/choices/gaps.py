@@ -8,6 +8,7 @@ of them. A row without a target is of no use under any policy, so it counts for 
 from leastwise.design.plan import Plan
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError, counted, listing, quoted
+from leastwise.fitting.adoption.starts import check_empty_starts
 from leastwise.inference.results.record import Choice
 from leastwise.messages import joined, option
 from leastwise.passes.row_filter import FilterCounts
@@ -30,6 +31,7 @@ class EmptyColumnsError(Exception):
 
 def check_gaps(spec: ModelSpec, plan: Plan, counts: FilterCounts) -> None:
     """A check of the first pass's counts for mostly empty columns, and for too few rows left."""
+    check_empty_starts(plan, counts)
     if spec.rows.missing != "auto" or not counts.answered:
         return
     rows = sum(counts.kept) + counts.answered

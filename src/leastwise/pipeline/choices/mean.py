@@ -3,13 +3,20 @@
 If log(y) = eta + e, the mean of y is exp(eta) times the mean of exp(e). That factor is taken from
 the training residuals (Duan, 1983, "Smearing estimate: a nonparametric retransformation method").
 A model that can be updated keeps no residuals, so it takes the factor of normal ones, exp(s^2 / 2).
+
+A mixed model's residuals are smaller than its noise, so its factor makes up the difference. A row
+of a new group also gains the variance between groups: see `design.encode.new_level_lift`.
 """
 
 import math
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from leastwise.design.design import Design
+from leastwise.design.encode import random_part, random_variances
 from leastwise.design.expression import (
     LOG_UNITS,
     Arithmetic,
@@ -21,10 +28,13 @@ from leastwise.design.expression import (
     of_predictor,
 )
 from leastwise.design.spec.model_spec import ModelSpec
+from leastwise.fitting.estimate import Estimate
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.selection.log_target import duan_factor
 from leastwise.inference.results.record import Choice
 from leastwise.messages import option
+from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import Batch
 from leastwise.tables.table import Block
 
 # asinh(y) is a log but near zero, and takes the same factor if its residuals are symmetric.
@@ -45,7 +55,38 @@ def with_smearing(fitted: Fitted, spec: ModelSpec) -> Fitted:
         factor = float(np.exp(totals.pearson / totals.weight / unit**2 / 2))
     else:
         factor = duan_factor(fitted, unit)
+    if fitted.mixed is not None:
+        shortfall = fitted.estimate.scale**2 * totals.rows - totals.sums["mse"][0]
+        factor *= float(np.exp(shortfall / totals.weight / unit**2 / 2))
+        fitted = _lifted(fitted, unit, factor)
     return fitted.smeared(factor) if 0 < factor < math.inf else fitted
+
+
+def _lifted(fitted: Fitted, unit: float, factor: float) -> Fitted:
+    """The mixed model with the lift that its training rows would need, were all their groups new.
+
+    It is Duan's estimate again: with it, those rows' ratios to their predictions average 1. One
+    pass tries a range of lifts about that of normal effects, which is 1 / (2 unit).
+    """
+    design = fitted.sample.design
+    lifts = np.linspace(0, 2, 33) / unit
+    task = partial(_sum_ratios, design, fitted.estimate, unit, lifts)
+    sums = fitted.sample.rows.changed(steps=()).sum(task, "Scaling")
+    excess = np.log(sums / fitted.totals.weight / factor)  # which falls as the lift grows
+    lift = float(np.interp(0.0, -excess, lifts)) if np.isfinite(excess[0]) else 0.5 / unit
+    random = tuple(structs.replace(each, lift=lift) for each in design.random)
+    return replace(fitted, sample=fitted.sample.redesigned(design.alike(random=random)))
+
+
+def _sum_ratios(
+    design: Design, estimate: Estimate, unit: float, lifts: Array, batch: Batch
+) -> Array:
+    """The weighted sum, at each lift, of the rows' ratios to their predictions in new groups."""
+    residuals = batch.y - estimate.linear_predictor(batch.x)
+    residuals += sum(random_part(design, each, batch.block) for each in design.random)
+    variances = sum(random_variances(design, each, batch.block) for each in design.random)
+    weights = batch.weights_or_ones
+    return np.array([weights @ np.exp((residuals - lift * variances) / unit) for lift in lifts])
 
 
 def _unit_of_log(target: Expression) -> float | None:
@@ -91,7 +132,11 @@ def mean_choices(spec: ModelSpec, design: Design) -> list[Choice]:
         f"Predictions are of the mean: undoing the log takes a smearing factor of {factor:.4g}"
     )
     target = design.target.expression
-    if isinstance(target, Call) and target.function != "log1p" and not _is_shifted(target.argument):
+    if design.random:
+        message += ", and for a new group one more, for the variance between groups"
+    elif (
+        isinstance(target, Call) and target.function != "log1p" and not _is_shifted(target.argument)
+    ):
         message += "; divide by it for a typical row's value"
     else:
         message += "; " + option("family", "quantile") + " predicts a typical row's value"

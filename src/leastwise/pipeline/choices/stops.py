@@ -5,6 +5,7 @@ The stop for a second table comes while the rows are read, in `passes/row_filter
 
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import DataError
+from leastwise.fitting.adoption.starts import check_zero_starts
 from leastwise.fitting.sample.model_matrix import ModelMatrix
 from leastwise.inference.findings.instruments import endogenous_finding
 from leastwise.inference.findings.missing_codes import missing_code_finding
@@ -22,6 +23,7 @@ _GOING_ON = {
 
 def check_stops(spec: ModelSpec, matrix: ModelMatrix) -> None:
     """A check, after the rows are first summed, that they show no cause which was not allowed."""
+    check_zero_starts(matrix.frame.plan, matrix.extremes)
     if "endogenous" not in spec.allowed:
         stop_at(endogenous_finding(matrix.frame))
     if "repeated-rows" not in spec.allowed:

@@ -124,7 +124,7 @@ class Writer:
         return pieces + self.by_any_level(effects, effects.values)
 
     def random_part(self, random: RandomEffects) -> str:
-        """What a group's random effects add: 0 for a new level, and null for a missing one."""
+        """What a group's random effects add: any lift for a new level, and null for a gap."""
         assert random.values is not None
         limits.LEVELS.check(random.values.size, "For SQL, the model", "Score it with predict.")
         language = self.language
@@ -134,14 +134,25 @@ class Writer:
             text = f"COALESCE({self.values.label(source)}, {language.string('')})"
             gaps = list(map(language.string, dict.fromkeys(["", *self.values.gap_words(source)])))
             pieces.append(language.case([(language.among(text, gaps), language.null)], "0e0"))
-        columns = (
+        columns = [
             self.term(term, unit.tolist(), [0.0] * len(unit)) if term else "1e0"
             for term in random.terms
             for unit in np.eye(width_of(term))
-        )
+        ]
         for column, values in zip(columns, random.values.T, strict=True):
             [lookup] = self.by_effect((random.group,), values)
             pieces.append(f"COALESCE({lookup}, 0e0) * ({column})")
+        if random.lift:
+            assert random.root is not None
+            sums = (
+                total(
+                    [f"({column}) * {literal(w)}" for column, w in zip(columns, each, strict=True)]
+                )
+                for each in random.root.T.tolist()
+            )
+            variance = total([f"({each}) * ({each})" for each in sums])
+            is_new = f"COALESCE(0e0 * {lookup}, 1e0)"
+            pieces.append(f"{is_new} * ({variance}) * {literal(random.lift)}")
         return total(pieces)
 
     def guards(self) -> list[str]:

@@ -15,6 +15,7 @@ from leastwise.present.many.keys import Keys
 from leastwise.present.many.table import table_of, table_rows
 from leastwise.present.text import Cells, Section, number, p_value, share
 from leastwise.present.values import as_text
+from leastwise.present.wording import MIXED_MODEL
 
 _MOST_TERMS = 30  # in the table of how they vary
 _MOST_ROWS = 24  # of the table of every fit
@@ -34,7 +35,14 @@ def title(many: Many) -> str:
             if many.window == "all"
             else f"window of {many.window:,} rows"
         )
-    return f"{many.title} of {targets}" + (f", for each {' and each '.join(each)}" if each else "")
+    kind = MIXED_MODEL if _random_groups(many) else many.title
+    return f"{kind} of {targets}" + (f", for each {' and each '.join(each)}" if each else "")
+
+
+def _random_groups(many: Many) -> list[str]:
+    """The groups of any random effects, which are the same in every fit."""
+    first = next(iter(many.fits.values()), None)
+    return [each.group.name for each in first.design.random] if first else []
 
 
 def setting(many: Many) -> list[str]:
@@ -55,6 +63,8 @@ def setting(many: Many) -> list[str]:
     errors = f"Standard errors: {listing(named)}"
     if len(kinds.keys() - {"none"}) > 1:
         errors += ", as each fit's residuals called for; " + option("se") + " gives all one kind"
+    if groups := _random_groups(many):
+        errors = f"Random effects of {listing(groups)}, which the errors and R² include"
     first = next(iter(many.fits.values()), None)
     choices = first.result.choices if first and len(many.targets) == 1 else []
     shared = [each.message for each in choices if each.topic in ("family", "positive_class")]

@@ -114,7 +114,7 @@ class Tally:
         named = listing([f"{name} in {self._share(count)}" for name, count in self.new.items()])
         wider = ", and a wider interval" if self.interval else ""
         return (
-            f"Training did not see the {named}. Such a row gets the average group's effects{wider}."
+            f"Training did not see the {named}. Such a row gets the average over the groups{wider}."
         )
 
     def _none(self) -> str | None:

@@ -12,10 +12,9 @@ from leastwise.inference.results.record import Fit, TermRow
 from leastwise.messages import option
 from leastwise.present.cautions import ranked
 from leastwise.present.labels import Labels
-from leastwise.present.tabulation.facts import facts_of
+from leastwise.present.tabulation.facts import Fact, facts_of
 from leastwise.present.tabulation.style import Style
 from leastwise.present.terms import names_for, split_names, terms_in_order
-from leastwise.present.text import Cells
 
 
 class Entry(NamedTuple):
@@ -35,7 +34,7 @@ class Content(NamedTuple):
     labels: list[str]
     targets: list[str]
     terms: list[Line]
-    facts: Cells  # without a header
+    facts: list[Fact]
     has_ratios: list[bool]
     style: Style
     cautions: list[str]
@@ -49,7 +48,9 @@ class Content(NamedTuple):
         if not all(self.has_ratios):
             parts.append("Standard errors in parentheses.")
         levels = enumerate(self.style.stars, 1)
-        return " ".join([*parts, ", ".join(f"{'*' * n} p < {p:g}" for n, p in levels)]).strip()
+        return " ".join(
+            [*parts, ", ".join(f"{'*' * n} p < {np.format_float_positional(p)}" for n, p in levels)]
+        ).strip()
 
     def key_lines(self, width: int) -> list[str]:
         """The `key` as one line if it fits this width, and else as a line for each sentence."""
@@ -77,8 +78,9 @@ def content(fits: Mapping[str, Fit], style: Style) -> Content:
     _check_labels(fits, style)
     labels = Labels(models, style.labels)
     shown = {name: label for fit in models for name, label in labels.of_terms(fit).items()}
-    entries = [_entries(fit, ratios) for fit, ratios in zip(models, has_ratios, strict=True)]
-    terms = _joined([(shown[n], [each.get(n) for each in entries]) for n in _names(models, style)])
+    entries = [_entries(fit, style) for fit in models]
+    lines = [(shown[n], [each.get(n) for each in entries]) for n in _names(models, style)]
+    terms = _joined([line for line in lines if any(line[1])])
     stages = [_first_stage(fit, labels) for fit in models]
     for name in dict.fromkeys(name for each in stages for name in each):
         terms.append((name, [each.get(name) for each in stages]))
@@ -127,16 +129,20 @@ def _entry(term: TermRow) -> Entry:
     return Entry(term.coef, (term.stderr,), term.p_value)
 
 
-def _entries(fit: Fit, as_ratios: bool) -> dict[str, Entry]:
-    if not as_ratios or (ratio := fit.family.ratio) is None:
-        return {term.name: _entry(term) for term in fit.result.terms}
+def _entries(fit: Fit, style: Style) -> dict[str, Entry]:
+    """A model's entries by name. Beside other terms, an intercept has no ratio worth showing."""
+    terms = fit.result.terms
+    if not style.ratios or (ratio := fit.family.ratio) is None:
+        return {term.name: _entry(term) for term in terms}
+    if style.keep is None:
+        terms = [terms[at] for at in np.flatnonzero(fit.listing.columns)] or terms
     return {
         term.name: Entry(
             getattr(term, ratio.key),
             (term.ratio_low or None, term.ratio_high or None),
             term.p_value,
         )
-        for term in fit.result.terms
+        for term in terms
     }
 
 
@@ -151,20 +157,23 @@ def _first_stage(fit: Fit, labels: Labels) -> dict[str, Entry]:
 
 
 def _target(fit: Fit, labels: Labels) -> str:
-    """The heading of a model's column. Of two classes, it names the one that is modelled."""
+    """The heading of a model's column. Of two classes, it names the one that is modelled.
+
+    Of several with no order, it names the one that the others are compared with.
+    """
     result = fit.result
     name = labels.within(result.target, columns_in(fit.design.target.expression))
+    if fit.family.by_class and not fit.family.has_order:
+        return f"{name}, against {(fit.design.target.classes or ('',))[0]}"
     return name if result.positive_class in (None, "1") else f"{name} = {result.positive_class}"
 
 
 def _names(models: list[Fit], style: Style) -> list[str]:
-    """The names of the terms to show. Intercepts come last, and have no ratio worth showing."""
+    """The names of the terms to show. Intercepts come last."""
     names = list(dict.fromkeys(term.name for fit in models for term in terms_in_order(fit)))
     if style.keep is not None:
         return _kept(models, names, style.keep)
     last = {name for fit in models for name in _intercepts(fit)}
-    if style.ratios and not last.issuperset(names):
-        return [name for name in names if name not in last]
     return sorted(names, key=last.__contains__)
 
 

@@ -20,7 +20,7 @@ def write_document(found: Content, output: BinaryIO) -> None:
 
 def write_workbook(found: Content, output: BinaryIO) -> None:
     """A step that writes a sheet that looks like the table, but holds its figures as numbers."""
-    (labels, targets), _, facts = parts_of(found, safe, str.__add__)
+    (labels, targets), _, _ = parts_of(found, safe, str.__add__)
     rows: list[list[Any]] = [[None, *map(_to_the_right, targets[1:])]]
     for name, entries in found.terms:
         above: list[Any] = [safe(name)]
@@ -30,10 +30,9 @@ def write_workbook(found: Content, output: BinaryIO) -> None:
             above.append(_as_number(value + stars, entry and entry.value))
             below.append(_as_number(error, entry and entry.errors[0]))
         rows += [above, below] if any(below) else [above]
-    for name, *cells in facts:
-        is_count = name in ("Rows", "Clusters") or name.endswith("R²")
+    for name, cells, is_figure in found.facts:
         rows.append(
-            [name, *(_as_number(each) if is_count else _to_the_right(each) for each in cells)]
+            [safe(name), *map(_as_number if is_figure else _to_the_right, map(safe, cells))]
         )
     rows += [
         [note, *[None] * len(found.labels)] for note in map(safe, (found.key, *found.cautions))

@@ -1,9 +1,11 @@
 """The lines under the coefficients of a table of models: what was fitted, to what, and how well."""
 
+from typing import NamedTuple
+
 from leastwise.inference.results.record import Fit
 from leastwise.present.labels import Labels
 from leastwise.present.tabulation.style import Style
-from leastwise.present.text import Cells, number
+from leastwise.present.text import number
 
 _SHARES = {
     "adj_r2": "Adjusted R²",
@@ -15,23 +17,32 @@ _SHARES = {
 }
 
 
-def facts_of(models: list[Fit], style: Style, labels: Labels) -> Cells:
+class Fact(NamedTuple):
+    """One line, with a cell for each model."""
+
+    name: str
+    cells: list[str]
+    is_figure: bool = False  # whether its cells are our numbers, and never a user's text
+
+
+def facts_of(models: list[Fit], style: Style, labels: Labels) -> list[Fact]:
     """A line for each fact that some model has, with an entry for each model."""
     absorbed = [fit.result.absorbed.levels if fit.result.absorbed else {} for fit in models]
+    kind = "fixed effects" if any(fit.result.random for fit in models) else "effects"
     lines = [
-        [f"{labels.of(name)} effects", *("Yes" if name in each else "No" for each in absorbed)]
+        Fact(f"{labels.of(name)} {kind}", ["Yes" if name in each else "No" for each in absorbed])
         for name in dict.fromkeys(name for each in absorbed for name in each)
     ]
     disputed = _disputed(models)
-    for facts in (
-        [_variances(fit, style, labels) for fit in models],
-        [_setting(fit, style, labels, disputed) for fit in models],
-        [_counts(fit, labels) for fit in models],
-        [_quality(fit, style) for fit in models],
+    for facts, is_figure in (
+        ([_variances(fit, style, labels) for fit in models], True),
+        ([_setting(fit, style, labels, disputed) for fit in models], False),
+        ([_counts(fit, labels) for fit in models], True),
+        ([_quality(fit, style) for fit in models], True),
     ):
         names = dict.fromkeys(name for each in facts for name in each)
-        lines += [[name, *(each.get(name, "") for each in facts)] for name in names]
-    return [line for line in lines if any(line[1:])]
+        lines += [Fact(name, [each.get(name, "") for each in facts], is_figure) for name in names]
+    return [line for line in lines if any(line.cells)]
 
 
 def _variances(fit: Fit, style: Style, labels: Labels) -> dict[str, str]:
@@ -45,7 +56,7 @@ def _variances(fit: Fit, style: Style, labels: Labels) -> dict[str, str]:
         for at, row in enumerate(block.corr):
             for other, value in zip(terms[:at], row, strict=False):
                 name = f"Correlation of {other} and {terms[at]} by {group}"
-                facts[name] = "" if value is None else f"{value:.{style.digits or 2}f}"
+                facts[name] = "" if value is None else f"{value:.{max(style.digits or 2, 2)}f}"
     return facts and facts | {"Residual SD": style.figure(fit.predictor.scale)}
 
 

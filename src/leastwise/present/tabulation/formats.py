@@ -37,7 +37,7 @@ def parts_of(
         body.append([escape(name), *(cell(value, stars) for value, stars, _ in figures)])
         if any(error for _, _, error in figures):
             body.append(["", *(cell(error, "") for _, _, error in figures)])
-    return header, body, [list(map(escape, line)) for line in found.facts]
+    return header, body, [list(map(escape, [each.name, *each.cells])) for each in found.facts]
 
 
 def _text(found: Content) -> str:
@@ -94,7 +94,7 @@ def _latex(found: Content) -> str:
     plain = [row for part in parts_of(found, str, str.__add__) for row in part]
     width = max(sum(max(map(len, each)) + 3 for each in zip(*plain, strict=True)), _LEAST_NOTE)
     notes = [
-        re.sub(r"(\*+) p < ([\d.e-]+)", r"$^{\1}p<\2$", line.replace("%", r"\%"))
+        re.sub(r"(\*+) p < ([\d.]+)", r"$^{\1}p<\2$", line.replace("%", r"\%"))
         for line in found.key_lines(width)
     ]
     cautions = (line for each in found.cautions for line in textwrap.wrap(safe(each), width))
@@ -152,13 +152,9 @@ def _csv(found: Content) -> str:
     ]
     for name, entries in found.terms:
         rows.append(line(name, ([e.value, *e.errors, e.p_value] if e else [] for e in entries)))
-    for name, *cells in [["Target", *found.targets], *found.facts]:
-        cells = (
-            [re.sub(r"(?<=\d),(?=\d)", "", each) for each in cells]
-            if name in ("Rows", "Clusters")
-            else cells
-        )
-        rows.append(line(name, ([escape(each)] for each in cells)))
+    for name, cells, is_figure in [("Target", found.targets, False), *found.facts]:
+        plain = (re.sub(r"(?<=\d),(?=\d)", "", e) if is_figure else escape(e) for e in cells)
+        rows.append(line(name, ([each] for each in plain)))
     rows += [line(each, [[]] * len(ends)) for each in found.cautions]
     return "\n".join(",".join(csv_cell(cell, ",") for cell in row) for row in rows)
 

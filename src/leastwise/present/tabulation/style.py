@@ -51,7 +51,7 @@ class Style(NamedTuple):
         """A figure such as R², or nothing if it is undefined."""
         if value is None:
             return ""
-        return share(value) if self.digits is None else self.figure(value)
+        return share(value) if self.digits is None else f"{value:.{max(self.digits, 2)}f}"
 
 
 def _levels(given: Any) -> tuple[float, ...]:
@@ -72,7 +72,7 @@ def _labels(given: Any) -> dict[str, str]:
         return {str(name): str(label) for name, label in given.items()}
     labels = {}
     name = None
-    for text in [given] if isinstance(given, str) else given:
+    for text in given if isinstance(given, list | tuple) else [given]:
         for piece in re.split(f",{_OUTSIDE_BRACKETS}", str(text)):
             if len(sides := re.split(f"={_OUTSIDE_BRACKETS}", piece, maxsplit=1)) == 2:
                 labels[name := sides[0].strip()] = sides[1].strip()
