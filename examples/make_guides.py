@@ -84,7 +84,7 @@ age, solvents = random.integers(35, 80, 6000), random.binomial(1, 0.2, 6000)
 odds = -3.3 + 0.04 * (age - 55) + 0.5 * solvents
 odds += np.log(1.8) * (smoking == "former") + np.log(3.5) * (smoking == "current")
 case = 1 * (odds > random.logistic(size=6000))
-kept = np.sort([*np.flatnonzero(case)[:200], *np.flatnonzero(1 - case)[:400]])
+kept = [*np.flatnonzero(case)[:200], *np.flatnonzero(1 - case)[:400]]
 write("cases.csv", case=case[kept], smoking=smoking[kept], age=age[kept], solvents=solvents[kept])
 
 # Regions adopt a policy in three waves. It adds 1 to jobs at once, and 1 more in each later year.

@@ -211,3 +211,9 @@ def test_a_logged_target_is_predicted_by_its_mean_in_a_new_group(rng, log):
         assert_allclose(scored, few.predict(rows), rtol=1e-12)
     case = model.what_if({"x": 1.0})
     assert case["prediction"] == pytest.approx(found["prediction"][1])
+
+
+def test_a_group_in_two_spellings_is_found(rng):
+    table = classes(rng)
+    table.loc[0, "school"] = table.school[0].upper()
+    assert "similar-levels" in findings(lw.fit(table, formula="y ~ x + (1 | school)"))

@@ -163,7 +163,7 @@ def _two_way(fitted: Fitted, at: int, starts: int, unit: str, period: str) -> Fi
         "staggered",
         design.sources([at]),
         f"{design.names[at]} is a treatment that levels of {unit} adopt in {starts:,} different "
-        "periods. A two-way fit then compares late adopters with those already treated, so if "
-        "the effect changes over time, its coefficient is biased and can even have the wrong "
-        "sign. For the average effect, " + remedy + ".",
+        "periods, so its coefficient may be biased. A two-way fit compares late adopters with "
+        "those already treated, which can even give the wrong sign if the effect changes over "
+        "time. For the average effect, " + remedy + ".",
     )

@@ -189,11 +189,16 @@ def _levels(frame: ModelFrame, penalised: bool) -> Iterator[Finding]:
         ):
             message = f"{name} is {quoted(levels[0])} in every training row, so it was left out."
             yield Finding("constant", [name], message)
-        if twins := look_alikes(levels):
-            yield Finding(
-                "similar-levels",
-                [name],
-                f"{name} has levels that differ only in case, width or punctuation: "
-                f"{listing(twins)}. They were kept apart; if they mean the same, give them one "
-                "spelling.",
-            )
+        yield from similar_levels(name, levels)
+
+
+def similar_levels(name: str, levels: list[str]) -> Iterator[Finding]:
+    """The finding that some levels of a column may be one level in several spellings."""
+    if twins := look_alikes(levels):
+        yield Finding(
+            "similar-levels",
+            [name],
+            f"{name} has levels that differ only in case, width or punctuation: "
+            f"{listing(twins)}. They were kept apart; if they mean the same, give them one "
+            "spelling.",
+        )

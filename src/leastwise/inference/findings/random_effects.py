@@ -6,9 +6,11 @@ from leastwise.design.design import RandomEffects
 from leastwise.design.parsing.tokens import in_formula
 from leastwise.errors import listing
 from leastwise.fitting.optimum import Fitted
+from leastwise.inference.findings.data import similar_levels
 from leastwise.inference.results.record import Finding
 
 _FEW_LEVELS = 5
+_MOST_SPELT = 2000  # levels; more are a machine's keys, in which case may matter
 
 
 def random_findings(fitted: Fitted) -> Iterator[Finding]:
@@ -16,6 +18,10 @@ def random_findings(fitted: Fitted) -> Iterator[Finding]:
     if (mixed := fitted.mixed) is None:
         return
     for random, lost in zip(mixed.random, mixed.lost, strict=True):
+        if len(random.group.columns) == 1 and len(random.group.levels) <= _MOST_SPELT:
+            yield from similar_levels(
+                random.group.name, sorted(random.group.levels.names.to_pylist())
+            )
         for at, count in zip(random.spans, lost, strict=True):
             if count:
                 message = _singular(random, at, count)
