@@ -1,4 +1,4 @@
-"""Findings about the variances of a mixed model."""
+"""Findings about the groups and the variances of a mixed model."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ _MOST_SPELT = 2000  # levels; more are a machine's keys, in which case may matte
 
 
 def random_findings(fitted: Fitted) -> Iterator[Finding]:
-    """The findings about variances that are zero, unsettled, or from very few levels."""
+    """The findings about look-alike levels, and variances that are zero, unsettled or from few."""
     if (mixed := fitted.mixed) is None:
         return
     for random, lost in zip(mixed.random, mixed.lost, strict=True):
