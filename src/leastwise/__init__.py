@@ -39,10 +39,13 @@ if not TYPE_CHECKING:
         """NumPy and Arrow load on first use, so the command line can catch Ctrl-C at once."""
         if name not in __all__:
             raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
-        from leastwise.model import api, model, models, tabulating
+        if name == "tabulate":  # whose writers of documents a fit should not wait for
+            from leastwise.model.tabulating import tabulate
 
-        modules = model, models, api, tabulating
-        return next(getattr(each, name) for each in modules if hasattr(each, name))
+            return tabulate
+        from leastwise.model import api, model, models
+
+        return next(getattr(each, name) for each in (model, models, api) if hasattr(each, name))
 
 
 def __dir__() -> list[str]:

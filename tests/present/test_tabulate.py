@@ -8,6 +8,7 @@ import docx
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 from markdown_it import MarkdownIt
 from oracles import HOUSES, mixed_frame
@@ -140,6 +141,13 @@ def test_a_stata_files_labels_are_saved_and_shown(rng, tmp_path):
     lw.fit(tmp_path / "t.dta", formula="y ~ a * city + abs(a)").save(tmp_path / "m.json")
     text = lw.tabulate(lw.load(tmp_path / "m.json"), labels={"y": "Pay"})
     assert "Age × Home town: " in text and "abs(Age)" in text and "Pay" in text
+
+
+def test_an_spss_files_labels_are_shown(rng, tmp_path):
+    path = str(tmp_path / "t.sav")
+    pyreadstat.write_sav(mixed_frame(rng), path, column_labels={"y": "Income", "a": "Age"})
+    text = lw.tabulate(lw.fit(path, formula="y ~ a"))
+    assert "Income" in text and "Age" in text
 
 
 def test_a_first_stage_its_clusters_and_its_caution_are_in_the_table(rng, tmp_path):

@@ -29,12 +29,11 @@ from leastwise.design.splines import Spline
 from leastwise.errors import DataError
 from leastwise.families.links import INTERCEPT as INTERCEPT
 from leastwise.numerics.arrays import Array, spans_of
-from leastwise.numerics.groups import Members
 from leastwise.numerics.matrix import Matrix
 from leastwise.records import Record, deferred
 from leastwise.tables.buffers import from_strings
 from leastwise.tables.names import array_names
-from leastwise.tables.table import NUMERIC_FORMS, Block, Form, Notation
+from leastwise.tables.table import NUMERIC_FORMS, Form, Notation
 
 OTHER = "(other)"
 MISSING = "(missing)"
@@ -222,14 +221,6 @@ class RandomEffects(Record, frozen=True, omit_defaults=True):
         """The number of variances and correlations."""
         return sum(width * (width + 1) // 2 for width in self.blocks)
 
-    def members(self, block: Block) -> Members:
-        """The level of each row of a block."""
-        return Effects((self.group,)).members(block)
-
-    def numbers(self, block: Block) -> Array:
-        """The number of each row's level, or -1 for one that training did not see."""
-        return self.members(block).numbers()[:, 0]
-
 
 class Noise(Record, frozen=True, omit_defaults=True):
     """The scatter of a new row about its mean, beyond what the family implies."""
@@ -301,6 +292,11 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     def groupings(self) -> list[Effect]:
         """The absorbed effects, and then the groups of the random effects."""
         return [*(self.effects.each if self.effects else ()), *(e.group for e in self.random)]
+
+    @property
+    def random_slopes(self) -> list[Term]:
+        """The terms that have random effects, other than intercepts."""
+        return [term for each in self.random for term in each.terms if term]
 
     @cached_property
     def has_splines(self) -> bool:
@@ -412,10 +408,9 @@ class Design(Record, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def transforms(self) -> dict[Expression, str]:
         """The expressions that can be undefined in a row, such as log(x), with their names."""
-        slopes = (term for each in self.random for term in each.terms)
         return {
             factor.expression: factor.name
-            for term in (self.offsets, *slopes, *reversed(self.terms))
+            for term in (self.offsets, *self.random_slopes, *reversed(self.terms))
             for factor in term
             if not isinstance(factor, Category) and not isinstance(factor.expression, Variable)
         }

@@ -31,6 +31,14 @@ class Effect(Record, frozen=True):
     def name(self) -> str:
         return ":".join(self.columns)
 
+    def members(self, block: Block) -> Members:
+        """The level of each row of a block."""
+        return Effects((self,)).members(block)
+
+    def numbers(self, block: Block) -> Array:
+        """The number of each row's level, or -1 for one that training did not see."""
+        return self.members(block).numbers()[:, 0]
+
 
 class Combination(Record, frozen=True):
     """A linear function of a row: (x - shift) @ coef, plus the `values` of the row's levels."""

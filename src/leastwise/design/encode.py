@@ -50,8 +50,7 @@ def with_effects(design: Design, block: Block, x: Matrix) -> tuple[Matrix, dict[
     unscored = {}
     for random in design.random:
         if random.values is not None:
-            total = random_part(design, random, block)
-            x = replace(x, offset=total if x.offset is None else x.offset + total)
+            x = _offset_by(x, random_part(design, random, block))
     if design.separated is not None:
         unscored["separated: such rows were all 0"] = design.separated.holds(x)
     if (effects := design.effects) is None:
@@ -59,9 +58,20 @@ def with_effects(design: Design, block: Block, x: Matrix) -> tuple[Matrix, dict[
     members = effects.members(block)
     x = replace(x, members=members)
     if effects.values is not None:
-        total = members.total(effects.values)
-        x = replace(x, offset=total if x.offset is None else x.offset + total)
+        x = _offset_by(x, members.total(effects.values))
     return x, effects.unscored(x, members)
+
+
+def with_lifts(design: Design, block: Block, x: Matrix) -> Matrix:
+    """The matrix with each `new_level_lift` in its offset, as a prediction needs."""
+    for random in design.random:
+        if random.lift:
+            x = _offset_by(x, new_level_lift(design, random, block))
+    return x
+
+
+def _offset_by(x: Matrix, values: Array) -> Matrix:
+    return replace(x, offset=values if x.offset is None else x.offset + values)
 
 
 def random_columns(design: Design, random: RandomEffects, block: Block) -> Array:
@@ -75,7 +85,7 @@ def random_columns(design: Design, random: RandomEffects, block: Block) -> Array
 def random_part(design: Design, random: RandomEffects, block: Block) -> Array:
     """What a group's random effects add to each row. A new level has the average ones, of zero."""
     assert random.values is not None
-    numbers = random.numbers(block)
+    numbers = random.group.numbers(block)
     z = random_columns(design, random, block)
     return np.asarray(np.einsum("na,na->n", z, random.values[numbers]) * (numbers >= 0))
 
@@ -93,7 +103,7 @@ def new_level_lift(design: Design, random: RandomEffects, block: Block) -> Array
     if not random.lift:
         return np.zeros(block.size)
     variances = random_variances(design, random, block)
-    return np.asarray(random.lift * variances * (random.numbers(block) < 0))
+    return np.asarray(random.lift * variances * (random.group.numbers(block) < 0))
 
 
 def _terms(design: Design, block: Block, exact: bool) -> Matrix:

@@ -163,6 +163,15 @@ def _rows(names: list[str], figures: list[Array], more: dict[str, Array]) -> lis
     ]
 
 
+def interval_ends(values: Array, stderr: Array, df: Array | float | None) -> tuple[Array, Array]:
+    """The ends of each estimate's interval, on degrees of freedom that are shared or its own."""
+    if isinstance(df, np.ndarray):
+        margin = stderr * critical_values(COVERAGE, df)
+    else:
+        margin = stderr * critical_value(COVERAGE, df)
+    return values - margin, values + margin
+
+
 def _tests(
     coef: Array, stderr: Array, vcov: Vcov, columns: Array, own: Array | None
 ) -> list[Array]:
@@ -171,13 +180,8 @@ def _tests(
     `own` has each term's degrees of freedom, if the terms do not share theirs.
     """
     df = vcov.errors.df if own is None else own
-    reach = (
-        critical_value(COVERAGE, vcov.errors.df) if own is None else critical_values(COVERAGE, own)
-    )
-    margin = stderr * reach
     statistic = np.where(stderr > 0, coef / stderr, np.nan)
-    low = coef - margin
-    high = coef + margin
+    low, high = interval_ends(coef, stderr, df)
     if vcov.profile is not None:
         statistic, low, high = (each[columns] + 0 * stderr for each in vcov.profile[:3])
     return [stderr, statistic, two_sided_p(statistic, df), low, high]

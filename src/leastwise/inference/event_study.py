@@ -7,12 +7,12 @@ import numpy as np
 
 from leastwise.fitting.adoption.study import Events
 from leastwise.fitting.optimum import Fitted
-from leastwise.inference.coefficients import COVERAGE
+from leastwise.inference.coefficients import interval_ends
 from leastwise.inference.covariances.clustered import Clustered
 from leastwise.inference.covariances.covariance import Covariance, Vcov, wald
 from leastwise.inference.results.record import EventTime, Figures
 from leastwise.numerics.arrays import Array, finite, row_lengths
-from leastwise.numerics.distributions import critical_values, f_tail, two_sided_p
+from leastwise.numerics.distributions import f_tail, two_sided_p
 
 
 class EventStudy(NamedTuple):
@@ -64,10 +64,8 @@ def _joint(values: Array, vcov: Vcov, df: float) -> Figures:
 
 def _rows(events: Events, stderr: Array, df: Array) -> list[EventTime]:
     values = events.combinations.values
-    reach = stderr * critical_values(COVERAGE, df)
-    figures = np.array(
-        [values, stderr, two_sided_p(values / stderr, df), values - reach, values + reach]
-    )
+    p_values = two_sided_p(values / stderr, df)
+    figures = np.array([values, stderr, p_values, *interval_ends(values, stderr, df)])
     return [
         EventTime(int(time), int(rows), *map(finite, each))
         for time, rows, each in zip(events.times, events.rows, figures.T, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.fitting.estimate import Bread
 from leastwise.fitting.optimum import Fitted
 from leastwise.fitting.reductions.two_stages import Regression, Stages
-from leastwise.inference.coefficients import COVERAGE
+from leastwise.inference.coefficients import COVERAGE, interval_ends
 from leastwise.inference.covariances.covariance import Covariance, wald
 from leastwise.inference.results.record import (
     ConfidenceSet,
@@ -20,7 +20,7 @@ from leastwise.inference.results.record import (
     TermRow,
 )
 from leastwise.numerics.arrays import Array, finite, row_lengths
-from leastwise.numerics.distributions import chi_square_tail, critical_value, f_tail, two_sided_p
+from leastwise.numerics.distributions import chi_square_tail, f_tail, two_sided_p
 
 
 @dataclass(frozen=True)
@@ -41,18 +41,11 @@ class _Tested:
         """The coefficients with their tests, under these names."""
         stderr = row_lengths(self.root)
         statistic = self.coef / stderr
-        reach = stderr * critical_value(COVERAGE, self.df)
-        figures = [
-            self.coef,
-            self.coef * np.nan,
-            stderr,
-            statistic,
-            two_sided_p(statistic, self.df),
-        ]
-        figures += [self.coef - reach, self.coef + reach]
+        p_values = two_sided_p(statistic, self.df)
+        ends = interval_ends(self.coef, stderr, self.df)
+        figures = np.array([self.coef, self.coef * np.nan, stderr, statistic, p_values, *ends])
         return [
-            TermRow(name, *map(finite, each))
-            for name, each in zip(names, np.transpose(figures), strict=False)
+            TermRow(name, *map(finite, each)) for name, each in zip(names, figures.T, strict=False)
         ]
 
     def f_test(self) -> Figures:

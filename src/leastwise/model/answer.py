@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 from leastwise.messages import speaking_python
 from leastwise.model.atomic import replacing
 from leastwise.model.file import to_plain
-from leastwise.present.section_files import as_file
 from leastwise.present.text import Section, laid_out
 
 
@@ -26,6 +25,8 @@ class Answer(dict[str, Any]):
     @speaking_python()
     def save(self, path: str | os.PathLike[str]) -> None:
         """A step that writes the text and the tables as a Word (.docx) or a LaTeX (.tex) file."""
+        from leastwise.present.documents.sections import as_file
+
         content = as_file(self._sections, os.fspath(path))
         with replacing(path) as output:
             output.write(content)

@@ -87,8 +87,7 @@ def _check_design(design: Design) -> None:
     vanishing = [marker.vanishing] if marker and marker.vanishing else []
     for relation in (*design.relations, *design.unbounded, *vanishing):
         _check_relation(design, relation)
-    slopes = (term for each in design.random for term in each.terms if term)
-    for term in (*design.terms, *slopes, *((offset,) for offset in design.offsets)):
+    for term in (*design.terms, *design.random_slopes, *((offset,) for offset in design.offsets)):
         _require(term and width_of(term), "a term is empty")
         for factor in term:
             sources = [inputs.get(name) for name in columns_of_factor(factor)]

@@ -58,3 +58,10 @@ class Labels:
             pairs = zip(names, factor.levels, strict=True)
             return [self._labels.get(name, f"{label}: {level}") for name, level in pairs]
         return list(map(self.of, names))
+
+
+def against_class(fit: Fit) -> str:
+    """The end of a heading that names the class which the others are compared with, if one is."""
+    classes = fit.design.target.classes
+    is_compared = fit.family.by_class and not fit.family.has_order
+    return f", against {classes[0]}" if classes and is_compared else ""

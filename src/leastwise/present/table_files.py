@@ -52,7 +52,7 @@ def write_table(
             for table in tables_again:
                 writer.write_table(table.cast(first.schema))
     elif written == "xlsx":
-        from leastwise.present.scored.xlsx import NOT_AS_WORKBOOK, write_sheet
+        from leastwise.present.documents.xlsx import NOT_AS_WORKBOOK, write_sheet
 
         limits.SHEET_ROWS.check(rows + 1, "The table", NOT_AS_WORKBOOK)
         columns = ([each.to_pylist() for each in table.columns] for table in tables_again)

@@ -141,8 +141,9 @@ def _extreme_hashes(step: FirstStep, way: tuple[str, ...], batch: Batch) -> Arra
     labels = crossed_labels(batch.block, way)
     values = hashes(labels.dictionary)[labels.codes]
     extremes = np.full((2, len(step.first)), np.iinfo(np.uint64).max, np.uint64)
+    units = step.panel.rows(batch).units
     for row, each in zip(extremes, (values, ~values), strict=True):
-        np.minimum.at(row, step.panel.rows(batch).units, each)
+        np.minimum.at(row, units, each)
     return extremes
 
 

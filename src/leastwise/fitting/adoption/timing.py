@@ -76,7 +76,7 @@ class Panel:
         """The number of each row's level. The matrix has those of an absorbed effect at hand."""
         names = [each.name for each in self.absorbed.each] if self.absorbed else []
         if effect.name not in names:
-            return Effects((effect,)).members(batch.block).numbers()[:, 0]
+            return effect.numbers(batch.block)
         assert self.absorbed is not None and batch.x.members is not None
         at = names.index(effect.name)
         return batch.x.members.numbers()[:, at] - sum(self.absorbed.sizes[:at])

@@ -113,7 +113,7 @@ def _sum(design: Design, plain: LinearPredictor, centrings: list[Array], batch: 
         random_columns(design, each, batch.block) @ centring
         for each, centring in zip(design.random, centrings, strict=True)
     ]
-    members = [each.members(batch.block) for each in design.random]
+    members = [each.group.members(batch.block) for each in design.random]
     weighted = [z.T if batch.weights is None else z.T * batch.weights for z in columns]
     fixed = [np.ones((x.rows, 1)), x.dense() - plain.shift, residual[:, None]]
     by_level = []

@@ -151,7 +151,9 @@ class StaggeredAdoption(AbsorbedEffects):
         )
 
     def _of_study(self, study: Study, weigh: Weigh | None) -> Information:
-        def scoring(plain: Estimate) -> Scoring:
-            return Scoring(study.estimate(study.coefficients(), plain), self.sample.rows)
+        coefficients = study.coefficients()
 
-        return Information(study.root(study.coefficients()), scoring=scoring)
+        def scoring(plain: Estimate) -> Scoring:
+            return Scoring(study.estimate(coefficients, plain), self.sample.rows)
+
+        return Information(study.root(coefficients), scoring=scoring)

@@ -88,7 +88,7 @@ def _columns(spans: list[Span]) -> list[int]:
     return [at for _, span in spans for at in range(span.start, span.stop)]
 
 
-def _kept(known: Coefficients, spans: list[Span]) -> list[int]:
+def kept_places(known: Coefficients, spans: list[Span]) -> list[int]:
     """The places of the coefficients of these terms, without those that repeat others."""
     return [at for at in known.names.of_columns(_columns(spans)) if not known.repeated[at]]
 
@@ -96,7 +96,7 @@ def _kept(known: Coefficients, spans: list[Span]) -> list[int]:
 def _hypothesis(known: Coefficients, spans: list[Span], relatives: list[Span], kind: int) -> Array:
     """The contrasts that a term's test sets to zero: a row for each, over all the coefficients."""
     design = known.fit.design
-    own = _kept(known, spans)
+    own = kept_places(known, spans)
     family = {name_of(term) for term, _ in (*spans, *relatives)}
     involved = set(_columns(spans + relatives))
     tied = [
@@ -113,7 +113,7 @@ def _hypothesis(known: Coefficients, spans: list[Span], relatives: list[Span], k
         return weights
     assert known.root is not None
     if kind == 2:
-        if wider := _kept(known, relatives):
+        if wider := kept_places(known, relatives):
             sizes = or_one(np.abs(known.root[wider]).max(axis=1))[:, None]
             shares = np.linalg.lstsq((known.root[wider] / sizes).T, known.root[own].T)[0]
             weights[:, wider] = -(shares / sizes).T

@@ -16,7 +16,7 @@ from leastwise import limits
 from leastwise.design.design import columns_of
 from leastwise.design.expression import LOG_UNITS, PREDICTOR, Call, Variable, inverse, of_predictor
 from leastwise.errors import UsageError
-from leastwise.inference.coefficients import COVERAGE
+from leastwise.inference.coefficients import COVERAGE, interval_ends
 from leastwise.inference.contrasts.grid import Grid
 from leastwise.inference.contrasts.records import Difference, Mean, Means
 from leastwise.inference.questions.wald import Coefficients
@@ -24,7 +24,6 @@ from leastwise.inference.results.intervals import in_target_units
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array, finite, row_lengths
 from leastwise.numerics.blas import one_blas_thread
-from leastwise.numerics.distributions import critical_values
 from leastwise.numerics.studentised_range import range_critical_values, range_tail
 
 T = TypeVar("T", Mean, Difference)
@@ -129,8 +128,7 @@ def _errors(fit: Fit, values: Array, roots: Array) -> tuple[Array, Array]:
 
 def _means(fit: Fit, values: Array, roots: Array) -> list[Mean]:
     stderr, df = _errors(fit, values, roots)
-    reach = stderr * critical_values(COVERAGE, df)
-    figures = np.array([values, stderr, df, values - reach, values + reach])
+    figures = np.array([values, stderr, df, *interval_ends(values, stderr, df)])
     means = [Mean("", *map(finite, each)) for each in figures.T]  # type: ignore[arg-type]
     undo = inverse(fit.design.target.expression)[1]
     link = fit.family.link

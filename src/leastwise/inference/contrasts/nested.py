@@ -18,6 +18,7 @@ from leastwise.inference.contrasts.anova import (
     anova,
     has_sums_of_squares,
     identity_of,
+    kept_places,
     residual_squares,
     term_test,
     title_of,
@@ -118,9 +119,10 @@ def _by_likelihood(small: Fit, large: Fit, name: str, df: int) -> Anova:
 def _by_wald(small: Fit, large: Fit, name: str) -> Anova:
     known = Coefficients(large)
     shared = {frozenset(map(identity_of, term)) for term in small.design.terms}
-    spans = [s for term, s in large.design.spans if frozenset(map(identity_of, term)) not in shared]
-    places = known.names.of_columns([at for span in spans for at in range(span.start, span.stop)])
-    places = [at for at in places if not known.repeated[at]]
+    spans = [
+        (t, at) for t, at in large.design.spans if frozenset(map(identity_of, t)) not in shared
+    ]
+    places = kept_places(known, spans)
     is_rest = len(large.design.spans) - len(spans) == len(shared)
     if not (
         is_rest and (large.result.curves or len(places) == _parameters(large) - _parameters(small))

@@ -96,9 +96,9 @@ def _staggered(fitted: Fitted) -> Iterator[Finding]:
             if len(Timing.of(panel, first).reverting):
                 continue
             timing = timing_of(panel, sample.rows)
-            if timing.waves > 1 and not len(timing.reverting):
+            if (waves := timing.waves) > 1 and not len(timing.reverting):
                 candidates.remove(at)
-                yield _two_way(fitted, at, timing.waves, units.name, periods.name)
+                yield _two_way(fitted, at, waves, units.name, periods.name)
 
 
 def _units_and_periods(sample: Sample) -> list[tuple[Effect, Effect]]:

@@ -146,8 +146,8 @@ def _dependence(fit: Fit, checked: Checked, remedies: Remedies) -> Iterator[Find
     errors = result.standard_errors
     remedy: str | None
     if result.random:
-        has_slopes = any(term for each in fit.design.random for term in each.terms)
-        remedy = _FOR_GROUPS + _OR_SLOPES * (not has_slopes) if correlation > 0 else None
+        advice = _FOR_GROUPS if fit.design.random_slopes else _FOR_GROUPS + _OR_SLOPES
+        remedy = advice if correlation > 0 else None
     elif errors is not None:
         remedy = _for_errors(correlation, checked, errors, remedies)
     elif correlation > 0 and remedies.was_told_to_shuffle:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.inference.coefficients import COVERAGE
 from leastwise.inference.results.errors import own_family, predicted
 from leastwise.inference.results.prediction import score
 from leastwise.inference.results.record import Fit
@@ -23,7 +24,6 @@ from leastwise.passes.split import Split, scramble
 from leastwise.tables.cells.labels import labels_in
 
 _POOLS = 1024
-_COVERAGE = 0.95
 
 
 class Losses(NamedTuple):
@@ -60,7 +60,7 @@ class Losses(NamedTuple):
         if (pools := int(np.count_nonzero(self.weights))) < 2:
             return None
         variance = float(deviations @ deviations) * pools / (pools - 1)
-        return critical_value(_COVERAGE, pools - 1) * math.sqrt(variance)
+        return critical_value(COVERAGE, pools - 1) * math.sqrt(variance)
 
 
 def losses_on(fit: Fit, rows: Dataset, split: Split) -> Losses | None:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from leastwise.design.design import Design, undoing
-from leastwise.design.encode import encode, new_level_lift
+from leastwise.design.encode import encode, with_lifts
 from leastwise.design.estimability import LIMIT_ETA, judge
 from leastwise.design.expression import of_predictor
 from leastwise.design.screen import inspect, ready, unseen_levels
@@ -93,11 +93,7 @@ class Screened:
         judged = judge(design, self.block, encode(design, self.block))
         for reason, mask in judged.unscored.items():
             self.mark(np.flatnonzero(mask), reason)
-        self.x = judged.x
-        for random in (each for each in design.random if each.lift):
-            self.x = replace(
-                self.x, offset=self.x.offset + new_level_lift(design, random, self.block)
-            )
+        self.x = with_lifts(design, self.block, judged.x)
         self.sides = judged.sides
         self.separated_by = judged.separated
         self.separated: Array = (judged.sides != 0) & (self.status == 0)

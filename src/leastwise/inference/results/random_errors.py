@@ -26,7 +26,9 @@ def new_groups(fit: Fit, block: Block, among: Array) -> Counter[str] | None:
     """The number of these rows whose level is new, by group; None without random effects."""
     if not fit.design.random:
         return None
-    found = {e.group.name: int(np.sum(e.numbers(block)[among] < 0)) for e in fit.design.random}
+    found = {
+        e.group.name: int(np.sum(e.group.numbers(block)[among] < 0)) for e in fit.design.random
+    }
     return +Counter(found)
 
 
@@ -41,7 +43,7 @@ def half_widths(fit: Fit, block: Block, x: Matrix, noise: Array | float, coverag
     root = predictor.vcov_root
     assert root is not None and predictor.satterthwaite
     columns = [random_columns(design, each, block) for each in design.random]
-    numbers = [each.numbers(block) for each in design.random]
+    numbers = [each.group.numbers(block) for each in design.random]
     known = np.hstack([z * (at >= 0)[:, None] for z, at in zip(columns, numbers, strict=True)])
     of_terms = x.dot(root[1:], predictor.shift) + root[0]
     of_rest = np.zeros(x.rows) + noise

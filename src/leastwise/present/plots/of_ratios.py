@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from leastwise.design.design import has_spline
 from leastwise.errors import UsageError
 from leastwise.inference.results.record import Fit, TermRow
-from leastwise.present.labels import Labels
+from leastwise.present.labels import Labels, against_class
 from leastwise.present.plots.style import (
     BLUE,
     GREY,
@@ -51,9 +51,7 @@ def _axes(fit: Fit, names: list[str]) -> Any:
     shown = Labels([fit], {}).of_terms(fit)
     labels = [wrapped(shown.get(name, name), 30) for name in names]
     height = 1.3 + 0.26 * len(names) * (1 + 0.6 * max(label.count("\n") for label in labels))
-    title = f"{ratio.heading}s"
-    if fit.family.by_class and not fit.family.has_order:
-        title += f", against {(fit.design.target.classes or ('',))[0]}"
+    title = f"{ratio.heading}s{against_class(fit)}"
     axes = new_axes(title, f"{ratio.heading}, with its 95% interval", "", height, 6.4)
     axes.set_xscale("log")
     axes.axvline(1, color=GREY, linewidth=1)

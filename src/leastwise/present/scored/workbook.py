@@ -12,8 +12,8 @@ import pyarrow as pa
 from leastwise import limits
 from leastwise.errors import DataError
 from leastwise.passes.execution.runner import Runner
+from leastwise.present.documents.xlsx import DIGITS, NOT_AS_WORKBOOK, write_sheet
 from leastwise.present.scored.columns import as_strings
-from leastwise.present.scored.xlsx import DIGITS, NOT_AS_WORKBOOK, write_sheet
 from leastwise.tables.buffers import whole
 from leastwise.tables.cells import dates
 from leastwise.tables.cells.declared import plain_table

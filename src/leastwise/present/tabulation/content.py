@@ -11,7 +11,7 @@ from leastwise.errors import UsageError, did_you_mean, listing, quoted
 from leastwise.inference.results.record import Fit, TermRow
 from leastwise.messages import option
 from leastwise.present.cautions import ranked
-from leastwise.present.labels import Labels
+from leastwise.present.labels import Labels, against_class
 from leastwise.present.tabulation.facts import Fact, facts_of
 from leastwise.present.tabulation.style import Style
 from leastwise.present.terms import names_for, split_names, terms_in_order
@@ -163,8 +163,8 @@ def _target(fit: Fit, labels: Labels) -> str:
     """
     result = fit.result
     name = labels.within(result.target, columns_in(fit.design.target.expression))
-    if fit.family.by_class and not fit.family.has_order:
-        return f"{name}, against {(fit.design.target.classes or ('',))[0]}"
+    if against := against_class(fit):
+        return name + against
     return name if result.positive_class in (None, "1") else f"{name} = {result.positive_class}"
 
 

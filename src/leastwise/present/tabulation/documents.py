@@ -3,11 +3,11 @@
 import re
 from typing import Any, BinaryIO
 
-from leastwise.present.scored.xlsx import Formatted, write_sheet
+from leastwise.present.documents.word import RAISED, Ruled, write_word
+from leastwise.present.documents.xlsx import Formatted, write_sheet
 from leastwise.present.tabulation.content import Content
 from leastwise.present.tabulation.formats import parts_of
 from leastwise.present.text import cells_wide, safe
-from leastwise.present.word import RAISED, Ruled, write_word
 
 _FIGURE = re.compile(r"(\(?)(-?[\d,]+(?:\.(\d+))?)(\)|\**)")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from leastwise.errors import UsageError, listing
 from leastwise.inference.results.record import Fit
-from leastwise.present import latex
+from leastwise.present.documents import latex
 from leastwise.present.scored.columns import csv_cell, inert
 from leastwise.present.tabulation.content import Content, content
 from leastwise.present.tabulation.style import Style

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
 from leastwise import limits
-from leastwise.present.office import LINKS, SCHEMAS, XML, content_types, links
+from leastwise.present.documents.office import LINKS, SCHEMAS, XML, content_types, links
 from leastwise.tables.cells.mixed import as_duration
 
 NOT_AS_WORKBOOK = "Give the file a name that ends in .csv or .parquet."

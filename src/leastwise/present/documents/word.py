@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 from xml.sax.saxutils import escape
 
-from leastwise.present.office import SCHEMAS, XML, content_types, links
+from leastwise.present.documents.office import SCHEMAS, XML, content_types, links
 from leastwise.present.text import Cells, cells_wide
 
 RAISED = "\0"  # what follows this in a cell is raised, as stars are

@@ -4,9 +4,9 @@ import io
 import os
 
 from leastwise.errors import UsageError
-from leastwise.present import latex
+from leastwise.present.documents import latex
+from leastwise.present.documents.word import Ruled, write_word
 from leastwise.present.text import Cells, Section, safe
-from leastwise.present.word import Ruled, write_word
 
 
 def as_file(sections: list[Section], path: str) -> bytes:
