@@ -176,3 +176,5 @@ def test_ratios_of_means_do_not_depend_on_the_base_of_the_log(table):
     for log in ("log", "log2", "log10"):
         pair = lw.fit(table, formula=f"{log}(y) ~ a").means("a")["pairs"][0]
         assert pair["ratio"] == pytest.approx(expected)
+        shares = lw.fit(table.assign(top=table.y * table.x), formula=f"{log}(top / x) ~ a")
+        assert shares.means("a")["pairs"][0]["ratio"] == pytest.approx(expected)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.design.design import columns_of
-from leastwise.design.expression import LOG_UNITS, PREDICTOR, Call, Variable, inverse, of_predictor
+from leastwise.design.expression import LOG_UNITS, PREDICTOR, Call, inverse, of_predictor
 from leastwise.errors import UsageError
 from leastwise.inference.coefficients import COVERAGE, interval_ends
 from leastwise.inference.contrasts.grid import Grid
@@ -147,9 +147,12 @@ def _unit_of_ratios(fit: Fit) -> float | None:
     """The difference that is a ratio of e, in odds or in the target's means; None if none is."""
     if fit.family.ratio is not None:
         return 1.0
-    match fit.design.target.expression:
-        case Call(function, Variable()) if fit.family.link.additive:
-            return {"log": 1.0, **LOG_UNITS}.get(function)
+    if not fit.family.link.additive:
+        return None
+    undo = inverse(fit.design.target.expression)[1]
+    for function, unit in {"log": 1.0, **LOG_UNITS}.items():
+        if undo == inverse(Call(function, PREDICTOR))[1]:  # type: ignore[arg-type]
+            return unit
     return None
 
 
