@@ -29,7 +29,9 @@ def rows_of(text):
 def test_the_command_and_the_library_say_the_same(cli, model):
     fitted = lw.fit(str(HOUSES), "price", diagnose=True)
     for command in (("fit", HOUSES, "-y", "price"), ("show", model)):
-        assert cli(*command).out == fitted.summary() + "\n"
+        assert cli(*command, "--all").out == fitted.summary(all=True) + "\n"
+        *lines, last = cli(*command).out.splitlines()
+        assert lines == fitted.summary().splitlines()[:-1] and "show --all" in last
         assert json.loads(cli(*command, "--json").out) == fitted.to_dict()
 
 
@@ -45,7 +47,7 @@ def test_the_printed_equation_predicts_well_when_terms_cancel():
     year = np.arange(2000.0, 2024)
     y = (year - 2012) ** 3 / 64 + np.cos(year)
     fitted = lw.fit({"year": year, "y": y}, degree=3)
-    equation = fitted.summary().split("\n\ny = ")[1].split("\n\n")[0]
+    equation = fitted.summary(all=True).split("\ny = ")[1].split("\n\n")[0]
     equation = equation.replace("- ", "-").replace("+ ", "")
     printed = [float(piece.partition("*")[0]) for piece in equation.split()]
     assert_allclose(np.polyval(printed[::-1], year), fitted.predict(year), atol=0.01)

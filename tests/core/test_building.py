@@ -61,7 +61,7 @@ def test_the_loops_pass_under_the_address_and_undefined_behaviour_sanitizers(tmp
     if not Path(runtimes[0]).is_absolute():
         pytest.skip("GCC has no sanitizers here")
     built = tmp_path / "core.so"
-    sanitizing = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Werror"]
+    sanitizing = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Werror"]
     subprocess.run(["g++", *FLAGS, *sanitizing, "-DLANES=8", *SOURCES, "-o", built], check=True)
     settings = {
         "CORE_UNDER_TEST": str(built),

@@ -107,7 +107,7 @@ def test_a_file_a_saved_model_and_sql_agree(family, rng, write, tmp_path, small_
     by_sql = duckdb.sql(f"SELECT {loaded.to_sql()} AS p FROM frame").df().p
     assert_allclose(by_sql, model.predict(frame), rtol=1e-10)
     assert_allclose(model.table()["rate_ratio"], np.exp(coefs(model)))
-    assert not model.findings and "log(mean y) = " in model.summary()
+    assert not model.findings and "log(mean y) = " in model.summary(all=True)
     assert {"predicted", "residuals"} <= set(model.plot(data=frame))
 
 

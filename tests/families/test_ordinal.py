@@ -333,7 +333,7 @@ def test_the_printed_equations_predict(saved, frame, tmp_path):
     report = html.unescape(re.sub("<[^>]+>", "", page.read_text()))
     above = 1 - chances(coefs(model), matrix_of(frame)).cumsum(axis=1)
     columns = dict(zip(["a", "b", "g[q]", "g[r]"], matrix_of(frame).T, strict=True)) | {"": 1.0}
-    for text in (model.summary(), report):
+    for text in (model.summary(all=True), report):
         assert all(name in text for name in CUTS)
         text = re.sub(r"\s", "", text)
         for at, name in enumerate(CLASSES[:-1]):

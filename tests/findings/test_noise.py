@@ -102,7 +102,8 @@ def test_auto_advises_no_formula(rng):
 
 def test_the_inflation_of_a_polynomial_says_that_its_powers_are_centred(rng):
     table = {"x": rng.uniform(1, 5, 80), "y": rng.normal(size=80)}
-    assert "powers centred" in lw.fit(table, formula="y ~ x + I(x^2)", diagnose=True).summary()
+    model = lw.fit(table, formula="y ~ x + I(x^2)", diagnose=True)
+    assert "powers centred" in model.summary(all=True)
     assert "powers centred" not in lw.fit(table, diagnose=True).summary()
 
 

@@ -78,7 +78,7 @@ def test_a_huge_table_gives_a_small_page_with_its_outlier(rng, tmp_path):
 
 
 def test_the_report_option_implies_the_checks(cli, tmp_path):
-    assert "Breusch-Pagan" in cli("fit", HOUSES, "--report", tmp_path / "report.html").out
+    assert "Breusch-Pagan" in cli("fit", HOUSES, "--all", "--report", tmp_path / "report.html").out
     assert "Normal Q-Q" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

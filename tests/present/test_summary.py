@@ -27,8 +27,8 @@ def test_grave_findings_come_first_and_those_of_a_kind_are_merged(rng):
     text = model.summary()
     assert (
         text.index("Typically off")
-        < text.index("- leak")
-        < text.index("Term")
+        < text.index("What to beware of\n- leak")
+        < text.index("Also worth knowing")
         < text.index("- constant")
     )
     assert text.count("- constant") == 1

@@ -135,7 +135,9 @@ def test_rows_may_be_chosen_and_the_model_s_own_condition_is_recalled(rng, cli, 
 
 def test_a_scaled_ratio_is_named_as_it_is_predicted(rng, cli, write, tmp_path):
     model = lw.fit(rows := mixed_frame(rng), formula="I(y / w * 1000) ~ a")
-    assert "Of y / w " in model.summary() and "What goes with y / w," in repr(model.explain(rows))
+    assert "Of y / w " in model.summary(all=True) and "What goes with y / w," in repr(
+        model.explain(rows)
+    )
     model.save(saved := tmp_path / "model.json")
     assert "predictions are of y / w," in cli("predict", saved, write(rows.to_csv())).err
 

@@ -22,7 +22,7 @@ def test_the_keywords_and_the_flags_are_those_of_the_table():
     keywords = inspect.signature(lw.fit).parameters
     assert {name: each.default for name, each in keywords.items() if name != "data"} == table
     [commands] = (a.choices for a in build_parser()._actions if isinstance(a.choices, dict))
-    own = {"help", "files", "output", "report", "json", "table", "by", "window"}
+    own = {"help", "help_all", "all", "files", "output", "report", "json", "table", "by", "window"}
     assert {action.dest for action in commands["fit"]._actions} - own == set(table)
     assert set(Reading.__annotations__) == set(READING_KEYWORDS)
 

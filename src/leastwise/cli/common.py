@@ -19,7 +19,7 @@ from leastwise.model.overwriting import check_no_input, input_files, is_open_as,
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
 from leastwise.pipeline.many.result import Many
-from leastwise.present.summary import summary
+from leastwise.present.summary.sections import summary
 from leastwise.present.text import Section, laid_out, paragraph
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.files.folders import is_named_as_table

@@ -8,8 +8,8 @@ from leastwise.inference.contrasts.means import adjusted_means
 from leastwise.inference.contrasts.nested import analysis
 from leastwise.inference.results.record import Fit
 from leastwise.model import file
-from leastwise.present.contrasts import of_anova, of_means
 from leastwise.present.documents.sections import as_file
+from leastwise.present.questions.contrasts import of_anova, of_means
 from leastwise.present.text import Section
 
 

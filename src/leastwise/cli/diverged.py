@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from leastwise.cli.common import outputs, say
 from leastwise.fitting.optimum import DivergedError
 from leastwise.pipeline.steps import steps_of_descent
-from leastwise.present.working import story_of
+from leastwise.present.summary.working import story_of
 
 
 @contextmanager

@@ -16,9 +16,9 @@ from leastwise.inference.results.record import Finding
 from leastwise.messages import Mention, Message
 from leastwise.passes.execution.running import running
 from leastwise.present.cautions import as_items
-from leastwise.present.equation import equations
+from leastwise.present.summary.equation import equations
+from leastwise.present.summary.working import working
 from leastwise.present.text import laid_out
-from leastwise.present.working import working
 from leastwise.tables.cells.numerals import is_plain
 from leastwise.tables.memory.frames import FrameTable
 from leastwise.tables.table import ReadOptions

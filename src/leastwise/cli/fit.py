@@ -26,6 +26,7 @@ from leastwise.passes.where import rows_where
 from leastwise.pipeline.entry import fit_any
 from leastwise.pipeline.many.planning import Each
 from leastwise.pipeline.many.result import Many
+from leastwise.present.summary.what_matters import with_what_matters
 from leastwise.present.table_files import format_of, write_table
 from leastwise.tables.files.file_table import FileTable
 from leastwise.tables.table import Table
@@ -37,6 +38,7 @@ def run(given: Given) -> None:
     """The command that fits one model or many, writes the outputs, and prints the result."""
     files = given.pop("files")
     as_json = given.pop("json", False)
+    in_full = given.pop("all", False)
     paths = [given.pop("output", None), take_report(given), given.pop("table", None)]
     written = format_of(paths[2], "fit", "--table")
     by = given.pop("by", None)
@@ -66,12 +68,13 @@ def run(given: Given) -> None:
             if each.is_many:
                 found = _fit_many(table, spec, each, runner, page)
             else:
-                found = fit_one(table, spec, runner, page)
+                explains = paths[0] is not None or not as_json
+                found = fit_one(table, replace(spec, explains=explains), runner, page)
         if model is not None:
             model.write(to_bytes(found))
         if figures is not None:
             _write_figures(found, written, figures)
-    say_fit(found, as_json)
+    say_fit(found, as_json, in_full)
 
 
 def fit_one(table: Table, spec: ModelSpec, runner: Runner, page: BinaryIO | None) -> Fit:
@@ -82,7 +85,7 @@ def fit_one(table: Table, spec: ModelSpec, runner: Runner, page: BinaryIO | None
         from leastwise.present.report import report
 
         page.write(report(of_training(outcome.fit, outcome.points, table, runner)).encode())
-    return outcome.fit
+    return with_what_matters(outcome)
 
 
 def _fit_many(

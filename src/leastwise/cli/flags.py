@@ -8,6 +8,7 @@ from leastwise.checks import flag
 from leastwise.design.spec.options import CHOICES, OPTIONS, SWITCHES
 from leastwise.tables.names import from_system
 
+COMMON = "common options"
 _OUTPUT = "output"
 _MANY = "many fits"
 
@@ -59,10 +60,8 @@ def of_topics(*topics: str, without: Iterable[str] = ()) -> list[Flag]:
 
 
 def common_first(flags: list[Flag], *names: str) -> list[Flag]:
-    """The flags, with the named ones moved to the front under the heading "common options"."""
-    common = [
-        each._replace(topic="common options") for n in names for each in flags if n in each.names
-    ]
+    """The flags, with the named ones moved to the front under the heading `COMMON`."""
+    common = [each._replace(topic=COMMON) for n in names for each in flags if n in each.names]
     return common + [each for each in flags if not set(each.names) & set(names)]
 
 
@@ -124,7 +123,7 @@ RATES = Flag(
         "type": rates,
     },
 )
-ALL = _output("--all", "fold no category, and merge no findings", action="store_true")
+ALL = _output("--all", "print every statistic and check, and fold nothing", action="store_true")
 PLOT = _output("--plot", "write the figure, as .png, .svg or .pdf", metavar="FILE")
 DOCUMENT = _output("-o --output", "also write the tables, as .docx or .tex", metavar="FILE")
 TYPE = _output("--type", "of the tests (default: 2)", choices=(2, 3), type=int)

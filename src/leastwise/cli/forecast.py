@@ -10,7 +10,7 @@ from leastwise.errors import UsageError
 from leastwise.inference.results.record import Fit
 from leastwise.model.forecasting import forecasts, stand_in
 from leastwise.pipeline.many.result import Many
-from leastwise.present.forecasts import of_another_quantity
+from leastwise.present.questions.forecasts import of_another_quantity
 from leastwise.present.table_files import write_table
 from leastwise.present.text import safe
 

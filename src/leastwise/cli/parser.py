@@ -1,6 +1,7 @@
 """The argument parser, with each command's operands, flags and examples."""
 
 import argparse
+import difflib
 import re
 from typing import Any, NoReturn
 
@@ -8,16 +9,47 @@ from leastwise._version import __version__
 from leastwise.cli import flags
 from leastwise.design.parsing import idioms
 from leastwise.design.spec.options import COLUMNS, MACHINES, MODEL, READING, SOLVER, TESTING, TRUST
-from leastwise.errors import UsageError, did_you_mean
+from leastwise.errors import UsageError, quoted
 from leastwise.tables.names import from_system
 
-_COMMON = ("-y", "-x", "--formula", "--family", "--auto", "--test-size", "-o", "--report", "--json")
+# Each command with its help, under what one wants to do.
+_COMMANDS = {
+    "to make a model": {
+        "fit": "fit a model and print its summary",
+        "update": "add rows to a saved model",
+    },
+    "to see what it says": {
+        "show": "print the summary of a saved model",
+        "explain": "say what drives the target",
+        "test": "test hypotheses about the terms",
+        "anova": "test each term, or a larger model",
+        "means": "compare the adjusted means of levels",
+        "tabulate": "put models side by side",
+    },
+    "to use it on new rows": {
+        "predict": "score a file or one case, or forecast",
+        "evaluate": "measure the errors on new rows",
+        "export": "print the prediction as SQL",
+    },
+    "to learn how a fit is found": {
+        "enter": "type a small table, and get the equation",
+        "compare": "run every solver on one table",
+    },
+}
+# The flags that --help shows, for the commands that keep their others for --help-all.
+_COMMON = {
+    "fit": "-y -x --formula --where --family --auto --cluster --by --test-size -o --report --json",
+    "compare": "-y -x --formula --learning-rate --max-iter --no-scaling --test-size --report",
+}
+_FIRST_STEPS = """\
+  leastwise fit houses.csv -y price -o model.json --report report.html
+  leastwise predict model.json new.csv -o scored.csv"""
 _EXAMPLES = {
     "fit": """\
   leastwise fit houses.csv -y price -o model.json
-  leastwise fit houses.csv --formula 'log(price) ~ area + district' --se hc3
-  leastwise fit houses.csv -y price --penalty lasso --report report.html
-  leastwise fit houses.csv -y price --by district --table slopes.xlsx""",
+  leastwise fit houses.csv -y price --auto --report report.html
+  leastwise fit houses.csv --formula 'log(price) ~ log(area) + district'
+  leastwise fit houses.csv -y price -x area --by district""",
     "predict": """\
   leastwise predict model.json new.csv --interval 0.95 -o scored.csv
   leastwise predict model.json --set area=120 --set district=Hills
@@ -40,7 +72,7 @@ A hypothesis is any arithmetic of the terms. A column's name tests all of its te
   leastwise update model.json today.csv -o new.json
 
 The model must have been fitted with --updatable.""",
-    "show": "  leastwise show model.json",
+    "show": "  leastwise show model.json --all",
     "compare": """\
   leastwise compare houses.csv -y price --test-size 0.2
   leastwise compare houses.csv -y price --learning-rate 0.01,0.1,1""",
@@ -53,8 +85,24 @@ m rows, each of n features and the target.""",
 }
 
 
+class _ShortHelp(argparse.Action):
+    """An action that prints the help of the common options alone, and exits."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        for group in parser._action_groups[2:]:  # the first two are argparse's own
+            for action in () if group.title == flags.COMMON else group._group_actions:
+                action.help = argparse.SUPPRESS
+        parser.print_help()
+        parser.exit()
+
+
 class _Parser(argparse.ArgumentParser):
     """A parser that raises UsageError, with a hint where it has one, in place of exiting."""
+
+    @property
+    def _see_help(self) -> str:
+        has_more = any("--help-all" in action.option_strings for action in self._actions)
+        return f"See: {self.prog} {'--help-all' if has_more else '--help'}"
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """The parsed arguments, with any unrecognised word refused.
@@ -68,9 +116,7 @@ class _Parser(argparse.ArgumentParser):
                 given.files = [extra.pop()]
         if extra:
             hint = self._hint(extra[0].partition("=")[0])
-            raise UsageError(
-                f"unrecognized arguments: {' '.join(extra)}.{hint} See: {self.prog} --help"
-            )
+            raise UsageError(f"unrecognized arguments: {' '.join(extra)}.{hint} {self._see_help}")
         return given, extra
 
     def _with_values_attached(self, words: list[str]) -> list[str]:
@@ -95,13 +141,41 @@ class _Parser(argparse.ArgumentParser):
         for action in self._actions:
             if action.option_strings and word.lstrip("-") in (action.choices or ()):
                 return f" Did you mean {action.option_strings[0]} {word.lstrip('-')}?"
-        return did_you_mean(word, (name for a in self._actions for name in a.option_strings))
+        near = _nearest_flag(word, [name for a in self._actions for name in a.option_strings])
+        return f" Did you mean {quoted(near)}?" if near else ""
 
     def error(self, message: str) -> NoReturn:
         family = re.match(r"argument --family: invalid choice: '?([\w-]+)", message)
         if family and family[1] in idioms.FAMILIES:
             raise UsageError(idioms.FAMILIES[family[1]] + ".")
-        raise UsageError(f"{message}. See: {self.prog} --help")
+        raise UsageError(f"{message}. {self._see_help}")
+
+
+def _nearest_flag(word: str, known: list[str]) -> str | None:
+    """The flag that a word abbreviates or misspells by a letter or so; None if there is none."""
+    typed = word.lstrip("-").lower().replace("_", "-")
+    # A flag is never offered for its opposite, as --no-header would be for --header.
+    names = {flag.lstrip("-"): flag for flag in known}
+    names = {
+        n: flag for n, flag in names.items() if typed not in (f"no-{n}", n.partition("no-")[2])
+    }
+    if typed in names:
+        return names[typed]
+    near = [name for name in names if len(typed) > 2 and name.startswith(typed)]
+    if not near and len(typed) > 3:
+        longer = [name for name in names if len(name) > 3]
+        near = [name for name in longer if sorted(name) == sorted(typed)]
+        near = near or difflib.get_close_matches(typed, longer, n=1, cutoff=0.82)
+    return names[near[0]] if len(near) == 1 else None
+
+
+def _overview() -> str:
+    """The opening of the program's help, with its commands in groups."""
+    groups = (
+        "\n".join([f"{aim}:", *(f"  {name:<10}{about}" for name, about in commands.items())])
+        for aim, commands in _COMMANDS.items()
+    )
+    return "\n\n".join(["Exact, fast regression that says what is wrong with the data.", *groups])
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -116,33 +190,42 @@ def build_parser() -> argparse.ArgumentParser:
     }
     parser = _Parser(
         prog="leastwise",
-        description="Exact, fast regression that says what is wrong with the data.",
-        epilog="examples:\n" + "\n".join(text.splitlines()[0] for text in _EXAMPLES.values()),
-        add_help=False,  # so that the commands come first
+        usage="leastwise COMMAND ...",
+        description=_overview(),
+        epilog=f"examples:\n{_FIRST_STEPS}",
+        add_help=False,
         **style,
     )
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        prog="leastwise", metavar="COMMAND", required=True, help=argparse.SUPPRESS
+    )
     general = parser.add_argument_group("options")
     general.add_argument(
         "-h", "--help", action="help", help="show this help; a command has its own"
     )
     general.add_argument("--version", action="version", version=f"leastwise {__version__}")
 
-    def command(name: str, operands: str, about: str, run: str) -> Any:
+    def command(name: str, operands: str, run: str) -> Any:
         """The parser of a new command.
 
         `run` is "module:function" within this package. It is a name, so that only the module of the
         chosen command is imported.
         """
+        [about] = (group[name] for group in _COMMANDS.values() if name in group)
         subparser = commands.add_parser(
             name,
-            help=about,
+            add_help=name not in _COMMON,
             usage=f"leastwise {name} {operands}",
             description=about[0].upper() + about[1:] + ".",
             epilog=f"examples:\n{_EXAMPLES[name]}",
             argument_default=argparse.SUPPRESS,
             **style,
         )
+        if name in _COMMON:
+            subparser.add_argument(
+                "-h", "--help", action=_ShortHelp, nargs=0, help="show the common options"
+            )
+            subparser.add_argument("--help-all", action="help", help="show every option")
         subparser.set_defaults(command=f"leastwise.cli.{run}")
         if operands.startswith("MODEL "):
             subparser.add_argument("model", metavar="MODEL", help="a model saved by fit -o")
@@ -152,30 +235,18 @@ def build_parser() -> argparse.ArgumentParser:
             subparser.add_argument("files", metavar="FILE", nargs=count, help=about_files)
         return subparser
 
-    subparser = command("fit", "FILE... [options]", "fit a model and print its summary", "fit:run")
+    subparser = command("fit", "FILE... [options]", "fit:run")
     of_fit = flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, TRUST, READING, MACHINES)
-    flags.add(
-        subparser,
-        flags.common_first(
-            [*flags.MANY, *of_fit, flags.SAVE, flags.REPORT, flags.JSON, flags.TABLE], *_COMMON
-        ),
-    )
-    subparser = command(
-        "predict", "MODEL [FILE] [options]", "score a file or one case, or forecast", "predict:run"
-    )
+    of_fit += [*flags.MANY, flags.SAVE, flags.REPORT, flags.JSON, flags.TABLE, flags.ALL]
+    flags.add(subparser, flags.common_first(of_fit, *_COMMON["fit"].split()))
+    subparser = command("predict", "MODEL [FILE] [options]", "predict:run")
     flags.add(subparser, [*flags.PREDICT, *flags.of_topics(READING), flags.of_option("threads")])
     of_rows = [flags.JSON, *flags.of_topics(READING), flags.of_option("threads")]
-    subparser = command(
-        "explain", "MODEL FILE...", "say what drives the target", "saved:run_explain"
-    )
+    subparser = command("explain", "MODEL FILE...", "saved:run_explain")
     flags.add(subparser, [flags.of_option("where"), *of_rows])
-    subparser = command(
-        "evaluate", "MODEL FILE...", "measure the errors on new rows", "saved:run_evaluate"
-    )
+    subparser = command("evaluate", "MODEL FILE...", "saved:run_evaluate")
     flags.add(subparser, [flags.of_option("where"), flags.THRESHOLD, *of_rows])
-    subparser = command(
-        "test", "MODEL HYPOTHESIS...", "test hypotheses about the terms", "saved:run_test"
-    )
+    subparser = command("test", "MODEL HYPOTHESIS...", "saved:run_test")
     subparser.add_argument(
         "hypotheses",
         metavar="HYPOTHESIS",
@@ -187,7 +258,6 @@ def build_parser() -> argparse.ArgumentParser:
     subparser = command(
         "anova",
         "MODEL [LARGER] [options]",
-        "test each term, or a larger model",
         "contrasts:run_anova",
     )
     subparser.add_argument("larger", metavar="LARGER", nargs="?", help="a model that contains it")
@@ -195,35 +265,26 @@ def build_parser() -> argparse.ArgumentParser:
     subparser = command(
         "means",
         "MODEL COL [options]",
-        "compare the adjusted means of levels",
         "contrasts:run_means",
     )
     subparser.add_argument("column", metavar="COL", type=from_system, help="a category")
     flags.add(subparser, [flags.WITHIN, flags.DOCUMENT, flags.PLOT, flags.JSON])
-    subparser = command(
-        "tabulate", "MODEL... [options]", "put models side by side", "saved:run_tabulate"
-    )
+    subparser = command("tabulate", "MODEL... [options]", "saved:run_tabulate")
     subparser.add_argument("models", metavar="MODEL", nargs="+", help="models saved by fit -o")
     flags.add(subparser, flags.TABULATE)
-    subparser = command("update", "MODEL FILE... -o NEW", "add rows to a saved model", "update:run")
-    flags.add(subparser, [flags.SAVE, flags.of_option("allow"), *of_rows])
-    subparser = command(
-        "show", "MODEL [options]", "print the summary of a saved model", "saved:run_show"
-    )
+    subparser = command("update", "MODEL FILE... -o NEW", "update:run")
+    flags.add(subparser, [flags.SAVE, flags.ALL, flags.of_option("allow"), *of_rows])
+    subparser = command("show", "MODEL [options]", "saved:run_show")
     flags.add(subparser, [flags.ALL, flags.PLOT, flags.JSON])
     not_compared = ["solver", "learning_rate", "absorb", "auto", "updatable", "steps"]
-    subparser = command(
-        "compare", "FILE... [options]", "run every solver on one table", "compare:run"
+    subparser = command("compare", "FILE... [options]", "compare:run")
+    compared = flags.of_topics(
+        COLUMNS, MODEL, TESTING, SOLVER, READING, MACHINES, without=not_compared
     )
-    flags.add(subparser, flags.of_topics(COLUMNS, MODEL, TESTING, SOLVER, without=not_compared))
-    flags.add(subparser, [flags.RATES, flags.REPORT, flags.JSON])
-    flags.add(subparser, flags.of_topics(READING, MACHINES))
-    subparser = command(
-        "enter", "[options]", "type a small table, and get the equation", "enter:run"
-    )
+    compared += [flags.RATES, flags.REPORT, flags.JSON]
+    flags.add(subparser, flags.common_first(compared, *_COMMON["compare"].split()))
+    subparser = command("enter", "[options]", "enter:run")
     flags.add(subparser, [*flags.of_topics(SOLVER), flags.REPORT])
-    subparser = command(
-        "export", "MODEL --to sql", "print the prediction as SQL", "saved:run_export"
-    )
+    subparser = command("export", "MODEL --to sql", "saved:run_export")
     flags.add(subparser, flags.EXPORT)
     return parser

@@ -19,9 +19,9 @@ from leastwise.inference.results.prediction import Prediction, Scored
 from leastwise.model.new_rows import reading_for, scorers_for, with_classes
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.execution.running import running
-from leastwise.present.quality import own_name
 from leastwise.present.scored import columns
 from leastwise.present.scored.notes import Tally, notes_of
+from leastwise.present.summary.quality import own_name
 from leastwise.present.table_files import SEPARATORS, format_of
 from leastwise.present.text import safe
 from leastwise.tables.files.file_table import FileTable

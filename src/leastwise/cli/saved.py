@@ -21,7 +21,7 @@ from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import given_rows
 from leastwise.model import file
-from leastwise.present import answers
+from leastwise.present.questions import answers
 from leastwise.present.text import safe
 
 

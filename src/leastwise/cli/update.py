@@ -37,7 +37,7 @@ def run(given: Given) -> None:
         # A writer that takes no lock may have replaced the file meanwhile.
         if in_place and file.content_of(given["model"]) != before:
             raise _replaced(given["model"])
-    say_fit(fit, given.get("json", False))
+    say_fit(fit, given.get("json", False), given.get("all", False))
 
 
 def _latest(opened_for: Fit, content: bytes, path: str) -> Fit:

@@ -29,9 +29,9 @@ from leastwise.passes.execution.running import running
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, open_frame, with_given_folds, with_levels
 from leastwise.pipeline.fit import Outcome, fit_table
-from leastwise.present.coefficients import SUMMARY_ALL
 from leastwise.present.python import with_keywords
-from leastwise.present.summary import summary
+from leastwise.present.summary.coefficients import SUMMARY_ALL
+from leastwise.present.summary.sections import summary
 from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import Table

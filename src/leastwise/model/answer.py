@@ -45,7 +45,7 @@ class Text(str):
 
 
 class ReadOnly(dict[str, float]):
-    """A dict that cannot be changed, for `Model.coef` and `Model.stderr`.
+    """A dict that cannot be changed, for `Model.coef` and the other figures by term.
 
     Unlike a mapping proxy, it can be pickled.
     """

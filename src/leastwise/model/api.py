@@ -43,6 +43,7 @@ from leastwise.pipeline.many.fit import fit_many
 from leastwise.pipeline.many.planning import Each
 from leastwise.present.many.keys import Keys
 from leastwise.present.many.summary import cautions
+from leastwise.present.summary.what_matters import with_what_matters
 from leastwise.tables.memory.frames import row_runs
 from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
@@ -153,11 +154,14 @@ def fit(
     data = with_index(data, [time, unit])
     beside: dict[str, Any] = {}
     options, spec = _specified(data, given, beside)
+    if spec.diagnose or spec.auto:  # a plain fit is too quick to wait for the summary's sentences
+        spec = replace(spec, explains=True)
     with (
         running(options.threads, options.scheduler) as runner,
         open_table(data, spec.reading, beside, client=runner.client) as table,
     ):
-        found = fit_any(rows_where(table, options.where, options.numeric), spec, runner).draft
+        outcome = fit_any(rows_where(table, options.where, options.numeric), spec, runner)
+        found = with_what_matters(outcome) if spec.explains else outcome.draft
     warn_of(found.result.findings, found.result)
     return Model(found, Origin(absolute_paths(data)))
 

@@ -12,8 +12,8 @@ from leastwise.inference.forecasting.forecast import columns_to_read, forecast, 
 from leastwise.inference.results.record import Fit
 from leastwise.passes.execution.runner import Runner
 from leastwise.pipeline.many.result import Many
-from leastwise.present.forecasts import forecast_notes, forecast_table
 from leastwise.present.many.keys import Keys
+from leastwise.present.questions.forecasts import forecast_notes, forecast_table
 from leastwise.tables.blocks import some_rows
 from leastwise.tables.table import Block, Table
 

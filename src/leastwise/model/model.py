@@ -12,6 +12,7 @@ from leastwise.errors import UsageError
 from leastwise.inference.questions.evaluation import evaluate
 from leastwise.inference.questions.explanation import explain
 from leastwise.inference.questions.wald import Coefficients
+from leastwise.inference.results.errors import judged_metrics
 from leastwise.inference.results.intervals import Interval
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import given_rows
@@ -27,6 +28,7 @@ from leastwise.model.new_rows import (
     Reading,
     opened,
     opened_if_given,
+    residuals_of,
     scored_rows,
     scored_table,
     scorers_for,
@@ -37,15 +39,29 @@ from leastwise.model.warning import warn, warn_of
 from leastwise.model.what_if import what_if
 from leastwise.pipeline.story import Story, of_later_rows, with_outlook
 from leastwise.pipeline.updating.update import summary_of, update
-from leastwise.present import answers, summary
-from leastwise.present.coefficients import SUMMARY_ALL
 from leastwise.present.python import with_keywords
+from leastwise.present.questions import answers
+from leastwise.present.summary.coefficients import SUMMARY_ALL
+from leastwise.present.summary.sections import sections, summary
 from leastwise.tables.table import ReadOptions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 IntervalKind = Literal["prediction", "confidence"]
+# What statsmodels and scikit-learn call our members.
+_OUR_NAMES = {
+    "params": "coef",
+    "coef_": "coef",
+    "intercept_": "coef['intercept']",
+    "bse": "stderr",
+    "pvalues": "p_value",
+    "conf_int": "ci_low and ci_high",
+    "rsquared": "r2",
+    "resid": "residuals(data)",
+    "fittedvalues": "predict(data)",
+    "score": "evaluate(data)",
+}
 
 
 class Model:
@@ -76,6 +92,30 @@ class Model:
         """Each term's standard error; NaN where there is none."""
         return self._by_term("stderr")
 
+    @cached_property
+    def p_value(self) -> Mapping[str, float]:
+        """Each term's two-sided p-value against a coefficient of 0; NaN where there is none."""
+        return self._by_term("p_value")
+
+    @cached_property
+    def ci_low(self) -> Mapping[str, float]:
+        """The lower end of each coefficient's 95% confidence interval; NaN where there is none."""
+        return self._by_term("ci_low")
+
+    @cached_property
+    def ci_high(self) -> Mapping[str, float]:
+        """The upper end of each coefficient's 95% confidence interval; NaN where there is none."""
+        return self._by_term("ci_high")
+
+    @property
+    def r2(self) -> float:
+        """R² on the training rows, from the squares of their `residuals`; NaN if it is undefined.
+
+        For classes it is Efron's, from the probabilities. With no intercept it is uncentred.
+        """
+        value = judged_metrics(self._fit).train.get("r2")
+        return math.nan if value is None else value
+
     @property
     def findings(self) -> list[dict[str, Any]]:
         """The cautions about this fit, each a dict with a `code`, `columns` and a `message`."""
@@ -89,9 +129,9 @@ class Model:
     def summary(self, *, all: bool = False) -> str:
         """The text that `leastwise fit` prints, with options spelt as keywords.
 
-        With `all`, every level of a category is listed, and similar findings are not merged.
+        With `all`, it has every statistic and check, and nothing is folded or merged.
         """
-        return summary.summary(with_keywords(self._fit), all, SUMMARY_ALL)
+        return summary(with_keywords(self._fit), all, SUMMARY_ALL)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `leastwise fit --json` prints."""
@@ -120,6 +160,20 @@ class Model:
         array([4., 6.])
         """
         return scored_rows(scorers_for(self._fit, None, within_range), data, None, reading)[0][0]
+
+    def residuals(self, data: Any, **reading: Unpack[Reading]) -> Floats:
+        """Each row's target less the model's mean for it; NaN where either is lacking.
+
+        `data` is a table that holds the target, or a tuple (X, y). The target is as the formula
+        writes it, so the residuals of log(y) are in logs; under `auto` they are in y's own units.
+        For classes, a residual is 1 or 0 less the probability, in the shape of `predict`.
+
+        >>> import leastwise as lw
+        >>> model = lw.fit({"x": [1, 2, 3], "y": [3, 5, 7]}, "y")
+        >>> model.residuals({"x": [1, 2], "y": [4, 4.5]})
+        array([ 1. , -0.5])
+        """
+        return residuals_of(self._fit, data, reading)
 
     @speaking_python()
     def interval(
@@ -182,10 +236,10 @@ class Model:
         >>> round(found["prediction"], 6), found["assumed"]
         (11.0, {'z': 4})
         """
-        found, sections, cautions = what_if(self._fit, values, level, ReadOptions())
+        found, words, cautions = what_if(self._fit, values, level, ReadOptions())
         for caution in cautions:
             warn(caution)
-        return Answer(found, sections)
+        return Answer(found, words)
 
     @speaking_python()
     def forecast(
@@ -236,7 +290,7 @@ class Model:
         (2, 36.0, 9.0)
         """
         from leastwise.inference.contrasts.nested import analysis
-        from leastwise.present.contrasts import of_anova
+        from leastwise.present.questions.contrasts import of_anova
 
         if not isinstance(larger, Model | None):
             raise UsageError("anova takes another fitted model, or a keyword such as type=3.")
@@ -254,7 +308,7 @@ class Model:
         [('a', 2.0), ('b', 5.0), ('c', 8.0)]
         """
         from leastwise.inference.contrasts.means import adjusted_means
-        from leastwise.present.contrasts import of_means
+        from leastwise.present.questions.contrasts import of_means
 
         found = adjusted_means(self._fit, column, within)
         return Answer(found, of_means(with_keywords(self._fit), found))
@@ -427,6 +481,13 @@ class Model:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from leastwise.present.html import of_model
+        from leastwise.present.html import of_sections
 
-        return of_model(with_keywords(self._fit))
+        return of_sections(sections(with_keywords(self._fit), False, SUMMARY_ALL))
+
+    # Hidden from type checkers, which would otherwise take any misspelt name for one of ours.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = f" Use {_OUR_NAMES[name]}." if name in _OUR_NAMES else ""
+            raise AttributeError(f"A Model has no attribute {name!r}.{hint}", name=name, obj=self)

@@ -72,6 +72,26 @@ class Models:
         """The standard errors, in the shape of `coef`; NaN where there is none."""
         return self._by_term("stderr")
 
+    @cached_property
+    def p_value(self) -> Floats:
+        """The two-sided p-values, in the shape of `coef`; NaN where there is none."""
+        return self._by_term("p_value")
+
+    @cached_property
+    def ci_low(self) -> Floats:
+        """The lower ends of the 95% confidence intervals, in the shape of `coef`."""
+        return self._by_term("ci_low")
+
+    @cached_property
+    def ci_high(self) -> Floats:
+        """The upper ends of the 95% confidence intervals, in the shape of `coef`."""
+        return self._by_term("ci_high")
+
+    @property
+    def r2(self) -> Floats:
+        """Each fit's R² on its training rows, as `Model.r2`; NaN for a fit that was not made."""
+        return self._many.of_fits("r2")
+
     def keys(self) -> list[Any]:
         """The key of each fit, in the order of the rows of `coef`."""
         return self._keys.listed()

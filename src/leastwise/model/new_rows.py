@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.design.expression import columns_in
-from leastwise.errors import DataError, UsageError, quoted
+from leastwise.errors import DataError, UsageError, counted, quoted
 from leastwise.inference.questions.classes import checked_threshold
 from leastwise.inference.results.groups import GroupScorer
 from leastwise.inference.results.intervals import Interval, check_interval, why_no_interval
 from leastwise.inference.results.prediction import Outside, Prediction, Scored, Scorer, score
 from leastwise.inference.results.reasons import Reasons
 from leastwise.inference.results.record import Fit
+from leastwise.inference.results.residuals import ResidualScorer
 from leastwise.messages import for_python, joined, speaking_python
 from leastwise.model.beside import column_name, with_index
 from leastwise.model.warning import warn
@@ -253,6 +254,23 @@ def scored_rows(
         figures = range(1 if scorer.interval is None else 3)
         found.append(
             [np.concatenate([none, *(each[target][at] for each in blocks)]) for at in figures]
+        )
+    return found
+
+
+def residuals_of(fit: Fit, data: Any, reading: Reading) -> Floats:
+    """The residual of each row. One warning counts the rows that have none."""
+    classes = fit.result.classes
+    with opened(fit, data, None, reading, needs_weights=False) as (table, runner):
+        if table.order_may_change:
+            warn(_SHUFFLED)
+        prediction = Prediction([ResidualScorer(fit)], table)
+        blocks = list(prediction.run(runner, lambda _, scored: scored[0].values[0]))
+    found = np.concatenate([np.zeros((0, len(classes)) if classes else 0), *blocks])
+    if lacking := int(np.isnan(found[:, 0] if classes else found).sum()):
+        warn(
+            f"No residual for {lacking:,} of {counted(len(found), 'row')}, for want of a "
+            "prediction or of a usable target. predict_table gives each row's status."
         )
     return found
 

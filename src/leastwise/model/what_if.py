@@ -13,8 +13,8 @@ from leastwise.inference.results.record import Fit
 from leastwise.model.new_rows import reading_for
 from leastwise.passes.execution.running import running
 from leastwise.passes.whole import read_whole
+from leastwise.present.questions.what_if import cautions_of, record_of, sections_of
 from leastwise.present.text import Section
-from leastwise.present.what_if import cautions_of, record_of, sections_of
 from leastwise.tables.opening import open_table
 from leastwise.tables.table import Block, ReadOptions
 

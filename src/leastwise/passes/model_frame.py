@@ -136,12 +136,16 @@ def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> Mode
         plan,
         Dataset(table, runner, reader),
         draws_excerpt=chooses_errors,
-        draws_at_random=_needs_random_rows(plan, spec),
+        draws_at_random=needs_random_rows(plan, spec)
+        or (spec.explains and not spec.split.is_trial),
     )
 
 
-def _needs_random_rows(plan: Plan, spec: ModelSpec) -> bool:
-    """Whether a fit draws rows. One of plain numbers with textbook errors does not, to be quick."""
+def needs_random_rows(plan: Plan, spec: ModelSpec) -> bool:
+    """Whether a model's intervals and typical values come from a sample of its rows.
+
+    Those of plain numbers with textbook errors do not, to be quick.
+    """
     if not spec.samples_rows or spec.split.is_trial:
         return False
     is_textbook = spec.errors.kind == "classical" and not (spec.penalty.present or spec.auto)

@@ -22,7 +22,7 @@ from leastwise.numerics.solvers.solution import Path
 from leastwise.passes.batches import Batch
 from leastwise.passes.execution.runner import Runner
 from leastwise.passes.learning import learn_design
-from leastwise.passes.model_frame import ModelFrame
+from leastwise.passes.model_frame import ModelFrame, needs_random_rows
 from leastwise.passes.random_rows import random_rows
 from leastwise.passes.split import HELD_OUT
 from leastwise.pipeline.choices.assessment import keep_blocks_if_needed
@@ -36,17 +36,18 @@ from leastwise.pipeline.settling import settled
 from leastwise.pipeline.steps import with_steps
 from leastwise.pipeline.typical import with_typical
 from leastwise.pipeline.updating.summary import with_every_level, with_summary
-from leastwise.tables.table import Table
+from leastwise.tables.table import Block, Table
 
 _MOST_DIAGNOSED_TERMS = 1000
 
 
 class Outcome(NamedTuple):
-    """The record, and two things that a caller may want but that are not saved with it."""
+    """The record, and three things that a caller may want but that are not saved with it."""
 
     draft: Fit  # whose long lists may still be `Deferred`
     points: Points | None  # a sample of rows to plot, if the fit was diagnosed
     moments: Moments | None  # of the training rows, to continue from; None for a wide model
+    sample: Block | None  # of the training rows, with their gaps filled, if the spec `explains`
 
     @property
     def fit(self) -> Fit:
@@ -105,8 +106,12 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     )
     points = evidence.checked.points if evidence.checked else None
     fit = with_baseline(describe(spec, best, evidence), best.fitted, evidence.held_out)
+    sample = None
     if not spec.split.is_trial:
         rows = _random_rows(best.fitted)
+        sample = rows.block if rows and spec.explains else None
+        if not needs_random_rows(best.fitted.sample.matrix.frame.plan, spec):
+            rows = None
         fit = with_intervals(fit, best.fitted, spec, rows)
         unseen, seen = (
             each.get("rmse") for each in (fit.result.metrics.cv, fit.result.metrics.train)
@@ -118,7 +123,7 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
         fit = with_steps(fit.whole(), best.fitted)
     if spec.updatable:
         fit = with_summary(fit.whole(), best.fitted.sample.matrix.frame, spec)
-    return Outcome(fit, points, best.fitted.sample.moments)
+    return Outcome(fit, points, best.fitted.sample.moments, sample)
 
 
 def _random_rows(fitted: Fitted) -> Batch | None:

@@ -6,9 +6,12 @@ The rows are either the training rows, or rows that are given later to a saved f
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
+from leastwise.design.design import Design
 from leastwise.design.priors import is_smooth
+from leastwise.design.spec.model_spec import RowSpec
 from leastwise.errors import LeastwiseError
 from leastwise.inference.diagnostics.checks import check_residuals
 from leastwise.inference.diagnostics.classes import check_each_class
@@ -25,7 +28,12 @@ from leastwise.inference.questions.profiles import Profile, profiles
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import encoded_rows, given_rows
 from leastwise.numerics.arrays import Array
+from leastwise.passes.batches import BatchReader, most_rows
+from leastwise.passes.dataset import Dataset
 from leastwise.passes.execution.runner import Runner
+from leastwise.passes.execution.running import running
+from leastwise.passes.row_filter import RowFilter
+from leastwise.tables.memory.one_block import OneBlock
 from leastwise.tables.table import Block, Table
 
 _CURVES = 6
@@ -97,6 +105,29 @@ def _with_drivers(fit: Fit, points: Points | None, table: Table, runner: Runner)
     clear = [each for each in told if not twins(fit, each)][:_CURVES]
     curves = zip(clear, profiles(fit, rows, [each.name for each in clear]), strict=True)
     return Story(fit, points, found, tuple(each for each in curves if each[1].curves))
+
+
+def explanation_of_sample(fit: Fit, sample: Block) -> Explanation | None:
+    """The explanation over a sample of the training rows; None if there is nothing to explain."""
+    design = fit.design
+    if not design.terms or len(design.inputs) > _MOST_COLUMNS:
+        return None
+    rules = RowFilter({}, frozenset(), {}, design.weights, RowSpec("impute", True))
+    reader = BatchReader(rules, filters=False, height=most_rows(design))
+    with running(threads=1) as runner:
+        try:
+            return explain(fit, Dataset(OneBlock(_with_gaps(design, sample)), runner, reader))
+        except NothingVariesError:
+            return None
+
+
+def _with_gaps(design: Design, block: Block) -> Block:
+    """The block with a gap again in each number that is marked as missing."""
+    marks = (each for each in design.derived if each.derived and each.derived[0] == "missing")
+    sources = {each.derived[1]: block.numbers(each.name) for each in marks if each.derived}
+    return block.replacing(
+        {name: np.where(mark, np.nan, block.numbers(name)) for name, mark in sources.items()}
+    )
 
 
 def of_later_rows(fit: Fit, table: Table, runner: Runner) -> Story:

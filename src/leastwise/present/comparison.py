@@ -1,10 +1,10 @@
 """Several solvers side by side."""
 
 from leastwise.pipeline.compare import Trial
-from leastwise.present import wording
 from leastwise.present.cautions import as_items, ranked
+from leastwise.present.summary import wording
+from leastwise.present.summary.working import loss_chart
 from leastwise.present.text import Cells, Section, laid_out, number
-from leastwise.present.working import loss_chart
 
 _ITERATIONS = (0, 1, 3, 10, 100, 1000)
 

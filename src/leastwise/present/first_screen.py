@@ -8,7 +8,7 @@ from leastwise.errors import listing
 from leastwise.inference.questions.answers import Driver, Threshold
 from leastwise.inference.results.record import Finding, Fit
 from leastwise.present.cautions import GRAVE
-from leastwise.present.quality import Verdict, own_name
+from leastwise.present.summary.quality import Verdict, own_name
 from leastwise.present.text import Cells
 
 _HEADLINES = GRAVE | {

@@ -20,25 +20,29 @@ from leastwise.inference.questions.explanation import leaders, twins
 from leastwise.inference.results.record import Fit, Step
 from leastwise.pipeline.compare import Trial
 from leastwise.pipeline.story import Story
-from leastwise.present import answers, comparison, quality, wording
+from leastwise.present import comparison
 from leastwise.present.cautions import ranked
-from leastwise.present.coefficients import SHOW_ALL, coefficient_tables, per_deviation
-from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
-from leastwise.present.equation import equation_pieces, equations
 from leastwise.present.first_screen import bars_of, caution_of, plain_verdict, thresholds_table
-from leastwise.present.forecasts import (
-    backtest_verdict,
-    forecast_cells,
-    forecast_name,
-    forecast_notes,
-)
-from leastwise.present.html import filled, render
+from leastwise.present.html import filled
 from leastwise.present.panel.content import panel_of
 from leastwise.present.plots.descent import landscape_figure, loss_figure
 from leastwise.present.plots.effect import effect_figure
 from leastwise.present.plots.figures import figures
 from leastwise.present.plots.forecast import forecast_figure
-from leastwise.present.working import working
+from leastwise.present.questions import answers
+from leastwise.present.questions.effects import ASSOCIATION, in_words, outcome, told_once
+from leastwise.present.questions.forecasts import (
+    backtest_verdict,
+    forecast_cells,
+    forecast_name,
+    forecast_notes,
+)
+from leastwise.present.summary import quality, wording
+from leastwise.present.summary.coefficients import SHOW_ALL, coefficient_tables, per_deviation
+from leastwise.present.summary.equation import equation_pieces, equations
+from leastwise.present.summary.event_study import event_notes, event_table
+from leastwise.present.summary.random_effects import random_table
+from leastwise.present.summary.working import working
 
 _CAPTIONS = {
     "forest": "Each point is the ratio for one unit of its term. At 1, it makes no difference.",
@@ -204,9 +208,9 @@ def report(story: Story, see_all: str = SHOW_ALL, **more: Any) -> str:
     plots = {name: embedded(name, figure, captions[name]) for name, figure in drawn.items()}
     tables = coefficient_tables(fit, see_all=see_all)
     choices = _choices(fit)
-    return render(
+    return filled(
         "report.html",
-        fit,
+        title=wording.title(fit),
         heading=f"What predicts {outcome(fit)}",
         verdict=verdict and plain_verdict(verdict),
         exact_verdict=verdict,
@@ -234,7 +238,16 @@ def report(story: Story, see_all: str = SHOW_ALL, **more: Any) -> str:
         all_terms=coefficient_tables(fit, whole=True).terms
         if (tables.folded or result.auto) and len(result.terms) <= 3000
         else [],
-        method=wording.method(result),
+        random=random_table(fit),
+        events=event_table(fit),
+        event_notes=event_notes(fit),
+        metrics=quality.metric_tables(fit),
+        statistics=[
+            *quality.trial_lines(result),
+            *(result.auto.choices if result.auto else ()),
+            *wording.statistics(fit),
+        ],
+        method=[*wording.selection(result), wording.solver_line(result)],
         diagnostics=wording.diagnostic_tables(fit),
         forecast=_forecast(story),
         version=__version__,

@@ -12,6 +12,14 @@ Cells = list[list[str]]  # a table, with its header first
 Section = Sequence[str | Cells]
 
 
+class Heading(str):
+    """A paragraph that heads a section."""
+
+
+class Lines(str):
+    """Text that is already safe and broken into lines, such as an equation or a chart."""
+
+
 def safe(text: str, keep: str = "") -> str:
     """The text with control characters as escapes, so that a name cannot control the terminal.
 
@@ -122,6 +130,8 @@ def laid_out(sections: Sequence[Section]) -> str:
     """
 
     def lines(piece: str | Cells) -> list[str]:
+        if isinstance(piece, Lines):
+            return [piece]
         return paragraph(piece) if isinstance(piece, str) else table(piece)
 
     texts = ("\n".join(line for piece in each for line in lines(piece)) for each in sections)

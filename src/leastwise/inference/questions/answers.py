@@ -57,6 +57,8 @@ class Claim(Record, frozen=True):
     high: str | None = None
     low: str | None = None
     compared: int | None = None  # the number of levels that were ranked, if others could not be
+    # Of a step that raises some predictions and lowers others: the shares of the rows, in a sample.
+    rises_and_falls: tuple[float, float] | None = None
 
 
 class Driver(Record, frozen=True):

@@ -13,7 +13,7 @@ from leastwise.design.derivatives import term_derivatives
 from leastwise.design.design import Category, Number, columns_of, is_plain
 from leastwise.design.screen import ready
 from leastwise.inference.questions.answers import Claim, Effect
-from leastwise.inference.questions.averages import Average, Rows, Total, Varying
+from leastwise.inference.questions.averages import Average, Rows, Setting, Total, Varying
 from leastwise.inference.questions.contribution import Contribution, Varied, spans_of
 from leastwise.inference.questions.repeats import is_absorbed, is_guarded
 from leastwise.inference.results.errors import is_transformed
@@ -22,6 +22,7 @@ from leastwise.numerics.arrays import Array, finite
 from leastwise.tables.table import Block
 
 _LEAST_SHARE = 0.5  # a level is ranked only if this share of the rows can take it
+_OPPOSED = 0.2  # the changes against the average's sign count from this share of those with it
 
 
 class Source:
@@ -137,12 +138,33 @@ class Slope:
             return []
         varying = self.source.varying(rows)
         among = self.source.has_value(rows)
-        values = rows.found.block.numbers(self.column.name) + self.step
-        stepped = varying.setting(self.source.given(rows, values))
+        stepped = self._stepped(varying)
         change = varying.difference(stepped, varying.unchanged, among)
         if not len(self._derivatives.places):
             return [change]
         return [change, rows.slope(self._derivatives, among & stepped.estimable)]
+
+    def _stepped(self, varying: Varying) -> Setting:
+        values = varying.rows.found.block.numbers(self.column.name) + self.step
+        return varying.setting(self.source.given(varying.rows, values))
+
+    def with_turn(self, claim: Claim, rows: Rows) -> Claim:
+        """The claim about a step, which says so if its average hides changes of both signs."""
+        if self._listed:
+            return claim
+        varying = self.source.varying(rows)
+        stepped = self._stepped(varying)
+        classes = self.source.fit.result.classes
+        changes = stepped.mean - varying.unchanged.mean
+        used = stepped.scored & varying.unchanged.scored & self.source.has_value(rows)
+        change = changes[used, classes.index(claim.of_class) if classes else 0]
+        weights = rows.found.weights[used]
+        up = weights @ np.maximum(change, 0)
+        down = weights @ np.maximum(-change, 0)
+        if min(up, down) <= _OPPOSED * max(up, down):
+            return claim
+        rises, falls = (float(weights @ (sign * change > 0) / weights.sum()) for sign in (1, -1))
+        return replace(claim, rises_and_falls=(rises, falls))
 
     def finished(self, averages: list[Average], weight: float) -> Finished:
         """The slope of each class, with its change."""

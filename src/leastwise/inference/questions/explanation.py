@@ -135,7 +135,10 @@ def explain(fit: Fit, rows: Dataset) -> Explanation:
     ]
     pairs = settled_pairs(response, rows, support, kinds, finished, weight)
     found: dict[str, list[tuple[Kind, Finished, Pair | None]]] = {name: [] for name in varied}
+    sampled = Rows(response, sample)
     for at, kind in enumerate(kinds):
+        if isinstance(kind, Slope):
+            finished[at].claims[:] = [kind.with_turn(c, sampled) for c in finished[at].claims]
         found[kind.source.name].append((kind, finished[at], pairs.get(at)))
     drivers = []
     for group, change in zip(groups, changes, strict=True):

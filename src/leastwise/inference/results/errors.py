@@ -13,7 +13,7 @@ from leastwise.families import Family
 from leastwise.families.linear import Linear
 from leastwise.fitting.totals import Totals, totals_at
 from leastwise.inference.results.prediction import Scored, score
-from leastwise.inference.results.record import Fit
+from leastwise.inference.results.record import Fit, Metrics
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch, most_rows
 from leastwise.passes.dataset import Dataset
@@ -33,6 +33,20 @@ class Predicted(NamedTuple):
 def is_transformed(fit: Fit) -> bool:
     """Whether the model is fitted on another scale than it predicts on, as with log(price)."""
     return not isinstance(inverse(fit.design.target.expression)[1], Variable)
+
+
+def is_on_own_scale(fit: Fit) -> bool:
+    """Whether R² and residuals are in the target's own units, and not those of a formula's log(y).
+
+    A scale that --auto chose is not the user's, so it does not count.
+    """
+    return bool(fit.result.auto) or not is_transformed(fit)
+
+
+def judged_metrics(fit: Fit) -> Metrics:
+    """The metrics on the scale that `is_on_own_scale` names."""
+    result = fit.result
+    return result.own_units if result.own_units and is_on_own_scale(fit) else result.metrics
 
 
 def own_family(fit: Fit) -> Family:

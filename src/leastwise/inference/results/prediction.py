@@ -230,6 +230,11 @@ class Scorer:
         """The column that sets the width of a row's interval, if the rows have it."""
         return weights_column(self.fit, self.interval)
 
+    @property
+    def further_columns(self) -> dict[str, Form]:
+        """The columns that the rows must have beside the model's inputs."""
+        return {}
+
     def scored(self, block: Block) -> Scored:
         """A block's predictions. A gap or a fault in a column of no use to them costs no row."""
         design = self.fit.design
@@ -263,7 +268,7 @@ class Prediction:
         names = Names(table.names, table.name)
         if (weights := self.scorers[0].weights) is not None and names.matches(weights):
             forms.setdefault(weights, "number")
-        request, renamed = names.request(forms)
+        request, renamed = names.request(forms | self.scorers[0].further_columns)
         table.prepare(request)
 
         height = most_rows(fits[0].design)

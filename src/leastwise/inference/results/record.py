@@ -416,6 +416,7 @@ class Fit(Record, frozen=True):
     typical: dict[str, float | str] | UnsetType = UNSET  # of each input, and of any weight
     nested: list[Nested] | UnsetType = UNSET  # the finest inner column first
     labels: dict[str, str] | UnsetType = UNSET  # of the columns, from a Stata, SPSS or SAS file
+    what_matters: list[str] | UnsetType = UNSET  # the summary's sentences on the main columns
     landscapes: list[Landscape] | UnsetType = UNSET  # of a descent of two coefficients
     series: Series | UnsetType = UNSET  # if the rows were one for each period and unit
     legacy: bool | UnsetType = UNSET  # as in `ReadOptions`; true if first saved in format 1 or 2

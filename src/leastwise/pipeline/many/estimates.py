@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.inference.coefficients import COVERAGE
+from leastwise.inference.results.errors import judged_metrics
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.distributions import critical_value, two_sided_p
@@ -41,7 +42,7 @@ class Estimates:
             [term.name for term in result.terms],
             {name: np.array([values]) for name, values in fit.coefficient_table.items()},
             np.array([result.rows.used]),
-            np.array([result.metrics.train.get("r2")], dtype=np.float64),
+            np.array([judged_metrics(fit).train.get("r2")], dtype=np.float64),
             Counter([kind]),
             fit.design.references,
         )

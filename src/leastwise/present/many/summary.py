@@ -13,9 +13,9 @@ from leastwise.pipeline.many.result import Many, Noted
 from leastwise.present.cautions import GRAVE, GRAVE_HEADING, MINOR_HEADING
 from leastwise.present.many.keys import Keys
 from leastwise.present.many.table import table_of, table_rows
+from leastwise.present.summary.wording import MIXED_MODEL
 from leastwise.present.text import Cells, Section, number, p_value, share
 from leastwise.present.values import as_text
-from leastwise.present.wording import MIXED_MODEL
 
 _MOST_TERMS = 30  # in the table of how they vary
 _MOST_ROWS = 24  # of the table of every fit

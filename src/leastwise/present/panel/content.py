@@ -15,12 +15,12 @@ from leastwise.inference.results.extrapolation import allowed_range, far_future
 from leastwise.inference.results.intervals import weights_of_a_range
 from leastwise.inference.results.reasons import Reasons, why_no_reasons
 from leastwise.inference.results.record import Fit
-from leastwise.present import quality
-from leastwise.present.effects import outcome
 from leastwise.present.panel.javascript import as_json, functions_of
 from leastwise.present.panel.ranges import COVERAGE, rule_for
+from leastwise.present.questions.effects import outcome
+from leastwise.present.questions.what_if import range_words
+from leastwise.present.summary import quality
 from leastwise.present.text import rounded, safe
-from leastwise.present.what_if import range_words
 from leastwise.tables.cells.labels import JOINT
 from leastwise.tables.cells.zones import fixed_offset
 

@@ -22,7 +22,7 @@ from leastwise.present.plots.style import (
     text_style,
     wrapped,
 )
-from leastwise.present.quality import own_name
+from leastwise.present.summary.quality import own_name
 from leastwise.present.terms import natural
 
 _MOST_LEVELS = 30

@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 from leastwise.inference.forecasting.recursion import series_for_forecasts
 from leastwise.inference.results.record import Fit
 from leastwise.pipeline.story import Outlook
-from leastwise.present.forecasts import forecast_name
 from leastwise.present.plots.style import (
     BLUE,
     ORANGE,
@@ -16,6 +15,7 @@ from leastwise.present.plots.style import (
     new_axes,
     plain_numbers,
 )
+from leastwise.present.questions.forecasts import forecast_name
 from leastwise.present.values import as_text, typed_values
 
 _MOST_UNITS = 5

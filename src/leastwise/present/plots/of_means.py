@@ -6,7 +6,6 @@ from msgspec import UNSET
 
 from leastwise.inference.contrasts.records import Means
 from leastwise.inference.results.record import Fit
-from leastwise.present.contrasts import response_name, scale_of_means
 from leastwise.present.plots.style import (
     BLUE,
     ORANGE,
@@ -17,6 +16,7 @@ from leastwise.present.plots.style import (
     text_style,
     wrapped,
 )
+from leastwise.present.questions.contrasts import response_name, scale_of_means
 
 _COLOURS = (BLUE, ORANGE, "#3a9461", "#8a5fb5", "#c2434d", "#59626d")
 _MARKERS = "os^Dv"  # which tell the lines apart in grey too

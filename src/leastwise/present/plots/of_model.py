@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 
 from leastwise.design.design import has_spline, width_of
 from leastwise.inference.results.record import Fit
-from leastwise.present.coefficients import predictor_name
 from leastwise.present.labels import Labels
 from leastwise.present.plots.descent import loss_figure
 from leastwise.present.plots.of_ratios import forest
@@ -22,6 +21,7 @@ from leastwise.present.plots.style import (
     text_style,
     wrapped,
 )
+from leastwise.present.summary.coefficients import predictor_name
 from leastwise.present.terms import chosen
 from leastwise.present.text import safe
 from leastwise.tables.cells.numerals import is_plain

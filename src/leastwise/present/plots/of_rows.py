@@ -20,7 +20,7 @@ from leastwise.present.plots.style import (
     new_axes,
     plain_numbers,
 )
-from leastwise.present.quality import own_name
+from leastwise.present.summary.quality import own_name
 from leastwise.tables.cells.zones import utc_offsets
 from leastwise.tables.table import Block
 

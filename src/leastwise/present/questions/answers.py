@@ -10,12 +10,12 @@ from leastwise.inference.questions.contribution import varied_by_source
 from leastwise.inference.questions.hypotheses import TermNames
 from leastwise.inference.results.errors import own_family
 from leastwise.inference.results.record import Fit
-from leastwise.present import quality
 from leastwise.present.cautions import GRAVE_HEADING, MINOR_HEADING, as_items, ranked
-from leastwise.present.effects import ASSOCIATION, in_words, outcome, told_once
+from leastwise.present.questions.effects import ASSOCIATION, named_sentence, outcome, told_once
+from leastwise.present.summary import quality
+from leastwise.present.summary.wording import kind_of_errors
 from leastwise.present.terms import interactions_of, natural, where_alone
 from leastwise.present.text import Cells, Section, freedom, number, p_value, share
-from leastwise.present.wording import kind_of_errors
 
 _DRIVERS = 12
 _LEVELS = 30
@@ -156,7 +156,7 @@ def of_explanation(fit: Fit, found: Explanation) -> list[Section]:
     """The sections that `leastwise explain` prints."""
     first = found.columns[:_DRIVERS]
     rest = [each.name for each in found.columns[_DRIVERS:]]
-    sentences = (_named(each, in_words(fit, each)) for each in told_once(found.columns)[:_DRIVERS])
+    sentences = (named_sentence(fit, each) for each in told_once(found.columns)[:_DRIVERS])
     heading = f"What goes with {outcome(fit)}, over {counted(found.rows, 'row')}"
     return [
         [heading, *_left_out(found.skipped), *_condition(fit), ASSOCIATION],
@@ -188,11 +188,6 @@ def levels_section(fit: Fit, driver: Driver) -> Section:
         [row[: count + 1] for row in (["Level", *headings], *rows)],
         *([f"The JSON has {counted(more, 'more level')}."] if more > 0 else []),
     ]
-
-
-def _named(driver: Driver, words: str) -> str:
-    """The sentence on a column's effect, led by the column's name unless it already names it."""
-    return words if f" more {driver.name}: " in words else f"{driver.name}: {words}"
 
 
 def evaluation_tables(fit: Fit, found: Evaluation) -> list[Cells]:

@@ -14,6 +14,13 @@ from leastwise.present.text import WIDTH, cells_wide, number, safe
 
 _EQUATIONS = 5
 _EQUATION_TERMS = 12
+_SHORT_TERMS = 3
+
+
+def is_short_sum(fit: Fit) -> bool:
+    """Whether the target is a sum of so few terms that its equation is read at a glance."""
+    is_plain = fit.family.link.additive and not (fit.design.groupings or fit.result.instruments)
+    return is_plain and len(fit.result.terms) <= _SHORT_TERMS
 
 
 def equations(fit: Fit, most_terms: int | None = _EQUATION_TERMS) -> list[str]:

@@ -15,8 +15,8 @@ from leastwise.inference.results.extrapolation import far_future
 from leastwise.inference.results.prediction import EXTRAPOLATED, SEPARATED
 from leastwise.inference.results.reasons import BASE, reason_keys, sums_of
 from leastwise.inference.results.record import Fit
-from leastwise.present import quality
-from leastwise.present.effects import ASSOCIATION, outcome
+from leastwise.present.questions.effects import ASSOCIATION, outcome
+from leastwise.present.summary import quality
 from leastwise.present.text import Cells, Section, rounded
 from leastwise.present.values import as_text, typed_values
 from leastwise.tables.table import Labels

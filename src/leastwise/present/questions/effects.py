@@ -12,7 +12,7 @@ from leastwise.inference.questions.contribution import varied_by_source
 from leastwise.inference.questions.explanation import twins
 from leastwise.inference.results.errors import is_transformed
 from leastwise.inference.results.record import Fit
-from leastwise.present import quality
+from leastwise.present.summary import quality
 from leastwise.present.text import rounded
 
 ASSOCIATION = "These are associations in the data, and need not be causes."
@@ -78,6 +78,12 @@ def in_words(fit: Fit, driver: Driver, plain: bool = False) -> str:
     held = " A bound holds it, so this does not come from the rows alone." if is_held else ""
     text = "; ".join(_of_claim(fit, driver, claim) for claim in claims)
     return f"{text.replace(_INTERVAL, ', likely from ') if plain else text}.{held}{shared}"
+
+
+def named_sentence(fit: Fit, driver: Driver) -> str:
+    """The sentence on a column's effect, led by the column's name unless it already names it."""
+    words = in_words(fit, driver)
+    return words if f" more {driver.name}: " in words else f"{driver.name}: {words}"
 
 
 def _of_claim(fit: Fit, driver: Driver, claim: Claim) -> str:
@@ -166,4 +172,9 @@ def _of_step(fit: Fit, driver: Driver, claim: Claim) -> str:
     straight = fit.family.link.additive and not is_transformed(fit) and not fit.predictor.limits
     same_in_every_row = straight and len(terms) == 1 and is_plain(terms[0])
     text = f"{more}: {'' if same_in_every_row else 'on average '}{_change(fit, claim)}"
+    if claim.rises_and_falls:
+        rises, falls = (
+            f"{each:.0%}" if each >= 0.005 else "under 1%" for each in claim.rises_and_falls
+        )
+        text += f"; but it goes up in {rises} of the rows and down in {falls}"
     return text if driver.effects else f"{text}; it acts in steps"

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from leastwise.design.expression import Variable, inverse, spelt
-from leastwise.errors import counted
-from leastwise.inference.results.errors import is_transformed
+from leastwise.errors import counted, listing
+from leastwise.inference.results.errors import is_on_own_scale, is_transformed, judged_metrics
 from leastwise.inference.results.record import Figures, Fit, Result
 from leastwise.present.text import Cells, number, rounded, share
 
@@ -23,6 +23,13 @@ METRICS = {
     "mse": "MSE",
     "rmse": "RMSE",
     "r2": "R²",
+}
+# The first of these that a family has is its headline. Each takes the target's name.
+_HEADLINES = {
+    "r2": "R², the share of the variation in {} that the model accounts for,",
+    "auc": "AUC, which goes from 0.5 for a ranking by chance to 1 for a perfect one,",
+    "log_loss": "The log-loss, for which less is better,",
+    "mae": "The mean absolute error in {}",
 }
 _SHARES = ("r2", "accuracy", "precision", "recall", "auc", "share_below")
 
@@ -115,9 +122,8 @@ def metric_tables(fit: Fit) -> list[Cells]:
     result = fit.result
     metrics = fit.result.metrics
     baseline = fit.result.baseline
-    uncentred = "variance" in fit.family.statistics and not fit.design.has_constant
     rows = {
-        "Train (uncentred R²)" if uncentred else "Train": metrics.train,
+        "Train (uncentred R²)" if _is_uncentred(fit) else "Train": metrics.train,
         "Test": metrics.test,
         "CV": metrics.cv,
     }
@@ -135,12 +141,46 @@ def metric_tables(fit: Fit) -> list[Cells]:
     return tables
 
 
-def automatic_lines(result: Result) -> list[str]:
-    """Lines on the held-out error of an automatic fit, and on what its search chose."""
+def headline(fit: Fit) -> list[str]:
+    """A line with the one statistic that the family is judged by, on each set of rows."""
+    result = fit.result
+    key = next(each for each in _HEADLINES if each in fit.family.metrics)
+    metrics = judged_metrics(fit)
+    shown = share if key in _SHARES else number
+    is_uncentred = metrics is result.metrics and _is_uncentred(fit)
+    sets = (
+        (metrics.test, "on the held-out rows"),
+        (metrics.cv, "in cross-validation"),
+        (metrics.train, "on the training rows" + ", uncentred" * is_uncentred),
+    )
+    figures = [
+        f"{shown(value)} {rows}" for each, rows in sets if (value := each.get(key)) is not None
+    ]
+    if not figures:
+        return []
+    target = own_name(fit) if is_on_own_scale(fit) else result.target
+    line = f"{_HEADLINES[key].format(target)} is {listing(figures)}"
+    if (within := result.statistics.get("within_r2")) is not None:
+        line += f"; within the absorbed levels it is {share(within)}"
+    return [f"{line}."]
+
+
+def _is_uncentred(fit: Fit) -> bool:
+    """Whether the training R² is measured against zero, and not against the mean."""
+    return "variance" in fit.family.statistics and not fit.design.has_constant
+
+
+def is_for_coefficients(fit: Fit) -> bool:
+    """Whether the model is of a kind that is fitted for its coefficients, and not to predict."""
+    return bool(fit.design.groupings or fit.result.instruments)
+
+
+def trial_lines(result: Result) -> list[str]:
+    """A line on the held-out error of an automatic fit; none for any other fit."""
     if not (found := result.auto):
         return []
     if found.error is None:
-        return ["There are too few rows to hold any out and measure the error", *found.choices]
+        return ["There are too few rows to hold any out and measure the error."]
     line = (
         f"{METRICS[found.metric]} on {counted(found.held_out, 'row')} that the choices had not "
         f"seen: {number(found.error)}"
@@ -149,4 +189,4 @@ def automatic_lines(result: Result) -> list[str]:
         line += f" ± {number(float(f'{found.margin:.2g}'))}"
     if found.plain_error is not None:
         line += f", against {number(found.plain_error)} for the plain model"
-    return [line, *found.choices]
+    return [f"{line}."]

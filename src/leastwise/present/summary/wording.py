@@ -3,7 +3,7 @@
 from leastwise.design import powers
 from leastwise.errors import counted, listing
 from leastwise.inference.results.record import AbsorbedEffects, Fit, Result, StandardErrors
-from leastwise.present.random_effects import groups_line, variance_lines
+from leastwise.present.summary.random_effects import groups_line, variance_lines
 from leastwise.present.text import Cells, number, p_value, share
 
 _TESTS = {
@@ -156,10 +156,9 @@ def instrument_lines(result: Result) -> list[str]:
     return lines
 
 
-def method(result: Result) -> list[str]:
-    """Lines on the penalty, the cross-validation and the solver."""
+def selection(result: Result) -> list[str]:
+    """Lines on the penalty and the cross-validation."""
     lines = []
-    solver = result.solver
     validation = result.validation
     if result.penalty != "none":
         mix = f", l1 ratio {result.l1_ratio:g}" if result.penalty == "elastic-net" else ""
@@ -171,6 +170,12 @@ def method(result: Result) -> list[str]:
         if validation.degrees:
             losses = ", ".join(f"{d}: {number(loss)}" for d, loss in validation.degrees.items())
             lines.append(f"Degree {result.degree} chosen; the error of each was {losses}")
+    return lines
+
+
+def solver_line(result: Result) -> str:
+    """A line on how the minimum was found, and on how many digits are correct."""
+    solver = result.solver
     pieces = [solver.name]
     if solver.iterations is not None:
         pieces.append(counted(solver.iterations, "epoch" if solver.batch_size else "iteration"))
@@ -180,14 +185,11 @@ def method(result: Result) -> list[str]:
         pieces.append("not converged")
     if solver.digits is not None:
         pieces.append(f"{counted(solver.digits, 'digit')} correct")
-    return [*lines, f"Solver: {', '.join(pieces)}"]
+    return f"Solver: {', '.join(pieces)}"
 
 
-def diagnostic_tables(fit: Fit, whole: bool = True) -> list[Cells]:
-    """The table of residual diagnostics, and the table of the most influential rows.
-
-    Without `whole`, the second table is shown only if there is a finding about those rows.
-    """
+def diagnostic_tables(fit: Fit) -> list[Cells]:
+    """The table of residual diagnostics, and the table of the most influential rows."""
     result = fit.result
     if (found := result.diagnostics) is None or result.event_study:  # as in `residual_findings`
         return []
@@ -212,5 +214,4 @@ def diagnostic_tables(fit: Fit, whole: bool = True) -> list[Cells]:
         for row in found.influential
     ]
     header = ["Most influential", "Cook's D", "Leverage", "Std residual"]
-    wanted = whole or any(each.code == "influential" for each in result.findings)
-    return [checks, [header, *rows]] if rows and wanted else [checks]
+    return [checks, [header, *rows]] if rows else [checks]

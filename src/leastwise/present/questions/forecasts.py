@@ -9,7 +9,7 @@ from leastwise.errors import counted, listing
 from leastwise.inference.forecasting.forecast import Forecast
 from leastwise.inference.forecasting.recursion import Recursion, series_for_forecasts
 from leastwise.inference.results.record import Backtest, Fit
-from leastwise.present.quality import Verdict
+from leastwise.present.summary.quality import Verdict
 from leastwise.present.text import Cells, rounded
 from leastwise.present.values import as_text, typed_values
 

@@ -12,9 +12,9 @@ from leastwise.families.family import Ratio
 from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.record import Fit, TermRow
 from leastwise.messages import option
+from leastwise.present.summary.wording import kind_of_errors
 from leastwise.present.terms import interactions_of, terms_in_order, where_alone
 from leastwise.present.text import Cells, freedom, number, p_value
-from leastwise.present.wording import kind_of_errors
 
 # How to see every term. The command and the method differ in name, so the caller picks one.
 SHOW_ALL: str = "show " + option("all", True)
@@ -69,7 +69,7 @@ def coefficient_tables(
     result = fit.result
     design = fit.design
     if result.auto and not whole:
-        return Tables([], [], [f"explain ranks the columns; {see_all} lists the coefficients"])
+        return Tables([], [], [f"explain ranks every column; {see_all} lists the coefficients"])
     spans = [] if whole else [design.spans[at] for at in _to_fold(fit)]
     terms = terms_in_order(fit, hidden=[span for _, span in spans])
     notes = _references(design, {name_of(term) for term, _ in spans})

@@ -9,12 +9,12 @@ from msgspec import UNSET
 from leastwise.errors import listing
 from leastwise.inference.contrasts.records import Anova, Means
 from leastwise.inference.results.record import Fit
-from leastwise.present import quality
 from leastwise.present.cautions import GRAVE_HEADING, as_items, ranked
-from leastwise.present.coefficients import predictor_name
+from leastwise.present.summary import quality
+from leastwise.present.summary.coefficients import predictor_name
+from leastwise.present.summary.wording import kind_of_errors
 from leastwise.present.text import Cells, Section, freedom, number, p_value, rounded, share
 from leastwise.present.values import as_text, typed_values
-from leastwise.present.wording import kind_of_errors
 
 _Column = tuple[str, str, Callable[[Any], str]]  # a heading, a field, and the way to write it
 _TYPES = {

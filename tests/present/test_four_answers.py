@@ -1,0 +1,104 @@
+"""The summary says what was fitted, how good it is, what matters, and what to beware of."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from kinds import KINDS, MORE_KINDS, table_of_kinds
+from oracles import HOUSES
+
+import leastwise as lw
+
+HEADINGS = ["How good it is", "What matters", "What to beware of"]
+FOR_COEFFICIENTS = {"effects", "poisson-effects", "instruments", "mixed", "adoption"}
+FOR_COEFFICIENTS |= {"weighted-effects", "nested"}
+
+
+def headings(text):
+    return [line for line in text.splitlines() if line in HEADINGS]
+
+
+def in_one_line(text):
+    return " ".join(text.split())
+
+
+def sentences(text):
+    """The list items of the section "What matters", or of the answer of explain."""
+    text = text.partition("What to beware of")[0]
+    return [in_one_line(each) for each in re.findall(r"^- .*(?:\n  .*)*", text, re.MULTILINE)]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, *MORE_KINDS])
+def test_every_kind_answers_in_order(kind):
+    model = lw.fit(table_of_kinds(), **(KINDS | MORE_KINDS)[kind] | {"diagnose": True})
+    order = [HEADINGS[at] for at in ((1, 0, 2) if kind in FOR_COEFFICIENTS else (0, 1, 2))]
+    assert headings(model.summary()) == headings(model.summary(all=True)) == order
+    has_words = bool(re.search("^(The change in|No clear effect)", model.summary(), re.MULTILINE))
+    assert has_words == (kind not in FOR_COEFFICIENTS)
+    assert [each for each in HEADINGS if f"<b>{each}</b>" in model._repr_html_()] == HEADINGS
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["-y price", "-y price --missing mark", "-y price --auto", "-y district --family multinomial"],
+)
+def test_the_sentences_are_those_of_explain(options, cli, tmp_path):
+    path = tmp_path / "model.json"
+    printed = cli("fit", HOUSES, *options.split(), "-o", path).out
+    told = sentences(printed)
+    assert len(told) >= 3 and told == sentences(cli("explain", path, HOUSES).out)[: len(told)]
+    assert cli("show", path).out == printed
+
+
+def test_the_rest_is_in_all(cli, tmp_path):
+    path = tmp_path / "model.json"
+    short = cli("fit", HOUSES, "-y", "price", "-o", path).out
+    whole = cli("show", path, "--all").out
+    assert whole == cli("fit", HOUSES, "-y", "price", "--all").out
+    for words in ("price = ", "RMSE", "Residual SD", "AIC", "Solver:", "Breusch-Pagan", "Cook"):
+        assert words in whole and words not in short
+
+
+def test_a_column_of_noise_has_no_clear_effect(rng):
+    table = pd.DataFrame(rng.normal(size=(200, 8)), columns=list("abcdefgh"))
+    table["y"] = table.to_numpy() @ [1, 7, 3, 6, 0, 5, 4, 2] + rng.normal(size=200)
+    assert smf.ols("y ~ a + b + c + d + e + f + g + h", table).fit().pvalues["e"] > 0.05
+    text = lw.fit(table, "y", diagnose=True).summary()
+    assert [re.search(r"more (\w):", each)[1] for each in sentences(text)] == list("bdfgc")
+    assert "Then, in order: h and a.\nNo clear effect: e.\n" in text
+
+
+def test_a_large_table_is_explained_on_a_sample_and_says_so(cli, rng, tmp_path):
+    x = rng.uniform(0, 30, size=(60_000, 2))
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": x @ [2, -5]})
+    table["y"] += 0.01 * rng.normal(size=len(x))
+    table.to_parquet(path := tmp_path / "large.parquet")
+    text = cli("fit", path, "-y", "y", "--se", "classical", "--no-diagnose").out
+    assert "over a sample of 8,192 rows" in in_one_line(text)
+    told = [each.split(", give")[0] for each in sentences(text)]
+    assert told == ["- 1 more b: 5 less", "- 1 more a: 2 more"]
+
+
+def test_an_average_that_hides_a_turn_says_so(rng):
+    x = np.arange(0.25, 40, 0.5)
+    table = {"x": x, "y": (x - 10.5) ** 2 + 0.01 * rng.normal(size=len(x))}
+    # Adding 1 lowers (x - 10.5)^2 where x < 10, but by under a fifth of what it adds elsewhere.
+    assert "goes up" not in repr(lw.fit(table, formula="y ~ poly(x, 2)").explain(table))
+    table["y"] = (x - 16.5) ** 2 + 0.01 * rng.normal(size=len(x))
+    model = lw.fit(table, formula="y ~ poly(x, 2)", diagnose=True)
+    for text in (model.summary(), repr(model.explain(table))):
+        assert "but it goes up in 60% of the rows and down in 40%" in in_one_line(text)
+
+
+def test_the_headline_is_the_statistic_of_each_set_of_rows():
+    model = lw.fit(HOUSES, "price", test_size=0.2, cv=5)
+    train, test, cv = (each["r2"] for each in model.to_dict()["metrics"].values())
+    assert (
+        f"is {test:.4f} on the held-out rows, {cv:.4f} in cross-validation and {train:.4f} on the "
+        "training rows."
+    ) in in_one_line(model.summary())
+    assert "rows, uncentred." in in_one_line(lw.fit(HOUSES, formula="price ~ area - 1").summary())
+    logged = lw.fit(HOUSES, formula="log(price) ~ area").summary()
+    assert "variation in log(price) " in in_one_line(logged)
