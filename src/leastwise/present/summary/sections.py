@@ -1,6 +1,7 @@
 """The summary of a fit: what was fitted, how good it is, what matters, and what to beware of."""
 
 from leastwise.inference.results.record import Fit
+from leastwise.messages import option
 from leastwise.present.cautions import as_items, ranked
 from leastwise.present.questions.forecasts import backtest_verdict
 from leastwise.present.summary import quality, wording
@@ -28,14 +29,14 @@ def sections(fit: Fit, whole: bool, see_all: str) -> list[Section]:
     if quality.is_for_coefficients(fit):
         middle.reverse()
     chart = loss_chart({"": result.solver.history}) if result.solver.learning_rate else ""
-    also = ", or fit --all" if see_all == SHOW_ALL else ""
+    also = ", or fit " + option("all", True) if see_all == SHOW_ALL else ""
     return [
         _what_was_fitted(fit, whole),
         [Lines(chart)] if chart else [],
         *middle[0],
         *middle[1],
         *_what_to_beware_of(fit, whole),
-        [] if whole else [f"Every statistic and check: {see_all}{also}"],
+        [] if whole else ["Every statistic and check: " + see_all + also],
         *working(result.steps or []),
     ]
 
