@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from harness import race, regression, row, slopes
+from harness import against_fastest, race, ratio, regression, row, slopes
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
@@ -16,14 +16,23 @@ FIT = partial(lw.fit, se="classical")
 
 
 def peers():
+    import polars as pl
+    import polars_ds
     from sklearn.linear_model import Ridge
 
     for rows, width in ((2_000_000, 13), (1_000_000, 100), (100_000, 1000)):
         x, y = regression(rows, width)
         ridge = Ridge(alpha=1e-10, solver="cholesky")
-        times, (ours, peer) = race(partial(FIT, x, y), partial(ridge.fit, x, y))
+        frame = pl.from_numpy(np.asfortranarray(x)).with_columns(y=y).rechunk()
+        lin_reg = polars_ds.lin_reg(
+            *frame.columns[:-1], target="y", add_bias=True, singular_x_tol=0.0
+        )
+        jobs = partial(FIT, x, y), partial(ridge.fit, x, y), partial(frame.select, lin_reg)
+        times, (ours, peer, coef) = race(*jobs)
         assert_allclose(slopes(ours), peer.coef_, atol=1e-9)
-        row(f"OLS, {rows:,} x {width:,}", times[0], "Ridge, cholesky", times[1])
+        assert_allclose(slopes(ours), coef.item().to_numpy()[:-1], atol=1e-7)
+        work = f"OLS, {rows:,} x {width:,}"
+        against_fastest(work, times[0], {"Ridge": times[1], "polars-ds": times[2]})
 
 
 def on_every_core(work, pieces):
@@ -53,16 +62,16 @@ def limits():
         repeats=7,
     )
     ours, work = times[0], "OLS, 1,000,000 x 100"
-    row(work, ours, f"bare syrk, {10.1 / times[1]:.0f} GFLOP/s", times[1])
-    row(work, ours, f"reading memory, {0.8 / times[2]:.0f} GB/s", times[2])
-    row("The same, Fortran order", times[3], "C order", ours)
-    row("The same, float32", times[4], "float64", ours)
-    row("The same, two threads", times[5], "one thread", times[6])
+    ratio(work, ours, f"bare syrk, {10.1 / times[1]:.0f} GFLOP/s", times[1])
+    ratio(work, ours, f"reading memory, {0.8 / times[2]:.0f} GB/s", times[2])
+    ratio("The same, Fortran order", times[3], "C order", ours)
+    ratio("The same, float32", times[4], "float64", ours)
+    ratio("The same, two threads", times[5], "one thread", times[6])
     [precise], _ = race(partial(FIT, hard, y), repeats=2)
-    row("The same, condition 1e6", precise, "condition 1", ours)
+    ratio("The same, condition 1e6", precise, "condition 1", ours)
     x, y = regression(8_000_000, 13)
     times, _ = race(partial(FIT, x, y), partial(on_every_core, np.sum, np.split(x, 20)))
-    row("OLS, 8,000,000 x 13", times[0], f"reading memory, {0.832 / times[1]:.0f} GB/s", times[1])
+    ratio("OLS, 8,000,000 x 13", times[0], f"reading memory, {0.832 / times[1]:.0f} GB/s", times[1])
 
 
 def threads():

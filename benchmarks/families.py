@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from glum import GeneralizedLinearRegressor
-from harness import as_frame, in_r, race, regression, row, slopes
+from harness import against_fastest, as_frame, in_r, race, regression, row, slopes
 from numpy.testing import assert_allclose
 from sklearn.linear_model import HuberRegressor, PoissonRegressor
 from sklearn.pipeline import make_pipeline
@@ -28,7 +28,7 @@ def _poisson(work, x, y, *encoders):
     )
     for peer in peers.values():
         assert_allclose(model.predict(x[:1000]), peer.predict(x[:1000]), rtol=1e-2)
-    row(work, ours, list(peers)[np.argmin(times)], min(times))
+    against_fastest(work, ours, dict(zip(peers, times, strict=True)))
 
 
 def poisson():

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from arrays import CORES, on_every_core
-from harness import COMMAND, FOLDER, csv_file, process, race, row, script
+from harness import COMMAND, FOLDER, against_fastest, csv_file, process, race, ratio, row, script
 from numpy.testing import assert_allclose
 
 import leastwise as lw
@@ -17,6 +17,12 @@ fit = pl.col("y").least_squares.ols(
     *frame.columns[:-1], add_intercept=True, mode="coefficients", solve_method="chol"
 )
 print(json.dumps(list(frame.select(fit).item().values())[:-1]))
+"""
+POLARS_DS_FIT = """
+import json, sys, polars as pl, polars_ds
+frame = pl.read_csv(sys.argv[1])
+fit = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True, singular_x_tol=0.0)
+print(json.dumps(frame.select(fit).item().to_list()[:-1]))
 """
 STATSMODELS_FIT = """
 import json, sys, pandas as pd, statsmodels.api as sm
@@ -38,16 +44,21 @@ def fit(path, *options):
     return partial(process, *COMMAND, "fit", path, "-y", "y", "--json", *options)
 
 
-def against(work, path, name, code):
-    times, (ours, peer) = race(fit(path), partial(script, code, path), repeats=3)
-    found = [term["coef"] for term in json.loads(ours[0])["terms"][1:]]
-    assert_allclose(found, json.loads(peer[0]), atol=1e-8)
-    row(work, times[0], name, times[1])
+def against(work, path, peers):
+    """The peak memory of the plainest command, after a row for its time against these scripts."""
+    command = partial(process, *COMMAND, "fit", path, "-y", "y")
+    jobs = (partial(script, code, path) for code in peers.values())
+    times, (ours, *others) = race(command, *jobs, repeats=3)
+    found = [term["coef"] for term in json.loads(fit(path)()[0])["terms"][1:]]
+    for output, _ in others:
+        assert_allclose(found, json.loads(output), atol=1e-8)
+    against_fastest(work, times[0], dict(zip(peers, times[1:], strict=True)))
     return ours[1]
 
 
 def peers():
-    memory = against("CSV, 5,000,000 x 21", csv_file(5_000_000), "Polars + polars-ols", POLARS_FIT)
+    scripts = {"Polars + polars-ols": POLARS_FIT, "Polars + polars-ds": POLARS_DS_FIT}
+    memory = against("CSV, 5,000,000 x 21", csv_file(5_000_000), scripts)
     row(
         "Its peak memory",
         memory,
@@ -55,7 +66,7 @@ def peers():
         csv_file(5_000_000).stat().st_size / 1e6,
         unit="MB",
     )
-    against("CSV, 500 x 14", csv_file(500, 13), "pandas + statsmodels", STATSMODELS_FIT)
+    against("CSV, 500 x 14", csv_file(500, 13), scripts | {"pandas + statsmodels": STATSMODELS_FIT})
 
 
 def parse_alone(path):
@@ -84,7 +95,7 @@ def limits():
     times, (_, rows) = race(partial(lw.fit, path, "y"), partial(parse_alone, path), repeats=3)
     assert rows == 5_000_000
     speed = path.stat().st_size / times[1] / 1e6
-    row(
+    ratio(
         "CSV, 5,000,000 x 21, in process",
         times[0],
         f"parsing alone, {speed:.0f} MB/s",
@@ -92,7 +103,7 @@ def limits():
     )
     for work, file in (("The same", path), ("CSV with quoted text", quoted)):
         times, _ = race(*(partial(lw.fit, file, "y", threads=count) for count in (2, 1)), repeats=3)
-        row(f"{work}, two threads", times[0], "one thread", times[1])
+        ratio(f"{work}, two threads", times[0], "one thread", times[1])
 
 
 def threads():
@@ -123,8 +134,8 @@ def predict():
 def growth():
     jobs = [fit(csv_file(rows), "--cv", 5, "--se", "hc1") for rows in (5_000_000, 500_000)]
     times, (large, small, _) = race(*jobs, fit(csv_file(5_000_000)), repeats=2)
-    row("--cv 5 --se hc1, 5,000,000 rows", times[0], "the plain fit", times[2])
-    row("The same", times[0], "500,000 rows", times[1])
+    ratio("--cv 5 --se hc1, 5,000,000 rows", times[0], "the plain fit", times[2])
+    ratio("The same", times[0], "500,000 rows", times[1])
     row("Its peak memory", large[1], "500,000 rows", small[1], unit="MB")
 
 
@@ -134,7 +145,7 @@ def categories():
 
     path = csv_file(1_000_000, 20, 1000)
     times, _ = race(fit(path), fit(path, "--drop", "g"), repeats=3)
-    row("1,000 levels, CSV of 1,000,000 x 22", times[0], "without them", times[1])
+    ratio("1,000 levels, CSV of 1,000,000 x 22", times[0], "without them", times[1])
     frame = pd.read_csv(path, dtype={"g": "category"})
     names = [f"x{at}" for at in range(20)]
     times, (ours, _, peer) = race(
@@ -145,5 +156,5 @@ def categories():
         ),
     )
     assert_allclose([ours.coef[name] for name in names], np.array(peer.coef()), atol=1e-7)
-    row("The same, in memory", times[0], "without them", times[1])
-    row("The same, in memory", times[0], "pyfixest", times[2])
+    ratio("The same, in memory", times[0], "without them", times[1])
+    row("1,000 levels, a frame of 1,000,000 x 22", times[0], "pyfixest", times[2])

@@ -75,12 +75,29 @@ def as_frame(x, y):
 
 
 def row(work, ours, other_name, other, unit="s"):
-    words = ("faster", "slower") if unit == "s" else ("less", "more")
-    ratio = f"{max(other / ours, ours / other):.2f}x {words[int(ours > other)]}"
+    times = _times(ours, other, ("faster", "slower") if unit == "s" else ("less", "more"))
     if unit == "s" and max(ours, other) < 0.01:
         ours, other, unit = 1000 * ours, 1000 * other, "ms"
     figures = [f"{value:.{3 if value < 1000 else 5}g} {unit}" for value in (ours, other)]
-    print(f"| {work} | {figures[0]} | {other_name} | {figures[1]} | {ratio} |", flush=True)
+    print(f"| {work} | {figures[0]} | {other_name} | {figures[1]} | {times} |", flush=True)
+
+
+def against_fastest(work, ours, peers):
+    """A row against the peer with the least time, which names the others that were timed."""
+    fastest, *others = sorted(peers, key=peers.get)
+    slower = f" (then {', '.join(others)})" if others else ""
+    row(work, ours, fastest + slower, peers[fastest])
+
+
+def ratio(work, ours, other_name, other):
+    """A row for a job whose time stands in another row, so that only its ratio is given."""
+    print(
+        f"| {work} | | {other_name} | | {_times(ours, other, ('faster', 'slower'))} |", flush=True
+    )
+
+
+def _times(ours, other, words):
+    return f"{max(other / ours, ours / other):.2f}x {words[int(ours > other)]}"
 
 
 def slopes(model):

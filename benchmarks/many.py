@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import polars_ds as pds
-from harness import COMMAND, FOLDER, csv_file, process, race, regression, row
+from harness import COMMAND, FOLDER, csv_file, process, race, ratio, regression, row
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
@@ -38,7 +38,7 @@ def groups():
     first = pl.DataFrame(theirs.sort("g").row(0)[1])
     assert_allclose(np.roll([coef[0], stderr[0]], -1, 1), first[["beta", "std_err"]].to_numpy().T)
     row("10,000 groups in 1,000,000 x 5", times[0], "polars-ds's report", times[1])
-    row("100,000 groups in the same rows", times[2], "10,000 groups", times[0])
+    ratio("100,000 groups in the same rows", times[2], "10,000 groups", times[0])
     some = table.filter(pl.col("g") < 1000)
     times, _ = race(each(some, by="g", se="auto"), each(some, by="g"), repeats=2)
     row(
@@ -55,7 +55,7 @@ def windows():
     row("Windows of 250 over 1,000,000 x 5", times[0], "polars-ds, without errors", times[1])
     # These have a race of their own, since the job that follows Polars' is slowed by it.
     times, _ = race(each(table, window=2500), each(table, window=250), repeats=8)
-    row("Windows of 2,500", times[0], "windows of 250", times[1])
+    ratio("Windows of 2,500", times[0], "windows of 250", times[1])
 
 
 def targets():
@@ -67,7 +67,7 @@ def targets():
     times, ((coef, _), ours, theirs) = race(*jobs, repeats=12)
     assert_allclose([coef[:, 1:], ours.coef_], [theirs.coef_] * 2, atol=1e-9)
     row("200 targets, 20,000 x 50", times[0], "Ridge, cholesky", times[2])
-    row("The same, by our Ridge", times[1], "Ridge, cholesky", times[2])
+    ratio("The same, by our Ridge", times[1], "Ridge, cholesky", times[2])
 
 
 def memory():

@@ -4,7 +4,7 @@ import warnings
 from functools import partial
 
 import numpy as np
-from harness import race, regression, row, slopes
+from harness import against_fastest, race, ratio, regression, row, slopes
 from scipy import sparse
 from scipy.special import expit
 from sklearn import linear_model
@@ -28,7 +28,7 @@ def descent():
     )
     assert np.mean((ours.predict(x) - y) ** 2) <= np.mean((peer.predict(scaled) - y) ** 2)
     row("5 SGD epochs, 1,000,000 x 50", times[0], "SGDRegressor", times[1])
-    row("2,000 full-batch iterations", times[2], "a direct fit", times[3])
+    ratio("2,000 full-batch iterations", times[2], "a direct fit", times[3])
 
 
 def lasso_objective(x, y, coef, alpha):
@@ -63,9 +63,9 @@ def logistic():
         partial(lw.fit, x, y, family="logistic", se="classical"), *jobs, repeats=3
     )
     loss = log_loss(y, ours.predict(x))
-    for (name, peer), seconds in zip(peers.items(), times[1:], strict=True):
+    for peer in peers.values():
         assert loss <= log_loss(y, expit(x @ peer.coef_.ravel() + peer.intercept_)) * (1 + 1e-13)
-        row("Logistic, 1,000,000 x 50", times[0], name, seconds)
+    against_fastest("Logistic, 1,000,000 x 50", times[0], dict(zip(peers, times[1:], strict=True)))
 
 
 def wide():
@@ -90,8 +90,9 @@ def wide():
     for at in (30, 60, 99):
         own, *others = (lasso_objective(x, y, path[:, at], alphas[at]) for path in paths)
         assert own <= min(others) * (1 + 1e-9)
-    row("Lasso path, 100 x 50,000", times[0], "lasso_path", times[1])
-    row("Lasso path, 100 x 50,000", times[0], "celer", times[2])
+    against_fastest(
+        "Lasso path, 100 x 50,000", times[0], {"lasso_path": times[1], "celer": times[2]}
+    )
 
 
 def huge_sparse():

@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.metadata import distributions
 
 BENCHMARKS = [
-    *("real.numeric", "real.frames", "real.flights"),
+    *("real.numeric", "real.flights"),
     "small.calls",
     *("arrays.peers", "arrays.limits"),
     *("files.peers", "files.limits", "files.predict", "files.growth", "files.categories"),

@@ -3,9 +3,10 @@
 import warnings
 from functools import partial
 
-from harness import race, regression, row, slopes
+from harness import against_fastest, race, regression, slopes
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
+from statsmodels.api import OLS, add_constant
 
 import leastwise as lw
 
@@ -16,11 +17,19 @@ def repeated(job):
     return [job() for _ in range(CALLS)][-1]
 
 
-def against_peer(work, ours, peer):
+def against_peers(work, ours, peers):
+    jobs = (partial(repeated, job) for job in (ours, *peers.values()))
     with warnings.catch_warnings(action="ignore"):
-        times, results = race(partial(repeated, ours), partial(repeated, peer), repeats=9)
-    row(work, times[0] / CALLS, "LinearRegression", times[1] / CALLS)
+        times, results = race(*jobs, repeats=9)
+    first, *others = (each / CALLS for each in times)
+    against_fastest(work, first, dict(zip(peers, others, strict=True)))
     return results
+
+
+def with_errors(x, y):
+    found = OLS(y, x).fit()
+    _ = found.bse  # which it computes only when asked
+    return found
 
 
 def calls():
@@ -31,11 +40,17 @@ def calls():
     ):
         x, y = regression(rows, width)
         work = f"{rows:,} x {width}{'' if options else ', with every default'}"
-        model, peer = against_peer(
-            work, partial(lw.fit, x, y, **options), partial(LinearRegression().fit, x, y)
-        )
+        peers = {
+            "LinearRegression": partial(LinearRegression().fit, x, y),
+            "statsmodels": partial(with_errors, add_constant(x), y),
+        }
+        model, peer, other = against_peers(work, partial(lw.fit, x, y, **options), peers)
         assert_allclose(slopes(model), peer.coef_, atol=1e-12)
-    work = "Predicting one row of 13"
-    assert_allclose(
-        *against_peer(work, partial(model.predict, x[:1]), partial(peer.predict, x[:1]))
+    peers = {
+        "LinearRegression": partial(peer.predict, x[:1]),
+        "statsmodels": partial(other.predict, add_constant(x)[:1]),
+    }
+    ours, theirs, _ = against_peers(
+        "Predicting one row of 13", partial(model.predict, x[:1]), peers
     )
+    assert_allclose(ours, theirs)

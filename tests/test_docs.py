@@ -1,26 +1,23 @@
-"""The manual's examples run, and print what it says."""
+"""The manual's examples run, and print what it says.
+
+To draw the guides' pictures again: DRAW_PICTURES=1 pytest tests/test_docs.py
+"""
 
 import doctest
+import os
 import re
-import shlex
 import shutil
-import subprocess
-from types import SimpleNamespace
+from pathlib import Path
 
 import pytest
-from oracles import COMMAND, ROOT
+from manual import in_a_copy, is_shown, run_example  # noqa: F401
+from oracles import ROOT
 
 import leastwise
 from leastwise import estimators
 from leastwise.model import api, model
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-
-
-@pytest.fixture(autouse=True)
-def in_a_copy(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -30,26 +27,35 @@ def test_page(page, cli):
         for example in block.split("$ ")[1:]:
             check_command(cli, *example.splitlines())
     assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
-    for link in re.findall(r"\]\(([^)#]+)", text):
-        assert (page.parent / link).exists()
-
-
-def in_a_shell(command):
-    command = command.replace("leastwise", shlex.join(COMMAND))
-    done = subprocess.run(command, shell=True, capture_output=True, encoding="utf-8")
-    return SimpleNamespace(status=done.returncode, out=done.stdout, err=done.stderr)
+    if page.name == "guides.md":
+        check_pictures(page, text)
+    for path, anchor in re.findall(r"\]\(([^)#]*)(?:#([^)]+))?\)", text):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
 
 
 def check_command(cli, command, *shown):
-    """The lines shown must be printed in this order; `...` stands for anything."""
-    unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", "", command)
-    needs_shell = re.search(r"[|<>()*$;&]", unquoted)  # a new process is slow to start
-    done = in_a_shell(command) if needs_shell else cli(*shlex.split(command)[1:])
+    """The lines shown must be printed in this order."""
+    done = run_example(cli, command)
     assert bool(done.status) == any(line.startswith("error:") for line in shown), done.err
     printed = iter((done.out + done.err).splitlines())
     for line in shown:
-        pattern = ".*".join(map(re.escape, line.split("...")))
-        assert any(re.fullmatch(pattern, each) for each in printed), line
+        assert is_shown(line, printed), line
+
+
+def check_pictures(page, text):
+    """Each guide ends in a picture, which its own examples have just drawn."""
+    for guide in text.split("\n## ")[1:]:
+        [picture] = re.findall(r"\]\((pictures/\S+)\)$", guide.strip())
+        drawn = Path(picture).name
+        assert Path(drawn).exists()
+        if os.environ.get("DRAW_PICTURES"):
+            shutil.copy(drawn, page.parent / picture)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
 @pytest.mark.parametrize("module", [leastwise, api, model, estimators], ids=lambda m: m.__name__)

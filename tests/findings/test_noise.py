@@ -134,3 +134,19 @@ def test_real_tables_that_are_sorted_by_their_target_are_not_serial(table, targe
     for options in ({}, {"test_size": 0.2}):
         result = lw.fit(real(table), target, **options).to_dict()
         assert "neighbour" not in " ".join(each["message"] for each in result["choices"])
+
+
+def test_a_far_row_hides_no_bend_that_it_cannot_account_for():
+    """One diamond is ten times too wide. The bend is there without it too."""
+    table = real("ggplot2/diamonds")
+    for rows in (table, table[(table.y < 20) & (table.z < 20)]):
+        assert "nonlinear" in findings(lw.fit(rows, "price", diagnose=True))
+
+
+@pytest.mark.parametrize("name", ["Subject", "patient_id", "storeID"])
+def test_numbers_that_label_groups_are_pointed_out(name):
+    table = real("lme4/sleepstudy").rename(columns={"Subject": name})
+    assert f"{name} was used as a number" in advice(lw.fit(table, "Reaction"))
+    followed = lw.fit(table, "Reaction", drop=name, cluster=name)
+    assert list(followed.coef) == ["intercept", "Days"] and "as a number" not in advice(followed)
+    assert "used as a number" not in advice(lw.fit(table, "Reaction", features=["Days", name]))

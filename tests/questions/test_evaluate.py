@@ -147,8 +147,8 @@ def test_a_quantile_is_judged_by_the_share_below_it(target, rng):
     old, new = table_for("gamma", rng), table_for("gamma", rng)
     model = lw.fit(old, formula=f"{target} ~ a", family="quantile", quantile=0.9)
     share = np.mean(new.y <= model.predict(new))
-    assert f"At or above the target for {share:.1%}" in repr(model.evaluate(new))
-    assert "At or above the target for 90" in model.summary()
+    assert f"is at or above the target for {share:.1%}" in repr(model.evaluate(new))
+    assert "is at or above the target for 90" in model.summary()
 
 
 def test_later_years_are_no_drift(rng):

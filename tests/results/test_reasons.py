@@ -206,7 +206,7 @@ def test_typical_values_go_together(rng):
     assumed = model.what_if({})["assumed"]
     assert assumed["total"] == pytest.approx(assumed["a"] + assumed["b"])
     assert sorted(assumed[name] for name in "pqr") == [0, 0, 1]
-    with pytest.raises(lw.DataError, match="Set the columns that go together"):
+    with pytest.raises(lw.DataError, match="a, b and total follow from each other"):
         model.what_if({"a": 5})
 
 
@@ -228,3 +228,15 @@ def test_an_extrapolated_case_says_so():
     with pytest.warns(lw.LeastwiseWarning, match="area is outside"):
         found = lw.fit(HOUSES, "price").what_if({"area": 1e5})
     assert found["status"] == "extrapolated: area" and "Beware" in repr(found)
+
+
+@pytest.mark.parametrize("se", ["classical", "hc3"])
+def test_a_case_whose_numbers_do_not_go_together_gets_a_caution(se, rng):
+    """Given length, weight has a deviation of 0.1, so 1.5 more is 15 of those from the typical."""
+    length, other = rng.normal(size=(2, 500))
+    table = {"length": length, "weight": length + 0.1 * rng.normal(size=500), "other": other}
+    model = lw.fit(table | {"y": length + other + rng.normal(size=500)}, "y", se=se)
+    with pytest.warns(lw.LeastwiseWarning, match="weight goes closely with length in"):
+        model.what_if({"weight": 1.5})
+    for case in ({"weight": 0.2}, {"other": 2.5}, {"weight": 1.5, "length": 1.5}):
+        assert "Beware" not in repr(model.what_if(case))

@@ -38,7 +38,7 @@ _COMMANDS = {
 }
 # The flags that --help shows, for the commands that keep their others for --help-all.
 _COMMON = {
-    "fit": "-y -x --formula --where --family --auto --cluster --by --test-size -o --report --json",
+    "fit": "-y -x --drop --formula --family --auto --cluster --by --test-size -o --report --json",
     "compare": "-y -x --formula --learning-rate --max-iter --no-scaling --test-size --report",
 }
 _FIRST_STEPS = """\
@@ -101,7 +101,7 @@ class _Parser(argparse.ArgumentParser):
 
     @property
     def _see_help(self) -> str:
-        has_more = any("--help-all" in action.option_strings for action in self._actions)
+        has_more = self.prog.split()[-1] in _COMMON
         return f"See: {self.prog} {'--help-all' if has_more else '--help'}"
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
@@ -226,6 +226,8 @@ def build_parser() -> argparse.ArgumentParser:
                 "-h", "--help", action=_ShortHelp, nargs=0, help="show the common options"
             )
             subparser.add_argument("--help-all", action="help", help="show every option")
+        else:
+            subparser.add_argument("--help-all", action="help", help=argparse.SUPPRESS)
         subparser.set_defaults(command=f"leastwise.cli.{run}")
         if operands.startswith("MODEL "):
             subparser.add_argument("model", metavar="MODEL", help="a model saved by fit -o")

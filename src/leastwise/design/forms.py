@@ -19,7 +19,13 @@ from leastwise.messages import option
 from leastwise.tables.table import NUMERIC_FORMS, Form, Table
 
 _FOR_CLASSES = (
-    "For a target of classes, add " + option("family", ("logistic", "multinomial", "ordinal")) + "."
+    "For a target of classes, add "
+    + option("family", "multinomial")
+    + "; or "
+    + option("family", "ordinal")
+    + " if they have an order, and "
+    + option("family", "logistic")
+    + " if there are two."
 )
 
 

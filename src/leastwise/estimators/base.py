@@ -29,8 +29,6 @@ from leastwise.passes.execution.running import running
 from leastwise.passes.learning import learn_design
 from leastwise.passes.model_frame import ModelFrame, open_frame, with_given_folds, with_levels
 from leastwise.pipeline.fit import Outcome, fit_table
-from leastwise.present.python import with_keywords
-from leastwise.present.summary.coefficients import SUMMARY_ALL
 from leastwise.present.summary.sections import summary
 from leastwise.tables.names import array_names
 from leastwise.tables.opening import open_table
@@ -177,7 +175,7 @@ class Estimator(BaseEstimator):
         With `all`, every term is listed, and similar findings are not merged.
         """
         check_is_fitted(self)
-        return "\n\n".join(summary(with_keywords(fit), all, SUMMARY_ALL) for fit in self._fits)
+        return "\n\n".join(summary(fit, all, in_python=True) for fit in self._fits)
 
 
 def _without_vanishing(x: Any) -> Any:

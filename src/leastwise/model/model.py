@@ -131,7 +131,7 @@ class Model:
 
         With `all`, it has every statistic and check, and nothing is folded or merged.
         """
-        return summary(with_keywords(self._fit), all, SUMMARY_ALL)
+        return summary(self._fit, all, in_python=True)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `leastwise fit --json` prints."""
@@ -483,7 +483,7 @@ class Model:
     def _repr_html_(self) -> str:
         from leastwise.present.html import of_sections
 
-        return of_sections(sections(with_keywords(self._fit), False, SUMMARY_ALL))
+        return of_sections(sections(self._fit, whole=False, in_python=True))
 
     # Hidden from type checkers, which would otherwise take any misspelt name for one of ours.
     if not TYPE_CHECKING:

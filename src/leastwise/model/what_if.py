@@ -80,6 +80,12 @@ def _why_none(fit: Fit, case: Case, given: Mapping[str, Any]) -> str:
         return message + (hint or (f" They had {listing(levels, 20)}." if levels else ""))
     if name in given and kind != "not estimable":
         return f"There is no prediction, since {name} is {quoted(str(given[name]))} ({kind})."
+    for relation in fit.design.relations if kind == "not estimable" else ():
+        if relation.name == name and len(tied := fit.design.sources(list(relation.positions))) > 1:
+            return (
+                f"{message} In every training row, {listing(tied)} follow from each other. Set "
+                "them all, to values that go together."
+            )
     if kind in ("not estimable", "unseen level", "effects not connected"):
         return f"{message} No training row mixed its values so. Set the columns that go together."
     return message

@@ -137,6 +137,10 @@ def _equation(sample: Sample, term: int, weights: Array) -> tuple[str, list[int]
     return f"{names[term]} = {text or 0}", terms
 
 
+def _inflation(factor: float) -> str:
+    return f"{factor:,.0f}" if 100 <= factor < 1e6 else f"{factor:.3g}"
+
+
 def _near_dependencies(
     design: Design, system: System, root: Array, limit: float, named: set[str]
 ) -> Iterator[Finding]:
@@ -166,8 +170,8 @@ def _near_dependencies(
             "near-collinear",
             sources,
             f"{listing(sources if len(terms) > 4 else [design.names[t] for t in terms])} carry "
-            f"nearly the same information (variance inflation {factors[term]:,.3g}). All were "
-            "kept, but their separate coefficients are unstable: leave one out with "
+            f"nearly the same information (variance inflation {_inflation(factors[term])}). All "
+            "were kept, but their separate coefficients are unstable: leave one out with "
             + option("drop")
             + ", or combine them. Predictions suffer far less.",
         )

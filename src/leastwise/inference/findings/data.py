@@ -1,8 +1,10 @@
 """Findings about the rows and columns as they were read."""
 
+import re
 from collections.abc import Iterator
 
 from leastwise.design.expression import columns_in, levels_in
+from leastwise.design.plan import Plan
 from leastwise.design.spec.model_spec import ModelSpec
 from leastwise.errors import counted, listing, quoted
 from leastwise.inference.results.record import Finding
@@ -16,6 +18,7 @@ from leastwise.tables.table import ColumnInfo
 _LARGE_LOSS = 0.1
 _LARGE_FILL = 0.3
 _ROW_NUMBERS = ("id", "rownames", "unnamed: 0")
+_WHO = re.compile(r"(?i:^(?:subject|participant|respondent)$|[ _.]id$)|[a-z]I[dD]$")
 _BIASED = (
     " Unless a gap is a value of its own, such as 'none', that serves prediction only. A column "
     "that goes with a filled one takes over part of its effect, so p-values can be small where "
@@ -62,11 +65,7 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
     for name, assumption in plan.doubts.items():
         yield Finding("reading", [name], f"{name}: " + assumption)
     if spec.roles.features is None and spec.roles.formula is None:
-        for name in plan.predictors[:3]:
-            is_number = plan.request[name] == "number" and name in plan.unnamed
-            if is_number and name.casefold() in _ROW_NUMBERS:
-                remedy = "If it only labels the rows, leave it out with " + option("drop") + "."
-                yield Finding("reading", [name], f"{name} was used as a number. " + remedy)
+        yield from _labels_as_numbers(plan)
     yield from _of_formula(frame)
     if counts.bad:
         yield _bad_rows(frame, counts)
@@ -202,3 +201,20 @@ def similar_levels(name: str, levels: list[str]) -> Iterator[Finding]:
             f"{listing(twins)}. They were kept apart; if they mean the same, give them one "
             "spelling.",
         )
+
+
+def _labels_as_numbers(plan: Plan) -> Iterator[Finding]:
+    """A finding for each unnamed numeric predictor whose name is that of a label."""
+    for name in () if plan.matrix else plan.predictors:
+        if plan.request[name] != "number" or name not in plan.unnamed:
+            continue
+        if name.casefold() in _ROW_NUMBERS or _WHO.search(name):
+            message = (
+                f"{name} was used as a number. If it only labels the rows or their groups, "
+                "leave it out with "
+                + option("drop")
+                + ". For groups, also name it in "
+                + option("cluster")
+                + "."
+            )
+            yield Finding("reading", [name], message)

@@ -1,5 +1,6 @@
 """Findings about the residuals. Each needs both a small p-value and an effect that matters."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -79,17 +80,13 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
         )
         yield Finding("leak", [checked.logged_twin], message)
         return
-    # One row far out on its own can look like a bend, and has a finding of its own.
     influence = list(_influence(fit.design, fit.family, checked))
-    swayed = bool(influence) and any(
-        (row.cooks_distance or 0) > 1 and (row.leverage or 0) > _FAR_OUT
-        for row in checked.diagnostics.influential
-    )
+    least_bend = _CURVE_EFFECT + (_share_of_far_rows(checked) if influence else 0.0)
     # By design, two-stage residuals correlate with the endogenous terms, and those of a shrunken
     # fit with every term.
     bends = []
-    if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits or swayed):
-        bends = list(_curvature(fit, checked.auxiliary, remedies))
+    if checked.auxiliary is not None and not (result.instruments or fit.predictor.limits):
+        bends = list(_curvature(fit, checked.auxiliary, remedies, least_bend))
     yield from bends
     if not bends:  # a bend that the model misses would account for it
         yield from _unequal_slopes(fit, checked)
@@ -106,6 +103,18 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
     elif not (special or spread):  # either would account for the shape
         yield from _shape(fit, checked.diagnostics.tests.get("jarque_bera"), remedies)
     yield from influence
+
+
+def _share_of_far_rows(checked: Checked) -> float:
+    """Twice the share of the error that would go with the rows which lie far out and sway the fit.
+
+    Such a row can look like a bend, and has a finding of its own. Leaving out a row whose
+    standardised residual is r takes about r^2 / n off the error, and no term that fits it alone can
+    take more.
+    """
+    rows = checked.diagnostics.influential
+    far = [row for row in rows if (row.cooks_distance or 0) > 1 and (row.leverage or 0) > _FAR_OUT]
+    return 2 * sum((row.residual or math.inf) ** 2 for row in far) / checked.rows
 
 
 def _is_notable(
@@ -269,7 +278,7 @@ def _shape(fit: Fit, test: Figures | None, remedies: Remedies) -> Iterator[Findi
     if skewed or _is_notable(test, _KURTOSIS, "excess_kurtosis", _P_VALUE / 5):
         shape = "skewed" if skewed else "heavy-tailed"
         has_errors = fit.result.standard_errors is not None
-        harm = "prediction intervals will be off" if has_errors else "a few rows weigh heavily"
+        harm = "textbook prediction intervals are off" if has_errors else "a few rows weigh heavily"
         message = f"The residuals are {shape}, so {harm}." + remedies.log
         yield Finding("non-normal", [fit.design.target.name], message)
 
@@ -288,15 +297,18 @@ def _seasonal(checked: Checked) -> Iterator[Finding]:
             )
 
 
-def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[Finding]:
-    """The finding about residuals that curve against a term, or else against the predictions."""
+def _curvature(
+    fit: Fit, auxiliary: Auxiliary, remedies: Remedies, least: float
+) -> Iterator[Finding]:
+    """The finding about residuals that curve against a term, or else against the predictions.
+
+    The curve must account for over `least` of the remaining error.
+    """
     design = fit.design
     squares = auxiliary.squares
     threshold = _P_VALUE / max(len(squares), 1)
     curved = [
-        term
-        for term, test in squares.items()
-        if _is_notable(test, _CURVE_EFFECT, threshold=threshold)
+        term for term, test in squares.items() if _is_notable(test, least, threshold=threshold)
     ]
     if curved := sorted(curved, key=lambda term: -(squares[term]["effect"] or 0.0))[:3]:
         names = [design.names[term] for term in curved]
@@ -308,7 +320,7 @@ def _curvature(fit: Fit, auxiliary: Auxiliary, remedies: Remedies) -> Iterator[F
             f"The relation with {listing(names)} is curved: adding the square of {names[0]} would "
             f"remove {squares[curved[0]]['effect']:.0%} of the remaining error. {remedy}",
         )
-    elif _is_notable(auxiliary.reset, _CURVE_EFFECT):
+    elif _is_notable(auxiliary.reset, least):
         message = (
             "The residuals curve against the predictions, which accounts for "
             f"{auxiliary.reset['effect']:.0%} of the remaining error."
@@ -372,9 +384,12 @@ def _influence(design: Design, family: Family, checked: Checked) -> Iterator[Fin
         return f"{row.source} {text}" if len({each.source for each in candidates}) > 1 else text
 
     if places := [place(row) for row in candidates if matters(row)]:
+        who, them = "Single rows pull the fit; with their Cook's distances", "them"
+        if len(places) == 1:
+            who, them = "One row pulls the fit; with its Cook's distance", "it"
         yield Finding(
             "influential",
             [],
-            f"Single rows pull the fit; with their Cook's distances: {listing(places)}. Check "
-            "them for mistakes, and see whether the conclusions hold without them.",
+            f"{who}: {listing(places)}. Check {them} for mistakes, and see whether the "
+            f"conclusions hold without {them}.",
         )

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.design.design import Category, Input, columns_of, is_plain
 from leastwise.inference.questions.contribution import ANY_OTHER
 from leastwise.inference.results.intervals import Interval, weights_of_a_range, why_no_interval
-from leastwise.inference.results.prediction import Scored, Scorer, in_own_units
+from leastwise.inference.results.prediction import Scored, Scorer, Screened, in_own_units
 from leastwise.inference.results.reasons import BASE, Reasons
 from leastwise.inference.results.record import Fit
 from leastwise.numerics.arrays import Array
@@ -18,6 +18,7 @@ from leastwise.tables.cells.zones import in_zone
 from leastwise.tables.table import Block, Labels
 
 ROUNDS = 16  # in which the reasons are turned into changes of the prediction
+_FAR = 5.0  # deviations from what the other columns imply, at which a value is out of step
 
 
 class Case(NamedTuple):
@@ -149,3 +150,37 @@ def cut_points(fit: Fit) -> Array:
     """What each equation adds to its sum of reasons, which is 0 but in an ordinal model."""
     predictor = fit.estimate.predictor
     return np.asarray(np.ravel(predictor.anchor) - Reasons(fit).predictor.anchor)
+
+
+def out_of_step(fit: Fit, case: Case, given: Collection[str]) -> dict[str, list[str]]:
+    """The given numbers that are far from what the others imply, each with its assumed partners.
+
+    For least squares, the classical covariance V is the inverse of the columns' own, up to a
+    factor. With d the case less the mean row, column j lies (V d)_j sqrt(n / V_jj) / sigma
+    deviations from its regression on the other columns. Other models have no such check.
+    """
+    design = fit.design
+    predictor = fit.predictor
+    errors = fit.result.standard_errors
+    root = (
+        predictor.vcov_root if errors and errors.kind == "classical" else predictor.classical_root
+    )
+    if not isinstance(root, np.ndarray) or not fit.is_least_squares or design.groupings:
+        return {}
+    if fit.centres is None or design.weights or not predictor.scale or not design.has_constant:
+        return {}
+    plain = {design.sources([at.start])[0]: at.start for term, at in design.spans if is_plain(term)}
+    slopes = root[1:] * np.sqrt(fit.result.rows.used) / predictor.scale
+    x = Screened(design, case.block).x
+    away = x.sums_with(np.ones(1), fit.centres.mean)[1:]
+    found: dict[str, list[str]] = {}
+    for name in plain.keys() & set(given):
+        if not (length := np.linalg.norm(slopes[plain[name]])):
+            continue
+        pulls = slopes @ slopes[plain[name]] / length
+        alone = abs(away[plain[name]]) / fit.centres.spread[plain[name]]
+        if abs(pulls @ away) > max(_FAR, 2 * alone):
+            ties = np.abs(pulls) * fit.centres.spread  # how far one deviation of each moves it
+            tied = [n for n, at in plain.items() if n not in given and ties[at] > 1]
+            found |= {name: tied} if tied else {}
+    return dict(sorted(found.items()))

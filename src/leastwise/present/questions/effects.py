@@ -73,7 +73,7 @@ def in_words(fit: Fit, driver: Driver, plain: bool = False) -> str:
     if _is_negligible(fit, driver):
         return "Next to no effect."
     if others := twins(fit, driver):
-        return f"It moves so nearly with {listing(others, 2)} that its own effect is unclear."
+        return f"It moves so nearly with {listing(others, 3)} that its own effect is unclear."
     claims = [claim for claim in driver.claims if claim.kind != "gap"] or driver.claims
     held = " A bound holds it, so this does not come from the rows alone." if is_held else ""
     text = "; ".join(_of_claim(fit, driver, claim) for claim in claims)

@@ -10,7 +10,7 @@ from leastwise.design.design import Input
 from leastwise.errors import counted, did_you_mean, listing, quoted
 from leastwise.inference.questions.absorbed import predicts_chances
 from leastwise.inference.questions.contribution import ANY_OTHER
-from leastwise.inference.questions.what_if import Case, settable
+from leastwise.inference.questions.what_if import Case, out_of_step, settable
 from leastwise.inference.results.extrapolation import far_future
 from leastwise.inference.results.prediction import EXTRAPOLATED, SEPARATED
 from leastwise.inference.results.reasons import BASE, reason_keys, sums_of
@@ -123,6 +123,12 @@ def cautions_of(fit: Fit, case: Case, found: dict[str, Any]) -> list[str]:
             for at, name in enumerate(fit.design.numeric_inputs)
             if name in found["given"] and case.block.numbers(name)[0] > far_future(fit, at)
         ]
+    for name, tied in list(out_of_step(fit, case, found["given"]).items())[:1]:
+        lines.append(
+            f"{name} goes closely with {listing(tied, 4)} in the training rows, so this value "
+            f"does not suit what is assumed for {'that' if len(tied) == 1 else 'those'}. Set "
+            f"{'it' if len(tied) == 1 else 'them'} too."
+        )
     return [f"Beware: {line}" for line in lines]
 
 

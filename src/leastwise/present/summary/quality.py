@@ -79,7 +79,9 @@ def verdict_on(fit: Fit, model: Figures, baseline: Figures | None, rows: str) ->
     """The verdict from metrics in the target's units. `rows` is a phrase for the rows scored."""
     if (below := model.get("share_below")) is not None:
         # A quantile model does not aim at the mean, so squared error would misjudge it.
-        return Verdict("At or above the target for {} of", below, None, rows, "", True)
+        return Verdict(
+            "Its prediction is at or above the target for {} of", below, None, rows, "", True
+        )
     classes = fit.design.target.classes is not None
     key, claim = ("accuracy", "Right for {} of") if classes else ("rmse", "Typically off by {} on")
     if (value := model.get(key)) is None:
@@ -175,12 +177,21 @@ def is_for_coefficients(fit: Fit) -> bool:
     return bool(fit.design.groupings or fit.result.instruments)
 
 
-def trial_lines(result: Result) -> list[str]:
-    """A line on the held-out error of an automatic fit; none for any other fit."""
+def trial_lines(result: Result, after_verdict: bool = False) -> list[str]:
+    """A line on the held-out error of an automatic fit; none for any other fit.
+
+    `after_verdict` says that the line before has just given the verdict, with any RMSE.
+    """
     if not (found := result.auto):
         return []
     if found.error is None:
         return ["There are too few rows to hold any out and measure the error."]
+    if after_verdict and found.metric == "rmse":
+        line = f"That is from {counted(found.held_out, 'row')} that the choices had not seen"
+        line += f", give or take {rounded(found.margin, 2)}." if found.margin else "."
+        if found.plain_error is not None:
+            line += f" The plain model was off by {rounded(found.plain_error)}."
+        return [line]
     line = (
         f"{METRICS[found.metric]} on {counted(found.held_out, 'row')} that the choices had not "
         f"seen: {number(found.error)}"

@@ -9,14 +9,19 @@ from leastwise.errors import counted, listing
 from leastwise.inference.questions.absorbed import predicts_chances
 from leastwise.inference.questions.answers import Driver, Explanation
 from leastwise.inference.questions.explanation import twins
+from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.record import Fit
 from leastwise.pipeline.fit import Outcome
 from leastwise.pipeline.story import explanation_of_sample
 from leastwise.present.questions.effects import ASSOCIATION, named_sentence, outcome, told_once
 from leastwise.present.summary.quality import is_for_coefficients
+from leastwise.present.text import p_value
 
 _SENTENCES = 5
 _CHANCE = 0.05  # the p-value from which an effect is not clear
+_CLEAR = 0.01  # and that under which several unclear ones matter together
+_ROUNDING = 1e-9  # an importance below this share of the greatest is rounding error
+_MOST_TESTED = 300
 
 
 def with_what_matters(found: Outcome) -> Fit:
@@ -31,31 +36,68 @@ def with_what_matters(found: Outcome) -> Fit:
 
 def _lines(fit: Fit, explanation: Explanation) -> list[str]:
     drivers = told_once(explanation.columns)
-    unclear = [each for each in drivers if _is_unclear(fit, each)]
-    told = [each for each in drivers if each not in unclear]
-    lines = []
-    if told:
-        lines.append(_opening(fit, explanation))
-        lines += [f"- {named_sentence(fit, each)}" for each in told[:_SENTENCES]]
-    if rest := [each.name for each in told[_SENTENCES:]]:
-        lines.append(f"Then, in order: {listing(rest)}.")
+    separated = [each for each in drivers if _is_separated(fit, each)]
+    unclear = [
+        each for each in drivers if each not in separated and _is_unclear(fit, each, drivers[0])
+    ]
+    told = [each for each in drivers if each not in separated + unclear]
+    sentences = [f"- {named_sentence(fit, each)}" for each in told[:_SENTENCES]]
+    lines = [_opening(fit, explanation), *sentences] if told else []
+    if rest := told[_SENTENCES:]:
+        lines.append(f"Then, in order: {_names(rest)}.")
+    if separated:
+        lines.append(f"No effect can be measured, because of separation: {_names(separated)}.")
     if unclear:
-        what = "No effect in this model" if unclear[0].p_value is None else "No clear effect"
-        lines.append(f"{what}: {listing([each.name for each in unclear])}.")
+        lines.append(_of_unclear(fit, unclear))
+    if any("give or take" in each for each in sentences):
+        return [*lines, f"Give or take is a 95% interval. {ASSOCIATION}"]
     return [*lines, ASSOCIATION] if told else lines
 
 
-def _is_unclear(fit: Fit, driver: Driver) -> bool:
-    """Whether a column's effect may be chance or, where there is no test, is nil.
+def _names(drivers: list[Driver]) -> str:
+    return listing([each.name for each in drivers])
 
-    A column that hides behind another, or that a bound holds, gets a sentence that says so.
-    """
-    findings = (each for each in fit.result.findings if each.code == "at-bound")
-    if twins(fit, driver) or any(driver.name in each.columns for each in findings):
+
+def _is_found(fit: Fit, code: str, driver: Driver) -> bool:
+    return any(each.code == code and driver.name in each.columns for each in fit.result.findings)
+
+
+def _is_separated(fit: Fit, driver: Driver) -> bool:
+    """Whether separation has left a column's coefficients with no finite best value."""
+    if fit.result.solver.converged or driver.p_value is not None:
         return False
-    if driver.p_value is None:
-        return not driver.importance and fit.result.penalty != "none"
-    return driver.p_value >= _CHANCE
+    return any(each.code == "separation" for each in fit.result.findings)
+
+
+def _is_unclear(fit: Fit, driver: Driver, leader: Driver) -> bool:
+    """Whether a column's effect may be chance, or is nil but for rounding.
+
+    A column that a bound holds gets a sentence that says so.
+    """
+    if _is_found(fit, "at-bound", driver):
+        return False
+    is_nil = driver.importance <= _ROUNDING * leader.importance
+    return is_nil or (driver.p_value or 0.0) >= _CHANCE or bool(twins(fit, driver))
+
+
+def _of_unclear(fit: Fit, unclear: list[Driver]) -> str:
+    """The line on the columns with no clear effect, which says so if they matter together."""
+    if all(each.p_value is None for each in unclear):
+        return f"No effect in this model: {_names(unclear)}."
+    known = Coefficients(fit)
+    columns = {name for each in unclear for name in (each.name, *each.repeats)}
+    places = sorted({at for name in columns for at in known.names.group(name) or ()})
+    together = known.p_value(places) if len(places) <= _MOST_TESTED else None
+    if len(unclear) > 1 and together is not None and together < _CLEAR:
+        return (
+            f"Together, {_names(unclear)} matter (p {p_value(together)}), but the rows cannot tell "
+            "which of them does. Fewer columns would have clearer effects."
+        )
+    line = "No clear effect beside the others" if len(fit.design.inputs) > 1 else "No clear effect"
+    line += f": {_names(unclear)}."
+    if overlaps := [each for each in unclear if twins(fit, each)]:
+        line += f" Other columns nearly repeat {_names(overlaps)}, which may hide an effect."
+    return line
 
 
 def _opening(fit: Fit, explanation: Explanation) -> str:
