@@ -93,3 +93,15 @@ def test_another_librarys_name_is_answered_with_ours():
     with pytest.raises(AttributeError, match="Use p_value"):
         _ = model.pvalues
     assert not hasattr(model, "nothing")
+
+
+@pytest.mark.parametrize("kind", [*KINDS, *MORE_KINDS])
+def test_every_kind_has_residuals_without_its_weights(kind):
+    table = table_of_kinds()
+    options = (KINDS | MORE_KINDS)[kind]
+    model = lw.fit(table, **options)
+    unweighted = "weights" in options and "n" not in " ".join(model.coef).replace("intercept", "")
+    residuals = model.residuals(table.drop(columns="n") if unweighted else table)
+    assert (np.isnan(residuals) == np.isnan(model.predict(table))).all()
+    if model.to_dict()["target"] == "y":
+        assert_allclose(residuals, table.y - model.predict(table), atol=1e-9)

@@ -104,3 +104,11 @@ def test_the_command_and_its_failures(rows, cli, write, tmp_path):
     for again in (old, new):
         assert "--allow repeated-rows" in cli("update", path, again, "-o", path).err
         assert "repeated-rows" in findings(lw.load(path).update(again, allow="repeated-rows"))
+
+
+def test_an_updated_summary_names_its_errors_and_whose_rows_it_counts():
+    rows = {"x": [1, 2, None, 4, 5, 6], "y": [1, 3, 2, 5, 4, 7]}
+    model = lw.fit(rows, "y", updatable=True).update({"x": [7, None, None, 8, 9], "y": range(5)})
+    text = " ".join(model.summary().split())
+    assert "Standard errors are classical" in text and "3 dropped" in text
+    assert "Of the rows just added: Dropped 2 rows" in text

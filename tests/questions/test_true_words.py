@@ -161,3 +161,13 @@ def test_errors_beside_absorbed_effects_are_those_of_dummies(target, family, rng
 @pytest.mark.parametrize("name", ["Poisson, 150 groups of 4", "Logistic, 300 groups of 4"])
 def test_intervals_cover_beside_absorbed_effects(name):
     assert min(SIMULATION["coverage"](SIMULATION["PANELS"][name], 30).values()) > 0.85
+
+
+def test_numbers_that_are_matched_as_codes_are_compared_as_levels(rng):
+    race = rng.integers(1, 4, 300)
+    table = {"race": race, "y": 5.0 * (race == 2) + 0.001 * rng.normal(size=300)}
+    found = lw.fit(table, formula="y ~ race %in% (2, 7)").explain(table)
+    [driver] = found["columns"]
+    effects = {each["name"]: each["effect"] for each in driver["effects"]}
+    assert effects == pytest.approx({"race[2]": 5, "race[3]": 0}, abs=0.001)
+    assert "race: 2 is highest and 1 lowest, 5 apart." in repr(found)

@@ -243,6 +243,17 @@ def against_constant(node: Arithmetic) -> tuple[Expression, str, float] | None:
     return None
 
 
+def only_matches(node: Expression, name: str) -> bool:
+    """Whether an expression reads a column only to test if it equals a constant, or not at all."""
+    if name not in columns_in(node):
+        return True
+    if not isinstance(node, Arithmetic):
+        return False
+    if (found := against_constant(node)) is not None:
+        return isinstance(found[0], Variable) and found[1] in ("==", "!=")
+    return only_matches(node.left, name) and only_matches(node.right, name)
+
+
 def clocks_in(node: Expression) -> list[str]:
     """The columns that an expression would read in local time, if they hold times."""
     if isinstance(node, Call):

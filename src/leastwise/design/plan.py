@@ -87,7 +87,7 @@ class Plan:
     instruments: list[Product] = field(default_factory=list)
     references: dict[str, str] = field(default_factory=dict)
     lagged: list[str] = field(default_factory=list)  # the columns that are lags of others
-    unscaled: list[Expression] = field(default_factory=list)  # scale() awaits their means
+    scaled: list[Expression] = field(default_factory=list)  # what scale() was given
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each unused column
     request: dict[str, Form] = field(default_factory=dict)
     predictors: list[str] = field(default_factory=list)

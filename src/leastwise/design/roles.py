@@ -104,7 +104,7 @@ def make_plan(table: Table, asked: Roles) -> Plan:
         ]
         effects = parsed.effects + effects
         plan.random = parsed.random
-        plan.unscaled = parsed.unscaled
+        plan.scaled = parsed.scaled
         plan.terms += parsed.endogenous
         plan.endogenous = parsed.endogenous
         plan.instruments = parsed.instruments

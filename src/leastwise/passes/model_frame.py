@@ -99,12 +99,12 @@ def open_frame(table: Table, spec: ModelSpec, runner: Runner) -> ModelFrame:
     plan = make_plan(table, spec.roles)
     check_combination(spec, plan)
     frame = frame_for(plan, table, spec, runner)
-    if not plan.unscaled:
+    if not (unscaled := [each for each in plan.scaled if each not in spec.roles.scales]):
         return frame
     rows = frame.dataset.changed(filters=False, end_parts=frozenset())
     if spec.rows.skip_bad_rows:
         rows = count_rows(frame)[0].dataset
-    scales = {**spec.roles.scales, **scales_of(rows, plan.unscaled)}
+    scales = {**spec.roles.scales, **scales_of(rows, unscaled)}
     return open_frame(table, replace(spec, roles=replace(spec.roles, scales=scales)), runner)
 
 

@@ -1,19 +1,28 @@
 """The pass that finds the mean and the standard deviation for each scale() of a formula."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from leastwise.design.expression import Expression, evaluate, spelt
+from leastwise.design.expression import Expression, columns_in, evaluate, spelt
 from leastwise.errors import DataError
 from leastwise.numerics.arrays import Array
 from leastwise.passes.batches import Batch
 from leastwise.passes.dataset import Dataset
+from leastwise.tables.table import Request
 
 
 def scales_of(rows: Dataset, nodes: list[Expression]) -> dict[Expression, tuple[float, float]]:
     """The mean and the deviation, with n - 1, of each expression over the rows that have it."""
+    rules = rows.reader.row_filter
+    # The model itself may not read the column, as in lag(scale(x)).
+    if absent := {name for node in nodes for name in columns_in(node)} - rules.request.keys():
+        forms = {name: rows.table.info(name).form for name in sorted(absent)}
+        request: Request = {n: "number" if form == "code" else form for n, form in forms.items()}
+        rows.table.prepare(request := {**rules.request, **request})
+        rows = rows.changed(row_filter=replace(rules, request=request), cache=None)
     found = rows.reduce_and_count(partial(_moments, nodes), _merge, "Scaling")[1]
     scales = {}
     for node, (count, mean, squares) in zip(

@@ -51,7 +51,7 @@ class Formula(Struct):
     adoption: str = ""  # the name of an adoption() term
     endogenous: list[Product] = []
     instruments: list[Product] = []
-    unscaled: list[Expression] = []  # what scale() was given, if its mean is not known yet
+    scaled: list[Expression] = []  # what scale() was given
     has_dot: bool = False
     lags: list[Lag] = []  # the lagged columns that it reads
 

@@ -103,8 +103,7 @@ class CallParser(LagParser):
             node = self.checked(self.expression(), first)
         if not tokens.accept(")"):
             raise tokens.error("scale takes one argument. Only to centre x, write I(x - 50)")
-        if node not in self.scales:
-            self.result.unscaled.append(node)
+        self.result.scaled.append(node)
         mean, deviation = self.scales.get(node, (0.0, 1.0))
         return Arithmetic("/", Arithmetic("-", node, Constant(mean)), Constant(deviation))
 

@@ -130,7 +130,7 @@ KNOTS = Stage(
 )
 SCALES = Stage(
     "scale()",
-    lambda spec, plan: plan and plan.unscaled,
+    lambda spec, plan: plan and plan.scaled,
     lacks={P.FIXED_SUMS: "its mean is that of all the rows, and would move with new ones"},
 )
 PENALTY = Stage(

@@ -314,6 +314,8 @@ def _curvature(
         names = [design.names[term] for term in curved]
         typed = _as_typed(design, curved[0])
         remedy = f"In a formula, write {remedies.curve(fit, typed)} in place of {typed}."
+        if fit.result.bounds:
+            remedy += " A curve takes no bound, so leave out any on it."
         yield Finding(
             "nonlinear",
             design.sources(curved),

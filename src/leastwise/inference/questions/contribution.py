@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.design.design import Category, Design, Input, Number, Term, columns_of, part_of
 from leastwise.design.encode import encode
-from leastwise.design.expression import levels_in
+from leastwise.design.expression import levels_in, only_matches
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.tables.buffers import from_strings
@@ -65,6 +65,12 @@ class Varied:
     def is_number(self) -> bool:
         """Whether the column has a slope, and not levels."""
         return self.input.is_number and not self.is_gap_mark
+
+    @property
+    def is_only_matched(self) -> bool:
+        """Whether the terms only test the column for being equal to numbers, as %in% does."""
+        factors = (f for term, _ in self.spans for f in term if not isinstance(f, Category))
+        return all(only_matches(each.expression, self.name) for each in factors)
 
     def levels(self, design: Design) -> list[str]:
         """The column's levels, with the one that the others are compared to first.

@@ -240,7 +240,8 @@ class Levels:
             averages = self.source.coefficients(weight) or []
         name = self.column.name
         count = len(self.levels) - 1
-        names = [name] if self.column.is_number else [f"{name}[{v}]" for v in self.levels[1:]]
+        is_flag = self.column.is_number and count == 1
+        names = [name] if is_flag else [f"{name}[{v}]" for v in self.levels[1:]]
         effects = self.source.effects(names, averages[:count])
         if count == 1:
             claims = self.source.claim("pair", name, averages[0], weight)

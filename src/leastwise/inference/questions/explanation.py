@@ -30,6 +30,7 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.extremes import bounds_of
 
 Kind = Slope | Gap | Levels
+_MOST_CODES = 30
 
 
 class NothingVariesError(DataError):
@@ -173,6 +174,10 @@ def _kinds(
     low, high, two_values = extents[column.name]
     if two_values and (low, high) == (0, 1):
         return [Levels(source, column, ["0", "1"])]
+    if column.is_only_matched and column.input.form != "date":  # so its numbers are codes
+        values = np.unique(support.sample.given.numbers(column.name))
+        if 2 < len(values := values[np.isfinite(values)]) <= _MOST_CODES:
+            return [Levels(source, column, [f"{each:.15g}" for each in values])]
     slope = Slope(source, column, support.step(column, low, high))
     if two_values and slope.step > MARGIN * (high - low) and column.input.form != "date":
         return [slope, Levels(source, column, [f"{low:.15g}", f"{high:.15g}"])]

@@ -57,11 +57,17 @@ def own_family(fit: Fit) -> Family:
     return Linear() if is_transformed(fit) else fit.family
 
 
+def own_target(fit: Fit, block: Block) -> Array:
+    """Each row's target before any transform, or the number of its class; NaN if it has none."""
+    design = fit.design
+    target = structs.replace(design.target, expression=inverse(design.target.expression)[0])
+    return target_values(structs.replace(design, target=target), block)
+
+
 def predicted(fit: Fit, block: Block, scored: Scored) -> Predicted:
     """The rows that have both a target and a prediction, from a block and its scored rows."""
     design = fit.design
-    target = structs.replace(design.target, expression=inverse(design.target.expression)[0])
-    y = target_values(structs.replace(design, target=target), block)
+    y = own_target(fit, block)
     rows = np.flatnonzero(scored.predicted & ~np.isnan(y))
     eta = (scored.values[0] if is_transformed(fit) else scored.eta).reshape(block.size, -1)
     weights = np.ones(block.size) if design.weights is None else block.numbers(design.weights)

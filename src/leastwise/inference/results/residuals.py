@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.design.encode import target_values
 from leastwise.design.expression import columns_in
-from leastwise.inference.results.errors import is_on_own_scale, predicted
+from leastwise.inference.results.errors import is_on_own_scale, own_target
 from leastwise.inference.results.prediction import Scored, Scorer
 from leastwise.tables.table import Block, Form
 
@@ -23,11 +23,12 @@ class ResidualScorer(Scorer):
     def scored(self, block: Block) -> Scored:
         fit = self.fit
         found = super().scored(block)
-        residuals = np.full(found.values[0].shape, np.nan)
         if is_on_own_scale(fit):
-            known = predicted(fit, block, found)
-            residuals[known.rows] = fit.family.outcomes(known.y) - known.mean
+            y = own_target(fit, block)
+            mean = found.values[0]
         else:
-            misses = target_values(fit.design, block) - fit.family.link.mean(found.eta)
-            residuals[found.predicted] = misses[found.predicted]
-        return found._replace(values=[np.where(np.isfinite(residuals), residuals, np.nan)])
+            y = target_values(fit.design, block)
+            mean = fit.family.link.mean(found.eta)
+        residuals = fit.family.outcomes(y) - mean
+        residuals[~(found.predicted & np.isfinite(y))] = np.nan
+        return found._replace(values=[residuals])

@@ -175,6 +175,8 @@ def _for_short_groups(errors: Errors, fitted: Fitted, usual: str) -> Errors:
 
 def _can_be_judged(fitted: Fitted, bread: Bread) -> bool:
     """Whether there are enough residuals to test, and they are larger than rounding error."""
+    if fitted.separation is not None and fitted.separation.complete:
+        return False
     # Weights and dispersion set the size of the errors, and show even in a few rows.
     least = _LEAST_SPARE_ROWS if fitted.estimate.family.estimates_dispersion else 5
     return bread.df_residual >= least and bread.deviance > 1e-24 * fitted.totals.total_squares
@@ -223,6 +225,8 @@ def _for_dependent_rows(views: list[Assessment], classical: Errors) -> Iterator[
         yield _told(errors, f"clustered by {':'.join(columns)}", reason, list(columns))
         if not rows.is_whole:
             return
+    if views[0].time is None and _weights_are_cases(fitted) and rows.weights_count_rows():
+        return  # the order of a table of counts is its layout, whose cells need not err alike
     orders = [(view, each) for view in views for each in view.serial()]
     if all(each.column or not each.alike for _, each in orders) and (found := rows.interleaved()):
         errors = _floored(_computed(fitted, OverTime(None, within=found[0])), rows)

@@ -179,6 +179,13 @@ def _like(design: Design, earlier: Design) -> Design:
     )
 
 
+def _of_added_rows(finding: Finding) -> Finding:
+    """The finding, which says so if it counts the added rows alone."""
+    if finding.code not in ("missing", "bad-rows"):
+        return finding
+    return structs.replace(finding, message="Of the rows just added: " + finding.message)
+
+
 def _with_history(new: Fit, old: Fit, repeats: Finding | None) -> Fit:
     """The new fit with the earlier rows' counts, ranges and lasting findings added."""
     before = old.result.rows
@@ -188,7 +195,7 @@ def _with_history(new: Fit, old: Fit, repeats: Finding | None) -> Fit:
     )
     if before.excluded:
         rows = structs.replace(rows, excluded=before.excluded + (rows.excluded or 0))
-    findings = [*new.result.findings, *filter(None, [repeats])]
+    findings = [*map(_of_added_rows, new.result.findings), *filter(None, [repeats])]
     topics = [(each.code, each.columns) for each in findings]
     findings += [
         each

@@ -120,7 +120,9 @@ def _is_filled(fit: Fit, claim: Claim) -> bool:
 
 def _has_two_levels(fit: Fit, driver: Driver, claim: Claim) -> bool:
     column = next(c for c in varied_by_source(fit.design)[driver.name] if c.name == claim.column)
-    return column.is_number or len(column.levels(fit.design)) == 2
+    if column.is_number:
+        return len(driver.effects) <= len(fit.result.classes or [0])
+    return len(column.levels(fit.design)) == 2
 
 
 def _amount(fit: Fit, value: float, digits: int) -> str:

@@ -60,6 +60,11 @@ def setting(fit: Fit) -> list[str]:
     first = [each for each in fit.result.choices if each.topic == "positive_class"]
     notes = [*(each.message for each in first), *fit.result.notes, f"Rows: {', '.join(counts)}"]
     notes += [each.message for each in fit.result.choices if each not in first]
+    if fit.summary and fit.result.standard_errors:
+        notes.append(
+            "Standard errors are classical, since an updatable model keeps no rows; they are too "
+            "small if the rows err together or unevenly"
+        )
     if absorbed := fit.result.absorbed:
         notes.append(_absorbed(absorbed))
     if blocks := fit.result.random:

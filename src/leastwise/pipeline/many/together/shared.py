@@ -52,7 +52,7 @@ def is_least_squares(job: Job) -> bool:
     """
     spec, plan, _ = job
     rows = spec.rows
-    learns = rows.fills or rows.min_count or plan.splines or plan.unscaled
+    learns = rows.fills or rows.min_count or plan.splines or plan.scaled
     learns = learns or len(spec.degrees) > 1 or spec.auto
     stages = spec.penalty.present or spec.penalty.bounds or plan.groupings or plan.endogenous
     extras = spec.diagnose or spec.steps or spec.updatable or plan.offsets or plan.clusters
