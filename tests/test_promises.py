@@ -13,14 +13,17 @@ import pytest
 from kinds import KINDS, table_of_kinds
 from numpy.testing import assert_allclose
 from oracles import HOUSES
+from saved_kinds import MORE
 
 import leastwise as lw
 from leastwise import estimators
 from leastwise.cli.parser import build_parser
+from leastwise.inference.results.record import Fit
 from leastwise.model.migration import VERSION
 
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("models/format-*/*.json"))
+MORE_MODELS = sorted(HERE.glob("models/format-*/more/*.json"))
 USERS_OWN = (".coef", ".std_coef", ".vif", ".degrees", ".ways", ".levels", ".confusion", ".skipped")
 
 
@@ -140,8 +143,7 @@ def test_public_names_have_docstrings():
 
 
 def test_every_released_format_has_saved_models():
-    """The newest format gets its files when it is released."""
-    assert {path.parent.name for path in MODELS} >= {f"format-{n}" for n in range(1, VERSION)}
+    assert {path.parent.name for path in MODELS} >= {f"format-{n}" for n in range(1, VERSION + 1)}
 
 
 def assert_holds(now, then):
@@ -166,12 +168,29 @@ def test_a_saved_model_opens_whole(path, tmp_path):
         assert_allclose(
             np.column_stack(found), expected, rtol=1e-10 if bounded else 1e-12, atol=1e-10 * bounded
         )
-        assert " regression " in model.summary() and model.to_sql()
+        assert "What to beware of" in model.summary() and model.to_sql()
         assert model.explain(rows)["columns"]
 
 
-def test_a_saved_summary_still_takes_more_rows():
-    table, saved = table_of_kinds(), lw.load(HERE / "models/format-2/updatable.json")
+@pytest.mark.parametrize("path", MORE_MODELS, ids=lambda path: f"{path.parts[-3]}/{path.stem}")
+def test_saved_series_and_many_fits_answer_as_they_did(path, tmp_path):
+    expected = pd.read_csv(path.with_suffix(".csv"))
+    lw.load(path).save(tmp_path / "again.json")
+    for model in (lw.load(path), lw.load(tmp_path / "again.json")):
+        found = pd.DataFrame(MORE[path.stem][1](model)).select_dtypes("float")
+        assert list(found) == list(expected)
+        assert_allclose(found, expected, rtol=1e-10, atol=1e-8)
+
+
+def test_the_newest_format_has_every_part_in_some_saved_model():
+    files = (HERE / f"models/format-{VERSION}").rglob("*.json")
+    saved = {key for path in files for key in json.loads(path.read_bytes())}
+    assert set(Fit.__struct_encode_fields__) - saved == {"legacy"} and "each" in saved
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_saved_summary_still_takes_more_rows(version):
+    table, saved = table_of_kinds(), lw.load(HERE / f"models/format-{version}/updatable.json")
     more = table_of_kinds(40)
     at_once = lw.fit(pd.concat([table, more]), **KINDS["updatable"])
     assert dict(saved.update(more).coef) == pytest.approx(dict(at_once.coef), rel=1e-10)

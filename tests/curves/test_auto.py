@@ -143,7 +143,7 @@ def test_the_margin_of_its_error_holds_the_error_on_new_rows(rng):
         margins.append(stated["margin"])
     # The RMSE of 200 rows of t on 8 df has the standard error sqrt(4/3) * sqrt(3.5 / 200) / 2.
     assert held >= 16 and np.mean(margins) == pytest.approx(1.97 * 0.0764, rel=0.15)
-    assert " ± " in model.summary(all=True) and "give or take" in model.summary()
+    assert " ± " in model.summary(all=True) and "give or take" in " ".join(model.summary().split())
 
 
 def test_threads_change_nothing(rng):

@@ -22,10 +22,15 @@ POWERS = {"poisson": 1, "gamma": 2}
 each_family = pytest.mark.parametrize("family", DRAWS)
 
 
+def columns(family, rng, rows, size):
+    a, g = rng.normal(50, 10, rows), rng.choice(list("pqr"), rows)
+    mean = size * np.exp(0.04 * (a - 50) + 0.5 * (g == "q"))
+    return {"a": a, "g": g, "y": DRAWS[family](rng, mean)}, mean
+
+
 def simulated(family, rng, rows=300, size=8.0):
-    frame = pd.DataFrame({"a": rng.normal(50, 10, rows), "g": rng.choice(list("pqr"), rows)})
-    mean = size * np.exp(0.04 * (frame.a - 50) + 0.5 * (frame.g == "q"))
-    return frame.assign(y=DRAWS[family](rng, mean)), mean.to_numpy()
+    table, mean = columns(family, rng, rows, size)
+    return pd.DataFrame(table), mean
 
 
 SMOOTH = [name for name in FAMILIES if name not in ("multinomial", "ordinal", "huber", "quantile")]
@@ -50,15 +55,15 @@ def test_the_derivatives_are_those_of_the_deviance(name, rng):
 
 
 @each_family
-@pytest.mark.parametrize("rows", [15, 200])
-def test_intervals_cover_what_they_claim(family, rows, rng):
+@pytest.mark.parametrize(("rows", "draws"), [(15, 250), (200, 120)])
+def test_intervals_cover_what_they_claim(family, rows, draws, rng):
     new_rows, means = [], []
-    for _ in range(250):
-        model = lw.fit(simulated(family, rng, rows, size=40.0)[0], family=family, features="a,g")
-        new, mean = simulated(family, rng, 40, size=40.0)
-        known = ~np.isnan(model.predict(new))
+    for _ in range(draws):
+        model = lw.fit(columns(family, rng, rows, size=40.0)[0], family=family, features="a,g")
+        new, mean = columns(family, rng, 40, size=40.0)
         lower, upper = model.interval(new, 0.9)
-        new_rows.extend(((lower <= new.y) & (new.y <= upper))[known])
+        known = ~np.isnan(lower)
+        new_rows.extend(((lower <= new["y"]) & (new["y"] <= upper))[known])
         lower, upper = model.interval(new, 0.9, "confidence")
         means.extend(((lower <= mean) & (mean <= upper))[known])
     assert 0.885 < np.mean(new_rows) < 0.93

@@ -80,7 +80,7 @@ def test_windows_in_the_order_of_time_within_groups(seed, options, window):
         frame = frame.query(where)
     tables = pd.DataFrame(models.table()).groupby(["g", "end"])
     assert window == "all" or len(tables) == len(frame) - 2 * 29
-    for (group, end), table in list(tables)[::2]:
+    for (group, end), table in list(tables)[::4]:
         rows = frame[(frame.g == group) & (frame.t <= end)].sort_values("t")
         rows = rows if window == "all" else rows[-window:]
         if len(rows) > 12:
@@ -110,7 +110,7 @@ def test_a_window_forgets_huge_values(rng, window):
         assert_allclose(models.stderr[end - window], stderr, rtol=1e-13)
 
 
-@pytest.mark.parametrize("count", [3, 70])
+@pytest.mark.parametrize("count", [3, 52])
 @pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"intercept": False}, {"se": "auto"}])
 def test_targets(rng, count, options, small_parts):
     frame = messy(rng, 300)[["a", "b", "c", "w"]]

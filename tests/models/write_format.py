@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 from kinds import KINDS, table_of_kinds
+from saved_kinds import MORE
 
 import leastwise as lw
 from leastwise.model.migration import VERSION
@@ -28,3 +29,8 @@ for kind, options in KINDS.items():
         [pd.DataFrame(each).add_prefix(name) for name, each in expected.items()], axis=1
     )
     columns.to_csv(folder / f"{kind}.csv", index=False, na_rep="NA")
+(folder / "more").mkdir()
+for kind, (fit, answer) in MORE.items():
+    fit().save(path := folder / "more" / f"{kind}.json")
+    expected = pd.DataFrame(answer(lw.load(path))).select_dtypes("float")
+    expected.to_csv(path.with_suffix(".csv"), index=False, na_rep="NA")

@@ -102,7 +102,8 @@ def test_the_headline_is_the_statistic_of_each_set_of_rows():
         f"is {test:.4f} on the held-out rows, {cv:.4f} in cross-validation and {train:.4f} on the "
         "training rows."
     ) in in_one_line(model.summary())
-    assert "rows, uncentred." in in_one_line(lw.fit(HOUSES, formula="price ~ area - 1").summary())
+    text = in_one_line(lw.fit(HOUSES, formula="price ~ area - 1").summary())
+    assert "uncentred R² is 0.98" in text and "share of the variation" not in text
     logged = lw.fit(HOUSES, formula="log(price) ~ area").summary()
     assert "variation in log(price) " in in_one_line(logged)
 
@@ -121,3 +122,21 @@ def test_separation_and_rounding_error_get_no_amounts(rng):
     assert not sentences(text) and "because of separation: a and b." in in_one_line(text)
     text = lw.fit(table.assign(y=0.1 - 3 * table.a), "y", diagnose=True).summary()
     assert len(sentences(text)) == 1 and "No effect in this model: b." in text
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": "ridge", "alpha": 1e-6}])
+def test_a_column_that_the_sample_misses_keeps_its_effect(options, rng):
+    table = pd.DataFrame({"x": rng.normal(size=100_000), "rare": 0.0, "rarer": 0.0})
+    table.loc[[5, 70_001], "rare"] = table.loc[[9], "rarer"] = 1.0
+    table["y"] = table.x + 50 * table.rare - 70 * table.rarer + rng.normal(0, 1e-4, len(table))
+    told = sentences(lw.fit(table, "y", diagnose=True, **options).summary())
+    assert {each[:27] for each in told[1:]} == {
+        "- rare: 1 against 0: 50 mor",
+        "- rarer: 1 against 0: 70 le",
+    }
+
+
+def test_a_constant_is_not_called_separated(rng):
+    a = rng.normal(size=80)
+    text = lw.fit({"a": a, "k": np.ones(80), "y": a > 0}, "y", diagnose=True).summary()
+    assert "because of separation: a.\nNo effect in this model: k." in text

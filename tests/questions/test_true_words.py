@@ -164,10 +164,16 @@ def test_intervals_cover_beside_absorbed_effects(name):
 
 
 def test_numbers_that_are_matched_as_codes_are_compared_as_levels(rng):
-    race = rng.integers(1, 4, 300)
-    table = {"race": race, "y": 5.0 * (race == 2) + 0.001 * rng.normal(size=300)}
-    found = lw.fit(table, formula="y ~ race %in% (2, 7)").explain(table)
-    [driver] = found["columns"]
-    effects = {each["name"]: each["effect"] for each in driver["effects"]}
-    assert effects == pytest.approx({"race[2]": 5, "race[3]": 0}, abs=0.001)
-    assert "race: 2 is highest and 1 lowest, 5 apart." in repr(found)
+    code = rng.integers(1, 60, 30_000)
+    code[:3] = 99  # too rare to be in a sample
+    table = {"x": code, "y": 5.0 * (code == 2) + 50 * (code == 99) + rng.normal(0, 1e-4, len(code))}
+    found = lw.fit(table, formula="y ~ x %in% (2) + I(x == 99)").explain(table)
+    effects = {each["name"]: each["effect"] for each in found["columns"][0]["effects"]}
+    assert effects == pytest.approx({"x[2]": 5, "x[99]": 50}, abs=0.001)
+    assert "x: 99 is highest and (any other) lowest, 50 apart." in repr(found)
+    rows = {name: values[3:] for name, values in table.items()}
+    model = lw.fit(rows, formula="y ~ I(x == 2)")
+    assert "x: 2 against (any other): 5 more, give or take" in repr(model.explain(rows))
+    assert model.plot("effect", data=rows, column="x").axes
+    two = {"x": [1, 2, 1, 2], "y": [5.0, 1.0, 5.0, 1.0]}
+    assert "x: 2 against 1: 4 less" in repr(lw.fit(two, formula="y ~ x %in% (2, 3)").explain(two))

@@ -68,8 +68,8 @@ def run(given: Given) -> None:
             if each.is_many:
                 found = _fit_many(table, spec, each, runner, page)
             else:
-                explains = paths[0] is not None or not as_json
-                found = fit_one(table, replace(spec, explains=explains), runner, page)
+                keeps_sample = paths[0] is not None or not as_json
+                found = fit_one(table, replace(spec, keeps_sample=keeps_sample), runner, page)
         if model is not None:
             model.write(to_bytes(found))
         if figures is not None:

@@ -153,7 +153,7 @@ class Effects(Record, frozen=True, omit_defaults=True):
         for at, effect in enumerate(self.each):
             labels = crossed_labels(block, effect.columns)
             found = effect.levels.find(labels.dictionary)
-            levels.append(np.append(-1, np.where(found < 0, -1, found + start)))
+            levels.append(np.append(np.int64(-1), np.where(found < 0, -1, found + start)))
             np.add(labels.codes, local + 1, out=codes[:, at])
             local = local + len(found) + 1
             start = start + len(effect.levels)

@@ -92,6 +92,7 @@ def random_part(design: Design, random: RandomEffects, block: Block) -> Array:
 
 def random_variances(design: Design, random: RandomEffects, block: Block) -> Array:
     """The variance, over a group's levels, of what its random effects add to each row."""
+    assert random.root is not None
     return np.asarray(np.square(random_columns(design, random, block) @ random.root).sum(axis=1))
 
 

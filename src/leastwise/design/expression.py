@@ -243,15 +243,16 @@ def against_constant(node: Arithmetic) -> tuple[Expression, str, float] | None:
     return None
 
 
-def only_matches(node: Expression, name: str) -> bool:
-    """Whether an expression reads a column only to test if it equals a constant, or not at all."""
+def codes_in(node: Expression, name: str) -> list[float]:
+    """The constants that an expression tests a column for equalling; NaN for any other use."""
     if name not in columns_in(node):
-        return True
+        return []
     if not isinstance(node, Arithmetic):
-        return False
+        return [math.nan]
     if (found := against_constant(node)) is not None:
-        return isinstance(found[0], Variable) and found[1] in ("==", "!=")
-    return only_matches(node.left, name) and only_matches(node.right, name)
+        is_match = isinstance(found[0], Variable) and found[1] in ("==", "!=")
+        return [found[2] if is_match else math.nan]
+    return codes_in(node.left, name) + codes_in(node.right, name)
 
 
 def clocks_in(node: Expression) -> list[str]:
@@ -288,7 +289,9 @@ def _operated(symbol: str, left: Any, right: Any) -> Any:
         return np.where((left == 0) | (right == 0), 0.0, 1 + unknown)
     if symbol == "|":
         return np.where((np.abs(left) > 0) | (np.abs(right) > 0), 1.0, unknown)
-    return (np.power if symbol == "^" else COMPARISONS[symbol])(left, right) + unknown
+    if symbol == "^":
+        return np.power(left, right) + unknown
+    return COMPARISONS[symbol](left, right) + unknown
 
 
 def of_predictor(node: Expression, values: Array, known: Mapping[str, Any] | None = None) -> Array:

@@ -25,7 +25,7 @@ def with_derived(block: Block, derived: Iterable[Input]) -> Block:
         elif each.cuts:
             source = Variable(each.derived[1])
             passed = (evaluate(Arithmetic(">", source, Constant(cut)), block) for cut in each.cuts)
-            codes = np.nan_to_num(sum(passed), nan=-1).astype(np.int32)
+            codes = np.asarray(np.nan_to_num(sum(passed), nan=-1), np.int32)
             columns[each.name] = Labels(codes, from_strings(expression.band_names(each.cuts)))
         elif part in expression.LEVELS:
             codes = expression.date_part(part, values) - expression.first_number(part)

@@ -148,7 +148,7 @@ def _start_of(code: YearCode, years: Array) -> Array:
 
 
 def _dates(days: Array) -> Array:
-    return np.floor(days + 1e-9).astype(np.int64).astype("datetime64[D]")
+    return np.asarray(np.floor(days + 1e-9).astype(np.int64).astype("datetime64[D]"))
 
 
 def _day_of_month(dates: Array) -> Array:
@@ -157,9 +157,9 @@ def _day_of_month(dates: Array) -> Array:
 
 def _on_day(months: Array, day: Array, weekdays: bool) -> Array:
     """The date with this day in each month, or the last if the month is shorter."""
-    dates = np.minimum(
-        months.astype("datetime64[D]") + day - 1, (months + 1).astype("datetime64[D]") - 1
-    )
+    one_day = np.timedelta64(1, "D")
+    last = (months + np.timedelta64(1, "M")).astype("datetime64[D]") - one_day
+    dates = np.minimum(months.astype("datetime64[D]") + (day - 1) * one_day, last)
     return np.asarray(np.busday_offset(dates, 0, "modifiedfollowing") if weekdays else dates)
 
 
@@ -283,4 +283,4 @@ def find_calendar(units: Array, times: Array, dated: bool) -> Calendar | None:
 def whole_periods(gaps: Array, step: float) -> Array:
     """The number of periods in each gap on a scale, or -1 where that is far from whole."""
     periods = np.round(gaps / step)
-    return np.where(np.abs(gaps / step - periods) <= _SLACK, periods, -1)
+    return np.asarray(np.where(np.abs(gaps / step - periods) <= _SLACK, periods, -1))

@@ -91,7 +91,7 @@ def rows_in_slots(slots: Array, wanted: Array) -> Array:
     """The row that has each wanted slot, and -1 where none has. Of several, it is the last."""
     order = np.append(-1, np.argsort(slots, kind="stable"))
     rows = order[np.searchsorted(slots[order[1:]], wanted, "right")]
-    return np.where((np.append(slots, -1)[rows] == wanted) & (wanted >= 0), rows, -1)
+    return np.asarray(np.where((np.append(slots, -1)[rows] == wanted) & (wanted >= 0), rows, -1))
 
 
 def last_rows(units: Array, slots: Array, among: Array) -> Array:

@@ -172,7 +172,7 @@ class Estimator(BaseEstimator):
     def summary(self, *, all: bool = False) -> str:
         """The text that `leastwise fit` would print, findings included; one for each target.
 
-        With `all`, every term is listed, and similar findings are not merged.
+        With `all`, it has every statistic, and nothing is folded or merged.
         """
         check_is_fitted(self)
         return "\n\n".join(summary(fit, all, in_python=True) for fit in self._fits)

@@ -116,7 +116,7 @@ class NegativeBinomial(FromZero):
 def _log_ratio(less_one: Array, ratio: Array) -> Array:
     """The log of a ratio, from whichever form keeps more digits. A ratio of 0 gives 0."""
     near = np.log1p(np.maximum(less_one, -0.5))
-    return np.where(less_one > -0.5, near, np.log(np.where(ratio > 0, ratio, 1.0)))
+    return np.asarray(np.where(less_one > -0.5, near, np.log(np.where(ratio > 0, ratio, 1.0))))
 
 
 def _theta_derivatives(theta: float, eta: Array, y: Array, weights: Array) -> Array:

@@ -155,13 +155,13 @@ def fit(
     beside: dict[str, Any] = {}
     options, spec = _specified(data, given, beside)
     if spec.diagnose or spec.auto:  # a plain fit is too quick to wait for the summary's sentences
-        spec = replace(spec, explains=True)
+        spec = replace(spec, keeps_sample=True)
     with (
         running(options.threads, options.scheduler) as runner,
         open_table(data, spec.reading, beside, client=runner.client) as table,
     ):
         outcome = fit_any(rows_where(table, options.where, options.numeric), spec, runner)
-        found = with_what_matters(outcome) if spec.explains else outcome.draft
+        found = with_what_matters(outcome) if spec.keeps_sample else outcome.draft
     warn_of(found.result.findings, found.result)
     return Model(found, Origin(absolute_paths(data)))
 

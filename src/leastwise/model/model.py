@@ -111,7 +111,8 @@ class Model:
     def r2(self) -> float:
         """R² on the training rows, from the squares of their `residuals`; NaN if it is undefined.
 
-        For classes it is Efron's, from the probabilities. With no intercept it is uncentred.
+        It is under any weights. For classes it is Efron's, from the probabilities. That of a linear
+        model with no intercept is uncentred.
         """
         value = judged_metrics(self._fit).train.get("r2")
         return math.nan if value is None else value

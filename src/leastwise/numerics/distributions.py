@@ -199,4 +199,4 @@ def _quantiles(power: float, share: float) -> Array:
         short = np.exp(-_COUNTS) + np.bincount(rows, chances * below) < share
         low = np.where(short, middle, low)
         high = np.where(short, high, middle)
-    return np.where(np.exp(-_COUNTS) >= share, 0.0, np.exp(high))
+    return np.asarray(np.where(np.exp(-_COUNTS) >= share, 0.0, np.exp(high)))

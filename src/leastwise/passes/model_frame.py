@@ -137,7 +137,7 @@ def frame_for(plan: Plan, table: Table, spec: ModelSpec, runner: Runner) -> Mode
         Dataset(table, runner, reader),
         draws_excerpt=chooses_errors,
         draws_at_random=needs_random_rows(plan, spec)
-        or (spec.explains and not spec.split.is_trial),
+        or (spec.keeps_sample and not spec.split.is_trial),
     )
 
 

@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
     draft: Fit  # whose long lists may still be `Deferred`
     points: Points | None  # a sample of rows to plot, if the fit was diagnosed
     moments: Moments | None  # of the training rows, to continue from; None for a wide model
-    sample: Block | None  # of the training rows, with their gaps filled, if the spec `explains`
+    sample: Block | None  # of the training rows, with their gaps filled, if the spec `keeps_sample`
 
     @property
     def fit(self) -> Fit:
@@ -109,7 +109,7 @@ def concluded(spec: ModelSpec, best: Candidate) -> Outcome:
     sample = None
     if not spec.split.is_trial:
         rows = _random_rows(best.fitted)
-        sample = rows.block if rows and spec.explains else None
+        sample = rows.block if rows and spec.keeps_sample else None
         if not needs_random_rows(best.fitted.sample.matrix.frame.plan, spec):
             rows = None
         fit = with_intervals(fit, best.fitted, spec, rows)

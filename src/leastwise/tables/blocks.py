@@ -28,7 +28,7 @@ def stacked_column(pieces: Sequence[Column]) -> Column:
     ends = np.cumsum([len(each.dictionary) for each in labels])
     recodings = np.split(to_numpy(merged.indices, -1), ends[:-1])
     codes = [
-        np.append(new, -1).astype(np.int32).take(each.codes)
+        np.append(new, np.int32(-1)).astype(np.int32).take(each.codes)
         for new, each in zip(recodings, labels, strict=True)
     ]
     return Labels(np.concatenate(codes), merged.dictionary)
@@ -56,7 +56,7 @@ def stacked(blocks: Sequence[Block], request: Request | None = None) -> Block:
             ahead = whole.utc_offsets.setdefault(name, np.zeros(whole.size))
             ahead[start : start + block.size] = offsets
     if first.chosen is not None:
-        whole.chosen = np.concatenate([each.chosen for each in blocks])
+        whole.chosen = np.concatenate([np.asarray(each.chosen) for each in blocks])
     return whole
 
 
@@ -103,7 +103,7 @@ def _compact(column: Column) -> Column:
     """The column, without the names that no row has if they outnumber its rows."""
     if not isinstance(column, Labels) or len(column.dictionary) <= len(column.codes):
         return column
-    used, codes = np.unique(np.append(column.codes, -1), return_inverse=True)
+    used, codes = np.unique(np.append(column.codes, np.int32(-1)), return_inverse=True)
     return Labels((codes[:-1] - 1).astype(np.int32), column.dictionary.take(from_numpy(used[1:])))
 
 

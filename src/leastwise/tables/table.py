@@ -159,7 +159,7 @@ class Labels:
         A name that is no level gives `unknown`, and a missing value gives `missing`.
         """
         found = to_numpy(pc.index_in(self.dictionary, value_set=levels), unknown)
-        return np.append(found, missing).astype(np.int32).take(self.codes)
+        return np.append(found, np.int32(missing)).astype(np.int32).take(self.codes)
 
     def counts(self) -> dict[str, int]:
         """The number of rows of each level that occurs."""

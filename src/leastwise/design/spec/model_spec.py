@@ -182,7 +182,7 @@ class ModelSpec:
     series: Series | None = None  # of a formula with lags, once the table has them
     allowed: frozenset[str] = frozenset()  # the codes of the stops that the fit goes past
     samples_rows: bool = False  # whether to draw rows for prediction intervals and typical values
-    explains: bool = False  # whether to hand back a sample of rows, for the summary's sentences
+    keeps_sample: bool = False  # whether to hand back a sample of rows, for the summary's sentences
 
     @property
     def reads_again(self) -> bool:

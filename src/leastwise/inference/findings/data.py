@@ -65,7 +65,7 @@ def data_findings(spec: ModelSpec, frame: ModelFrame, counts: FilterCounts) -> I
     for name, assumption in plan.doubts.items():
         yield Finding("reading", [name], f"{name}: " + assumption)
     if spec.roles.features is None and spec.roles.formula is None:
-        yield from _labels_as_numbers(plan)
+        yield from _labels_as_numbers(plan, has_errors=not (spec.penalty.present or spec.auto))
     yield from _of_formula(frame)
     if counts.bad:
         yield _bad_rows(frame, counts)
@@ -203,7 +203,7 @@ def similar_levels(name: str, levels: list[str]) -> Iterator[Finding]:
         )
 
 
-def _labels_as_numbers(plan: Plan) -> Iterator[Finding]:
+def _labels_as_numbers(plan: Plan, has_errors: bool) -> Iterator[Finding]:
     """A finding for each unnamed numeric predictor whose name is that of a label."""
     for name in () if plan.matrix else plan.predictors:
         if plan.request[name] != "number" or name not in plan.unnamed:
@@ -214,7 +214,7 @@ def _labels_as_numbers(plan: Plan) -> Iterator[Finding]:
                 "leave it out with "
                 + option("drop")
                 + ". For groups, also name it in "
-                + option("cluster")
+                + option("cluster" if has_errors else "groups")
                 + "."
             )
             yield Finding("reading", [name], message)

@@ -81,7 +81,7 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
         yield Finding("leak", [checked.logged_twin], message)
         return
     influence = list(_influence(fit.design, fit.family, checked))
-    least_bend = _CURVE_EFFECT + (_share_of_far_rows(checked) if influence else 0.0)
+    least_bend = _CURVE_EFFECT + (2 * _share_of_far_rows(checked) if influence else 0.0)
     # By design, two-stage residuals correlate with the endogenous terms, and those of a shrunken
     # fit with every term.
     bends = []
@@ -106,7 +106,7 @@ def residual_findings(fit: Fit, checked: Checked, remedies: Remedies) -> Iterato
 
 
 def _share_of_far_rows(checked: Checked) -> float:
-    """Twice the share of the error that would go with the rows which lie far out and sway the fit.
+    """The share of the error that would go with the rows which lie far out and sway the fit.
 
     Such a row can look like a bend, and has a finding of its own. Leaving out a row whose
     standardised residual is r takes about r^2 / n off the error, and no term that fits it alone can
@@ -114,7 +114,8 @@ def _share_of_far_rows(checked: Checked) -> float:
     """
     rows = checked.diagnostics.influential
     far = [row for row in rows if (row.cooks_distance or 0) > 1 and (row.leverage or 0) > _FAR_OUT]
-    return 2 * sum((row.residual or math.inf) ** 2 for row in far) / checked.rows
+    squares = (math.inf if row.residual is None else row.residual**2 for row in far)
+    return sum(squares) / checked.rows
 
 
 def _is_notable(
@@ -382,7 +383,8 @@ def _influence(design: Design, family: Family, checked: Checked) -> Iterator[Fin
         return "outliers" in family.checks and cook > _OUTLIER_COOK and outlier
 
     def place(row: InfluentialRow) -> str:
-        text = f"{row.unit} {row.number} ({row.cooks_distance:.2g})"
+        cook = row.cooks_distance or 0.0
+        text = f"{row.unit} {row.number} ({cook:{',.0f' if 10 <= cook < 1e6 else '.2g'}})"
         return f"{row.source} {text}" if len({each.source for each in candidates}) > 1 else text
 
     if places := [place(row) for row in candidates if matters(row)]:

@@ -212,7 +212,7 @@ class _Known:
         if name in self.series.columns and self.rows.size > self.saved:
             if name not in self._filled:
                 filled = rows_in_slots(np.where(missing_in(column), -1, self.slots), self.slots)
-                self._filled[name] = np.append(filled, -1)
+                self._filled[name] = np.append(filled, np.int64(-1))
             rows = self._filled[name][rows]
         return values_in(column, rows)
 

@@ -1,5 +1,6 @@
 """Some of a model's terms as a small model of their own, so that a column can be varied cheaply."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from leastwise.design.design import Category, Design, Input, Number, Term, columns_of, part_of
 from leastwise.design.encode import encode
-from leastwise.design.expression import levels_in, only_matches
+from leastwise.design.expression import codes_in, levels_in
 from leastwise.numerics.arrays import Array
 from leastwise.numerics.matrix import Matrix
 from leastwise.tables.buffers import from_strings
@@ -67,10 +68,11 @@ class Varied:
         return self.input.is_number and not self.is_gap_mark
 
     @property
-    def is_only_matched(self) -> bool:
-        """Whether the terms only test the column for being equal to numbers, as %in% does."""
+    def codes(self) -> list[float]:
+        """The numbers that the column is matched to, as by %in%; empty if it has any other use."""
         factors = (f for term, _ in self.spans for f in term if not isinstance(f, Category))
-        return all(only_matches(each.expression, self.name) for each in factors)
+        found = {code for each in factors for code in codes_in(each.expression, self.name)}
+        return [] if any(map(math.isnan, found)) else sorted(found)
 
     def levels(self, design: Design) -> list[str]:
         """The column's levels, with the one that the others are compared to first.
@@ -92,10 +94,16 @@ class Varied:
         if not self.is_number:
             return labels_in(block, self.name).places(from_strings(levels))
         values = block.numbers(self.name)
-        return np.select([values == float(each) for each in levels], range(len(levels)), -1)
+        masks = [
+            ~np.isin(values, self.codes) if each == ANY_OTHER else values == float(each)
+            for each in levels
+        ]
+        return np.select(masks, range(len(levels)), -1)
 
     def held_at(self, block: Block, value: float | str) -> Block:
         """The rows as they would be if all had this value."""
+        if value == ANY_OTHER and self.is_number:
+            value = 2 * max(map(abs, self.codes)) + 1
         if not isinstance(block.columns.get(self.name), Labels) and is_plain(str(value)):
             marks = {name: np.zeros(block.size) for name in self.gap_marks}
             return block.replacing({self.name: np.full(block.size, float(value)), **marks})

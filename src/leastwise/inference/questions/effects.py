@@ -14,7 +14,7 @@ from leastwise.design.design import Category, Number, columns_of, is_plain
 from leastwise.design.screen import ready
 from leastwise.inference.questions.answers import Claim, Effect
 from leastwise.inference.questions.averages import Average, Rows, Setting, Total, Varying
-from leastwise.inference.questions.contribution import Contribution, Varied, spans_of
+from leastwise.inference.questions.contribution import ANY_OTHER, Contribution, Varied, spans_of
 from leastwise.inference.questions.repeats import is_absorbed, is_guarded
 from leastwise.inference.results.errors import is_transformed
 from leastwise.inference.results.record import Fit
@@ -240,7 +240,7 @@ class Levels:
             averages = self.source.coefficients(weight) or []
         name = self.column.name
         count = len(self.levels) - 1
-        is_flag = self.column.is_number and count == 1
+        is_flag = self.column.is_number and self.levels[0] != ANY_OTHER
         names = [name] if is_flag else [f"{name}[{v}]" for v in self.levels[1:]]
         effects = self.source.effects(names, averages[:count])
         if count == 1:

@@ -15,7 +15,7 @@ from leastwise.errors import DataError, UsageError
 from leastwise.inference.questions.absorbed import LevelSums
 from leastwise.inference.questions.answers import Driver, Explanation
 from leastwise.inference.questions.averages import Response, Rows, Total
-from leastwise.inference.questions.contribution import Varied, varied_by_source
+from leastwise.inference.questions.contribution import ANY_OTHER, Varied, varied_by_source
 from leastwise.inference.questions.effects import Finished, Gap, Levels, Slope, Source
 from leastwise.inference.questions.importance import Averaged, Averaging
 from leastwise.inference.questions.pairs import Pair, settled_pairs
@@ -30,7 +30,6 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.extremes import bounds_of
 
 Kind = Slope | Gap | Levels
-_MOST_CODES = 30
 
 
 class NothingVariesError(DataError):
@@ -174,10 +173,8 @@ def _kinds(
     low, high, two_values = extents[column.name]
     if two_values and (low, high) == (0, 1):
         return [Levels(source, column, ["0", "1"])]
-    if column.is_only_matched and column.input.form != "date":  # so its numbers are codes
-        values = np.unique(support.sample.given.numbers(column.name))
-        if 2 < len(values := values[np.isfinite(values)]) <= _MOST_CODES:
-            return [Levels(source, column, [f"{each:.15g}" for each in values])]
+    if column.codes and not two_values and column.input.form != "date":
+        return [Levels(source, column, [ANY_OTHER, *(f"{each:.15g}" for each in column.codes)])]
     slope = Slope(source, column, support.step(column, low, high))
     if two_values and slope.step > MARGIN * (high - low) and column.input.form != "date":
         return [slope, Levels(source, column, [f"{low:.15g}", f"{high:.15g}"])]

@@ -147,7 +147,9 @@ class Support:
         return float(np.abs(self._mean(block) - before).max())
 
 
-def _widened(low: Array, high: Array, rows: Array, values: Array) -> tuple[Array, Array]:
+def _widened(
+    low: Array, high: Array, rows: Array | np.integer, values: Array
+) -> tuple[Array, Array]:
     reach = high - low + (rows < _FEW_ROWS) * _FEW_ROWS_REACH * values.std()
     return low - reach, high + reach
 

@@ -245,7 +245,7 @@ class Coefficients:
 
 
 def _check_range(values: ArrayLike) -> None:
-    if not np.isfinite(values).all():
+    if not np.isfinite(np.asarray(values)).all():
         raise UsageError("A number in the hypothesis is too large to compute with.")
 
 

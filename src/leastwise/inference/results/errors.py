@@ -44,7 +44,7 @@ def is_on_own_scale(fit: Fit) -> bool:
 
 
 def judged_metrics(fit: Fit) -> Metrics:
-    """The metrics on the scale that `is_on_own_scale` names."""
+    """The metrics of the target as the user wrote it, which undoes any scale that --auto chose."""
     result = fit.result
     return result.own_units if result.own_units and is_on_own_scale(fit) else result.metrics
 

@@ -106,7 +106,7 @@ class _Scaled:
 
     def violations(self, w: Array, gradient: Array) -> Array:
         at_zero = np.maximum(np.abs(gradient) - self.l1, 0.0)
-        return np.where(w == 0, at_zero, np.abs(gradient + self.l1 * np.sign(w)))
+        return np.asarray(np.where(w == 0, at_zero, np.abs(gradient + self.l1 * np.sign(w))))
 
     def with_fixed_signs(self, w: Array, gradient: Array) -> Array | None:
         """The minimum if every penalised coordinate keeps its sign; None if one would not."""

@@ -182,7 +182,7 @@ def levels_section(fit: Fit, driver: Driver) -> Section:
     ]
     columns = varied_by_source(fit.design)[driver.name]
     firsts = [f"{c.name}[{c.levels(fit.design)[0]}]" for c in columns if not c.input.is_number]
-    firsts = firsts or ["its least value"]
+    firsts = firsts or ["any other value"]
     more = len(effects) - _LEVELS
     return [
         f"Each level of {driver.name}, against {listing(firsts)}:",

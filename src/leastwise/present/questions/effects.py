@@ -28,7 +28,7 @@ def outcome(fit: Fit) -> str:
     name = quality.own_name(fit)
     result = fit.result
     if result.classes:
-        return f"the chance of each {name}"
+        return f"the chance of each class of {name}"
     if fit.family.weights_are_trials:
         return f"the share {name}"
     if (quantile := fit.family.quantile) is not None:
@@ -121,7 +121,8 @@ def _is_filled(fit: Fit, claim: Claim) -> bool:
 def _has_two_levels(fit: Fit, driver: Driver, claim: Claim) -> bool:
     column = next(c for c in varied_by_source(fit.design)[driver.name] if c.name == claim.column)
     if column.is_number:
-        return len(driver.effects) <= len(fit.result.classes or [0])
+        has_levels = any(each.name.endswith("]") for each in driver.effects)
+        return not (has_levels and len(column.codes) > 1)
     return len(column.levels(fit.design)) == 2
 
 

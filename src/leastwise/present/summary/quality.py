@@ -153,18 +153,24 @@ def headline(fit: Fit) -> list[str]:
     sets = (
         (metrics.test, "on the held-out rows"),
         (metrics.cv, "in cross-validation"),
-        (metrics.train, "on the training rows" + ", uncentred" * is_uncentred),
+        ({} if is_uncentred else metrics.train, "on the training rows"),
     )
     figures = [
         f"{shown(value)} {rows}" for each, rows in sets if (value := each.get(key)) is not None
     ]
+    lines = []
+    if is_uncentred and (value := metrics.train.get("r2")) is not None:
+        lines.append(
+            f"The uncentred R² is {share(value)} on the training rows. It is against always "
+            "predicting 0, so it does not compare with that of a model with an intercept."
+        )
     if not figures:
-        return []
+        return lines
     target = own_name(fit) if is_on_own_scale(fit) else result.target
     line = f"{_HEADLINES[key].format(target)} is {listing(figures)}"
     if (within := result.statistics.get("within_r2")) is not None:
         line += f"; within the absorbed levels it is {share(within)}"
-    return [f"{line}."]
+    return [f"{line}.", *lines]
 
 
 def _is_uncentred(fit: Fit) -> bool:
@@ -187,8 +193,10 @@ def trial_lines(result: Result, after_verdict: bool = False) -> list[str]:
     if found.error is None:
         return ["There are too few rows to hold any out and measure the error."]
     if after_verdict and found.metric == "rmse":
-        line = f"That is from {counted(found.held_out, 'row')} that the choices had not seen"
-        line += f", give or take {rounded(found.margin, 2)}." if found.margin else "."
+        line = f"The trial had {counted(found.held_out, 'row')} that the choices had not seen"
+        line += (
+            f", so its error is give or take {rounded(found.margin, 2)}." if found.margin else "."
+        )
         if found.plain_error is not None:
             line += f" The plain model was off by {rounded(found.plain_error)}."
         return [line]

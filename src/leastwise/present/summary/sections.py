@@ -78,9 +78,6 @@ def _what_matters(fit: Fit, whole: bool, see_all: str) -> list[Section]:
     if terms and not folded and (whole or is_short_sum(fit)):
         lines = (line for each in equations(fit) for line in equation_lines(each))
         found.append([Lines("\n".join(lines))])
-    if fit.design.terms and not (fit.what_matters or fit.result.auto):
-        if not quality.is_for_coefficients(fit):
-            notes.append("For each column's effect in words, use explain")
     tables = [[each] for each in (terms, folded) if each] or [[]]
     found += [*tables[:-1], [*tables[-1], *notes]]
     for more, under in ((random_table(fit), []), (event_table(fit), event_notes(fit))):
@@ -96,7 +93,16 @@ def _what_to_beware_of(fit: Fit, whole: bool, in_python: bool) -> list[Section]:
     if not grave:
         lines = [heading, "Nothing was found that may change the conclusion."]
     if result.diagnostics is None and not result.event_study:
-        line = "The residuals were not checked; " + option("diagnose", True) + " checks them."
+        who = "leastwise.fit" if in_python else "A fit"
+        line = (
+            f"The residuals were not checked. {who} with "
+            + option("diagnose", True)
+            + " checks them"
+        )
+        lacks_words = fit.design.terms and not (
+            fit.what_matters or quality.is_for_coefficients(fit)
+        )
+        line += ", and puts the effects into words." if lacks_words else "."
         lines.append(for_python(line) if in_python else line)
     lines += as_items("Also worth knowing:", minor)
     return [lines, *([each] for each in wording.diagnostic_tables(fit) if whole)]

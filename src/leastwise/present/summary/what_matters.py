@@ -19,8 +19,8 @@ from leastwise.present.text import p_value
 
 _SENTENCES = 5
 _CHANCE = 0.05  # the p-value from which an effect is not clear
-_CLEAR = 0.01  # and that under which several unclear ones matter together
-_ROUNDING = 1e-9  # an importance below this share of the greatest is rounding error
+_TOGETHER = 0.01  # the joint p-value under which columns that are each unclear matter together
+_ROUNDING = 1e-9  # a standardised coefficient below this share of the greatest is rounding error
 _MOST_TESTED = 300
 
 
@@ -36,19 +36,20 @@ def with_what_matters(found: Outcome) -> Fit:
 
 def _lines(fit: Fit, explanation: Explanation) -> list[str]:
     drivers = told_once(explanation.columns)
-    separated = [each for each in drivers if _is_separated(fit, each)]
-    unclear = [
-        each for each in drivers if each not in separated and _is_unclear(fit, each, drivers[0])
-    ]
+    known = Coefficients(fit)
+    nil = [each for each in drivers if _is_nil(known, each)]
+    separated = [each for each in drivers if each not in nil and _is_separated(fit, each)]
+    unclear = [each for each in drivers if each in nil or _is_unclear(fit, each)]
+    unclear = [each for each in unclear if each not in separated and not _is_bound(fit, each)]
     told = [each for each in drivers if each not in separated + unclear]
     sentences = [f"- {named_sentence(fit, each)}" for each in told[:_SENTENCES]]
-    lines = [_opening(fit, explanation), *sentences] if told else []
+    lines = [_opening(fit, explanation, len(drivers) > 1), *sentences] if told else []
     if rest := told[_SENTENCES:]:
         lines.append(f"Then, in order: {_names(rest)}.")
     if separated:
         lines.append(f"No effect can be measured, because of separation: {_names(separated)}.")
     if unclear:
-        lines.append(_of_unclear(fit, unclear))
+        lines.append(_of_unclear(known, unclear))
     if any("give or take" in each for each in sentences):
         return [*lines, f"Give or take is a 95% interval. {ASSOCIATION}"]
     return [*lines, ASSOCIATION] if told else lines
@@ -58,8 +59,27 @@ def _names(drivers: list[Driver]) -> str:
     return listing([each.name for each in drivers])
 
 
-def _is_found(fit: Fit, code: str, driver: Driver) -> bool:
-    return any(each.code == code and driver.name in each.columns for each in fit.result.findings)
+def _places(known: Coefficients, drivers: list[Driver]) -> list[int]:
+    """The places of these columns' terms among the coefficients."""
+    columns = {name for each in drivers for name in (each.name, *each.repeats)}
+    return sorted({at for name in columns for at in known.names.group(name) or ()})
+
+
+def _is_nil(known: Coefficients, driver: Driver) -> bool:
+    """Whether a column's coefficients are all zero, but for rounding.
+
+    Its importance cannot tell, since a sample may lack the few rows in which the column varies.
+    """
+    terms = known.fit.result.terms
+    own = [abs(terms[at].std_coef or 0.0) for at in _places(known, [driver])]
+    greatest = max(abs(each.std_coef or 0.0) for each in terms)
+    return bool(own) and max(own) <= _ROUNDING * greatest
+
+
+def _is_bound(fit: Fit, driver: Driver) -> bool:
+    """Whether a bound holds the column, which then gets a sentence that says so."""
+    findings = fit.result.findings
+    return any(each.code == "at-bound" and driver.name in each.columns for each in findings)
 
 
 def _is_separated(fit: Fit, driver: Driver) -> bool:
@@ -69,26 +89,19 @@ def _is_separated(fit: Fit, driver: Driver) -> bool:
     return any(each.code == "separation" for each in fit.result.findings)
 
 
-def _is_unclear(fit: Fit, driver: Driver, leader: Driver) -> bool:
-    """Whether a column's effect may be chance, or is nil but for rounding.
-
-    A column that a bound holds gets a sentence that says so.
-    """
-    if _is_found(fit, "at-bound", driver):
-        return False
-    is_nil = driver.importance <= _ROUNDING * leader.importance
-    return is_nil or (driver.p_value or 0.0) >= _CHANCE or bool(twins(fit, driver))
+def _is_unclear(fit: Fit, driver: Driver) -> bool:
+    """Whether a column's effect may be chance, or may be that of a column much like it."""
+    return (driver.p_value or 0.0) >= _CHANCE or bool(twins(fit, driver))
 
 
-def _of_unclear(fit: Fit, unclear: list[Driver]) -> str:
+def _of_unclear(known: Coefficients, unclear: list[Driver]) -> str:
     """The line on the columns with no clear effect, which says so if they matter together."""
     if all(each.p_value is None for each in unclear):
         return f"No effect in this model: {_names(unclear)}."
-    known = Coefficients(fit)
-    columns = {name for each in unclear for name in (each.name, *each.repeats)}
-    places = sorted({at for name in columns for at in known.names.group(name) or ()})
+    fit = known.fit
+    places = _places(known, unclear)
     together = known.p_value(places) if len(places) <= _MOST_TESTED else None
-    if len(unclear) > 1 and together is not None and together < _CLEAR:
+    if len(unclear) > 1 and together is not None and together < _TOGETHER:
         return (
             f"Together, {_names(unclear)} matter (p {p_value(together)}), but the rows cannot tell "
             "which of them does. Fewer columns would have clearer effects."
@@ -100,11 +113,11 @@ def _of_unclear(fit: Fit, unclear: list[Driver]) -> str:
     return line
 
 
-def _opening(fit: Fit, explanation: Explanation) -> str:
+def _opening(fit: Fit, explanation: Explanation, has_several: bool) -> str:
     text = f"The change in {outcome(fit)}"
     if predicts_chances(fit):
         text += ", in percentage points"
-    if len(explanation.columns) > 1:
+    if has_several:
         text += ", with all else the same and the weightiest column first"
     if explanation.rows < fit.result.rows.used:
         text += f", over a sample of {counted(explanation.rows, 'row')}"

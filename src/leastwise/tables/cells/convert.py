@@ -182,7 +182,7 @@ def _from_typed(array: Any, legacy: bool) -> Array:
         spans = np.frombuffer(array.buffers()[1], fields, len(array), 16 * array.offset)
         months = 30.0 * spans["months"] if legacy else days_of_months(spans["months"])
         days = months + spans["days"] + spans["nanoseconds"] / _PER_DAY["ns"]
-        return np.where(to_numpy(array.is_valid(), False), days, np.nan)
+        return np.asarray(np.where(to_numpy(array.is_valid(), False), days, np.nan))
     if pa.types.is_temporal(kind):
         return in_days(array)
     if pa.types.is_decimal(kind):

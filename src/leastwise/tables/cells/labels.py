@@ -58,7 +58,7 @@ def labels_of(
 ) -> Labels:
     """Labels from codes into an Arrow array of raw values, merging those that are spelt alike."""
     if len(values) > len(codes):  # a block of a frame's category has only some of its levels
-        used, codes = np.unique(np.append(codes, -1), return_inverse=True)
+        used, codes = np.unique(np.append(codes, np.int32(-1)), return_inverse=True)
         values = values.take(from_numpy(used[1:]))
         codes = codes[:-1] - 1
     names = _level_names(values, form, decimal)
@@ -103,7 +103,7 @@ def zero_padded(labels: Labels, width: int) -> Labels:
     names = labels.dictionary
     padded = pc.if_else(pc.ascii_is_decimal(names), pc.utf8_lpad(names, width, "0"), names)
     merged = padded.dictionary_encode()
-    recoded = np.append(to_numpy(merged.indices, -1), -1).astype(np.int32)
+    recoded = np.append(to_numpy(merged.indices, -1), np.int32(-1)).astype(np.int32)
     return Labels(recoded.take(labels.codes), merged.dictionary)
 
 

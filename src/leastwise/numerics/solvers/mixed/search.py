@@ -221,7 +221,8 @@ class Search:
             slopes.append(curvature.slope(near))
             changes.append((near.covariance - point.covariance) / nudge)
         hessian = (np.array(slopes) - curvature.slope(point)) / nudge
-        return Curvature(directions, *np.linalg.eigh((hessian + hessian.T) / 2), np.array(changes))
+        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+        return Curvature(directions, values, vectors, np.array(changes))
 
     def _snapped(self, root: Array, k: int) -> tuple[Array, list[int]]:
         """The root without the axes that have no length to speak of, and their number by block."""

@@ -134,7 +134,10 @@ def _choose_sheet(book: Any, file: BinaryIO, source: str, wanted: str | int | No
             limits.WORKBOOK_CELLS.check(
                 xlsx.cells_past(limits.WORKBOOK_CELLS.most), source, _TOO_BIG
             )
-        return book.get_sheet_by_name(name)
+        try:
+            return book.get_sheet_by_name(name, load_merged_cells=True)
+        except python_calamine.MergedCellsNotSupported:  # in OpenDocument
+            return book.get_sheet_by_name(name, load_merged_cells=False)
 
     if wanted is None:
         for entry in book.sheets_metadata:
