@@ -23,7 +23,13 @@ from leastwise.inference.forecasting.recursion import series_for_forecasts
 from leastwise.inference.questions.answers import Driver, Evaluation, Explanation, Threshold
 from leastwise.inference.questions.classes import thresholds_on
 from leastwise.inference.questions.evaluation import evaluate
-from leastwise.inference.questions.explanation import NothingVariesError, explain, leaders, twins
+from leastwise.inference.questions.explanation import (
+    NothingVariesError,
+    Wanted,
+    explain,
+    leaders,
+    twins,
+)
 from leastwise.inference.questions.profiles import Profile, profiles
 from leastwise.inference.results.record import Fit
 from leastwise.inference.results.rows import encoded_rows, given_rows
@@ -107,7 +113,7 @@ def _with_drivers(fit: Fit, points: Points | None, table: Table, runner: Runner)
     return Story(fit, points, found, tuple(each for each in curves if each[1].curves))
 
 
-def explanation_of_sample(fit: Fit, sample: Block) -> Explanation | None:
+def explanation_of_sample(fit: Fit, sample: Block, wanted: Wanted) -> Explanation | None:
     """The explanation over a sample of the training rows; None if there is nothing to explain."""
     design = fit.design
     if not design.terms or len(design.inputs) > _MOST_COLUMNS:
@@ -116,7 +122,8 @@ def explanation_of_sample(fit: Fit, sample: Block) -> Explanation | None:
     reader = BatchReader(rules, filters=False, height=most_rows(design))
     with running(threads=1) as runner:
         try:
-            return explain(fit, Dataset(OneBlock(_with_gaps(design, sample)), runner, reader))
+            rows = Dataset(OneBlock(_with_gaps(design, sample)), runner, reader)
+            return explain(fit, rows, wanted)
         except NothingVariesError:
             return None
 

@@ -5,6 +5,7 @@ holds every row. The third measures importance and effects. A fourth is made onl
 highest and lowest levels need another look, in `pairs`.
 """
 
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ from leastwise.passes.dataset import Dataset
 from leastwise.passes.extremes import bounds_of
 
 Kind = Slope | Gap | Levels
+_Found = list[tuple[Kind, Finished, Pair | None]]  # the effects of one column
+Wanted = Callable[[list[Driver]], Collection[str]]
 
 
 class NothingVariesError(DataError):
@@ -100,8 +103,12 @@ def _measure(
 
 
 @np.errstate(all="ignore")
-def explain(fit: Fit, rows: Dataset) -> Explanation:
-    """The explanation over the rows that the model can score, under any weights that they have."""
+def explain(fit: Fit, rows: Dataset, wanted: Wanted | None = None) -> Explanation:
+    """The explanation over the rows that the model can score, under any weights that they have.
+
+    Effects take most of the time. With `wanted`, a further pass ranks the columns first, and only
+    those that it then names get theirs.
+    """
     design = fit.design
     known = Coefficients(fit)
     varied = varied_by_source(fit.design)
@@ -125,28 +132,40 @@ def explain(fit: Fit, rows: Dataset) -> Explanation:
         for each, total in zip(apart, sums, strict=True)
     ]
     extents = survey.extents(fit)
-    sources = [Source(fit, each) for each in varied.values()]
+    names: Collection[str] = varied
+    if wanted is not None:
+        task = partial(_measure, response, averaged, [])
+        measured = scan(fit, rows, task, _Measures.merge).result.changes
+        names = wanted(_ranked(known, groups, measured / weight, {}))
+    sources = [Source(fit, each) for name, each in varied.items() if name in names]
     kinds = [k for s in sources for c in s.varied for k in _kinds(s, c, support, extents)]
-    task = partial(_measure, response, averaged, kinds)
+    task = partial(_measure, response, averaged if wanted is None else [], kinds)
     changes, totals, levels = scan(fit, rows, task, _Measures.merge).result
     finished = [
         kind.finished([response.average(each, levels) for each in of_kind], weight)
         for kind, of_kind in zip(kinds, totals, strict=True)
     ]
     pairs = settled_pairs(response, rows, support, kinds, finished, weight)
-    found: dict[str, list[tuple[Kind, Finished, Pair | None]]] = {name: [] for name in varied}
+    found: dict[str, _Found] = {name: [] for name in varied}
     sampled = Rows(response, sample)
     for at, kind in enumerate(kinds):
         if isinstance(kind, Slope):
             finished[at].claims[:] = [kind.with_turn(c, sampled) for c in finished[at].claims]
         found[kind.source.name].append((kind, finished[at], pairs.get(at)))
-    drivers = []
-    for group, change in zip(groups, changes, strict=True):
-        places = sorted({at for name in group for at in known.names.group(name) or []})
-        shared = float(change / weight), known.p_value(places)
-        drivers += [_driver(name, *shared, group, found[name]) for name in group]
-    ranked = sorted(drivers, key=lambda each: -each.importance)
+    ranked = _ranked(known, groups, (changes if wanted is None else measured) / weight, found)
     return Explanation(first.rows, first.skipped, rows.reader.row_filter.weights, ranked)
+
+
+def _ranked(
+    known: Coefficients, groups: list[list[str]], importances: Array, found: dict[str, _Found]
+) -> list[Driver]:
+    """The drivers, the most important first. Each of the `groups` has one importance and test."""
+    drivers = []
+    for group, importance in zip(groups, importances.tolist(), strict=True):
+        places = sorted({at for name in group for at in known.names.group(name) or []})
+        shared = importance, known.p_value(places)
+        drivers += [_driver(name, *shared, group, found.get(name, [])) for name in group]
+    return sorted(drivers, key=lambda each: -each.importance)
 
 
 def _check_variety(survey: Survey, rows: Dataset) -> None:
@@ -186,7 +205,7 @@ def _driver(
     importance: float,
     p_value: float | None,
     group: list[str],
-    found: list[tuple[Kind, Finished, Pair | None]],
+    found: _Found,
 ) -> Driver:
     driver = Driver(name, importance, p_value, [], None, None, [], [], [])
     driver.repeats.extend(each for each in group if each != name)

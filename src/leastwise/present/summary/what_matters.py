@@ -3,12 +3,14 @@
 They need rows, so they are worded when the model is fitted, and are saved with it.
 """
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from leastwise.errors import counted, listing
 from leastwise.inference.questions.absorbed import predicts_chances
 from leastwise.inference.questions.answers import Driver, Explanation
-from leastwise.inference.questions.explanation import twins
+from leastwise.inference.questions.explanation import leaders, twins
 from leastwise.inference.questions.wald import Coefficients
 from leastwise.inference.results.record import Fit
 from leastwise.pipeline.fit import Outcome
@@ -29,19 +31,38 @@ def with_what_matters(found: Outcome) -> Fit:
     fit = found.fit
     if found.sample is None or is_for_coefficients(fit):
         return fit
-    if (explanation := explanation_of_sample(fit, found.sample)) is None:
-        return fit
-    return replace(fit, what_matters=_lines(fit, explanation))
-
-
-def _lines(fit: Fit, explanation: Explanation) -> list[str]:
-    drivers = told_once(explanation.columns)
     known = Coefficients(fit)
-    nil = [each for each in drivers if _is_nil(known, each)]
-    separated = [each for each in drivers if each not in nil and _is_separated(fit, each)]
-    unclear = [each for each in drivers if each in nil or _is_unclear(fit, each)]
-    unclear = [each for each in unclear if each not in separated and not _is_bound(fit, each)]
-    told = [each for each in drivers if each not in separated + unclear]
+    if (explanation := explanation_of_sample(fit, found.sample, partial(_wanted, known))) is None:
+        return fit
+    return replace(fit, what_matters=_lines(known, explanation))
+
+
+def _sorted_out(known: Coefficients, drivers: list[Driver]) -> tuple[list[Driver], ...]:
+    """The drivers that have a clear effect, those that are separated, and the rest."""
+    fit = known.fit
+    greatest = max(abs(each.std_coef or 0.0) for each in fit.result.terms)
+    clear, separated, unclear = list[Driver](), list[Driver](), list[Driver]()
+    for driver in drivers:
+        is_nil = _is_nil(known, driver, greatest)
+        if not is_nil and _is_separated(fit, driver):
+            separated.append(driver)
+        elif (is_nil or _is_unclear(fit, driver)) and not _is_bound(fit, driver):
+            unclear.append(driver)
+        else:
+            clear.append(driver)
+    return clear, separated, unclear
+
+
+def _wanted(known: Coefficients, drivers: list[Driver]) -> set[str]:
+    """The columns that may get a sentence, and so need their effects."""
+    first = leaders(_sorted_out(known, drivers)[0])[:_SENTENCES]
+    return {name for each in first for name in (each.name, *each.repeats)}
+
+
+def _lines(known: Coefficients, explanation: Explanation) -> list[str]:
+    fit = known.fit
+    drivers = told_once(explanation.columns)
+    told, separated, unclear = _sorted_out(known, drivers)
     sentences = [f"- {named_sentence(fit, each)}" for each in told[:_SENTENCES]]
     lines = [_opening(fit, explanation, len(drivers) > 1), *sentences] if told else []
     if rest := told[_SENTENCES:]:
@@ -65,14 +86,13 @@ def _places(known: Coefficients, drivers: list[Driver]) -> list[int]:
     return sorted({at for name in columns for at in known.names.group(name) or ()})
 
 
-def _is_nil(known: Coefficients, driver: Driver) -> bool:
-    """Whether a column's coefficients are all zero, but for rounding.
+def _is_nil(known: Coefficients, driver: Driver, greatest: float) -> bool:
+    """Whether a column's coefficients are all zero, but for rounding beside the `greatest`.
 
     Its importance cannot tell, since a sample may lack the few rows in which the column varies.
     """
     terms = known.fit.result.terms
     own = [abs(terms[at].std_coef or 0.0) for at in _places(known, [driver])]
-    greatest = max(abs(each.std_coef or 0.0) for each in terms)
     return bool(own) and max(own) <= _ROUNDING * greatest
 
 
