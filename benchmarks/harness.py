@@ -65,7 +65,12 @@ def in_r(setup, timed, table):
     with tempfile.TemporaryDirectory() as folder:
         np.ascontiguousarray(table, float).tofile(path := Path(folder, "table"))
         Path(folder, "code.R").write_text(code)
-        return float(subprocess.check_output(["Rscript", Path(folder, "code.R"), path]).split()[-1])
+        command = ["Rscript", Path(folder, "code.R"), path]
+        runs = (  # with BLAS on every core, and on one
+            subprocess.run(command, env=os.environ | more, capture_output=True, check=True)
+            for more in ({}, {"OPENBLAS_NUM_THREADS": "1"})
+        )
+        return min(float(each.stdout.split()[-1]) for each in runs)
 
 
 def as_frame(x, y):
