@@ -7,14 +7,14 @@ demo: .venv/.core
 	$(BIN)/leastwise fit examples/houses.csv -y price
 
 # Many tests start the command anew, and Python may be set never to keep what it compiles.
-# Many also wait for a cluster, a database or a browser, so three workers suit two cores.
+# Two workers fill two cores, so the peers' own threads would only spin.
 test: .venv/.test
 	$(BIN)/python -m compileall -q src
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check src tests benchmarks examples/*.py hatch_build.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 # scikit-learn's own tests, from its installed wheel, on our classes.
 UPSTREAM := base ridge coordinate_descent sparse_coordinate_descent logistic ransac common

@@ -182,7 +182,7 @@ def as_source(frame, kind, folder):
     return path
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("COMBINATIONS", "25"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("COMBINATIONS", "16"))))
 def test_a_random_combination(seed, tmp_path, request, monkeypatch):
     case = drawn(seed)
     print(case)

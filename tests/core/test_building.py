@@ -23,7 +23,7 @@ if os.environ.get("LINK_FOR_WINDOWS"):
 def test_it_cross_compiles_without_warnings(target, instructions, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")  # so that no compiler of the machine's can help
     built = tmp_path / ("core.dll" if "windows" in target else "core.so")
-    compile_core(built, instructions, tmp_path, "-target", target, "-Werror")
+    compile_core(built, instructions, tmp_path, "-target", target, "-Werror", "-O1")
     content = built.read_bytes()
     assert content.startswith(b"MZ" if "windows" in target else b"\xcf\xfa\xed\xfe")
     assert b"ccumulate" in content

@@ -43,7 +43,8 @@ def frame(monkeypatch):
     ],
     ids=lambda options: "-".join(map(str, options.values())),
 )
-def test_the_same_bits_everywhere(options, client, frame, write):
+def test_the_same_bits_everywhere(options, client, frame, write, monkeypatch):
+    monkeypatch.setattr(text_table, "RANGE_BYTES", 8192)  # a dozen parts or more, for many passes
     path, options = write(frame.to_csv(index=False)), {"target": "y", **options}
     expected = lw.fit(path, threads=1, **options).to_dict()
     assert lw.fit(path, threads=2, **options).to_dict() == expected

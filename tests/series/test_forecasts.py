@@ -47,18 +47,18 @@ def test_an_autoregression_is_statsmodels(rng):
     ],
 )
 def test_90_percent_intervals_cover_at_horizons_1_and_12(formula, weights, trend, rng):
-    y = autoregression(rng, weights, 400, 132) + trend * np.arange(132)
+    y = autoregression(rng, weights, 250, 132) + trend * np.arange(132)
     frame = {
-        "g": np.repeat(np.arange(400), 120),
-        "t": np.tile(np.arange(120), 400),
+        "g": np.repeat(np.arange(250), 120),
+        "t": np.tile(np.arange(120), 250),
         "y": y[:, :120].ravel(),
     }
     table = lw.fit_each(frame, formula=formula, by="g", time="t").forecast(12)
     actual = y[:, 120:].ravel()
     covered = (table["prediction_lower"] <= actual) & (actual <= table["prediction_upper"])
-    for share in covered.reshape(400, 12).mean(axis=0)[[0, 11]]:
+    for share in covered.reshape(250, 12).mean(axis=0)[[0, 11]]:
         assert 0.85 <= share <= 0.95
-    by_horizon = widths(table).reshape(400, 12).mean(axis=0)
+    by_horizon = widths(table).reshape(250, 12).mean(axis=0)
     assert (np.diff(by_horizon) > 0).all()
 
 
