@@ -34,7 +34,7 @@ LEVELS = {
 }
 # The length in days of the cycle that each seasonal part runs through.
 CYCLE_DAYS = {"month": 365.25, "weekday": 7.0, "hour": 1.0}
-COMPARISONS = {
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": np.less,
     "<=": np.less_equal,
     ">": np.greater,
